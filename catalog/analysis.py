@@ -1,0 +1,55 @@
+"""What the catalog says about a call."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from catalog.tiers import ActionTier
+
+Effect = Literal["reads", "writes", "sends", "destroys", "opaque"]
+Reach = Literal["exact", "subtree", "unknown"]
+# "list" sees names and metadata but no content; "use" is anything that the text does not tell.
+Access = Literal["list", "read", "write", "delete", "send", "use"]
+
+
+class Resource(Struct, frozen=True, omit_defaults=True):
+    """Something a call touches.
+
+    With an unknown reach, `id` is the root of its kind, such as `file:///`.
+    """
+
+    id: str
+    access: Access = "use"
+    reach: Reach = "exact"
+    # Bounds a subtree: only what this glob, relative to `id`, matches. `**` crosses folders.
+    glob: str = ""
+    # What the call leaves out of a subtree: identities, or globs that match a name at any depth.
+    excluded: tuple[str, ...] = ()
+    # Whether links met inside the subtree are followed.
+    follows_links: bool = False
+    # The absolute path as written, when it has `..`: after a symlink that leads somewhere else.
+    written: str = ""
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """One finding. It goes into the audit log, so it never holds text taken from the arguments."""
+
+    code: str
+    # The catalog's own name for what acts: "rm -r", "git push", "DROP TABLE", an argument's name.
+    source: str = ""
+    resource: str = ""
+
+
+class Analysis(Struct, frozen=True):
+    tier: ActionTier
+    effects: frozenset[Effect]
+    resources: tuple[Resource, ...]
+    reversible: bool
+    untrusted_output: bool = False
+    evidence: tuple[Evidence, ...] = ()
+    # Each program run, with its subcommand if the catalog knows it: "git push". Never recorded.
+    programs: tuple[str, ...] = ()
+    # Whether it sends more than an address: a body, an upload, a query string, a message.
+    carries_data: bool = False
+    # Why the call cannot be judged, such as a relative path with no base. Any of these denies.
+    faults: tuple[Evidence, ...] = ()

@@ -1,0 +1,1 @@
+"""The agents' side: MCP in, one `enforce` step, MCP out."""

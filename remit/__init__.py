@@ -1,0 +1,1 @@
+"""Remit keeps AI agents within the authority a person gave them."""

@@ -1,0 +1,1 @@
+"""Postgres: every query, the audit chain, approvals, delegations and the embedded server."""
