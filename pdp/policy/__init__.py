@@ -1,0 +1,1 @@
+"""The tenant's policies, in any language, over one request."""
