@@ -1,0 +1,18 @@
+"""A fault in the configuration, located well enough to point at a line or a form field."""
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True):
+    kind: str
+    key: str
+    # The field inside the item, such as ("caps", "commercial").
+    path: tuple[str | int, ...]
+    message: str
+    # The line inside a policy's source.
+    line: int | None = None
+
+    def __str__(self) -> str:
+        field = ".".join(map(str, self.path))
+        place = [self.kind, self.key and repr(self.key), field, self.line and f"line {self.line}"]
+        return f"{' '.join(filter(None, place))}: {self.message}"

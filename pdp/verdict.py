@@ -1,0 +1,32 @@
+"""The answer to "may it run?"."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from pdp.policy.request import Provenance, Target
+
+Outcome = Literal["allow", "deny", "pending"]
+Leg = Literal["catalog", "built-in", "principal", "agent", "delegation", "approval"]
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    """Why a call is denied or held. It is recorded, so it quotes nothing from the arguments."""
+
+    leg: Leg
+    code: str
+    # Says what would change the outcome.
+    message: str
+    # The setting behind it, as "<kind>/<key>": "agents/coder", "policies/limits".
+    setting: str = ""
+
+
+class Verdict(Struct, frozen=True):
+    outcome: Outcome
+    reasons: tuple[Reason, ...]
+    epoch: int
+    # The version of each policy that decided.
+    policies: dict[str, int] = {}
+    # Every identity that was judged, with its label.
+    targets: list[Target] = []
+    provenance: Provenance = Provenance()

@@ -1,0 +1,132 @@
+"""One tenant's connection to Postgres, and the transaction in which every change is made."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+import asyncpg
+
+from store.errors import UNREACHABLE, Refused, Unavailable
+from store.keys import PURPOSES, Keys, new_key
+from store.notices import Connection, Notices
+from store.records import Entry, change_entry, genesis
+
+__all__ = ["Change", "Connection", "Database"]
+
+CONNECT_SECONDS = 5
+COMMAND_SECONDS = 30
+POOL_SIZE = 8
+SESSION_SETTINGS = {
+    # Whatever the server's default is, a commit that returned must be on disk.
+    "synchronous_commit": "on",
+    # Statements after the tenant's lock must see what its last holder committed.
+    "default_transaction_isolation": "read committed",
+    # A frozen process must not keep the tenant's lock.
+    "idle_in_transaction_session_timeout": "30s",
+    "jit": "off",
+}
+
+
+class Change:
+    """A transaction that holds the tenant's lock. Its records join the chain when it commits."""
+
+    def __init__(self, connection: Connection, actor: str, epoch: int) -> None:
+        self.connection = connection
+        self.actor = actor
+        self.epoch = epoch
+        self.entries: list[Entry] = []
+
+    def record(self, kind: str, /, **fields: Any) -> None:
+        self.entries.append(change_entry(kind, self.actor, fields))
+
+
+class Database:
+    keys: Keys
+
+    def __init__(
+        self, pool: "asyncpg.Pool[asyncpg.Record]", tenant: str, notices: Notices, master_key: bytes
+    ) -> None:
+        self.pool = pool
+        self.tenant = tenant
+        self.notices = notices
+        self.master_key = master_key
+
+    @classmethod
+    async def open(cls, connect: dict[str, Any], master_key: bytes) -> Self:
+        """Connect as a tenant's runtime role. The first time, start its chain and make its keys."""
+        settings = {**connect.get("server_settings", {}), **SESSION_SETTINGS}
+        connect = {
+            "timeout": CONNECT_SECONDS,
+            "command_timeout": COMMAND_SECONDS,
+            **connect,
+            "server_settings": settings,
+        }
+        pool = await asyncpg.create_pool(
+            min_size=1, max_size=POOL_SIZE, reset=_keep_session, **connect
+        )
+        try:
+            tenant = await _confined_tenant(pool)
+            await pool.execute(
+                "INSERT INTO heads (hash) VALUES ($1) ON CONFLICT DO NOTHING", genesis(tenant)
+            )
+            await pool.executemany(
+                "INSERT INTO keys (purpose, number, sealed) SELECT $1, 1, $2"
+                " WHERE NOT EXISTS (SELECT FROM keys WHERE purpose = $1) ON CONFLICT DO NOTHING",
+                [(purpose, new_key(master_key, tenant, purpose)) for purpose in PURPOSES],
+            )
+            notices = Notices(connect, await pool.fetchval("SELECT channel FROM heads"))
+            database = cls(pool, tenant, notices, master_key)
+            await database.load_keys()
+        except BaseException:
+            pool.terminate()
+            raise
+        return database
+
+    async def load_keys(self) -> None:
+        rows = await self.pool.fetch("SELECT purpose, number, sealed FROM keys")
+        self.keys = Keys(self.master_key, self.tenant, [(r[0], r[1], r[2]) for r in rows])
+
+    async def close(self) -> None:
+        await self.notices.close()
+        self.pool.terminate()
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """A pooled connection. Raises Unavailable if the database is down or does not answer."""
+        try:
+            async with self.pool.acquire(timeout=CONNECT_SECONDS) as connection:
+                yield connection
+        except UNREACHABLE as error:
+            raise Unavailable from error
+
+    @asynccontextmanager
+    async def change(self, actor: str) -> AsyncIterator[Change]:
+        """No call is admitted anywhere while this is open, so keep slow work outside it."""
+        async with self.connection() as connection, connection.transaction():
+            epoch = await connection.fetchval("SELECT epoch FROM heads FOR NO KEY UPDATE")
+            change = Change(connection, actor, epoch)
+            yield change
+            if change.entries:
+                await connection.execute("SELECT append_records($1)", change.entries)
+
+    async def epoch(self) -> int:
+        async with self.connection() as connection:
+            return int(await connection.fetchval("SELECT epoch FROM heads"))
+
+
+async def _keep_session(_connection: Connection) -> None:
+    """Nothing changes a pooled session's state, so skip the round trip that would reset it."""
+
+
+async def _confined_tenant(pool: "asyncpg.Pool[asyncpg.Record]") -> str:
+    tenant = await pool.fetchval(
+        "SELECT current_tenant() WHERE row_security_active('audit')"
+        " AND current_user = runtime_group() || '_' || current_tenant()"
+        " AND NOT has_table_privilege('audit', 'UPDATE, DELETE, TRUNCATE')"
+    )
+    if not tenant:
+        raise Refused(
+            "This database role is not a tenant's runtime role, or it can bypass row-level "
+            "security or change the audit log. `remit migrate` makes a role that fits."
+        )
+    return str(tenant)

@@ -1,0 +1,97 @@
+"""A tenant's keys. They rest in the database, encrypted with the master key."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import jwt
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from store.errors import Refused
+
+Purpose = Literal["sign", "seal", "digest"]
+PURPOSES: tuple[Purpose, ...] = ("sign", "seal", "digest")
+NONCE_BYTES = 12
+NUMBER_BYTES = 4
+P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
+
+
+def _encrypt(cipher: AESGCM, context: str, plain: bytes) -> bytes:
+    nonce = os.urandom(NONCE_BYTES)
+    return nonce + cipher.encrypt(nonce, plain, context.encode())
+
+
+def _decrypt(cipher: AESGCM, context: str, sealed: bytes) -> bytes:
+    return cipher.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], context.encode())
+
+
+def _master_cipher(master_key: bytes) -> AESGCM:
+    return AESGCM(hashlib.sha256(master_key).digest())
+
+
+def new_key(master_key: bytes, tenant: str, purpose: Purpose) -> bytes:
+    return _encrypt(_master_cipher(master_key), f"{tenant}/{purpose}", os.urandom(32))
+
+
+class Keys:
+    """The newest key of each purpose is used; older ones still verify and decrypt."""
+
+    def __init__(
+        self, master_key: bytes, tenant: str, stored: Iterable[tuple[Purpose, int, bytes]]
+    ) -> None:
+        master = _master_cipher(master_key)
+        secrets: dict[Purpose, dict[int, bytes]] = {purpose: {} for purpose in PURPOSES}
+        try:
+            for purpose, number, sealed in stored:
+                secrets[purpose][number] = _decrypt(master, f"{tenant}/{purpose}", sealed)
+        except InvalidTag:
+            raise Refused(
+                f"The master key does not open the keys of tenant {tenant!r}. Use the data folder "
+                "or the REMIT_SECRET_KEY that this database was first started with."
+            ) from None
+        self._ciphers = {number: AESGCM(secret) for number, secret in secrets["seal"].items()}
+        self._signers = {
+            number: ec.derive_private_key(
+                int.from_bytes(secret) % (P256_ORDER - 1) + 1, ec.SECP256R1()
+            )
+            for number, secret in secrets["sign"].items()
+        }
+        self.public_keys = {str(n): signer.public_key() for n, signer in self._signers.items()}
+        self._hasher = hashlib.blake2b(key=secrets["digest"][1], digest_size=16)
+
+    def seal(self, purpose: str, plain: bytes) -> bytes:
+        """Encrypt, so that only `unseal` with the same purpose gives it back."""
+        number = max(self._ciphers)
+        return number.to_bytes(NUMBER_BYTES) + _encrypt(self._ciphers[number], purpose, plain)
+
+    def unseal(self, purpose: str, sealed: bytes) -> bytes:
+        """Raises ValueError unless `seal` made these bytes for this purpose."""
+        try:
+            cipher = self._ciphers[int.from_bytes(sealed[:NUMBER_BYTES])]
+            return _decrypt(cipher, purpose, sealed[NUMBER_BYTES:])
+        except (KeyError, InvalidTag):
+            raise ValueError("not sealed by this installation") from None
+
+    def digest(self, data: bytes) -> bytes:
+        """Sixteen bytes that nobody without the key can test a guess against."""
+        hasher = self._hasher.copy()
+        hasher.update(data)
+        return hasher.digest()
+
+    def sign(self, claims: dict[str, Any], audience: str) -> str:
+        number = max(self._signers)
+        claims = {**claims, "aud": audience}
+        return jwt.encode(claims, self._signers[number], "ES256", {"kid": str(number)})
+
+    def verify(self, token: str, audience: str) -> dict[str, Any]:
+        """The token's claims. Raises ValueError unless it is ours, in date and for this audience."""
+        try:
+            key = self.public_keys[jwt.get_unverified_header(token)["kid"]]
+            return jwt.decode(token, key, ["ES256"], audience=audience)
+        except KeyError:
+            raise ValueError("not signed by this installation") from None
+        except jwt.PyJWTError as error:
+            raise ValueError(str(error)) from None

@@ -1,0 +1,66 @@
+"""Prompt news between processes, over LISTEN and NOTIFY. Nothing's safety depends on it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import asyncpg
+
+from store.errors import UNREACHABLE
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = (
+        asyncpg.Connection[asyncpg.Record] | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+    )
+else:
+    Connection = asyncpg.Connection
+
+RECONNECT_SECONDS = 0.5
+
+
+class Notices:
+    def __init__(self, connect: dict[str, Any], channel: str) -> None:
+        self._connect = connect
+        self._channel = channel
+        self._subscribers: defaultdict[str, list[Callable[[str], None]]] = defaultdict(list)
+        self._listener: asyncio.Task[None] | None = None
+
+    def subscribe(self, topic: str, callback: Callable[[str], None]) -> Callable[[], None]:
+        """Call back with each payload, and with "" whenever some may have been missed."""
+        self._listener = self._listener or asyncio.create_task(self._listen())
+        self._subscribers[topic].append(callback)
+        return lambda: self._subscribers[topic].remove(callback)
+
+    async def send(self, connection: Connection, topic: str, payload: str = "") -> None:
+        """Delivered when the connection's transaction commits."""
+        await connection.execute("SELECT pg_notify($1, $2)", self._channel, f"{topic}:{payload}")
+
+    async def close(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+            await asyncio.wait([self._listener])
+
+    def _deliver(self, notice: str) -> None:
+        topic, _, payload = notice.partition(":")
+        for callback in self._subscribers[topic]:
+            asyncio.get_running_loop().call_soon(callback, payload)
+
+    async def _listen(self) -> None:
+        while True:
+            with suppress(*UNREACHABLE, asyncpg.PostgresError):
+                await self._listen_until_lost()
+            await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _listen_until_lost(self) -> None:
+        connection = await asyncpg.connect(**self._connect)
+        try:
+            lost = asyncio.Event()
+            connection.add_termination_listener(lambda _: lost.set())
+            await connection.add_listener(self._channel, lambda *n: self._deliver(str(n[-1])))
+            for topic in list(self._subscribers):
+                self._deliver(topic)
+            await lost.wait()
+        finally:
+            connection.terminate()
