@@ -1,0 +1,149 @@
+"""What the classifiers have found so far. Findings only ever add up."""
+
+from catalog.analysis import Access, Analysis, Effect, Evidence, Resource
+from catalog.identities import Unidentifiable, mail_identities, path_resource, url_resource
+from catalog.tiers import ActionTier
+
+MAX_RESOURCES = 1000
+MAX_EVIDENCE = 50
+
+# The effect of a tier, when nothing more is known. Indexed by rank.
+TIER_EFFECTS: tuple[Effect | None, ...] = (None, "reads", "writes", "sends", "destroys")
+# The least tier, the effect and the evidence code of each way to touch a resource.
+_ACCESSES: dict[Access, tuple[ActionTier, Effect | None, str]] = {
+    "use": (ActionTier.REASONING, None, "uses"),
+    "list": (ActionTier.READ_ONLY, "reads", "lists"),
+    "read": (ActionTier.READ_ONLY, "reads", "reads"),
+    "write": (ActionTier.INTERNAL_MODIFY, "writes", "writes"),
+    "send": (ActionTier.EXTERNAL_COMMS, "sends", "sends"),
+    "delete": (ActionTier.DESTRUCTIVE, "destroys", "deletes"),
+}
+
+
+class Findings:
+    """`source` is always the catalog's own name for what acts, never text from the arguments."""
+
+    __slots__ = (
+        "carries_data",
+        "effects",
+        "evidence",
+        "faults",
+        "irreversible",
+        "programs",
+        "resources",
+        "tier",
+        "untrusted_output",
+    )
+
+    def __init__(self) -> None:
+        self.tier = ActionTier.REASONING
+        self.effects: set[Effect] = set()
+        # Dictionaries serve as sets that keep their order.
+        self.resources: dict[Resource, None] = {}
+        self.evidence: dict[Evidence, int] = {}  # to the rank of the tier that it shows
+        self.faults: dict[Evidence, None] = {}
+        self.programs: dict[str, None] = {}
+        self.carries_data = False
+        self.untrusted_output = False
+        # For a change that cannot be undone although its tier usually can.
+        self.irreversible = False
+
+    def raise_to(self, tier: ActionTier, effect: Effect | None = None) -> None:
+        """Raise the tier and add an effect, by default the tier's own."""
+        if tier.rank > self.tier.rank:
+            self.tier = tier
+        if effect := effect or TIER_EFFECTS[tier.rank]:
+            self.effects.add(effect)
+
+    def note(
+        self,
+        tier: ActionTier,
+        code: str,
+        source: str = "",
+        resource: str = "",
+        effect: Effect | None = None,
+    ) -> None:
+        """Raise the tier, with the evidence for it. `catalog.words` has a sentence per code."""
+        self.raise_to(tier, effect)
+        self.evidence[Evidence(code, source, resource)] = tier.rank
+
+    def opaque(self, code: str, source: str = "") -> None:
+        """The effect cannot be read from the text."""
+        self.note(ActionTier.DESTRUCTIVE, code, source, effect="opaque")
+
+    def fault(self, code: str, source: str = "") -> None:
+        """The call cannot be judged, and so is denied."""
+        self.faults[Evidence(code, source)] = None
+
+    def ran(self, program: str) -> None:
+        self.programs[program] = None
+
+    def mention(self, resource: Resource) -> None:
+        """Add a resource without touching the tier or the evidence."""
+        self.resources[resource] = None
+
+    def touch(self, resource: Resource, source: str = "") -> None:
+        """Add a resource with the tier, effect and evidence that its access implies."""
+        self.resources[resource] = None
+        tier, effect, code = _ACCESSES[resource.access]
+        self.note(tier, code, source, resource.id, effect)
+
+    def path(
+        self,
+        text: str,
+        access: Access,
+        source: str,
+        cwd: str | None,
+        home: str | None,
+        *,
+        subtree: bool = False,
+    ) -> None:
+        """Touch a literal path, or record why it has no identity."""
+        try:
+            self.touch(path_resource(text, cwd, home, access, subtree=subtree), source)
+        except Unidentifiable as error:
+            self.fault(error.code, source)
+
+    def url(self, text: str, source: str, *, file_access: Access = "read") -> None:
+        """Contact a URL, or record why it has no identity. Without a scheme it is http."""
+        try:
+            resource = url_resource(text, file_access)
+        except Unidentifiable as error:
+            self.raise_to(ActionTier.EXTERNAL_COMMS)
+            self.fault(error.code, source)
+            return
+        self.touch(resource, source)
+        if resource.access == "send":
+            self.untrusted_output = True
+            self.carries_data |= "?" in text or "@" in text
+
+    def mail(self, text: str, source: str) -> None:
+        """Send to each address in a list of recipients."""
+        self.raise_to(ActionTier.EXTERNAL_COMMS)
+        self.carries_data = True
+        try:
+            for identity in mail_identities(text):
+                self.touch(Resource(identity, "send"), source)
+        except Unidentifiable as error:
+            self.fault(error.code, source)
+
+    def analysis(self, reversible: bool | None = None) -> Analysis:
+        """Freeze the findings, with the weightiest evidence first."""
+        resources = tuple(self.resources)
+        if len(resources) > MAX_RESOURCES:
+            self.fault("too_many_resources")
+            resources = resources[:MAX_RESOURCES]
+        if reversible is None:
+            reversible = self.tier.rank < ActionTier.EXTERNAL_COMMS.rank
+        evidence = sorted(self.evidence, key=self.evidence.__getitem__, reverse=True)
+        return Analysis(
+            self.tier,
+            frozenset(self.effects),
+            resources,
+            reversible and not self.irreversible,
+            self.untrusted_output,
+            tuple(evidence[:MAX_EVIDENCE]),
+            tuple(self.programs),
+            self.carries_data,
+            tuple(self.faults),
+        )

@@ -1,0 +1,46 @@
+"""Resource identities: one spelling for each thing, and how identities relate to rules."""
+
+from catalog.identities.errors import Unidentifiable
+from catalog.identities.hosts import canonical_host
+from catalog.identities.kinds import ANY_FILE, ANY_TABLE, ANY_URL, fold, host_of, kind_of, lineage
+from catalog.identities.names import mail_identities, table_identity
+from catalog.identities.paths import (
+    absolute_path,
+    file_identity,
+    glob_resource,
+    path_of,
+    path_resource,
+)
+from catalog.identities.prefixes import canonical_prefix
+from catalog.identities.reach import covers, reaches
+from catalog.identities.redaction import redact
+from catalog.identities.spellings import respellings, short_names
+from catalog.identities.urls import canonical_uri, canonical_url, url_resource
+
+__all__ = [
+    "ANY_FILE",
+    "ANY_TABLE",
+    "ANY_URL",
+    "Unidentifiable",
+    "absolute_path",
+    "canonical_host",
+    "canonical_prefix",
+    "canonical_uri",
+    "canonical_url",
+    "covers",
+    "file_identity",
+    "fold",
+    "glob_resource",
+    "host_of",
+    "kind_of",
+    "lineage",
+    "mail_identities",
+    "path_of",
+    "path_resource",
+    "reaches",
+    "redact",
+    "respellings",
+    "short_names",
+    "table_identity",
+    "url_resource",
+]

@@ -1,0 +1,58 @@
+"""Other names that may mean the same thing. They serve to restrict, never to permit."""
+
+import re
+from urllib.parse import unquote
+
+from catalog.identities.kinds import ANY_TABLE, fold, host_of
+from catalog.identities.urls import canonical_url_path
+
+_DEFAULT_SCHEMAS = ("public", "main", "dbo")
+_WEB = {"http": ":80", "https": ":443", "ws": ":80", "wss": ":443"}
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+_LOCAL_HOST = re.compile(r"(?:.*\.)?localhost|127\.[0-9.]+|0\.0\.0\.0|\[::1?\]")
+
+
+def respellings(identity: str) -> list[str]:
+    """Other identities that a call naming this one may really touch."""
+    scheme, _, rest = identity.partition(":")
+    if scheme == "file" or not rest.strip("/"):
+        return []
+    others: list[str] = []
+    if scheme == "table":
+        others = _shortened(rest) or [f"table:{schema}.{rest}" for schema in _DEFAULT_SCHEMAS]
+    elif scheme in _WEB:
+        others = _web_spellings(identity)
+    elif scheme == "mailto":
+        others = [re.sub(r"\+[^@]*(?=@)", "", identity, count=1)]
+    return [other for other in dict.fromkeys(others) if other != identity]
+
+
+def short_names(prefix: str) -> list[str]:
+    """Folded identities that may mean this prefix: `table:pay` for `table:hr.pay`."""
+    return _shortened(fold(prefix)[len(ANY_TABLE) :]) if prefix.startswith(ANY_TABLE) else []
+
+
+def _shortened(name: str) -> list[str]:
+    parts = name.split(".")
+    return [ANY_TABLE + ".".join(parts[start:]) for start in range(1, len(parts))]
+
+
+def _web_spellings(identity: str) -> list[str]:
+    scheme, _, rest = identity.partition("://")
+    authority, _, path = rest.partition("/")
+    host = host_of(identity) or ""
+    port = authority[len(host) :]
+    hosts = (host, *_LOOPBACK) if _LOCAL_HOST.fullmatch(host) else (host,)
+    paths = ["/" + path]
+    if "%" in path or ";" in path or "//" in paths[0]:
+        # As a lenient server reads it: escapes undone, no `;` parameters, no empty segments.
+        lenient = re.sub(r";[^/]*", "", unquote(path).replace("\\", "/"))
+        paths.append(canonical_url_path(re.sub(r"/+", "/", lenient).lstrip("/")))
+    if port in (":80", ":443"):
+        port = ""
+    return [
+        f"{other}://{name}{port}{each}"
+        for other in dict.fromkeys((scheme, "https", "http"))
+        for name in hosts
+        for each in paths
+    ]
