@@ -1,0 +1,189 @@
+// Pages work as plain forms and links. This adds the browser's key, live updates and small comforts.
+
+const LIVE_MS = 1000;
+const BACKGROUND_MS = 3000;
+// After a list moves, its buttons rest, so that a click meant for one call never lands on another.
+const SETTLE_MS = 600;
+
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+// Cookies go to every port of a host, but local storage belongs to this origin alone.
+function browserKey() {
+  if (!localStorage.remitKey) {
+    const bytes = crypto.getRandomValues(new Uint8Array(32));
+    localStorage.remitKey = [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  }
+  return localStorage.remitKey;
+}
+
+const get = (url) => fetch(url, { headers: { "Remit-Key": browserKey() } });
+const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
+
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.getAttribute("method") === "post") formData.set("browser_key", browserKey());
+}, true);
+
+document.addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm;
+  const resting = event.target.closest(".settling");
+  if (resting || (question && !confirm(question))) event.preventDefault();
+});
+
+document.addEventListener("click", async ({ target }) => {
+  const copy = target.closest("[data-copy]");
+  if (copy) {
+    await navigator.clipboard.writeText(document.getElementById(copy.dataset.copy).textContent);
+    copy.textContent = "Copied";
+    await sleep(1500);
+    copy.textContent = "Copy";
+  }
+  const jump = target.closest("[data-line]");
+  if (jump) selectLine(document.getElementById(jump.dataset.field), Number(jump.dataset.line));
+  if (target.closest("#notify")) {
+    await Notification.requestPermission();
+    offerNotifications();
+  }
+  const menu = target.closest("#menu-button");
+  if (menu) menu.ariaExpanded = String(menu.ariaExpanded !== "true");
+});
+
+function selectLine(field, line) {
+  const lines = field.value.split("\n");
+  const start = lines.slice(0, line - 1).reduce((sum, text) => sum + text.length + 1, 0);
+  field.focus();
+  field.setSelectionRange(start, start + (lines[line - 1] ?? "").length);
+}
+
+function numberLines(editor) {
+  const [gutter, field] = editor.children;
+  const draw = () => {
+    gutter.textContent = field.value.split("\n").map((_, index) => index + 1).join("\n");
+    gutter.scrollTop = field.scrollTop;
+  };
+  field.addEventListener("input", draw);
+  field.addEventListener("scroll", draw);
+  draw();
+}
+
+const relative = new Intl.RelativeTimeFormat("en");
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+
+function showTime(element) {
+  const at = new Date(element.dateTime);
+  const seconds = (at - Date.now()) / 1000;
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
+  const today = at.toDateString() === new Date().toDateString();
+  let text = at.toLocaleString([], today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  if ("relative" in element.dataset) {
+    const soon = seconds > 5 ? "in under a minute" : "just now";
+    text = unit ? relative.format(Math.round(seconds / size), unit) : soon;
+  }
+  if (element.textContent !== text) element.textContent = text;
+  element.title = at.toLocaleString();
+}
+
+// A call's arguments are served only to a browser that shows its key.
+async function loadPrivatePart(element) {
+  const url = element.dataset.load;
+  delete element.dataset.load;
+  const response = await get(url).catch(() => null);
+  if (response?.ok) {
+    element.replaceChildren(...(await parse(response)).body.childNodes);
+    for (const button of all("[data-needs-arguments]", element.closest("article"))) button.disabled = false;
+  } else if (response?.status === 403) {
+    element.textContent = "This browser has lost its key. Sign in again to see the arguments.";
+  } else {
+    element.dataset.load = url;
+  }
+}
+
+function enhance() {
+  all("time").forEach(showTime);
+  all("[data-load]").forEach(loadPrivatePart);
+}
+
+// What the server last sent for each live element, before anything here changed it.
+const served = new WeakMap();
+
+function update(region, fresh) {
+  const before = new Map([...region.children].map((child) => [child, child.offsetTop]));
+  const current = new Map([...region.children].map((child) => [served.get(child), child]));
+  const wanted = [...fresh.children].map((child) => {
+    if (current.has(child.outerHTML)) return current.get(child.outerHTML);
+    served.set(child, child.outerHTML);
+    return child;
+  });
+  const focused = region.contains(document.activeElement) && document.activeElement.id;
+  for (const child of before.keys()) if (!wanted.includes(child)) child.remove();
+  wanted.forEach((child, index) => {
+    if (region.children[index] !== child) region.insertBefore(child, region.children[index] ?? null);
+  });
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  for (const child of wanted.filter((child) => before.get(child) !== child.offsetTop)) {
+    child.classList.add("settling");
+    sleep(SETTLE_MS).then(() => child.classList.remove("settling"));
+  }
+}
+
+async function refreshRegions() {
+  const regions = all("[data-live]");
+  if (!regions.length || document.hidden || !document.body.dataset.address) return;
+  const response = await get(document.body.dataset.address);
+  if (!response.ok) return;
+  const page = await parse(response);
+  for (const region of regions) {
+    const fresh = page.getElementById(region.id);
+    if (fresh) update(region, fresh);
+  }
+}
+
+function offerNotifications() {
+  const button = document.getElementById("notify");
+  if (button) button.hidden = window.Notification?.permission !== "default";
+}
+
+const title = document.title;
+let announced = null;
+
+function announce(waiting) {
+  document.title = waiting.length ? `(${waiting.length}) ${title}` : title;
+  for (const count of all("[data-waiting]")) count.textContent = waiting.length || "";
+  const news = announced ? waiting.filter(({ id }) => !announced.has(id)) : [];
+  announced = new Set(waiting.map(({ id }) => id));
+  for (const { id, summary } of news) {
+    document.getElementById("announcer").textContent = summary;
+    if (window.Notification?.permission !== "granted" || document.hasFocus()) continue;
+    new Notification("A call is waiting for you", { body: summary, tag: id }).onclick = () => {
+      window.focus();
+      location.assign(`/approvals/${id}`);
+    };
+  }
+}
+
+// Polling, because browsers allow six open connections to a host and each approval link is a tab.
+async function keepFresh() {
+  for (const child of all("[data-live] > *")) served.set(child, child.outerHTML);
+  enhance();
+  while ("signedIn" in document.body.dataset) {
+    let reached = false;
+    try {
+      const response = await get("/waiting");
+      if (response.status === 401) return location.assign(document.body.dataset.address || "/");
+      if (response.ok) announce(await response.json());
+      await refreshRegions();
+      reached = response.status < 500;
+    } catch {
+      // The banner below says so, and the next round tries again.
+    }
+    document.getElementById("offline").hidden = reached;
+    enhance();
+    await sleep(document.hidden ? BACKGROUND_MS : LIVE_MS);
+  }
+}
+
+all(".editor").forEach(numberLines);
+offerNotifications();
+document.querySelector("[data-focus]")?.focus();
+if ("signedOut" in document.body.dataset) addEventListener("focus", () => location.assign(location.href));
+keepFresh();

@@ -1,0 +1,103 @@
+"""Changes that a command asked for, waiting for a person to confirm them in the browser."""
+
+import secrets
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from store.database import Database
+from store.errors import NotFound, Refused
+from store.signins import fingerprint
+
+TOPIC = "confirmation"
+LIFE = timedelta(minutes=10)
+MAX_WAITING = 20
+CODE_LETTERS = "BCDFGHJKMNPQRSTVWXZ"
+GONE = "This request has expired or has already been answered. Run the command again."
+
+
+class Ticket(Struct, frozen=True):
+    id: str
+    # Shown by both the command and the page, so that the person can tell whose request it is.
+    code: str
+    secret: str
+    expires_at: datetime
+
+
+class Waiting(Struct, frozen=True):
+    code: str
+    request: bytes
+
+
+async def ask(db: Database, request: bytes) -> Ticket:
+    id_, secret = secrets.token_hex(12), secrets.token_urlsafe(32)
+    code = "-".join("".join(secrets.choice(CODE_LETTERS) for _ in range(3)) for _ in range(2))
+    async with db.connection() as connection:
+        await connection.execute("DELETE FROM confirmations WHERE expires_at <= now()")
+        expires_at = await connection.fetchval(
+            "INSERT INTO confirmations (id, secret, code, request, expires_at)"
+            " SELECT $1, $2, $3, $4, now() + $5::interval"
+            " WHERE (SELECT count(request) FROM confirmations) < $6 RETURNING expires_at",
+            id_,
+            fingerprint(secret),
+            code,
+            db.keys.seal(f"request/{id_}", request),
+            LIFE,
+            MAX_WAITING,
+        )
+    if expires_at is None:
+        raise Refused(
+            f"{MAX_WAITING} commands are already waiting to be confirmed. "
+            "Answer them, or let them expire."
+        )
+    return Ticket(id_, code, secret, expires_at)
+
+
+async def waiting(db: Database, id_: str) -> Waiting:
+    async with db.connection() as connection:
+        row = await connection.fetchrow(
+            "SELECT code, request FROM confirmations"
+            " WHERE id = $1 AND request IS NOT NULL AND expires_at > now()",
+            id_,
+        )
+    if row is None:
+        raise NotFound(GONE)
+    return Waiting(row["code"], db.keys.unseal(f"request/{id_}", row["request"]))
+
+
+async def claim(db: Database, id_: str) -> None:
+    """Take the sole right to answer, leaving the command time to collect what comes of it."""
+    async with db.connection() as connection:
+        claimed = await connection.fetchval(
+            "UPDATE confirmations SET request = NULL, expires_at = now() + $2::interval"
+            " WHERE id = $1 AND request IS NOT NULL AND expires_at > now() RETURNING true",
+            id_,
+            LIFE,
+        )
+    if not claimed:
+        raise NotFound(GONE)
+
+
+async def answer(db: Database, id_: str, result: bytes) -> None:
+    sealed = db.keys.seal(f"answer/{id_}", result)
+    async with db.connection() as connection:
+        await connection.execute("UPDATE confirmations SET answer = $2 WHERE id = $1", id_, sealed)
+        await db.notices.send(connection, TOPIC, id_)
+
+
+async def collect(db: Database, id_: str, secret: str) -> bytes | None:
+    """The answer, which is handed out once. None while there is none yet."""
+    mine = "id = $1 AND secret = $2 AND expires_at > now()"
+    async with db.connection() as connection:
+        sealed = await connection.fetchval(
+            f"DELETE FROM confirmations WHERE {mine} AND answer IS NOT NULL RETURNING answer",
+            id_,
+            fingerprint(secret),
+        )
+        if sealed is not None:
+            return db.keys.unseal(f"answer/{id_}", sealed)
+        if not await connection.fetchval(
+            f"SELECT true FROM confirmations WHERE {mine}", id_, fingerprint(secret)
+        ):
+            raise NotFound(GONE)
+    return None

@@ -1,0 +1,90 @@
+"""One-time sign-in links, and the browsers that are signed in."""
+
+import hashlib
+import hmac
+import secrets
+from datetime import timedelta
+
+from msgspec import Struct
+
+from store.database import Database
+
+LINK_LIFE = timedelta(minutes=10)
+SIGN_IN_LIFE = timedelta(days=7)
+
+
+def fingerprint(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()
+
+
+class SignIn(Struct, frozen=True):
+    person: str
+    key_fingerprint: bytes
+
+    def has_key(self, browser_key: str) -> bool:
+        return hmac.compare_digest(self.key_fingerprint, fingerprint(browser_key))
+
+
+async def create_link(db: Database, person: str) -> str:
+    """The secret of a new link."""
+    secret = secrets.token_urlsafe(24)
+    async with db.connection() as connection:
+        await connection.execute("DELETE FROM sign_in_links WHERE expires_at <= now()")
+        await connection.execute(
+            "INSERT INTO sign_in_links (secret, person, expires_at)"
+            " VALUES ($1, $2, now() + $3::interval)",
+            fingerprint(secret),
+            person,
+            LINK_LIFE,
+        )
+    return secret
+
+
+async def link_person(db: Database, secret: str) -> str | None:
+    """Whom a link would sign in. Looking does not spend it."""
+    async with db.connection() as connection:
+        person: str | None = await connection.fetchval(
+            "SELECT person FROM sign_in_links WHERE secret = $1 AND expires_at > now()",
+            fingerprint(secret),
+        )
+    return person
+
+
+async def spend_link(db: Database, secret: str) -> str | None:
+    async with db.connection() as connection:
+        person: str | None = await connection.fetchval(
+            "DELETE FROM sign_in_links WHERE secret = $1 AND expires_at > now() RETURNING person",
+            fingerprint(secret),
+        )
+    return person
+
+
+async def sign_in(db: Database, person: str, browser_key: str, method: str) -> str:
+    """Record the sign-in and return its cookie."""
+    cookie = secrets.token_urlsafe(32)
+    async with db.change(person) as change:
+        await change.connection.execute("DELETE FROM sign_ins WHERE expires_at <= now()")
+        await change.connection.execute(
+            "INSERT INTO sign_ins (cookie, browser_key, person, expires_at)"
+            " VALUES ($1, $2, $3, now() + $4::interval)",
+            fingerprint(cookie),
+            fingerprint(browser_key),
+            person,
+            SIGN_IN_LIFE,
+        )
+        change.record("sign-in", person=person, method=method)
+    return cookie
+
+
+async def find_sign_in(db: Database, cookie: str) -> SignIn | None:
+    async with db.connection() as connection:
+        row = await connection.fetchrow(
+            "SELECT person, browser_key FROM sign_ins WHERE cookie = $1 AND expires_at > now()",
+            fingerprint(cookie),
+        )
+    return SignIn(*row) if row else None
+
+
+async def sign_out(db: Database, cookie: str) -> None:
+    async with db.connection() as connection:
+        await connection.execute("DELETE FROM sign_ins WHERE cookie = $1", fingerprint(cookie))
