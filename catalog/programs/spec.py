@@ -1,0 +1,98 @@
+"""The form in which a program is described, by the built-in data and by tenants alike.
+
+Wherever several names or words are wanted, they are one string with spaces between them.
+"""
+
+from collections.abc import Collection
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from catalog.tiers import ActionTier
+
+# What an argument can be. docs/shell.md says what each means.
+ROLES = frozenset(
+    {"text", "guess", "use", "list", "read", "write", "delete", "save", "move", "into", "chdir"}
+    | {"list_tree", "read_tree", "write_tree", "delete_tree", "mount", "revision", "pathspec"}
+    | {"exclude", "exclude_file", "exclude_folder", "include", "glob"}
+    | {"url", "host", "mail", "data", "source", "target", "repository", "package", "database"}
+    | {"script", "shell", "code", "sed", "awk", "sql", "patch", "assignment", "git_setting"}
+    | {"command", "joined", "module"}
+)
+TRAITS = frozenset(
+    {"strict", "options_first", "own_options", "no_clusters", "bundled", "attached"}
+    | {"recursive", "follows_links", "names_only", "content", "harmless", "filters"}
+    | {"elsewhere", "carries_data", "runs_input", "sql_input", "patch_input"}
+    | {"prints_paths", "prints_name", "passes_lines", "alters_lines"}
+)
+TIERS = frozenset(ActionTier.__members__)
+
+
+class Option(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    # A role for each value it takes, a tier that it raises the call to, and traits that it adds.
+    means: str = ""
+    # These replace the command's own.
+    operands: str = ""
+    implied: str = ""
+    # Globs on its value, each with the tier that a match raises the call to.
+    when: dict[str, ActionTier] = {}
+
+    def __post_init__(self) -> None:
+        _check(self.means, ROLES | TIERS | TRAITS, "role, tier or trait")
+        _check(self.implied, ROLES, "role")
+        _check_operands(self.operands)
+
+
+class Command(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """A program or one of its subcommands."""
+
+    tier: ActionTier | None = None
+    # A built-in program or subcommand whose description this one adds to.
+    like: str = ""
+    # A role or tier for each operand. One may end in `...`, and takes all that the others leave.
+    operands: str = ""
+    # The role of the working folder when no operand names a path.
+    implied: str = ""
+    # The role of operands after `--`, and of a `revision` that is a path.
+    paths: str = ""
+    # Options that change nothing: without a value, and with one.
+    switches: str = ""
+    values: str = ""
+    options: dict[str, str | Option] = {}
+    # Globs on operands, each with the tier that a match raises the call to.
+    when: dict[str, ActionTier] = {}
+    # Files that it uses without being told to, each with its role.
+    touches: dict[str, str] = {}
+    traits: str = ""
+    # The dialect of the SQL that it is given.
+    dialect: str = ""
+    subcommands: "dict[str, ActionTier | Command]" = {}
+
+    def __post_init__(self) -> None:
+        _check_operands(self.operands)
+        _check(" ".join((self.implied, self.paths, *self.touches.values())), ROLES, "role")
+        _check(self.traits, TRAITS, "trait")
+        for spelling in " ".join((self.switches, self.values, *self.options)).split():
+            if not spelling.startswith(("-", "+")) and not spelling.endswith("="):
+                raise ValueError(f"the option {spelling!r} must start with - or end with =")
+        for option in self.options.values():
+            if isinstance(option, str):
+                Option(means=option)
+
+
+class Program(Command, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    # Without its folder. Subcommands go under `subcommands`.
+    name: Annotated[str, Meta(pattern=r"^[^\s/\x00-\x1f]+\Z", max_length=100)]
+
+
+def _check(words: str, known: Collection[str], what: str) -> None:
+    for word in words.split():
+        if word not in known:
+            raise ValueError(f"{word!r} is not a {what}; choose from {', '.join(sorted(known))}")
+
+
+def _check_operands(operands: str) -> None:
+    words = operands.split()
+    _check(" ".join(word.removesuffix("...") for word in words), ROLES | TIERS, "role or tier")
+    if operands.count("...") > 1:
+        raise ValueError("only one operand may end in ...")
