@@ -1,0 +1,75 @@
+"""A book: what one session, or one person or agent today, has used and seen. Its size is bounded."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from pdp.budgets import Usage
+from pdp.provenance import Sighting, Traces
+
+SKETCH_SIZE = 512
+MARK_BITS = 48
+
+
+class History(Struct, omit_defaults=True):
+    """What policies may know of the session's past. A person can clear it."""
+
+    calls_by_tier: dict[str, int] = {}
+    calls_by_tool: dict[str, int] = {}
+    programs: set[str] = set()
+    bytes_read: int = 0
+    denials: int = 0
+    # The highest level read in each hierarchy, with its rank.
+    highest: dict[str, tuple[int, str]] = {}
+    # The first untrusted output.
+    taint: Sighting | None = None
+
+
+class Counts(Struct, omit_defaults=True):
+    # By account: a delegation's id, or a day.
+    usage: dict[str, Usage] = {}
+    history: History = field(default_factory=History)
+    # Calls that wait for the client's input: by ticket, what the call was and when it expires.
+    suspended: dict[str, tuple[str, float]] = {}
+
+
+class Resources(Struct, omit_defaults=True):
+    """Keyed digests of resources."""
+
+    # The smallest digests of those read: their exact count at first, and a good estimate later.
+    smallest: list[int] = []
+    # All of those touched, for each account with a budget on resources.
+    touched: dict[str, set[int]] = {}
+
+    def note_read(self, marks: Iterable[int]) -> bool:
+        """Returns whether anything changed."""
+        smallest, changed = self.smallest, False
+        for mark in marks:
+            place = bisect_left(smallest, mark)
+            if place < SKETCH_SIZE and smallest[place : place + 1] != [mark]:
+                smallest.insert(place, mark)
+                del smallest[SKETCH_SIZE:]
+                changed = True
+        return changed
+
+    def distinct_read(self) -> int:
+        if len(self.smallest) < SKETCH_SIZE:
+            return len(self.smallest)
+        return max(SKETCH_SIZE, ((SKETCH_SIZE - 1) << MARK_BITS) // self.smallest[-1])
+
+
+class Book(Struct):
+    counts: Counts = field(default_factory=Counts)
+    resources: Resources = field(default_factory=Resources)
+    traces: Traces = field(default_factory=Traces)
+    # Set when one of the two larger parts needs to be stored again.
+    resources_changed: bool = False
+    traces_changed: bool = False
+
+    def clear_history(self) -> None:
+        """Forget what was seen. What was spent stays spent."""
+        self.counts.history = History()
+        self.resources.smallest = []
+        self.traces = Traces()
+        self.resources_changed = self.traces_changed = True

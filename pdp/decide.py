@@ -1,0 +1,132 @@
+"""The decision: allow = principal and agent and delegation. Deny beats hold, hold beats allow."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from catalog.words import describe
+from pdp.facts import Call, Facts
+from pdp.grants import asks_at
+from pdp.legs import (
+    chain_refusals,
+    escalations,
+    principal_refusals,
+    resource_refusals,
+    tool_refusals,
+)
+from pdp.memory import provenance_of, session_facts
+from pdp.meters import Bill
+from pdp.policy.request import Answer, Provenance, Request
+from pdp.provenance import Sighting
+from pdp.verdict import Reason, Verdict
+from pdp.wording import clock
+
+REASONS_PER_CODE = 5
+
+
+def decide(call: Call, facts: Facts, bill: Bill) -> Verdict:
+    """`bill` is what the call would cost. Nothing is spent or remembered here."""
+    rulebook, chain, tier = facts.rulebook, facts.chain, call.analysis.tier
+    config = rulebook.config
+    refusals = list(chain_refusals(chain, rulebook, facts.now))
+    if not chain:
+        return Verdict("deny", tuple(refusals), config.epoch)
+
+    judged = rulebook.targets.of(call.analysis.resources)
+    targets = [one.target for one in judged]
+    provenance, sighting = provenance_of(call, facts)
+    request = _request(call, facts, bill, provenance)
+    answers = rulebook.policies.evaluate(request, targets)
+
+    refusals += _catalog_refusals(call)
+    refusals += rulebook.protection.refusals(call.analysis)
+    refusals += principal_refusals(request.person, call.action, judged, answers)
+    for hop in chain:
+        refusals += tool_refusals(hop, config, call.action, tier)
+    refusals += resource_refusals(chain, rulebook, call, judged)
+    refusals += bill.refusals()
+
+    # Looked at last, so that an approval cannot rescue a refused call.
+    holds = [] if refusals else [*escalations(judged, answers), *_threshold_holds(call, facts)]
+    if holds and provenance.state != "clean":
+        holds.append(_provenance_note(provenance, sighting))
+    return Verdict(
+        "deny" if refusals else "pending" if holds else "allow",
+        _distinct(refusals or holds),
+        config.epoch,
+        _deciding_policies(answers, facts),
+        targets,
+        provenance,
+    )
+
+
+def _request(call: Call, facts: Facts, bill: Bill, provenance: Provenance) -> Request:
+    rulebook, caller, analysis = facts.rulebook, facts.chain[-1], call.analysis
+    person = rulebook.config.people.get(facts.chain[0].person)
+    agent = rulebook.config.agents.get(caller.agent)
+    return Request(
+        person=facts.chain[0].person,
+        groups=person.groups if person else (),
+        upstream=call.upstream,
+        action=call.action,
+        tier=analysis.tier,
+        effects=analysis.effects,
+        reversible=analysis.reversible,
+        arguments=call.arguments,
+        agent=caller.agent,
+        trust=agent.trust.rank if agent else 0,
+        depth=len(facts.chain),
+        now=facts.now.timestamp(),
+        carries_data=analysis.carries_data,
+        has_credential=call.has_credential,
+        programs=analysis.programs,
+        session=session_facts(facts, bill.meters) if rulebook.policies.reads_session else None,
+        provenance=provenance,
+    )
+
+
+def _catalog_refusals(call: Call) -> Iterator[Reason]:
+    for fault in call.analysis.faults:
+        yield Reason("catalog", fault.code, describe(fault), f"upstreams/{call.upstream}")
+    if not call.analysis.resources:
+        yield Reason("catalog", "no_resource", "Remit cannot tell what the call would touch.")
+
+
+def _threshold_holds(call: Call, facts: Facts) -> Iterator[Reason]:
+    tier, agents = call.analysis.tier, facts.rulebook.config.agents
+    for hop in facts.chain:
+        for threshold in (hop.grant.escalate_at, agents[hop.agent].escalate_at):
+            if asks_at(threshold, tier):
+                message = f"The call is {tier}, and {hop.agent} must ask from {threshold} up."
+                yield Reason("delegation", "threshold", message, f"agents/{hop.agent}")
+                return
+
+
+def _provenance_note(provenance: Provenance, sighting: Sighting | None) -> Reason:
+    output = "untrusted output"
+    if sighting:
+        output += f" from {sighting.source}, fetched at {clock(sighting.at)}"
+    if provenance.state == "traced":
+        return Reason("principal", "traced", f"Something that this call names came from {output}.")
+    return Reason("principal", "tainted", f"The session has read {output}.")
+
+
+def _distinct(reasons: Iterable[Reason]) -> tuple[Reason, ...]:
+    """Drop repeats, and all but a few of one sort: a call may name thousands of resources."""
+    if not reasons:
+        return ()
+    seen: Counter[tuple[str, str]] = Counter()
+    kept = []
+    for reason in dict.fromkeys(reasons):
+        seen[reason.code, reason.setting] += 1
+        if seen[reason.code, reason.setting] <= REASONS_PER_CODE:
+            kept.append(reason)
+    return tuple(kept)
+
+
+def _deciding_policies(answers: Sequence[Answer], facts: Facts) -> dict[str, int]:
+    versions = facts.rulebook.config.versions
+    return {
+        rule.policy: versions.get(("policies", rule.policy), 0)
+        for answer in answers
+        for rule in answer.permits + answer.forbids + answer.escalates + answer.errors
+    }

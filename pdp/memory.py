@@ -1,0 +1,87 @@
+"""How a session remembers its calls, and what policies are told of them."""
+
+from collections.abc import Iterable
+
+from pdp.books import Book
+from pdp.facts import Call, Facts
+from pdp.mentions import ways_to_mention
+from pdp.meters import Meter
+from pdp.policy.request import Provenance, SessionFacts, Target
+from pdp.provenance import Sighting
+
+MAX_NAMES = 2048
+CLEAN = Provenance()
+
+
+def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
+    """Note an allowed call."""
+    book = facts.session
+    history = book.counts.history
+    tier = call.analysis.tier.name
+    history.calls_by_tier[tier] = history.calls_by_tier.get(tier, 0) + 1
+    by_tool = history.calls_by_tool
+    if call.action in by_tool or len(by_tool) < MAX_NAMES:
+        by_tool[call.action] = by_tool.get(call.action, 0) + 1
+    if len(history.programs) < MAX_NAMES:
+        history.programs.update(call.analysis.programs)
+    for target in targets:
+        if target.access not in ("read", "use"):
+            continue
+        if target.rank > history.highest.get(target.hierarchy, (-1, ""))[0]:
+            history.highest[target.hierarchy] = (target.rank, target.level)
+        if target.named and target.kind != "tool":
+            book.resources_changed |= book.resources.note_read((facts.mark(target.id),))
+
+
+def note_result(meters: Iterable[Meter], session: Book, size: int, seconds: float) -> None:
+    session.counts.history.bytes_read += size
+    for meter in meters:
+        usage = meter.usage
+        usage.bytes_read += size
+        usage.active_seconds += seconds
+
+
+def note_untrusted(session: Book, sighting: Sighting, marks: Iterable[int] | None) -> None:
+    """Note untrusted output and what it mentions. None means that it may mention anything."""
+    history = session.counts.history
+    history.taint = history.taint or sighting
+    if marks is None:
+        session.traces.flood()
+    session.traces_changed |= marks is None or session.traces.add(marks, sighting)
+
+
+def session_facts(facts: Facts, meters: list[Meter]) -> SessionFacts:
+    history = facts.session.counts.history
+    left = (m.budget.calls - m.usage.calls for m in meters if m.budget.calls is not None)
+    return SessionFacts(
+        calls=sum(history.calls_by_tier.values()),
+        calls_by_tier=history.calls_by_tier,
+        calls_by_tool=history.calls_by_tool,
+        tools_used=tuple(history.calls_by_tool),
+        programs_used=tuple(history.programs),
+        resources_read=facts.session.resources.distinct_read(),
+        bytes_read=history.bytes_read,
+        highest_rank=max((rank for rank, _ in history.highest.values()), default=-1),
+        highest_labels={hierarchy: level for hierarchy, (_, level) in history.highest.items()},
+        denials=history.denials,
+        elapsed_seconds=int((facts.now - facts.chain[0].created_at).total_seconds()),
+        spent=meters[0].usage.spent,
+        calls_left=min(left, default=0),
+    )
+
+
+def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None]:
+    """Whether untrusted output may be behind the call, and which output if that is known."""
+    taint = facts.session.counts.history.taint
+    if taint is None:
+        return CLEAN, None
+    resources = call.analysis.resources
+    # Where data goes matters more than where it comes from.
+    for resource in sorted(resources, key=lambda resource: resource.access != "send"):
+        for mention in ways_to_mention(resource.id):
+            found = facts.session.traces.find(facts.mark(mention))
+            if isinstance(found, Sighting):
+                return Provenance("traced", found.source), found
+            if found:
+                return Provenance("traced"), None
+    return Provenance("tainted", taint.source), taint

@@ -1,0 +1,121 @@
+"""What no policy can permit: calls that would let an agent change the rules that bind it."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from catalog.analysis import Analysis, Resource
+from catalog.identities import (
+    canonical_url,
+    file_identity,
+    fold,
+    host_of,
+    reaches,
+    redact,
+    respellings,
+)
+from pdp.verdict import Reason
+from pdp.wording import reach_hint
+
+HOOK_SETTINGS = (
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/config.toml",
+    ".codex/hooks.json",
+    ".cursor/hooks.json",
+    ".gemini/settings.json",
+)
+MANAGED_HOOK_SETTINGS = (
+    "/etc/claude-code",
+    "/etc/codex",
+    "/etc/cursor",
+    "/etc/gemini-cli",
+    "/Library/Application Support/ClaudeCode",
+    "/Library/Application Support/Cursor",
+    "/Library/Application Support/GeminiCli",
+)
+HARMLESS_COMMANDS = frozenset({"remit classify", "remit policy check", "remit policy test"})
+
+_HOOK_FOLDERS = sorted({path.partition("/")[0] for path in HOOK_SETTINGS})
+# Replacing the folder replaces the settings in it.
+_HOOK_PATH = re.compile(f"/(?:{'|'.join(map(re.escape, (*HOOK_SETTINGS, *_HOOK_FOLDERS)))})$")
+_DOT_SEGMENT = re.compile(r"(?:^|/)\.|settings|hooks|config")
+
+
+class Installation(Struct, frozen=True):
+    """Where this Remit lives. The URLs are origins, with no slash at the end."""
+
+    gateway_url: str
+    admin_url: str
+    networked: bool
+    data_folder: str
+    # What `~` means in rules, and in calls to upstreams on this machine.
+    home: str | None
+    # Where the admin app listens, if it is known by another address, and other names of the folder.
+    admin_aliases: tuple[str, ...] = ()
+    data_aliases: tuple[str, ...] = ()
+
+
+class Protection:
+    def __init__(self, installation: Installation) -> None:
+        folders = (installation.data_folder, *installation.data_aliases)
+        self._folders = tuple(file_identity(folder.rstrip("/")) for folder in folders)
+        self._folded_folders = tuple(map(fold, self._folders))
+        self._admin = {
+            _authority(spelling)
+            for url in map(canonical_url, (installation.admin_url, *installation.admin_aliases))
+            for spelling in (url, *respellings(url))
+        }
+        home = installation.home
+        personal = [f"{home.rstrip('/')}/{path}" for path in HOOK_SETTINGS] if home else []
+        self._hook_settings = tuple(map(file_identity, (*personal, *MANAGED_HOOK_SETTINGS)))
+
+    def refusals(self, analysis: Analysis) -> Iterator[Reason]:
+        for resource in analysis.resources:
+            if not resource.id.startswith("file:"):
+                if self._is_admin_address(resource):
+                    yield _refusal("admin_address", "Remit's admin address", resource, resource.id)
+                continue
+            folded = fold(resource.id)
+            if resource.reach != "exact" or folded.startswith(self._folded_folders):
+                for folder in self._folders:
+                    if reaches(resource, folder):
+                        yield _refusal("own_files", "Remit's own data folder", resource, folder)
+            if resource.access not in ("read", "list") and (
+                settings := self._hook_settings_in(resource, folded)
+            ):
+                yield _refusal("hook_settings", "an agent's hook settings", resource, settings)
+        for program in analysis.programs:
+            if program.partition(" ")[0].lower() == "remit" and program not in HARMLESS_COMMANDS:
+                yield Reason(
+                    "built-in",
+                    "own_commands",
+                    "Agents may not run Remit's administrative commands. Ask the person to.",
+                )
+
+    def _is_admin_address(self, resource: Resource) -> bool:
+        if resource.reach == "unknown":
+            return resource.id.startswith("http")
+        if not host_of(resource.id):
+            return False
+        as_web = "http://" + resource.id.partition("://")[2]
+        return any(_authority(url) in self._admin for url in (as_web, *respellings(as_web)))
+
+    def _hook_settings_in(self, resource: Resource, folded: str) -> str | None:
+        if _HOOK_PATH.search(folded):
+            return resource.id
+        # A project's settings can lie in any folder, so only a glob that aims at them counts.
+        aimed = resource.glob and _DOT_SEGMENT.search(fold(resource.glob))
+        nearby = [f"{resource.id.rstrip('/')}/{path}" for path in HOOK_SETTINGS] if aimed else []
+        return next((p for p in (*self._hook_settings, *nearby) if reaches(resource, p)), None)
+
+
+def _authority(url: str) -> str:
+    return url.partition("://")[2].partition("/")[0]
+
+
+def _refusal(code: str, what: str, via: Resource, touched: str) -> Reason:
+    hint = "" if via.reach == "exact" else reach_hint(via, touched)
+    message = f"No agent may touch {what} ({redact(touched)}), and no setting changes that.{hint}"
+    return Reason("built-in", code, message)

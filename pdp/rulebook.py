@@ -1,0 +1,106 @@
+"""The configuration at one epoch, compiled for deciding. It never changes once built."""
+
+from collections.abc import Iterator
+
+from catalog.resolve import effective_rows
+from catalog.rows import Row
+from catalog.setting import Setting
+from catalog.tiers import ActionTier
+from pdp.config import Config, Person, Upstream
+from pdp.labels import Labels
+from pdp.policy.policy_set import PolicySet
+from pdp.protection import Installation, Protection
+from pdp.targets import Targets
+
+READ_RESOURCE = "resources/read"
+GET_PROMPT = "prompts/get"
+PROTOCOL_ROWS = {
+    READ_RESOURCE: Row(tier=ActionTier.READ_ONLY, arguments={"uri": "uri"}),
+    GET_PROMPT: Row(tier=ActionTier.READ_ONLY),
+}
+
+
+def action_name(upstream: str, tool: str) -> str:
+    return f"{upstream}__{tool}"
+
+
+class Rulebook:
+    def __init__(
+        self, config: Config, installation: Installation, previous: "Rulebook | None" = None
+    ) -> None:
+        """Whatever `previous` compiled from the same items is reused."""
+        self.config: Config = config
+        self.installation = installation
+        self.protection = Protection(installation)
+
+        def unchanged(*kinds: str) -> "Rulebook | None":
+            same = previous and all(getattr(previous.config, k) == getattr(config, k) for k in kinds)
+            return previous if same else None
+
+        self.labels: Labels = (
+            old.labels
+            if (old := unchanged("hierarchies", "labels"))
+            else Labels(config.hierarchies.values(), config.labels.values())
+        )
+        self.policies: PolicySet = (
+            old.policies
+            if (old := unchanged("policies"))
+            else PolicySet(
+                config.policies.values(), installation.home, previous and previous.policies
+            )
+        )
+        self.targets: Targets = (
+            old.targets
+            if (old := unchanged("hierarchies", "labels", "policies"))
+            else Targets(self.labels, self.policies)
+        )
+        self._rows = {
+            name: effective_rows(upstream.profile, upstream.tools)
+            for name, upstream in config.upstreams.items()
+        }
+        self._settings = {name: self._setting(u) for name, u in config.upstreams.items()}
+
+    def row(self, upstream: str, tool: str) -> Row | None:
+        rows = self._rows.get(upstream)
+        if rows is None:
+            return None
+        return rows.get(tool) or PROTOCOL_ROWS.get(tool) or rows.get("*")
+
+    def setting(self, upstream: str) -> Setting:
+        return self._settings[upstream]
+
+    def tools(self) -> Iterator[tuple[str, str, Row]]:
+        """The upstream, full name and row of every tool that has a row of its own."""
+        for upstream, rows in self._rows.items():
+            for tool, row in rows.items():
+                if tool != "*":
+                    yield upstream, action_name(upstream, tool), row
+
+    def all_rows(self) -> list[Row]:
+        return [row for rows in self._rows.values() for row in rows.values()]
+
+    def could_permit(
+        self,
+        person: Person,
+        upstream: str,
+        action: str,
+        row: Row,
+        highest: ActionTier = ActionTier.DESTRUCTIVE,
+    ) -> bool:
+        """False if no policy could permit the person any call of the tool, up to a tier."""
+        return any(
+            self.policies.could_permit(person.id, person.groups, upstream, action, tier)
+            for tier in ActionTier
+            if row.tier <= tier <= highest and (row.arguments or tier is row.tier)
+        )
+
+    def _setting(self, upstream: Upstream) -> Setting:
+        home = upstream.home or upstream.env.get("HOME") or ""
+        return Setting(
+            upstream=upstream.name,
+            cwd=upstream.cwd or None,
+            home=home if home.startswith("/") else self.installation.home,
+            dialect=upstream.dialect,
+            floor=self.config.settings.floor,
+            programs=tuple(self.config.programs.values()),
+        )
