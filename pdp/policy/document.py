@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from catalog.identities import ancestors
+from catalog.identities import lineage
 from pdp.policy.request import Request, SessionFacts, Target
 
 Document = dict[str, Any]
@@ -56,19 +56,14 @@ def resource_attributes(target: Target) -> dict[str, Any]:
     }
 
 
-def lineage(identity: str) -> list[str]:
-    """The identity itself, then everything that it lies in."""
-    return list(dict.fromkeys((identity, *ancestors(identity))))
+def action_attributes(upstream: str, action: str) -> dict[str, str]:
+    return {"id": action, "upstream": upstream, "tool": action.removeprefix(f"{upstream}__")}
 
 
 def document(request: Request, target: Target) -> Document:
     return {
         "principal": {"id": request.person, "groups": list(request.groups)},
-        "action": {
-            "id": request.action,
-            "upstream": request.upstream,
-            "tool": request.action.removeprefix(f"{request.upstream}__"),
-        },
+        "action": action_attributes(request.upstream, request.action),
         "resource": {**resource_attributes(target), "ancestors": lineage(target.id)},
         "context": {
             key: value for key, read in CONTEXT.items() if (value := read(request)) is not None
