@@ -1,0 +1,1 @@
+"""Cedar: parsed and decided by the real engine, with a tree of our own in between."""

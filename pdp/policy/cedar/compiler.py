@@ -1,0 +1,56 @@
+"""Cedar text to rules."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from pdp.policy.cedar.json_form import condition_of
+from pdp.policy.cedar.rewriting import Misuse, rewritten
+from pdp.policy.cedar.source import line_of, parse_statement, statements
+from pdp.policy.cedar.tree import CedarRule, Node
+from pdp.policy.request import PolicyError, Rule
+
+# Cedar's JSON reader stops at 128 levels, and a level of ours takes two of those.
+MAX_DEPTH = 56
+_ANNOTATIONS = ("id", "reason", "escalate")
+_TOO_DEEP = "this rule is nested too deeply: split it"
+
+
+def compile_cedar(policy: str, source: str, homes: tuple[str, ...]) -> tuple[CedarRule, ...]:
+    rules: dict[str, CedarRule] = {}
+    for position, (line, text) in enumerate(statements(source.lstrip("\ufeff")), 1):
+        try:
+            parsed = parse_statement(text, line)
+            notes = parsed.get("annotations", {})
+            rule = Rule(policy, notes.get("id") or str(position), notes.get("reason") or "")
+            effect = _effect(parsed["effect"], notes)
+            condition = rewritten(condition_of(parsed), homes)
+            if _depth(condition) > MAX_DEPTH:
+                raise Misuse(_TOO_DEEP)
+        except Misuse as misuse:
+            raise PolicyError(str(misuse), line_of(misuse.word, text, line)) from None
+        except RecursionError:
+            raise PolicyError(_TOO_DEEP, line) from None
+        if rule.name in rules:
+            raise PolicyError(f"two rules have the id {rule.name!r}", line)
+        rules[rule.name] = CedarRule(rule, effect, condition, line, text)
+    return tuple(rules.values())
+
+
+def _effect(effect: str, notes: dict[str, Any]) -> str:
+    for name in notes.keys() - _ANNOTATIONS:
+        if meant := get_close_matches(name.lower(), _ANNOTATIONS, 1, 0.75):
+            raise Misuse(f"`@{name}` means nothing: did you mean `@{meant[0]}`?", name)
+    if "escalate" not in notes:
+        return effect
+    if effect == "permit":
+        raise Misuse("`@escalate` belongs on a `forbid`", "escalate")
+    if notes["escalate"] not in (None, "", "true"):
+        raise Misuse("`@escalate` takes no text: put that in `@reason`", "escalate")
+    return "escalate"
+
+
+def _depth(node: Node) -> int:
+    if node.op == "path":
+        return len(node.value)
+    own = len(node.args).bit_length() if node.op in ("and", "or") else 1
+    return own + max(map(_depth, node.args), default=2)

@@ -1,0 +1,262 @@
+"""Hand Cedar only the rules that could apply, and only the facts that they read.
+
+Slices are remembered. Answers never are: Cedar evaluates the slice for every call.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import cedarpy
+import msgspec
+from msgspec import Struct
+
+from catalog.analysis import Effect
+from catalog.identities import lineage
+from catalog.tiers import ActionTier
+from pdp.policy.cedar.json_form import as_permit, uid
+from pdp.policy.cedar.reading import ERROR, NO, YES, Known, outcomes, scope_of
+from pdp.policy.cedar.tree import RESOURCE_ID, CedarRule, Entity, Path, entities_in, is_under, walk
+from pdp.policy.cedar.values import ContextView, held
+from pdp.policy.document import action_attributes, resource_attributes
+from pdp.policy.engine import Pattern
+from pdp.policy.patterns import PatternIndex
+from pdp.policy.request import Answer, Request, Rule, Target
+
+# Stands for any identity that no rule names: those differ only in what they are in and match.
+_UNNAMED = "\0"
+_FAILED_RULE = re.compile(r"error while evaluating policy `(\d+)`")
+_FAILURE = "It reads something that this call lacks, or that has another type."
+_encode = msgspec.json.Encoder().encode
+
+
+class Prepared:
+    """A rule, and what slicing needs to know of it. Sets that hold the same rule share this."""
+
+    def __init__(self, source: CedarRule, expires: float | None = None) -> None:
+        self.source = source
+        self.expires = expires
+        self.scope = scope_of(source.condition)
+        self.json = msgspec.Raw(_encode(as_permit(source.condition)))
+        nodes = list(walk(source.condition))
+        self.patterns = {node.value for node in nodes if node.op == "matches"}
+        self.identities = {n for kind, n in entities_in(source.condition) if kind == "Resource"}
+        self.reads_id = any(
+            node.op in ("matches", "get", "has") and not any(map(_is_context, node.args))
+            for node in nodes
+        ) or any(is_under(node, RESOURCE_ID) for node in nodes)
+
+    def admits(self, variable: str, line: Iterable[Entity | Pattern]) -> bool:
+        return variable not in self.scope or not self.scope[variable].isdisjoint(line)
+
+
+def _is_context(node: Any) -> bool:
+    return is_under(node, ("context",))
+
+
+class Circumstances(NamedTuple):
+    """The parts of a request that many calls share."""
+
+    person: str
+    groups: tuple[str, ...]
+    upstream: str
+    action: str
+    tier: ActionTier
+    effects: frozenset[Effect]
+    reversible: bool
+    carries_data: bool
+    has_credential: bool
+    provenance: str
+
+
+class Engine:
+    """Some rules, parsed by Cedar."""
+
+    def __init__(self, rules: tuple[Prepared, ...]) -> None:
+        self.rules = [rule.source for rule in rules]
+        self.reads_id = any(rule.reads_id for rule in rules)
+        self.view = ContextView(rule.condition for rule in self.rules)
+        policies = {str(number): rule.json for number, rule in enumerate(rules)}
+        document = {"staticPolicies": policies, "templates": {}, "templateLinks": []}
+        self.handle = cedarpy.PolicySet.from_json_str(_encode(document).decode())
+
+    def answer(self, query: dict[str, Any], entities: cedarpy.Entities) -> Answer:
+        diagnostics = cedarpy.is_authorized(query, self.handle, entities).diagnostics
+        found: dict[str, tuple[Rule, ...]] = {"permit": (), "forbid": (), "escalate": ()}
+        for number in sorted(map(int, diagnostics.reasons)):
+            found[self.rules[number].effect] += (self.rules[number].rule,)
+        errors = self._failed(diagnostics.errors) if diagnostics.errors else ()
+        return Answer(found["permit"], found["forbid"], found["escalate"], errors)
+
+    def _failed(self, errors: list[str]) -> tuple[Rule, ...]:
+        """Cedar's messages may quote arguments, so they go no further than this."""
+        found = [_FAILED_RULE.match(error) for error in errors]
+        numbers = {int(match[1]) for match in found if match}
+        failed = sorted(numbers) if all(found) else range(len(self.rules))
+        rules = (self.rules[number].rule for number in failed)
+        return tuple(Rule(rule.policy, rule.name, _FAILURE) for rule in rules)
+
+
+class Slice(Struct, frozen=True, eq=False):
+    engine: Engine
+    query: dict[str, Any]
+    # The person and the action. The resource too, unless the rules read its id.
+    entities: cedarpy.Entities
+    parents: list[dict[str, str]]
+
+    def answer(self, request: Request, target: Target) -> Answer:
+        query = {**self.query, "context": _encode(self.engine.view.render(request)).decode()}
+        if not self.engine.reads_id:
+            return self.engine.answer(query, self.entities)
+        resource = _resource(target, self.parents)
+        query["resource"] = resource["uid"]
+        entities = self.entities.with_added_json_str(_encode([resource]).decode())
+        return self.engine.answer(query, entities)
+
+
+class CedarRules:
+    """All the Cedar rules in force."""
+
+    def __init__(self, rules: Sequence[Prepared]) -> None:
+        self._rules = rules
+        self._identities = frozenset(name for rule in rules for name in rule.identities)
+        self._patterns = PatternIndex(pattern for rule in rules for pattern in rule.patterns)
+        self._place = lru_cache(2048)(self._find_place)
+        self._slice = lru_cache(8192)(self._make_slice)
+        self._engine = lru_cache(1024)(Engine)
+        self._of_person = lru_cache(1024)(self._find_of_person)
+
+    def evaluate(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
+        shared = (
+            request.person,
+            request.groups,
+            request.upstream,
+            request.action,
+            request.tier,
+            request.effects,
+            request.reversible,
+            request.carries_data,
+            request.has_credential,
+            request.provenance.state,
+        )
+        answers = []
+        alike: dict[Slice, Answer] = {}
+        for target in targets:
+            name, parents, patterns = self._place(target.id)
+            piece = self._slice(shared, msgspec.structs.replace(target, id=name), parents, patterns)
+            if piece is None:
+                answers.append(Answer())
+                continue
+            if piece.engine.reads_id or piece not in alike:
+                alike[piece] = piece.answer(request, target)
+            answers.append(alike[piece])
+        return answers
+
+    def possibilities(
+        self, person: str, groups: tuple[str, ...], upstream: str, action: str | None, tier: int
+    ) -> tuple[bool, bool]:
+        """Whether a rule could permit such a call, and whether one is sure to refuse it."""
+        values: dict[Path, Any] = {("context", "tier"): tier, ("principal", "id"): person}
+        lines = {"principal": _person_line(person, groups)}
+        rules = self._of_person(person, groups)
+        if action is not None:
+            values |= {("action", k): v for k, v in action_attributes(upstream, action).items()}
+            lines["action"] = line = _action_line(upstream, action)
+            rules = [rule for rule in rules if rule.admits("action", line)]
+        known = Known(values, lines, any_tool_of=upstream)
+        permits = (r.source.condition for r in rules if r.source.effect == "permit")
+        forbids = (
+            r.source.condition for r in rules if r.source.effect == "forbid" and not r.expires
+        )
+        return (
+            any(outcomes(condition, known) & YES for condition in permits),
+            any(outcomes(condition, known) | ERROR == YES | ERROR for condition in forbids),
+        )
+
+    def _find_place(self, identity: str) -> tuple[str, tuple[str, ...], frozenset[Pattern]]:
+        return (
+            identity if identity in self._identities else _UNNAMED,
+            tuple(parent for parent in lineage(identity)[1:] if parent in self._identities),
+            frozenset(self._patterns.matching(held(identity))),
+        )
+
+    def _find_of_person(self, person: str, groups: tuple[str, ...]) -> list[Prepared]:
+        line = frozenset(_person_line(person, groups))
+        return [rule for rule in self._rules if rule.admits("principal", line)]
+
+    def _make_slice(
+        self,
+        shared: tuple[Any, ...],
+        target: Target,
+        parents: tuple[str, ...],
+        patterns: frozenset[Pattern],
+    ) -> Slice | None:
+        call = Circumstances(*shared)
+        lines = {
+            "principal": _person_line(call.person, call.groups),
+            "action": _action_line(call.upstream, call.action),
+            "resource": tuple(("Resource", name) for name in (target.id, *parents)),
+        }
+        known = Known(_known_values(call, target), lines, patterns)
+        place = patterns.union(lines["resource"])
+        rules = tuple(
+            rule
+            for rule in self._of_person(call.person, call.groups)
+            if rule.admits("resource", place)
+            and rule.admits("action", lines["action"])
+            and outcomes(rule.source.condition, known) != NO
+        )
+        return _assembled(self._engine(rules), call, target, lines) if rules else None
+
+
+def _person_line(person: str, groups: tuple[str, ...]) -> tuple[Entity, ...]:
+    return (("Person", person), *(("Group", group) for group in groups))
+
+
+def _action_line(upstream: str, action: str) -> tuple[Entity, ...]:
+    return tuple(("Action", name) for name in dict.fromkeys((action, upstream)))
+
+
+def _known_values(call: Circumstances, target: Target) -> dict[Path, Any]:
+    action = action_attributes(call.upstream, call.action)
+    return {
+        ("principal", "id"): call.person,
+        ("principal", "groups"): frozenset(call.groups),
+        **{("action", name): value for name, value in action.items()},
+        ("resource", "kind"): target.kind,
+        ("resource", "access"): target.access,
+        ("resource", "named"): target.named,
+        ("resource", "label", "hierarchy"): target.hierarchy,
+        ("resource", "label", "level"): target.level,
+        ("resource", "label", "rank"): target.rank,
+        ("context", "tier"): call.tier.rank,
+        ("context", "effects"): call.effects,
+        ("context", "reversible"): call.reversible,
+        ("context", "carries_data"): call.carries_data,
+        ("context", "has_credential"): call.has_credential,
+        ("context", "provenance", "state"): call.provenance,
+    }
+
+
+def _resource(target: Target, parents: list[dict[str, str]]) -> dict[str, Any]:
+    attributes = held(resource_attributes(target))
+    return {"uid": uid(("Resource", attributes["id"])), "attrs": attributes, "parents": parents}
+
+
+def _assembled(
+    engine: Engine, call: Circumstances, target: Target, lines: dict[str, tuple[Entity, ...]]
+) -> Slice:
+    query = {variable: uid(line[0]) for variable, line in lines.items()}
+    parents = {variable: list(map(uid, line[1:])) for variable, line in lines.items()}
+    attributes: dict[str, Any] = {
+        "principal": {"id": call.person, "groups": call.groups},
+        "action": action_attributes(call.upstream, call.action),
+    }
+    entities = [
+        {"uid": query[v], "attrs": attributes[v], "parents": parents[v]} for v in attributes
+    ]
+    if not engine.reads_id:
+        entities.append(_resource(target, parents["resource"]))
+    handle = cedarpy.Entities.from_json_str(_encode(entities).decode())
+    return Slice(engine, query, handle, parents["resource"])

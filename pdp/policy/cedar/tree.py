@@ -1,0 +1,86 @@
+"""A rule as one expression: its scope and its conditions, joined by `and`.
+
+Besides Cedar's own operators, a node may be:
+
+    value, entity   a literal
+    path            a variable and the attributes read from it: ("context", "tier")
+    get, has        an attribute of anything
+    within, among   `in` and `==` between a variable and literal entities: (variable, entities)
+    matches         `like` on the resource's id
+    compare         a comparison of numbers that need not be whole
+    in_order        true if two values, equal as sets, are equal as lists; otherwise an error
+    call            an extension function
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from pdp.policy.request import Rule
+
+Entity = tuple[str, str]
+Path = tuple[str, ...]
+
+ARGUMENTS: Path = ("context", "arguments")
+RESOURCE_ID: Path = ("resource", "id")
+ARITHMETIC = ("+", "-", "*", "neg")
+
+
+class Node(Struct, frozen=True):
+    op: str
+    args: tuple["Node", ...] = ()
+    value: Any = None
+
+
+class CedarRule(Struct, frozen=True, eq=False):
+    rule: Rule
+    # "permit", "forbid" or "escalate"
+    effect: str
+    condition: Node
+    # Where it starts in the policy's source, and its text from that line on.
+    line: int
+    text: str
+
+
+TRUE = Node("value", value=True)
+FALSE = Node("value", value=False)
+
+
+def chain(op: str, terms: list[Node]) -> Node:
+    """Join terms with `and` or `or`, flattening nested chains of the same kind."""
+    return Node(op, tuple(t for term in terms for t in (term.args if term.op == op else (term,))))
+
+
+def negated(node: Node) -> Node:
+    return Node("!", (node,))
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    for argument in node.args:
+        yield from walk(argument)
+
+
+def is_under(node: Node, head: Path) -> bool:
+    return node.op == "path" and node.value[: len(head)] == head
+
+
+def entities_in(condition: Node) -> Iterator[Entity]:
+    for node in walk(condition):
+        if node.op == "entity":
+            yield node.value
+        elif node.op in ("within", "among"):
+            yield from node.value[1]
+
+
+def restricting(node: Node, refuses: bool | None) -> Iterator[Node]:
+    """The leaves whose truth can make the answer stricter. `refuses` is None when unclear."""
+    if node.op == "!":
+        refuses = None if refuses is None else not refuses
+    elif node.args and node.op not in ("and", "or"):
+        refuses = None
+    if not node.args and refuses is not False:
+        yield node
+    for argument in node.args:
+        yield from restricting(argument, refuses)

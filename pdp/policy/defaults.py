@@ -1,0 +1,168 @@
+"""The policies that a new tenant starts with. They only ever hold a call: none permits one."""
+
+from pdp.config import Policy
+
+_CREDENTIALS = """\
+@id("home")
+@escalate
+@reason("It touches a place where credentials are kept.")
+forbid (principal, action, resource)
+when {
+  resource.access != "list" &&
+  resource in [
+    Resource::"~/.ssh", Resource::"~/.gnupg", Resource::"~/.password-store",
+    Resource::"~/.aws", Resource::"~/.azure", Resource::"~/.config/gcloud", Resource::"~/.oci",
+    Resource::"~/.kube/config", Resource::"~/.docker/config.json",
+    Resource::"~/.netrc", Resource::"~/.git-credentials", Resource::"~/.config/gh/hosts.yml",
+    Resource::"~/.npmrc", Resource::"~/.pypirc", Resource::"~/.gem/credentials",
+    Resource::"~/.cargo/credentials", Resource::"~/.cargo/credentials.toml",
+    Resource::"~/.m2/settings.xml", Resource::"~/.terraform.d/credentials.tfrc.json",
+    Resource::"~/.vault-token", Resource::"~/.pgpass", Resource::"~/.my.cnf",
+    Resource::"~/.claude/.credentials.json", Resource::"~/.codex/auth.json",
+    Resource::"~/Library/Keychains", Resource::"~/.local/share/keyrings",
+    Resource::"/etc/shadow", Resource::"/root/.ssh"
+  ]
+};
+
+// The whole of somebody's home folder, wherever `~` is.
+@id("any-home")
+@escalate
+@reason("It touches a place where credentials are kept.")
+forbid (principal, action, resource)
+when {
+  resource.access != "list" && !resource.named &&
+  (resource.id like "/home/*/.ssh" || resource.id like "/Users/*/.ssh")
+}
+unless { resource.id like "/*/*/*/.ssh" };
+
+// Any folder could hold these names, so they count only when a call names them.
+@id("by-name")
+@escalate
+@reason("It names a file that usually holds credentials.")
+forbid (principal, action, resource)
+when {
+  resource.named && resource.kind == "file" && resource.access != "list" &&
+  (resource.id like "*/.ssh" || resource.id like "*/.ssh/*" ||
+   resource.id like "*/.gnupg" || resource.id like "*/.gnupg/*" ||
+   resource.id like "*/.aws" || resource.id like "*/.aws/*" ||
+   resource.id like "*/.azure" || resource.id like "*/.azure/*" ||
+   resource.id like "*/.config/gcloud" || resource.id like "*/.config/gcloud/*" ||
+   resource.id like "*/.kube" || resource.id like "*/.kube/config" ||
+   resource.id like "*/.docker/config.json" || resource.id like "*/.config/gh/hosts.yml" ||
+   resource.id like "*/.netrc" || resource.id like "*/.git-credentials" ||
+   resource.id like "*/.pypirc" || resource.id like "*/.pgpass" ||
+   resource.id like "*/id_rsa" || resource.id like "*/id_ecdsa" ||
+   resource.id like "*/id_ed25519" || resource.id like "/proc/*/environ")
+};
+
+@id("dotenv")
+@escalate
+@reason("It reads a .env file, which usually holds credentials.")
+forbid (principal, action, resource)
+when {
+  resource.named && resource.kind == "file" &&
+  ["read", "send", "use"].contains(resource.access) &&
+  (resource.id like "*/.env" || resource.id like "*/.env.*")
+}
+unless {
+  resource.id like "*.example" || resource.id like "*.sample" ||
+  resource.id like "*.template" || resource.id like "*.dist"
+};
+"""
+
+_RUNS_LATER = """\
+@id("home")
+@escalate
+@reason("It changes a file that is run later, outside this session.")
+forbid (principal, action, resource)
+when {
+  (resource.access == "write" || (resource.access == "use" && resource.named)) &&
+  resource in [
+    Resource::"~/.profile", Resource::"~/.bashrc", Resource::"~/.bash_profile",
+    Resource::"~/.bash_login", Resource::"~/.bash_logout", Resource::"~/.bash_aliases",
+    Resource::"~/.zshrc", Resource::"~/.zshenv", Resource::"~/.zprofile", Resource::"~/.zlogin",
+    Resource::"~/.config/fish", Resource::"~/.gitconfig", Resource::"~/.config/git",
+    Resource::"~/.config/autostart", Resource::"~/.config/systemd",
+    Resource::"~/Library/LaunchAgents", Resource::"~/.claude.json",
+    Resource::"~/.claude/settings.json", Resource::"~/.codex/config.toml",
+    Resource::"~/.cursor/mcp.json", Resource::"~/.gemini/settings.json",
+    Resource::"/etc/profile", Resource::"/etc/profile.d", Resource::"/etc/bash.bashrc",
+    Resource::"/etc/crontab", Resource::"/etc/cron.d", Resource::"/etc/cron.hourly",
+    Resource::"/etc/cron.daily", Resource::"/var/spool/cron", Resource::"/etc/systemd",
+    Resource::"/Library/LaunchAgents", Resource::"/Library/LaunchDaemons"
+  ]
+};
+
+// Any folder could hold these names, so they count only when a call names them.
+@id("by-name")
+@escalate
+@reason("It changes a file that is run later, outside this session.")
+forbid (principal, action, resource)
+when {
+  resource.named && resource.kind == "file" && ["write", "use"].contains(resource.access) &&
+  (resource.id like "*/.git/hooks" || resource.id like "*/.git/hooks/*" ||
+   resource.id like "*/.git/config" || resource.id like "*/.husky/*" ||
+   resource.id like "*/.envrc" || resource.id like "*/.profile" ||
+   resource.id like "*/.bashrc" || resource.id like "*/.bash_profile" ||
+   resource.id like "*/.zshrc" || resource.id like "*/.zshenv" ||
+   resource.id like "*/.zprofile" || resource.id like "*/.gitconfig" ||
+   resource.id like "*/.mcp.json" || resource.id like "*/mcp.json" ||
+   resource.id like "*/mcp_config.json" || resource.id like "*/claude_desktop_config.json" ||
+   resource.id like "*/.claude.json" || resource.id like "*/.claude/settings*.json" ||
+   resource.id like "*/.codex/config.toml" || resource.id like "*/.gemini/settings.json" ||
+   resource.id like "*/.vscode/tasks.json")
+};
+"""
+
+_SENSITIVE_SEND = """\
+@id("send")
+@escalate
+@reason("It sends outward, and this session has read both untrusted content and sensitive data.")
+forbid (principal, action, resource)
+when {
+  context.effects.contains("sends") &&
+  context.provenance.state != "clean" &&
+  // Ranks count from 0, so this is CONFIDENTIAL and above in both built-in hierarchies.
+  context.session.highest_rank >= 2
+};
+"""
+
+_TRACED_TARGET = """\
+@id("traced")
+@escalate
+@reason("It carries data to a target that came from untrusted content.")
+forbid (principal, action, resource)
+when {
+  context.provenance.state == "traced" &&
+  context.carries_data &&
+  (context.effects.contains("sends") || !context.reversible)
+};
+"""
+
+_CREDENTIAL_SEND = """\
+@id("credential")
+@escalate
+@reason("It sends outward, and its arguments contain something that looks like a credential.")
+forbid (principal, action, resource)
+when { context.effects.contains("sends") && context.has_credential };
+"""
+
+DEFAULT_POLICIES = (
+    Policy("hold-credentials", "Ask before a call touches well-known credentials.", _CREDENTIALS),
+    Policy(
+        "hold-runs-later",
+        "Ask before a call changes start-up files, git hooks or MCP client configuration.",
+        _RUNS_LATER,
+    ),
+    Policy(
+        "guard-sensitive-send",
+        "Ask before sending, once a session has read untrusted content and sensitive data.",
+        _SENSITIVE_SEND,
+    ),
+    Policy(
+        "guard-traced-target",
+        "Ask before data goes to a target that untrusted content named.",
+        _TRACED_TARGET,
+    ),
+    Policy("guard-credential-send", "Ask before a credential is sent outward.", _CREDENTIAL_SEND),
+)

@@ -1,0 +1,44 @@
+"""Text patterns over identities. Matching is by plain search, so no input makes it slow."""
+
+from collections.abc import Iterable, Iterator
+
+from pdp.policy.engine import Pattern
+
+
+def positions(pattern: Pattern, text: str) -> list[int] | None:
+    """Where each piece lies in the text, if the pattern matches it."""
+    if len(pattern) == 1:
+        return [0] if text == pattern[0] else None
+    after, end = len(pattern[0]), len(text) - len(pattern[-1])
+    if after > end or not text.startswith(pattern[0]) or not text.endswith(pattern[-1]):
+        return None
+    found = [0]
+    for piece in pattern[1:-1]:
+        found.append(text.find(piece, after, end))
+        if found[-1] < 0:
+            return None
+        after = found[-1] + len(piece)
+    return [*found, end]
+
+
+def matches(pattern: Pattern, text: str) -> bool:
+    return positions(pattern, text) is not None
+
+
+class PatternIndex:
+    """Patterns that start in some other folder cost nothing."""
+
+    def __init__(self, patterns: Iterable[Pattern]) -> None:
+        self._by_folder: dict[str, list[tuple[str, Pattern]]] = {}
+        for pattern in set(patterns):
+            folder = pattern[0][: pattern[0].rfind("/") + 1]
+            self._by_folder.setdefault(folder, []).append((max(pattern, key=len), pattern))
+        self._lengths = sorted({len(folder) for folder in self._by_folder})
+
+    def matching(self, text: str) -> Iterator[Pattern]:
+        for length in self._lengths:
+            if length > len(text):
+                return
+            for longest, pattern in self._by_folder.get(text[:length], ()):
+                if longest in text and matches(pattern, text):
+                    yield pattern

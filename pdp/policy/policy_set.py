@@ -1,0 +1,163 @@
+"""All of a tenant's policies, compiled, answering as one."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import get_args
+
+from catalog.analysis import Access, Resource
+from catalog.tiers import ActionTier
+from pdp.config import Policy
+from pdp.policy.cedar.reading import NO, Known, outcomes
+from pdp.policy.cedar.slices import CedarRules, Prepared
+from pdp.policy.cedar.tree import CedarRule, entities_in, restricting
+from pdp.policy.cedar.values import ContextView
+from pdp.policy.document import document
+from pdp.policy.engine import CompiledPolicy
+from pdp.policy.languages import compile_policy, known_homes
+from pdp.policy.request import Answer, PolicyError, Request, Rule, Target
+from pdp.policy.witnesses import Restriction, Witnesses
+
+_ACCESSES = frozenset(get_args(Access))
+_ENGINE_FAILED = "The policy engine failed on this call."
+
+
+class _Member:
+    """One policy: as Cedar rules, as a policy that answers alone, or as a fault."""
+
+    def __init__(self, policy: Policy, homes: tuple[str, ...]) -> None:
+        self.name = policy.name
+        self.expires = policy.expires.timestamp() if policy.expires else None
+        self.rules: list[Prepared] = []
+        self.alone: CompiledPolicy | None = None
+        self.fault: Rule | None = None
+        self.restrictions: list[Restriction] = []
+        self.reads_session = False
+        try:
+            self._adopt(compile_policy(policy, homes))
+        except Exception as error:
+            cause = error if isinstance(error, PolicyError) else type(error).__name__
+            self.fault = Rule(policy.name, "", f"It cannot be compiled: {cause}")
+
+    def _adopt(self, compiled: tuple[CedarRule, ...] | CompiledPolicy) -> None:
+        if isinstance(compiled, tuple):
+            self.rules = [Prepared(rule, self.expires) for rule in compiled]
+            self.restrictions = list(map(_restriction, compiled))
+            self.reads_session = "session" in ContextView(r.condition for r in compiled).keys
+        else:
+            self.alone = compiled
+            self.restrictions = [Restriction(compiled.identities, compiled.patterns, _ACCESSES)]
+            self.reads_session = compiled.reads_session
+
+    def answer(self, request: Request, target: Target) -> Answer:
+        if self.alone is None:
+            return Answer(errors=(self.fault,) if self.fault else ())
+        try:
+            return self.alone.evaluate(document(request, target))
+        except Exception:
+            return Answer(errors=(Rule(self.name, "", _ENGINE_FAILED),))
+
+
+def _applies_unnamed(rule: CedarRule, access: str) -> bool:
+    known = Known({("resource", "named"): False, ("resource", "access"): access})
+    return outcomes(rule.condition, known) != NO
+
+
+def _restriction(rule: CedarRule) -> Restriction:
+    leaves = list(restricting(rule.condition, rule.effect != "permit"))
+    entities = (entity for leaf in leaves for entity in entities_in(leaf))
+    patterns = frozenset(leaf.value for leaf in leaves if leaf.op == "matches")
+    reached_by = (a for a in _ACCESSES if patterns and _applies_unnamed(rule, a))
+    identities = frozenset(name for kind, name in entities if kind == "Resource")
+    return Restriction(identities, patterns, frozenset(reached_by))
+
+
+class PolicySet:
+    """Building one never raises: a policy that cannot be used is an error in every answer.
+
+    In Cedar and JSON, `~` stands for `home` and for each of `other_homes`.
+    """
+
+    def __init__(
+        self,
+        policies: Iterable[Policy],
+        home: str | None,
+        previous: "PolicySet | None" = None,
+        *,
+        other_homes: Iterable[str] = (),
+    ) -> None:
+        self._homes: tuple[str, ...] = known_homes(home, *other_homes)
+        reusable = previous._members if previous and previous._homes == self._homes else {}
+        self._members: dict[Policy, _Member] = {
+            policy: reusable.get(policy) or _Member(policy, self._homes)
+            for policy in policies
+            if policy.enabled
+        }
+        members = self._members.values()
+        restrictions = [restriction for member in members for restriction in member.restrictions]
+        # Identities that only ever widen what is allowed need no judging of their own.
+        self.prefixes = frozenset(name for each in restrictions for name in each.identities)
+        self.reads_session = any(member.reads_session for member in members)
+        self._witnesses = Witnesses(restrictions)
+        self._expiries = sorted({m.expires for m in members if m.expires is not None})
+        self._in_force = lru_cache(4)(self._find_in_force)
+        self._could_permit = lru_cache(16_384)(self._find_could_permit)
+        self._all = self._in_force(0)
+
+    def evaluate(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
+        cedar, others = self._in_force(bisect_right(self._expiries, request.now))
+        try:
+            answers = cedar.evaluate(request, targets)
+        except Exception:
+            answers = [Answer(errors=(Rule("", "", _ENGINE_FAILED),))] * len(targets)
+        for member in others:
+            answers = [
+                _merged(answer, member.answer(request, target))
+                for answer, target in zip(answers, targets, strict=True)
+            ]
+        return answers
+
+    def could_permit(
+        self,
+        person: str,
+        groups: Iterable[str],
+        upstream: str,
+        action: str | None,
+        tier: ActionTier,
+    ) -> bool:
+        """False only if no such call can be allowed. An action of None is any of its tools."""
+        return self._could_permit(person, tuple(groups), upstream, action, tier)
+
+    def witnesses(self, resource: Resource) -> Iterable[str]:
+        """Further identities to judge because of the text patterns in policies."""
+        return self._witnesses.of(resource)
+
+    def _find_in_force(self, expired: int) -> tuple[CedarRules, list[_Member]]:
+        gone = set(self._expiries[:expired])
+        members = [member for member in self._members.values() if member.expires not in gone]
+        return (
+            CedarRules([rule for member in members for rule in member.rules]),
+            [member for member in members if member.alone or member.fault],
+        )
+
+    def _find_could_permit(
+        self,
+        person: str,
+        groups: tuple[str, ...],
+        upstream: str,
+        action: str | None,
+        tier: ActionTier,
+    ) -> bool:
+        cedar, others = self._all
+        permits, refuses = cedar.possibilities(person, groups, upstream, action, tier.rank)
+        # A broken policy denies every call, but should not shrink grants that will outlive it.
+        return (permits or bool(others)) and not refuses
+
+
+def _merged(first: Answer, second: Answer) -> Answer:
+    return Answer(
+        first.permits + second.permits,
+        first.forbids + second.forbids,
+        first.escalates + second.escalates,
+        first.errors + second.errors,
+    )
