@@ -30,8 +30,9 @@ class Counts(Struct, omit_defaults=True):
     # By account: a delegation's id, or a day.
     usage: dict[str, Usage] = {}
     history: History = field(default_factory=History)
-    # Calls that wait for the client's input: by ticket, what the call was and when it expires.
-    suspended: dict[str, tuple[str, float]] = {}
+    # Calls that wait for the client's input: by ticket, the delegation, the call's digest, what
+    # its approval was bound to, and when the ticket expires.
+    suspended: dict[str, tuple[str, str, str, float]] = {}
 
 
 class Resources(Struct, omit_defaults=True):

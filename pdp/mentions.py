@@ -12,11 +12,14 @@ _WORD = re.compile(r"[^\s\"'`<>(){}|,;\\*^=&?#]{3,2048}")
 _HOST = re.compile(r"(?:[\w-]+\.)+[\w-]+|\[[0-9a-f:.]+\]")
 _AUTHORITY = re.compile(r"://(?:[^/]*@)?(\[[^\]]*\]|[^/:]+)")
 _ADDRESS = re.compile(r"(?<![\w.+%-])[\w.+%-]+@(?:[\w-]+\.)+[\w-]+")
+_JSON_BLANK = re.compile(r"\\[nrt]")
 _PUNCTUATION = ".:!_[]"
 
 
 def mentions(text: str) -> set[str]:
     found: set[str] = set()
+    # Tools often answer with JSON inside their text.
+    text = _JSON_BLANK.sub(" ", text).replace("\\/", "/")
     for word in set(_WORD.findall(fold(unquote(unescape(text))))):
         if "." in word or "/" in word:
             found.update(_in_word(word))

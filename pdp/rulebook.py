@@ -1,6 +1,8 @@
 """The configuration at one epoch, compiled for deciding. It never changes once built."""
 
+import re
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from catalog.resolve import effective_rows
 from catalog.rows import Row
@@ -19,9 +21,16 @@ PROTOCOL_ROWS = {
     GET_PROMPT: Row(tier=ActionTier.READ_ONLY),
 }
 
+_LOOPBACK = re.compile(r"(.*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|::1")
+
 
 def action_name(upstream: str, tool: str) -> str:
     return f"{upstream}__{tool}"
+
+
+def is_local(upstream: Upstream) -> bool:
+    """Whether its files are this machine's, as far as its address tells."""
+    return not upstream.url or bool(_LOOPBACK.fullmatch(urlsplit(upstream.url).hostname or ""))
 
 
 class Rulebook:
@@ -58,6 +67,7 @@ class Rulebook:
             name: effective_rows(upstream.profile, upstream.tools)
             for name, upstream in config.upstreams.items()
         }
+        self.local_upstreams = {name for name, u in config.upstreams.items() if is_local(u)}
         self._settings = {name: self._setting(u) for name, u in config.upstreams.items()}
 
     def row(self, upstream: str, tool: str) -> Row | None:
@@ -95,11 +105,12 @@ class Rulebook:
         )
 
     def _setting(self, upstream: Upstream) -> Setting:
+        own_home = self.installation.home if is_local(upstream) else None
         home = upstream.home or upstream.env.get("HOME") or ""
         return Setting(
             upstream=upstream.name,
             cwd=upstream.cwd or None,
-            home=home if home.startswith("/") else self.installation.home,
+            home=home if home.startswith("/") else own_home,
             dialect=upstream.dialect,
             floor=self.config.settings.floor,
             programs=tuple(self.config.programs.values()),

@@ -44,11 +44,17 @@ class Database:
     keys: Keys
 
     def __init__(
-        self, pool: "asyncpg.Pool[asyncpg.Record]", tenant: str, notices: Notices, master_key: bytes
+        self,
+        pool: "asyncpg.Pool[asyncpg.Record]",
+        connect: dict[str, Any],
+        tenant: str,
+        channel: str,
+        master_key: bytes,
     ) -> None:
         self.pool = pool
+        self._connect = connect
         self.tenant = tenant
-        self.notices = notices
+        self.notices = Notices(connect, channel)
         self.master_key = master_key
 
     @classmethod
@@ -74,8 +80,8 @@ class Database:
                 " WHERE NOT EXISTS (SELECT FROM keys WHERE purpose = $1) ON CONFLICT DO NOTHING",
                 [(purpose, new_key(master_key, tenant, purpose)) for purpose in PURPOSES],
             )
-            notices = Notices(connect, await pool.fetchval("SELECT channel FROM heads"))
-            database = cls(pool, tenant, notices, master_key)
+            channel = await pool.fetchval("SELECT channel FROM heads")
+            database = cls(pool, connect, tenant, channel, master_key)
             await database.load_keys()
         except BaseException:
             pool.terminate()
@@ -89,6 +95,11 @@ class Database:
     async def close(self) -> None:
         await self.notices.close()
         self.pool.terminate()
+
+    async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+        """A connection outside the pool, for the caller to close."""
+        connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(**self._connect)
+        return connection
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:

@@ -1,0 +1,62 @@
+"""What a surface hands to `enforce`, and what it gets back."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from gateway.tokens import Caller
+from pdp.facts import Call
+from pdp.verdict import Outcome, Reason
+
+
+class Attempt(Struct, frozen=True):
+    upstream: str
+    tool: str
+    arguments: dict[str, Any]
+    # The surface's own reason to deny, such as a tool that has changed since it was accepted.
+    withheld: Reason | None = None
+    # The ticket from `suspend`, if this is a further round of a call.
+    resumes: str = ""
+
+
+class Decision(Struct):
+    outcome: Outcome
+    reasons: tuple[Reason, ...]
+    caller: Caller
+    # None if the tool has no row, so that there was nothing to analyse.
+    call: Call | None
+    # The books that the call's result is entered in.
+    books: tuple[str, ...]
+    approval: str = ""
+    approval_url: str = ""
+    # What a hold of this call was, or would be, bound to. Empty if nothing holds it.
+    binding: str = ""
+    # The record's position in the audit chain, and the monotonic time when it was durable.
+    position: int = 0
+    admitted: float = 0
+
+    @property
+    def untrusted_output(self) -> bool:
+        return self.call is not None and self.call.analysis.untrusted_output
+
+    @property
+    def message(self) -> str:
+        """What the model is told of a call that does not run."""
+        why = " ".join(dict.fromkeys(reason.message for reason in self.reasons))
+        if self.outcome == "pending":
+            return (
+                f"This call has not run: it is waiting for {self.caller.person} to approve it at "
+                f"{self.approval_url} . {why} Give them the link, then repeat the call unchanged."
+            )
+        return f"Remit denied this call, and it did not run. {why}"
+
+    def meta(self) -> dict[str, Any]:
+        """The value of `_meta["remit/decision"]`."""
+        meta: dict[str, Any] = {
+            "outcome": self.outcome,
+            "reasons": [{"leg": r.leg, "code": r.code, "message": r.message} for r in self.reasons],
+            "record": self.position,
+        }
+        if self.outcome == "pending":
+            meta |= {"approval": self.approval, "url": self.approval_url}
+        return meta

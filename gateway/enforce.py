@@ -1,0 +1,95 @@
+"""The one step that every surface passes a call through: analyse, decide, record, hold."""
+
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from catalog.credentials import holds_credential
+from gateway.admission import Case, admit
+from gateway.analysis import analyse_call
+from gateway.decision import Attempt, Decision
+from gateway.results import report, report_output, suspend
+from gateway.state import Gateway
+from gateway.tokens import Caller
+from pdp.facts import Call
+from pdp.meters import daily_books
+from pdp.rulebook import action_name
+from pdp.verdict import Reason
+from store.errors import Unavailable
+
+__all__ = ["Attempt", "Decision", "enforce", "report", "report_output", "suspend"]
+
+HEARTBEAT_SECONDS = 5
+DECISION_ATTEMPTS = 10
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+async def enforce(
+    gateway: Gateway,
+    caller: Caller,
+    attempt: Attempt,
+    on_hold: Callable[[Decision], Awaitable[None]] | None = None,
+    *,
+    wait: bool = True,
+) -> Decision:
+    """Returns once the decision is durable. Run the call only if it is "allow", and only once.
+
+    A call that needs a person is held for a while, with `on_hold` called every few seconds. Cancel
+    the task when its client leaves. Raises Unavailable if the decision cannot be recorded.
+    """
+    decision = await _decide(gateway, caller, attempt)
+    if decision.outcome != "pending" or not wait:
+        return decision
+    deadline = time.monotonic() + gateway.rulebook.config.settings.hold_seconds
+    while decision.outcome == "pending" and (left := deadline - time.monotonic()) > 0:
+        if on_hold:
+            await on_hold(decision)
+        state = await gateway.waiting_room.answer(decision.approval, min(left, HEARTBEAT_SECONDS))
+        if state != "pending":
+            rejected = state in ("rejected", "refused")
+            decision = await _decide(gateway, caller, attempt, rejected=rejected)
+    return decision
+
+
+async def _decide(
+    gateway: Gateway, caller: Caller, attempt: Attempt, *, rejected: bool = False
+) -> Decision:
+    action = action_name(attempt.upstream, attempt.tool)
+    digest = gateway.db.keys.digest(_canonical((action, attempt.arguments))).hex()
+    for _ in range(DECISION_ATTEMPTS):
+        rulebook = gateway.rulebook
+        call = None
+        if row := rulebook.row(attempt.upstream, attempt.tool):
+            analysis = await analyse_call(
+                attempt.tool,
+                row,
+                attempt.arguments,
+                rulebook.setting(attempt.upstream),
+                local_files=attempt.upstream in rulebook.local_upstreams,
+            )
+            leaks = "sends" in analysis.effects and holds_credential(attempt.arguments)
+            call = Call(attempt.upstream, action, attempt.arguments, digest, row, analysis, leaks)
+        books = (caller.session, *daily_books(rulebook.config, caller.person, caller.agents))
+        case = Case(rulebook, caller, attempt, call, digest, books, rejected)
+        decision: Decision | None
+        decision, position = await gateway.ledger.submit(books, partial(admit, gateway, case))
+        if decision:
+            decision.position, decision.admitted = position, time.monotonic()
+            return decision
+        attempt = _unless_tool_changed(gateway, case)
+    raise Unavailable("The configuration keeps changing")
+
+
+def _unless_tool_changed(gateway: Gateway, case: Case) -> Attempt:
+    """The surface checked the tool against its pin as it was before the configuration changed."""
+    attempt, before, now = case.attempt, case.rulebook.config, gateway.rulebook.config
+    pins = [config.pins.get(attempt.upstream) for config in (before, now)]
+    old, new = (pin and pin.tools.get(attempt.tool) for pin in pins)
+    if not old or old == new:
+        return attempt
+    message = "The tool's accepted definition changed just now. Repeat the call."
+    return replace(attempt, withheld=Reason("catalog", "changed_tool", message))

@@ -1,0 +1,111 @@
+"""What one gateway process keeps: the configuration's snapshot, its writer and its held calls."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+
+from gateway.analysis import prepare
+from gateway.tokens import Caller, Tokens
+from gateway.waiting import WaitingRoom
+from pdp.books import MARK_BITS
+from pdp.config import Config
+from pdp.facts import Facts
+from pdp.protection import Installation
+from pdp.rulebook import Rulebook
+from pdp.view import View
+from store.approvals import expire_overdue
+from store.config import load_config
+from store.database import Database
+from store.errors import Unavailable
+from store.ledger import Ledger
+from store.sessions import load_session
+
+UPKEEP_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class Gateway:
+    rulebook: Rulebook
+
+    def __init__(self, db: Database, installation: Installation) -> None:
+        self.db = db
+        self.installation = installation
+        # Whether calls can be admitted, as of a moment ago.
+        self.ready = False
+        self.ledger = Ledger(db, lambda: self.rulebook.config.epoch, self.catch_up)
+        self.waiting_room = WaitingRoom(db)
+        self._tokens = Tokens(db)
+        self._rebuilding = asyncio.Lock()
+        self._config_changed = asyncio.Event()
+        self._rulebook_listeners: list[Callable[[], None]] = []
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        config = await load_config(self.db, secrets=True)
+        self.rulebook = await asyncio.to_thread(self._compile, config, None)
+        self.db.notices.subscribe("config", lambda _: self._config_changed.set())
+        self.on_session_change(self.ledger.forget)
+        writer = asyncio.create_task(self.ledger.run())
+        chores = [asyncio.create_task(c) for c in (self._upkeep(), self.waiting_room.watch())]
+        self.ready = True
+        try:
+            yield
+        finally:
+            self.ready = False
+            self.ledger.close()
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait([writer, *chores])
+
+    def on_rulebook(self, listener: Callable[[], None]) -> None:
+        self._rulebook_listeners.append(listener)
+
+    def on_session_change(self, listener: Callable[[str], None]) -> None:
+        """Call back with a session's id, or with "" if news of any session may have been missed."""
+        self.db.notices.subscribe("session", listener)
+
+    def authenticate(self, headers: dict[bytes, bytes], method: str, path: str) -> Awaitable[Caller]:
+        return self._tokens.authenticate(self.rulebook, headers, method, path)
+
+    async def view(self, caller: Caller) -> View:
+        await self.catch_up()
+        stored = await load_session(self.db, caller.session)
+        chain = stored.chain(caller.delegation)
+        return View(Facts(self.rulebook, chain, stored.book, {}, datetime.now(UTC), self.mark))
+
+    def mark(self, text: str) -> int:
+        return int.from_bytes(self.db.keys.digest(text.encode())[: MARK_BITS // 8])
+
+    async def catch_up(self) -> None:
+        """Bring the snapshot up to the configuration that is committed now."""
+        async with self._rebuilding:
+            previous = self.rulebook
+            config = await load_config(self.db, previous.config, secrets=True)
+            if config is not previous.config:
+                self.rulebook = await asyncio.to_thread(self._compile, config, previous)
+                for listener in self._rulebook_listeners:
+                    listener()
+
+    def _compile(self, config: Config, previous: Rulebook | None) -> Rulebook:
+        rulebook = Rulebook(config, self.installation, previous)
+        prepare(rulebook.all_rows())
+        return rulebook
+
+    async def _upkeep(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(UPKEEP_SECONDS):
+                    await self._config_changed.wait()
+            self._config_changed.clear()
+            try:
+                await self.catch_up()
+                await expire_overdue(self.db)
+                self.ready = True
+            except Exception as error:
+                if self.ready:
+                    trace = None if isinstance(error, Unavailable) else error
+                    log.error("Calls are refused until this passes: %s", error, exc_info=trace)
+                self.ready = False

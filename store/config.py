@@ -1,0 +1,163 @@
+"""Reads and saves the configuration. A save is all or nothing, versioned and recorded."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import asyncpg
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pdp.config import KINDS, Config, Item, Policy
+from store.database import Change, Database
+from store.delegations import revoke_within
+from store.errors import Invalid, Refused
+from store.plans import Edit, Key, Plan, config_of, make_plan, shown
+from store.policies import check_policies
+
+__all__ = ["Edit", "Version", "history", "load_config", "save"]
+
+SAVE_ATTEMPTS = 20
+
+_DECODERS = {kind: msgspec.json.Decoder(model) for kind, (model, _) in KINDS.items()}
+
+
+class Version(Struct, frozen=True):
+    version: int
+    author: str
+    saved_at: datetime
+    # None for a deletion.
+    item: Item | None
+
+
+async def load_config(db: Database, previous: Config | None = None, secrets: bool = False) -> Config:
+    """The configuration now. That is `previous` itself if nothing has changed since."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT epoch, kind, key, version, body, sealed"
+            " FROM heads LEFT JOIN config ON epoch <> $1 ORDER BY kind, key",
+            previous.epoch if previous else -1,
+        )
+    if previous and previous.epoch == rows[0]["epoch"]:
+        return previous
+    return await asyncio.to_thread(_decoded, db, rows, secrets)
+
+
+def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
+    items, versions = {}, {}
+    for _, kind, key, version, body, sealed in rows:
+        if kind:
+            whole = db.keys.unseal(f"{kind}/{key}", sealed) if sealed and secrets else body
+            items[kind, key] = _DECODERS[kind].decode(whole)
+            versions[kind, key] = version
+    return config_of(rows[0]["epoch"], items, versions)
+
+
+async def save(
+    db: Database,
+    actor: str,
+    put: Sequence[tuple[str, Item]] = (),
+    delete: Sequence[Key] = (),
+    *,
+    merge: bool = False,
+    prune: bool = False,
+    dry_run: bool = False,
+    expect: Mapping[Key, int] | None = None,
+) -> list[Edit]:
+    """Store and remove items, and return what changed. Raises Invalid or Refused.
+
+    With `merge`, an upstream keeps the rows and secrets that its new form does not mention. With
+    `prune`, whatever `put` does not mention goes. `expect` holds the versions that the caller
+    read, 0 for an item that must not exist yet.
+    """
+    checked: set[Policy] = set()
+    home = str(Path.home())
+    for _ in range(SAVE_ATTEMPTS):
+        current = await load_config(db, secrets=True)
+        for (kind, key), version in (expect or {}).items():
+            if current.versions.get((kind, key), 0) != version:
+                cause = "has changed meanwhile" if version else "already exists"
+                raise Refused(f"{key or kind!r} {cause}. Look at it again before saving.")
+        plan = await asyncio.to_thread(
+            make_plan, current, put, delete, merge=merge, prune=prune, home=home
+        )
+        await _check_new_policies(plan, checked, home)
+        if dry_run or not plan.edits:
+            return plan.edits
+        async with db.change(actor) as change:
+            if change.epoch == current.epoch:
+                await _write(db, change, plan)
+                return plan.edits
+    raise Refused("The configuration kept changing while this was being saved. Try again.")
+
+
+async def _check_new_policies(plan: Plan, checked: set[Policy], home: str) -> None:
+    for kind in ("policies", "candidates"):
+        edited = (plan.items.get((kind, edit.key)) for edit in plan.edits if edit.kind == kind)
+        new = [item for item in edited if isinstance(item, Policy) and item not in checked]
+        if new and (problems := await check_policies(new, config_of(0, plan.items, {}), home)):
+            raise Invalid(replace(problem, kind=kind) for problem in problems)
+        checked.update(new)
+
+
+async def _write(db: Database, change: Change, plan: Plan) -> None:
+    rows = [_row(db, edit, plan.items.get((edit.kind, edit.key))) for edit in plan.edits]
+    saved = await change.connection.fetch(
+        """
+        WITH edit AS (
+            SELECT *, 1 + coalesce(
+                (SELECT max(version) FROM config_versions WHERE kind = e.kind AND key = e.key), 0
+            ) AS version
+            FROM unnest($1::text[], $2::text[], $3::text[], $4::bytea[]) e (kind, key, body, sealed)
+        ), deleted AS (
+            DELETE FROM config WHERE (kind, key) IN (SELECT kind, key FROM edit WHERE body IS NULL)
+        ), stored AS (
+            INSERT INTO config (kind, key, version, body, sealed)
+            SELECT kind, key, version, body, sealed FROM edit WHERE body IS NOT NULL
+            ON CONFLICT (tenant, kind, key) DO UPDATE
+            SET version = excluded.version, body = excluded.body, sealed = excluded.sealed
+        )
+        INSERT INTO config_versions (kind, key, version, body, author)
+        SELECT kind, key, version, body, $5 FROM edit
+        RETURNING kind, key, version, sha256(convert_to(body, 'UTF8')) AS hash
+        """,
+        *zip(*rows, strict=True),
+        change.actor,
+    )
+    versions = {(row["kind"], row["key"]): row for row in saved}
+    for edit in plan.edits:
+        row = versions[edit.kind, edit.key]
+        about = {"section": edit.kind, "key": edit.key, "version": row["version"]}
+        body_hash = row["hash"] and row["hash"].hex()
+        change.record("config", **about, action=edit.action, fields=edit.fields, sha256=body_hash)
+        if edit.widenings:
+            change.record("containment", **about, widenings=edit.widenings)
+        # Otherwise a later namesake would bring the old sessions back to life.
+        if edit.action == "delete" and edit.kind in ("people", "agents"):
+            whose = {"person" if edit.kind == "people" else "agent": edit.key}
+            await revoke_within(db, change, **whose)
+
+
+def _row(db: Database, edit: Edit, item: Item | None) -> tuple[str, str, str | None, bytes | None]:
+    if item is None:
+        return edit.kind, edit.key, None, None
+    body, whole = msgspec.json.encode(shown(item)), msgspec.json.encode(item)
+    sealed = db.keys.seal(f"{edit.kind}/{edit.key}", whole) if whole != body else None
+    return edit.kind, edit.key, body.decode(), sealed
+
+
+async def history(db: Database, kind: str, key: str) -> list[Version]:
+    """Every version of an item, newest first, without secrets."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT version, author, saved_at, body FROM config_versions"
+            " WHERE kind = $1 AND key = $2 ORDER BY version DESC",
+            kind,
+            key,
+        )
+    return [
+        Version(version, author, saved_at, body and _DECODERS[kind].decode(body))
+        for version, author, saved_at, body in rows
+    ]

@@ -1,0 +1,193 @@
+"""Minting, renewing, revoking and listing delegations."""
+
+import asyncio
+from datetime import UTC, datetime
+
+import msgspec
+
+from pdp.grants import Delegation
+from pdp.minting import CannotGrant, Wish, child_grant, root_expiry, root_grant
+from pdp.rulebook import Rulebook
+from store.approvals import expire_within
+from store.database import Change, Connection, Database
+from store.errors import NotFound, Refused
+from store.sessions import DELEGATION_COLUMNS, delegation_from, new_id, session_within, touch
+
+TOKEN_AUDIENCE = "remit-gateway"
+MAX_DELEGATIONS_PER_SESSION = 2000
+AS_THE_AGENT_ALLOWS = Wish()
+
+
+def token_for(db: Database, delegation: Delegation) -> str:
+    """It names the delegation and nothing more: rights and expiry are looked up on every call."""
+    claims = {"sub": delegation.id, "iat": datetime.now(UTC)}
+    return db.keys.sign(claims, TOKEN_AUDIENCE)
+
+
+async def start_session(
+    db: Database,
+    actor: str,
+    rulebook: Rulebook,
+    person: str,
+    agent: str,
+    wish: Wish = AS_THE_AGENT_ALLOWS,
+) -> Delegation:
+    now = datetime.now(UTC)
+    try:
+        grant, expires_at = await asyncio.to_thread(root_grant, rulebook, person, agent, wish, now)
+    except CannotGrant as error:
+        raise Refused(str(error)) from None
+    session = new_id("dlg")
+    root = Delegation(session, session, None, person, agent, grant, now, expires_at)
+    async with db.change(actor) as change:
+        await change.connection.execute("INSERT INTO books (name) VALUES ($1)", session)
+        await _insert(change, root)
+    return root
+
+
+async def delegate(
+    db: Database, rulebook: Rulebook, parent_id: str, agent: str, wish: Wish = AS_THE_AGENT_ALLOWS
+) -> Delegation:
+    """Mint a child, for whoever holds the parent."""
+    now = datetime.now(UTC)
+    async with db.change(parent_id) as change:
+        parent = await _delegation(change.connection, parent_id)
+        stored = await session_within(change.connection, parent.session)
+        if len(stored.delegations) >= MAX_DELEGATIONS_PER_SESSION:
+            raise Refused(f"A session has {MAX_DELEGATIONS_PER_SESSION} delegations at most.")
+        try:
+            grant, expires_at = child_grant(rulebook, stored.chain(parent_id), agent, wish, now)
+        except CannotGrant as error:
+            raise Refused(str(error)) from None
+        child = Delegation(
+            new_id("dlg"), parent.session, parent_id, parent.person, agent, grant, now, expires_at
+        )
+        await _insert(change, child)
+        await touch(db, change, [parent.session])
+    return child
+
+
+async def _insert(change: Change, new: Delegation) -> None:
+    values = list(msgspec.structs.astuple(new))
+    values[5] = msgspec.json.encode(new.grant).decode()
+    await change.connection.execute(
+        f"INSERT INTO delegations ({DELEGATION_COLUMNS})"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        *values,
+    )
+    change.record(
+        "delegation", **_about(new), parent=new.parent, grant=new.grant, expires_at=new.expires_at
+    )
+
+
+async def renew(
+    db: Database, actor: str, rulebook: Rulebook, session: str, hours: float | None = None
+) -> Delegation:
+    """Give a root a new expiry. Its token, budget and history stay as they are."""
+    async with db.change(actor) as change:
+        root = await _delegation(change.connection, session)
+        agent = rulebook.config.agents.get(root.agent)
+        if root.parent or root.revoked_at or not agent:
+            raise Refused("Only a session that has not been revoked can be renewed.")
+        try:
+            expires_at = root_expiry(agent, hours, datetime.now(UTC))
+        except CannotGrant as error:
+            raise Refused(str(error)) from None
+        await change.connection.execute(
+            "UPDATE delegations SET expires_at = $2 WHERE id = $1", session, expires_at
+        )
+        await touch(db, change, [session])
+        change.record("renewal", **_about(root), expires_at=expires_at)
+    return msgspec.structs.replace(root, expires_at=expires_at)
+
+
+async def revoke(db: Database, actor: str, delegation: str) -> list[str]:
+    """Revoke a delegation and all below it. Returns the ids of those that were not yet revoked."""
+    async with db.change(actor) as change:
+        await _delegation(change.connection, delegation)
+        return await revoke_within(db, change, id=delegation)
+
+
+async def revoke_all(
+    db: Database, actor: str, *, person: str | None = None, agent: str | None = None
+) -> list[str]:
+    """Revoke every delegation of a person, of an agent, or of that agent for that person."""
+    if person is None and agent is None:
+        raise Refused("Name a person or an agent.")
+    async with db.change(actor) as change:
+        return await revoke_within(db, change, person=person, agent=agent)
+
+
+async def revoke_within(db: Database, change: Change, **equal: str | None) -> list[str]:
+    """Revoke the delegations whose columns have these values, and all below them."""
+    wanted = {column: value for column, value in equal.items() if value is not None}
+    condition = " AND ".join(f"{column} = ${n}" for n, column in enumerate(wanted, 1))
+    rows = await change.connection.fetch(
+        f"""
+        WITH RECURSIVE doomed (doomed_id, doomed_session) AS (
+            SELECT id, session FROM delegations WHERE {condition} AND revoked_at IS NULL
+            UNION
+            SELECT id, session FROM delegations
+            JOIN doomed ON session = doomed_session AND parent = doomed_id
+        )
+        UPDATE delegations SET revoked_at = now()
+        WHERE id = ANY(array(SELECT doomed_id FROM doomed)) AND revoked_at IS NULL
+        RETURNING {DELEGATION_COLUMNS}
+        """,
+        *wanted.values(),
+    )
+    revoked = [delegation_from(tuple(row)) for row in rows]
+    for delegation in revoked:
+        change.record("revocation", **_about(delegation))
+    ids = [delegation.id for delegation in revoked]
+    await expire_within(db, change, delegations=ids)
+    await touch(db, change, {delegation.session for delegation in revoked})
+    return ids
+
+
+async def get_delegation(db: Database, delegation: str) -> Delegation:
+    async with db.connection() as connection:
+        return await _delegation(connection, delegation)
+
+
+async def list_sessions(
+    db: Database,
+    *,
+    person: str | None = None,
+    agent: str | None = None,
+    live: bool | None = None,
+    before: datetime | None = None,
+    limit: int | None = 50,
+) -> list[Delegation]:
+    """Roots, newest first. `before` is the `created_at` of the last one on the page before."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            f"""
+            SELECT {DELEGATION_COLUMNS} FROM delegations
+            WHERE parent IS NULL AND ($1::text IS NULL OR person = $1)
+                AND ($2::text IS NULL OR agent = $2)
+                AND ($3::boolean IS NULL OR $3 = (revoked_at IS NULL AND expires_at > now()))
+                AND created_at < coalesce($4::timestamptz, 'infinity')
+            ORDER BY created_at DESC LIMIT $5
+            """,
+            *(person, agent, live, before, limit),
+        )
+    return [delegation_from(tuple(row)) for row in rows]
+
+
+async def _delegation(connection: Connection, delegation: str) -> Delegation:
+    row = "\0" not in delegation and await connection.fetchrow(
+        f"SELECT {DELEGATION_COLUMNS} FROM delegations WHERE id = $1", delegation
+    )
+    if not row:
+        raise NotFound(f"There is no delegation {delegation!r}.")
+    return delegation_from(tuple(row))
+
+
+def _about(delegation: Delegation) -> dict[str, str]:
+    return {
+        "delegation": delegation.id,
+        "session": delegation.session,
+        "person": delegation.person,
+        "agent": delegation.agent,
+    }

@@ -1,0 +1,238 @@
+"""Admission: one writer per process decides whatever is waiting and commits it in one call.
+
+Jobs are settled in order against the books in memory. The database accepts the batch only if the
+epoch and the version of each book are still the ones used, which it checks under the tenant's
+lock. So no call is admitted under a configuration, revocation, approval or count that has since
+changed, whatever notices were lost.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+import asyncpg
+from msgspec import Struct
+
+from store.database import Connection, Database
+from store.errors import UNREACHABLE, Unavailable
+from store.records import Entry
+from store.sessions import StoredBook, load_books
+
+MAX_BATCH = 128
+MAX_WAITING = 16_384
+MAX_REMEMBERED_BOOKS = 16_384
+COMMIT_SECONDS = 8
+EPOCH_ATTEMPTS = 10
+# Records that nobody waits for ride along with the next decision, or go after this long.
+LINGER_SECONDS = 0.05
+RETRY_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+Books = Mapping[str, StoredBook]
+Write = Callable[[Connection], Awaitable[None]]
+
+
+class Draft(Struct):
+    """What a job wants committed, and what its caller gets then."""
+
+    result: Any = None
+    record: Entry | None = None
+    writes: Sequence[Write] = ()
+
+
+class Job(Struct):
+    books: Sequence[str]
+    # Changes the books in place. It runs again, on fresh books, if they turn out to be stale.
+    settle: Callable[[Books], Draft]
+    done: "asyncio.Future[tuple[Any, int]] | None" = None
+
+
+class Ledger:
+    def __init__(
+        self, db: Database, epoch: Callable[[], int], catch_up: Callable[[], Awaitable[None]]
+    ) -> None:
+        """`epoch` gives the one that jobs decide by, and `catch_up` brings it up to date."""
+        self._db = db
+        self._epoch = epoch
+        self._catch_up = catch_up
+        self._books: dict[str, StoredBook] = {}
+        self._waiting: list[Job] = []
+        self._wake = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._connection: asyncpg.Connection[asyncpg.Record] | None = None
+        self._closing = False
+
+    def submit(
+        self, books: Sequence[str], settle: Callable[[Books], Draft]
+    ) -> Awaitable[tuple[Any, int]]:
+        """Gives the draft's result and its record's position, once both are durable."""
+        if self._closing or len(self._waiting) >= MAX_WAITING:
+            raise Unavailable("Remit is stopping" if self._closing else "Remit is overloaded")
+        done: asyncio.Future[tuple[Any, int]] = asyncio.get_running_loop().create_future()
+        self._waiting.append(Job(books, settle, done))
+        self._wake.set()
+        return done
+
+    def post(self, books: Sequence[str], settle: Callable[[Books], Draft]) -> None:
+        """Queue a job that nobody waits for. It is settled before any job that comes later."""
+        self._waiting.append(Job(books, settle))
+        self._wake_after(LINGER_SECONDS)
+
+    def forget(self, book: str) -> None:
+        """Saves a refused commit when a book is known to have changed."""
+        self._books.pop(book, None)
+
+    def close(self) -> None:
+        """Makes `run` return once all that is waiting has been tried."""
+        self._closing = True
+        self._wake.set()
+
+    async def run(self) -> None:
+        try:
+            while self._waiting or not self._closing:
+                await self._wake.wait()
+                taken, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
+                if not self._waiting and not self._closing:
+                    self._wake.clear()
+                if batch := [job for job in taken if not (job.done and job.done.cancelled())]:
+                    await self._write(batch)
+        finally:
+            self._disconnect()
+
+    def _wake_after(self, seconds: float) -> None:
+        def ring() -> None:
+            self._timer = None
+            self._wake.set()
+
+        self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, ring)
+
+    async def _write(self, batch: list[Job]) -> None:
+        names = {name for job in batch for name in job.books}
+        try:
+            for _ in range(EPOCH_ATTEMPTS):
+                async with asyncio.timeout(COMMIT_SECONDS):
+                    if await self._commit(batch, names):
+                        return
+                for name in names:
+                    self.forget(name)
+                await self._catch_up()
+            raise Unavailable("The configuration keeps changing")
+        except Exception as error:
+            for name in names:
+                self.forget(name)
+            self._fail(batch, error)
+
+    async def _commit(self, batch: list[Job], names: set[str]) -> bool:
+        """False if the configuration has changed, and then nothing was committed."""
+        if not self._connection or self._connection.is_closed():
+            self._connection = await self._db.connect()
+        connection = self._connection
+        books = {name: self._books[name] for name in names if name in self._books}
+        if len(books) < len(names):
+            books |= await self._load(connection, names - books.keys())
+        epoch = self._epoch()
+        drafts = [_settled(job, books) for job in batch]
+
+        first = None
+        if not any(draft.writes for draft in drafts):
+            first = await _admit(connection, epoch, books, drafts)
+        if first is None:
+            # Holding the lock while deciding again means that a busy replica cannot starve this one.
+            async with connection.transaction():
+                if await connection.fetchval("SELECT epoch FROM heads FOR NO KEY UPDATE") != epoch:
+                    return False
+                stale = await _stale_books(connection, batch, books)
+                books |= await self._load(connection, stale)
+                for index, job in enumerate(batch):
+                    if not stale.isdisjoint(job.books):
+                        drafts[index] = _settled(job, books)
+                for write in (write for draft in drafts for write in draft.writes):
+                    await write(connection)
+                first = await _admit(connection, epoch, books, drafts)
+                if first is None:
+                    raise RuntimeError("a book changed under the tenant's lock")
+
+        for stored in books.values():
+            stored.mark_stored()
+        _answer(batch, drafts, first)
+        return True
+
+    async def _load(self, connection: Connection, names: set[str]) -> dict[str, StoredBook]:
+        books = await load_books(connection, names) if names else {}
+        if missing := names - books.keys():
+            await connection.execute(
+                "INSERT INTO books (name) SELECT unnest($1::text[]) ON CONFLICT DO NOTHING",
+                sorted(missing),
+            )
+            books |= await load_books(connection, missing)
+        self._books |= books
+        while len(self._books) > MAX_REMEMBERED_BOOKS:
+            self.forget(next(iter(self._books)))
+        return books
+
+    def _fail(self, batch: list[Job], error: Exception) -> None:
+        self._disconnect()
+        if isinstance(error, Unavailable):
+            failure = error
+        elif isinstance(error, UNREACHABLE):
+            failure = Unavailable("Remit cannot reach its database to record the call")
+        else:
+            log.error("The audit log refused a write", exc_info=error)
+            failure = Unavailable("Remit could not record the call")
+        for job in batch:
+            if job.done and not job.done.done():
+                job.done.set_exception(failure)
+        if not self._closing and len(self._waiting) < MAX_WAITING // 2:
+            self._waiting[:0] = [job for job in batch if not job.done]
+        if not any(job.done for job in self._waiting) and not self._closing:
+            self._wake.clear()
+        self._wake_after(RETRY_SECONDS)
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+        self._connection = None
+
+
+def _settled(job: Job, books: Books) -> Draft:
+    """A fault in one job fails that job alone."""
+    try:
+        return job.settle(books)
+    except Exception:
+        log.exception("A call could not be decided")
+        return Draft(Unavailable("Remit failed while deciding the call"))
+
+
+async def _admit(
+    connection: Connection, epoch: int, books: Books, drafts: list[Draft]
+) -> int | None:
+    first: int | None = await connection.fetchval(
+        "SELECT admit($1, $2, $3)",
+        epoch,
+        [stored.entry() for stored in books.values()],
+        [draft.record for draft in drafts if draft.record],
+    )
+    return first
+
+
+async def _stale_books(connection: Connection, batch: list[Job], books: Books) -> set[str]:
+    """The books that have changed, and every book that a job on one of those also wrote in."""
+    rows = await connection.fetch("SELECT name, version FROM books WHERE name = ANY($1)", [*books])
+    stale = {name for name, version in rows if books[name].version != version}
+    while True:
+        wider = stale.union(*(job.books for job in batch if not stale.isdisjoint(job.books)))
+        if wider == stale:
+            return stale
+        stale = wider
+
+
+def _answer(batch: list[Job], drafts: list[Draft], position: int) -> None:
+    for job, draft in zip(batch, drafts, strict=True):
+        if job.done and not job.done.done():
+            if isinstance(draft.result, Exception):
+                job.done.set_exception(draft.result)
+            else:
+                job.done.set_result((draft.result, position))
+        position += draft.record is not None

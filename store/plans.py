@@ -1,0 +1,159 @@
+"""Works out what a save would change, without changing anything."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pdp.config import KINDS, Agent, Config, Hierarchy, Item, Person, Settings, Upstream, key_of
+from pdp.labels import Ranks, ranks_of
+from pdp.minting import agent_grant
+from pdp.narrowing import widenings
+from pdp.policy.defaults import DEFAULT_POLICIES
+from pdp.problems import Problem
+from pdp.validation import dangling, normalised
+from store.errors import Invalid
+from store.secrets import masked, restored
+
+Key = tuple[str, str]
+
+
+class Edit(Struct, frozen=True):
+    """One changed item, without its secrets."""
+
+    kind: str
+    key: str
+    action: Literal["create", "update", "delete"]
+    before: Any
+    after: Any
+    # The fields that differ. A secret's field is listed although it looks the same.
+    fields: tuple[str, ...]
+    # How it lets agents do more than before, where that can be told from the item alone.
+    widenings: tuple[str, ...] = ()
+
+
+class Plan(Struct, frozen=True):
+    edits: list[Edit]
+    # The items after the save, with their secrets.
+    items: dict[Key, Item]
+    # How each key was spelled by whoever asked, for pointing at it.
+    typed: dict[Key, str]
+
+
+def items_of(config: Config) -> dict[Key, Item]:
+    return {
+        (kind, key): config.settings if kind == "settings" else getattr(config, kind)[key]
+        for kind, key in config.versions
+    }
+
+
+def config_of(epoch: int, items: dict[Key, Item], versions: dict[Key, int]) -> Config:
+    sections: dict[str, Any] = {kind: {} for kind in KINDS}
+    for (kind, key), item in items.items():
+        sections[kind][key] = item
+    sections["settings"] = sections["settings"].get("", Settings())
+    return Config(epoch=epoch, versions=versions, **sections)
+
+
+def shown(item: Item) -> Item:
+    return masked(item) if isinstance(item, Upstream) else item
+
+
+def make_plan(
+    current: Config,
+    put: Sequence[tuple[str, Item]],
+    delete: Sequence[Key],
+    *,
+    merge: bool,
+    prune: bool,
+    home: str | None,
+) -> Plan:
+    """Raises Invalid with every problem found."""
+    before = items_of(current)
+    hierarchies = [item for _, item in put if isinstance(item, Hierarchy)]
+    ranks = ranks_of([*current.hierarchies.values(), *hierarchies])
+    stated: dict[Key, Item] = {}
+    typed: dict[Key, str] = {}
+    problems = []
+    for kind, given in put:
+        item = _prepared(kind, given, current, merge and not prune, ranks, home)
+        if isinstance(item, Problem):
+            problems.append(item)
+            continue
+        key = (kind, key_of(kind, item))
+        typed[key] = key_of(kind, given)
+        if stated.setdefault(key, item) != item:
+            problems.append(Problem(kind, typed[key], (), "It is stated twice, in different ways."))
+
+    gone = {*delete, *(_pruned(before, stated) if prune else ())} - stated.keys()
+    gone |= {("pins", name) for kind, name in gone if kind == "upstreams"}
+    after = {key: item for key, item in (before | stated).items() if key not in gone}
+    problems = problems or list(dangling(config_of(0, after, {})))
+    if any(map(_is_admin, before.values())) and not any(map(_is_admin, after.values())):
+        key = next(key for key, item in before.items() if _is_admin(item))
+        problems.append(Problem(*key, ("roles",), "This would leave no administrator."))
+    if problems:
+        raise Invalid(problems)
+    edits = [
+        _edit(key, before.get(key), after.get(key), ranks)
+        for key in (*stated, *sorted(gone))
+        if before.get(key) != after.get(key)
+    ]
+    return Plan(edits, after, typed)
+
+
+def _prepared(
+    kind: str, item: Item, current: Config, merge: bool, ranks: Ranks, home: str | None
+) -> Item | Problem:
+    if isinstance(item, Upstream):
+        old = current.upstreams.get(item.name)
+        if old and merge:
+            item = replace(item, tools=old.tools | item.tools)
+        try:
+            item = restored(item, old, keep_unmentioned=merge)
+        except ValueError as error:
+            return Problem(kind, item.name, (), str(error))
+    return normalised(kind, item, ranks, home)
+
+
+def _pruned(before: dict[Key, Item], stated: dict[Key, Item]) -> Iterator[Key]:
+    """A file that is silent about the default policies or the administrators does not end them."""
+    defaults = {("policies", policy.name) for policy in DEFAULT_POLICIES}
+    names_an_admin = any(map(_is_admin, stated.values()))
+    for key, item in before.items():
+        if key[0] != "pins" and key not in defaults and (names_an_admin or not _is_admin(item)):
+            yield key
+
+
+def _is_admin(item: Item) -> bool:
+    return isinstance(item, Person) and item.enabled and "admin" in item.roles
+
+
+def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks) -> Edit:
+    fields = old.__struct_fields__ if old and new else ()
+    return Edit(
+        *key,
+        action="update" if old and new else "create" if new else "delete",
+        before=old and msgspec.to_builtins(shown(old)),
+        after=new and msgspec.to_builtins(shown(new)),
+        fields=tuple(name for name in fields if getattr(old, name) != getattr(new, name)),
+        widenings=tuple(_widenings(old, new, ranks)),
+    )
+
+
+def _widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator[str]:
+    if isinstance(new, Upstream) and (row := new.tools.get("*")):
+        previous = old.tools.get("*") if isinstance(old, Upstream) else None
+        if row != previous:
+            yield f"accepts all its other tools, present and future, as {row.tier}"
+    if isinstance(new, Agent) and new.allow_bearer and not getattr(old, "allow_bearer", False):
+        yield "permits bearer tokens on a network"
+    if isinstance(old, Agent) and isinstance(new, Agent):
+        before, after = agent_grant(old), agent_grant(new)
+        # An agent with no caps may touch everything, so its first cap narrows.
+        before = replace(before, caps=before.caps or after.caps)
+        yield from (how for _, how in widenings(before, after, ranks))
+        if new.trust > old.trust:
+            yield f"raises its trust from {old.trust} to {new.trust}"

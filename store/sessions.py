@@ -1,0 +1,134 @@
+"""Books as they are stored. A session's book comes with its delegations and open approvals."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from pdp.approvals import Approval, Question
+from pdp.books import Book, Counts, Resources
+from pdp.grants import Chain, Delegation, Grant, chain_of
+from pdp.provenance import Traces
+from store.database import Change, Connection, Database
+from store.errors import NotFound
+
+DELEGATION_COLUMNS = (
+    "id, session, parent, person, agent, bounds, created_at, expires_at, revoked_at"
+)
+APPROVAL_COLUMNS = (
+    "id, session, delegation, person, binding, state, standing, question, created_at, expires_at,"
+    " settled_by"
+)
+# The `book_entry` type: name, version, counts, resources, traces.
+BookEntry = tuple[str, int, bytes, bytes | None, bytes | None]
+
+_pack = msgspec.msgpack.Encoder().encode
+_decode_grant = msgspec.json.Decoder(Grant).decode
+_decode_question = msgspec.json.Decoder(Question).decode
+
+
+class StoredBook(Struct):
+    name: str
+    version: int
+    book: Book
+    delegations: dict[str, Delegation]
+    # Those that are waiting for an answer, answered but not yet claimed, or standing.
+    approvals: list[Approval]
+    chains: dict[str, Chain] = {}
+
+    def chain(self, leaf: str) -> Chain:
+        if leaf not in self.chains:
+            self.chains[leaf] = chain_of(self.delegations, leaf)
+        return self.chains[leaf]
+
+    def entry(self) -> BookEntry:
+        book = self.book
+        resources = _pack(book.resources) if book.resources_changed else None
+        traces = _pack(book.traces) if book.traces_changed else None
+        return self.name, self.version, _pack(book.counts), resources, traces
+
+    def mark_stored(self) -> None:
+        self.version += 1
+        self.book.resources_changed = self.book.traces_changed = False
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(10)}"
+
+
+def delegation_from(row: Sequence[Any]) -> Delegation:
+    id_, session, parent, person, agent, bounds, *times = row
+    return Delegation(id_, session, parent, person, agent, _decode_grant(bounds), *times)
+
+
+def approval_from(row: Sequence[Any]) -> Approval:
+    values: list[Any] = list(row)
+    values[7] = _decode_question(values[7])
+    return Approval(*values)
+
+
+async def load_books(connection: Connection, names: Collection[str]) -> dict[str, StoredBook]:
+    """Those of the books that exist, read in one statement so that their parts agree."""
+    rows = await connection.fetch(
+        f"""
+        SELECT name, version, counts, resources, traces,
+            array(SELECT ({DELEGATION_COLUMNS}) FROM delegations WHERE session = name),
+            array(
+                SELECT ({APPROVAL_COLUMNS}) FROM approvals WHERE session = name
+                AND (state IN ('pending', 'approved', 'rejected') OR standing)
+            )
+        FROM books WHERE name = ANY($1)
+        """,
+        list(names),
+    )
+    return {
+        name: StoredBook(
+            name,
+            version,
+            Book(
+                msgspec.msgpack.decode(counts, type=Counts) if counts else Counts(),
+                msgspec.msgpack.decode(resources, type=Resources) if resources else Resources(),
+                msgspec.msgpack.decode(traces, type=Traces) if traces else Traces(),
+            ),
+            {row[0]: delegation_from(row) for row in delegations},
+            list(map(approval_from, approvals)),
+        )
+        for name, version, counts, resources, traces, delegations, approvals in rows
+    }
+
+
+async def session_within(connection: Connection, session: str) -> StoredBook:
+    stored = (await load_books(connection, [session.replace("\0", "")])).get(session)
+    if not stored or not stored.delegations:
+        raise NotFound(f"There is no session {session!r}.")
+    return stored
+
+
+async def load_session(db: Database, session: str) -> StoredBook:
+    async with db.connection() as connection:
+        return await session_within(connection, session)
+
+
+async def touch(db: Database, change: Change, sessions: Collection[str]) -> None:
+    """Make stale whatever any process remembers of these sessions, before it admits another call."""
+    await change.connection.execute(
+        "UPDATE books SET version = version + 1 WHERE name = ANY($1)", list(sessions)
+    )
+    for session in sessions:
+        await db.notices.send(change.connection, "session", session)
+
+
+async def clear_history(db: Database, actor: str, session: str) -> None:
+    async with db.change(actor) as change:
+        stored = await session_within(change.connection, session)
+        stored.book.clear_history()
+        await change.connection.execute(
+            "UPDATE books SET counts = $2, resources = $3, traces = $4 WHERE name = $1",
+            session,
+            *stored.entry()[2:],
+        )
+        await touch(db, change, [session])
+        root = stored.delegations[session]
+        change.record("history_cleared", session=session, person=root.person, agent=root.agent)
