@@ -71,7 +71,12 @@ async def suspend(gateway: Gateway, decision: Decision) -> str:
         counts, now = books[caller.session].book.counts, time.time()
         current = [(key, held) for key, held in counts.suspended.items() if held[3] > now]
         counts.suspended = dict(current[1 - MAX_SUSPENDED :])
-        counts.suspended[ticket] = (caller.delegation, digest, decision.binding, now + ROUND_SECONDS)
+        counts.suspended[ticket] = (
+            caller.delegation,
+            digest,
+            decision.binding,
+            now + ROUND_SECONDS,
+        )
         return Draft()
 
     await gateway.ledger.submit((caller.session,), settle)

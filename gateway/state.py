@@ -67,7 +67,9 @@ class Gateway:
         """Call back with a session's id, or with "" if news of any session may have been missed."""
         self.db.notices.subscribe("session", listener)
 
-    def authenticate(self, headers: dict[bytes, bytes], method: str, path: str) -> Awaitable[Caller]:
+    def authenticate(
+        self, headers: dict[bytes, bytes], method: str, path: str
+    ) -> Awaitable[Caller]:
         return self._tokens.authenticate(self.rulebook, headers, method, path)
 
     async def view(self, caller: Caller) -> View:

@@ -1,4 +1,4 @@
-"""A book: what one session, or one person or agent today, has used and seen. Its size is bounded."""
+"""A book: what a session, or a person or agent today, has used and seen, in bounded space."""
 
 from bisect import bisect_left
 from collections.abc import Iterable

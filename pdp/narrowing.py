@@ -39,7 +39,9 @@ def tier_widenings(parent: Grant, child: Grant) -> Iterator[str]:
 
 
 def threshold_widenings(parent: Grant, child: Grant) -> Iterator[str]:
-    if any(asks_at(parent.escalate_at, t) and not asks_at(child.escalate_at, t) for t in ActionTier):
+    if any(
+        asks_at(parent.escalate_at, t) and not asks_at(child.escalate_at, t) for t in ActionTier
+    ):
         yield f"raises the threshold for asking from {parent.escalate_at} to {child.escalate_at}"
 
 

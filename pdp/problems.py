@@ -14,5 +14,6 @@ class Problem(Struct, frozen=True):
 
     def __str__(self) -> str:
         field = ".".join(map(str, self.path))
-        place = [self.kind, self.key and repr(self.key), field, self.line and f"line {self.line}"]
+        line = f"line {self.line}" if self.line else ""
+        place = [self.kind, self.key and repr(self.key), field, line]
         return f"{' '.join(filter(None, place))}: {self.message}"

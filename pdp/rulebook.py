@@ -39,28 +39,14 @@ class Rulebook:
     ) -> None:
         """Whatever `previous` compiled from the same items is reused."""
         self.config: Config = config
-        self.installation = installation
+        self.installation: Installation = installation
         self.protection = Protection(installation)
-
-        def unchanged(*kinds: str) -> "Rulebook | None":
-            same = previous and all(getattr(previous.config, k) == getattr(config, k) for k in kinds)
-            return previous if same else None
-
-        self.labels: Labels = (
-            old.labels
-            if (old := unchanged("hierarchies", "labels"))
-            else Labels(config.hierarchies.values(), config.labels.values())
-        )
-        self.policies: PolicySet = (
-            old.policies
-            if (old := unchanged("policies"))
-            else PolicySet(
-                config.policies.values(), installation.home, previous and previous.policies
-            )
-        )
+        self._homes: set[str] = {u.home for u in config.upstreams.values() if u.home}
+        self.labels: Labels = self._labels(previous)
+        self.policies: PolicySet = self._policies(previous)
         self.targets: Targets = (
-            old.targets
-            if (old := unchanged("hierarchies", "labels", "policies"))
+            previous.targets
+            if previous and previous.labels is self.labels and previous.policies is self.policies
             else Targets(self.labels, self.policies)
         )
         self._rows = {
@@ -102,6 +88,26 @@ class Rulebook:
             self.policies.could_permit(person.id, person.groups, upstream, action, tier)
             for tier in ActionTier
             if row.tier <= tier <= highest and (row.arguments or tier is row.tier)
+        )
+
+    def _labels(self, previous: "Rulebook | None") -> Labels:
+        hierarchies, rules = self.config.hierarchies, self.config.labels
+        if previous and (previous.config.hierarchies, previous.config.labels) == (
+            hierarchies,
+            rules,
+        ):
+            return previous.labels
+        return Labels(hierarchies.values(), rules.values())
+
+    def _policies(self, previous: "Rulebook | None") -> PolicySet:
+        policies = self.config.policies
+        if previous and (previous.config.policies, previous._homes) == (policies, self._homes):
+            return previous.policies
+        return PolicySet(
+            policies.values(),
+            self.installation.home,
+            previous.policies if previous else None,
+            other_homes=sorted(self._homes),
         )
 
     def _setting(self, upstream: Upstream) -> Setting:

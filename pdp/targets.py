@@ -1,4 +1,4 @@
-"""From what a call names to everything it is judged on, so that no spelling or parent dodges a rule."""
+"""Everything a call is judged on, so that no other spelling or parent folder dodges a rule."""
 
 from bisect import bisect_left
 from collections import defaultdict

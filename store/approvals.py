@@ -112,7 +112,9 @@ async def answers(db: Database, approval_ids: Collection[str]) -> dict[str, Stat
     return {row["id"]: row["state"] for row in rows}
 
 
-async def insert(db: Database, approval: Approval, arguments: bytes, connection: Connection) -> None:
+async def insert(
+    db: Database, approval: Approval, arguments: bytes, connection: Connection
+) -> None:
     values = list(msgspec.structs.astuple(approval))
     values[7] = msgspec.json.encode(approval.question).decode()
     await connection.execute(

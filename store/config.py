@@ -32,7 +32,9 @@ class Version(Struct, frozen=True):
     item: Item | None
 
 
-async def load_config(db: Database, previous: Config | None = None, secrets: bool = False) -> Config:
+async def load_config(
+    db: Database, previous: Config | None = None, secrets: bool = False
+) -> Config:
     """The configuration now. That is `previous` itself if nothing has changed since."""
     async with db.connection() as connection:
         rows = await connection.fetch(

@@ -87,7 +87,7 @@ class Keys:
         return jwt.encode(claims, self._signers[number], "ES256", {"kid": str(number)})
 
     def verify(self, token: str, audience: str) -> dict[str, Any]:
-        """The token's claims. Raises ValueError unless it is ours, in date and for this audience."""
+        """The token's claims. Raises ValueError unless it is ours, current and for the audience."""
         try:
             key = self.public_keys[jwt.get_unverified_header(token)["kid"]]
             return jwt.decode(token, key, ["ES256"], audience=audience)

@@ -139,7 +139,7 @@ class Ledger:
         if not any(draft.writes for draft in drafts):
             first = await _admit(connection, epoch, books, drafts)
         if first is None:
-            # Holding the lock while deciding again means that a busy replica cannot starve this one.
+            # Deciding again under the lock means that a busy replica cannot starve this one.
             async with connection.transaction():
                 if await connection.fetchval("SELECT epoch FROM heads FOR NO KEY UPDATE") != epoch:
                     return False

@@ -50,7 +50,7 @@ class DecisionRecord(Struct, tag="decision", tag_field="kind", omit_defaults=Tru
 
 
 class ResultRecord(Struct, tag="result", tag_field="kind"):
-    """How an allowed call ended: `error` is the tool's own, `failed` means that it gave no answer."""
+    """How an allowed call ended: `error` is the tool's own, `failed` means no answer came."""
 
     at: datetime
     # The position of the call's decision in the chain.

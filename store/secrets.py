@@ -1,4 +1,4 @@
-"""The secret parts of an upstream: hidden from everyone who reads it, kept when it is saved back."""
+"""The secret parts of an upstream: hidden when it is read, kept when it is saved back."""
 
 import re
 from urllib.parse import urlsplit
@@ -34,7 +34,7 @@ def masked(upstream: Upstream) -> Upstream:
 
 
 def restored(new: Upstream, old: Upstream | None, *, keep_unmentioned: bool) -> Upstream:
-    """`new`, with the stored secret in place of each masked one. Raises ValueError if it can't be."""
+    """`new`, with the stored secret in place of each masked one. Raises ValueError."""
     old = old or Upstream(new.name)
     shown = masked(old)
     url = old.url if new.url == shown.url else new.url

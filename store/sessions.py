@@ -112,7 +112,7 @@ async def load_session(db: Database, session: str) -> StoredBook:
 
 
 async def touch(db: Database, change: Change, sessions: Collection[str]) -> None:
-    """Make stale whatever any process remembers of these sessions, before it admits another call."""
+    """Make every process read these sessions again before it admits another of their calls."""
     await change.connection.execute(
         "UPDATE books SET version = version + 1 WHERE name = ANY($1)", list(sessions)
     )
