@@ -1,0 +1,137 @@
+"""Signed checkpoints, kept outside the database so that it cannot cut or rewrite its own chain."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import jwt
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+from jwt.algorithms import ECAlgorithm
+
+from store.audit import batches, head
+from store.chain import Checkpoint, Damage, Walk
+from store.database import Database
+from store.datafolder import try_lock, write_private
+from store.errors import Unavailable
+from store.records import genesis
+
+log = logging.getLogger("remit")
+
+AUDIENCE = "remit audit checkpoint"
+INTERVAL_SECONDS = 3
+LAST_SECONDS = 5
+MAX_KEPT = 64
+
+
+def public_keys(db: Database) -> dict[str, Any]:
+    """All that an auditor needs to check an export, as a JSON Web Key Set."""
+    keys = db.keys.public_keys.items()
+    return {"keys": [{**ECAlgorithm.to_jwk(key, as_dict=True), "kid": kid} for kid, key in keys]}
+
+
+def opened(token: str, keys: Mapping[str, EllipticCurvePublicKey]) -> Checkpoint:
+    """Raises ValueError unless one of the keys signed this checkpoint."""
+    try:
+        key = keys[jwt.get_unverified_header(token)["kid"]]
+        claims = jwt.decode(token, key, ["ES256"], audience=AUDIENCE)
+    except (KeyError, jwt.PyJWTError):
+        raise ValueError("not signed by any of the keys") from None
+    return msgspec.convert({**claims, "token": token}, Checkpoint)
+
+
+class Checkpoints:
+    """One tenant's file: a checkpoint a line, oldest first. Processes may share it."""
+
+    def __init__(self, db: Database, folder: Path) -> None:
+        self._db = db
+        self.path = folder / "checkpoints" / f"{db.tenant}.jwt"
+
+    async def read(self) -> list[Checkpoint]:
+        return [await self._open(token) for token in self._tokens()]
+
+    async def advance(self) -> None:
+        """Sign the chain's head.
+
+        Raises Damage instead unless every link from the last checkpoint holds. So the newest
+        checkpoint vouches for all earlier ones, and those can be thinned out.
+        """
+        async with self._turn():
+            tokens = self._tokens()
+            walk = Walk(0, genesis(self._db.tenant))
+            if tokens:
+                last = await self._open(tokens[-1])
+                walk = Walk(last.seq, bytes.fromhex(last.hash))
+            newest = await head(self._db)
+            async for rows in batches(self._db, walk.seq, newest[0]):
+                for seq, claimed, body in rows:
+                    walk.step(seq, claimed, body.encode())
+            if (walk.seq, walk.hash) != newest:
+                raise Damage(None, "The chain does not continue from the last checkpoint.")
+            if walk.seq > walk.start:
+                lines = "".join(f"{token}\n" for token in _thinned([*tokens, self._sign(walk)]))
+                await asyncio.to_thread(write_private, self.path, lines.encode())
+
+    @asynccontextmanager
+    async def kept(self) -> AsyncIterator[None]:
+        """Advance every few seconds, and once more at the end."""
+        keeper = asyncio.create_task(self._keep())
+        try:
+            yield
+        finally:
+            keeper.cancel()
+            await asyncio.wait([keeper])
+            with suppress(Damage, Unavailable, OSError):
+                await asyncio.wait_for(self.advance(), LAST_SECONDS)
+
+    async def _keep(self) -> None:
+        reported = ""
+        while True:
+            try:
+                with suppress(Unavailable):
+                    await self.advance()
+            except (Damage, OSError) as error:
+                if str(error) != reported:
+                    log.error(
+                        "No audit checkpoint was written. %s See `remit audit verify`.", error
+                    )
+                reported = str(error)
+            await asyncio.sleep(INTERVAL_SECONDS)
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.path.with_suffix(".lock").open("ab") as lock:
+            while not try_lock(lock):
+                await asyncio.sleep(0.05)
+            yield
+
+    def _tokens(self) -> list[str]:
+        return self.path.read_text("utf-8-sig", "replace").split() if self.path.exists() else []
+
+    def _sign(self, walk: Walk) -> str:
+        claims = {"seq": walk.seq, "hash": walk.hash.hex(), "at": datetime.now(UTC).isoformat()}
+        return self._db.keys.sign({"tenant": self._db.tenant, **claims}, AUDIENCE)
+
+    async def _open(self, token: str) -> Checkpoint:
+        with suppress(ValueError):
+            return opened(token, self._db.keys.public_keys)
+        # Another process may have signed with a key that is newer than ours.
+        await self._db.load_keys()
+        try:
+            return opened(token, self._db.keys.public_keys)
+        except ValueError:
+            raise Damage(
+                None,
+                f"A checkpoint in {self.path} was not signed with this database's keys: either "
+                "the file was edited or the database was replaced.",
+            ) from None
+
+
+def _thinned(tokens: list[str]) -> list[str]:
+    half = MAX_KEPT // 2
+    return tokens if len(tokens) <= MAX_KEPT else tokens[:half:2] + tokens[half:]
