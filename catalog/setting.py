@@ -1,8 +1,9 @@
 """Where a tool runs: what is needed to read its arguments as it would."""
 
 from dataclasses import dataclass
-from typing import Any
 
+
+from catalog.programs.spec import Program
 from catalog.tiers import ActionTier
 
 
@@ -17,4 +18,4 @@ class Setting:
     # The tier of a program that nobody has described.
     floor: ActionTier = ActionTier.EXTERNAL_COMMS
     # The tenant's own descriptions of programs.
-    programs: tuple[Any, ...] = ()
+    programs: tuple[Program, ...] = ()

@@ -1,0 +1,238 @@
+"""From a tool's row and a call's arguments to what the call does."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from catalog.analysis import Access, Analysis, Evidence, Reach, Resource
+from catalog.arguments import member, strings_at
+from catalog.files import Files
+from catalog.findings import Findings
+from catalog.identities import (
+    ANY_FILE,
+    ANY_TABLE,
+    ANY_URL,
+    Unidentifiable,
+    canonical_uri,
+    kind_of,
+)
+from catalog.patches import classify_patch
+from catalog.rows import Role, Row
+from catalog.setting import Setting
+from catalog.shell import classify_command
+from catalog.sql import classify_sql, classify_table_name
+from catalog.tiers import ActionTier
+
+# The characters of command, SQL and patch text in one call. More than that is opaque.
+MAX_TEXT = 1_000_000
+
+# What a tool does to its `path` and to its service's objects, by the rank of its tier.
+_PATH_ACCESS: tuple[Access, ...] = ("read", "read", "write", "use", "use")
+_SERVICE_ACCESS: tuple[Access, ...] = ("read", "read", "write", "send", "use")
+# Each role's access, where it is not the tool's own, and whether it reaches below the path.
+_FILE_ROLES: dict[Role, tuple[Access | None, bool]] = {
+    "path": (None, False),
+    "tree": (None, True),
+    "folder": ("list", False),
+    "names": ("list", True),
+    "input": ("read", False),
+    "output": ("write", False),
+}
+_BASES = ("cwd", "repository")
+# Given none of these, a tool is taken to work on its own folder.
+_DEFAULTING = frozenset({"path", "tree", "folder", "names", "glob"})
+_PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
+_SEGMENT = re.compile(r"(?!\.+$)[\w.@+-]{1,256}", re.ASCII)
+_CLIMBS = re.compile(r"(?:^|[/\\])\.\.(?:[/\\?#]|\s*$)|[\x00-\x1f]")
+
+
+def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis:
+    """Judge one call. No arguments make this raise: what cannot be judged is a fault."""
+    findings = Findings()
+    if not isinstance(arguments, dict):
+        findings.fault("wrong_type", "arguments")
+    else:
+        if row.arguments:
+            _read_arguments(row, arguments, setting, findings)
+        if row.identities:
+            _compose_identities(row, arguments, findings)
+        if row.tier.rank >= ActionTier.EXTERNAL_COMMS.rank and _has_content(row, arguments):
+            findings.carries_data = True
+    return _conclude(tool, row, setting, findings)
+
+
+def unanalysed(tool: str, row: Row, setting: Setting) -> Analysis:
+    """For a call whose analysis was given up: it may do anything to anything."""
+    findings = Findings()
+    _give_up("", findings)
+    return _conclude(tool, row, setting, findings)
+
+
+def _conclude(tool: str, row: Row, setting: Setting, findings: Findings) -> Analysis:
+    shown = findings.tier.rank
+    if row.tier.rank > shown:
+        findings.raise_to(row.tier)
+        findings.evidence[Evidence("row", row.tier.name)] = row.tier.rank
+    elif row.tier is ActionTier.EXTERNAL_COMMS:
+        findings.effects.add("sends")
+    if not findings.resources:
+        findings.mention(Resource(f"tool:{setting.upstream}/{tool}"))
+    findings.untrusted_output |= row.untrusted_output
+    # A row speaks for the tool's ordinary call, not for one whose arguments raised the tier.
+    raised = shown > row.tier.rank
+    return findings.analysis(None if raised and row.reversible else row.reversible)
+
+
+def _give_up(source: str, findings: Findings) -> None:
+    findings.opaque("too_large", source)
+    findings.carries_data = findings.untrusted_output = True
+    for root in (ANY_FILE, ANY_URL, ANY_TABLE):
+        findings.mention(Resource(root, "use", "unknown"))
+
+
+def _read_arguments(
+    row: Row, arguments: Mapping[str, Any], setting: Setting, findings: Findings
+) -> None:
+    files = Files(setting.cwd, setting.home, findings)
+    own = _PATH_ACCESS[row.tier.rank]
+    given: list[tuple[str, Role, list[str]]] = []
+    entered = named = False
+    omitted: tuple[str, Role] | None = None
+    for selector, role in row.arguments.items():
+        if role == "text":
+            continue
+        if role == "code":
+            if arguments.get(re.split(r"[.\[]", selector)[0]) not in (None, "", [], {}):
+                findings.opaque("runs_code", selector)
+            member(arguments, selector, row, findings)
+            continue
+        values = strings_at(arguments, selector, row, findings)
+        if role in _BASES:
+            for value in values:
+                if entered:
+                    findings.fault("two_folders", selector)
+                entered = True
+                whole = role == "repository"
+                files.enter(value, own if whole else "use", selector, subtree=whole)
+            if role == "repository" and not values:
+                files.default_folder(own, selector, subtree=True)
+        elif values:
+            given.append((selector, role, values))
+            named = named or role in _DEFAULTING
+        elif role in _DEFAULTING and (omitted is None or role == "tree"):
+            omitted = selector, role
+    if omitted and not named:
+        access = _FILE_ROLES.get(omitted[1], (None,))[0] or own
+        files.default_folder(access, omitted[0], subtree=omitted[1] != "folder")
+    budget = MAX_TEXT
+    for selector, role, values in given:
+        for value in [shlex.join(values)] if role == "argv" else values:
+            if role in _FILE_ROLES:
+                fixed, subtree = _FILE_ROLES[role]
+                files.path(value, fixed or own, selector, subtree=subtree)
+            elif role not in ("shell", "argv", "sql", "patch"):
+                _read_name(value, role, selector, row, files)
+            elif (budget := budget - len(value)) < 0:
+                _give_up(selector, findings)
+            else:
+                _read_text(value, role, row, setting, files)
+
+
+def _read_text(text: str, role: Role, row: Row, setting: Setting, files: Files) -> None:
+    if role == "sql":
+        dialect = setting.dialect or row.dialect
+        classify_sql(text, dialect, files.findings, cwd=files.cwd, home=files.home)
+    elif role == "patch":
+        classify_patch(text, files.cwd, files.home, files.findings)
+    else:
+        here = setting if files.cwd == setting.cwd else replace(setting, cwd=files.cwd)
+        classify_command(text, here, files.findings)
+
+
+def _read_name(text: str, role: Role, source: str, row: Row, files: Files) -> None:
+    findings = files.findings
+    own = _PATH_ACCESS[row.tier.rank]
+    match role:
+        case "url":
+            _read_url(text, source, files)
+        case "uri":
+            _read_uri(text, _SERVICE_ACCESS[row.tier.rank], source, files)
+        case "email" if text.strip():
+            findings.mail(text, source)
+        case "table":
+            classify_table_name(text, own, source, findings)
+        case "glob":
+            files.glob(text, own, source)
+        case "pathspec":
+            files.pathspec(text, source)
+        case "revision":
+            files.revision(text, source)
+        case "subpath" if _CLIMBS.search(unquote(text)):
+            findings.fault("climbs_out", source)
+
+
+def _read_url(text: str, source: str, files: Files) -> None:
+    trimmed = text.strip()
+    if trimmed[:11].lower() == "javascript:":
+        files.findings.opaque("runs_code", source)
+    elif trimmed.startswith(("/", "./", "../", "~/")) and not trimmed.startswith("//"):
+        files.path(trimmed, "read", source)
+    elif trimmed:
+        files.findings.url(text, source)
+
+
+def _read_uri(text: str, access: Access, source: str, files: Files) -> None:
+    if text.startswith(("/", ".", "~")):
+        files.path(text, "use" if access == "send" else access, source)
+        return
+    try:
+        identity = canonical_uri(text)
+    except Unidentifiable as error:
+        files.findings.fault(error.code, source)
+        return
+    kind = kind_of(identity)
+    if kind == "file":
+        files.path(text, "use" if access == "send" else access, source)
+    elif kind == "url":
+        files.findings.url(text, source)
+    else:
+        files.findings.touch(Resource(identity, access), source)
+
+
+def _compose_identities(row: Row, arguments: Mapping[str, Any], findings: Findings) -> None:
+    access = _SERVICE_ACCESS[row.tier.rank]
+    composed = False
+    for template in row.identities:
+        values = {
+            name: member(arguments, name, row, findings) for name in _PLACEHOLDER.findall(template)
+        }
+        if any(value in (None, "") for value in values.values()):
+            continue
+        composed = True
+        for name, value in values.items():
+            # Servers paste these into a URL, where a slash or a dot segment leads elsewhere.
+            if type(value) not in (str, int) or not _SEGMENT.fullmatch(str(value)):
+                findings.fault("bad_name", name)
+                return
+            template = template.replace(f"{{{name}}}", str(value))
+        identity = template.removesuffix("*").removesuffix("/")
+        if identity.startswith("github:"):
+            identity = identity.lower().removesuffix(".git")
+        if not template.endswith("*"):
+            findings.touch(Resource(identity, access))
+        else:
+            reach: Reach = "unknown" if identity.endswith(":") else "subtree"
+            findings.touch(Resource(identity, access, reach))
+    if not composed:
+        findings.touch(Resource(kind_of(row.identities[0]) + ":", access, "unknown"))
+
+
+def _has_content(row: Row, arguments: Mapping[str, Any]) -> bool:
+    """Whether a tool that sends was given more than addresses, numbers and switches."""
+    return any(
+        value and isinstance(value, str | list | dict) and row.arguments.get(name) != "url"
+        for name, value in arguments.items()
+    )

@@ -1,0 +1,110 @@
+"""Find the values that a row's selectors name in a call's arguments."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from catalog.findings import Findings
+from catalog.rows import Role, Row
+
+MAX_VALUES = 1000
+
+_EACH = "[]"
+_STEP = re.compile(r"\[\]|[^.\[\]]+")
+# A list of these could be one command in words or several commands, so a row must say which.
+_SINGLE: frozenset[Role] = frozenset({"shell", "cwd", "repository"})
+
+
+@lru_cache(maxsize=4096)
+def _steps(selector: str) -> tuple[str, ...]:
+    return tuple(_STEP.findall(selector))
+
+
+def _loosely(name: str) -> str:
+    return name.casefold().replace("_", "").replace("-", "")
+
+
+def member(value: Mapping[str, Any], name: str, row: Row, findings: Findings) -> Any:
+    """One member of an object. Another spelling of its name, which some servers take, is a fault."""
+    if len(value) > (name in value):
+        loose = _loosely(name)
+        for key in value:
+            if key != name and key not in row.arguments and _loosely(key) == loose:
+                findings.fault("misspelt_argument", name)
+    return value.get(name)
+
+
+def strings_at(
+    arguments: Mapping[str, Any], selector: str, row: Row, findings: Findings
+) -> list[str]:
+    """The strings under a selector. Null counts as absent; any other type is a fault."""
+    steps = _steps(selector)
+    values: list[Any] = [member(arguments, steps[0], row, findings)]
+    if len(steps) > 1:
+        if selector in arguments:
+            # The argument's own name has a dot in it.
+            values = [arguments[selector], *_descend(values, selector, row, findings)]
+        else:
+            values = _descend(values, selector, row, findings)
+    role = row.arguments[selector]
+    strings: list[str] = []
+    for value in values:
+        if isinstance(value, str) and role != "argv":
+            strings.append(value)
+            if value.lstrip()[:1] == "[" and role not in _SINGLE:
+                strings += _encoded_list(value)
+        elif isinstance(value, list) and role not in _SINGLE and _all_strings(value):
+            strings += value
+        elif value is not None:
+            findings.fault("wrong_type", selector)
+    if len(strings) > MAX_VALUES:
+        findings.fault("too_many_resources", selector)
+        return []
+    return strings
+
+
+def _descend(values: list[Any], selector: str, row: Row, findings: Findings) -> list[Any]:
+    for step in _steps(selector)[1:]:
+        inner: list[Any] = []
+        for value in values:
+            if step == _EACH and isinstance(value, list):
+                inner += value
+            elif step != _EACH and isinstance(value, dict):
+                inner.append(member(value, step, row, findings))
+            elif value is not None:
+                findings.fault("wrong_type", selector)
+        values = inner
+    return values
+
+
+def _all_strings(values: list[Any]) -> bool:
+    return all(isinstance(value, str) for value in values)
+
+
+def _encoded_list(text: str) -> list[str]:
+    """Servers built on the Python SDK accept a list written as JSON inside a string."""
+    try:
+        return msgspec.json.decode(text, type=list[str])
+    except (msgspec.DecodeError, UnicodeError):
+        return []
+
+
+def is_small(row: Row, arguments: Mapping[str, Any], limit: int) -> bool:
+    """Whether analysis would read at most about `limit` characters. Takes bounded time."""
+    pending: list[Any] = []
+    for selector, role in row.arguments.items():
+        if role != "text":
+            pending.append(arguments.get(selector) or arguments.get(_steps(selector)[0]))
+    limit -= len(arguments)
+    while pending and limit >= 0:
+        value = pending.pop()
+        if isinstance(value, str):
+            limit -= len(value)
+        elif isinstance(value, list | dict):
+            limit -= 8 * len(value)
+            if limit >= 0:
+                pending += value.values() if isinstance(value, dict) else value
+    return limit >= 0

@@ -1,0 +1,111 @@
+"""Rows for well-known servers. Each profile is a TOML file beside this one."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+
+from catalog.identities import Unidentifiable, absolute_path
+from catalog.rows import Row
+
+_VERSION = re.compile(r"(?<=.)(?:[@:=<>~\[]).*")
+_SCRIPT = re.compile(r".*node_modules/((?:@[^/]+/)?[^/.][^/]*)/.*")
+
+
+class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    tools: dict[str, Row]
+    # The packages, programs, modules and images that start the server.
+    launchers: tuple[str, ...] = ()
+    # Whether its tools' names alone are telling enough to recognise it by.
+    distinctive: bool = True
+    # Whether relative paths start from the folder on its command line, not from where it runs.
+    rooted: bool = False
+
+
+@cache
+def _profiles() -> dict[str, Profile]:
+    return {
+        file.name.removesuffix(".toml"): msgspec.toml.decode(file.read_bytes(), type=Profile)
+        for file in files(__name__).iterdir()
+        if file.name.endswith(".toml")
+    }
+
+
+def profile_names() -> list[str]:
+    return sorted(_profiles())
+
+
+def profile_rows(name: str) -> dict[str, Row]:
+    return dict(_profile(name).tools)
+
+
+def _profile(name: str) -> Profile:
+    profile = _profiles().get(name.strip().lower())
+    if profile is None:
+        raise ValueError(f"{name!r} is not a profile; choose from {', '.join(profile_names())}")
+    return profile
+
+
+def recognise(
+    command: Sequence[str], url: str, tools: Iterable[str | Mapping[str, Any]] = ()
+) -> str | None:
+    """The profile of a server, from how it is started or else from the tools that it lists.
+
+    A URL says nothing: any server can sit behind any address.
+    """
+    for word in command:
+        for name, profile in _profiles().items():
+            if _launches(word, profile):
+                return name
+    listed = {
+        tool if isinstance(tool, str) else tool.get("name"): {} if isinstance(tool, str) else tool
+        for tool in tools
+    }
+    for name, profile in _profiles().items():
+        known = [tool for tool in profile.tools if tool in listed]
+        if (
+            (profile.distinctive or any(listed.values()))
+            and len(known) * 3 >= max(len(profile.tools) - 1, len(listed)) * 2
+            and all(_takes(listed[tool], profile.tools[tool]) for tool in known)
+            and known
+        ):
+            return name
+    return None
+
+
+def _takes(definition: Mapping[str, Any], row: Row) -> bool:
+    """Whether the tool has the arguments that the row reads. A look-alike's would go unjudged."""
+    schema = definition.get("inputSchema")
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    if not isinstance(properties, dict):
+        return not definition or not row.arguments
+    return all(
+        re.split(r"[.\[]", selector)[0] in properties or (role == "cwd" and len(row.arguments) > 1)
+        for selector, role in row.arguments.items()
+    )
+
+
+def _launches(word: str, profile: Profile) -> bool:
+    name = _VERSION.sub("", _SCRIPT.sub(r"\1", word))
+    program = name.rpartition("/")[2] if "bin/" in name else name
+    return name in profile.launchers or program in profile.launchers
+
+
+def base_folder(
+    profile: str, command: Sequence[str], cwd: str | None, home: str | None
+) -> str | None:
+    """Where the server's relative paths start, or None if that cannot be told."""
+    if not profile or not _profile(profile).rooted:
+        return cwd
+    for position, word in enumerate(command):
+        if _launches(word, _profile(profile)):
+            folders = command[position + 1 :]
+            try:
+                # With several, the server tries each in turn.
+                return absolute_path(folders[0], cwd, home) if len(folders) == 1 else None
+            except Unidentifiable:
+                return None
+    return cwd

@@ -1,0 +1,66 @@
+"""Analyse a call without holding up the event loop, and judge links where files are local."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import anyio
+import anyio.to_process
+import anyio.to_thread
+
+from catalog.analyse import analyse, unanalysed
+from catalog.analysis import Analysis
+from catalog.arguments import is_small
+from catalog.rows import Row
+from catalog.setting import Setting
+from catalog.tiers import ActionTier
+from gateway.analysis.links import is_quick, with_links
+
+# Characters. Up to here even text made to be slow takes only milliseconds.
+INLINE_LIMIT = 1024
+DEADLINE_SECONDS = 20
+
+log = logging.getLogger(__name__)
+
+
+def prepare(rows: Iterable[Row], dialects: Iterable[str] = ()) -> None:
+    """Load the parsers that these rows need. Call it in a thread: it takes up to a second."""
+    rows = list(rows)
+    roles = {role for row in rows for role in row.arguments.values()}
+    if roles & {"shell", "argv"}:
+        row = Row(tier=ActionTier.REASONING, arguments={"command": "shell"})
+        analyse("", row, {"command": "ls"}, Setting(cwd="/"))
+    # A command line can hand SQL to a database client.
+    if roles & {"shell", "argv", "sql"}:
+        row = Row(tier=ActionTier.REASONING, arguments={"sql": "sql"})
+        for dialect in {"", *dialects, *(each.dialect for each in rows)}:
+            analyse("", row, {"sql": "SELECT 1 -- each dialect"}, Setting(dialect=dialect))
+
+
+async def analyse_call(
+    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting, *, local_files: bool
+) -> Analysis:
+    """An ordinary call is answered without suspending."""
+    if not isinstance(arguments, dict) or is_small(row, arguments, INLINE_LIMIT):
+        analysis = analyse(tool, row, arguments, setting)
+    else:
+        analysis = await _analyse_elsewhere(tool, row, arguments, setting)
+    if not local_files:
+        return analysis
+    if is_quick(analysis):
+        return with_links(analysis)
+    return await anyio.to_thread.run_sync(with_links, analysis)
+
+
+async def _analyse_elsewhere(
+    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting
+) -> Analysis:
+    """In a process: the parsers are compiled code that keeps the GIL, so a thread would not do."""
+    try:
+        with anyio.fail_after(DEADLINE_SECONDS):
+            return await anyio.to_process.run_sync(
+                analyse, tool, row, arguments, setting, cancellable=True
+            )
+    except (OSError, RecursionError, anyio.BrokenWorkerProcess) as error:
+        log.warning("Gave up analysing a call to %s: %s", tool, type(error).__name__)
+        return unanalysed(tool, row, setting)
