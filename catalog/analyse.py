@@ -22,7 +22,6 @@ from catalog.identities import (
 from catalog.patches import classify_patch
 from catalog.rows import Role, Row
 from catalog.setting import Setting
-from catalog.shell import classify_command
 from catalog.sql import classify_sql, classify_table_name
 from catalog.tiers import ActionTier
 
@@ -148,6 +147,8 @@ def _read_text(text: str, role: Role, row: Row, setting: Setting, files: Files) 
     elif role == "patch":
         classify_patch(text, files.cwd, files.home, files.findings)
     else:
+        from catalog.shell import classify_command  # Loads a parser.
+
         here = setting if files.cwd == setting.cwd else replace(setting, cwd=files.cwd)
         classify_command(text, here, files.findings)
 

@@ -28,7 +28,7 @@ def _loosely(name: str) -> str:
 
 
 def member(value: Mapping[str, Any], name: str, row: Row, findings: Findings) -> Any:
-    """One member of an object. Another spelling of its name, which some servers take, is a fault."""
+    """One member of an object. Some servers take other spellings of its name: those are faults."""
     if len(value) > (name in value):
         loose = _loosely(name)
         for key in value:

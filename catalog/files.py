@@ -11,6 +11,7 @@ from catalog.identities import (
     glob_resource,
     path_resource,
 )
+from catalog.identities.urls import file_url_path
 
 _URL = re.compile(r"(?i)file:/|(?:https?|ftps?|s3|gs)://")
 _OTHER_HOME = re.compile(r"~[A-Za-z_][\w-]*(?:/|$)")
@@ -31,7 +32,7 @@ class Files:
     def path(self, text: str, access: Access, source: str, *, subtree: bool = False) -> None:
         findings = self.findings
         try:
-            for reading in self._readings(text, access, source):
+            for reading in self._readings(text, source):
                 resource = path_resource(reading, self.cwd, self.home, access, subtree=subtree)
                 findings.touch(resource, source)
                 if "/proc/" in resource.id and _PROCESS_LINK.match(resource.id, 7):
@@ -39,15 +40,17 @@ class Files:
         except Unidentifiable as error:
             findings.fault(error.code, source)
 
-    def _readings(self, text: str, access: Access, source: str) -> list[str]:
+    def _readings(self, text: str, source: str) -> list[str]:
         trimmed = text.strip()
         readings = [text] if trimmed == text else [trimmed, text]
         if text.startswith("/"):
             return readings
+        if trimmed[:6].lower() == "file:/":
+            # Servers differ on whether `?` and `#` end the path.
+            urls = dict.fromkeys((re.split("[?#]", trimmed)[0], trimmed))
+            return [*map(file_url_path, urls), *self._literally(text)]
         if _URL.match(trimmed):
-            self.findings.url(trimmed, source, file_access=access)
-            if trimmed[0] in "fF" and trimmed[1] in "iI":
-                return [trimmed[5:].removeprefix("//localhost"), *self._literally(text)]
+            self.findings.url(trimmed, source)
             return self._literally(text)
         if _OTHER_HOME.match(trimmed):
             raise Unidentifiable("unknown_home")

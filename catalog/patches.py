@@ -12,7 +12,7 @@ _SOURCE = "patch"
 _ENVELOPE = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.+)", re.IGNORECASE)
 _MOVE = re.compile(r"(rename|copy) (from|to|old|new) (.+)")
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
-_CONTEXT_RANGE = re.compile(r"\d+(?:,\d+)? (?:\*{4}|-{4})")
+_CONTEXT_HEADER = re.compile(r"\*\*\* (?!\d+(?:,\d+)? \*{4})")
 _DATE = re.compile(r"\t.*| (?:\d{4}-\d\d-\d\d|[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d) \d\d:.*")
 _EPOCH = re.compile(r"[\t ](?:1970-01-01|1969-12-31) ")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
@@ -63,11 +63,10 @@ def _named_files(text: str) -> Iterator[tuple[str, Access]]:
             yield _unquoted(move[3]), "read" if move.group(1, 2) == ("copy", "from") else "write"
         elif line.startswith(("+++ ", "Index: ")):
             yield from ((name, "write") for name in _header_names(line.partition(" ")[2]))
-        elif line.startswith("*** ") and following.lstrip().startswith("--- "):
-            if not _CONTEXT_RANGE.match(line, 4):
-                after = _header_names(following.strip()[4:])
-                names = _header_names(line[4:]) + after
-                yield from ((name, "write" if after else "delete") for name in names)
+        elif _CONTEXT_HEADER.match(line) and following.lstrip().startswith("--- "):
+            after = _header_names(following.strip()[4:])
+            names = _header_names(line[4:]) + after
+            yield from ((name, "write" if after else "delete") for name in names)
 
 
 def _header_names(text: str) -> list[str]:

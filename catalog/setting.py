@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-
 from catalog.programs.spec import Program
 from catalog.tiers import ActionTier
 

@@ -1,7 +1,10 @@
 """Judge one statement: by its words if it is a utility, otherwise by its tree."""
 
+import re
+from itertools import pairwise
+
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from catalog.analysis import Access
 from catalog.sql.knowledge import STATEMENTS, Statement
@@ -24,6 +27,26 @@ _QUERIES = frozenset({"SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "
 _WRAPPERS = frozenset({"EXPLAIN", "DESCRIBE", "DESC", "ANALYZE", "PREPARE", "DECLARE"})
 _INNER_VERBS = _QUERIES | {"CREATE", "REPLACE", "EXECUTE", "DECLARE", "REFRESH"}
 _DEFAULT_SCHEMAS = (["public"], ["main"], ["$user"], ["default"], ["pg_catalog"])
+_VERBS = frozenset(
+    {
+        "SELECT",
+        "INSERT",
+        "UPDATE",
+        "DELETE",
+        "MERGE",
+        "DROP",
+        "TRUNCATE",
+        "ALTER",
+        "EXEC",
+        "EXECUTE",
+    }
+    | {"GRANT", "REVOKE", "DENY", "KILL", "SHUTDOWN", "BACKUP", "RESTORE", "DBCC"}
+)
+_CREATE = re.compile(
+    r"CREATE (?:(?:TEMP|TEMPORARY|UNLOGGED|MATERIALIZED|RECURSIVE|OR REPLACE) )*"
+    r"(?:TABLE|VIEW) (?:IF NOT EXISTS )?"
+)
+_VIEW_OPTIONS = re.compile(r"WITH (?:(?:NO )?DATA|(?:LOCAL |CASCADED )?CHECK OPTION)$")
 _SHAPE_LIMIT = 20_000
 
 
@@ -59,9 +82,44 @@ def _understood(tokens: list[Token], text: str, reading: Reading) -> bool:
         for pattern, rule in STATEMENTS:
             if match := pattern.match(shape):
                 _apply(rule, words, match[0].count(" ") + 1, reading)
-                # No rule describes a query inside a utility statement.
-                return rule.code == "runs_code" or " ( SELECT " not in shape
+                return rule.code == "runs_code" or not _hides_more(rule, words, reading)
+        if verb == "CREATE" and (match := _CREATE.match(shape)):
+            position = match[0].count(" ")
+            return judge_tree(tokens, text, reading) or _judge_creation(
+                tokens, words, position, text, reading
+            )
     return verb in ("CREATE", "SET", "FROM") and judge_tree(tokens, text, reading)
+
+
+def _hides_more(rule: Statement, words: list[Word], reading: Reading) -> bool:
+    """Whether a query or another statement is inside. T-SQL needs no semicolon between two."""
+    shapes = [word.shape for word in words[1:]]
+    if rule.tier is ActionTier.READ_ONLY or reading.name == "tsql":
+        return not _VERBS.isdisjoint(shapes)
+    return ("(", "SELECT") in pairwise(shapes)
+
+
+def _judge_creation(
+    tokens: list[Token], words: list[Word], position: int, text: str, reading: Reading
+) -> bool:
+    """A table or view with options that the parser lacks: its name, then its query if any."""
+    if reading.name not in ("postgres", "sqlite"):
+        return False
+    parts, end = name_at(words, position)
+    reading.table(parts, "write", "CREATE")
+    depth = 0
+    for index, token in enumerate(tokens):
+        depth += (token.token_type is TokenType.L_PAREN) - (token.token_type is TokenType.R_PAREN)
+        if depth == 0 and token.token_type is TokenType.ALIAS:
+            ending = " ".join(each.text.upper() for each in tokens[-4:])
+            options = _VIEW_OPTIONS.search(ending)
+            last = len(tokens) - (len(options[0].split()) if options else 0)
+            return judge_tree(tokens[index + 1 : last], text, reading)
+    for index in range(end, len(words) - 1):
+        if words[index].shape in ("LIKE", "OF", "INHERITS") and words[index + 1].shape != STRING:
+            for other in names_at(words, index + 1 + (words[index + 1].shape == "(")):
+                reading.table(other, "use", "CREATE")
+    return True
 
 
 def _inner_statement(tokens: list[Token], verb: str) -> int:

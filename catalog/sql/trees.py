@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from catalog.analysis import Access
 from catalog.sql.knowledge import is_known_function
