@@ -66,7 +66,7 @@ async def search(
     after: int | None = None,
     limit: int = 50,
 ) -> list[Record]:
-    """A page of records, newest first, next to `before` or `after`. Results join their decisions."""
+    """A page next to `before` or `after`, newest first. Results join their decisions."""
     terms = {name: value for name, value in msgspec.structs.asdict(wanted).items() if value}
     if any("\0" in value for value in terms.values() if isinstance(value, str)):
         return []

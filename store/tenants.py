@@ -62,21 +62,34 @@ async def add_tenant(owner: Connection, tenant: str, password: str | None = None
     return role
 
 
-async def embedded_runtime(owner: dict[str, Any], tenant: str) -> dict[str, Any]:
+async def _check_exists(owner: Connection, tenant: str) -> None:
+    if not await owner.fetchval("SELECT to_regproc('runtime_group')") or not await owner.fetchval(
+        "SELECT true FROM pg_roles WHERE rolname = runtime_group() || '_' || $1", tenant
+    ):
+        raise Refused(f"This database has no tenant {tenant!r}. Check REMIT_TENANT.")
+
+
+async def embedded_runtime(
+    owner: dict[str, Any], tenant: str, *, create: bool = True
+) -> dict[str, Any]:
     """Set up Remit's own server. The result logs in as the tenant, with a password made now."""
     password = secrets.token_hex(32)
     async with connected(owner) as connection:
+        if not create:
+            await _check_exists(connection, tenant)
         await migrate(connection)
         role = await add_tenant(connection, tenant, password)
     return {**owner, "user": role, "password": password}
 
 
-async def external_runtime(url: str, tenant: str | None) -> dict[str, Any]:
+async def external_runtime(url: str, tenant: str | None, *, create: bool = True) -> dict[str, Any]:
     """An owner's URL sets the database up and then acts as the tenant. A tenant's is used as is."""
     connect = {"dsn": url}
     async with connected(connect) as connection:
         runtime = RUNTIME_ROLE.fullmatch(await connection.fetchval("SELECT current_user"))
         if not runtime:
+            if not create:
+                await _check_exists(connection, tenant or DEFAULT_TENANT)
             await migrate(connection)
             role = await add_tenant(connection, tenant or DEFAULT_TENANT)
             # The default search path depends on the role's name.

@@ -1,6 +1,6 @@
 import pytest
 
-pytest_plugins = ["tests.support.databases", "tests.support.browser"]
+pytest_plugins = ["tests.support.databases", "tests.support.browser", "tests.support.running"]
 
 
 @pytest.fixture(scope="session")

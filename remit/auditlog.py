@@ -1,0 +1,114 @@
+"""The audit log for commands: from the running installation, or else straight from its database."""
+
+import asyncio
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from remit.api import Api
+from remit.home import Running, data_folder, find_running, setting
+
+if TYPE_CHECKING:
+    from store.database import Database
+
+CSV_COLUMNS = (
+    *("seq", "at", "kind", "outcome", "person", "agent", "actor", "session", "tool", "tier"),
+    *("resources", "reasons", "decision", "details", "hash"),
+)
+FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+class LiveLog:
+    def __init__(self, running: Running) -> None:
+        self._api = Api(running)
+
+    def verify(self) -> dict[str, Any]:
+        return dict(self._api.get("/v1/audit/verify", seconds=None))
+
+    def public_keys(self) -> dict[str, Any]:
+        return dict(self._api.get("/v1/audit/key"))
+
+    def lines(self, after: int) -> Iterator[bytes]:
+        return self._api.lines(f"/v1/audit/export?after={after}")
+
+
+class StoredLog:
+    def __init__(self, runner: asyncio.Runner, db: "Database", folder: Path) -> None:
+        self._run = runner.run
+        self._db = db
+        self._folder = folder
+
+    def verify(self) -> dict[str, Any]:
+        from msgspec.structs import asdict
+
+        from store.audit_verify import verify
+
+        return asdict(self._run(verify(self._db, self._folder)))
+
+    def public_keys(self) -> dict[str, Any]:
+        from store.checkpoints import public_keys
+
+        return public_keys(self._db)
+
+    def lines(self, after: int) -> Iterator[bytes]:
+        from store.audit_export import export_lines
+
+        chunks = export_lines(self._db, self._folder, after)
+
+        async def next_chunk() -> bytes:
+            return await anext(chunks, b"")
+
+        while chunk := self._run(next_chunk()):
+            yield from chunk.splitlines(keepends=True)
+
+
+@contextmanager
+def audit_log(following: bool = False) -> Iterator[LiveLog | StoredLog]:
+    folder = data_folder()
+    if running := find_running(folder):
+        yield LiveLog(running)
+        return
+    from remit.server.database import embedded_folder, open_database
+    from store.datafolder import claim
+
+    with ExitStack() as stack:
+        if not setting("REMIT_DATABASE_URL"):
+            if not embedded_folder(folder).exists():
+                raise click.ClickException(f"There is no audit log in {folder}. Check REMIT_HOME.")
+            if following:
+                raise click.ClickException(f"Remit is not running in {folder}: nothing to follow.")
+            stack.enter_context(claim(folder))
+        runner, opened = stack.enter_context(asyncio.Runner()), AsyncExitStack()
+        stack.callback(lambda: runner.run(opened.aclose()))
+        db = runner.run(opened.enter_async_context(open_database(folder, create=False)))
+        yield StoredLog(runner, db, folder)
+
+
+def csv_row(cells: Iterable[object]) -> bytes:
+    """A row that a spreadsheet shows as text, whatever an agent put in it."""
+    row = io.StringIO()
+    csv.writer(row, quoting=csv.QUOTE_ALL).writerow(map(_inert, map(str, cells)))
+    return row.getvalue().encode()
+
+
+def csv_cells(line: bytes) -> list[object]:
+    record = json.loads(line)
+    for name in ("previous", "checkpoint"):
+        record.pop(name, None)
+    if record["kind"] == "decision":
+        record["resources"] = "\n".join(each["id"] for each in record.get("resources", ()))
+        record["reasons"] = "\n".join(each["code"] for each in record.get("reasons", ()))
+    others = {name: value for name, value in record.items() if name not in CSV_COLUMNS}
+    record["details"] = json.dumps(others, ensure_ascii=False)
+    return ["" if record.get(name) is None else record[name] for name in CSV_COLUMNS]
+
+
+def _inert(text: str) -> str:
+    risky = text.lstrip().startswith(FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
+    return f"'{text}" if risky else text

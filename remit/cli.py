@@ -1,0 +1,65 @@
+"""The command group. A command's module is imported only when that command runs."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+# `some-name` is the function `some_name` in `remit.commands.some_name`. Help keeps this order.
+COMMANDS = {
+    "up": "Run the gateway, the admin app and their database.",
+    "open": "Open the admin app in a browser.",
+    "apply": "Load a configuration file.",
+    "export": "Print the configuration, without its secrets.",
+    "session-start": "Give an agent a token to act for a person.",
+    "revoke": "End a delegation and all below it.",
+    "approvals": "List, approve and reject held calls.",
+    "audit": "Verify and export the audit log.",
+    "classify": "Show a call's tier and what it touches.",
+    "policy": "Check and try policies.",
+    "serve": "Run the gateway or the admin app alone.",
+    "migrate": "Set up or upgrade a database.",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            from difflib import get_close_matches
+
+            hints = [f" Did you mean {n!r}?" for n in get_close_matches(cmd_name.lower(), COMMANDS)]
+            ctx.fail("".join([f"No such command {cmd_name!r}.", *hints[:1]]))
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"remit.commands.{name}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{where}{error.strerror or error}") from None
+        except Exception as error:
+            from store.errors import Invalid, NotFound, Refused, Unavailable
+
+            if isinstance(error, Invalid | NotFound | Refused | Unavailable):
+                raise click.ClickException(str(error)) from None
+            raise
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="remit-gateway", prog_name="remit")
+def cli() -> None:
+    """An MCP gateway that keeps AI agents within the authority a person gave them.
+
+    New here? Try `remit up --demo`.
+    """

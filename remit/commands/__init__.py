@@ -1,0 +1,1 @@
+"""One module for each command. Each imports only what it needs, when it needs it."""

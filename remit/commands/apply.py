@@ -1,0 +1,44 @@
+"""`remit apply`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from pdp.problems import Problem
+from remit.api import Api, ApiError, printable, wait_option
+from remit.configfile.loader import load
+
+MARKS = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@click.option("--prune", is_flag=True, help="Delete what the file does not mention.")
+@wait_option
+def apply(file: Path, dry_run: bool, prune: bool, wait: int | None) -> None:
+    """Merge a configuration FILE into the running installation: all of it, or none."""
+    config = load(file)
+    request = {"document": config.document(), "dry_run": dry_run, "prune": prune}
+    try:
+        edits = Api().post("/v1/config/apply", request, wait)["edits"]
+    except ApiError as error:
+        if error.problems:
+            raise config.rejection(msgspec.convert(error.problems, list[Problem])) from None
+        raise
+    for edit in edits:
+        _show(edit)
+    count = f"{len(edits)} change{'s' * (len(edits) != 1)}"
+    outcome = f"{count} would be made. Nothing was changed." if dry_run else f"{count} made."
+    click.echo(outcome if edits else "No changes.")
+
+
+def _show(edit: dict[str, Any]) -> None:
+    mark, colour = MARKS[edit["action"]]
+    name = "" if edit["kind"] == "settings" else " " + (edit["key"] or '""')
+    fields = f" ({', '.join(edit['fields'])})" if edit["fields"] else ""
+    click.secho(printable(f"{mark} {edit['kind']}{name}{fields}"), fg=colour)
+    for widening in edit.get("widenings", ()):
+        click.echo(printable(f"    widens: {widening}"))

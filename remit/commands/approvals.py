@@ -1,0 +1,52 @@
+"""`remit approvals`."""
+
+import json
+
+import click
+
+from remit.api import Api, printable, segment, wait_option
+
+person_option = click.option(
+    "--person", default="", metavar="ID", help="Who decides, with REMIT_ADMIN_TOKEN."
+)
+
+
+@click.group()
+def approvals() -> None:
+    """List, approve and reject the calls that wait for a person."""
+
+
+@approvals.command("list")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+def list_pending(as_json: bool) -> None:
+    """Show the pending calls, oldest first."""
+    pending = Api().get("/v1/approvals")
+    if as_json:
+        click.echo(json.dumps(pending))
+        return
+    for approval in pending:
+        click.secho(approval["id"], bold=True)
+        for line in (approval["summary"], *approval["reasons"], approval["url"]):
+            click.echo("  " + printable(line).replace("\n", "\\n"))
+    if not pending:
+        click.echo("Nothing is waiting.")
+
+
+@approvals.command()
+@click.argument("id")
+@person_option
+@wait_option
+def approve(id: str, person: str, wait: int | None) -> None:
+    """Let a held call run, once."""
+    settled = Api().post(f"/v1/approvals/{segment(id)}/approve", {"person": person}, wait)
+    click.echo(f"Approved {settled['id']}.")
+
+
+@approvals.command()
+@click.argument("id")
+@person_option
+@wait_option
+def reject(id: str, person: str, wait: int | None) -> None:
+    """Refuse a held call."""
+    settled = Api().post(f"/v1/approvals/{segment(id)}/reject", {"person": person}, wait)
+    click.echo(f"Rejected {settled['id']}.")

@@ -1,0 +1,1 @@
+"""Runs the gateway and the admin app in this process."""

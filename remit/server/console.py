@@ -1,0 +1,100 @@
+"""What the person at Remit's own terminal sees, and the two things that they can type."""
+
+import asyncio
+import errno
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+
+import click
+from admin.signin import sign_in_link
+
+from pdp.protection import Installation
+from remit.demo.scene import Scene
+from remit.demo.script import play
+from store.config import load_config
+from store.database import Database
+from store.defaults import first_administrator
+from store.errors import Refused, Unavailable
+
+
+class Console:
+    def __init__(self, db: Database, installation: Installation, scene: Scene | None) -> None:
+        self._db = db
+        self._installation = installation
+        self._scene = scene
+
+    async def run(self) -> None:
+        """Greet, then answer each line until cancelled."""
+        facts = {
+            "Gateway": f"{self._installation.gateway_url}/mcp",
+            "Admin app": f"{self._installation.admin_url}/",
+            "Data": self._installation.data_folder,
+            **({"Demo files": str(self._scene.folder)} if self._scene else {}),
+        }
+        table = "".join(f"  {name:<11} {value}\n" for name, value in facts.items())
+        click.echo(f"{click.style('Remit is ready.', bold=True)}\n\n{table}")
+        await self._offer_link()
+        click.echo("Enter prints a new link. Ctrl-C stops Remit.")
+        if self._scene:
+            click.secho("Type d and Enter to watch a scripted agent make three calls.", bold=True)
+        lines = _typed_lines()
+        playing: asyncio.Task[None] | None = None
+        try:
+            while True:
+                line = await lines.get()
+                if not (self._scene and line.strip().lower() in (b"d", b"demo")):
+                    await self._offer_link()
+                elif playing is None or playing.done():
+                    playing = asyncio.create_task(self._play(self._scene))
+        finally:
+            if playing:
+                playing.cancel()
+
+    async def _person(self) -> str:
+        return await first_administrator(self._db, await load_config(self._db))
+
+    async def _offer_link(self) -> None:
+        try:
+            person = await self._person()
+            link = await sign_in_link(self._db, self._installation, person)
+        except Unavailable as error:
+            click.echo(error, err=True)
+        else:
+            click.echo(f"Sign in as {person} with this link, which works once:\n\n  {link}\n")
+
+    async def _play(self, scene: Scene) -> None:
+        try:
+            await play(self._db, self._installation, scene, await self._person())
+        except (Refused, Unavailable) as error:
+            click.echo(f"The scripted agent stopped: {error}", err=True)
+
+
+def _typed_lines() -> asyncio.Queue[bytes]:
+    lines: asyncio.Queue[bytes] = asyncio.Queue()
+    loop = asyncio.get_running_loop()
+
+    def read() -> None:
+        # The loop may close first.
+        with suppress(RuntimeError):
+            while typed := _read_terminal():
+                loop.call_soon_threadsafe(lines.put_nowait, typed)
+                time.sleep(0.1)
+
+    # Otherwise the shell would freeze a `remit up &` for reading the terminal.
+    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    threading.Thread(target=read, name="console", daemon=True).start()
+    return lines
+
+
+def _read_terminal() -> bytes:
+    while True:
+        try:
+            return os.read(0, 4096)
+        except OSError as error:
+            # A job in the background cannot read until it is brought back.
+            if error.errno not in (errno.EIO, errno.EAGAIN):
+                return b""
+            time.sleep(1)

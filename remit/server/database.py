@@ -1,0 +1,35 @@
+"""Opens the tenant's database: the one in REMIT_DATABASE_URL, or else Remit's own."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from remit.home import setting
+from store.database import Database
+from store.datafolder import master_key
+from store.embedded import EmbeddedPostgres
+from store.tenants import DEFAULT_TENANT, embedded_runtime, external_runtime
+
+
+def embedded_folder(folder: Path) -> Path:
+    return folder / "postgres"
+
+
+@asynccontextmanager
+async def open_database(folder: Path, *, create: bool = True) -> AsyncIterator[Database]:
+    """Unless the database is external, the caller must have claimed the folder.
+
+    Without `create`, a tenant that is not there is an error: a mistyped name has an intact log.
+    """
+    tenant, key = setting("REMIT_TENANT"), master_key(folder)
+    async with AsyncExitStack() as stack:
+        if url := setting("REMIT_DATABASE_URL"):
+            connect = await external_runtime(url, tenant, create=create)
+        else:
+            server = stack.enter_context(EmbeddedPostgres(embedded_folder(folder)))
+            connect = await embedded_runtime(
+                server.connect, tenant or DEFAULT_TENANT, create=create
+            )
+        db = await Database.open(connect, key)
+        stack.push_async_callback(db.close)
+        yield db

@@ -1,0 +1,157 @@
+"""Starts the parts in order, runs until a signal comes, and stops them in reverse."""
+
+import asyncio
+import gc
+import logging
+import secrets
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import AsyncExitStack, ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import uvloop
+
+from remit.home import Running, announcing, data_folder, setting
+from remit.server.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
+from store.datafolder import claim
+
+if TYPE_CHECKING:
+    from pdp.protection import Installation
+    from remit.configfile.loader import ConfigFile
+    from remit.demo.scene import Scene
+    from store.database import Database
+
+
+class Parts(NamedTuple):
+    """What this process runs. A part without a place runs elsewhere."""
+
+    gateway: Place | None
+    admin: Place | None
+    gateway_url: str | None
+    admin_url: str | None
+    config: "ConfigFile | None" = None
+    demo: bool = False
+
+
+def run(parts: Parts) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    folder = data_folder()
+    with ExitStack() as stack:
+        announce = None
+        # Gateways alone may share a folder: commands talk only to the admin app.
+        if parts.admin:
+            stack.enter_context(claim(folder))
+            announce = stack.enter_context(announcing(folder))
+        gateway, admin = (
+            stack.enter_context(listen(place)) if place else None
+            for place in (parts.gateway, parts.admin)
+        )
+        with suppress(asyncio.CancelledError):
+            uvloop.run(_serve(parts, folder, gateway, admin, announce))
+
+
+async def _serve(
+    parts: Parts,
+    folder: Path,
+    gateway: socket.socket | None,
+    admin: socket.socket | None,
+    announce: Callable[[Running], None] | None,
+) -> None:
+    _cancel_on_signal()
+    # Imported only now, so that a busy port or folder is reported at once.
+    from remit.server.database import open_database
+    from remit.server.web import serving
+    from store.checkpoints import Checkpoints
+
+    installation = _installation(parts, folder, gateway, admin)
+    read_token = secrets.token_urlsafe(32)
+    async with AsyncExitStack() as stack:
+        db = await stack.enter_async_context(open_database(folder))
+        await stack.enter_async_context(Checkpoints(db, folder).kept())
+        scene = await _configure(stack, db, parts)
+        apps: dict[socket.socket, Any] = {}
+        if gateway:
+            apps[gateway] = await _gateway_app(stack, db, installation)
+        if admin:
+            from admin.app import create_app
+
+            apps[admin] = create_app(db, installation, setting("REMIT_ADMIN_TOKEN"), read_token)
+        await stack.enter_async_context(serving(apps))
+        # What exists now lives as long as the process, so collections need not visit it.
+        gc.freeze()
+        if admin and announce:
+            from remit.server.console import Console
+
+            urls = (installation.gateway_url, installation.admin_url)
+            announce(Running(*urls, local_address(admin), read_token))
+            await Console(db, installation, scene).run()
+        else:
+            print(f"The gateway is ready at {installation.gateway_url}/mcp", flush=True)
+            await asyncio.Future()
+
+
+def _cancel_on_signal() -> None:
+    """The first signal stops cleanly. A second ends the process, and Postgres then stops alone."""
+    main, loop = asyncio.current_task(), asyncio.get_running_loop()
+    # Under nohup, a closed terminal is no reason to stop.
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+
+    def stop(number: signal.Signals) -> None:
+        assert main
+        if not main.cancelling():
+            main.cancel()
+        elif number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, *hangup):
+        loop.add_signal_handler(number, stop, number)
+
+
+def _installation(
+    parts: Parts, folder: Path, gateway: socket.socket | None, admin: socket.socket | None
+) -> "Installation":
+    from pdp.protection import Installation
+
+    gateway_address = local_address(gateway) if gateway else f"{LOOPBACK}:{GATEWAY_PORT}"
+    admin_address = local_address(admin) if admin else f"{LOOPBACK}:{ADMIN_PORT}"
+    return Installation(
+        gateway_url=parts.gateway_url or f"http://{gateway_address}",
+        admin_url=parts.admin_url or f"http://{admin_address}",
+        networked=bool(parts.gateway_url if gateway else parts.admin_url),
+        data_folder=str(folder),
+        home=str(Path.home()),
+        admin_aliases=(f"http://{admin_address}",),
+        data_aliases=tuple(map(str, {folder.resolve()} - {folder})),
+    )
+
+
+async def _configure(stack: AsyncExitStack, db: "Database", parts: Parts) -> "Scene | None":
+    from remit.demo.scene import clear, staged
+    from store.config import save
+    from store.defaults import ensure_defaults
+    from store.errors import Invalid
+
+    if parts.config:
+        try:
+            await save(db, "remit", parts.config.items, merge=True)
+        except Invalid as invalid:
+            raise parts.config.rejection(invalid.problems) from None
+    person = await ensure_defaults(db)
+    if parts.demo:
+        return await stack.enter_async_context(staged(db, person))
+    if parts.gateway and parts.admin:
+        await clear(db)
+    return None
+
+
+async def _gateway_app(stack: AsyncExitStack, db: "Database", installation: "Installation") -> Any:
+    from gateway.app import create_app
+
+    from gateway.state import Gateway
+
+    gateway = Gateway(db, installation)
+    await stack.enter_async_context(gateway.running())
+    return create_app(gateway)
