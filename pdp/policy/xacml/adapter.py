@@ -1,0 +1,128 @@
+"""An XACML policy as one of a tenant's policies: what its decisions and obligations mean here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pdp.config import Policy
+from pdp.policy.document import Document
+from pdp.policy.mentions import IDENTITY_PATHS, Mentions
+from pdp.policy.request import Answer, Rule
+from pdp.policy.xacml.attributes import find, path_of
+from pdp.policy.xacml.combining import DENY, NOT_APPLICABLE, PERMIT, Duty, Result
+from pdp.policy.xacml.elements import Element, parse
+from pdp.policy.xacml.expressions import Context, Expressions
+from pdp.policy.xacml.functions import to_re2
+from pdp.policy.xacml.policies import ROOTS, Compiler, DutyExpression
+
+ESCALATE = "urn:remit:obligation:escalate"
+REASON = "urn:remit:reason"
+
+_NOTHING = Answer()
+_COMPARISONS = {
+    "starts-with": "prefix",
+    "ends-with": "suffix",
+    "contains": "part",
+    "regexp-match": "regex",
+    "equal": "equal",
+    "equal-ignore-case": "equal",
+    "is-in": "equal",
+    "at-least-one-member-of": "equal",
+    "subset": "equal",
+    "set-equals": "equal",
+    "intersection": "equal",
+}
+
+
+@dataclass(slots=True)
+class _Context(Context):
+    escalations: list[Result] = field(default_factory=list)
+
+
+def _obligations(result: Result) -> set[str]:
+    return {duty.id for duty in result.duties if duty.kind == "Obligation"}
+
+
+def _reason(duties: Sequence[Duty]) -> str:
+    return " ".join(
+        str(value) for duty in duties for name, _, value in duty.assignments if name == REASON
+    )
+
+
+class _Compiler(Compiler):
+    def fulfil(
+        self, name: str, result: Result, duties: Sequence[DutyExpression], context: Context
+    ) -> Result:
+        """Set aside a Deny that asks for a person, so that it cannot hide one that does not."""
+        result = super().fulfil(name, result, duties, context)
+        if result.decision == DENY and _obligations(result) == {ESCALATE}:
+            assert isinstance(context, _Context)
+            context.escalations.append(result._replace(rules=result.rules or (name,)))
+            return NOT_APPLICABLE
+        return result
+
+
+def _refuse_reference(reference: Element) -> Element:
+    raise reference.fault("a stored policy cannot refer to another: put it inside the <PolicySet>")
+
+
+def _mentions(expressions: Expressions, home: str | None) -> Mentions:
+    mentions = Mentions(home)
+    for element, function, operands in expressions.uses:
+        comparison = _COMPARISONS.get(function.partition("-")[2])
+        subjects = [
+            operand
+            for operand in operands
+            if any(path_of(attribute) in IDENTITY_PATHS for attribute in operand.attributes)
+        ]
+        if not (comparison and subjects):
+            continue
+        verbatim = "ignore-case" not in function and all(
+            operand.verbatim if operand in subjects else not operand.attributes
+            for operand in operands
+        )
+        for text in {text for operand in operands for text in operand.texts}:
+            try:
+                mentions.add(comparison, to_re2(text) if comparison == "regex" else text, verbatim)
+            except ValueError as error:
+                raise element.fault(str(error)) from None
+    return mentions
+
+
+class XacmlPolicy:
+    def __init__(self, policy: Policy, home: str | None) -> None:
+        expressions = Expressions(find)
+        self._name = policy.name
+        root = parse(policy.source, *ROOTS)
+        self._root, _ = _Compiler(expressions, _refuse_reference).compile(root)
+        mentions = _mentions(expressions, home)
+        self.identities = frozenset(mentions.identities)
+        self.patterns = frozenset(mentions.patterns)
+        self.reads_session = any(
+            path_of(attribute)[:2] == ("context", "session") for attribute in expressions.readers
+        )
+
+    def evaluate(self, document: Document) -> Answer:
+        context = _Context(document)
+        result = self._root.evaluate(context)
+        if context.failures:
+            # Even where the algorithm passed over it: permit-unless-deny skips a broken Deny.
+            failures = context.failures
+            return Answer(errors=tuple(Rule(self._name, name, str(why)) for name, why in failures))
+        escalates = tuple(rule for held in context.escalations for rule in self._rules(held))
+        if result.decision == DENY:
+            return Answer(forbids=self._rules(result), escalates=escalates)
+        if result.decision != PERMIT:
+            return Answer(escalates=escalates) if escalates else _NOTHING
+        rules, obligations = self._rules(result), _obligations(result)
+        if unknown := sorted(obligations - {ESCALATE}):
+            reason = f"Remit cannot carry out the obligation {unknown[0]}"
+            return Answer(forbids=tuple(Rule(self._name, rule.name, reason) for rule in rules))
+        return Answer(permits=rules, escalates=escalates + rules if obligations else escalates)
+
+    def _rules(self, result: Result) -> tuple[Rule, ...]:
+        reason = _reason(result.duties)
+        return tuple(Rule(self._name, name, reason) for name in result.rules or (self._root.id,))
+
+
+def compile_policy(policy: Policy, home: str | None) -> XacmlPolicy:
+    return XacmlPolicy(policy, home)
