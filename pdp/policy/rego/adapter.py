@@ -1,0 +1,235 @@
+"""A Rego policy as one of a tenant's policies: its rules `allow`, `deny` and `escalate`."""
+
+import graphlib
+import re
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from pdp.config import Policy
+from pdp.policy.document import Document
+from pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, Meter
+from pdp.policy.rego.literals import read_literals
+from pdp.policy.rego.module import Module
+from pdp.policy.rego.numbers import LIMIT
+from pdp.policy.rego.rewrite import Rewrite
+from pdp.policy.rego.syntax import Path, fault, located, new_engine, path_of, text_of, unpack
+from pdp.policy.request import Answer, PolicyError, Rule
+from pdp.policy.shape import example_at
+
+VERDICTS = ("allow", "deny", "escalate")
+MAX_RULE_DEPTH = 24
+MAX_MESSAGES = 10
+MAX_MESSAGE_LENGTH = 500
+
+_INDEXED = (("action", "id"), ("action", "tool"), ("action", "upstream"), ("principal", "id"))
+_LONG_NUMBER = re.compile(rb"[:,\[]-?\d{19}")
+# Only these parts of an error are repeated: the rest can quote the call's arguments.
+_CAUSE = re.compile(r"Python error: (?:Value|Overflow)Error: (.*)|(`[\w.]+` expects [a-z /]+)")
+
+# The keys to keep of an object, each with what to keep of its value. None keeps everything.
+Selection = dict[str, "Selection"] | None
+
+
+class _ThreadState(threading.local):
+    """Only the thread that made an engine may use or free it, so each thread has its own."""
+
+    def __init__(self) -> None:
+        self.meter = Meter()
+        self.engines: dict[weakref.ref[RegoPolicy], dict[str | None, Any]] = {}
+
+
+_thread = _ThreadState()
+
+
+def _check_dependencies(rewrites: Sequence[Rewrite]) -> None:
+    uses: dict[str, set[str]] = {}
+    for rewrite in rewrites:
+        uses.setdefault(rewrite.name, set()).update(rewrite.uses)
+    try:
+        order = list(graphlib.TopologicalSorter(uses).static_order())
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        rule = next(r.rule for r in rewrites if r.name == cycle[0] and cycle[1] in r.uses)
+        raise fault(rule, f"recursion is not allowed: {' -> '.join(cycle)}") from None
+    depths: dict[str, int] = {}
+    for name in order:
+        depths[name] = 1 + max((depths[used] for used in uses[name]), default=0)
+    for rewrite in rewrites:
+        if depths[rewrite.name] > MAX_RULE_DEPTH:
+            raise fault(rewrite.rule, f"rules use one another more than {MAX_RULE_DEPTH} deep")
+
+
+def _selection(paths: set[Path]) -> Selection:
+    if () in paths:
+        return None
+    keys = {path[0] for path in paths}
+    return {key: _selection({path[1:] for path in paths if path[0] == key}) for key in keys}
+
+
+def _select(value: Any, selection: Selection) -> Any:
+    if selection is None or not isinstance(value, dict):
+        return value
+    return {key: _select(value[key], inner) for key, inner in selection.items() if key in value}
+
+
+def _has_long_integer(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_long_integer, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int) and abs(value) >= LIMIT
+
+
+def _requirements(module: Module, rewrite: Rewrite) -> dict[Path, str]:
+    """The equalities, such as `input.action.id == "x"`, with which a rule's only body starts."""
+    found: dict[Path, str] = {}
+    bodies = unpack(rewrite.rule)[1].get("bodies", ())
+    for statement in bodies[0]["query"]["stmts"] if len(bodies) == 1 else ():
+        test = statement["literal"].get("Expr", {}).get("expr", {}).get("BoolExpr")
+        if not test or test["op"] != "Eq":
+            break
+        path, text = module.resolve(path_of(test["lhs"]) or ("",)), text_of(test["rhs"])
+        if path[0] != "input" or text is None:
+            break
+        if path[1:] in _INDEXED:
+            found[path[1:]] = text
+    return found
+
+
+def _messages(verdict: str, value: Any) -> Iterable[Any]:
+    if isinstance(value, bool):
+        return [""] * value
+    if isinstance(value, list) and all(item is not False and item is not None for item in value):
+        return value
+    if isinstance(value, dict) and all(item is True for item in value.values()):
+        return value
+    if isinstance(value, str) and verdict != "allow":
+        return [value]
+    raise ValueError(f"`{verdict}` must be a boolean or a set of messages")
+
+
+def _wording(message: Any) -> str:
+    if isinstance(message, dict):
+        message = message.get("msg", message)
+    text = message if isinstance(message, str) else msgspec.json.encode(message).decode()
+    return text[:MAX_MESSAGE_LENGTH]
+
+
+class RegoPolicy:
+    def __init__(self, policy: Policy, home: str | None) -> None:
+        self._name = policy.name
+        module = Module(policy.source)
+        self._verdicts = [name for name in VERDICTS if name in module.names - set(module.functions)]
+        if not self._verdicts:
+            raise PolicyError("the policy has no rule named `allow`, `deny` or `escalate`")
+        rewrites = [Rewrite(module, rule) for rule in module.rules]
+        _check_dependencies(rewrites)
+        paths = set()
+        for path, node in (read for rewrite in rewrites for read in rewrite.reads):
+            try:
+                example_at(path)
+            except ValueError as error:
+                raise fault(node, str(error)) from None
+            paths.add(path)
+        self._selection = _selection(paths)
+        self.reads_session = any(path[:2] == ("context", "session")[: len(path)] for path in paths)
+        mentions = read_literals(module, home)
+        self.identities = frozenset(mentions.identities)
+        self.patterns = frozenset(mentions.patterns)
+        self._index(module, rewrites)
+        self._handle = weakref.ref(self)
+        self._prepare()
+
+    def _index(self, module: Module, rewrites: Sequence[Rewrite]) -> None:
+        """Find the field that tells most rules apart, so that an engine can leave the rest out."""
+        optional = set(self._verdicts).difference(*(rewrite.uses for rewrite in rewrites))
+        needs = [_requirements(module, r) if r.name in optional else {} for r in rewrites]
+        variety = Counter(path for path, _ in {pair for need in needs for pair in need.items()})
+        self._key = max(_INDEXED, key=variety.__getitem__)
+        # Each definition: the value of that field which it needs, its name, its text and its line.
+        self._definitions = [
+            (need.get(self._key), r.name, r.text, unpack(r.rule)[1]["span"]["line"])
+            for need, r in zip(needs, rewrites, strict=True)
+        ]
+        self._values = {definition[0] for definition in self._definitions}
+
+    def _source(self, values: set[str | None]) -> str:
+        """Definition n is on line n + 2, whichever others are left out."""
+        kept = {name for value, name, _, _ in self._definitions if value in values}
+        lines = [text if value in values else "" for value, _, text, _ in self._definitions]
+        parts = (f'"{name}": [remit_0 | remit_0 := {name}]' for name in VERDICTS if name in kept)
+        return "\n".join(("package policy", *lines, f"remit_answer := {{{', '.join(parts)}}}"))
+
+    def _engine(self, values: set[str | None]) -> Any:
+        engine = new_engine()
+        try:
+            for name, arity in EXTENSIONS.items():
+                engine.add_extension(f"remit_{name}", arity, getattr(_thread.meter, name))
+            engine.add_policy("prelude", PRELUDE)
+            engine.add_policy("policy", self._source(values))
+            # The first query finds unsafe variables and clashing definitions.
+            engine.eval_query("true")
+            return engine
+        finally:
+            del engine
+
+    def _prepare(self) -> None:
+        try:
+            self._engine(self._values)
+        except RuntimeError as error:
+            raise PolicyError(located(error)[0], self._line(error)) from None
+
+    def _line(self, error: Exception) -> int | None:
+        lines = [int(line) - 2 for line in re.findall(r"--> policy:(\d+)", str(error))]
+        known = [self._definitions[n][3] for n in lines if 0 <= n < len(self._definitions)]
+        return known[0] if known else None
+
+    def evaluate(self, document: Document) -> Answer:
+        try:
+            found = {
+                verdict: tuple(
+                    Rule(self._name, verdict, _wording(message))
+                    for value in values
+                    for message in list(_messages(verdict, value))[:MAX_MESSAGES]
+                )
+                for verdict, values in self._run(document).items()
+            }
+        except (UnicodeError, RecursionError, msgspec.MsgspecError):
+            return self._failure("Rego cannot hold an argument that the policy reads")
+        except ValueError as error:
+            return self._failure(str(error))
+        except RuntimeError as error:
+            cause, line = _CAUSE.search(located(error)[0]), self._line(error)
+            reason = (cause[1] or cause[2]).strip() if cause else "a rule could not be evaluated"
+            return self._failure(f"line {line}: {reason}" if line else reason)
+        return Answer(found.get("allow", ()), found.get("deny", ()), found.get("escalate", ()))
+
+    def _failure(self, reason: str) -> Answer:
+        return Answer(errors=(Rule(self._name, self._verdicts[0], reason),))
+
+    def _run(self, document: Document) -> Any:
+        # What the policy never reads costs nothing and cannot fail it.
+        selected = _select(document, self._selection)
+        encoded = msgspec.json.encode(selected)
+        if _LONG_NUMBER.search(encoded) and _has_long_integer(selected):
+            raise ValueError("Rego cannot hold an argument's integer, which is beyond 64 bits")
+        value = document[self._key[0]][self._key[1]]
+        value = value if value in self._values else None
+        held = _thread.engines
+        if self._handle not in held:
+            for handle in [handle for handle in held if handle() is None]:
+                del held[handle]
+            held[self._handle] = {}
+        if value not in held[self._handle]:
+            held[self._handle][value] = self._engine({None, value})
+        _thread.meter.left = MAX_STEPS
+        held[self._handle][value].set_input_json(encoded.decode())
+        answer = held[self._handle][value].eval_rule_as_json("data.policy.remit_answer")
+        return msgspec.json.decode(answer)
+
+
+def compile_policy(policy: Policy, home: str | None) -> RegoPolicy:
+    return RegoPolicy(policy, home)

@@ -1,0 +1,52 @@
+"""A Rego policy's rules and imports."""
+
+from typing import Any
+
+from pdp.policy.rego.syntax import Node, Path, fault, head_of, name_of, parse, path_of
+from pdp.policy.request import PolicyError
+
+
+def _form(rule: Node) -> str:
+    head = head_of(rule)
+    if head.get("args"):
+        return f"a function of {len(head['args'])} arguments"
+    if head.get("key"):
+        return "a set"
+    return "an object" if "RefBrack" in head["refr"] else "a single value"
+
+
+class Module:
+    def __init__(self, source: str) -> None:
+        source = source.removeprefix("\ufeff").replace("\r\n", "\n")
+        tree = parse(source)
+        self._source = source.encode()
+        self.rules: list[Node] = tree["rules"]
+        self.names = {name_of(rule) for rule in self.rules}
+        # The number of arguments that each takes.
+        self.functions = {
+            name_of(rule): len(arguments)
+            for rule in self.rules
+            if (arguments := head_of(rule).get("args"))
+        }
+        self.imports: dict[str, Path] = {}
+        for statement in tree["imports"]:
+            path = path_of(statement["refr"]) or ("",)
+            if path[0] == "input":
+                alias = self.text_at(statement["as"]) if statement.get("as") else path[-1]
+                self.imports[alias] = path
+            elif path[0] not in ("rego", "future"):
+                message = "a policy stands alone: it can import only from `input`"
+                raise PolicyError(message, statement["span"]["line"])
+        forms: dict[str, str] = {}
+        for rule in self.rules:
+            if (name := name_of(rule)).startswith("remit_") or name in self.imports:
+                raise fault(rule, f"the name `{name}` is taken")
+            if (form := _form(rule)) != forms.setdefault(name, form):
+                raise fault(rule, f"`{name}` is {form} here, but {forms[name]} above")
+
+    def text_at(self, span: Any) -> str:
+        return self._source[span["start"] : span["end"]].decode()
+
+    def resolve(self, path: Path) -> Path:
+        """A reference with any imported name written out."""
+        return (*self.imports.get(path[0], path[:1]), *path[1:])
