@@ -59,7 +59,7 @@ def dump_rules(*rules: JsonRule) -> str:
 def load_rules(source: str) -> tuple[JsonRule, ...]:
     """Read `{"rules": [...]}`, a list of rules, or one rule."""
     try:
-        data = json.loads(source.lstrip("\ufeff"), object_pairs_hook=_without_duplicates)
+        data = json.loads(source.lstrip("\ufeff"), object_pairs_hook=_unambiguous)
         if not (isinstance(data, dict) and "rules" in data):
             data = {"rules": data if isinstance(data, list) else [data]}
         return msgspec.convert(data, JsonPolicy).rules
@@ -114,11 +114,13 @@ def to_cedar(rule: JsonRule) -> str:
     return " ".join([*notes, effect, f"(principal, action, resource) when {{ {condition} }};"])
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:
             raise ValueError(f"the key {key!r} is given twice in one object")
+        if value is None:
+            raise ValueError(f"{key!r} is null: give it a value, or leave it out")
         found[key] = value
     return found
 

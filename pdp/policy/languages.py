@@ -13,7 +13,7 @@ MAX_SOURCE_LENGTH = 1_000_000
 
 
 def known_homes(*homes: str | None) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, homes)))
+    return tuple(dict.fromkeys(home for home in homes if home and home.startswith("/")))
 
 
 def compile_policy(

@@ -33,6 +33,7 @@ class _Member:
         self.fault: Rule | None = None
         self.restrictions: list[Restriction] = []
         self.reads_session = False
+        self.has_exceptions = False
         try:
             self._adopt(compile_policy(policy, homes))
         except Exception as error:
@@ -43,11 +44,16 @@ class _Member:
         if isinstance(compiled, tuple):
             self.rules = [Prepared(rule, self.expires) for rule in compiled]
             self.restrictions = list(map(_restriction, compiled))
+            self.has_exceptions = any(
+                rule.effect == "permit" and (each.identities or each.patterns)
+                for rule, each in zip(compiled, self.restrictions, strict=True)
+            )
             self.reads_session = "session" in ContextView(r.condition for r in compiled).keys
         else:
             self.alone = compiled
             self.restrictions = [Restriction(compiled.identities, compiled.patterns, _ACCESSES)]
             self.reads_session = compiled.reads_session
+            self.has_exceptions = bool(compiled.identities or compiled.patterns)
 
     def answer(self, request: Request, target: Target) -> Answer:
         if self.alone is None:
@@ -98,6 +104,8 @@ class PolicySet:
         # Identities that only ever widen what is allowed need no judging of their own.
         self.prefixes = frozenset(name for each in restrictions for name in each.identities)
         self.reads_session = any(member.reads_session for member in members)
+        # The policies whose permits may leave out some identities: `permit ... unless`.
+        self.with_exceptions = frozenset(m.name for m in members if m.has_exceptions)
         self._witnesses = Witnesses(restrictions)
         self._expiries = sorted({m.expires for m in members if m.expires is not None})
         self._in_force = lru_cache(4)(self._find_in_force)

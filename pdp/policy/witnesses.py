@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,7 +30,9 @@ class Restriction(Struct, frozen=True):
 class Witnesses:
     def __init__(self, restrictions: Iterable[Restriction]) -> None:
         patterned = [restriction for restriction in restrictions if restriction.patterns]
-        self._reaching = [restriction for restriction in patterned if restriction.reached_by]
+        self._reaching = [
+            (_shared_head(each.patterns), each) for each in patterned if each.reached_by
+        ]
         self._spellings: dict[Pattern, set[Pattern]] = {}
         for restriction in patterned:
             for pattern in restriction.patterns:
@@ -40,8 +43,10 @@ class Witnesses:
     def _find(self, resource: Resource) -> tuple[str, ...]:
         found = set(self._respellings(resource.id))
         if resource.reach != "exact":
-            for restriction in self._reaching:
-                if resource.access in restriction.reached_by:
+            top = fold(_opened(resource.id)) if resource.reach == "subtree" else ""
+            for head, restriction in self._reaching:
+                near = head.startswith(top) or top.startswith(head)
+                if near and resource.access in restriction.reached_by:
                     found.update(_reached(resource, restriction))
         return tuple(sorted(found - {resource.id}))
 
@@ -54,6 +59,12 @@ class Witnesses:
                     yield _respelled(identity, pattern)
                     together = _respelled(together, pattern)
         yield together
+
+
+def _shared_head(patterns: frozenset[Pattern]) -> str:
+    heads = sorted(fold(pattern[0]) for pattern in patterns)
+    pairs = zip(heads[0], heads[-1], strict=False)
+    return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _respelled(identity: str, pattern: Pattern) -> str:
@@ -74,11 +85,20 @@ def _reached(resource: Resource, restriction: Restriction) -> Iterator[str]:
     starts = {top}
     starts.update(_opened(name) for name in restriction.identities if _is_below(resource, name))
     starts.update(head for head in heads if _is_below(resource, head + "*"))
+    starts.update([_inside_all(start, restriction.patterns) for start in starts])
     for pattern in restriction.patterns:
         for start in starts:
             witness = _shortest(start, pattern)
             if witness and not _is_out_of_reach(resource, pattern, witness, witness[len(top) :]):
                 yield witness
+
+
+def _inside_all(start: str, patterns: frozenset[Pattern]) -> str:
+    """A start that every open-ended pattern matches, for a rule that asks for several at once."""
+    for pattern in sorted(patterns):
+        if len(patterns) > 1 and not pattern[-1] and not matches(pattern, start):
+            start = (_shortest(start, pattern) or start + _SOMETHING)[: -len(_SOMETHING)]
+    return start
 
 
 def _opened(identity: str) -> str:

@@ -34,6 +34,14 @@ class Known(Struct, frozen=True):
     any_tool_of: str | None = None
 
 
+def person_line(person: str, groups: tuple[str, ...]) -> tuple[Entity, ...]:
+    return (("Person", person), *(("Group", group) for group in groups))
+
+
+def action_line(upstream: str, action: str) -> tuple[Entity, ...]:
+    return tuple(("Action", name) for name in dict.fromkeys((action, upstream)))
+
+
 def outcomes(node: Node, known: Known) -> int:
     """Every outcome that the node could have. Like Cedar, this stops at the deciding term."""
     match node.op:

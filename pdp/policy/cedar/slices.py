@@ -16,8 +16,26 @@ from catalog.analysis import Effect
 from catalog.identities import lineage
 from catalog.tiers import ActionTier
 from pdp.policy.cedar.json_form import as_permit, uid
-from pdp.policy.cedar.reading import ERROR, NO, YES, Known, outcomes, scope_of
-from pdp.policy.cedar.tree import RESOURCE_ID, CedarRule, Entity, Path, entities_in, is_under, walk
+from pdp.policy.cedar.reading import (
+    ERROR,
+    NO,
+    YES,
+    Known,
+    action_line,
+    outcomes,
+    person_line,
+    scope_of,
+)
+from pdp.policy.cedar.tree import (
+    RESOURCE_ID,
+    CedarRule,
+    Entity,
+    Node,
+    Path,
+    entities_in,
+    is_under,
+    walk,
+)
 from pdp.policy.cedar.values import ContextView, held
 from pdp.policy.document import action_attributes, resource_attributes
 from pdp.policy.engine import Pattern
@@ -36,8 +54,9 @@ class Prepared:
 
     def __init__(self, source: CedarRule, expires: float | None = None) -> None:
         self.source = source
-        self.expires = expires
         self.scope = scope_of(source.condition)
+        lasting = source.effect == "forbid" and expires is None
+        self.may_refuse_all = lasting and "resource" not in self.scope
         self.json = msgspec.Raw(_encode(as_permit(source.condition)))
         nodes = list(walk(source.condition))
         self.patterns = {node.value for node in nodes if node.op == "matches"}
@@ -51,7 +70,7 @@ class Prepared:
         return variable not in self.scope or not self.scope[variable].isdisjoint(line)
 
 
-def _is_context(node: Any) -> bool:
+def _is_context(node: Node) -> bool:
     return is_under(node, ("context",))
 
 
@@ -158,20 +177,18 @@ class CedarRules:
     ) -> tuple[bool, bool]:
         """Whether a rule could permit such a call, and whether one is sure to refuse it."""
         values: dict[Path, Any] = {("context", "tier"): tier, ("principal", "id"): person}
-        lines = {"principal": _person_line(person, groups)}
+        lines = {"principal": person_line(person, groups)}
         rules = self._of_person(person, groups)
         if action is not None:
             values |= {("action", k): v for k, v in action_attributes(upstream, action).items()}
-            lines["action"] = line = _action_line(upstream, action)
+            lines["action"] = line = action_line(upstream, action)
             rules = [rule for rule in rules if rule.admits("action", line)]
         known = Known(values, lines, any_tool_of=upstream)
-        permits = (r.source.condition for r in rules if r.source.effect == "permit")
-        forbids = (
-            r.source.condition for r in rules if r.source.effect == "forbid" and not r.expires
-        )
+        permits = (rule for rule in rules if rule.source.effect == "permit")
+        forbids = (rule for rule in rules if rule.may_refuse_all)
         return (
-            any(outcomes(condition, known) & YES for condition in permits),
-            any(outcomes(condition, known) | ERROR == YES | ERROR for condition in forbids),
+            any(outcomes(rule.source.condition, known) & YES for rule in permits),
+            any(outcomes(rule.source.condition, known) | ERROR == YES | ERROR for rule in forbids),
         )
 
     def _find_place(self, identity: str) -> tuple[str, tuple[str, ...], frozenset[Pattern]]:
@@ -182,7 +199,7 @@ class CedarRules:
         )
 
     def _find_of_person(self, person: str, groups: tuple[str, ...]) -> list[Prepared]:
-        line = frozenset(_person_line(person, groups))
+        line = frozenset(person_line(person, groups))
         return [rule for rule in self._rules if rule.admits("principal", line)]
 
     def _make_slice(
@@ -194,8 +211,8 @@ class CedarRules:
     ) -> Slice | None:
         call = Circumstances(*shared)
         lines = {
-            "principal": _person_line(call.person, call.groups),
-            "action": _action_line(call.upstream, call.action),
+            "principal": person_line(call.person, call.groups),
+            "action": action_line(call.upstream, call.action),
             "resource": tuple(("Resource", name) for name in (target.id, *parents)),
         }
         known = Known(_known_values(call, target), lines, patterns)
@@ -208,14 +225,6 @@ class CedarRules:
             and outcomes(rule.source.condition, known) != NO
         )
         return _assembled(self._engine(rules), call, target, lines) if rules else None
-
-
-def _person_line(person: str, groups: tuple[str, ...]) -> tuple[Entity, ...]:
-    return (("Person", person), *(("Group", group) for group in groups))
-
-
-def _action_line(upstream: str, action: str) -> tuple[Entity, ...]:
-    return tuple(("Action", name) for name in dict.fromkeys((action, upstream)))
 
 
 def _known_values(call: Circumstances, target: Target) -> dict[Path, Any]:

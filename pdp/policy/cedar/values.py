@@ -26,16 +26,12 @@ class ContextView:
     def __init__(self, conditions: Iterable[Node]) -> None:
         self._wanted: Wanted = {}
         self._derived: dict[str, Node] = {}
-        self._keys: set[str] = set()
+        self.keys: set[str] = set()
         for condition in conditions:
             self._collect(condition)
 
-    @property
-    def keys(self) -> set[str]:
-        return self._keys
-
     def render(self, request: Request) -> dict[str, Any]:
-        context = {key: value for key in self._keys if (value := CONTEXT[key](request)) is not None}
+        context = {key: value for key in self.keys if (value := CONTEXT[key](request)) is not None}
         rendered: dict[str, Any] = _pruned(context, self._wanted)
         for key, node in self._derived.items():
             # A key left out makes the rule an error, but only if Cedar gets as far as reading it.
@@ -47,7 +43,7 @@ class ContextView:
         if node.op == "has" and is_under(node.args[0], ("context",)):
             self._want((*node.args[0].value[1:], node.value), {})
         elif is_under(node, ("context",)):
-            self._keys |= {node.value[1]} & CONTEXT.keys()
+            self.keys |= {node.value[1]} & CONTEXT.keys()
             if wanted:
                 self._want(node.value[1:], None)
         else:
@@ -58,7 +54,7 @@ class ContextView:
                 self._collect(argument, wanted=wanted)
 
     def _want(self, path: Path, leaf: Wanted | None) -> None:
-        self._keys |= {path[0]} & CONTEXT.keys()
+        self.keys |= {path[0]} & CONTEXT.keys()
         level: Wanted | None = self._wanted
         for name in path[:-1]:
             level = None if level is None else level.setdefault(name, {})
@@ -84,7 +80,7 @@ def held(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, float) and value.is_integer():
-        value = int(value)
+        value = int(Fraction(repr(value)))
     if isinstance(value, int):
         return value if value in _LONG else _token(hex(value))
     if depth < MAX_DEPTH:

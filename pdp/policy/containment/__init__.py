@@ -1,0 +1,24 @@
+"""Does one set of policies let through anything that another denies or holds?"""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+
+from pdp.config import Policy
+from pdp.policy.containment.result import Containment, Example
+
+__all__ = ["Containment", "Example", "compare"]
+
+
+def compare(
+    candidate: Iterable[Policy],
+    baseline: Iterable[Policy],
+    homes: tuple[str, ...],
+    now: float,
+    seconds: float = 10,
+) -> Containment:
+    """Compare them over every request from `now` on. This blocks, and parses what it is given."""
+    if find_spec("cvc5") is None:
+        return Containment("unknown", "It needs a solver: `pip install 'remit-gateway[analysis]'`.")
+    from pdp.policy.containment.search import Search
+
+    return Search(list(candidate), list(baseline), homes, now, seconds).run()

@@ -1,0 +1,126 @@
+"""Look for a call that the candidate treats more loosely than the baseline does."""
+
+from fractions import Fraction
+from typing import get_args
+
+from pdp.config import Policy
+from pdp.policy.containment.encoding import Encoder, Truth
+from pdp.policy.containment.examples import Model
+from pdp.policy.containment.logic import Logic, Term, Undecided
+from pdp.policy.containment.result import Containment, Example, Outcome, outcome_of
+from pdp.policy.containment.unknowns import Unknowns
+from pdp.policy.languages import compile_policy
+from pdp.policy.policy_set import PolicySet
+from pdp.policy.request import PolicyError
+
+# How many models may fail to be real calls before the search gives up.
+MAX_MISSES = 30
+_EFFECTS = ("permit", "forbid", "escalate")
+_VERBS = {"deny": "denies", "hold": "holds", "allow": "allows"}
+_UNSETTLED = "No proof and no example was found."
+
+
+class Search:
+    def __init__(
+        self,
+        candidate: list[Policy],
+        baseline: list[Policy],
+        homes: tuple[str, ...],
+        now: float,
+        seconds: float,
+    ) -> None:
+        self._sides = [[p for p in side if p.enabled] for side in (candidate, baseline)]
+        self._homes = homes
+        self._logic = Logic(seconds)
+        self._unknowns = Unknowns(self._logic, now)
+        self._encoder = Encoder(self._logic, self._unknowns)
+        self._encoded: dict[tuple[str, str], list[tuple[str, Truth]]] = {}
+        self._engines: list[PolicySet] = []
+
+    def run(self) -> Containment:
+        logic = self._logic
+        try:
+            (passes, runs), (passed, ran) = map(self._outcome, self._sides)
+            wider = [logic.all([passes, logic.no(passed)]), logic.all([runs, logic.no(ran)])]
+            logic.require(logic.any(wider))
+            self._unknowns.close()
+            return self._search()
+        except PolicyError as error:
+            return Containment("unknown", str(error))
+        except Undecided:
+            return Containment("unknown", "The solver did not settle it within its time limit.")
+
+    def _search(self) -> Containment:
+        logic, paths, misses = self._logic, self._unknowns.paths, 0
+        while misses < MAX_MISSES and logic.solve():
+            model = Model(logic, self._unknowns, self._encoder.equalities)
+            if example := self._confirmed(model):
+                return Containment("not_contained", _describe(example), example)
+            chosen = [(paths[path].text, patterns) for path, patterns in model.chosen.items()]
+            truths = [
+                t for text, patterns in chosen if (t := text.refutation(patterns)) is not None
+            ]
+            if not truths:
+                # Steering away from a model that was not refuted forfeits the proof.
+                misses += 1
+                atoms = (text.matches(pattern) for text, patterns in chosen for pattern in patterns)
+                truths = [logic.no(logic.all(atoms))]
+            logic.require(logic.all(truths))
+        if not misses:
+            return Containment(
+                "contained", "The candidate allows nothing that the baseline does not."
+            )
+        cause = " Some rules are outside what the solver models." * self._encoder.approximated
+        return Containment("unknown", _UNSETTLED + cause)
+
+    def _outcome(self, policies: list[Policy]) -> tuple[Term, Term]:
+        """Whether the set lets the call past, at least to a person; and whether it lets it run."""
+        logic = self._logic
+        applies: dict[str, list[Term]] = {effect: [] for effect in _EFFECTS}
+        for policy in policies:
+            live = logic.true
+            if policy.expires:
+                live = logic.apply("<", self._unknowns.now, Fraction(policy.expires.timestamp()))
+            for effect, (ok, holds) in self._rules(policy):
+                applies[effect].append(logic.all([live, holds]))
+                applies["forbid"].append(logic.all([live, logic.no(ok)]))
+        permitted, refused, held = (logic.any(applies[effect]) for effect in _EFFECTS)
+        passes = logic.all([permitted, logic.no(refused)])
+        return passes, logic.all([passes, logic.no(held)])
+
+    def _rules(self, policy: Policy) -> list[tuple[str, Truth]]:
+        key = (policy.language, policy.source)
+        if key not in self._encoded:
+            try:
+                compiled = compile_policy(policy, self._homes)
+            except PolicyError as error:
+                raise PolicyError(f"The policy {policy.name} cannot be compiled: {error}") from None
+            if isinstance(compiled, tuple):
+                rules = [(rule.effect, self._encoder.truth(rule.condition)) for rule in compiled]
+            else:
+                rules = [(effect, self._encoder.opaque((key, effect))) for effect in _EFFECTS]
+            self._encoded[key] = rules
+        return self._encoded[key]
+
+    def _confirmed(self, model: Model) -> Example | None:
+        call = model.call()
+        if call is None:
+            return None
+        for side in self._sides[len(self._engines) :]:
+            previous = next(iter(self._engines), None)
+            self._engines.append(PolicySet(side, None, previous, other_homes=self._homes))
+        request, target = call
+        ours, theirs = (outcome_of(e.evaluate(request, [target])[0]) for e in self._engines)
+        looseness = get_args(Outcome).index
+        return (
+            Example(request, target, ours, theirs) if looseness(ours) > looseness(theirs) else None
+        )
+
+
+def _describe(example: Example) -> str:
+    request = example.request
+    return (
+        f"The candidate {_VERBS[example.candidate]} a call that the baseline"
+        f" {_VERBS[example.baseline]}: {request.action} on {example.target.id}, at {request.tier},"
+        f" for {request.person}."
+    )
