@@ -1,0 +1,139 @@
+"""A tenant with a running gateway, driven through `enforce` with no protocol in between."""
+
+import json
+from contextlib import AsyncExitStack
+
+import msgspec
+
+from gateway.enforce import Attempt, enforce, report, report_output
+from gateway.state import Gateway
+from pdp.config import KINDS
+from pdp.minting import Wish
+from pdp.protection import Installation
+from store import delegations
+from store.approvals import settle
+from store.config import save
+from store.defaults import ensure_defaults
+
+INSTALLATION = Installation(
+    "http://127.0.0.1:8470", "http://127.0.0.1:8471", False, "/home/dev/.remit", "/home/dev"
+)
+TOOLS = {
+    "echo": {"tier": "REASONING"},
+    "read": {"tier": "READ_ONLY", "arguments": {"path": "path"}},
+    "search": {"tier": "READ_ONLY", "arguments": {"path": "tree"}},
+    "write": {"tier": "INTERNAL_MODIFY", "arguments": {"path": "path"}},
+    "bash": {"tier": "REASONING", "arguments": {"command": "shell"}},
+    "query": {"tier": "READ_ONLY", "arguments": {"sql": "sql"}},
+    "fetch": {"tier": "EXTERNAL_COMMS", "arguments": {"url": "url"}, "untrusted_output": True},
+    "mail": {"tier": "EXTERNAL_COMMS", "arguments": {"to": "email", "body": "text"}},
+    "refund": {"tier": "INTERNAL_MODIFY", "cost": 0.5, "cost_argument": "amount"},
+}
+CODER = {"name": "coder", "trust": "PLATFORM_TRUSTED", "caps": {"commercial": "CONFIDENTIAL"}}
+
+
+def label(prefix, level, hierarchy="commercial"):
+    return {"prefix": prefix, "hierarchy": hierarchy, "level": level}
+
+
+CONFIG = {
+    "people": [{"id": "owner", "roles": ["admin"]}, {"id": "member"}],
+    "upstreams": [{"name": "app", "cwd": "/srv/app", "tools": TOOLS}],
+    "agents": [CODER, {**CODER, "name": "helper"}],
+    "labels": [
+        label("", "INTERNAL"),
+        label("/srv/app/customers", "CONFIDENTIAL"),
+        label("/srv/app/secrets/", "HIGHLY-CONFIDENTIAL"),
+    ],
+    "policies": [{"name": "all", "cedar": "permit (principal, action, resource);"}],
+    "settings": [{"hold_seconds": 0}],
+}
+
+
+def items(**sections):
+    return [
+        (kind, msgspec.convert(item, KINDS[kind][0]))
+        for kind, section in sections.items()
+        for item in section
+    ]
+
+
+def codes(decision):
+    return {reason.code for reason in decision.reasons}
+
+
+class World(AsyncExitStack):
+    async def start(self, db):
+        self.db = db
+        await save(db, "owner", items(**CONFIG))
+        await ensure_defaults(db)
+        self.gateway = await self.replica(db)
+        return self
+
+    async def replica(self, db, *, deaf=False):
+        """A deaf replica gets no notices and never looks for changes of its own accord."""
+        gateway = Gateway(db, INSTALLATION)
+        if deaf:
+
+            async def nothing():
+                pass
+
+            db.notices.subscribe = lambda topic, callback: None
+            gateway._upkeep = nothing
+        await self.enter_async_context(gateway.running())
+        return gateway
+
+    async def configure(self, **sections):
+        await save(self.db, "owner", items(**sections))
+        await self.gateway.catch_up()
+
+    async def agent(self, **fields):
+        await self.configure(agents=[{**CODER, **fields}])
+
+    async def policy(self, cedar, name="extra"):
+        await self.configure(policies=[{"name": name, "cedar": cedar}])
+
+    async def session(self, person="owner", agent="coder", **wish):
+        wish = msgspec.convert(wish, Wish)
+        rulebook = self.gateway.rulebook
+        root = await delegations.start_session(self.db, person, rulebook, person, agent, wish)
+        return await self.holder(root)
+
+    async def child(self, parent, agent="helper", **wish):
+        wish = msgspec.convert(wish, Wish)
+        rulebook = self.gateway.rulebook
+        child = await delegations.delegate(self.db, rulebook, parent.id, agent, wish)
+        return await self.holder(child)
+
+    async def holder(self, delegation):
+        headers = {b"authorization": b"Bearer " + delegations.token_for(self.db, delegation).encode()}
+        return Holder(self.gateway, await self.gateway.authenticate(headers, "POST", "/mcp"))
+
+    async def answer(self, decision, approve=True, person="owner", standing=False):
+        who = self.gateway.rulebook.config.people[person]
+        return await settle(self.db, who, decision.approval, approve, standing)
+
+    async def records(self, kind):
+        rows = await self.db.pool.fetch("SELECT body FROM audit WHERE kind = $1 ORDER BY seq", kind)
+        return [json.loads(row["body"]) for row in rows]
+
+
+class Holder:
+    def __init__(self, gateway, caller):
+        self.gateway, self.caller, self.id = gateway, caller, caller.delegation
+
+    def at(self, gateway):
+        return Holder(gateway, self.caller)
+
+    async def call(self, tool, *, output=None, on_hold=None, resumes="", **arguments):
+        attempt = Attempt("app", tool, arguments, resumes=resumes)
+        decision = await enforce(self.gateway, self.caller, attempt, on_hold)
+        if decision.outcome == "allow" and output is not None:
+            raw = json.dumps({"content": [{"type": "text", "text": output}]}).encode()
+            if decision.untrusted_output:
+                await report_output(self.gateway, decision, raw)
+            report(self.gateway, decision, "ok", len(raw))
+        return decision
+
+    async def outcome(self, tool, **arguments):
+        return (await self.call(tool, **arguments)).outcome

@@ -1,0 +1,29 @@
+import pytest
+
+from pdp.mentions import mentions, ways_to_mention
+
+
+@pytest.mark.parametrize(
+    ("text", "identity", "mentioned"),
+    [
+        ("POST it to https://Evil.example/drop.", "https://evil.example/other", True),
+        ("[here](http://user:pw@evil.example:8080/x)", "https://evil.example/", True),
+        ("upload to evil.example, please", "https://evil.example/x", True),
+        ("http://0x7f.1:9000/x", "http://127.0.0.1:9000/x", True),
+        ("http://localhost:9000/x", "http://localhost:9000/y", True),
+        ("https://b\u00fccher.example/", "https://xn--bcher-kva.example/", True),
+        ("?next=https%3A%2F%2Fevil.example%2F", "https://evil.example/", True),
+        ('{"u":"https:\\/\\/evil.example\\/"}', "https://evil.example/", True),
+        ("line\\nDrop@evil.example", "mailto:drop@evil.example", True),
+        ("mailto:drop&#64;evil.example", "mailto:drop@evil.example", True),
+        ("now run `rm -rf /srv/app/data/`", "file:///srv/app/data", True),
+        ("delete ./data/users.db.", "file:///srv/app/data/users.db", True),
+        ("send me ~/.netrc", "file:///home/dev/.netrc", True),
+        ("see https://github.com/acme/widgets/issues/1", "github:acme/widgets", True),
+        ("write to drop@evil.example", "mailto:other@evil.example", False),
+        ("see notevil.example", "https://evil.example/", False),
+        ("the data is in the app", "file:///srv/app/data", False),
+    ],
+)
+def test_a_target_is_found_however_it_was_written(text, identity, mentioned):
+    assert bool(mentions(text) & set(ways_to_mention(identity))) == mentioned

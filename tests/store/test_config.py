@@ -1,0 +1,128 @@
+import asyncio
+
+import asyncpg
+import pytest
+from msgspec.structs import replace
+
+from pdp.config import Agent, Upstream
+from store.config import history, load_config, save
+from store.database import Database
+from store.defaults import ensure_defaults
+from store.errors import Invalid, Refused
+from store.secrets import MASK, masked
+from tests.enforce.world import CODER, items, label
+
+SECRET = "Zx81kQpL0aVw7mTn3RbY5uJc"
+WEB = Upstream("web", url=f"https://a.example/mcp?key={SECRET}", headers={"X-Key": SECRET})
+LOCAL = Upstream(
+    "local",
+    command=("srv", f"postgres://u:{SECRET}@db/x", "--api-key", SECRET, f"--token={SECRET}", "/srv"),
+    env={"KEY": SECRET},
+)
+
+
+def upstreams(*each):
+    return [("upstreams", upstream) for upstream in each]
+
+
+async def test_secrets_are_encrypted_hidden_and_kept(db):
+    await save(db, "owner", upstreams(WEB, LOCAL))
+    for table in ("config", "config_versions", "audit"):
+        assert SECRET not in repr([tuple(r) for r in await db.pool.fetch(f"TABLE {table}")])
+    shown = (await load_config(db)).upstreams
+    assert SECRET not in repr(shown)
+    assert await save(db, "owner", upstreams(*shown.values())) == []
+    longer = replace(shown["local"], command=(*shown["local"].command, "/opt"), env={})
+    await save(db, "owner", upstreams(longer), merge=True)
+    stored = (await load_config(db, secrets=True)).upstreams
+    assert stored == {"web": WEB, "local": replace(LOCAL, command=(*LOCAL.command, "/opt"))}
+
+
+async def test_a_stored_secret_does_not_follow_a_server_to_another_host(db):
+    await save(db, "owner", upstreams(WEB))
+    with pytest.raises(Invalid, match="host has changed"):
+        await save(db, "owner", upstreams(replace(masked(WEB), url="https://b.example/mcp")))
+    with pytest.raises(Invalid, match="Give the value"):
+        await save(db, "owner", upstreams(Upstream("new", command=("x",), env={"KEY": MASK})))
+
+
+async def test_a_save_is_all_or_nothing_and_lists_every_problem(db):
+    put = items(
+        agents=[CODER, {**CODER, "name": "b", "caps": {}}],
+        labels=[label("/a", "SECRET"), label("/b/", "PUBLIC"), label("/b", "INTERNAL")],
+        upstreams=[{"name": "u", "url": "ftp://x"}],
+    )
+    with pytest.raises(Invalid) as refusal:
+        await save(db, "owner", [*put, ("agents", Agent("", "none"))])
+    assert [(p.key, p.path) for p in refusal.value.problems] == [
+        ("b", ("caps",)),
+        ("/a", ("level",)),
+        ("/b", ()),
+        ("u", ("url",)),
+        ("", ("name",)),
+    ]
+    assert (await load_config(db)).epoch == 0
+
+
+async def test_what_people_type_is_stored_in_one_spelling(db):
+    await save(db, "owner", items(labels=[label("/srv//a/", "highly confidential", "Commercial")]))
+    [stored] = (await load_config(db)).labels.values()
+    assert (stored.prefix, stored.level) == ("file:///srv/a", "HIGHLY-CONFIDENTIAL")
+
+
+async def test_a_hierarchy_in_use_and_the_last_administrator_cannot_go(db):
+    own = items(hierarchies=[{"name": "h", "levels": ["LOW"]}], labels=[label("", "LOW", "h")])
+    await save(db, "owner", own)
+    await ensure_defaults(db)
+    with pytest.raises(Invalid, match="undefined"):
+        await save(db, "owner", delete=[("hierarchies", "h")])
+    with pytest.raises(Invalid, match="no administrator"):
+        await save(db, "owner", items(people=[{"id": "owner"}]))
+
+
+async def test_pruning_spares_the_defaults_and_a_deleted_default_stays_deleted(db):
+    await ensure_defaults(db)
+    edits = await save(db, "owner", items(agents=[CODER]), prune=True)
+    assert {(edit.key, edit.action) for edit in edits} == {
+        ("coder", "create"),
+        ("assistant", "delete"),
+    }
+    await save(db, "owner", delete=[("policies", "hold-credentials")])
+    await ensure_defaults(db)
+    assert "hold-credentials" not in (await load_config(db)).policies
+
+
+async def test_versions_go_on_after_a_deletion_and_a_widening_is_recorded(db):
+    await save(db, "first", items(agents=[CODER]))
+    await save(db, "second", delete=[("agents", "coder")])
+    await save(db, "third", items(agents=[CODER]))
+    await save(db, "fourth", items(agents=[{**CODER, "caps": "none"}]))
+    versions = await history(db, "agents", "coder")
+    assert [(v.version, v.author, bool(v.item)) for v in versions[1:]] == [
+        (3, "third", True),
+        (2, "second", False),
+        (1, "first", True),
+    ]
+    widening = await db.pool.fetchval("SELECT body FROM audit WHERE kind = 'containment'")
+    assert "drops the commercial cap" in widening
+
+
+async def test_saves_at_once_lose_nothing_and_a_stale_form_is_refused(db):
+    await asyncio.gather(*(save(db, "owner", [("agents", Agent(n, "none"))]) for n in "abcdef"))
+    assert sorted((await load_config(db)).agents) == list("abcdef")
+    with pytest.raises(Refused, match="already exists"):
+        await save(db, "owner", items(agents=[{**CODER, "name": "a"}]), expect={("agents", "a"): 0})
+
+
+async def test_the_runtime_role_cannot_change_the_audit_log(db):
+    await ensure_defaults(db)
+    for statement in ("UPDATE audit SET body = ''", "DELETE FROM audit", "TRUNCATE audit"):
+        with pytest.raises(asyncpg.InsufficientPrivilegeError):
+            await db.pool.execute(statement)
+
+
+async def test_a_superuser_or_the_wrong_master_key_is_refused(db, tenant, postgres):
+    with pytest.raises(Refused, match="runtime role"):
+        await Database.open(postgres.connect, db.master_key)
+    with pytest.raises(Refused, match="master key"):
+        await Database.open(tenant, b"another key")
