@@ -1,0 +1,54 @@
+"""Seeing and settling approvals, within the visitor's rights."""
+
+from typing import Any
+
+from admin.actions.sessions import acting_as
+from admin.rights import Forbidden
+from admin.site import Visit
+from admin.text import visible_plain
+from admin.wording import intent
+from pdp.approvals import Approval
+from store import approvals
+from store.errors import NotFound
+
+
+async def waiting(visit: Visit) -> list[Approval]:
+    return await approvals.list_approvals(visit.db, visit.visitor.confined_to)
+
+
+async def find(visit: Visit, approval_id: str) -> Approval:
+    """Someone else's and a missing one get the same answer."""
+    try:
+        found = await approvals.get_approval(visit.db, approval_id)
+        if visit.visitor.sees(found.person):
+            return found
+    except NotFound:
+        pass
+    raise NotFound(f"There is no approval {approval_id!r}.")
+
+
+async def arguments(visit: Visit, approval: Approval) -> dict[str, Any] | None:
+    """Only for the approver, and only while the call waits."""
+    if visit.visitor.proven and approval.person == visit.actor:
+        return await approvals.arguments_of(visit.db, approval)
+    return None
+
+
+async def settle(
+    visit: Visit, approval_id: str, *, approve: bool, standing: bool = False, person: str = ""
+) -> Approval:
+    await find(visit, approval_id)
+    settler = acting_as(visit, person)
+    return await approvals.settle(visit.db, settler, approval_id, approve, standing)
+
+
+async def withdraw(visit: Visit, approval_id: str) -> Approval:
+    approval = await find(visit, approval_id)
+    if not visit.visitor.may_stop(approval.person):
+        raise Forbidden(f"Only {approval.person} or an administrator can withdraw this.")
+    await approvals.revoke_standing(visit.db, visit.actor, approval_id)
+    return approval
+
+
+def summary(approval: Approval) -> str:
+    return visible_plain(f"{approval.question.agent} wants to {intent(approval.question)}")

@@ -1,0 +1,37 @@
+"""What a call would be, without deciding or running it."""
+
+import asyncio
+from typing import Any
+
+from msgspec import Struct
+
+from admin.site import Visit
+from catalog.analyse import analyse
+from catalog.analysis import Analysis
+from catalog.rows import Row
+from catalog.setting import Setting
+from store.errors import Refused
+
+
+class Classified(Struct):
+    analysis: Analysis
+    # The hierarchy and level of each resource that has a label.
+    labels: dict[str, tuple[str, str]]
+
+
+async def classify_tool(visit: Visit, action: str, arguments: dict[str, Any]) -> Classified:
+    rulebook = await visit.rulebook()
+    upstream, _, tool = action.partition("__")
+    row = rulebook.row(upstream, tool) if tool else None
+    if row is None:
+        raise Refused(f"{action} is not an accepted tool, so a call to it would be denied.")
+    return await classify(visit, tool, row, arguments, rulebook.setting(upstream))
+
+
+async def classify(
+    visit: Visit, tool: str, row: Row, arguments: dict[str, Any], setting: Setting
+) -> Classified:
+    analysis = await asyncio.to_thread(analyse, tool, row, arguments, setting)
+    labels = (await visit.rulebook()).labels
+    marks = {resource.id: labels.of(resource.id) for resource in analysis.resources}
+    return Classified(analysis, {id_: mark[:2] for id_, mark in marks.items() if mark[0]})

@@ -1,0 +1,57 @@
+"""A change that a command asks for with the read token, and that a person must confirm."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from admin.site import Visit
+from pdp.approvals import Approval
+from store import confirmations
+from store.config import Edit
+
+
+class Asked(Struct, frozen=True):
+    """An API request, in a form that can wait."""
+
+    operation: str
+    path: dict[str, str]
+    query: dict[str, str]
+    body: bytes
+
+
+class Answer(Struct, frozen=True):
+    status: int
+    body: bytes
+
+
+class Proposal(Struct, frozen=True):
+    """What a request would do, in the words that the person confirms."""
+
+    # Finishes "A command asks to …".
+    title: str
+    facts: dict[str, str] = {}
+    edits: list[Edit] = []
+    approval: Approval | None = None
+    # What the request holds that may be secret. Only a browser that shows its key sees it.
+    private: dict[str, str] = {}
+
+
+class Confirmation(Struct):
+    id: str
+    url: str
+    code: str
+    secret: str
+    expires_at: datetime
+
+
+class ConfirmationNeeded(Struct):
+    confirmation: Confirmation
+
+
+async def ask_to_confirm(visit: Visit, asked: Asked) -> ConfirmationNeeded:
+    ticket = await confirmations.ask(visit.db, msgspec.msgpack.encode(asked))
+    url = f"{visit.installation.admin_url}/confirm/{ticket.id}"
+    return ConfirmationNeeded(
+        Confirmation(ticket.id, url, ticket.code, ticket.secret, ticket.expires_at)
+    )

@@ -1,0 +1,160 @@
+"""A server with its tools, and accepting or withdrawing them."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from admin.site import Visit
+from catalog.profiles import profile_rows, recognise
+from catalog.resolve import effective_rows
+from catalog.rows import Row
+from catalog.suggest import suggest_row
+from pdp.config import Item, Pins, Upstream
+from store.config import save
+from store.errors import NotFound, Refused
+from store.upstreams import (
+    Definition,
+    Standing,
+    UpstreamStatus,
+    load_statuses,
+    pin,
+    review_tools,
+    with_pinned,
+)
+
+Source = Literal["own", "profile", "wildcard", "suggested"]
+
+
+@dataclass
+class Tool:
+    name: str
+    standing: Standing
+    # As the server gives it now, and as it was when accepted.
+    definition: Definition
+    pinned: Definition | None
+    # The row in force, or else the one that accepting it would put in force.
+    row: Row
+    source: Source
+    # Accepting names this, so that a server cannot swap a definition while it is being read.
+    fingerprint: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        encoded = msgspec.json.encode(self.definition, order="sorted")
+        self.fingerprint = hashlib.sha256(encoded).hexdigest()[:32]
+
+
+@dataclass
+class Server:
+    upstream: Upstream
+    version: int
+    status: UpstreamStatus | None
+    pins: Pins | None
+
+    @property
+    def state(self) -> Literal["external", "connecting", "up", "down"]:
+        if not (self.upstream.url or self.upstream.command):
+            return "external"
+        current = self.status and self.status.config_version >= self.version
+        return self.status.state if self.status and current else "connecting"
+
+    @property
+    def discovered(self) -> dict[str, Definition]:
+        return self.status.tools if self.status else {}
+
+    @cached_property
+    def profile(self) -> str:
+        """The one that is set, or the one that a server with nothing accepted is recognised as."""
+        upstream = self.upstream
+        if upstream.profile or upstream.tools:
+            return upstream.profile
+        return recognise(upstream.command, upstream.url, self.discovered.values()) or ""
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        upstream = self.upstream
+        rows = effective_rows(self.profile, upstream.tools)
+        in_force = rows if self.profile == upstream.profile else {}
+        standings = review_tools(upstream, self.pins, self.discovered)
+        if self.state == "external":
+            standings = {name: "accepted" for name in in_force if name != "*"}
+        tools = {}
+        for name, standing in sorted(standings.items()):
+            definition = pin(self.discovered.get(name, {}))
+            row = rows.get(name) or rows.get("*") or suggest_row(self.discovered[name])
+            pinned = self.pins.tools.get(name) if self.pins else None
+            served = name in in_force or "*" in in_force
+            source = self._source(name, rows)
+            tools[name] = Tool(name, standing if served else "new", definition, pinned, row, source)
+        return tools
+
+    def standing(self, standing: Standing) -> list[Tool]:
+        return [tool for tool in self.tools.values() if tool.standing == standing]
+
+    def _source(self, name: str, rows: Mapping[str, Row]) -> Source:
+        if name in rows:
+            return "own" if name in self.upstream.tools else "profile"
+        return "wildcard" if "*" in rows else "suggested"
+
+    def tool(self, name: str) -> Tool:
+        if name not in self.tools:
+            raise NotFound(f"{self.upstream.name} does not list a tool called {name!r}.")
+        return self.tools[name]
+
+
+async def all_servers(visit: Visit) -> dict[str, Server]:
+    config, statuses = visit.config, await load_statuses(visit.db)
+    return {
+        name: Server(
+            upstream, config.versions["upstreams", name], statuses.get(name), config.pins.get(name)
+        )
+        for name, upstream in sorted(config.upstreams.items())
+    }
+
+
+async def find(visit: Visit, name: str) -> Server:
+    if name not in visit.config.upstreams:
+        raise NotFound(f"There is no server {name!r}.")
+    return (await all_servers(visit))[name]
+
+
+async def accept(visit: Visit, server: Server, seen: Mapping[str, tuple[str, Row]]) -> None:
+    """Serve these tools. Each comes with the fingerprint that was reviewed and its row."""
+    built_in = profile_rows(server.profile) if server.profile else {}
+    rows = dict(server.upstream.tools)
+    for name, (fingerprint, row) in seen.items():
+        if server.tool(name).fingerprint != fingerprint:
+            raise Refused(f"The server changed {name} while you were reading. Review it again.")
+        if row == built_in.get(name):
+            rows.pop(name, None)
+        else:
+            rows[name] = row
+    upstream = replace(server.upstream, profile=server.profile, tools=rows)
+    listed = [name for name in seen if name in server.discovered]
+    pins = with_pinned(upstream.name, server.pins, server.discovered, listed)
+    await _save(visit, upstream, pins)
+
+
+async def withdraw(visit: Visit, server: Server, name: str) -> None:
+    """Hide and deny a tool again."""
+    upstream = server.upstream
+    if "*" in upstream.tools:
+        raise Refused(f"The `*` row of {upstream.name} covers every tool. Remove that row first.")
+    if server.state == "external" and upstream.profile and name in profile_rows(upstream.profile):
+        raise Refused(f"{name} comes with the profile. Forbid it with a policy instead.")
+    rows = {tool: row for tool, row in upstream.tools.items() if tool != name}
+    pinned = {
+        tool: d for tool, d in (server.pins.tools if server.pins else {}).items() if tool != name
+    }
+    await _save(visit, replace(upstream, tools=rows), Pins(upstream.name, pinned))
+
+
+async def _save(visit: Visit, upstream: Upstream, pins: Pins) -> None:
+    put: list[tuple[str, Item]] = [("upstreams", upstream), ("pins", pins)]
+    keys = [(kind, upstream.name) for kind, _ in put]
+    read = {key: visit.config.versions.get(key, 0) for key in keys}
+    await save(visit.db, visit.actor, put, expect=read)

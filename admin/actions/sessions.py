@@ -1,0 +1,93 @@
+"""Starting, renewing and stopping sessions, within the visitor's rights."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from admin.rights import Forbidden, Right
+from admin.site import Visit
+from pdp.config import Person
+from pdp.grants import Delegation
+from pdp.minting import Wish
+from store import delegations, sessions
+from store.errors import NotFound, Refused
+
+
+class Started(Struct):
+    delegation: str
+    token: str
+    url: str
+    expires_at: datetime
+
+
+def acting_as(visit: Visit, named: str) -> Person:
+    """Only the admin token may name someone else."""
+    if named in ("", visit.actor):
+        return visit.visitor.person
+    if visit.visitor.credential != "admin token":
+        raise Forbidden(f"You are signed in as {visit.actor}, so you cannot act for {named}.")
+    person = visit.config.people.get(named)
+    if person is None or not person.enabled:
+        raise Refused(f"Person {named!r} does not exist or is disabled.")
+    return person
+
+
+async def start(visit: Visit, agent: str, wish: Wish, person: str = "") -> Started:
+    owner = acting_as(visit, person).id
+    rulebook = await visit.rulebook()
+    root = await delegations.start_session(visit.db, visit.actor, rulebook, owner, agent, wish)
+    token = delegations.token_for(visit.db, root)
+    return Started(root.id, token, f"{visit.installation.gateway_url}/mcp", root.expires_at)
+
+
+async def find(visit: Visit, delegation: str) -> Delegation:
+    """Someone else's and a missing one get the same answer."""
+    try:
+        found = await delegations.get_delegation(visit.db, delegation)
+        if visit.visitor.sees(found.person):
+            return found
+    except NotFound:
+        pass
+    raise NotFound(f"There is no delegation {delegation!r}.")
+
+
+async def search(
+    visit: Visit, person: str, agent: str, live: bool | None, before: datetime | None, limit: int
+) -> list[Delegation]:
+    whose = visit.visitor.confined_to or person or None
+    return await delegations.list_sessions(
+        visit.db, person=whose, agent=agent or None, live=live, before=before, limit=limit
+    )
+
+
+async def revoke(visit: Visit, delegation: str) -> list[str]:
+    found = await find(visit, delegation)
+    if not visit.visitor.may_stop(found.person):
+        raise Forbidden(f"Only {found.person} or an administrator can revoke this.")
+    return await delegations.revoke(visit.db, visit.actor, delegation)
+
+
+async def stop_everything(visit: Visit, person: str, agent: str) -> list[str]:
+    """Revoke all that a person, an agent or both hold. A member stops only their own."""
+    if not visit.visitor.may(Right.CONFIGURE):
+        person = acting_as(visit, person).id
+    return await delegations.revoke_all(
+        visit.db, visit.actor, person=person or None, agent=agent or None
+    )
+
+
+async def renew(visit: Visit, session: str, hours: float | None) -> Delegation:
+    await _require_own(visit, session, "renew it")
+    return await delegations.renew(visit.db, visit.actor, await visit.rulebook(), session, hours)
+
+
+async def clear_history(visit: Visit, session: str) -> None:
+    await _require_own(visit, session, "clear its history")
+    await sessions.clear_history(visit.db, visit.actor, session)
+
+
+async def _require_own(visit: Visit, session: str, deed: str) -> None:
+    """These give an agent more room, so not even an administrator does them for someone else."""
+    found = await find(visit, session)
+    if not visit.visitor.may_grant(found.person):
+        raise Forbidden(f"This session acts for {found.person}, and only they can {deed}.")

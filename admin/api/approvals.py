@@ -1,0 +1,124 @@
+"""Approvals."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import UNSET, Struct, UnsetType
+
+from admin.actions import approvals
+from admin.actions.confirmations import Proposal
+from admin.api.operations import Api, Input
+from admin.rights import Right
+from admin.site import Visit
+from admin.wording import the_like
+from catalog.tiers import ActionTier
+from pdp.approvals import Approval, State
+from store.errors import Refused
+
+api = Api("Approvals")
+
+
+class WaitingCall(Struct):
+    id: str
+    person: str
+    agent: str
+    tool: str
+    tier: ActionTier
+    summary: str
+    reasons: list[str]
+    resources: list[str]
+    session: str
+    created_at: datetime
+    expires_at: datetime
+    url: str
+    arguments: dict[str, Any] | UnsetType
+
+
+class Rejection(Input, frozen=True):
+    person: str = ""
+
+
+class Consent(Rejection, frozen=True):
+    standing: bool = False
+
+
+class Settled(Struct):
+    id: str
+    state: State
+
+
+@api.get("/approvals", Right.SEE_OWN)
+async def list_approvals(visit: Visit) -> list[WaitingCall]:
+    """List the calls that are waiting, oldest first.
+
+    Only the person who can approve a call gets its arguments.
+    """
+    return [await _waiting_call(visit, approval) for approval in await approvals.waiting(visit)]
+
+
+async def _waiting_call(visit: Visit, approval: Approval) -> WaitingCall:
+    question, arguments = approval.question, await approvals.arguments(visit, approval)
+    return WaitingCall(
+        id=approval.id,
+        person=approval.person,
+        agent=question.agent,
+        tool=question.tool,
+        tier=question.tier,
+        summary=approvals.summary(approval),
+        reasons=[reason.message for reason in question.reasons],
+        resources=[resource.id for resource in question.resources],
+        session=approval.session,
+        created_at=approval.created_at,
+        expires_at=approval.expires_at,
+        url=f"{visit.installation.admin_url}/approvals/{approval.id}",
+        arguments=UNSET if arguments is None else arguments,
+    )
+
+
+async def _still_waiting(visit: Visit, approval_id: str) -> Approval:
+    approval = await approvals.find(visit, approval_id)
+    if approval.state != "pending":
+        raise Refused(f"This call is no longer waiting: it was {approval.state}.")
+    return approval
+
+
+async def _describe_approval(visit: Visit, id: str, body: Consent) -> Proposal:
+    approval = await _still_waiting(visit, id)
+    if body.standing and (likeness := approval.question.likeness):
+        also = {"Also allows": f"For the rest of the session, {the_like(likeness)}"}
+        return Proposal("approve this call, and the like of it", also, approval=approval)
+    return Proposal("approve this call", approval=approval)
+
+
+@api.post("/approvals/{id}/approve", Right.ACT, _describe_approval)
+async def approve(visit: Visit, id: str, body: Consent) -> Settled:
+    """Approve a call.
+
+    With `standing`, calls like it are allowed for the rest of the session.
+    """
+    settled = await approvals.settle(
+        visit, id, approve=True, standing=body.standing, person=body.person
+    )
+    return Settled(settled.id, settled.state)
+
+
+async def _describe_rejection(visit: Visit, id: str, body: Rejection) -> Proposal:
+    return Proposal("reject this call", approval=await _still_waiting(visit, id))
+
+
+@api.post("/approvals/{id}/reject", Right.ACT, _describe_rejection)
+async def reject(visit: Visit, id: str, body: Rejection) -> Settled:
+    """Reject a call."""
+    settled = await approvals.settle(visit, id, approve=False, person=body.person)
+    return Settled(settled.id, settled.state)
+
+
+async def _describe_withdrawal(visit: Visit, id: str) -> Proposal:
+    return Proposal("withdraw this standing approval", approval=await approvals.find(visit, id))
+
+
+@api.post("/approvals/{id}/withdraw", Right.ACT, _describe_withdrawal)
+async def withdraw(visit: Visit, id: str) -> Settled:
+    """Withdraw a standing approval, so that calls like it ask again."""
+    approval = await approvals.withdraw(visit, id)
+    return Settled(approval.id, approval.state)

@@ -1,0 +1,91 @@
+"""Servers' state and tools, and what the catalog makes of a call."""
+
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from admin.actions import classify, servers
+from admin.actions.confirmations import Proposal
+from admin.api.operations import Api, Input
+from admin.rights import Right
+from admin.site import Visit
+from admin.text import outline
+from catalog.rows import Row
+
+api = Api("Catalog")
+
+
+class ServerState(Struct):
+    name: str
+    state: str
+    error: str
+    latency_ms: float | None
+    profile: str
+    tools: list[servers.Tool]
+
+
+class Reviewed(Input, frozen=True):
+    fingerprint: str
+    row: Row | None = None
+
+
+class Acceptance(Input, frozen=True):
+    tools: dict[str, Reviewed]
+
+
+class Accepted(Struct):
+    tools: list[str]
+
+
+class TrialCall(Input, frozen=True):
+    tool: str
+    arguments: dict[str, Any] = {}
+
+
+@api.get("/servers", Right.SEE_ALL)
+async def list_servers(visit: Visit) -> list[ServerState]:
+    """List the servers, with their state and their tools."""
+    return [
+        ServerState(
+            name,
+            server.state,
+            server.status.error if server.status else "",
+            server.status.latency_ms if server.status else None,
+            server.profile,
+            list(server.tools.values()),
+        )
+        for name, server in (await servers.all_servers(visit)).items()
+    ]
+
+
+def _seen(server: servers.Server, body: Acceptance) -> dict[str, tuple[str, Row]]:
+    return {
+        name: (reviewed.fingerprint, reviewed.row or server.tool(name).row)
+        for name, reviewed in body.tools.items()
+    }
+
+
+async def _describe_acceptance(visit: Visit, name: str, body: Acceptance) -> Proposal:
+    server = await servers.find(visit, name)
+    facts = {
+        tool: "\n".join(outline({"row": to_builtins(row), **server.tool(tool).definition}))
+        for tool, (_, row) in _seen(server, body).items()
+    }
+    return Proposal(f"accept these tools of {name}", facts)
+
+
+@api.post("/servers/{name}/accept", Right.CONFIGURE, _describe_acceptance)
+async def accept_tools(visit: Visit, name: str, body: Acceptance) -> Accepted:
+    """Accept new or changed tools.
+
+    Each comes with the fingerprint of the definition that was reviewed, and may bring its own row.
+    """
+    server = await servers.find(visit, name)
+    await servers.accept(visit, server, _seen(server, body))
+    return Accepted(list(body.tools))
+
+
+@api.post("/classify", Right.SEE_ALL, None)
+async def classify_call(visit: Visit, body: TrialCall) -> classify.Classified:
+    """Say what a call would be: its tier, effects and resources. Nothing is run or recorded."""
+    return await classify.classify_tool(visit, body.tool, body.arguments)

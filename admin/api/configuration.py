@@ -1,0 +1,101 @@
+"""The configuration as one document."""
+
+import shlex
+
+from msgspec import Struct
+
+from admin.actions.confirmations import Proposal
+from admin.api.operations import Api, Input
+from admin.rights import Right
+from admin.site import Visit
+from catalog.programs.spec import Program
+from pdp.config import (
+    KINDS,
+    Agent,
+    Hierarchy,
+    Item,
+    Label,
+    Person,
+    Pins,
+    Policy,
+    Settings,
+    Upstream,
+)
+from store.config import Edit, save
+from store.secrets import masked
+
+api = Api("Configuration")
+
+
+class Document(Input, frozen=True, omit_defaults=True):
+    people: list[Person] = []
+    upstreams: list[Upstream] = []
+    pins: list[Pins] = []
+    agents: list[Agent] = []
+    hierarchies: list[Hierarchy] = []
+    labels: list[Label] = []
+    policies: list[Policy] = []
+    candidates: list[Policy] = []
+    programs: list[Program] = []
+    settings: Settings | None = None
+
+    def items(self) -> list[tuple[str, Item]]:
+        listed = [(k, item) for k in KINDS if k != "settings" for item in getattr(self, k)]
+        return [*listed, ("settings", self.settings)] if self.settings else listed
+
+
+class Application(Input, frozen=True):
+    document: Document
+    dry_run: bool = False
+    prune: bool = False
+
+
+class Applied(Struct):
+    edits: list[Edit]
+
+
+@api.get("/config", Right.SEE_ALL)
+async def export_config(visit: Visit) -> Document:
+    """Get the whole configuration, with its secrets masked."""
+    config = visit.config
+    sections = {kind: list(getattr(config, kind).values()) for kind in KINDS if kind != "settings"}
+    stated = ("settings", "") in config.versions
+    return Document(**sections, settings=config.settings if stated else None)
+
+
+async def _save(visit: Visit, body: Application, *, dry_run: bool) -> list[Edit]:
+    put = body.document.items()
+    return await save(visit.db, visit.actor, put, merge=True, prune=body.prune, dry_run=dry_run)
+
+
+def _as_sent(upstream: Upstream) -> str:
+    lines = [
+        upstream.url or shlex.join(upstream.command),
+        *(f"{name}={value}" for name, value in upstream.env.items()),
+        *(f"{name}: {value}" for name, value in upstream.headers.items()),
+    ]
+    return "\n".join(lines)
+
+
+async def _describe(visit: Visit, body: Application) -> Proposal | None:
+    if body.dry_run:
+        return None
+    edits = await _save(visit, body, dry_run=True)
+    # A mask could hide a harmful command or variable, so the person can look behind it.
+    edited = {edit.key for edit in edits if edit.kind == "upstreams"}
+    private = {
+        upstream.name: _as_sent(upstream)
+        for upstream in body.document.upstreams
+        if upstream.name in edited and masked(upstream) != upstream
+    }
+    facts = {} if edits else {"Changes": "None: the configuration is like this already"}
+    return Proposal("change the configuration", facts, edits, private=private)
+
+
+@api.post("/config/apply", Right.CONFIGURE, _describe)
+async def apply_config(visit: Visit, body: Application) -> Applied:
+    """Merge a document into the configuration, all or nothing.
+
+    Items and secrets that it does not mention stay, unless `prune` is set.
+    """
+    return Applied(await _save(visit, body, dry_run=body.dry_run))

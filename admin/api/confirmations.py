@@ -1,0 +1,42 @@
+"""Where a waiting command collects what came of its request."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+from starlette.responses import Response
+
+from admin.actions.confirmations import Answer
+from admin.api.operations import Api, json_response
+from admin.rights import Right
+from admin.site import Visit
+from store import confirmations
+
+api = Api("Confirmations")
+WAIT_SECONDS = 20
+
+
+@api.get("/confirmations/{id}", Right.SEE_OWN)
+async def collect_confirmation(visit: Visit, id: str) -> Response:
+    """Collect the result of a request that a person had to confirm.
+
+    Send the confirmation's secret in the `Remit-Secret` header. This waits up to 20 seconds and
+    answers 202 if nobody has decided. Otherwise it gives, once, the original request's response.
+    """
+    secret = visit.request.headers.get("remit-secret", "")
+    answered = asyncio.Event()
+    unsubscribe = visit.db.notices.subscribe(
+        confirmations.TOPIC, lambda payload: answered.set() if payload in (id, "") else None
+    )
+    try:
+        found = await confirmations.collect(visit.db, id, secret)
+        if found is None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(answered.wait(), WAIT_SECONDS)
+            found = await confirmations.collect(visit.db, id, secret)
+    finally:
+        unsubscribe()
+    if found is None:
+        return json_response({"state": "waiting"}, 202)
+    answer = msgspec.msgpack.decode(found, type=Answer)
+    return Response(answer.body, answer.status, media_type="application/json")

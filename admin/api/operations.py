@@ -1,0 +1,124 @@
+"""How an API operation is declared, and the steps between a request and its handler."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
+from msgspec import Struct
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from admin.actions.confirmations import Asked, Proposal, ask_to_confirm
+from admin.failures import EXPECTED, explain
+from admin.guard import read_body
+from admin.rights import NOBODY, READER, Right
+from admin.signin import token_visitor
+from admin.site import Site, Visit
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+# Says what a request would do. None means that this request changes nothing.
+Describer = Callable[..., Awaitable[Proposal | None]]
+
+
+class Input(Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of request bodies and queries."""
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def failure_response(error: Exception) -> Response:
+    status, failure = explain(error)
+    response = json_response(failure, status)
+    if status == 401:
+        response.headers["www-authenticate"] = "Bearer"
+    return response
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Its handler takes the visit, the path's parameters, and an `Input` called `body` or `query`.
+
+    The annotations and the docstring become the OpenAPI document. `describe` takes the same
+    arguments, and its words are what a person confirms when the request came with the read token.
+    """
+
+    method: str
+    path: str
+    right: Right
+    handler: Callable[..., Awaitable[Any]]
+    area: str
+    describe: Describer | None
+
+    @property
+    def name(self) -> str:
+        return self.handler.__name__
+
+    @cached_property
+    def types(self) -> dict[str, Any]:
+        return get_type_hints(self.handler, include_extras=True)
+
+    def arguments(self, asked: Asked) -> dict[str, Any]:
+        arguments: dict[str, Any] = dict(asked.path)
+        try:
+            if "query" in self.types:
+                arguments["query"] = msgspec.convert(asked.query, self.types["query"], strict=False)
+            if "body" in self.types:
+                body = asked.body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
+                arguments["body"] = msgspec.json.decode(body, type=self.types["body"])
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise HTTPException(400, f"The request is malformed: {error}") from None
+        return arguments
+
+    async def run(self, visit: Visit, arguments: Mapping[str, Any]) -> Response:
+        result = await self.handler(visit, **arguments)
+        return result if isinstance(result, Response) else json_response(result)
+
+    async def serve(self, request: Request) -> Response:
+        site: Site = request.app.state.site
+        try:
+            config = await site.config()
+            visit = Visit(site, request, config, await token_visitor(site, config, request))
+            describe = self.describe if visit.visitor is READER else None
+            if not describe:
+                visit.visitor.require(self.right)
+            body = await read_body(request, known=visit.visitor is not NOBODY)
+            asked = Asked(self.name, request.path_params, dict(request.query_params), body)
+            arguments = self.arguments(asked)
+            if describe and await describe(visit, **arguments):
+                return json_response(await ask_to_confirm(visit, asked), 202)
+            return await self.run(visit, arguments)
+        except EXPECTED as error:
+            return failure_response(error)
+
+
+@dataclass
+class Api:
+    """The operations of one area."""
+
+    title: str
+    routes: list[Operation] = field(default_factory=list)
+
+    def get(self, path: str, right: Right) -> Callable[[Handler], Handler]:
+        return self._route("GET", path, right, None)
+
+    def post(
+        self, path: str, right: Right, describe: Describer | None
+    ) -> Callable[[Handler], Handler]:
+        """Only an operation that changes nothing goes without `describe`."""
+        return self._route("POST", path, right, describe)
+
+    def _route(
+        self, method: str, path: str, right: Right, describe: Describer | None
+    ) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.routes.append(
+                Operation(method, f"/v1{path}", right, handler, self.title, describe)
+            )
+            return handler
+
+        return register

@@ -1,0 +1,150 @@
+"""Sessions and delegations."""
+
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from admin.actions import sessions
+from admin.actions.confirmations import Proposal
+from admin.api.operations import Api, Input
+from admin.rights import Right
+from admin.site import Visit
+from admin.text import outline
+from admin.vocabulary import THRESHOLDS
+from pdp.config import Name, PersonId
+from pdp.grants import Delegation
+from pdp.minting import DEFAULT_HOURS, Wish
+from store.errors import Refused
+from store.sessions import load_session
+
+api = Api("Sessions")
+
+
+class NewSession(Wish, frozen=True, kw_only=True):
+    agent: str
+    person: str = ""
+
+    def wish(self) -> Wish:
+        return Wish(**{name: getattr(self, name) for name in Wish.__struct_fields__})
+
+
+class SessionQuery(Input, frozen=True):
+    person: str = ""
+    agent: str = ""
+    live: bool | None = None
+    before: Annotated[datetime, Meta(tz=True)] | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class Renewal(Input, frozen=True):
+    hours: Annotated[float, Meta(gt=0, le=24 * 366)] | None = None
+
+
+class Holder(Input, frozen=True):
+    person: PersonId | None = None
+    agent: Name | None = None
+
+
+class Done(Struct):
+    id: str
+
+
+class Revoked(Struct):
+    revoked: list[str]
+
+
+@api.get("/sessions", Right.SEE_OWN)
+async def list_sessions(visit: Visit, query: SessionQuery) -> list[Delegation]:
+    """List sessions, newest first.
+
+    For the next page, pass the last one's `created_at` as `before`.
+    """
+    return await sessions.search(
+        visit, query.person, query.agent, query.live, query.before, query.limit
+    )
+
+
+@api.get("/sessions/{id}", Right.SEE_OWN)
+async def get_session(visit: Visit, id: str) -> list[Delegation]:
+    """List every delegation of a session, oldest first."""
+    stored = await load_session(visit.db, (await sessions.find(visit, id)).session)
+    return sorted(stored.delegations.values(), key=lambda hop: hop.created_at)
+
+
+async def _describe_start(visit: Visit, body: NewSession) -> Proposal:
+    agent = visit.config.agents.get(body.agent)
+    if agent is None:
+        known = ", ".join(visit.config.agents) or "none"
+        raise Refused(f"Agent {body.agent!r} does not exist. Agents: {known}.")
+    facts = {
+        "Acts for": body.person or "You",
+        "Tools": ", ".join(agent.tools) or "Any that you may use",
+        "Asks you": THRESHOLDS[agent.escalate_at],
+        "Lasts": f"{body.hours or min(DEFAULT_HOURS, agent.max_session_hours):g} hours",
+        "Its token": "Goes to the command that asked",
+    }
+    if bounds := {k: v for k, v in msgspec.to_builtins(body.wish()).items() if k != "hours"}:
+        facts["Narrowed to"] = "\n".join(outline(bounds))
+    return Proposal(f"start a session of agent {agent.name}", facts)
+
+
+@api.post("/sessions", Right.ACT, _describe_start)
+async def start_session(visit: Visit, body: NewSession) -> sessions.Started:
+    """Start a session, and get its token.
+
+    A bound that is left out is the agent's own.
+    """
+    return await sessions.start(visit, body.agent, body.wish(), body.person)
+
+
+async def _about(visit: Visit, delegation: str) -> dict[str, str]:
+    found = await sessions.find(visit, delegation)
+    started = f"{found.created_at:%d %b %Y, %H:%M} UTC"
+    return {"Agent": found.agent, "Acts for": found.person, "Started": started, "Id": found.id}
+
+
+async def _describe_revocation(visit: Visit, id: str) -> Proposal:
+    return Proposal("revoke this delegation and all below it", await _about(visit, id))
+
+
+@api.post("/delegations/{id}/revoke", Right.ACT, _describe_revocation)
+async def revoke(visit: Visit, id: str) -> Done:
+    """Revoke a delegation and all below it."""
+    await sessions.revoke(visit, id)
+    return Done(id)
+
+
+async def _describe_stop(visit: Visit, body: Holder) -> Proposal:
+    facts = {"Of the person": body.person or "Anyone", "Of the agent": body.agent or "Any"}
+    return Proposal("revoke every one of these delegations", facts)
+
+
+@api.post("/delegations/revoke", Right.ACT, _describe_stop)
+async def stop_everything(visit: Visit, body: Holder) -> Revoked:
+    """Revoke every delegation of a person, of an agent, or of that agent for that person."""
+    return Revoked(await sessions.stop_everything(visit, body.person or "", body.agent or ""))
+
+
+async def _describe_renewal(visit: Visit, id: str, body: Renewal) -> Proposal:
+    hours = f"{body.hours:g} hours" if body.hours else f"{DEFAULT_HOURS} hours at most"
+    return Proposal(f"renew this session for {hours}", await _about(visit, id))
+
+
+@api.post("/sessions/{id}/renew", Right.ACT, _describe_renewal)
+async def renew_session(visit: Visit, id: str, body: Renewal) -> Delegation:
+    """Give one of your sessions a new expiry."""
+    return await sessions.renew(visit, id, body.hours)
+
+
+async def _describe_clearing(visit: Visit, id: str) -> Proposal:
+    effect = {"Effect": "Guards forget the untrusted and sensitive content that it has read"}
+    return Proposal("clear this session's history", await _about(visit, id) | effect)
+
+
+@api.post("/sessions/{id}/clear-history", Right.ACT, _describe_clearing)
+async def clear_history(visit: Visit, id: str) -> Done:
+    """Make one of your sessions forget what it has seen. What it has spent stays spent."""
+    await sessions.clear_history(visit, id)
+    return Done(id)

@@ -1,0 +1,77 @@
+"""The admin app. A new area of pages or of the API is a module, plus its line here."""
+
+from importlib import import_module
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from admin.api.operations import Api, Operation, failure_response
+from admin.guard import Guard
+from admin.rendering import render_failure
+from admin.routing import Page, Pages
+from admin.site import Site
+from pdp.protection import Installation
+from store.database import Database
+
+# Modules of `admin.pages`, in the order of the menu.
+PAGE_AREAS = (
+    "approvals",
+    "sessions",
+    "activity",
+    "servers",
+    "tools",
+    "agents",
+    "people",
+    "policies",
+    "labels",
+    "programs",
+    "trial",
+    "settings",
+    "confirmations",
+    "signin",
+)
+# Modules of `admin.api`.
+API_AREAS = (
+    "approvals",
+    "sessions",
+    "audit",
+    "configuration",
+    "catalog",
+    "confirmations",
+    "openapi",
+)
+
+_PAGES: list[Pages] = [import_module(f"admin.pages.{area}").pages for area in PAGE_AREAS]
+_APIS: list[Api] = [import_module(f"admin.api.{area}").api for area in API_AREAS]
+PAGES: list[Page] = [page for area in _PAGES for page in area.routes]
+OPERATIONS: list[Operation] = [operation for area in _APIS for operation in area.routes]
+
+
+def create_app(
+    db: Database, installation: Installation, admin_token: str | None, read_token: str | None
+) -> Starlette:
+    declared: list[Page | Operation] = [*PAGES, *OPERATIONS]
+    app = Starlette(
+        routes=[
+            *(Route(route.path, route.serve, methods=[route.method]) for route in declared),
+            Route("/healthz", PlainTextResponse("ok"), methods=["GET"]),
+            Mount("/static", StaticFiles(packages=[("admin", "static")])),
+        ],
+        middleware=[Middleware(Guard, installation)],
+        exception_handlers={HTTPException: _no_such_route},
+    )
+    app.state.site = Site(db, installation, admin_token, read_token)
+    app.state.menu = list(dict.fromkeys(area.menu for area in _PAGES if area.menu))
+    app.state.operations = {operation.name: operation for operation in OPERATIONS}
+    return app
+
+
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    if request.url.path.startswith("/v1/"):
+        return failure_response(error)
+    return render_failure(request, None, error)

@@ -1,0 +1,159 @@
+"""Forms: what was typed, what is wrong with it, and how it becomes a configuration item."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.exceptions import HTTPException
+
+from pdp.problems import Problem
+from store.errors import Invalid, Refused
+
+T = TypeVar("T")
+MAX_FIELDS = 100_000
+_PLACE = re.compile(r"(.*?)(?: - at (?:`key` in )?`\$\.?(.*)`)?", re.DOTALL)
+_THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?")
+# Shorter words for msgspec's complaints.
+_REWORDINGS = (
+    (r"Expected `str` matching regex .*", "This is empty or has a character that is not allowed."),
+    (r"Expected `int( \| null)?`, got .*", "Enter a whole number."),
+    (r"Expected `float( \| null)?`, got .*", "Enter a number."),
+    (r"Expected `(?:int|float)` >= (.*?)(\.0)?", r"Enter \1 or more."),
+    (r"Expected `(?:int|float)` > (.*?)(\.0)?", r"Enter more than \1."),
+    (r"Expected `(?:int|float)` <= (.*?)(\.0)?", r"Enter \1 or less."),
+    (r"Expected `str` of length <= (.*)", r"Use at most \1 characters."),
+    (r"Expected `array` of length >= 1", "Enter at least one."),
+    (r"Object missing required field .*", "This is needed."),
+)
+
+
+class Mistake(Exception):
+    """Something wrong in one field, or with no field named, in the form as a whole."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Form:
+    """A field's name is its path in the item, with dots: `budget.calls`."""
+
+    def __init__(self, values: Mapping[str, object] | None = None) -> None:
+        self.values = {name: _as_typed(value) for name, value in (values or {}).items()}
+        # The kind of configuration item that it is being saved as.
+        self.kind = ""
+        # Each with its field and, inside a long text, its line.
+        self.errors: list[tuple[str, int | None, str]] = []
+
+    @classmethod
+    def parse(cls, body: bytes) -> Self:
+        try:
+            fields = parse_qsl(body.decode(), True, errors="strict", max_num_fields=MAX_FIELDS)
+        except ValueError:
+            raise HTTPException(400, "The form is not valid UTF-8, or is too large.") from None
+        if any("\0" in name + value for name, value in fields):
+            raise HTTPException(400, "The form contains a NUL character.")
+        return cls({name: value.replace("\r\n", "\n") for name, value in fields})
+
+    def __getitem__(self, name: str) -> str:
+        return self.text(name).strip()
+
+    def text(self, name: str) -> str:
+        """With its white space, so that line numbers stay true."""
+        return self.values.get(name, "").removeprefix("\ufeff")
+
+    def checked(self, name: str) -> bool:
+        return bool(self[name])
+
+    def words(self, name: str) -> list[str]:
+        """Split at commas and line ends."""
+        return [word for part in re.split("[,\n]", self[name]) if (word := part.strip())]
+
+    def pairs(self, name: str, separator: str) -> dict[str, str]:
+        """One `key<separator>value` on each line."""
+        pairs: dict[str, str] = {}
+        for number, line in enumerate(self.text(name).split("\n"), 1):
+            key, found, value = (part.strip() for part in line.partition(separator))
+            if line.strip() and not (key and found):
+                raise Mistake(f"Line {number} needs a name, “{separator}” and a value.", name)
+            if key in pairs:
+                raise Mistake(f"Line {number} names {key} a second time.", name)
+            if key:
+                pairs[key] = value
+        return pairs
+
+    def filled(self, *names: str, under: str = "") -> dict[str, Any]:
+        """Those of these fields that are not blank, so that the others get their defaults."""
+        return {name: self[under + name] for name in names if self[under + name]}
+
+    def numbers(self, *names: str, under: str = "") -> dict[str, Any]:
+        return {name: plain_number(v) for name, v in self.filled(*names, under=under).items()}
+
+    def errors_in(self, field: str) -> list[tuple[int | None, str]]:
+        return [(line, message) for name, line, message in self.errors if name == field]
+
+    @contextmanager
+    def keeping_errors(self, shown_in: Mapping[str, str] = {}) -> Iterator[None]:
+        """Note what goes wrong inside, so that the caller goes on to show the form again.
+
+        `shown_in` gives the form's field for each of the item's that has another name here.
+        """
+        try:
+            yield
+        except Mistake as mistake:
+            self.errors.append((self._nearest(mistake.field), None, str(mistake)))
+        except Invalid as invalid:
+            self.errors += (self._placed(problem, shown_in) for problem in invalid.problems)
+        except Refused as refusal:
+            self.errors.append(("", None, str(refusal)))
+
+    def _placed(self, problem: Problem, shown_in: Mapping[str, str]) -> tuple[str, int | None, str]:
+        path = ".".join(map(str, problem.path))
+        field = self._nearest(shown_in.get(path, path))
+        # A change can break another item, whose fields are not in this form.
+        ours = problem.kind == self.kind
+        return (
+            (field, problem.line, problem.message) if field and ours else ("", None, str(problem))
+        )
+
+    def _nearest(self, path: str) -> str:
+        while path and path not in self.values:
+            path = path.rpartition(".")[0]
+        return path
+
+
+def plain_number(typed: str) -> str:
+    """Accept "10,000", but leave "1,5" to be refused: it means different things to people."""
+    return typed.replace(",", "") if _THOUSANDS.fullmatch(typed) else typed
+
+
+def convert(fields: object, kind: type[T], *, field: str = "") -> T:
+    """Build an item from text. Raises Mistake at the field at fault, unless `field` names one."""
+    try:
+        return msgspec.convert(fields, kind, strict=False)
+    except msgspec.ValidationError as error:
+        if field:
+            raise Mistake(str(error).replace("`$.", "`"), field) from None
+        found = _PLACE.fullmatch(str(error))
+        message, place = (found[1], found[2] or "") if found else (str(error), "")
+        for pattern, better in _REWORDINGS:
+            message = re.sub(f"^{pattern}$", better, message)
+        raise Mistake(message, re.sub(r"\[.*", "", place)) from None
+
+
+def _as_typed(value: object) -> str:
+    if value is None or value is False:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list | tuple):
+        return "\n".join(map(str, value))
+    return str(value)
+
+
+def checked(item: T) -> T:
+    """Hold an item that was built in code to the limits that its type declares."""
+    return convert(msgspec.to_builtins(item), type(item))

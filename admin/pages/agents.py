@@ -1,0 +1,123 @@
+"""Agents: the operator's limits on each, and the configuration that connects a client as one."""
+
+from starlette.responses import Response
+
+from admin.actions import sessions
+from admin.client_configs import snippets
+from admin.forms import Form, convert
+from admin.pages.items import (
+    budget_values,
+    delete_item,
+    existing,
+    form_for,
+    save_item,
+    typed_budget,
+)
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from catalog.tiers import TrustTier
+from pdp.budgets import DEFAULT_BUDGET, limits
+from pdp.config import Agent
+from pdp.labels import ranks_of
+from pdp.minting import DEFAULT_HOURS, Wish
+
+pages = Pages(MenuEntry("Set up", "Agents", "/agents", "agent", Right.SEE_OWN))
+
+
+@pages.get("/agents", Right.SEE_OWN)
+async def overview(visit: Visit) -> Response:
+    return render(visit, "agents.html")
+
+
+@pages.get("/agents/-/new", Right.CONFIGURE)
+async def blank(visit: Visit) -> Response:
+    return _editor(visit, _filled(visit, Agent("", "none", TrustTier.CERTIFIED)), None)
+
+
+@pages.post("/agents/-/new", Right.CONFIGURE)
+async def create(visit: Visit, form: Form) -> Response:
+    return await _save(visit, form, None)
+
+
+@pages.get("/agents/{name}", Right.SEE_ALL)
+async def show(visit: Visit, name: str) -> Response:
+    agent = existing(visit.config.agents, name)
+    return _editor(visit, _filled(visit, agent), agent)
+
+
+@pages.post("/agents/{name}", Right.CONFIGURE)
+async def update(visit: Visit, form: Form, name: str) -> Response:
+    return await _save(visit, form, existing(visit.config.agents, name))
+
+
+@pages.post("/agents/{name}/delete", Right.CONFIGURE)
+async def delete(visit: Visit, form: Form, name: str) -> Response:
+    return await delete_item(visit, "agents", name, "/agents")
+
+
+@pages.get("/agents/{name}/connect", Right.ACT)
+async def offer_connection(visit: Visit, name: str) -> Response:
+    agent = existing(visit.config.agents, name)
+    form = Form({"hours": float(min(DEFAULT_HOURS, agent.max_session_hours))})
+    return render(visit, "connect.html", agent=agent, form=form)
+
+
+@pages.post("/agents/{name}/connect", Right.ACT)
+async def connect(visit: Visit, form: Form, name: str) -> Response:
+    """Answers with the page itself, because the token is not kept for a second look."""
+    agent = existing(visit.config.agents, name)
+    with form.keeping_errors():
+        wish = convert(form.numbers("hours") | form.filled("max_tier"), Wish)
+        started = await sessions.start(visit, name, wish)
+        pastes = snippets(started.url, started.token)
+        return render(visit, "connected.html", agent=agent, started=started, snippets=pastes)
+    return render(visit, "connect.html", agent=agent, form=form)
+
+
+def _filled(visit: Visit, agent: Agent) -> Form:
+    caps = {} if agent.caps == "none" else agent.caps
+    return form_for(
+        visit,
+        "agents",
+        agent,
+        **{f"caps.{hierarchy}": level for hierarchy, level in caps.items()},
+        **budget_values("budget", agent.budget),
+        **budget_values("daily", agent.daily),
+    )
+
+
+def _typed(form: Form, name: str) -> Agent:
+    caps = {
+        field.removeprefix("caps."): level
+        for field, level in form.values.items()
+        if field.startswith("caps.") and level
+    }
+    fields = {
+        "name": name,
+        "caps": caps or "none",
+        "enabled": form.checked("enabled"),
+        "allow_bearer": form.checked("allow_bearer"),
+        "tools": form.words("tools"),
+        "budget": typed_budget(form, "budget"),
+        "daily": typed_budget(form, "daily") or None,
+        **form.filled("trust", "escalate_at"),
+        **form.numbers("max_session_hours", "outage_cache_minutes"),
+    }
+    return convert(fields, Agent)
+
+
+async def _save(visit: Visit, form: Form, saved: Agent | None) -> Response:
+    with form.keeping_errors():
+        agent = _typed(form, saved.name if saved else form["name"])
+        await save_item(visit, form, "agents", agent, new=not saved)
+        return redirect(visit, "/agents", f"Saved agent {agent.name}.")
+    return _editor(visit, form, saved)
+
+
+def _editor(visit: Visit, form: Form, saved: Agent | None) -> Response:
+    ranks = ranks_of(visit.config.hierarchies.values())
+    return render(
+        visit, "agent.html", form=form, saved=saved, ranks=ranks, defaults=limits(DEFAULT_BUDGET)
+    )

@@ -1,0 +1,84 @@
+"""The home page: calls that wait for a person."""
+
+from datetime import UTC, datetime
+
+from starlette.responses import JSONResponse, Response
+
+from admin.actions import approvals
+from admin.checklist import first_steps
+from admin.forms import Form
+from admin.rendering import redirect, render
+from admin.rights import Forbidden, Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from store.approvals import list_approvals
+from store.errors import NotFound
+
+pages = Pages(MenuEntry("Watch", "Approvals", "/", "approve", Right.SEE_OWN))
+MAX_SHOWN = 50
+RECENT = 5
+
+
+@pages.get("/", Right.SEE_OWN)
+async def home(visit: Visit) -> Response:
+    own = await list_approvals(visit.db, visit.actor)
+    others = [one for one in await approvals.waiting(visit) if one.person != visit.actor]
+    whose = visit.visitor.confined_to
+    return render(
+        visit,
+        "approvals.html",
+        own=own[:MAX_SHOWN],
+        others=others[:MAX_SHOWN],
+        unshown=len(own[MAX_SHOWN:]) + len(others[MAX_SHOWN:]),
+        recent=await list_approvals(visit.db, whose, pending=False, limit=RECENT),
+        steps=await first_steps(visit) if visit.visitor.may(Right.CONFIGURE) else [],
+    )
+
+
+@pages.get("/waiting", Right.SEE_OWN)
+async def waiting(visit: Visit) -> Response:
+    """What every open page polls, for the count in its menu and for notifications."""
+    own = await list_approvals(visit.db, visit.actor)
+    return JSONResponse([{"id": one.id, "summary": approvals.summary(one)} for one in own])
+
+
+@pages.get("/approvals", Right.SEE_OWN)
+async def overview(visit: Visit) -> Response:
+    return redirect(visit, "/")
+
+
+@pages.get("/approvals/{id}", Right.SEE_OWN)
+async def show(visit: Visit, id: str) -> Response:
+    approval = await approvals.find(visit, id)
+    if approval.state == "pending" and approval.expires_at <= datetime.now(UTC):
+        approval.state = "expired"
+    return render(visit, "approval.html", approval=approval)
+
+
+@pages.get("/approvals/{id}/arguments", Right.SEE_OWN)
+async def show_arguments(visit: Visit, id: str) -> Response:
+    approval = await approvals.find(visit, id)
+    if not visit.visitor.proven:
+        raise Forbidden("Arguments are shown only in the browser that signed in.")
+    arguments = await approvals.arguments(visit, approval)
+    if arguments is None:
+        raise NotFound("Only the approver sees the arguments, and only while the call waits.")
+    return render(visit, "arguments.html", arguments=arguments)
+
+
+@pages.post("/approvals/{id}/approve", Right.ACT)
+async def approve(visit: Visit, form: Form, id: str) -> Response:
+    await approvals.settle(visit, id, approve=True, standing=form.checked("standing"))
+    return redirect(visit, "/", "Approved. If the agent has stopped waiting, tell it to try again.")
+
+
+@pages.post("/approvals/{id}/reject", Right.ACT)
+async def reject(visit: Visit, form: Form, id: str) -> Response:
+    await approvals.settle(visit, id, approve=False)
+    return redirect(visit, "/", "Rejected. The call will not run.")
+
+
+@pages.post("/approvals/{id}/withdraw", Right.ACT)
+async def withdraw(visit: Visit, form: Form, id: str) -> Response:
+    approval = await approvals.withdraw(visit, id)
+    return redirect(visit, f"/sessions/{approval.session}", "Calls like this will ask again.")

@@ -1,0 +1,97 @@
+"""Where a person confirms or refuses what a command asked for."""
+
+import hmac
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+
+from admin.actions.confirmations import Answer, Asked, Proposal
+from admin.api.operations import Operation, failure_response
+from admin.failures import EXPECTED
+from admin.forms import Form
+from admin.rendering import redirect, render
+from admin.rights import Forbidden, Right
+from admin.routing import Pages
+from admin.site import Visit
+from admin.text import diff
+from store import confirmations
+
+pages = Pages()
+NOTHING_LEFT = Proposal("do something that is no longer needed")
+
+
+class Pending(msgspec.Struct):
+    code: str
+    operation: Operation
+    arguments: dict[str, Any]
+    proposal: Proposal
+
+
+@pages.get("/confirm/{id}", Right.ACT)
+async def show(visit: Visit, id: str) -> Response:
+    return _page(visit, id, await _pending(visit, id), changed=False)
+
+
+@pages.get("/confirm/{id}/private", Right.ACT)
+async def show_private(visit: Visit, id: str) -> Response:
+    if not visit.visitor.proven:
+        raise Forbidden("These values are shown only in the browser that signed in.")
+    return render(visit, "arguments.html", arguments=(await _pending(visit, id)).proposal.private)
+
+
+@pages.post("/confirm/{id}", Right.ACT)
+async def confirm(visit: Visit, form: Form, id: str) -> Response:
+    pending = await _pending(visit, id)
+    if not hmac.compare_digest(form["shown"].encode(), _digest(visit, pending.proposal).encode()):
+        return _page(visit, id, pending, changed=True)
+    await confirmations.claim(visit.db, id)
+    try:
+        response = await pending.operation.run(visit, pending.arguments)
+    except EXPECTED as error:
+        await _answer(visit, id, failure_response(error))
+        raise
+    await _answer(visit, id, response)
+    return redirect(visit, "/", "Done. The command has its answer.")
+
+
+@pages.post("/confirm/{id}/refuse", Right.ACT)
+async def refuse(visit: Visit, form: Form, id: str) -> Response:
+    await confirmations.claim(visit.db, id)
+    refusal = Forbidden(f"{visit.actor} refused this in the browser, so nothing was done.")
+    await _answer(visit, id, failure_response(refusal))
+    return redirect(visit, "/", "Refused. Nothing was done.")
+
+
+async def _pending(visit: Visit, id_: str) -> Pending:
+    waiting = await confirmations.waiting(visit.db, id_)
+    asked = msgspec.msgpack.decode(waiting.request, type=Asked)
+    operation: Operation = visit.request.app.state.operations[asked.operation]
+    visit.visitor.require(operation.right)
+    arguments = operation.arguments(asked)
+    proposal = await operation.describe(visit, **arguments) if operation.describe else None
+    return Pending(waiting.code, operation, arguments, proposal or NOTHING_LEFT)
+
+
+def _digest(visit: Visit, proposal: Proposal) -> str:
+    return visit.db.keys.digest(msgspec.json.encode(proposal, order="deterministic")).hex()
+
+
+def _page(visit: Visit, id_: str, pending: Pending, *, changed: bool) -> Response:
+    proposal = pending.proposal
+    return render(
+        visit,
+        "confirm.html",
+        409 if changed else 200,
+        id=id_,
+        code=pending.code,
+        proposal=proposal,
+        edits=[(edit, diff(edit.before, edit.after)) for edit in proposal.edits],
+        shown=_digest(visit, proposal),
+        changed=changed,
+    )
+
+
+async def _answer(visit: Visit, id_: str, response: Response) -> None:
+    answer = Answer(response.status_code, bytes(response.body))
+    await confirmations.answer(visit.db, id_, msgspec.msgpack.encode(answer))

@@ -1,0 +1,77 @@
+"""What the pages that edit configuration items have in common."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.responses import Response
+
+from admin.forms import Form, Mistake, convert, plain_number
+from admin.rendering import redirect
+from admin.site import Visit
+from admin.vocabulary import BUDGETS, KINDS, item_name
+from catalog.tiers import ActionTier
+from pdp import config
+from pdp.config import Item, key_of
+from store.config import save
+from store.errors import NotFound
+
+T = TypeVar("T")
+COUNTED_BY = ("calls_per_tier", "calls_per_tool")
+
+
+def existing(items: Mapping[str, T], key: str) -> T:
+    if key not in items:
+        raise NotFound
+    return items[key]
+
+
+def form_for(visit: Visit, kind: str, item: Item, **shown_otherwise: object) -> Form:
+    """A form filled in from a saved item, which remembers the version that it started from."""
+    version = visit.config.versions.get((kind, key_of(kind, item)), 0)
+    return Form({**msgspec.structs.asdict(item), "version": version, **shown_otherwise})
+
+
+async def save_item(visit: Visit, form: Form, kind: str, item: Item, *, new: bool = False) -> None:
+    """Never overwrites an item, or a version of one, that the person has not seen."""
+    key, form.kind = key_of(kind, item), kind
+    if new and key in getattr(visit.config, kind):
+        message = f"Another {KINDS[kind][0]} already has this name."
+        raise Mistake(message, config.KINDS[kind][1])
+    seen = 0 if new else convert(form["version"] or 0, int)
+    if seen != (current := visit.config.versions.get((kind, key), 0)) and not new:
+        form.values["version"] = str(current)
+        raise Mistake("Someone changed this while you were editing. Save again to replace theirs.")
+    await save(visit.db, visit.actor, put=[(kind, item)], expect={(kind, key): seen})
+
+
+async def delete_item(visit: Visit, kind: str, key: str, then: str) -> Response:
+    existing(getattr(visit.config, kind), key)
+    await save(visit.db, visit.actor, delete=[(kind, key)])
+    return redirect(visit, then, f"Deleted {item_name(kind, key)}.")
+
+
+def lines_of(pairs: Mapping[Any, object], separator: str) -> str:
+    return "\n".join(f"{name}{separator}{value}" for name, value in pairs.items())
+
+
+def budget_values(under: str, budget: config.Budget | None) -> dict[str, object]:
+    return {
+        f"{under}.{name}": lines_of(limit, " = ") if isinstance(limit, dict) else limit
+        for name, limit in msgspec.structs.asdict(budget or config.Budget()).items()
+    }
+
+
+def typed_budget(form: Form, under: str) -> dict[str, Any]:
+    """Empty if no limit was typed."""
+    budget = form.numbers(*BUDGETS, under=f"{under}.")
+    for name in COUNTED_BY:
+        if counts := form.pairs(f"{under}.{name}", "="):
+            budget[name] = {key: plain_number(count) for key, count in counts.items()}
+    for tier in budget.get("calls_per_tier", ()):
+        try:
+            ActionTier(tier)
+        except ValueError:
+            message = f"{tier} is not a tier. Choose from {', '.join(ActionTier.__members__)}."
+            raise Mistake(message, f"{under}.calls_per_tier") from None
+    return budget

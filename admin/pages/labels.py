@@ -1,0 +1,92 @@
+"""Label rules, and the hierarchies that their levels come from."""
+
+from starlette.responses import Response
+
+from admin.forms import Form, Mistake, convert
+from admin.pages.items import delete_item
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from pdp.config import Hierarchy, Label
+from pdp.labels import ranks_of
+from store.config import save
+
+pages = Pages(MenuEntry("Rules", "Labels", "/labels", "label", Right.SEE_ALL))
+MAX_SHOWN = 300
+
+
+@pages.get("/labels", Right.SEE_ALL)
+async def overview(visit: Visit) -> Response:
+    query = visit.request.query_params
+    label_form, hierarchy_form = Form(), Form()
+    if label := visit.config.labels.get(query.get("prefix", "\0")):
+        level = _choice(label.hierarchy, label.level)
+        label_form = Form({"prefix": label.prefix, "everything": not label.prefix, "level": level})
+    if hierarchy := visit.config.hierarchies.get(query.get("hierarchy", "")):
+        hierarchy_form = Form({"name": hierarchy.name, "levels": ", ".join(hierarchy.levels)})
+    return _page(visit, label_form, hierarchy_form)
+
+
+@pages.post("/labels", Right.CONFIGURE)
+async def set_label(visit: Visit, form: Form) -> Response:
+    form.kind = "labels"
+    with form.keeping_errors():
+        if form.checked("everything") == bool(form["prefix"]):
+            raise Mistake("Either enter a prefix or tick “Everything else”.", "prefix")
+        if form["level"] not in (levels := _levels(visit)):
+            raise Mistake("Choose a level.", "level")
+        await save(
+            visit.db, visit.actor, put=[("labels", Label(form["prefix"], *levels[form["level"]]))]
+        )
+        return redirect(visit, "/labels", f"Labelled {form['prefix'] or 'everything else'}.")
+    return _page(visit, form, Form())
+
+
+@pages.post("/labels/delete", Right.CONFIGURE)
+async def delete_label(visit: Visit, form: Form) -> Response:
+    return await delete_item(visit, "labels", form.text("prefix"), "/labels")
+
+
+@pages.post("/hierarchies", Right.CONFIGURE)
+async def set_hierarchy(visit: Visit, form: Form) -> Response:
+    form.kind = "hierarchies"
+    with form.keeping_errors():
+        hierarchy = convert({"name": form["name"], "levels": form.words("levels")}, Hierarchy)
+        await save(visit.db, visit.actor, put=[("hierarchies", hierarchy)])
+        return redirect(visit, "/labels", f"Saved hierarchy {hierarchy.name}.")
+    return _page(visit, Form(), form)
+
+
+@pages.post("/hierarchies/delete", Right.CONFIGURE)
+async def delete_hierarchy(visit: Visit, form: Form) -> Response:
+    return await delete_item(visit, "hierarchies", form["name"], "/labels")
+
+
+def _choice(hierarchy: str, level: str) -> str:
+    return f"{level} ({hierarchy})"
+
+
+def _levels(visit: Visit) -> dict[str, tuple[str, str]]:
+    return {
+        _choice(hierarchy, level): (hierarchy, level)
+        for hierarchy, levels in ranks_of(visit.config.hierarchies.values()).items()
+        for level in levels
+    }
+
+
+def _page(visit: Visit, form: Form, hierarchy_form: Form) -> Response:
+    search = Form(visit.request.query_params)
+    wanted = search["q"].casefold()
+    labels = [label for prefix, label in visit.config.labels.items() if wanted in prefix.casefold()]
+    return render(
+        visit,
+        "labels.html",
+        labels=sorted(labels, key=lambda label: label.prefix)[:MAX_SHOWN],
+        found=len(labels),
+        search=search,
+        ranks=ranks_of(visit.config.hierarchies.values()),
+        levels=list(_levels(visit)),
+        form=form,
+        hierarchy_form=hierarchy_form,
+    )

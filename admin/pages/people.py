@@ -1,0 +1,64 @@
+"""People: their roles, groups and daily ceilings."""
+
+from typing import get_args
+
+from starlette.responses import Response
+
+from admin.forms import Form, Mistake, convert
+from admin.pages.items import budget_values, existing, form_for, save_item, typed_budget
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from pdp.config import Person, Role
+
+pages = Pages(MenuEntry("Set up", "People", "/people", "person", Right.SEE_ALL))
+
+
+@pages.get("/people", Right.SEE_ALL)
+async def overview(visit: Visit) -> Response:
+    return render(visit, "people.html")
+
+
+@pages.get("/people/-/new", Right.CONFIGURE)
+async def blank(visit: Visit) -> Response:
+    return render(visit, "person.html", form=_filled(visit, Person("")), saved=None)
+
+
+@pages.post("/people/-/new", Right.CONFIGURE)
+async def create(visit: Visit, form: Form) -> Response:
+    return await _save(visit, form, None)
+
+
+@pages.get("/people/{id:path}", Right.SEE_ALL)
+async def show(visit: Visit, id: str) -> Response:
+    person = existing(visit.config.people, id)
+    return render(visit, "person.html", form=_filled(visit, person), saved=person)
+
+
+@pages.post("/people/{id:path}", Right.CONFIGURE)
+async def update(visit: Visit, form: Form, id: str) -> Response:
+    return await _save(visit, form, existing(visit.config.people, id))
+
+
+def _filled(visit: Visit, person: Person) -> Form:
+    roles = {f"roles.{role}": True for role in person.roles}
+    return form_for(visit, "people", person, **roles, **budget_values("daily", person.daily))
+
+
+async def _save(visit: Visit, form: Form, saved: Person | None) -> Response:
+    with form.keeping_errors():
+        fields = {
+            "id": saved.id if saved else form["id"],
+            "name": form["name"],
+            "roles": [role for role in get_args(Role) if form.checked(f"roles.{role}")],
+            "groups": [group for line in form["groups"].split("\n") if (group := line.strip())],
+            "enabled": form.checked("enabled"),
+            "daily": typed_budget(form, "daily") or None,
+        }
+        person = convert(fields, Person)
+        if person.id == visit.actor and not (person.enabled and "admin" in person.roles):
+            raise Mistake("This would lock you out. Another administrator can do it for you.")
+        await save_item(visit, form, "people", person, new=not saved)
+        return redirect(visit, "/people", f"Saved {person.id}.")
+    return render(visit, "person.html", form=form, saved=saved)

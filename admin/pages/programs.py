@@ -1,0 +1,78 @@
+"""The tenant's own descriptions of programs that shell commands run."""
+
+import msgspec
+import yaml
+from starlette.responses import Response
+
+from admin.forms import Form, Mistake, convert
+from admin.pages.items import delete_item, existing, form_for, save_item
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from catalog.programs.spec import Program
+
+pages = Pages(MenuEntry("Rules", "Programs", "/programs", "program", Right.SEE_ALL))
+MAX_DETAILS_LENGTH = 100_000
+
+
+@pages.get("/programs", Right.SEE_ALL)
+async def overview(visit: Visit) -> Response:
+    return render(visit, "programs.html")
+
+
+@pages.get("/programs/-/new", Right.CONFIGURE)
+async def blank(visit: Visit) -> Response:
+    return render(visit, "program.html", form=Form(), saved=None)
+
+
+@pages.post("/programs/-/new", Right.CONFIGURE)
+async def create(visit: Visit, form: Form) -> Response:
+    return await _save(visit, form, None)
+
+
+@pages.get("/programs/{name}", Right.SEE_ALL)
+async def show(visit: Visit, name: str) -> Response:
+    program = existing(visit.config.programs, name)
+    details = {k: v for k, v in msgspec.to_builtins(program).items() if k not in ("name", "tier")}
+    text = yaml.safe_dump(details, sort_keys=False, allow_unicode=True) if details else ""
+    form = form_for(visit, "programs", program, details=text)
+    return render(visit, "program.html", form=form, saved=program)
+
+
+@pages.post("/programs/{name}", Right.CONFIGURE)
+async def update(visit: Visit, form: Form, name: str) -> Response:
+    return await _save(visit, form, existing(visit.config.programs, name))
+
+
+@pages.post("/programs/{name}/delete", Right.CONFIGURE)
+async def delete(visit: Visit, form: Form, name: str) -> Response:
+    return await delete_item(visit, "programs", name, "/programs")
+
+
+def _details(text: str) -> dict[str, object]:
+    """Every scalar stays text, so that a subcommand called `on` or `no` is not a boolean."""
+    if len(text) > MAX_DETAILS_LENGTH:
+        raise Mistake(f"Use at most {MAX_DETAILS_LENGTH:,} characters.", "details")
+    try:
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.BaseLoader)):
+            raise Mistake("Write this out without aliases, and quote a leading *.", "details")
+        details = yaml.load(text, yaml.BaseLoader) or {}
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Mistake(f"This is not YAML. Line {line}: {error.problem}.", "details") from None
+    except (yaml.YAMLError, RecursionError):
+        raise Mistake("This has control characters, or is nested too deeply.", "details") from None
+    if not isinstance(details, dict):
+        raise Mistake("Write one `field: value` on each line.", "details")
+    return details
+
+
+async def _save(visit: Visit, form: Form, saved: Program | None) -> Response:
+    with form.keeping_errors():
+        head = {"name": saved.name if saved else form["name"], **form.filled("tier")}
+        convert(head, Program)
+        program = convert(_details(form.text("details")) | head, Program, field="details")
+        await save_item(visit, form, "programs", program, new=not saved)
+        return redirect(visit, "/programs", f"Saved program {program.name}.")
+    return render(visit, "program.html", form=form, saved=saved)

@@ -1,0 +1,152 @@
+"""Servers: registering them, and how each is doing."""
+
+import shlex
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+
+from admin.actions import servers
+from admin.client_configs import read_servers
+from admin.forms import Form, Mistake, checked, convert
+from admin.pages.items import delete_item, existing, form_for, lines_of, save_item
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from admin.text import diff
+from catalog.profiles import profile_names
+from catalog.rows import DIALECTS
+from pdp.config import Upstream
+from store.config import save
+from store.upstreams import request_check
+
+pages = Pages(MenuEntry("Set up", "Servers", "/servers", "server", Right.SEE_ALL))
+WAYS = {"command": "Command", "url": "URL", "paste": "Paste from a client"}
+
+
+@pages.get("/servers", Right.SEE_ALL)
+async def overview(visit: Visit) -> Response:
+    return render(visit, "servers.html", servers=await servers.all_servers(visit))
+
+
+@pages.get("/servers/-/new", Right.CONFIGURE)
+async def blank(visit: Visit) -> Response:
+    return _adder(visit, Form({"way": visit.request.query_params.get("way")}))
+
+
+@pages.post("/servers/-/new", Right.CONFIGURE)
+async def create(visit: Visit, form: Form) -> Response:
+    with form.keeping_errors():
+        if form["way"] == "paste":
+            return await _import(visit, form)
+        upstream = _typed(form, Upstream(form["name"]))
+        if not (upstream.url or upstream.command):
+            raise Mistake("This is needed.", form["way"])
+        await save_item(visit, form, "upstreams", upstream, new=True)
+        return redirect(visit, f"/servers/{upstream.name}")
+    return _adder(visit, form)
+
+
+@pages.get("/servers/{name}", Right.SEE_ALL)
+async def show(visit: Visit, name: str) -> Response:
+    server = await servers.find(visit, name)
+    changes = [(tool, diff(tool.pinned, tool.definition)) for tool in server.standing("changed")]
+    rulebook, person = await visit.rulebook(), visit.visitor.person
+    permitted = any(
+        rulebook.could_permit(person, name, f"{name}__{tool.name}", tool.row)
+        for tool in server.standing("accepted")
+    )
+    return render(visit, "server.html", server=server, changes=changes, permitted=permitted)
+
+
+@pages.post("/servers/{name}/check", Right.CONFIGURE)
+async def check(visit: Visit, form: Form, name: str) -> Response:
+    await request_check(visit.db, existing(visit.config.upstreams, name).name)
+    return redirect(visit, f"/servers/{name}", "Checking. The result appears here.")
+
+
+@pages.get("/servers/{name}/edit", Right.CONFIGURE)
+async def edit(visit: Visit, name: str) -> Response:
+    upstream = existing(visit.config.upstreams, name)
+    form = form_for(
+        visit,
+        "upstreams",
+        upstream,
+        command=shlex.join(upstream.command),
+        env=lines_of(upstream.env, "="),
+        headers=lines_of(upstream.headers, ": "),
+    )
+    return _editor(visit, form, upstream)
+
+
+@pages.post("/servers/{name}/edit", Right.CONFIGURE)
+async def update(visit: Visit, form: Form, name: str) -> Response:
+    saved = existing(visit.config.upstreams, name)
+    with form.keeping_errors():
+        await save_item(visit, form, "upstreams", _typed(form, saved))
+        return redirect(visit, f"/servers/{name}", f"Saved server {name}.")
+    return _editor(visit, form, saved)
+
+
+@pages.post("/servers/{name}/delete", Right.CONFIGURE)
+async def delete(visit: Visit, form: Form, name: str) -> Response:
+    return await delete_item(visit, "upstreams", name, "/servers")
+
+
+def _adder(visit: Visit, form: Form) -> Response:
+    way = form["way"] if form["way"] in WAYS else "command"
+    return render(visit, "server_add.html", form=form, ways=WAYS, way=way)
+
+
+def _editor(visit: Visit, form: Form, saved: Upstream) -> Response:
+    choices = {"profiles": profile_names(), "dialects": DIALECTS}
+    return render(visit, "server_edit.html", form=form, saved=saved, **choices)
+
+
+def _command(typed: str) -> list[str]:
+    try:
+        words = shlex.split(typed.replace("\\\n", " "))
+    except ValueError as error:
+        raise Mistake(f"{error}.", "command") from None
+    if words and words[0].partition("=")[0].isidentifier() and "=" in words[0]:
+        raise Mistake("Put variables under Environment, and start with the program.", "command")
+    if {"|", "&&", "||", ">"} & set(words):
+        raise Mistake("No shell runs this. For pipes and the like, use `sh -c '…'`.", "command")
+    return words
+
+
+def _typed(form: Form, saved: Upstream) -> Upstream:
+    """The form's fields, and the saved item's rows and account settings."""
+    fields: dict[str, Any] = {
+        "name": saved.name,
+        "tools": msgspec.to_builtins(saved.tools),
+        "oauth": msgspec.to_builtins(saved.oauth),
+        "command": _command(form["command"]),
+        "env": form.pairs("env", "="),
+        "headers": form.pairs("headers", ":"),
+        "shared": form.checked("shared"),
+        "mask_credentials": form.checked("mask_credentials"),
+        **form.filled("url", "cwd", "home", "dialect", "profile", "protocol"),
+        **form.numbers("timeout", "concurrency"),
+    }
+    return convert(fields, Upstream)
+
+
+async def _import(visit: Visit, form: Form) -> Response:
+    try:
+        pasted = read_servers(form.text("paste"), visit.installation.gateway_url)
+    except ValueError as error:
+        raise Mistake(str(error), "paste") from None
+    known = visit.config.upstreams
+    new = [checked(server) for server in pasted.servers if server.name not in known]
+    skipped = pasted.skipped + [
+        f"{s.name} is already here" for s in pasted.servers if s.name in known
+    ]
+    passed_over = f" Passed over: {'; '.join(skipped)}." if skipped else ""
+    if not new:
+        raise Mistake(f"There is no new server in this.{passed_over}", "paste")
+    absent = {("upstreams", server.name): 0 for server in new}
+    await save(visit.db, visit.actor, [("upstreams", server) for server in new], expect=absent)
+    then = f"/servers/{new[0].name}" if len(new) == 1 else "/servers"
+    return redirect(visit, then, f"Added {', '.join(s.name for s in new)}.{passed_over}")

@@ -1,0 +1,103 @@
+"""Sessions: who holds what, what they have used, and stopping them."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+
+from starlette.responses import Response
+
+from admin.actions import activity, sessions
+from admin.forms import Form, convert
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from pdp.grants import Delegation
+from pdp.meters import chain_meters
+from pdp.minting import DEFAULT_HOURS, Wish
+from store.audit import Filter
+from store.sessions import StoredBook, load_session
+
+pages = Pages(MenuEntry("Watch", "Sessions", "/sessions", "session", Right.SEE_OWN))
+PAGE_SIZE = 50
+TIMELINE = 30
+SHOWN = {"": "Live", "ended": "Ended", "all": "Live and ended"}
+
+
+@pages.get("/sessions", Right.SEE_OWN)
+async def overview(visit: Visit) -> Response:
+    form = Form(visit.request.query_params)
+    live = {"": True, "ended": False}.get(form["show"])
+    before = convert(form["before"], datetime) if form["before"] else None
+    found = await sessions.search(visit, form["person"], form["agent"], live, before, PAGE_SIZE + 1)
+    return render(
+        visit,
+        "sessions.html",
+        form=form,
+        shown=SHOWN,
+        sessions=found[:PAGE_SIZE],
+        more=len(found) > PAGE_SIZE,
+        now=datetime.now(UTC),
+    )
+
+
+@pages.post("/sessions/-/stop", Right.ACT)
+async def stop(visit: Visit, form: Form) -> Response:
+    revoked = await sessions.stop_everything(visit, form["person"], form["agent"])
+    return redirect(visit, "/sessions", f"Stopped. Delegations revoked: {len(revoked)}.")
+
+
+@pages.get("/sessions/{id}", Right.SEE_OWN)
+async def show(visit: Visit, id: str) -> Response:
+    return await _page(visit, id, None)
+
+
+@pages.post("/sessions/{id}/renew", Right.ACT)
+async def renew(visit: Visit, form: Form, id: str) -> Response:
+    with form.keeping_errors():
+        await sessions.renew(visit, id, convert(form.numbers("hours"), Wish).hours)
+        return redirect(visit, f"/sessions/{id}", "Renewed. The agent's token goes on working.")
+    return await _page(visit, id, form)
+
+
+@pages.post("/sessions/{id}/clear-history", Right.ACT)
+async def clear_history(visit: Visit, form: Form, id: str) -> Response:
+    await sessions.clear_history(visit, id)
+    return redirect(visit, f"/sessions/{id}", "Cleared. What was spent stays spent.")
+
+
+@pages.post("/delegations/{id}/revoke", Right.ACT)
+async def revoke(visit: Visit, form: Form, id: str) -> Response:
+    await sessions.revoke(visit, id)
+    session = (await sessions.find(visit, id)).session
+    return redirect(visit, f"/sessions/{session}", "Revoked, with everything below it.")
+
+
+def _readings(stored: StoredBook, hop: Delegation, now: datetime) -> dict[str, tuple[float, float]]:
+    """Empty for a hop that shares its parent's budget."""
+    meters = chain_meters(stored.chain(hop.id), stored.book)
+    own = [meter for meter in meters if meter.account == hop.id]
+    return own[0].reading(int(now.timestamp())) if own else {}
+
+
+async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
+    stored = await load_session(visit.db, (await sessions.find(visit, delegation)).session)
+    root, now = stored.delegations[stored.name], datetime.now(UTC)
+    children = defaultdict(list)
+    for hop in sorted(stored.delegations.values(), key=lambda hop: hop.created_at):
+        children[hop.parent].append(hop)
+    agent = visit.config.agents.get(root.agent)
+    hours = min(DEFAULT_HOURS, agent.max_session_hours) if agent else DEFAULT_HOURS
+    records = await activity.search(visit, Filter(session=root.id), TIMELINE)
+    return render(
+        visit,
+        "session.html",
+        root=root,
+        children=children,
+        readings={hop.id: _readings(stored, hop, now) for hop in stored.delegations.values()},
+        history=stored.book.counts.history,
+        resources_read=stored.book.resources.distinct_read(),
+        standing=[approval for approval in stored.approvals if approval.standing],
+        events=list(map(activity.event, records)),
+        form=form or Form({"hours": hours}),
+        now=now,
+    )

@@ -1,0 +1,44 @@
+"""Signing in with a one-time link, and signing out."""
+
+from starlette.responses import RedirectResponse, Response
+
+from admin.forms import Form
+from admin.rendering import render
+from admin.rights import NOBODY, Forbidden, Right
+from admin.routing import Pages
+from admin.signin import KEY_FIELD, MIN_KEY_LENGTH, NO_KEY, cookie_name, set_cookie, welcome
+from admin.site import Visit
+from store import signins
+
+pages = Pages()
+
+
+@pages.get("/sign-in/{secret}", Right.PUBLIC)
+async def offer(visit: Visit, secret: str) -> Response:
+    """Only the button spends the link, so a chat's or a terminal's preview does not."""
+    person = await signins.link_person(visit.db, secret)
+    if person is not None:
+        return render(visit, "sign_in.html", person=person)
+    if visit.visitor is NOBODY:
+        return render(visit, "signed_out.html", 401, spent=True)
+    return RedirectResponse("/", 303)
+
+
+@pages.post("/sign-in/{secret}", Right.PUBLIC)
+async def accept(visit: Visit, form: Form, secret: str) -> Response:
+    if len(form[KEY_FIELD]) < MIN_KEY_LENGTH:
+        raise Forbidden(NO_KEY)
+    person = await signins.spend_link(visit.db, secret)
+    if person is None:
+        return render(visit, "signed_out.html", 401, spent=True)
+    return await welcome(visit, person, form[KEY_FIELD], "link")
+
+
+@pages.post("/sign-out", Right.PUBLIC)
+async def sign_out(visit: Visit, form: Form) -> Response:
+    """Needs no key, so that a browser that has lost its own can still leave."""
+    await signins.sign_out(visit.db, visit.request.cookies.get(cookie_name(visit.installation), ""))
+    response = RedirectResponse("/", 303)
+    set_cookie(response, visit.installation, "sign_in", "", 0)
+    response.headers["clear-site-data"] = '"storage"'
+    return response

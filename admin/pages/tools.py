@@ -1,0 +1,104 @@
+"""Accepting a server's tools, and editing the catalog row of one."""
+
+import msgspec
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from admin.actions import servers
+from admin.actions.servers import Server, Tool
+from admin.forms import Form, convert
+from admin.pages import servers as server_pages
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import Pages
+from admin.site import Visit
+from admin.text import diff, outline
+from catalog.rows import Row
+from catalog.tiers import ActionTier
+from catalog.words import ROLE_WORDS
+from store.errors import Refused
+
+pages = Pages(server_pages.pages.menu)
+REVERSIBLE = {"true": "Yes", "false": "No"}
+
+
+@pages.post("/servers/{name}/accept", Right.CONFIGURE)
+async def accept(visit: Visit, form: Form, name: str) -> Response:
+    """Each ticked tool comes as `tool.<its name>`, holding the fingerprint that was shown."""
+    server = await servers.find(visit, name)
+    seen = {}
+    for field, fingerprint in form.values.items():
+        if field.startswith("tool."):
+            tool = server.tool(field.removeprefix("tool."))
+            tier = convert(form[f"tier.{tool.name}"] or tool.row.tier, ActionTier)
+            seen[tool.name] = fingerprint, replace(tool.row, tier=tier)
+    if not seen:
+        raise Refused("No tool was ticked, so nothing was accepted.")
+    await servers.accept(visit, server, seen)
+    accepted = f"{len(seen)} tools" if len(seen) > 1 else next(iter(seen))
+    return redirect(visit, f"/servers/{name}", f"Accepted {accepted}.")
+
+
+@pages.get("/servers/{name}/tools/{tool:path}", Right.SEE_ALL)
+async def show(visit: Visit, name: str, tool: str) -> Response:
+    server = await servers.find(visit, name)
+    row = server.tool(tool).row
+    values = {
+        **msgspec.structs.asdict(row),
+        **{f"arguments.{selector}": role for selector, role in row.arguments.items()},
+        "reversible": "" if row.reversible is None else str(row.reversible).lower(),
+        "cost": row.cost or "",
+    }
+    return _editor(visit, Form(values), server, server.tool(tool))
+
+
+@pages.post("/servers/{name}/tools/{tool:path}", Right.CONFIGURE)
+async def update(visit: Visit, form: Form, name: str, tool: str) -> Response:
+    server = await servers.find(visit, name)
+    with form.keeping_errors():
+        row = _typed(form, server.tool(tool).row)
+        await servers.accept(visit, server, {tool: (form["fingerprint"], row)})
+        return redirect(visit, f"/servers/{name}", f"Saved and accepted {tool}.")
+    return _editor(visit, form, server, server.tool(tool))
+
+
+@pages.post("/servers/{name}/withdraw", Right.CONFIGURE)
+async def withdraw(visit: Visit, form: Form, name: str) -> Response:
+    tool = form.text("tool")
+    await servers.withdraw(visit, await servers.find(visit, name), tool)
+    return redirect(visit, f"/servers/{name}", f"{tool} is hidden and denied again.")
+
+
+def _typed(form: Form, before: Row) -> Row:
+    roles = {
+        field.removeprefix("arguments."): role
+        for field, role in form.values.items()
+        if field.startswith("arguments.") and role
+    }
+    fields = {
+        "arguments": roles | form.pairs("nested", "="),
+        "identities": form.words("identities"),
+        "dialect": before.dialect,
+        "untrusted_output": form.checked("untrusted_output"),
+        **form.filled("tier", "reversible", "cost_argument"),
+        **form.numbers("cost"),
+    }
+    return convert(fields, Row)
+
+
+def _editor(visit: Visit, form: Form, server: Server, tool: Tool) -> Response:
+    schema = tool.definition.get("inputSchema")
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    declared = list(properties) if isinstance(properties, dict) else []
+    return render(
+        visit,
+        "tool.html",
+        form=form,
+        server=server,
+        tool=tool,
+        arguments=list(dict.fromkeys([*declared, *tool.row.arguments])),
+        roles={role: f"{role}: {meaning}" for role, meaning in ROLE_WORDS.items()},
+        reversible=REVERSIBLE,
+        definition="\n".join(outline(tool.definition)),
+        changes=diff(tool.pinned, tool.definition) if tool.standing == "changed" else [],
+    )

@@ -1,0 +1,115 @@
+"""Turns templates into responses."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from contextlib import suppress
+from functools import cache
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from admin import text, vocabulary, wording
+from admin.failures import explain
+from admin.forms import Form
+from admin.rights import NOBODY, Right
+from admin.signin import KEY_HEADER, cookie_name, set_cookie
+from admin.site import Visit
+from catalog import words
+
+NOTE_SECONDS = 30
+MAX_NOTE_LENGTH = 500
+HEADINGS = {
+    403: "That is not allowed",
+    404: "Not found",
+    409: "That could not be done",
+    503: "The database is not answering",
+}
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("admin"),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(words=vocabulary, say=wording, Right=Right, link=link)
+    templates.filters.update(
+        visible=text.visible,
+        prose=text.prose,
+        sentence=lambda phrase: phrase[:1].upper() + phrase[1:],
+        by_danger=wording.by_danger,
+        as_text=text.as_text,
+        segment=lambda name: quote(name, safe=""),
+        number=lambda amount: f"{amount:,.2f}".rstrip("0").rstrip("."),
+        place=words.describe_resource,
+        name_of=words.name_of,
+        evidence=words.describe,
+    )
+    return templates
+
+
+def link(path: str, /, **query: object) -> str:
+    stated = {name: value for name, value in query.items() if value not in ("", None)}
+    return f"{path}?{urlencode(stated)}" if stated else path
+
+
+def render(visit: Visit, template: str, status: int = 200, /, **values: Any) -> Response:
+    request = visit.request
+    if any(isinstance(value, Form) and value.errors for value in values.values()):
+        status = 422
+    # A page that is refreshing itself must not take the note meant for the next one.
+    note = "" if KEY_HEADER in request.headers else _read_note(visit)
+    response = _render(request, visit, template, status, {"note": note, **values})
+    if note:
+        set_cookie(response, visit.installation, "note", "", 0)
+    return response
+
+
+def render_failure(request: Request, visit: Visit | None, error: Exception) -> Response:
+    status, failure = explain(error)
+    if status == 401:
+        return _render(request, visit, "signed_out.html", status, {"spent": False})
+    values = {"heading": HEADINGS.get(status, "That did not work"), "failure": failure}
+    return _render(request, visit, "failure.html", status, values)
+
+
+def _render(
+    request: Request, visit: Visit | None, template: str, status: int, values: dict[str, Any]
+) -> Response:
+    visitor = visit.visitor if visit else NOBODY
+    address = f"{request.scope['raw_path'].decode('latin-1')}?{request.url.query}"
+    frame = {
+        "visitor": visitor,
+        "signed_in": visitor is not NOBODY,
+        "config": visit and visit.config,
+        "installation": request.app.state.site.installation,
+        "menu": [entry for entry in request.app.state.menu if visitor.may(entry.right)],
+        "here": getattr(request.state, "menu_entry", None),
+        "address": "/" + address.strip("/\\?") if request.method == "GET" else "",
+        "editable": visitor.may(Right.CONFIGURE),
+        "note": "",
+    }
+    return HTMLResponse(_templates().get_template(template).render(frame | values), status)
+
+
+def redirect(visit: Visit, path: str, note: str = "") -> Response:
+    """End a successful POST. The next page shows the note, which is sealed against forgery."""
+    response = RedirectResponse(path, 303)
+    if note:
+        sealed = visit.db.keys.seal("note", note[:MAX_NOTE_LENGTH].encode())
+        value = urlsafe_b64encode(sealed).decode()
+        set_cookie(response, visit.installation, "note", value, NOTE_SECONDS)
+    return response
+
+
+def _read_note(visit: Visit) -> str:
+    if value := visit.request.cookies.get(cookie_name(visit.installation, "note")):
+        with suppress(ValueError):
+            return visit.db.keys.unseal("note", urlsafe_b64decode(value)).decode()
+    return ""

@@ -1,0 +1,75 @@
+"""What each role may do, and who is asking."""
+
+from enum import Enum
+from typing import Literal
+
+from msgspec import Struct
+
+from pdp.config import Person, Role
+
+
+class Right(Enum):
+    """Every route names one. The value finishes the sentence "Your role does not let you …"."""
+
+    PUBLIC = "sign in"
+    SEE_OWN = "see your own sessions, approvals and activity"
+    ACT = "start or stop sessions, or settle approvals"
+    SEE_ALL = "see the configuration or other people's activity"
+    CONFIGURE = "change the configuration"
+
+
+ROLE_RIGHTS: dict[Role, frozenset[Right]] = {
+    "admin": frozenset(Right),
+    "auditor": frozenset({Right.SEE_OWN, Right.SEE_ALL}),
+    "member": frozenset({Right.SEE_OWN, Right.ACT}),
+}
+
+# "cookie" is a signed-in browser that has not shown its key, or whoever else got its cookie.
+Credential = Literal["none", "cookie", "browser", "admin token", "read token"]
+
+
+class Unauthenticated(Exception):
+    pass
+
+
+class Forbidden(Exception):
+    pass
+
+
+class Visitor(Struct, frozen=True):
+    person: Person
+    credential: Credential
+
+    def may(self, right: Right) -> bool:
+        return right is Right.PUBLIC or any(right in ROLE_RIGHTS[r] for r in self.person.roles)
+
+    def require(self, right: Right) -> None:
+        if self.may(right):
+            return
+        if self.credential == "none":
+            raise Unauthenticated("Sign in, or send a bearer token for the admin API.")
+        raise Forbidden(f"Your role does not let you {right.value}.")
+
+    @property
+    def proven(self) -> bool:
+        """Whether the credential is one that an agent on this machine cannot have come by."""
+        return self.credential in ("browser", "admin token")
+
+    @property
+    def confined_to(self) -> str | None:
+        """The one person whose sessions, approvals and activity are visible, or None for all."""
+        return None if self.may(Right.SEE_ALL) else self.person.id
+
+    def sees(self, person: str) -> bool:
+        return self.confined_to in (None, person)
+
+    def may_stop(self, person: str) -> bool:
+        """Whether the visitor may take away what this person's agents hold or ask for."""
+        return self.may(Right.CONFIGURE) or self.may_grant(person)
+
+    def may_grant(self, person: str) -> bool:
+        return self.may(Right.ACT) and person == self.person.id
+
+
+NOBODY = Visitor(Person("", roles=()), "none")
+READER = Visitor(Person("", roles=("auditor",)), "read token")

@@ -1,0 +1,93 @@
+"""Who is asking: a signed-in browser, or a command with a token.
+
+A browser sends its cookies to every port of a host, so on loopback an agent's script could get
+one by leading the person to a server of its own. The cookie therefore only lets its holder look.
+Changing anything, or reading a call's arguments, also takes the browser's key. That key lives in
+local storage, which is separated by port, and no response ever contains it.
+It is the CSRF token too.
+"""
+
+import hmac
+from urllib.parse import urlsplit
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from admin.rights import NOBODY, READER, Forbidden, Unauthenticated, Visitor
+from admin.site import Site, Visit
+from pdp.config import Config
+from pdp.protection import Installation
+from store import signins
+from store.database import Database
+from store.defaults import first_administrator
+
+KEY_HEADER = "Remit-Key"
+KEY_FIELD = "browser_key"
+MIN_KEY_LENGTH = 32
+NO_KEY = (
+    "This browser did not prove that it is the one that signed in, so nothing was changed. "
+    "Allow JavaScript and site data for this address, then sign in again."
+)
+
+
+async def sign_in_link(db: Database, installation: Installation, person: str) -> str:
+    """A link that signs this person in once, within the next few minutes."""
+    return f"{installation.admin_url}/sign-in/{await signins.create_link(db, person)}"
+
+
+def cookie_name(installation: Installation, purpose: str = "sign_in") -> str:
+    """Installations that share a host must not overwrite each other's cookies."""
+    address = urlsplit(installation.admin_url)
+    prefix = "__Host-" if address.scheme == "https" else ""
+    return f"{prefix}remit_{purpose}_{address.port or address.scheme}"
+
+
+def set_cookie(
+    response: Response, installation: Installation, purpose: str, value: str, seconds: float
+) -> None:
+    response.set_cookie(
+        cookie_name(installation, purpose),
+        value,
+        max_age=int(seconds),
+        httponly=True,
+        secure=installation.admin_url.startswith("https:"),
+    )
+
+
+async def welcome(visit: Visit, person: str, browser_key: str, method: str) -> Response:
+    """Sign in someone whose identity has just been established."""
+    known = visit.config.people.get(person)
+    if known is None or not known.enabled:
+        raise Forbidden(f"{person} is not allowed to sign in. Ask an administrator.")
+    cookie = await signins.sign_in(visit.db, person, browser_key, method)
+    response = RedirectResponse("/", 303)
+    seconds = signins.SIGN_IN_LIFE.total_seconds()
+    set_cookie(response, visit.installation, "sign_in", cookie, seconds)
+    return response
+
+
+async def browser_visitor(site: Site, config: Config, request: Request, key: str) -> Visitor:
+    cookie = request.cookies.get(cookie_name(site.installation))
+    sign_in = await signins.find_sign_in(site.db, cookie) if cookie else None
+    person = config.people.get(sign_in.person) if sign_in else None
+    if sign_in is None or person is None or not person.enabled:
+        return NOBODY
+    return Visitor(person, "browser" if sign_in.has_key(key) else "cookie")
+
+
+async def token_visitor(site: Site, config: Config, request: Request) -> Visitor:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if not scheme:
+        return NOBODY
+    if scheme.lower() == "bearer":
+        if _same(token, site.admin_token):
+            person = config.people[await first_administrator(site.db, config)]
+            return Visitor(person, "admin token")
+        if _same(token, site.read_token):
+            return READER
+    raise Unauthenticated("This token is not one for the admin API. Agents' tokens never are.")
+
+
+def _same(given: str, expected: str | None) -> bool:
+    sent = given.strip().encode("latin-1")
+    return bool(expected and sent) and hmac.compare_digest(sent, str(expected).strip().encode())

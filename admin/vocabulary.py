@@ -1,0 +1,88 @@
+"""Plain words for Remit's scales and codes, with the tone that each is shown in."""
+
+from urllib.parse import quote
+
+from catalog.tiers import ActionTier, TrustTier
+
+TIERS = {
+    ActionTier.REASONING: ("Touches nothing", "plain"),
+    ActionTier.READ_ONLY: ("Reads", "plain"),
+    ActionTier.INTERNAL_MODIFY: ("Makes changes", "odd"),
+    ActionTier.EXTERNAL_COMMS: ("Sends outside", "warn"),
+    ActionTier.DESTRUCTIVE: ("Destructive", "bad"),
+}
+TIER_NAMES = {tier.name: words for tier, (words, _) in TIERS.items()}
+TIER_CHOICES = {tier.name: f"{words} ({tier})" for tier, (words, _) in TIERS.items()}
+TRUST_CHOICES = {trust.name: trust.name.replace("_", " ").capitalize() for trust in TrustTier}
+THRESHOLDS = {
+    "REASONING": "Before every call",
+    "READ_ONLY": "Before reading, or more",
+    "INTERNAL_MODIFY": "Before making changes, or more",
+    "EXTERNAL_COMMS": "Before sending outside or destroying",
+    "DESTRUCTIVE": "Before destroying",
+    "never": "Only when a policy says so",
+}
+OUTCOMES = {
+    "allow": ("Allowed", "good"),
+    "pending": ("Held", "warn"),
+    "deny": ("Denied", "bad"),
+    "failed": ("Failed", "odd"),
+}
+RESULTS = {
+    "ok": "The server answered",
+    "error": "The tool reported an error",
+    "failed": "The server gave no answer",
+    "cancelled": "The client cancelled",
+}
+LEGS = {
+    "catalog": "The tool",
+    "built-in": "Self-protection",
+    "principal": "The person's rights",
+    "agent": "The agent's limits",
+    "delegation": "The session's bounds",
+    "approval": "The approval",
+}
+APPROVAL_STATES = {
+    "pending": ("Waiting", "warn", ""),
+    "approved": ("Approved", "good", "It runs once, as soon as the agent is there to take it."),
+    "used": ("Approved", "good", "The agent has used this approval."),
+    "rejected": ("Rejected", "bad", "The call will not run."),
+    "refused": ("Rejected", "bad", "The call did not run."),
+    "expired": ("Expired", "plain", "The call did not run. The agent can ask again."),
+}
+BUDGETS = {
+    "calls": "Calls",
+    "calls_per_minute": "Calls a minute",
+    "repeats": "Identical calls in a row",
+    "resources": "Distinct resources",
+    "bytes_read": "Bytes read",
+    "active_seconds": "Seconds in calls",
+    "spend": "Spend",
+}
+# For each kind of configuration item: what one is called, and the address of its page.
+KINDS = {
+    "people": ("person", "/people/{}"),
+    "upstreams": ("server", "/servers/{}"),
+    "pins": ("accepted tools of", "/servers/{}"),
+    "agents": ("agent", "/agents/{}"),
+    "hierarchies": ("hierarchy", "/labels"),
+    "labels": ("label", "/labels"),
+    "policies": ("policy", "/policies/{}"),
+    "candidates": ("candidate policy", "/policies"),
+    "programs": ("program", "/programs/{}"),
+    "settings": ("settings", "/settings"),
+}
+
+
+def item_name(kind: str, key: str) -> str:
+    return f"{KINDS[kind][0]} {key}".strip()
+
+
+def item_url(kind: str, key: str) -> str:
+    return KINDS[kind][1].format(quote(key, safe="")).removesuffix("/")
+
+
+def budget_name(limit: str) -> str:
+    """Words for a name from `pdp.budgets.limits`."""
+    dimension, _, key = limit.partition(".")
+    return BUDGETS.get(dimension) or f"Calls of {key}"
