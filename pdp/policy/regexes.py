@@ -15,6 +15,7 @@ MAX_LENGTH = 10_000
 # The size of the compiled expression times the length of the text, which bounds the worst case.
 MAX_WORK = 200_000_000
 MAX_OUTLINES = 512
+MAX_GROUPS = 100
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
@@ -102,6 +103,8 @@ def outlines(pattern: str) -> set[Pattern]:
     """
     found = set()
     tokens = _TOKEN.findall(pattern)[::-1]
+    if tokens.count(")") > MAX_GROUPS:
+        raise ValueError(f"a pattern for the resource's id has over {MAX_GROUPS} groups")
     for text in (*_alternatives(list(tokens), False), *_alternatives(tokens, True)):
         text = f"{_GAP}{text}{_GAP}".rpartition(_START)[2].partition(_END)[0]
         found.add(tuple(re.split(f"{_GAP}+", text)))

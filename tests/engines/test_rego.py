@@ -120,6 +120,7 @@ def test_large_arguments_are_fine_for_a_policy_that_goes_through_them_once():
         ("allow if 1" + " + 1" * 100_000, "operators in a row"),
         ("allow if a" + ".b" * 100_000, "operators in a row"),
         ("allow if { x == 1 }", "`x` is not defined"),
+        (f"deny if regex.match(`{'(' * 900}{')' * 900}`, input.resource.id)", "100 groups"),
         ("allow { true }", "`if`"),
         ('deny if "/srv/app/" in input.resource.ancestors', 'write "file:///srv/app"'),
         ('deny if startswith(input.resource.id, "~/.ssh/")', 'write "file:///home/dev/.ssh/"'),
@@ -162,6 +163,19 @@ def test_leaving_out_the_rules_for_other_tools_changes_nothing():
     ]
     for action, arguments, result in expected:
         assert outcome(engine.evaluate(call(arguments, action=action))) == result
+
+
+@pytest.mark.parametrize(
+    "test",
+    ['"file:///d{}" in input.resource.ancestors', 'startswith(input.resource.id, "file:///d{}/")'],
+)
+def test_leaving_out_the_rules_for_other_folders_changes_nothing(test):
+    folders = [*map(str, range(150)), "7/inner"]
+    engine = compiled("\n".join(f'deny contains "{n}" if {test.format(n)}' for n in folders))
+    expected = {"7/inner": ["7", "7/inner"], "none": []} | {name: [name] for name in folders[:-1]}
+    for folder, reasons in expected.items():
+        answer = engine.evaluate(call(resource=f"file:///d{folder}/a"))
+        assert [rule.reason for rule in answer.forbids + answer.errors] == reasons
 
 
 @pytest.mark.parametrize(

@@ -4,20 +4,20 @@ import graphlib
 import re
 import threading
 import weakref
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from pdp.config import Policy
 from pdp.policy.document import Document
 from pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, Meter
+from pdp.policy.rego.index import Index
 from pdp.policy.rego.literals import read_literals
 from pdp.policy.rego.module import Module
 from pdp.policy.rego.numbers import LIMIT
 from pdp.policy.rego.rewrite import Rewrite
-from pdp.policy.rego.syntax import Path, fault, located, new_engine, path_of, text_of, unpack
+from pdp.policy.rego.syntax import Path, fault, located, new_engine, unpack
 from pdp.policy.request import Answer, PolicyError, Rule
 from pdp.policy.shape import example_at
 
@@ -25,8 +25,9 @@ VERDICTS = ("allow", "deny", "escalate")
 MAX_RULE_DEPTH = 24
 MAX_MESSAGES = 10
 MAX_MESSAGE_LENGTH = 500
+# For one policy and thread. Further requests share an engine that has every rule.
+_MAX_ENGINES = 128
 
-_INDEXED = (("action", "id"), ("action", "tool"), ("action", "upstream"), ("principal", "id"))
 _LONG_NUMBER = re.compile(rb"[:,\[]-?\d{19}")
 # Only these parts of an error are repeated: the rest can quote the call's arguments.
 _CAUSE = re.compile(r"Python error: (?:Value|Overflow)Error: (.*)|(`[\w.]+` expects [a-z /]+)")
@@ -35,12 +36,19 @@ _CAUSE = re.compile(r"Python error: (?:Value|Overflow)Error: (.*)|(`[\w.]+` expe
 Selection = dict[str, "Selection"] | None
 
 
+class _Definition(NamedTuple):
+    name: str
+    text: str
+    line: int
+    need: str | None
+
+
 class _ThreadState(threading.local):
     """Only the thread that made an engine may use or free it, so each thread has its own."""
 
     def __init__(self) -> None:
         self.meter = Meter()
-        self.engines: dict[weakref.ref[RegoPolicy], dict[str | None, Any]] = {}
+        self.engines: dict[weakref.ref[RegoPolicy], dict[frozenset[str], Any]] = {}
 
 
 _thread = _ThreadState()
@@ -83,22 +91,6 @@ def _has_long_integer(value: Any) -> bool:
     return isinstance(value, int) and abs(value) >= LIMIT
 
 
-def _requirements(module: Module, rewrite: Rewrite) -> dict[Path, str]:
-    """The equalities, such as `input.action.id == "x"`, with which a rule's only body starts."""
-    found: dict[Path, str] = {}
-    bodies = unpack(rewrite.rule)[1].get("bodies", ())
-    for statement in bodies[0]["query"]["stmts"] if len(bodies) == 1 else ():
-        test = statement["literal"].get("Expr", {}).get("expr", {}).get("BoolExpr")
-        if not test or test["op"] != "Eq":
-            break
-        path, text = module.resolve(path_of(test["lhs"]) or ("",)), text_of(test["rhs"])
-        if path[0] != "input" or text is None:
-            break
-        if path[1:] in _INDEXED:
-            found[path[1:]] = text
-    return found
-
-
 def _messages(verdict: str, value: Any) -> Iterable[Any]:
     if isinstance(value, bool):
         return [""] * value
@@ -139,37 +131,29 @@ class RegoPolicy:
         mentions = read_literals(module, home)
         self.identities = frozenset(mentions.identities)
         self.patterns = frozenset(mentions.patterns)
-        self._index(module, rewrites)
+        optional = set(self._verdicts).difference(*(rewrite.uses for rewrite in rewrites))
+        self._index = Index(module, [r.rule if r.name in optional else None for r in rewrites])
+        self._definitions = [
+            _Definition(r.name, r.text, unpack(r.rule)[1]["span"]["line"], need)
+            for r, need in zip(rewrites, self._index.needs, strict=True)
+        ]
         self._handle = weakref.ref(self)
         self._prepare()
 
-    def _index(self, module: Module, rewrites: Sequence[Rewrite]) -> None:
-        """Find the field that tells most rules apart, so that an engine can leave the rest out."""
-        optional = set(self._verdicts).difference(*(rewrite.uses for rewrite in rewrites))
-        needs = [_requirements(module, r) if r.name in optional else {} for r in rewrites]
-        variety = Counter(path for path, _ in {pair for need in needs for pair in need.items()})
-        self._key = max(_INDEXED, key=variety.__getitem__)
-        # Each definition: the value of that field which it needs, its name, its text and its line.
-        self._definitions = [
-            (need.get(self._key), r.name, r.text, unpack(r.rule)[1]["span"]["line"])
-            for need, r in zip(needs, rewrites, strict=True)
-        ]
-        self._values = {definition[0] for definition in self._definitions}
-
-    def _source(self, values: set[str | None]) -> str:
+    def _source(self, passing: frozenset[str]) -> str:
         """Definition n is on line n + 2, whichever others are left out."""
-        kept = {name for value, name, _, _ in self._definitions if value in values}
-        lines = [text if value in values else "" for value, _, text, _ in self._definitions]
+        lines = [d.text if d.need is None or d.need in passing else "" for d in self._definitions]
+        kept = {d.name for d, line in zip(self._definitions, lines, strict=True) if line}
         parts = (f'"{name}": [remit_0 | remit_0 := {name}]' for name in VERDICTS if name in kept)
         return "\n".join(("package policy", *lines, f"remit_answer := {{{', '.join(parts)}}}"))
 
-    def _engine(self, values: set[str | None]) -> Any:
+    def _engine(self, passing: frozenset[str]) -> Any:
         engine = new_engine()
         try:
             for name, arity in EXTENSIONS.items():
                 engine.add_extension(f"remit_{name}", arity, getattr(_thread.meter, name))
             engine.add_policy("prelude", PRELUDE)
-            engine.add_policy("policy", self._source(values))
+            engine.add_policy("policy", self._source(passing))
             # The first query finds unsafe variables and clashing definitions.
             engine.eval_query("true")
             return engine
@@ -178,13 +162,13 @@ class RegoPolicy:
 
     def _prepare(self) -> None:
         try:
-            self._engine(self._values)
+            self._engine(self._index.literals)
         except RuntimeError as error:
             raise PolicyError(located(error)[0], self._line(error)) from None
 
     def _line(self, error: Exception) -> int | None:
         lines = [int(line) - 2 for line in re.findall(r"--> policy:(\d+)", str(error))]
-        known = [self._definitions[n][3] for n in lines if 0 <= n < len(self._definitions)]
+        known = [self._definitions[n].line for n in lines if 0 <= n < len(self._definitions)]
         return known[0] if known else None
 
     def evaluate(self, document: Document) -> Answer:
@@ -216,19 +200,27 @@ class RegoPolicy:
         encoded = msgspec.json.encode(selected)
         if _LONG_NUMBER.search(encoded) and _has_long_integer(selected):
             raise ValueError("Rego cannot hold an argument's integer, which is beyond 64 bits")
-        value = document[self._key[0]][self._key[1]]
-        value = value if value in self._values else None
+        engines, passing = self._engines(), self._index.passing(document)
+        if passing not in engines and len(engines) >= _MAX_ENGINES:
+            passing = self._index.literals
+        if passing not in engines:
+            engines[passing] = self._engine(passing)
+        _thread.meter.left = MAX_STEPS
+        try:
+            engines[passing].set_input_json(encoded.decode())
+            answer = engines[passing].eval_rule_as_json("data.policy.remit_answer")
+        finally:
+            # A traceback must not carry them to another thread.
+            del engines
+        return msgspec.json.decode(answer)
+
+    def _engines(self) -> dict[frozenset[str], Any]:
         held = _thread.engines
         if self._handle not in held:
             for handle in [handle for handle in held if handle() is None]:
                 del held[handle]
             held[self._handle] = {}
-        if value not in held[self._handle]:
-            held[self._handle][value] = self._engine({None, value})
-        _thread.meter.left = MAX_STEPS
-        held[self._handle][value].set_input_json(encoded.decode())
-        answer = held[self._handle][value].eval_rule_as_json("data.policy.remit_answer")
-        return msgspec.json.decode(answer)
+        return held[self._handle]
 
 
 def compile_policy(policy: Policy, home: str | None) -> RegoPolicy:

@@ -7,14 +7,16 @@ and so are those whose result can be much larger than their arguments.
 import json
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from pdp.policy import regexes
 from pdp.policy.rego import numbers
 
 # A step is about one node of the syntax tree evaluated once.
-MAX_STEPS = 1_000_000
-_CHARACTERS_PER_STEP = 32
+MAX_STEPS = 500_000
+_CHARACTERS_PER_STEP = 128
+_REGEX_WORK_PER_STEP = 1000
 
 
 def _arities(table: dict[int, str]) -> dict[str, int]:
@@ -76,7 +78,11 @@ _GLOB_TOKEN = re.compile(r"\\.|\*\*|\[!?(?:[^\]\\-]-[^\]\\]|[^\]\\-]+)\]|.", re.
 _VERB = re.compile(r"%(\.\d{1,2}f|[vsdf%]|)")
 
 
+@lru_cache(maxsize=1024)
 def glob_to_re2(pattern: str, delimiters: str) -> str:
+    if len(pattern) > regexes.MAX_LENGTH:
+        raise ValueError(f"a glob is longer than {regexes.MAX_LENGTH} characters")
+
     def escaped(text: str) -> str:
         return re.sub(r"[!-.:-@\[-`{-~]", r"\\\g<0>", text)
 
@@ -140,8 +146,6 @@ def _format(verb: str, value: Any) -> str:
 
 def _each_letter(change: Callable[[str], str], text: str) -> str:
     """Go changes case letter by letter, and never one letter into several."""
-    if text.isascii():
-        return change(text)
     table = {}
     for letter in set(text):
         forms = change(letter), letter.title() if change is str.upper else change(letter)[0], letter
@@ -162,9 +166,12 @@ class Meter:
         return True
 
     def scan(self, *texts: Any) -> bool:
-        if not all(type(text) is str for text in texts):
-            raise ValueError("a string function was given something else")
-        return self.spend(len(texts) + sum(map(len, texts)) // _CHARACTERS_PER_STEP)
+        size = 0
+        for text in texts:
+            if type(text) is not str:
+                raise ValueError("a string function was given something else")
+            size += len(text)
+        return self.spend(len(texts) + size // _CHARACTERS_PER_STEP)
 
     def length(self, text: str) -> int:
         self.scan(text)
@@ -183,12 +190,10 @@ class Meter:
         return numbers.to_number(value)
 
     def lower(self, text: str) -> str:
-        self.scan(text)
-        return _each_letter(str.lower, text)
+        return self._in_case(str.lower, text)
 
     def upper(self, text: str) -> str:
-        self.scan(text)
-        return _each_letter(str.upper, text)
+        return self._in_case(str.upper, text)
 
     def concat(self, separator: str, values: Any) -> str:
         parts = self._items(values)
@@ -227,7 +232,8 @@ class Meter:
 
     def regex_match(self, pattern: str, text: str) -> bool:
         self.scan(pattern, text)
-        self.spend(20 + len(pattern))
+        size = regexes.compiled(pattern, str).programsize
+        self.spend(size + size * len(text) // _REGEX_WORK_PER_STEP)
         return regexes.matches(pattern, text)
 
     def glob_match(self, pattern: str, delimiters: Any, text: str) -> bool:
@@ -235,6 +241,13 @@ class Meter:
         self.scan(pattern, *stops)
         self.spend(4 * len(pattern))
         return self.regex_match(glob_to_re2(pattern, "".join(stops)), text)
+
+    def _in_case(self, change: Callable[[str], str], text: str) -> str:
+        self.scan(text)
+        if text.isascii():
+            return change(text)
+        self.spend(len(text) // 8)
+        return _each_letter(change, text)
 
     def _items(self, values: Any) -> list[Any]:
         if not isinstance(values, list | set):

@@ -118,6 +118,8 @@ class Rewrite:
 
     def _statement(self, node: Node) -> str:
         kind, fields = unpack(node)
+        if kind == "Membership" and not fields["key"]:
+            return f"{self._term(fields['value'])} in {self._sized(fields['collection'])}"
         if kind != "AssignExpr":
             return self._term(node)
         right = self._term(fields["rhs"])
@@ -211,6 +213,8 @@ class Rewrite:
     def _reference(self, node: Node, path: Path) -> str:
         if path[0].startswith("remit_") or (path[0] == "data" and "data" not in self._locals):
             raise fault(node, f"`{path[0]}` is not available: use `input` and this policy's rules")
+        if path[0] in self._locals and path[0] not in self._bound | self._bindable:
+            raise fault(node, f"`{path[0]}` is never given a value")
         if path[0] not in self._locals:
             path = self._module.resolve(path)
             if path[0] == "input":
