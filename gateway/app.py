@@ -1,0 +1,62 @@
+"""The agents' side as one ASGI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.routing import BaseRoute, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from gateway.mcp.endpoint import serve
+from gateway.mcp.headers import Addresses, header_map
+from gateway.mcp.hub import Hub
+from gateway.mcp.reply import send_json
+from gateway.state import Gateway
+from gateway.upstreams import wire
+from gateway.upstreams.wire import RpcError
+from store.errors import Unavailable
+
+
+def create_app(gateway: Gateway) -> ASGIApp:
+    """Serve it inside `gateway.running()`. Its lifespan runs the upstreams."""
+    hub = Hub(gateway)
+    addresses = Addresses(gateway.installation)
+
+    @asynccontextmanager
+    async def lifespan(_app: object) -> AsyncIterator[None]:
+        async with hub.running():
+            yield
+
+    routes: list[BaseRoute] = []
+    router = Router(routes, lifespan=lifespan)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await router(scope, receive, send)
+            return
+        path = scope["path"].rstrip("/")
+        # Probes reach a replica by its own address, and learn nothing worth guarding.
+        if path in ("/healthz", "/readyz"):
+            await _probe(hub, path, send)
+            return
+        try:
+            headers = header_map(scope["headers"])
+            addresses.check(headers)
+            if path == "/mcp" or path.startswith("/mcp/"):
+                await serve(hub, path[len("/mcp/") :][:100], headers, scope, receive, send)
+            else:
+                await router(scope, receive, send)
+        except RpcError as error:
+            await send_json(send, error.status, wire.answer(None, error))
+        except Unavailable as error:
+            await send_json(send, 503, wire.answer(None, RpcError(wire.INTERNAL_ERROR, str(error))))
+
+    return app
+
+
+async def _probe(hub: Hub, path: str, send: Send) -> None:
+    status = "ok"
+    if path == "/readyz" and not hub.gateway.ready:
+        status = "calls cannot be admitted"
+    elif path == "/readyz" and not hub.upstreams.ready:
+        status = "upstreams are being tried"
+    await send_json(send, 200 if status == "ok" else 503, wire.encode({"status": status}))

@@ -1,0 +1,1 @@
+"""The MCP endpoint that agents connect to. Start reading at `endpoint`, then `calls`."""

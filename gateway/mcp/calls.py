@@ -1,0 +1,156 @@
+"""The one path of every tools/call, prompts/get and resources/read: find, decide, relay."""
+
+import asyncio
+from functools import partial
+
+import msgspec
+from msgspec import Raw
+
+from gateway.enforce import Attempt, Decision, enforce, report, report_output, suspend
+from gateway.mcp import rounds
+from gateway.mcp.exchange import Exchange
+from gateway.mcp.rounds import Round
+from gateway.mcp.targets import Target, find_prompt, find_resource, find_tool
+from gateway.upstreams import wire
+from gateway.upstreams.wire import Failure, Json, RpcError
+from store.errors import Unavailable
+
+FINDERS = {"tools/call": find_tool, "prompts/get": find_prompt, "resources/read": find_resource}
+# Outside the range that JSON-RPC and MCP reserve.
+REFUSED = 403
+MAX_ROUNDS = 100
+COMPLETE = Raw(b'"complete"')
+INPUT_REQUIRED = Raw(b'"input_required"')
+TRUE = Raw(b"true")
+# A result's top level, with every value left as it came.
+Fields = dict[str, Raw]
+_fields = msgspec.json.Decoder(Fields).decode
+
+
+async def call(exchange: Exchange) -> Json:
+    gateway = exchange.hub.gateway
+    try:
+        target = await FINDERS[exchange.method](exchange)
+        turn = rounds.resumed(exchange)
+        for _ in range(MAX_ROUNDS):
+            decision = await _decide(exchange, target, turn)
+            if decision.outcome != "allow":
+                return _refusal(exchange, decision.message, {"remit/decision": decision.meta()})
+            result = await _relay(exchange, target, turn, decision)
+            if result.get("resultType") != INPUT_REQUIRED:
+                return _in_clients_era(exchange, result)
+            # One approval covers the whole call, yet every round is decided and recorded.
+            ticket = await suspend(gateway, decision)
+            step = await rounds.proceed(exchange, target, result, ticket)
+            if not isinstance(step, Round):
+                return step
+            turn = step
+        raise Failure(f"asked for input over {MAX_ROUNDS} times")
+    except Failure as failure:
+        return _refusal(exchange, f"The upstream {target.upstream} {failure}.")
+    except Unavailable as error:
+        return _refusal(exchange, str(error))
+
+
+async def _decide(exchange: Exchange, target: Target, turn: Round) -> Decision:
+    attempt = Attempt(
+        target.upstream,
+        target.tool,
+        target.arguments,
+        withheld=target.withheld,
+        resumes=turn.ticket,
+    )
+    try:
+        return await enforce(
+            exchange.hub.gateway, exchange.caller, attempt, on_hold=partial(_hold, exchange)
+        )
+    finally:
+        exchange.held = False
+
+
+async def _hold(exchange: Exchange, decision: Decision) -> None:
+    exchange.held = True
+    if exchange.reply.gone:
+        exchange.cancel()
+    exchange.heartbeat(decision.message)
+
+
+async def _relay(exchange: Exchange, target: Target, turn: Round, decision: Decision) -> Fields:
+    gateway = exchange.hub.gateway
+    if decision.untrusted_output:
+        exchange.screen = partial(report_output, gateway, decision)
+    try:
+        raw = await rounds.send(exchange, target, turn)
+        result = _split(raw)
+    except RpcError as error:
+        body = wire.encode(error.body)
+        report(gateway, decision, "error", len(body))
+        await _screen(exchange, body)
+        return _translate_error(exchange, error)
+    except BaseException as error:
+        cancelled = isinstance(error, asyncio.CancelledError)
+        report(gateway, decision, "cancelled" if cancelled else "failed", 0)
+        raise
+    report(gateway, decision, "error" if result.get("isError") == TRUE else "ok", len(raw))
+    if exchange.screen:
+        await _screen(exchange, bytes(raw))
+    return result
+
+
+def _split(raw: Raw) -> Fields:
+    try:
+        return _fields(raw)
+    except ValueError as error:
+        raise Failure(f"sent a malformed result ({error})") from None
+
+
+async def _screen(exchange: Exchange, output: bytes) -> None:
+    try:
+        if exchange.screen:
+            await exchange.screen(output)
+    except Unavailable:
+        raise Failure(
+            "ran the call, but Remit cannot reach its database to pass on the result"
+        ) from None
+
+
+def _in_clients_era(exchange: Exchange, result: Fields) -> Json:
+    if not exchange.modern:
+        result.pop("resultType", None)
+        if (structured := result.get("structuredContent")) and not wire.is_object(structured):
+            del result["structuredContent"]
+        return result
+    result.setdefault("resultType", COMPLETE)
+    if exchange.method == "resources/read":
+        # Whatever the upstream allows, not every client of the gateway may read this.
+        return {"ttlMs": 0, **result, "cacheScope": "private"}
+    return result
+
+
+def _translate_error(exchange: Exchange, error: RpcError) -> Fields:
+    """Raise the upstream's error as the client's era has it, unless that is as a result."""
+    data = wire.object_at(error.body, "data")
+    if exchange.method == "resources/read":
+        if exchange.modern and error.code == wire.RESOURCE_NOT_FOUND:
+            error.body["code"] = wire.INVALID_PARAMS
+        elif not exchange.modern and error.code == wire.INVALID_PARAMS and "uri" in data:
+            error.body["code"] = wire.RESOURCE_NOT_FOUND
+    links = data.get("elicitations")
+    if exchange.modern and error.code == wire.URL_ELICITATION_REQUIRED and isinstance(links, list):
+        questions = {
+            f"link-{number}": rounds.modern_question("elicitation/create", link)
+            for number, link in enumerate(links)
+            if isinstance(link, dict)
+        }
+        return {"resultType": INPUT_REQUIRED, "inputRequests": Raw(wire.encode(questions))}
+    raise error
+
+
+def _refusal(exchange: Exchange, message: str, meta: Json | None = None) -> Json:
+    """For a tool this is a result, because clients show those to the model."""
+    if exchange.method != "tools/call":
+        raise RpcError(REFUSED if meta else wire.INTERNAL_ERROR, message, meta)
+    result: Json = {"content": [{"type": "text", "text": message}], "isError": True}
+    if meta:
+        result["_meta"] = meta
+    return {"resultType": "complete", **result} if exchange.modern else result

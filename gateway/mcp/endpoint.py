@@ -1,0 +1,185 @@
+"""Streamable HTTP, as a bare ASGI endpoint: authenticate, parse, dispatch, answer."""
+
+import asyncio
+from typing import Any
+
+from starlette.types import Receive, Scope, Send
+
+from gateway.mcp.exchange import Exchange
+from gateway.mcp.headers import HeaderMap, check_envelope, is_modern
+from gateway.mcp.hub import Hub
+from gateway.mcp.methods import dispatch
+from gateway.mcp.parsing import MAX_BODY_BYTES, check_message, malformed, parse
+from gateway.mcp.reply import Reply, send_json
+from gateway.mcp.streams import stream_to_visit
+from gateway.mcp.visits import Visit
+from gateway.tokens import Caller, Unauthenticated
+from gateway.upstreams import wire
+from gateway.upstreams.wire import Json, RpcError
+from store.errors import Unavailable
+
+MAX_BATCH = 100
+BODY_SECONDS = 60
+BATCHING_VERSIONS = ("2025-03-26", "2024-11-05")
+# Modern HTTP repeats these errors in its status.
+MODERN_STATUS = {
+    wire.HEADER_MISMATCH: 400,
+    wire.MISSING_CAPABILITY: 400,
+    wire.UNSUPPORTED_VERSION: 400,
+    wire.METHOD_NOT_FOUND: 404,
+}
+# A body, empty if nothing is to be answered, and the HTTP status for it.
+Answer = tuple[bytes, int]
+ACCEPTED: Answer = (b"", 202)
+
+
+class Post:
+    """One authenticated HTTP request."""
+
+    def __init__(self, hub: Hub, caller: Caller, scope: str, headers: HeaderMap, reply: Reply):
+        self.hub, self.caller, self.scope = hub, caller, scope
+        self.headers, self.reply = headers, reply
+
+    def visit(self) -> Visit:
+        header = self.headers.get(b"mcp-session-id", b"").strip()
+        return self.hub.visits.find(self.caller.delegation, header)
+
+    def exchange(self, message: Json, visit: Visit | None) -> Exchange:
+        return Exchange(self.hub, self.caller, self.scope, self.headers, message, self.reply, visit)
+
+
+async def serve(
+    hub: Hub, upstream: str, headers: HeaderMap, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """Raises RpcError, with its HTTP status, for a request that is not fit to be dispatched."""
+    try:
+        caller = await hub.gateway.authenticate(headers, scope["method"], scope["path"])
+    except Unauthenticated as error:
+        body = wire.answer(None, RpcError(wire.INVALID_REQUEST, str(error)))
+        await send_json(send, 401, body, [(b"www-authenticate", error.challenge.encode())])
+        return
+    posted = scope["method"] == "POST"
+    value = parse(await _read_body(headers, receive)) if posted else None
+    reply = Reply(receive, send, headers.get(b"accept", b"*/*"))
+    post = Post(hub, caller, upstream, headers, reply)
+    try:
+        if not posted:
+            answer = await _get_or_delete(post, scope["method"])
+        elif isinstance(value, list):
+            answer = await _answer_batch(post, value)
+        else:
+            answer = await _answer(post, value)
+        await reply.finish(*answer)
+    finally:
+        reply.close()
+
+
+async def _read_body(headers: HeaderMap, receive: Receive) -> bytes:
+    if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
+        raise RpcError(wire.INVALID_REQUEST, "Content-Type must be application/json.", status=415)
+    if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+        raise _too_large()
+    event = await receive()
+    if not event.get("more_body"):
+        return bytes(event.get("body", b""))
+    body = bytearray(event["body"])
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while event.get("more_body"):
+                event = await receive()
+                body += event.get("body", b"")
+                if len(body) > MAX_BODY_BYTES:
+                    raise _too_large()
+    except TimeoutError:
+        message = f"The request did not arrive within {BODY_SECONDS} s."
+        raise RpcError(wire.INVALID_REQUEST, message, status=408) from None
+    return bytes(body)
+
+
+def _too_large() -> RpcError:
+    message = f"The request is larger than {MAX_BODY_BYTES >> 20} MiB."
+    return RpcError(wire.INVALID_REQUEST, message, status=413)
+
+
+async def _answer(post: Post, value: Any) -> Answer:
+    modern = False
+    try:
+        message = check_message(value)
+        if "method" not in message or "id" not in message:
+            await _hear(post, message)
+            return ACCEPTED
+        if modern := is_modern(post.headers, message):
+            check_envelope(post.headers, message["method"], message["params"])
+        elif message["method"] == "initialize":
+            post.headers.pop(b"mcp-session-id", None)
+        return await _run(post.exchange(message, None if modern else post.visit()))
+    except RpcError as error:
+        status = MODERN_STATUS.get(error.code, error.status) if modern else error.status
+        return wire.answer(_id_of(value), error), status
+    except Unavailable as error:
+        return wire.answer(_id_of(value), RpcError(wire.INTERNAL_ERROR, str(error))), 503
+
+
+def _id_of(value: Any) -> int | str | None:
+    request_id = value.get("id") if isinstance(value, dict) else None
+    return request_id if type(request_id) in (int, str) else None
+
+
+async def _run(exchange: Exchange) -> Answer:
+    """Dispatch in this very task, which the client's cancelling or leaving then cancels."""
+    visit, task, cancel = exchange.legacy, exchange.task, exchange.cancel
+    exchange.reply.on_gone.append(exchange.client_left)
+    if visit:
+        visit.running[cancel] = exchange.id
+    try:
+        return wire.answer(exchange.id, await dispatch(exchange)), 200
+    except asyncio.CancelledError:
+        if not exchange.cancelled or not task or task.uncancel():
+            raise
+        # A cancelled request gets no answer, only a stream that ends.
+        exchange.reply.push(b"")
+        return ACCEPTED
+    finally:
+        exchange.task = None
+        if visit:
+            del visit.running[cancel]
+
+
+async def _hear(post: Post, message: Json) -> None:
+    """A notification, or the answer to an upstream's question. Modern clients need send neither."""
+    if is_modern(post.headers, {}):
+        return
+    visit, method = post.visit(), message.get("method")
+    if method in (None, "notifications/cancelled"):
+        if not visit.hear(message):
+            await post.hub.replicas.tell(visit.terms.id, message)
+    elif method == "notifications/roots/list_changed":
+        post.hub.upstreams.roots_changed(visit.terms.id)
+
+
+async def _answer_batch(post: Post, values: list[Any]) -> Answer:
+    if is_modern(post.headers, {}) or post.visit().terms.version not in BATCHING_VERSIONS:
+        raise malformed("This protocol version has no batches. Send one message per request.")
+    if not 0 < len(values) <= MAX_BATCH:
+        raise malformed(f"A batch must have from 1 to {MAX_BATCH} messages.")
+    if any(isinstance(value, dict) and value.get("method") == "initialize" for value in values):
+        raise malformed("initialize cannot be part of a batch.")
+    answers = await asyncio.gather(*(_answer(post, value) for value in values))
+    bodies = [body for body, _ in answers if body]
+    return (b"[%b]" % b",".join(bodies), 200) if bodies else ACCEPTED
+
+
+async def _get_or_delete(post: Post, method: str) -> Answer:
+    if method not in ("GET", "DELETE") or not post.headers.get(b"mcp-session-id"):
+        post.reply.extra_headers = [(b"allow", b"POST")]
+        message = "This is an MCP endpoint. It takes Streamable HTTP, which begins with a POST."
+        return wire.answer(None, RpcError(wire.INVALID_REQUEST, message)), 405
+    visit = post.visit()
+    if method == "DELETE":
+        post.hub.deliver(visit.terms.id, None)
+        post.hub.tasks.start(post.hub.replicas.tell(visit.terms.id, None))
+    elif not post.reply.can_stream:
+        raise RpcError(wire.INVALID_REQUEST, "A GET needs Accept: text/event-stream.", status=406)
+    else:
+        await stream_to_visit(post.exchange({"method": "GET", "params": {}}, visit))
+    return b"", 200

@@ -1,0 +1,152 @@
+"""One request from a client, and the way back to that client while it is being served."""
+
+import asyncio
+import secrets
+
+from gateway.mcp.headers import HeaderMap
+from gateway.mcp.hub import Hub
+from gateway.mcp.reply import Reply, Screen
+from gateway.mcp.visits import Visit
+from gateway.tokens import Caller
+from gateway.upstreams import wire
+from gateway.upstreams.server import Server
+from gateway.upstreams.wire import Json, RpcError
+
+# How long a request waits for an upstream that has just been added, or for one among several.
+PATIENCE_SECONDS = 5
+
+
+class Exchange:
+    # While the call waits for a person.
+    held = False
+    cancelled = False
+    # Set for a tool whose output is untrusted, since its log lines and questions are too.
+    screen: Screen | None = None
+    _heartbeats = 0
+
+    def __init__(
+        self,
+        hub: Hub,
+        caller: Caller,
+        scope: str,
+        headers: HeaderMap,
+        message: Json,
+        reply: Reply,
+        legacy: Visit | None,
+    ) -> None:
+        self.hub = hub
+        self.caller = caller
+        # The one upstream that the URL names, or empty for all.
+        self.scope = scope
+        self.headers = headers
+        self.id: int | str = message.get("id", "")
+        self.method: str = message["method"]
+        self.params: Json = message["params"]
+        self.reply = reply
+        self.legacy = legacy
+        self.modern = legacy is None
+        self.session = caller.session
+        self.delegation = caller.delegation
+        self.person = caller.person
+        if legacy:
+            self.visit = legacy.terms.id
+            self.capabilities = legacy.terms.capabilities
+            self.log_level = legacy.log_level
+        else:
+            meta = self.params["_meta"]
+            self.visit = ""
+            self.capabilities = meta[wire.CAPABILITIES_KEY]
+            self.log_level = meta.get(wire.LOG_LEVEL_KEY) or ""
+        self.task = asyncio.current_task()
+
+    def cancel(self) -> None:
+        if self.task and not self.cancelled:
+            self.cancelled = True
+            self.task.cancel()
+
+    def client_left(self) -> None:
+        """Only a modern client cancels by leaving, but no late approval may run either's call."""
+        if self.modern or self.held:
+            self.cancel()
+
+    def text_param(self, name: str) -> str:
+        if not isinstance(value := self.params.get(name), str):
+            raise RpcError(wire.INVALID_PARAMS, f"The parameter {name!r} must be a string.")
+        return value
+
+    async def servers(self) -> list[Server]:
+        """The upstreams that this URL covers, once those just added have been tried."""
+        known = self.hub.upstreams.servers
+        names = [self.scope] if self.scope else sorted(known)
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        for name in names:
+            if name in known:
+                await known[name].wait_until_tried(None if self.scope else deadline)
+        return [known[name] for name in names if name in known]
+
+    def heartbeat(self, message: str) -> None:
+        """Tell the client that the call is still held."""
+        token = wire.object_at(self.params, "_meta").get("progressToken")
+        if token is None:
+            self.reply.push(b"")
+            return
+        progress = {"progressToken": token, "progress": self._heartbeats, "message": message}
+        self.reply.push(wire.notification("notifications/progress", progress))
+        self._heartbeats += 1
+
+    def notify(self, method: str, params: Json) -> None:
+        if method == "notifications/progress":
+            token = wire.object_at(self.params, "_meta").get("progressToken")
+            if token is None:
+                return
+            params = {**params, "progressToken": token}
+            # Progress must rise, so it goes on from where the heartbeats stopped.
+            for key in ("progress", "total") if self._heartbeats else ():
+                if isinstance(params.get(key), int | float):
+                    params[key] += self._heartbeats
+        elif method == "notifications/message":
+            if not self._wants_log(params.get("level")):
+                return
+        elif self.modern:
+            return
+        self._push(wire.notification(method, params))
+
+    def check_can_answer(self, method: str) -> None:
+        needed = wire.QUESTIONS.get(method)
+        if needed is None or not isinstance(self.capabilities.get(needed), dict):
+            message = f"The upstream needs {method[:80]}, which this client has not declared."
+            data: Json = {"requiredCapabilities": {needed: {}} if needed else {}}
+            raise RpcError(wire.MISSING_CAPABILITY, message, data)
+
+    async def ask(self, method: str, params: Json) -> Json:
+        self.check_can_answer(method)
+        if self.legacy is None:
+            raise RpcError(wire.INVALID_REQUEST, "This client can be asked only during a call.")
+        question_id = f"remit-{secrets.token_hex(8)}"
+        question = {"jsonrpc": "2.0", "id": question_id, "method": method, "params": params}
+        if not self._push(wire.encode(question)):
+            raise RpcError(wire.INTERNAL_ERROR, "The client has no stream open to be asked on.")
+        pending = self.legacy.questions[question_id] = asyncio.get_running_loop().create_future()
+        try:
+            answer = await pending
+        except asyncio.CancelledError:
+            self._push(wire.notification("notifications/cancelled", {"requestId": question_id}))
+            raise
+        finally:
+            del self.legacy.questions[question_id]
+        if not isinstance(result := answer.get("result"), dict):
+            raise RpcError.relayed(answer.get("error"))
+        return result
+
+    def _wants_log(self, level: object) -> bool:
+        wanted = self.legacy.log_level if self.legacy else self.log_level
+        if not wanted:
+            return not self.modern
+        return level in wire.LOG_LEVELS[wire.LOG_LEVELS.index(wanted) :]
+
+    def _push(self, message: bytes) -> bool:
+        """On this request's own response while that is open, or else on the visit's stream."""
+        if self.reply.push(message, self.screen):
+            return True
+        stream = self.legacy.stream if self.legacy else None
+        return stream is not None and stream.push(message, self.screen)

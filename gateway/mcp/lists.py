@@ -1,0 +1,233 @@
+"""Lists of tools, prompts and resources, holding only what the delegation could use."""
+
+import asyncio
+import base64
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+import msgspec
+
+from gateway.mcp.exchange import PATIENCE_SECONDS, Exchange
+from gateway.upstreams import wire
+from gateway.upstreams.listing import SEPARATOR
+from gateway.upstreams.server import Server
+from gateway.upstreams.wire import Failure, Json, RpcError
+from pdp.view import View
+
+T = TypeVar("T")
+# For each method: the capability behind it, its result's key, and the key that names an entry.
+LISTS = {
+    "prompts/list": ("prompts", "prompts", "name"),
+    "resources/list": ("resources", "resources", "uri"),
+    "resources/templates/list": ("resources", "resourceTemplates", "uriTemplate"),
+}
+# What is listed depends on the delegation, and can change at any moment.
+UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+FRESH_SECONDS = 2
+PAGES_SEARCHED = 20
+# Each entry costs a decision, so other requests get a turn this often.
+ENTRIES_PER_TURN = 100
+_VARIABLE = re.compile(r"\{([^{}]*)\}")
+
+
+async def list_tools(exchange: Exchange) -> Json:
+    if exchange.params.get("cursor"):
+        raise _bad_cursor()
+    servers = await exchange.servers()
+    listings = await asyncio.gather(*(server.tools(exchange, FRESH_SECONDS) for server in servers))
+    view = await exchange.hub.gateway.view(exchange.caller)
+    config, prefixed = exchange.hub.gateway.rulebook.config, not exchange.scope
+    tools = [
+        listing.tools[name].as_listed(prefixed, exchange.modern)
+        for server, listing in zip(servers, listings, strict=True)
+        if not server.trouble
+        for name, standing in listing.standings(config, server.name).items()
+        if standing == "accepted" and view.could_call(server.name, name)
+    ]
+    troubles = {server.name: server.trouble for server in servers if server.trouble}
+    return _listed(exchange, {"tools": tools}, troubles)
+
+
+async def list_entries(exchange: Exchange) -> Json:
+    """One page from each upstream that has any left. The cursor holds all of theirs."""
+    capability, key, _ = LISTS[exchange.method]
+    view = await exchange.hub.gateway.view(exchange.caller)
+    servers = await serving(exchange, view, capability)
+    cursors: Json = {}
+    if exchange.params.get("cursor"):
+        cursors = _open_cursor(exchange)
+        servers = [server for server in servers if server.name in cursors]
+
+    async def page_of(server: Server) -> Json:
+        return await _page(exchange, server, exchange.method, cursors.get(server.name))
+
+    pages, troubles = await _from_each(exchange, servers, page_of)
+    result: Json = {key: []}
+    for name, page in pages.items():
+        result[key] += await _visible(exchange, view, name, _entries(page, exchange.method))
+    if cursors := {
+        name: page["nextCursor"] for name, page in pages.items() if page.get("nextCursor")
+    }:
+        sealed = exchange.hub.gateway.db.keys.seal(_purpose(exchange), wire.encode(cursors))
+        result["nextCursor"] = base64.urlsafe_b64encode(sealed).decode()
+    return _listed(exchange, result, troubles)
+
+
+async def serving(exchange: Exchange, view: View, capability: str) -> list[Server]:
+    """The upstreams that have prompts or resources, of those this delegation may ask for any."""
+    method = "prompts/get" if capability == "prompts" else "resources/read"
+    return [
+        server
+        for server in await exchange.servers()
+        if (server.offers(capability) is not None or (exchange.scope and server.trouble))
+        and view.could_call(server.name, method)
+    ]
+
+
+async def owners_of(exchange: Exchange, uri: str) -> list[str]:
+    """The upstreams with the best claim to a resource. URIs are never rewritten, so this asks."""
+    if exchange.scope:
+        return [exchange.scope]
+    view = await exchange.hub.gateway.view(exchange.caller)
+    offering = [s for s in await exchange.servers() if s.offers("resources") is not None]
+    servers = [s for s in offering if view.could_read(s.name, expand(uri, {}))]
+    if len(servers) < 2:
+        # If it may be read from none, the decision that follows says why.
+        return [server.name for server in servers or offering[:1]]
+
+    async def claim_of(server: Server) -> int:
+        return await _claim(exchange, server, uri)
+
+    claims, _ = await _from_each(exchange, servers, claim_of)
+    best = max(claims.values(), default=0)
+    return [name for name, claim in claims.items() if best and claim == best]
+
+
+def expand(template: str, values: Json) -> str:
+    """A URI that the template could give: a stand-in takes the place of each missing value."""
+
+    def fill(variable: re.Match[str]) -> str:
+        operator, name = variable[1][:1], variable[1].strip("+#./;?&*")
+        if operator in ("?", "&", "#", ";"):
+            return ""
+        return (operator if operator in ("/", ".") else "") + str(values.get(name, "_"))
+
+    return _VARIABLE.sub(fill, template)
+
+
+async def _claim(exchange: Exchange, server: Server, uri: str) -> int:
+    """3 if it lists the URI, 2 if a template of its fits, 1 if it uses the same scheme."""
+    claim, scheme = 0, uri.partition(":")[0] + ":"
+    for method in ("resources/list", "resources/templates/list"):
+        cursor = None
+        for _ in range(PAGES_SEARCHED):
+            page = await _page(exchange, server, method, cursor)
+            for name, _entry in _entries(page, method):
+                if name == uri:
+                    return 3
+                claim = max(claim, 2 if _fits(name, uri) else name.startswith(scheme))
+            if not (cursor := page.get("nextCursor")):
+                break
+    return claim
+
+
+def _fits(template: str, uri: str) -> bool:
+    head, *literals = _VARIABLE.split(template)[::2]
+    position = len(head)
+    for literal in literals:
+        if (position := uri.find(literal, position)) < 0:
+            return False
+        position += len(literal)
+    return bool(literals) and uri.startswith(head) and uri.endswith(literals[-1])
+
+
+async def _from_each(
+    exchange: Exchange, servers: list[Server], fetch: Callable[[Server], Awaitable[T]]
+) -> tuple[dict[str, T], dict[str, str]]:
+    """What each upstream gave, and what kept the others from it. A slow one is left out."""
+
+    async def attempt(server: Server) -> T | Failure:
+        try:
+            if server.trouble:
+                raise Failure(server.trouble)
+            async with asyncio.timeout(None if exchange.scope else PATIENCE_SECONDS):
+                return await fetch(server)
+        except TimeoutError:
+            return Failure(f"did not answer within {PATIENCE_SECONDS} s")
+        except RpcError as error:
+            return Failure(f"answered with an error: {server.diagnostics.mask(str(error))[:300]}")
+        except Failure as failure:
+            return failure
+
+    names = [server.name for server in servers]
+    outcomes = dict(zip(names, await asyncio.gather(*map(attempt, servers)), strict=True))
+    return (
+        {name: found for name, found in outcomes.items() if not isinstance(found, Failure)},
+        {name: str(found) for name, found in outcomes.items() if isinstance(found, Failure)},
+    )
+
+
+async def _page(exchange: Exchange, server: Server, method: str, cursor: object) -> Json:
+    try:
+        raw = await server.request(exchange, method, {"cursor": cursor} if cursor else {})
+    except RpcError as error:
+        if error.code == wire.METHOD_NOT_FOUND:
+            return {}
+        raise
+    return wire.decode_result(raw)
+
+
+def _entries(page: Json, method: str) -> list[tuple[str, Json]]:
+    _, key, named_by = LISTS[method]
+    entries = page.get(key)
+    return [
+        (entry[named_by], entry)
+        for entry in (entries if isinstance(entries, list) else ())
+        if isinstance(entry, dict) and isinstance(entry.get(named_by), str)
+    ]
+
+
+async def _visible(
+    exchange: Exchange, view: View, upstream: str, entries: Iterable[tuple[str, Json]]
+) -> list[Json]:
+    prefix = "" if exchange.scope else upstream + SEPARATOR
+    visible = []
+    for count, (name, entry) in enumerate(entries, 1):
+        if exchange.method == "prompts/list":
+            if view.could_prompt(upstream, name):
+                visible.append({**entry, "name": prefix + name})
+        elif view.could_read(
+            upstream, name if exchange.method == "resources/list" else expand(name, {})
+        ):
+            visible.append(entry)
+        if count % ENTRIES_PER_TURN == 0:
+            await asyncio.sleep(0)
+    return visible
+
+
+def _listed(exchange: Exchange, result: Json, troubles: dict[str, str]) -> Json:
+    """An outage is never passed off as an empty list."""
+    sentences = {name: f"The upstream {name} {trouble}." for name, trouble in troubles.items()}
+    if sentences and exchange.scope:
+        raise RpcError(wire.INTERNAL_ERROR, " ".join(sentences.values()))
+    if sentences:
+        result["_meta"] = {"remit/unavailable": sentences}
+    return {**result, **UNCACHED} if exchange.modern else result
+
+
+def _purpose(exchange: Exchange) -> str:
+    return f"cursor/{exchange.delegation}/{exchange.method}"
+
+
+def _open_cursor(exchange: Exchange) -> Json:
+    try:
+        sealed = base64.urlsafe_b64decode(exchange.text_param("cursor"))
+        plain = exchange.hub.gateway.db.keys.unseal(_purpose(exchange), sealed)
+    except ValueError:
+        raise _bad_cursor() from None
+    return msgspec.json.decode(plain, type=Json)
+
+
+def _bad_cursor() -> RpcError:
+    return RpcError(wire.INVALID_PARAMS, "This cursor was not issued for this list.")

@@ -1,0 +1,91 @@
+"""Every method that the endpoint serves. One that is not here is refused, never passed on."""
+
+from collections.abc import Awaitable, Callable
+
+from gateway.mcp import streams
+from gateway.mcp.calls import FINDERS, call
+from gateway.mcp.completion import complete
+from gateway.mcp.exchange import Exchange
+from gateway.mcp.lists import LISTS, UNCACHED, list_entries, list_tools
+from gateway.upstreams import wire
+from gateway.upstreams.wire import Json, RpcError
+
+Handler = Callable[[Exchange], Awaitable[Json]]
+
+
+async def initialize(exchange: Exchange) -> Json:
+    asked = exchange.text_param("protocolVersion")
+    version = asked if asked in wire.LEGACY else wire.LEGACY[0]
+    capabilities = wire.object_at(exchange.params, "capabilities")
+    visit = exchange.hub.visits.begin(exchange.delegation, version, capabilities)
+    exchange.reply.extra_headers = [(b"mcp-session-id", visit)]
+    return {"protocolVersion": version, "serverInfo": wire.REMIT, **await _introduction(exchange)}
+
+
+async def discover(exchange: Exchange) -> Json:
+    return {"supportedVersions": [wire.MODERN], **await _introduction(exchange), **UNCACHED}
+
+
+async def _introduction(exchange: Exchange) -> Json:
+    servers = await exchange.servers()
+    view = await exchange.hub.gateway.view(exchange.caller)
+    # The gateway itself announces changes, since the configuration changes what is listed.
+    capabilities: Json = {"tools": {"listChanged": True}}
+    instructions = [view.instructions()]
+    for server in servers:
+        for kind in ("prompts", "resources", "completions", "logging"):
+            if (offer := server.offers(kind)) is not None:
+                ours = capabilities.setdefault(kind, {})
+                if kind in streams.KINDS:
+                    ours["listChanged"] = True
+                if kind == "resources" and offer.get("subscribe"):
+                    ours["subscribe"] = True
+        theirs = server.hello.get("instructions")
+        if exchange.scope and view.live and isinstance(theirs, str):
+            instructions.append(theirs)
+    return {"capabilities": capabilities, "instructions": "\n\n".join(instructions)}
+
+
+async def ping(_exchange: Exchange) -> Json:
+    return {}
+
+
+async def set_log_level(exchange: Exchange) -> Json:
+    assert exchange.legacy
+    if (level := exchange.text_param("level")) not in wire.LOG_LEVELS:
+        raise RpcError(wire.INVALID_PARAMS, f"A log level is one of {', '.join(wire.LOG_LEVELS)}.")
+    exchange.legacy.log_level = level
+    return {}
+
+
+_BOTH: dict[str, Handler] = {
+    **dict.fromkeys(FINDERS, call),
+    **dict.fromkeys(LISTS, list_entries),
+    "tools/list": list_tools,
+    "completion/complete": complete,
+}
+MODERN_METHODS = _BOTH | {"server/discover": discover, "subscriptions/listen": streams.listen}
+LEGACY_METHODS = _BOTH | {
+    "initialize": initialize,
+    "ping": ping,
+    "logging/setLevel": set_log_level,
+    "resources/subscribe": streams.subscribe,
+    "resources/unsubscribe": streams.unsubscribe,
+}
+
+
+async def dispatch(exchange: Exchange) -> Json:
+    method = exchange.method
+    handler = (MODERN_METHODS if exchange.modern else LEGACY_METHODS).get(method)
+    if handler is None:
+        raise RpcError(wire.METHOD_NOT_FOUND, f"Remit does not serve the method {method[:80]!r}.")
+    if handler is call:
+        return await call(exchange)
+    if exchange.scope and exchange.scope not in exchange.hub.upstreams.servers:
+        message = f"The gateway serves no upstream named {exchange.scope!r}."
+        raise RpcError(wire.INVALID_REQUEST, message, status=404)
+    result = await handler(exchange)
+    if not exchange.modern:
+        return result
+    meta = {wire.SERVER_KEY: wire.REMIT, **wire.object_at(result, "_meta")}
+    return {**result, "resultType": "complete", "_meta": meta}

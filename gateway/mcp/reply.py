@@ -1,0 +1,136 @@
+"""The response to one HTTP request: plain JSON, unless something must precede the answer."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+from starlette.types import Receive, Send
+
+from store.errors import Unavailable
+
+# Most calls end sooner than this, and so never pay for the tasks that serve a slow one.
+QUICK_SECONDS = 0.05
+KEEP_ALIVE_SECONDS = 15
+MAX_BACKLOG_BYTES = 16 * 2**20
+JSON = (b"content-type", b"application/json")
+STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
+HeaderLines = Sequence[tuple[bytes, bytes]]
+# Awaited before the client sees a message.
+Screen = Callable[[bytes], Awaitable[None]]
+
+
+async def send_json(send: Send, status: int, body: bytes, extra: HeaderLines = ()) -> None:
+    headers = [JSON, (b"content-length", b"%d" % len(body)), *extra]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+class Reply:
+    # These defaults are all that a quick call ever has.
+    gone = False
+    finished = False
+    extra_headers: HeaderLines = ()
+    _streaming = False
+    _watcher: asyncio.Task[None] | None = None
+    _writer: asyncio.Task[None] | None = None
+
+    def __init__(self, receive: Receive, send: Send, accept: bytes) -> None:
+        self._receive = receive
+        self._send = send
+        self._accept = accept
+        self.on_gone: list[Callable[[], None]] = []
+        self._timer = asyncio.get_running_loop().call_later(QUICK_SECONDS, self.watch)
+
+    @property
+    def can_stream(self) -> bool:
+        return b"text/event-stream" in self._accept.lower() or b"*/*" in self._accept
+
+    def watch(self) -> None:
+        """From now on, notice if the client leaves, and keep its connection alive."""
+        if self._watcher is None and not self.finished:
+            self._backlog: deque[tuple[bytes, Screen | None]] = deque()
+            self._backlog_bytes = 0
+            self._news = asyncio.Event()
+            self._watcher = asyncio.create_task(self._notice_leaving())
+            if self.can_stream:
+                self._writer = asyncio.create_task(self._write())
+
+    def push(self, message: bytes, screen: Screen | None = None) -> bool:
+        """Send a message ahead of the answer, or only begin the stream. False if it cannot be."""
+        self.watch()
+        if self.finished or self.gone or not self._writer:
+            return False
+        if self._backlog_bytes > MAX_BACKLOG_BYTES:
+            return False
+        self._streaming = True
+        self._backlog.append((message, screen))
+        self._backlog_bytes += len(message)
+        self._news.set()
+        return True
+
+    async def finish(self, body: bytes, status: int = 200) -> None:
+        if self._streaming and self._writer:
+            self._backlog.append((body, None))
+            self.finished = True
+            self._news.set()
+            await self._writer
+        else:
+            self.close()
+            await send_json(self._send, status, body, self.extra_headers)
+
+    def end(self) -> None:
+        """The client has left, or is to be treated as if it had."""
+        self.gone = True
+        for callback in self.on_gone:
+            callback()
+
+    def close(self) -> None:
+        self.finished = True
+        self.on_gone.clear()
+        self._timer.cancel()
+        if self._watcher:
+            self._watcher.cancel()
+        if self._writer:
+            self._writer.cancel()
+
+    async def _notice_leaving(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self.end()
+
+    async def _write(self) -> None:
+        await self._wait_for_news()
+        self._streaming = True
+        await self._send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
+        while True:
+            event = await self._next_event()
+            more = bool(self._backlog) or not self.finished
+            await self._send({"type": "http.response.body", "body": event, "more_body": more})
+            if not more:
+                return
+            await self._wait_for_news()
+
+    async def _wait_for_news(self) -> None:
+        if not self._backlog:
+            self._news.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                    await self._news.wait()
+
+    async def _next_event(self) -> bytes:
+        message, screen = self._backlog.popleft() if self._backlog else (b"", None)
+        self._backlog_bytes -= len(message)
+        try:
+            if screen:
+                await screen(message)
+        except Unavailable:
+            message = b""
+        if not message:
+            return b":\n\n"
+        # In JSON a line break is only ever white space, but here it would end the event.
+        return b"event: message\ndata: %b\n\n" % message.replace(b"\n", b" ").replace(b"\r", b" ")

@@ -1,0 +1,168 @@
+"""Streams that tell a client when a list or a resource has changed."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from gateway.mcp.exchange import Exchange
+from gateway.mcp.lists import owners_of
+from gateway.mcp.reply import KEEP_ALIVE_SECONDS
+from gateway.upstreams import wire
+from gateway.upstreams.subscriptions import Subscription
+from gateway.upstreams.wire import Failure, Json, RpcError
+from store.errors import Unavailable
+
+MAX_SUBSCRIPTIONS = 1000
+KINDS = tuple(wire.LIST_CHANGES.values())
+UPDATED = "notifications/resources/updated"
+
+
+class Changes:
+    """Collects changes to the lists that one client can see, and writes each once."""
+
+    def __init__(self, exchange: Exchange, kinds: Collection[str], tag: Json) -> None:
+        self._exchange = exchange
+        self._kinds = kinds
+        self._tag = tag
+        self._changed: set[str] = set()
+        self._news = asyncio.Event()
+
+    def __call__(self, upstream: str, kind: str, session: str) -> None:
+        exchange = self._exchange
+        in_scope = not upstream or exchange.scope in ("", upstream)
+        if in_scope and session in ("", exchange.session):
+            self._changed.add(kind)
+            self._news.set()
+
+    async def run(self) -> None:
+        """Until the client leaves or its delegation ends."""
+        exchange = self._exchange
+        hub, reply = exchange.hub, exchange.reply
+        reply.on_gone.append(self._news.set)
+        while not reply.gone:
+            self._news.clear()
+            with suppress(Unavailable):
+                if not (await hub.gateway.view(exchange.caller)).live:
+                    return
+            changed, self._changed = self._changed, set()
+            for kind in sorted(changed.intersection(self._kinds)):
+                reply.push(wire.notification(f"notifications/{kind}/list_changed", self._tag))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                    await self._news.wait()
+
+
+async def stream_to_visit(exchange: Exchange) -> None:
+    """A legacy client's GET. A second one takes over from the first."""
+    visit, reply, watchers = exchange.legacy, exchange.reply, exchange.hub.upstreams.watchers
+    assert visit
+    changes = Changes(exchange, KINDS, {})
+    if visit.stream:
+        visit.stream.end()
+    for kind in KINDS if visit.missed_changes else ():
+        changes("", kind, "")
+    visit.stream, visit.missed_changes = reply, True
+    reply.push(b"")
+    watchers.add(changes)
+    try:
+        await changes.run()
+    finally:
+        watchers.discard(changes)
+        if visit.stream is reply:
+            visit.stream = None
+
+
+async def listen(exchange: Exchange) -> Json:
+    """A modern client's subscriptions/listen."""
+    wanted, reply = wire.object_at(exchange.params, "notifications"), exchange.reply
+    uris = wanted.get("resourceSubscriptions") or []
+    if not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
+        raise RpcError(wire.INVALID_PARAMS, "resourceSubscriptions must be a list of URIs.")
+    if not reply.can_stream:
+        raise RpcError(
+            wire.INVALID_REQUEST, "Listening needs Accept: text/event-stream.", status=406
+        )
+    tag = {"_meta": {wire.SUBSCRIPTION_KEY: exchange.id}}
+    kinds = [kind for kind in KINDS if wanted.get(f"{kind}ListChanged") is True]
+    changes, watchers = Changes(exchange, kinds, tag), exchange.hub.upstreams.watchers
+    following: dict[str, asyncio.Task[None]] = {}
+    acknowledged = False
+
+    def updated(params: Json) -> None:
+        meta = wire.object_at(params, "_meta") | tag["_meta"]
+        if acknowledged:
+            reply.push(wire.notification(UPDATED, {**params, "_meta": meta}))
+
+    watchers.add(changes)
+    try:
+        for uri in list(dict.fromkeys(uris))[:MAX_SUBSCRIPTIONS]:
+            with suppress(RpcError):
+                following[uri] = await _follow(exchange, uri, updated)
+        agreed: Json = {f"{kind}ListChanged": True for kind in kinds}
+        if following:
+            agreed["resourceSubscriptions"] = list(following)
+        method = "notifications/subscriptions/acknowledged"
+        acknowledged = reply.push(wire.notification(method, {"notifications": agreed, **tag}))
+        await changes.run()
+    finally:
+        watchers.discard(changes)
+        for subscription in following.values():
+            subscription.cancel()
+    return tag
+
+
+async def subscribe(exchange: Exchange) -> Json:
+    visit, uri = exchange.legacy, exchange.text_param("uri")
+    assert visit
+
+    def updated(params: Json) -> None:
+        if visit.stream:
+            visit.stream.push(wire.notification(UPDATED, params))
+
+    if len(visit.subscriptions) >= MAX_SUBSCRIPTIONS:
+        raise RpcError(wire.INVALID_PARAMS, f"A client may have {MAX_SUBSCRIPTIONS} subscriptions.")
+    subscription = await _follow(exchange, uri, updated)
+    await unsubscribe(exchange)
+    visit.subscriptions[uri] = subscription
+    return {}
+
+
+async def unsubscribe(exchange: Exchange) -> Json:
+    assert exchange.legacy
+    if subscription := exchange.legacy.subscriptions.pop(exchange.text_param("uri"), None):
+        subscription.cancel()
+    return {}
+
+
+async def _follow(
+    exchange: Exchange, uri: str, updated: Callable[[Json], None]
+) -> asyncio.Task[None]:
+    """Subscribe upstream. The right to read is checked now, and again for each update."""
+    hub, owners = exchange.hub, await owners_of(exchange, uri)
+    server = hub.upstreams.servers.get(owners[0]) if len(owners) == 1 else None
+
+    async def may_read(address: str) -> bool:
+        view = await hub.gateway.view(exchange.caller)
+        return server is not None and view.could_read(server.name, address)
+
+    async def is_wanted() -> bool:
+        return await may_read(uri)
+
+    async def pass_on(params: Json) -> None:
+        if await may_read(params["uri"]):
+            updated(params)
+
+    if server is None or not await is_wanted():
+        raise RpcError(wire.INVALID_PARAMS, "This resource is unknown, or not yours to read.")
+    if not (server.offers("resources") or {}).get("subscribe"):
+        raise RpcError(wire.METHOD_NOT_FOUND, f"The upstream {server.name} has no subscriptions.")
+    subscription = Subscription(server, exchange, uri, is_wanted, pass_on)
+    following = hub.tasks.start(subscription.run())
+    try:
+        await subscription.started
+    except Failure as failure:
+        raise RpcError(wire.INTERNAL_ERROR, f"The upstream {server.name} {failure}.") from None
+    except asyncio.CancelledError:
+        following.cancel()
+        raise
+    return following

@@ -1,0 +1,1 @@
+"""The servers behind the gateway: transports, protocol eras, private connections and health."""

@@ -1,0 +1,189 @@
+"""Opening links to one upstream, and learning which eras and transport it speaks."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+import aiohttp
+
+from gateway.upstreams import wire
+from gateway.upstreams.http import Credentials, HttpWithSse, StreamableHttp
+from gateway.upstreams.link import Link
+from gateway.upstreams.requester import Requester, offered
+from gateway.upstreams.stdio import Stdio
+from gateway.upstreams.tasks import Tasks
+from gateway.upstreams.transport import TransportFactory
+from gateway.upstreams.wire import Failure, Json, Rejected, RpcError
+from pdp.config import Upstream
+
+# Some legacy servers never answer a method they do not know.
+DISCOVERY_PATIENCE_SECONDS = 2
+RELISTEN_SECONDS = 2
+WRONG_TRANSPORT = (400, 404, 405)
+# Some servers offer certain tools only to a client that could answer their questions.
+EVERY_CAPABILITY: Json = {"sampling": {}, "elicitation": {"form": {}, "url": {}}, "roots": {}}
+
+
+class Dialer:
+    def __init__(
+        self,
+        upstream: Upstream,
+        client: aiohttp.ClientSession,
+        closing: Tasks,
+        on_stderr: Callable[[bytes], None],
+    ) -> None:
+        self._upstream = upstream
+        self._client = client
+        self._closing = closing
+        self._on_stderr = on_stderr
+        self.speaks_modern = False
+        # Assumed, until an `initialize` is refused.
+        self.speaks_legacy = True
+        self._old_transport = False
+        self._discovered: Json = {}
+
+    def credentials(self, person: str) -> Credentials:
+        """For a link that acts for this person, or for Remit itself if there is none."""
+        return Credentials(self._upstream.headers)
+
+    async def detect(self) -> Link:
+        """Remit's own link, in the newest era that the upstream speaks."""
+        protocol = self._upstream.protocol
+        if protocol and protocol not in (wire.MODERN, *wire.LEGACY):
+            known = ", ".join((wire.MODERN, *wire.LEGACY))
+            raise Failure(f"is set to protocol {protocol!r}, which is not one of {known}")
+        try:
+            link = await self._detect(protocol, old_transport=False)
+        except Rejected as rejected:
+            if rejected.status not in WRONG_TRANSPORT or protocol == wire.MODERN:
+                raise
+            try:
+                link = await self._detect(protocol or wire.LEGACY[0], old_transport=True)
+            except Rejected:
+                raise rejected from None
+        self.speaks_modern, self.speaks_legacy = link.modern, protocol != wire.MODERN
+        self._old_transport = isinstance(link.transport, HttpWithSse)
+        self._discovered = link.hello
+        return link
+
+    async def dial(self, requester: Requester, modern: bool) -> Link:
+        """A link for one session alone."""
+        if not modern:
+            try:
+                async with self._opening(requester, self._old_transport) as link:
+                    await self._initialize(link, requester.capabilities)
+                    return link
+            except (RpcError, Rejected) as refusal:
+                status = refusal.status if isinstance(refusal, Rejected) else 400
+                if not self.speaks_modern or status not in WRONG_TRANSPORT:
+                    raise
+                self.speaks_legacy = False
+        async with self._opening(requester) as link:
+            if self._upstream.url:
+                link.version, link.hello = wire.MODERN, self._discovered
+            else:
+                _begin_modern(link, await _discover(link))
+            return link
+
+    async def _detect(self, protocol: str, old_transport: bool) -> Link:
+        capabilities = {} if self._upstream.shared else EVERY_CAPABILITY
+        if protocol not in wire.LEGACY:
+            async with self._opening(None) as link:
+                if protocol:
+                    _begin_modern(link, await _discover(link))
+                    return link
+                try:
+                    await self._greet_either_way(link, capabilities)
+                    return link
+                except Failure:
+                    # An unknown method makes some legacy servers exit.
+                    if not link.failure:
+                        raise
+                    self._closing.start(link.close())
+        async with self._opening(None, old_transport) as link:
+            await self._initialize(link, capabilities)
+            return link
+
+    async def _greet_either_way(self, link: Link, capabilities: Json) -> None:
+        discovery = link.tasks.start(_discover(link))
+        await asyncio.wait([discovery], timeout=DISCOVERY_PATIENCE_SECONDS)
+        if not _succeeded(discovery):
+            try:
+                hello = await self._introduce(link, capabilities)
+            except (RpcError, Rejected):
+                # A modern server that was slow to start has answered both by now.
+                if not _succeeded(discovery):
+                    raise
+            if not _succeeded(discovery):
+                discovery.cancel()
+                await _begin_legacy(link, hello)
+                return
+        _begin_modern(link, discovery.result())
+
+    async def _initialize(self, link: Link, capabilities: Json) -> None:
+        await _begin_legacy(link, await self._introduce(link, capabilities))
+
+    async def _introduce(self, link: Link, capabilities: Json) -> Json:
+        params = {
+            "protocolVersion": self._upstream.protocol or wire.LEGACY[0],
+            "capabilities": offered(self._upstream, capabilities),
+            "clientInfo": wire.REMIT,
+        }
+        return wire.decode_result(await link.request("initialize", params))
+
+    @asynccontextmanager
+    async def _opening(
+        self, requester: Requester | None, old_transport: bool = False
+    ) -> AsyncIterator[Link]:
+        """A new link, closed again unless its handshake succeeds."""
+        upstream = self._upstream
+        transport: TransportFactory = partial(Stdio, upstream, self._on_stderr)
+        if upstream.url:
+            credentials = self.credentials(requester.person if requester else "")
+            kind = HttpWithSse if old_transport else StreamableHttp
+            transport = partial(kind, self._client, upstream.url, credentials)
+        link = Link(upstream, transport, private=requester is not None)
+        link.last_requester = requester
+        try:
+            await link.transport.open()
+            yield link
+        except BaseException:
+            self._closing.start(link.close())
+            raise
+
+
+def _succeeded(task: asyncio.Task[Json]) -> bool:
+    return task.done() and not task.cancelled() and task.exception() is None
+
+
+async def _discover(link: Link) -> Json:
+    hello = wire.decode_result(await link.request("server/discover", {}, version=wire.MODERN))
+    versions = hello.get("supportedVersions")
+    if not isinstance(versions, list) or wire.MODERN not in versions:
+        raise Failure(f"does not speak protocol {wire.MODERN}")
+    return hello
+
+
+def _begin_modern(link: Link, hello: Json) -> None:
+    link.version, link.hello = wire.MODERN, hello
+    kinds = [kind for kind in wire.LIST_CHANGES.values() if link.offers(kind, "listChanged")]
+    if kinds:
+        link.tasks.start(listen(link, {f"{kind}ListChanged": True for kind in kinds}))
+
+
+async def _begin_legacy(link: Link, hello: Json) -> None:
+    version = hello.get("protocolVersion")
+    if version not in wire.LEGACY:
+        raise Failure(f"speaks protocol {str(version)[:40]!r}, which Remit does not")
+    link.version, link.hello = version, hello
+    await link.post(wire.notification("notifications/initialized"))
+    link.tasks.start(link.transport.listen({"MCP-Protocol-Version": version}))
+
+
+async def listen(link: Link, notifications: Json) -> None:
+    """Keep a modern subscription open. What it brings goes to the link's hearers."""
+    while not link.failure:
+        with suppress(Failure):
+            await link.request("subscriptions/listen", {"notifications": notifications})
+        await asyncio.sleep(RELISTEN_SECONDS)

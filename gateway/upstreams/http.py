@@ -1,0 +1,306 @@
+"""Upstreams over HTTP: the streamable transport, and the HTTP+SSE one that came before it."""
+
+import asyncio
+from contextlib import suppress
+
+import aiohttp
+from aiohttp import ClientResponse
+from yarl import URL
+
+from gateway.upstreams.events import EventReader
+from gateway.upstreams.tasks import Tasks
+from gateway.upstreams.transport import Headers, Receiver
+from gateway.upstreams.wire import (
+    MAX_MESSAGE_BYTES,
+    METHOD_NOT_FOUND,
+    REMIT,
+    Failure,
+    Message,
+    Rejected,
+    SessionGone,
+    decode_messages,
+    object_at,
+)
+
+CONNECT_SECONDS = 10
+# Below the 5 s after which Node and uvicorn close an idle connection. A call written to a
+# connection that is being closed is lost, and cannot be repeated because it may have arrived.
+KEEP_ALIVE_SECONDS = 4
+FAREWELL_SECONDS = 1
+MAX_REDIRECTS = 3
+EVENT_STREAM = "text/event-stream"
+POSTING = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
+LISTENING = {"Accept": EVENT_STREAM}
+BROKEN = (aiohttp.ClientError, OSError, ValueError)
+
+
+def http_client() -> aiohttp.ClientSession:
+    """One for all upstreams. It keeps no cookies, which would pass between sessions."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+        headers={"User-Agent": f"remit/{REMIT['version']}"},
+        read_bufsize=2**20,
+    )
+
+
+class Credentials:
+    """How one link proves itself to its upstream. These never change; a subclass's may."""
+
+    def __init__(self, headers: Headers) -> None:
+        self._headers = headers
+
+    async def headers(self) -> Headers:
+        """Asked before every request. A Failure raised here is what the agent is told."""
+        return self._headers
+
+    async def renew(self, refused: Headers, challenge: str) -> bool:
+        """These headers got a 401. True means that there are better ones to try, once."""
+        return False
+
+
+class Http:
+    """What the two transports share."""
+
+    def __init__(
+        self, client: aiohttp.ClientSession, url: str, credentials: Credentials, receiver: Receiver
+    ) -> None:
+        self._client = client
+        self._url = URL(url.strip())
+        self._credentials = credentials
+        self._receiver = receiver
+        self._tasks = Tasks()
+
+    async def _request(
+        self, method: str, headers: Headers, body: bytes | None = None
+    ) -> ClientResponse:
+        """Sent again only after a 401 or a redirect, which both say that it was not acted on."""
+        renewed = False
+        for _ in range(MAX_REDIRECTS + 1):
+            proof = await self._credentials.headers()
+            try:
+                response = await self._client.request(
+                    method, self._url, data=body, headers=proof | headers, allow_redirects=False
+                )
+            except BROKEN as error:
+                raise _failure(error) from None
+            if response.status < 300:
+                return response
+            if response.status < 400:
+                response.release()
+                self._url = self._redirected(response)
+            elif response.status == 401 and not renewed:
+                challenge = response.headers.get("WWW-Authenticate", "")
+                if not (renewed := await self._credentials.renew(proof, challenge)):
+                    return response
+                response.release()
+            else:
+                return response
+        raise Failure("redirects too often")
+
+    def _redirected(self, response: ClientResponse) -> URL:
+        target = self._within_origin(response.headers.get("Location", ""))
+        if response.status not in (307, 308):
+            raise Failure(f"answered HTTP {response.status}, pointing to {target.path}")
+        return target
+
+    def _within_origin(self, reference: str) -> URL:
+        try:
+            target = self._url.join(URL(reference))
+            origin = target.origin()
+        except ValueError:
+            raise Failure("points to an address that is not a URL") from None
+        if origin != self._url.origin():
+            raise Failure(f"points to {origin}, and Remit takes no credentials to another origin")
+        return target
+
+    async def _read_events(
+        self, response: ClientResponse, events: EventReader, request_id: int | None = None
+    ) -> bool:
+        """Pass events on until the stream ends (False) or the request has its answer (True)."""
+        answered = False
+        events.restart()
+        with suppress(*BROKEN):
+            while not answered and (chunk := await response.content.readany()):
+                for kind, data in events.feed(chunk):
+                    answered |= self._read_event(kind, data, request_id)
+        return answered
+
+    def _read_event(self, kind: bytes, data: bytes, request_id: int | None) -> bool:
+        return kind == b"message" and self._deliver(decode_messages(data), request_id)
+
+    def _deliver(self, messages: list[Message], request_id: int | None) -> bool:
+        answered = False
+        for message in messages:
+            if not message.method and request_id is not None:
+                # An answer belongs to the request it came back on, whatever else it claims.
+                if message.id != request_id and not (message.id is None and message.error):
+                    continue
+                message.id, answered = request_id, True
+            self._receiver.receive(message, request_id)
+        return answered
+
+
+class StreamableHttp(Http):
+    _session: Headers = {}
+
+    async def open(self) -> None:
+        """Each request finds or makes its own connection."""
+
+    async def send(self, body: bytes, headers: Headers, request_id: int | None = None) -> None:
+        response = await self._request("POST", POSTING | self._session | headers, body)
+        try:
+            if response.status >= 400:
+                await self._read_refusal(response, request_id)
+            elif request_id is not None:
+                if not headers:
+                    self._note_session(response)
+                if not response.headers.get("Content-Type", "").startswith(EVENT_STREAM):
+                    if not self._deliver(decode_messages(await _body(response)), request_id):
+                        raise Failure("sent a response that does not answer the request")
+                else:
+                    await self._follow(response, headers, request_id)
+                    # The stream is about to end. Waiting for that keeps the connection.
+                    self._tasks.start(_drain(response))
+                    return
+        except BaseException:
+            response.close()
+            raise
+        response.release()
+
+    async def listen(self, headers: Headers) -> None:
+        self._session = self._session and self._session | headers
+        events = EventReader()
+        while True:
+            async with await self._get(headers, events) as response:
+                if response.status != 200 or response.content_type != EVENT_STREAM:
+                    return
+                await self._read_events(response, events)
+            await asyncio.sleep(events.retry_seconds)
+
+    async def close(self) -> None:
+        self._tasks.cancel()
+        if self._session:
+            with suppress(Failure, TimeoutError):
+                async with asyncio.timeout(FAREWELL_SECONDS):
+                    (await self._request("DELETE", self._session)).release()
+
+    def _note_session(self, response: ClientResponse) -> None:
+        """Only `initialize` goes without protocol headers, and its response names the session."""
+        if session := response.headers.get("Mcp-Session-Id"):
+            self._session = {"Mcp-Session-Id": session}
+
+    async def _get(self, headers: Headers, events: EventReader) -> ClientResponse:
+        resume = {"Last-Event-ID": events.last_id} if events.last_id else {}
+        return await self._request("GET", LISTENING | self._session | headers | resume)
+
+    async def _follow(self, response: ClientResponse, headers: Headers, request_id: int) -> None:
+        """Read a request's stream. A legacy upstream may cut it and expect us to resume it."""
+        events = EventReader()
+        answered = await self._read_events(response, events, request_id)
+        while not answered:
+            if not (events.last_id and self._session):
+                raise Failure("closed the connection before it answered")
+            await asyncio.sleep(events.retry_seconds)
+            async with await self._get(headers, events) as resumed:
+                if resumed.status != 200:
+                    raise Failure("closed the connection before it answered")
+                answered = await self._read_events(resumed, events, request_id)
+
+    async def _read_refusal(self, response: ClientResponse, request_id: int | None) -> None:
+        """An error status may still carry the request's JSON-RPC answer."""
+        message = Message()
+        with suppress(Failure, ValueError):
+            (message,) = decode_messages(await _body(response))
+        error = object_at({"error": message.error}, "error")
+        status = response.status
+        if self._session and status == 404 and error.get("code") != METHOD_NOT_FOUND:
+            self._session = {}
+            raise SessionGone("no longer knows Remit's session")
+        if error and request_id is not None and message.id == request_id and status != 401:
+            self._receiver.receive(message, request_id)
+            return
+        rejected = _rejected(response, str(error.get("message", "")))
+        if self._session and status == 400 and "session" in str(rejected).lower():
+            # Servers built from the SDKs' examples say this where they should say 404.
+            raise SessionGone(str(rejected))
+        raise rejected
+
+
+class HttpWithSse(Http):
+    """One long GET carries everything the upstream says. Its first event names where to POST."""
+
+    async def open(self) -> None:
+        self._announced = asyncio.Event()
+        response = await self._request("GET", LISTENING)
+        if response.status != 200 or response.content_type != EVENT_STREAM:
+            response.close()
+            raise _rejected(response)
+        self._tasks.start(self._read_all(response))
+        await self._announced.wait()
+
+    async def send(self, body: bytes, headers: Headers, request_id: int | None = None) -> None:
+        async with await self._request("POST", POSTING | headers, body) as response:
+            if response.status >= 400:
+                raise _rejected(response)
+
+    async def listen(self, headers: Headers) -> None:
+        """Its stream is always being read."""
+
+    async def close(self) -> None:
+        self._tasks.cancel()
+
+    async def _read_all(self, response: ClientResponse) -> None:
+        try:
+            await self._read_events(response, EventReader())
+            self._receiver.lose(Failure("closed its event stream"))
+        except Failure as failure:
+            self._receiver.lose(failure)
+        finally:
+            response.close()
+            self._announced.set()
+
+    def _read_event(self, kind: bytes, data: bytes, request_id: int | None) -> bool:
+        if kind == b"endpoint":
+            self._url = self._within_origin(data.decode(errors="replace").strip())
+            self._announced.set()
+        return super()._read_event(kind, data, request_id)
+
+
+async def _body(response: ClientResponse) -> bytes:
+    chunks, size = [], 0
+    try:
+        while not response.content.at_eof():
+            chunks.append(await response.content.readany())
+            size += len(chunks[-1])
+            if size > MAX_MESSAGE_BYTES:
+                raise Failure(f"sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB")
+    except BROKEN as error:
+        raise _failure(error) from None
+    return b"".join(chunks)
+
+
+async def _drain(response: ClientResponse) -> None:
+    async with response, asyncio.timeout(FAREWELL_SECONDS):
+        await _body(response)
+
+
+def _rejected(response: ClientResponse, detail: str = "") -> Rejected:
+    if response.status in (401, 403) and not detail:
+        detail = "check its credentials"
+    summary = f"answered HTTP {response.status} {response.reason or ''}".rstrip()
+    return Rejected(response.status, f"{summary}: {detail[:300]}" if detail else summary)
+
+
+def _failure(error: Exception) -> Failure:
+    """In words that leave out the URL, whose path or query may be a secret."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return Failure(f"cannot be reached at {error.host}:{error.port} ({error.os_error})")
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return Failure(f"did not accept a connection within {CONNECT_SECONDS} s")
+    if isinstance(error, aiohttp.ClientResponseError):
+        return Failure("sent something that is not HTTP")
+    if isinstance(error, ValueError):
+        return Failure("has a URL or a header that HTTP cannot carry")
+    return Failure("closed the connection before it answered")

@@ -1,0 +1,220 @@
+"""One conversation with an upstream, in one protocol era: requests out, and all that comes back."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from gateway.upstreams import wire
+from gateway.upstreams.requester import Requester, fixed_roots, has_fixed_roots, offered
+from gateway.upstreams.tasks import Tasks
+from gateway.upstreams.transport import Headers, TransportFactory
+from gateway.upstreams.wire import Failure, Json, Message, RpcError, SessionGone
+from pdp.config import Upstream
+
+MAX_QUESTIONS = 64
+COURTESY_SECONDS = 10
+Hear = Callable[[str, Json], None]
+
+
+class Request(NamedTuple):
+    answer: asyncio.Future[Message | Failure]
+    requester: Requester | None
+
+
+class Link:
+    def __init__(self, upstream: Upstream, transport: TransportFactory, private: bool) -> None:
+        self.upstream = upstream
+        self.transport = transport(self)
+        self.tasks = Tasks()
+        # Set by the handshake.
+        self.version = ""
+        self.hello: Json = {}
+        self.log_level = ""
+        # Told of the notifications that belong to no request, and of the link's end.
+        self.hearers: list[Hear] = []
+        self.failure: Failure | None = None
+        self.lost = asyncio.Event()
+        self.requests: dict[int, Request] = {}
+        # Only a link that serves one session passes on what cannot be traced to a request.
+        self._private = private
+        self.last_requester: Requester | None = None
+        self._ids = itertools.count(1)
+        self._questions: dict[int | str, asyncio.Task[None]] = {}
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def modern(self) -> bool:
+        return self.version == wire.MODERN
+
+    def offers(self, capability: str, feature: str = "") -> bool:
+        offer = wire.object_at(self.hello, "capabilities").get(capability)
+        return isinstance(offer, dict) and (not feature or bool(offer.get(feature)))
+
+    async def request(
+        self,
+        method: str,
+        params: Json,
+        requester: Requester | None = None,
+        param_headers: Headers | None = None,
+        *,
+        version: str | None = None,
+    ) -> Raw:
+        """The result as it came. Raises RpcError for the upstream's error, Failure for none."""
+        if self.failure:
+            raise Failure(str(self.failure))
+        version = self.version if version is None else version
+        request_id = next(self._ids)
+        params, headers = self._dress(version, request_id, method, params, requester)
+        if param_headers and version == wire.MODERN:
+            headers |= param_headers
+        body = wire.encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+        pending: asyncio.Future[Message | Failure] = self._loop.create_future()
+        self.requests[request_id] = Request(pending, requester)
+        self.last_requester = requester or self.last_requester
+        try:
+            await self.transport.send(body, headers, request_id)
+            message = await pending
+        except asyncio.CancelledError:
+            # Over modern HTTP, the connection that has just been closed says it.
+            if self.version and not (self.modern and self.upstream.url):
+                self.tell(wire.notification("notifications/cancelled", {"requestId": request_id}))
+            raise
+        except SessionGone as gone:
+            self.lose(gone)
+            raise
+        finally:
+            del self.requests[request_id]
+        if isinstance(message, Failure):
+            # A new one, so that only the request that was turned away counts as unsent.
+            raise Failure(str(message))
+        if message.error is not None:
+            raise RpcError.relayed(message.error)
+        if not wire.is_object(message.result):
+            raise Failure("sent an answer whose result is not an object")
+        return message.result
+
+    def _dress(
+        self, version: str, request_id: int, method: str, params: Json, requester: Requester | None
+    ) -> tuple[Json, Headers]:
+        """Put a request in the form of the upstream's era."""
+        meta = params.get("_meta") or {}
+        headers = {"MCP-Protocol-Version": version} if version else {}
+        if version == wire.MODERN:
+            capabilities = offered(self.upstream, requester.capabilities if requester else {})
+            meta = {
+                wire.CLIENT_KEY: wire.REMIT,
+                **meta,
+                wire.VERSION_KEY: version,
+                wire.CAPABILITIES_KEY: capabilities,
+            }
+            if requester and requester.log_level:
+                meta[wire.LOG_LEVEL_KEY] = requester.log_level
+            headers["Mcp-Method"] = method
+            if named_by := wire.NAMED_BY.get(method):
+                headers["Mcp-Name"] = wire.header_value(params[named_by])
+        elif not meta:
+            return params, headers
+        else:
+            meta = {key: value for key, value in meta.items() if key not in wire.ENVELOPE_KEYS}
+        if "progressToken" in meta:
+            # Clients choose their tokens, so two of them may choose the same.
+            meta["progressToken"] = request_id
+        dressed = {**params, "_meta": meta}
+        if not meta:
+            del dressed["_meta"]
+        return dressed, headers
+
+    async def post(self, body: bytes) -> None:
+        """Send a message that gets no answer."""
+        async with asyncio.timeout(COURTESY_SECONDS):
+            await self.transport.send(body, {"MCP-Protocol-Version": self.version})
+
+    def tell(self, body: bytes) -> None:
+        if not self.failure:
+            self.tasks.start(self.post(body))
+
+    def receive(self, message: Message, stream_of: int | None = None) -> None:
+        if not message.method:
+            self._settle(message.id, message)
+        elif message.id is None:
+            self._hear(message.method, message.params or {}, stream_of)
+        elif len(self._questions) < MAX_QUESTIONS and message.id not in self._questions:
+            answering = self._answer(message.id, message, self._addressee(stream_of))
+            self._questions[message.id] = self.tasks.start(answering)
+
+    def fail(self, request_id: int, failure: Failure) -> None:
+        self._settle(request_id, failure)
+
+    def lose(self, failure: Failure) -> None:
+        if not self.failure:
+            self.failure = failure
+            self.lost.set()
+            for request_id in self.requests:
+                self._settle(request_id, failure)
+
+    async def close(self) -> None:
+        self.lose(Failure("was disconnected by Remit"))
+        self.tasks.cancel()
+        await self.transport.close()
+
+    def _settle(self, request_id: object, outcome: Message | Failure) -> None:
+        request = self.requests.get(request_id) if isinstance(request_id, int) else None
+        if request and not request.answer.done():
+            request.answer.set_result(outcome)
+
+    def _hear(self, method: str, params: Json, stream_of: int | None) -> None:
+        if method == "notifications/progress":
+            token = params.get("progressToken")
+            request = self.requests.get(token) if isinstance(token, int) else None
+            if request and request.requester and not request.answer.done():
+                request.requester.notify(method, params)
+        elif method == "notifications/cancelled":
+            question = params.get("requestId")
+            if isinstance(question, int | str) and question in self._questions:
+                self._questions[question].cancel()
+        elif method in ("notifications/message", "notifications/elicitation/complete"):
+            if requester := self._addressee(stream_of):
+                requester.notify(method, params)
+        else:
+            for hear in self.hearers:
+                hear(method, params)
+
+    def _addressee(self, stream_of: int | None) -> Requester | None:
+        """Whom a log line or a question is for. If it could be for two delegations, nobody."""
+        if stream_of in self.requests and (requester := self.requests[stream_of].requester):
+            return requester
+        if not self._private:
+            return None
+        waiting = [request.requester for request in self.requests.values() if request.requester]
+        if len({requester.delegation for requester in waiting}) > 1:
+            return None
+        return waiting[-1] if waiting else self.last_requester
+
+    async def _answer(
+        self, question_id: int | str, question: Message, requester: Requester | None
+    ) -> None:
+        outcome: Json | RpcError
+        try:
+            async with asyncio.timeout(self.upstream.timeout):
+                outcome = await self._consult(question, requester)
+        except RpcError as error:
+            outcome = error
+        except TimeoutError:
+            outcome = RpcError(wire.INTERNAL_ERROR, "The client did not answer in time.")
+        finally:
+            del self._questions[question_id]
+        await self.post(wire.answer(question_id, outcome))
+
+    async def _consult(self, question: Message, requester: Requester | None) -> Json:
+        if question.method == "ping":
+            return {}
+        if question.method == "roots/list" and (has_fixed_roots(self.upstream) or not requester):
+            return fixed_roots(self.upstream)
+        if question.method not in wire.QUESTIONS:
+            raise RpcError(wire.METHOD_NOT_FOUND, "Method not found")
+        if requester is None:
+            raise RpcError(wire.INVALID_REQUEST, "Remit cannot tell which client this is for.")
+        return await requester.ask(question.method, question.params or {})

@@ -1,0 +1,166 @@
+"""Watching one upstream: whether it answers, pinning its tools, and telling the admin app."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from time import monotonic
+
+from gateway.state import Gateway
+from gateway.upstreams import wire
+from gateway.upstreams.link import Link
+from gateway.upstreams.server import Host, Server
+from gateway.upstreams.slot import backoff
+from gateway.upstreams.wire import Failure, Json, RpcError
+from store.config import save
+from store.errors import Invalid, Refused, Unavailable
+from store.upstreams import UpstreamStatus, pinned_at_first_sight, save_status, with_pinned
+
+CHECK_EVERY_SECONDS = 30.0
+CHECK_SECONDS = 20
+# However often calls fail or lists change, the upstream and the database get this much rest.
+PAUSE_SECONDS = 0.1
+RETRY_STORE_SECONDS = 1
+SNAPSHOT_SECONDS = 5
+ACTOR = "gateway"
+
+
+class Monitor:
+    def __init__(self, gateway: Gateway, host: Host, server: Server) -> None:
+        self._gateway = gateway
+        self._host = host
+        self._server = server
+        self._due = 0.0
+        self._failures = 0
+        self._restart = False
+        self._protocol = ""
+        self._latency_ms: float | None = None
+        self._saved_tools: dict[str, Json] | None = None
+
+    def check_now(self) -> None:
+        """An administrator asked. A process is started afresh, as its program may be new."""
+        self._due, self._failures, self._restart = 0, 0, True
+        self._server.changed.set()
+
+    async def run(self) -> None:
+        server = self._server
+        while True:
+            server.changed.clear()
+            if monotonic() >= self._due or (server.suspect and not self._failures):
+                await self._check()
+            wait = self._due - monotonic()
+            try:
+                await self._pin()
+                await self._publish()
+            except (Unavailable, Refused, Invalid):
+                wait = min(wait, RETRY_STORE_SECONDS)
+            server.tried.set()
+            await asyncio.sleep(PAUSE_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(server.changed.wait(), max(wait, 0.001))
+
+    async def _check(self) -> None:
+        server, own = self._server, self._server.own
+        restart, self._restart = self._restart, False
+        resting = server.upstream.command and server.tried.is_set() and not server.error
+        error = ""
+        if restart and not server.upstream.shared:
+            own.close()
+        # A process that was stopped for being idle is not started just to be asked how it is.
+        if own.live or restart or server.suspect or not (resting and own.expired):
+            error = await self._contact()
+        server.suspect = False
+        self._failures = self._failures + 1 if error else 0
+        self._due = monotonic() + (backoff(self._failures) if error else CHECK_EVERY_SECONDS)
+        was_down, server.error = bool(server.error), server.diagnostics.mask(error)
+        if was_down != bool(error) or not server.tried.is_set():
+            for kind in wire.LIST_CHANGES.values():
+                self._host.announce(server.name, kind)
+
+    async def _contact(self) -> str:
+        """What is wrong with the upstream, if anything."""
+        server, own = self._server, self._server.own
+        try:
+            if link := own.live:
+                try:
+                    await self._examine(link)
+                    return ""
+                except (Failure, RpcError, TimeoutError) as trouble:
+                    # A server that takes one request at a time may only be at work.
+                    if own.busy and isinstance(trouble, TimeoutError):
+                        return ""
+                    # It may have restarted, even as another version. Calls in flight finish first.
+                    if own.busy and not link.failure:
+                        return str(trouble)
+                    own.close()
+            link = await server.open(own, None)
+            self._protocol = link.version
+            await self._examine(link)
+        except TimeoutError:
+            return f"did not answer within {CHECK_SECONDS} s"
+        except RpcError as error:
+            return f"refused to list its tools: {str(error)[:300]}"
+        except Failure as failure:
+            return str(failure)
+        return ""
+
+    async def _examine(self, link: Link) -> None:
+        started = monotonic()
+        async with asyncio.timeout(CHECK_SECONDS):
+            if link.offers("tools"):
+                await self._server.read_tools(self._server.own, link)
+            else:
+                with suppress(RpcError):
+                    await link.request("server/discover" if link.modern else "ping", {})
+        self._latency_ms = round((monotonic() - started) * 1000, 1)
+
+    def _discovered(self) -> dict[str, Json]:
+        return self._server.listing.definitions | self._server.seen_in_sessions
+
+    async def _pin(self) -> None:
+        gateway, name = self._gateway, self._server.name
+        rulebook = gateway.rulebook
+        config, discovered = rulebook.config, self._discovered()
+        pins = config.pins.get(name)
+        has_row = partial(_has_row, gateway, name)
+        names = pinned_at_first_sight(config.upstreams[name], pins, discovered, has_row)
+        if not names:
+            return
+        # Refused if an administrator or another replica has saved the pins in the meantime.
+        expected = {("pins", name): config.versions.get(("pins", name), 0)}
+        with suppress(Refused):
+            put = [("pins", with_pinned(name, pins, discovered, names))]
+            await save(gateway.db, ACTOR, put=put, expect=expected)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SNAPSHOT_SECONDS):
+                while gateway.rulebook.config.pins.get(name) == pins:
+                    self._server.changed.clear()
+                    await self._server.changed.wait()
+        self._server.changed.set()
+
+    async def _publish(self) -> None:
+        server, config = self._server, self._gateway.rulebook.config
+        hello, discovered = server.hello, self._discovered()
+        meta = wire.object_at(hello, "_meta")
+        about = wire.object_at(hello, "serverInfo") or wire.object_at(meta, wire.SERVER_KEY)
+        status = UpstreamStatus(
+            name=server.name,
+            state="down" if server.error else "up",
+            config_version=config.versions.get(("upstreams", server.name), 0),
+            checked_at=datetime.now(UTC),
+            error=server.error and f"The server {server.error}.",
+            protocol=self._protocol,
+            server_name=str(about.get("name", ""))[:100],
+            server_version=str(about.get("version", ""))[:100],
+            latency_ms=None if server.error else self._latency_ms,
+            stderr=server.diagnostics.stderr(),
+            unusable=server.listing.unusable,
+        )
+        news = bool(server.listing.digest) and discovered != self._saved_tools
+        await save_status(self._gateway.db, status, discovered if news else None)
+        if news:
+            self._saved_tools = discovered
+
+
+def _has_row(gateway: Gateway, upstream: str, tool: str) -> bool:
+    return gateway.rulebook.row(upstream, tool) is not None

@@ -1,0 +1,155 @@
+"""All upstreams, kept in step with the configuration, and the limits that they share."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+
+from gateway.state import Gateway
+from gateway.upstreams import wire
+from gateway.upstreams.http import http_client
+from gateway.upstreams.monitor import Monitor
+from gateway.upstreams.requester import has_fixed_roots
+from gateway.upstreams.server import Server
+from gateway.upstreams.slot import Slot
+from gateway.upstreams.tasks import Tasks
+from gateway.upstreams.wire import Failure
+from pdp.config import Upstream
+from store.sessions import load_session
+from store.upstreams import CHECK_TOPIC, forget_removed
+
+MAX_PROCESSES = 64
+REAP_EVERY_SECONDS = 1.0
+# Told the upstream (empty for all), the kind of list, and the session (empty for all).
+Watcher = Callable[[str, str, str], None]
+
+
+class _Watch(NamedTuple):
+    monitor: Monitor
+    task: asyncio.Task[None]
+
+
+class Upstreams:
+    http: aiohttp.ClientSession
+
+    def __init__(self, gateway: Gateway) -> None:
+        self.gateway = gateway
+        self.servers: dict[str, Server] = {}
+        self.watchers: set[Watcher] = set()
+        # Work that opens or ends links. It is waited for at shutdown, so no process is left.
+        self.closing = Tasks()
+        self._tasks = Tasks()
+        self._watches: dict[str, _Watch] = {}
+        self._running = False
+        self._first: list[Server] = []
+
+    @property
+    def ready(self) -> bool:
+        """Whether every upstream configured at the start has been tried."""
+        return self._running and all(server.tried.is_set() for server in self._first)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with http_client() as self.http:
+            self._running = True
+            self.gateway.on_rulebook(self._reconcile)
+            self.gateway.on_session_change(self._session_changed)
+            unsubscribe = self.gateway.db.notices.subscribe(CHECK_TOPIC, self._check_now)
+            self._reconcile()
+            self._first = list(self.servers.values())
+            self._tasks.start(self._reap())
+            try:
+                yield
+            finally:
+                self._running = False
+                unsubscribe()
+                self._tasks.cancel()
+                for server in self.servers.values():
+                    server.retire()
+                await self._tasks.wait()
+                await self.closing.wait()
+
+    def announce(self, upstream: str, kind: str, session: str = "") -> None:
+        for watcher in self.watchers:
+            watcher(upstream, kind, session)
+
+    def make_room(self, for_slot: Slot) -> None:
+        running = [
+            slot
+            for server in self.servers.values()
+            if server.upstream.command
+            for slot in server.slots.values()
+            if slot.live or slot.opening
+        ]
+        if for_slot.session and len(running) >= MAX_PROCESSES:
+            idle = [slot for slot in running if slot.live and not slot.busy]
+            if not idle:
+                raise Failure(f"cannot be started while {MAX_PROCESSES} other processes are busy")
+            min(idle, key=lambda slot: slot.used_at).close()
+
+    def leave(self, visit: str) -> None:
+        """A legacy client has said goodbye. Links that nobody else has used will soon close."""
+        for server in self.servers.values():
+            for slot in server.slots.values():
+                slot.visits.discard(visit)
+
+    def roots_changed(self, visit: str) -> None:
+        for server in self.servers.values():
+            for slot in () if has_fixed_roots(server.upstream) else server.slots.values():
+                if visit in slot.visits and slot.live and not slot.live.modern:
+                    slot.live.tell(wire.notification("notifications/roots/list_changed"))
+
+    def _reconcile(self) -> None:
+        if not self._running:
+            return
+        wanted = {
+            name: upstream
+            for name, upstream in self.gateway.rulebook.config.upstreams.items()
+            if upstream.url or upstream.command
+        }
+        for name, server in list(self.servers.items()):
+            if name not in wanted or _connection(wanted[name]) != _connection(server.upstream):
+                self._watches.pop(name).task.cancel()
+                self.servers.pop(name).retire()
+                self._tasks.start(forget_removed(self.gateway.db))
+        for name, upstream in wanted.items():
+            if name not in self.servers:
+                self.servers[name] = Server(upstream, self)
+                monitor = Monitor(self.gateway, self, self.servers[name])
+                self._watches[name] = _Watch(monitor, self._tasks.start(monitor.run()))
+            self.servers[name].changed.set()
+        # Any part of the configuration can change what a delegation sees.
+        for kind in wire.LIST_CHANGES.values():
+            self.announce("", kind)
+
+    def _check_now(self, name: str) -> None:
+        if watch := self._watches.get(name):
+            watch.monitor.check_now()
+
+    def _session_changed(self, session: str) -> None:
+        """With no session named, any of them may have changed."""
+        linked = {key[0] for server in self.servers.values() for key in server.slots}
+        for changed in linked & {session} if session else linked:
+            self._tasks.start(self._drop_if_revoked(changed))
+
+    async def _drop_if_revoked(self, session: str) -> None:
+        root = (await load_session(self.gateway.db, session)).delegations[session]
+        if root.revoked_at:
+            for server in self.servers.values():
+                server.drop(lambda slot: slot.session == session)
+
+    async def _reap(self) -> None:
+        while True:
+            await asyncio.sleep(REAP_EVERY_SECONDS)
+            for server in self.servers.values():
+                server.drop(lambda slot: slot.expired)
+                if server.upstream.command and server.own.expired:
+                    server.own.close()
+
+
+def _connection(upstream: Upstream) -> Upstream:
+    """The settings whose change needs new links."""
+    return msgspec.structs.replace(upstream, tools={}, dialect="", mask_credentials=False)

@@ -1,0 +1,272 @@
+"""One configured upstream: a link for each session that uses it, and the tools that each sees."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from time import monotonic
+from typing import Protocol
+
+import aiohttp
+import msgspec
+from msgspec import Raw
+
+from gateway.upstreams import wire
+from gateway.upstreams.diagnostics import Diagnostics
+from gateway.upstreams.dialer import Dialer
+from gateway.upstreams.link import Link
+from gateway.upstreams.listing import Listing, fetch_listing
+from gateway.upstreams.requester import Requester, offered
+from gateway.upstreams.slot import Slot
+from gateway.upstreams.tasks import Tasks
+from gateway.upstreams.transport import Headers
+from gateway.upstreams.wire import Failure, Json, RpcError, SessionGone
+from pdp.config import Upstream
+
+# Long enough for npx or uvx to download a server.
+OPEN_SECONDS = 120
+RELIST_PATIENCE_SECONDS = 1
+MAX_LINKS_PER_SESSION = 4
+# A session, and for a legacy link the capabilities it was opened with.
+SlotKey = tuple[str, bytes]
+
+
+class Host(Protocol):
+    """What all servers share."""
+
+    http: aiohttp.ClientSession
+    closing: Tasks
+
+    def make_room(self, for_slot: Slot) -> None:
+        """Called before a process starts. Raises Failure if there is no room for it."""
+
+    def announce(self, upstream: str, kind: str, session: str = "") -> None:
+        """A list has changed, for one session or for all."""
+
+
+class Server:
+    def __init__(self, upstream: Upstream, host: Host) -> None:
+        self.name = upstream.name
+        self.upstream = upstream
+        self.diagnostics = Diagnostics(upstream)
+        self.own = Slot("", host.closing)
+        self.slots: dict[SlotKey, Slot] = {}
+        # From the last successful contact.
+        self.hello: Json = {}
+        self.listing = Listing(self.name)
+        # Definitions that only some session's link has shown.
+        self.seen_in_sessions: dict[str, Json] = {}
+        # Kept up by the monitor, which `changed` wakes.
+        self.error = ""
+        self.tried = asyncio.Event()
+        self.changed = asyncio.Event()
+        self.suspect = False
+        self.retired = False
+        self._host = host
+        self._dialer = Dialer(upstream, host.http, host.closing, self.diagnostics.add_stderr)
+        self._turns = asyncio.Semaphore(upstream.concurrency)
+
+    def offers(self, capability: str) -> Json | None:
+        offer = wire.object_at(self.hello, "capabilities").get(capability)
+        return offer if isinstance(offer, dict) else None
+
+    async def wait_until_tried(self, deadline: float | None = None) -> None:
+        if not self.tried.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline), asyncio.timeout(self.upstream.timeout):
+                    await self.tried.wait()
+
+    @property
+    def trouble(self) -> str:
+        """Why it cannot be used now, if it cannot."""
+        return self.error or ("" if self.tried.is_set() else "is still starting")
+
+    def is_modern_for(self, requester: Requester) -> bool:
+        """An upstream that speaks both eras is spoken to in the client's, so nothing is bridged."""
+        dialer = self._dialer
+        return dialer.speaks_modern and (
+            requester.modern or self.upstream.shared or not dialer.speaks_legacy
+        )
+
+    async def request(
+        self,
+        requester: Requester,
+        method: str,
+        params: Json,
+        headers: Headers | None = None,
+        check: Callable[[Listing], None] | None = None,
+    ) -> Raw:
+        """Ask on the session's link. `check` sees that link's tools first, and may raise."""
+        slot = self.slot(requester)
+        slot.busy += 1
+        try:
+            async with asyncio.timeout(self.upstream.timeout), self._turns:
+                try:
+                    return await self._request(slot, requester, method, params, headers, check)
+                except SessionGone:
+                    return await self._request(slot, requester, method, params, headers, check)
+        except TimeoutError:
+            raise self._failure(f"did not answer within {self.upstream.timeout:g} s") from None
+        except Failure as failure:
+            raise self._failure(str(failure)) from None
+        finally:
+            slot.busy -= 1
+            slot.used_at = monotonic()
+
+    async def _request(
+        self,
+        slot: Slot,
+        requester: Requester,
+        method: str,
+        params: Json,
+        headers: Headers | None,
+        check: Callable[[Listing], None] | None,
+    ) -> Raw:
+        link = slot.live or await self.open(slot, requester)
+        if check:
+            check(slot.listing or self.listing)
+        if requester.log_level and not link.modern and slot.session:
+            await _lower_log_level(link, requester.log_level)
+        result = await link.request(method, params, requester, headers)
+        slot.restarts = 0
+        return result
+
+    def _failure(self, cause: str) -> Failure:
+        self.suspect = True
+        self.changed.set()
+        return Failure(self.diagnostics.mask(cause))
+
+    def slot(self, requester: Requester) -> Slot:
+        if self.upstream.shared:
+            return self.own
+        key = self._key(requester)
+        if (slot := self.slots.get(key)) is None:
+            siblings = [k for k in self.slots if k[0] == requester.session]
+            if len(siblings) >= MAX_LINKS_PER_SESSION:
+                idle = [k for k in siblings if not self.slots[k].busy]
+                if not idle:
+                    raise Failure("has too many connections from this session")
+                self.slots.pop(min(idle, key=lambda k: self.slots[k].used_at)).close()
+            slot = self.slots[key] = Slot(requester.session, self._host.closing)
+        slot.visits.add(requester.visit)
+        return slot
+
+    def _key(self, requester: Requester) -> SlotKey:
+        if self.is_modern_for(requester):
+            return requester.session, b""
+        offer = offered(self.upstream, requester.capabilities)
+        return requester.session, msgspec.json.encode(offer, order="sorted")
+
+    async def open(self, slot: Slot, requester: Requester | None) -> Link:
+        if self.retired:
+            raise Failure("was reconfigured or removed")
+        if self.upstream.command and not slot.opening:
+            if requester:
+                slot.check_backoff()
+            self._host.make_room(slot)
+        return await slot.open(partial(self._connect, slot, requester))
+
+    async def _connect(self, slot: Slot, requester: Requester | None) -> Link:
+        link = None
+        try:
+            async with asyncio.timeout(OPEN_SECONDS):
+                if slot.session and requester:
+                    link = await self._dial(slot, requester)
+                else:
+                    link = await self._dialer.detect()
+                    self.hello = link.hello
+                link.hearers.append(partial(self._hear, slot))
+                # A modern HTTP upstream keeps no state by link, so Remit's own listing serves.
+                if not (slot.session and link.modern and self.upstream.url):
+                    await self.read_tools(slot, link)
+            opened, link = link, None
+            return opened
+        except TimeoutError:
+            raise Failure(f"did not finish its handshake within {OPEN_SECONDS} s") from None
+        except RpcError as error:
+            raise Failure(f"refused to start a conversation: {str(error)[:300]}") from None
+        finally:
+            if link:
+                self._host.closing.start(link.close())
+
+    async def _dial(self, slot: Slot, requester: Requester) -> Link:
+        key = self._key(requester)
+        link = await self._dialer.dial(requester, self.is_modern_for(requester))
+        # Dialling may have shown that the upstream is modern only, which changes the key.
+        if self.slots.get(key) is slot and self._key(requester) not in self.slots:
+            self.slots[self._key(requester)] = self.slots.pop(key)
+        return link
+
+    async def tools(self, requester: Requester, max_age: float = math.inf) -> Listing:
+        """The tools as this session's link has them, or else as Remit's own link does."""
+        slot = self.slots.get(self._key(requester))
+        if slot is None or slot.listing is None or not slot.live:
+            slot = self.own
+        if not slot.relisting and monotonic() - slot.listed_at > max_age:
+            self.relist(slot)
+        if slot.relisting:
+            patience = slot.listed_at + RELIST_PATIENCE_SECONDS - monotonic()
+            await asyncio.wait([slot.relisting], timeout=max(patience, 0))
+        return slot.listing or self.listing
+
+    def relist(self, slot: Slot) -> None:
+        slot.relist_again = True
+        if (link := slot.live) and not slot.relisting:
+            slot.listed_at = monotonic()
+            slot.relisting = link.tasks.start(self._relist(slot, link))
+            slot.relisting.add_done_callback(lambda _: setattr(slot, "relisting", None))
+
+    async def _relist(self, slot: Slot, link: Link) -> None:
+        async with asyncio.timeout(self.upstream.timeout):
+            while slot.relist_again:
+                await self.read_tools(slot, link)
+
+    async def read_tools(self, slot: Slot, link: Link) -> None:
+        before = slot.listing or self.listing
+        slot.relist_again = False
+        slot.listing = listing = await fetch_listing(link, (before, self.listing))
+        slot.listed_at = monotonic()
+        if listing is before:
+            return
+        if slot.session:
+            self.seen_in_sessions |= {
+                name: definition
+                for name, definition in listing.definitions.items()
+                if definition != self.listing.definitions.get(name)
+            }
+        else:
+            self.listing, self.seen_in_sessions = listing, {}
+            for other in self.slots.values():
+                if other.listing:
+                    self.relist(other)
+        self.changed.set()
+        self._host.announce(self.name, "tools", slot.session)
+
+    def _hear(self, slot: Slot, method: str, _params: Json) -> None:
+        kind = wire.LIST_CHANGES.get(method)
+        if kind == "tools":
+            self.relist(slot if slot.listing or not slot.live else self.own)
+        if kind:
+            self._host.announce(self.name, kind, slot.session)
+
+    def drop(self, unwanted: Callable[[Slot], bool]) -> None:
+        for key in [key for key, slot in self.slots.items() if unwanted(slot)]:
+            self.slots.pop(key).close()
+
+    def retire(self) -> None:
+        self.retired = True
+        self.tried.set()
+        self.drop(lambda _: True)
+        self.own.close()
+
+
+async def _lower_log_level(link: Link, level: str) -> None:
+    """A legacy link has one level, so it gets the lowest that any of its clients wants."""
+    rank = wire.LOG_LEVELS.index
+    if link.offers("logging") and (not link.log_level or rank(level) < rank(link.log_level)):
+        link.log_level = level
+        try:
+            await link.request("logging/setLevel", {"level": level})
+        except RpcError:
+            link.log_level = wire.LOG_LEVELS[0]

@@ -1,0 +1,92 @@
+"""A place for one link, which is opened on demand and opened again after it is lost."""
+
+import asyncio
+import math
+from collections.abc import Callable, Coroutine
+from time import monotonic
+from typing import Any
+
+from gateway.upstreams.link import Link
+from gateway.upstreams.listing import Listing
+from gateway.upstreams.tasks import Tasks
+from gateway.upstreams.wire import Failure
+
+IDLE_SECONDS = 900.0
+# After its last client has said goodbye. Some clients connect anew for each call.
+LINGER_SECONDS = 10.0
+FREE_RESTARTS = 2
+MAX_BACKOFF_SECONDS = 30
+
+
+def backoff(failures: int) -> float:
+    return float(min(0.25 * 2 ** min(failures, 10), MAX_BACKOFF_SECONDS))
+
+
+class Slot:
+    def __init__(self, session: str, closing: Tasks) -> None:
+        # Empty for Remit's own link, which also serves everyone if the upstream is shared.
+        self.session = session
+        self.link: Link | None = None
+        self.opening: asyncio.Task[Link] | None = None
+        self.busy = 0
+        self.used_at = monotonic()
+        self.visits: set[str] = set()
+        # Starts since the last answered request.
+        self.restarts = 0
+        self._failure = ""
+        self._failed_at = 0.0
+        # The tools as this link lists them, where that may differ from link to link.
+        self.listing: Listing | None = None
+        self.listed_at = -math.inf
+        self.relisting: asyncio.Task[None] | None = None
+        self.relist_again = False
+        self._closing = closing
+
+    @property
+    def live(self) -> Link | None:
+        return self.link if self.link and not self.link.failure else None
+
+    @property
+    def expired(self) -> bool:
+        patience = IDLE_SECONDS if self.visits or not self.session else LINGER_SECONDS
+        return not self.busy and not self.opening and monotonic() - self.used_at > patience
+
+    async def open(self, connect: Callable[[], Coroutine[Any, Any, Link]]) -> Link:
+        """All who wait share one attempt, and it goes on even if they leave."""
+        if not self.opening:
+            self.opening = self._closing.start(self._open(connect))
+        opening = self.opening
+        await asyncio.wait([opening])
+        if opening.cancelled():
+            raise Failure("was disconnected by Remit")
+        return opening.result()
+
+    def check_backoff(self) -> None:
+        """Refuse to start a process that keeps ending, for longer each time."""
+        if not self.opening and self.restarts > FREE_RESTARTS:
+            wait = self._failed_at + backoff(self.restarts - FREE_RESTARTS) - monotonic()
+            if wait > 0:
+                raise Failure(f"{self._failure}, and may start again in {math.ceil(wait)} s")
+
+    def close(self) -> None:
+        if self.opening:
+            self.opening.cancel()
+        if self.link:
+            self.link.lose(Failure("was disconnected by Remit"))
+
+    async def _open(self, connect: Callable[[], Coroutine[Any, Any, Link]]) -> Link:
+        self.restarts += 1
+        try:
+            self.link = await connect()
+        except Failure as failure:
+            self._failure, self._failed_at = str(failure), monotonic()
+            raise
+        finally:
+            self.opening = None
+        self._closing.start(self._close_when_lost(self.link))
+        return self.link
+
+    async def _close_when_lost(self, link: Link) -> None:
+        await link.lost.wait()
+        self._failure, self._failed_at = str(link.failure), monotonic()
+        await link.close()

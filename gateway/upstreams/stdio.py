@@ -1,0 +1,152 @@
+"""An upstream that runs as a child process and speaks JSON lines."""
+
+import asyncio
+import os
+import re
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE
+from typing import cast
+
+from gateway.upstreams.transport import Headers, Receiver
+from gateway.upstreams.wire import MAX_MESSAGE_BYTES, Failure, decode_messages
+from pdp.config import Upstream
+
+# What programs need to find their files and reach the network. Nothing else is inherited.
+INHERITED = (
+    "HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
+    "NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE",
+)  # fmt: skip
+# Reads a process group's id, then waits for its input to close. The kernel closes it however the
+# gateway ends, so the group (a launcher such as npx and all that it started) ends too.
+GUARD = 'read group; read _; [ -n "$group" ] && kill -s KILL -- "-$group"'
+GRACE_SECONDS = 1
+LAST_WORDS_SECONDS = 0.1
+_LOOKS_LIKE_ANSWER = re.compile(rb'\s*\{.*?"(jsonrpc|result|error)"\s*:')
+_REQUEST_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})')
+
+
+class Stdio(asyncio.SubprocessProtocol):
+    def __init__(
+        self, upstream: Upstream, on_stderr: Callable[[bytes], None], receiver: Receiver
+    ) -> None:
+        self._upstream = upstream
+        self._on_stderr = on_stderr
+        self._receiver = receiver
+        self._line = bytearray()
+        self._exited = asyncio.Event()
+        self._guard: asyncio.subprocess.Process | None = None
+        self._process: asyncio.SubprocessTransport | None = None
+
+    async def open(self) -> None:
+        upstream = self._upstream
+        inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        home = {"HOME": upstream.home} if upstream.home else {}
+        if upstream.cwd and not os.path.isdir(upstream.cwd):
+            raise Failure(f"could not be started: its folder {upstream.cwd} does not exist")
+        try:
+            self._guard = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", GUARD),
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+                env={},
+                start_new_session=True,
+            )
+            self._process, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                *upstream.command,
+                env=inherited | home | upstream.env,
+                cwd=upstream.cwd or None,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Failure(f"could not be started: {upstream.command[0]}: {cause}") from None
+        assert self._guard.stdin
+        self._guard.stdin.write(b"%d\n" % self._process.get_pid())
+        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+
+    async def send(self, body: bytes, headers: Headers, request_id: int | None = None) -> None:
+        if self._stdin.is_closing() or self._stdin.get_write_buffer_size() > MAX_MESSAGE_BYTES:
+            # If it has exited, that is the better reason to give, and it is about to be known.
+            await asyncio.sleep(2 * LAST_WORDS_SECONDS)
+            self._receiver.lose(Failure("has stopped reading its input"))
+        else:
+            self._stdin.write(body + b"\n")
+
+    async def listen(self, headers: Headers) -> None:
+        """Its output is always being read."""
+
+    async def close(self) -> None:
+        """Ask it to end by closing its input, then insist."""
+        if process := self._process:
+            self._stdin.close()
+            for insist in (signal.SIGTERM, signal.SIGKILL):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._exited.wait(), GRACE_SECONDS)
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.get_pid(), insist)
+            await self._exited.wait()
+            process.close()
+        if guard := self._guard:
+            with suppress(ProcessLookupError):
+                guard.kill()
+            await guard.communicate(b"")
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd != 1:
+            self._on_stderr(data)
+            return
+        *lines, rest = data.split(b"\n")
+        if lines and self._line:
+            lines[0] = b"".join((self._line, lines[0]))
+            self._line.clear()
+        self._line += rest
+        for line in lines:
+            self._read(line)
+        if len(self._line) > MAX_MESSAGE_BYTES:
+            self._line.clear()
+            self._receiver.lose(Failure(f"sent a line of over {MAX_MESSAGE_BYTES >> 20} MiB"))
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._end_soon()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self._end_soon()
+
+    def _end_soon(self) -> None:
+        """Output, its end and the exit status arrive in any order."""
+        asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, self._end)
+
+    def _end(self) -> None:
+        status = self._process.get_returncode() if self._process else None
+        if status is None:
+            cause = "closed its output"
+        else:
+            cause = (
+                f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+            )
+        self._receiver.lose(Failure(cause))
+
+    def _read(self, line: bytes) -> None:
+        try:
+            messages = decode_messages(line)
+        except Failure as failure:
+            self._read_garbage(line, failure)
+            return
+        for message in messages:
+            self._receiver.receive(message)
+
+    def _read_garbage(self, line: bytes, failure: Failure) -> None:
+        """Many servers print stray text, which is no fault. A broken answer fails its call."""
+        if not _LOOKS_LIKE_ANSWER.match(line, endpos=200):
+            if line.strip():
+                self._on_stderr(b"(on stdout) %b\n" % line)
+        elif found := _REQUEST_ID.search(line[:40]) or _REQUEST_ID.search(line[-40:]):
+            self._receiver.fail(int(found[1]), failure)
+        else:
+            self._receiver.lose(failure)

@@ -1,0 +1,34 @@
+"""What a link needs of the thing that carries its messages."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from gateway.upstreams.wire import Failure, Message
+
+Headers = dict[str, str]
+
+
+class Receiver(Protocol):
+    def receive(self, message: Message, stream_of: int | None = None) -> None:
+        """Take a message. `stream_of` is the request on whose HTTP response it came."""
+
+    def fail(self, request_id: int, failure: Failure) -> None:
+        """One request will get no answer."""
+
+    def lose(self, failure: Failure) -> None:
+        """The transport is of no further use."""
+
+
+class Transport(Protocol):
+    async def open(self) -> None: ...
+
+    async def send(self, body: bytes, headers: Headers, request_id: int | None = None) -> None:
+        """Send one message, at most once. What comes back goes to the receiver."""
+
+    async def listen(self, headers: Headers) -> None:
+        """Receive what a legacy upstream sends outside any request, if that takes asking."""
+
+    async def close(self) -> None: ...
+
+
+TransportFactory = Callable[[Receiver], Transport]

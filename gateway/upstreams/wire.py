@@ -1,0 +1,150 @@
+"""JSON-RPC as MCP uses it: versions, reserved keys, errors, and messages from an upstream."""
+
+import base64
+import re
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+Json = dict[str, Any]
+
+MODERN = "2026-07-28"
+# Newest first. These open with `initialize`.
+LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+REMIT = {"name": "remit", "title": "Remit", "version": version("remit-gateway")}
+
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
+SERVER_KEY = "io.modelcontextprotocol/serverInfo"
+LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+ENVELOPE_KEYS = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY, LOG_LEVEL_KEY})
+
+# The methods that are decided, and the parameter that names what each acts on.
+NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+LIST_CHANGES = {
+    f"notifications/{kind}/list_changed": kind for kind in ("tools", "prompts", "resources")
+}
+# What an upstream may ask of a client, and the capability that each needs.
+QUESTIONS = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+    "roots/list": "roots",
+}
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+RESOURCE_NOT_FOUND = -32002
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+URL_ELICITATION_REQUIRED = -32042
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+BOM = b"\xef\xbb\xbf"
+
+encode = msgspec.json.Encoder().encode
+
+
+class RpcError(Exception):
+    """A JSON-RPC error, ours or relayed. `status` is the HTTP status that must carry it."""
+
+    def __init__(self, code: int, message: str, data: Any = None, *, status: int = 200) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+        self.body: Json = {"code": code, "message": message}
+        if data is not None:
+            self.body["data"] = data
+
+    @classmethod
+    def relayed(cls, body: Any) -> "RpcError":
+        if not isinstance(body, dict) or type(body.get("code")) is not int:
+            return cls(INTERNAL_ERROR, "The other side answered with a malformed error.")
+        error = cls(body["code"], str(body.get("message", "")))
+        error.body = body | error.body
+        return error
+
+
+class Failure(Exception):
+    """An upstream gave no usable answer. The message continues a sentence that begins with it."""
+
+
+class Rejected(Failure):
+    """An HTTP upstream answered with an error status and no JSON-RPC answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class SessionGone(Failure):
+    """The upstream turned a request away unread, because it no longer knows our session."""
+
+
+class Message(Struct):
+    id: int | str | None = None
+    method: str = ""
+    params: Json | None = None
+    # Left as it came, so that it reaches the client unchanged and is never built in memory.
+    result: Raw = Raw()
+    error: Any = None
+
+
+_decode = msgspec.json.Decoder(Message | list[Message]).decode
+_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE | re.DOTALL)
+
+
+def decode_messages(data: bytes) -> list[Message]:
+    """One message or a batch. Raises Failure for anything else."""
+    try:
+        try:
+            decoded = _decode(data)
+        except msgspec.DecodeError:
+            # JavaScript that cuts a string inside an emoji writes half a surrogate pair.
+            whole = _ESCAPE.sub(lambda m: rb"\ufffd" if m[1] else m[0], data.removeprefix(BOM))
+            decoded = _decode(whole)
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"sent something that is not JSON-RPC ({error})") from None
+    return decoded if isinstance(decoded, list) else [decoded]
+
+
+def decode_result(raw: Raw) -> Json:
+    try:
+        return msgspec.json.decode(raw, type=Json)
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"sent a malformed result ({error})") from None
+
+
+def is_object(raw: Raw) -> bool:
+    return bytes(memoryview(raw)[:1]) == b"{"
+
+
+def object_at(holder: Json, key: str) -> Json:
+    """The object under a key, or an empty one if anything else is there."""
+    value = holder.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def notification(method: str, params: Json | None = None) -> bytes:
+    return encode({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})})
+
+
+def answer(request_id: int | str | None, outcome: Json | Raw | RpcError) -> bytes:
+    if isinstance(outcome, RpcError):
+        return encode({"jsonrpc": "2.0", "id": request_id, "error": outcome.body})
+    return encode({"jsonrpc": "2.0", "id": request_id, "result": outcome})
+
+
+def header_value(text: str) -> str:
+    """Text in the form that the Mcp-Name header carries it."""
+    if text.isascii() and text.isprintable() and text == text.strip() and text[:2] != "=?":
+        return text
+    return f"=?base64?{base64.b64encode(text.encode()).decode()}?="
