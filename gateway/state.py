@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 from gateway.analysis import prepare
+from gateway.analysis.links import other_names
 from gateway.tokens import Caller, Tokens
 from gateway.waiting import WaitingRoom
 from pdp.books import MARK_BITS
@@ -92,8 +93,8 @@ class Gateway:
                     listener()
 
     def _compile(self, config: Config, previous: Rulebook | None) -> Rulebook:
-        rulebook = Rulebook(config, self.installation, previous)
-        prepare(rulebook.all_rows())
+        rulebook = Rulebook(config, self.installation, previous, other_names)
+        prepare(rulebook.all_rows(), (upstream.dialect for upstream in config.upstreams.values()))
         return rulebook
 
     async def _upkeep(self) -> None:

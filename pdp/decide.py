@@ -39,7 +39,7 @@ def decide(call: Call, facts: Facts, bill: Bill) -> Verdict:
 
     refusals += _catalog_refusals(call)
     refusals += rulebook.protection.refusals(call.analysis)
-    refusals += principal_refusals(request.person, call.action, judged, answers)
+    refusals += principal_refusals(request, rulebook.policies, judged, answers)
     for hop in chain:
         refusals += tool_refusals(hop, config, call.action, tier)
     refusals += resource_refusals(chain, rulebook, call, judged)

@@ -9,7 +9,8 @@ from pdp.config import Config
 from pdp.facts import Call
 from pdp.grants import Chain, Constraints, Delegation, matches
 from pdp.labels import Ranks
-from pdp.policy.request import Answer, Rule
+from pdp.policy.policy_set import PolicySet
+from pdp.policy.request import Answer, Request, Rule
 from pdp.rulebook import Rulebook
 from pdp.targets import Judged
 from pdp.verdict import Leg, Reason
@@ -47,16 +48,22 @@ def chain_refusals(chain: Chain, rulebook: Rulebook, now: datetime) -> Iterator[
 
 
 def principal_refusals(
-    person: str, action: str, judged: Sequence[Judged], answers: Sequence[Answer]
+    request: Request, policies: PolicySet, judged: Sequence[Judged], answers: Sequence[Answer]
 ) -> Iterator[Reason]:
+    person, action = request.person, request.action
+    permits: tuple[Rule, ...] = ()
     for one, answer in zip(judged, answers, strict=True):
+        # An alias borrows the permit of its resource, unless that permit makes exceptions.
+        if one.target.id == one.via.id:
+            permits = answer.permits
+        borrowed = one.alias and any(r.policy not in policies.with_exceptions for r in permits)
         for rule in answer.errors:
             message = f"{_rule(rule)} could not be evaluated, so it denies.{_why(rule)}"
             yield Reason("principal", "policy_error", message, f"policies/{rule.policy}")
         for rule in answer.forbids:
             message = f"{_rule(rule)} forbids {action} on {_subject(one)}.{_why(rule)}{_hint(one)}"
             yield Reason("principal", "forbidden", message, f"policies/{rule.policy}")
-        if not (answer.permits or answer.forbids or answer.errors or one.alias):
+        if not (answer.permits or answer.forbids or answer.errors or borrowed):
             message = (
                 f"No policy permits {person} to use {action} on {_subject(one)}."
                 f" An administrator can add one.{_hint(one)}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from catalog.profiles import base_folder
 from catalog.resolve import effective_rows
 from catalog.rows import Row
 from catalog.setting import Setting
@@ -12,7 +13,7 @@ from pdp.config import Config, Person, Upstream
 from pdp.labels import Labels
 from pdp.policy.policy_set import PolicySet
 from pdp.protection import Installation, Protection
-from pdp.targets import Targets
+from pdp.targets import Links, Targets
 
 READ_RESOURCE = "resources/read"
 GET_PROMPT = "prompts/get"
@@ -35,20 +36,20 @@ def is_local(upstream: Upstream) -> bool:
 
 class Rulebook:
     def __init__(
-        self, config: Config, installation: Installation, previous: "Rulebook | None" = None
+        self,
+        config: Config,
+        installation: Installation,
+        previous: "Rulebook | None" = None,
+        links: Links = lambda _: (),
     ) -> None:
-        """Whatever `previous` compiled from the same items is reused."""
+        """The labels and policies that `previous` compiled are reused if they have not changed."""
         self.config: Config = config
         self.installation: Installation = installation
         self.protection = Protection(installation)
         self._homes: set[str] = {u.home for u in config.upstreams.values() if u.home}
         self.labels: Labels = self._labels(previous)
         self.policies: PolicySet = self._policies(previous)
-        self.targets: Targets = (
-            previous.targets
-            if previous and previous.labels is self.labels and previous.policies is self.policies
-            else Targets(self.labels, self.policies)
-        )
+        self.targets = Targets(self.labels, self.policies, links)
         self._rows = {
             name: effective_rows(upstream.profile, upstream.tools)
             for name, upstream in config.upstreams.items()
@@ -113,10 +114,11 @@ class Rulebook:
     def _setting(self, upstream: Upstream) -> Setting:
         own_home = self.installation.home if is_local(upstream) else None
         home = upstream.home or upstream.env.get("HOME") or ""
+        known_home = home if home.startswith("/") else own_home
         return Setting(
             upstream=upstream.name,
-            cwd=upstream.cwd or None,
-            home=home if home.startswith("/") else own_home,
+            cwd=base_folder(upstream.profile, upstream.command, upstream.cwd or None, known_home),
+            home=known_home,
             dialect=upstream.dialect,
             floor=self.config.settings.floor,
             programs=tuple(self.config.programs.values()),

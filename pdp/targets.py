@@ -2,17 +2,30 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from catalog.analysis import Resource
-from catalog.identities import covers, fold, kind_of, reaches, respellings, short_names
+from catalog.identities import (
+    ANY_FILE,
+    covers,
+    file_identity,
+    fold,
+    kind_of,
+    path_of,
+    reaches,
+    respellings,
+    short_names,
+)
 from pdp.labels import Labels
 from pdp.policy.policy_set import PolicySet
 from pdp.policy.request import Target
 from pdp.prefixes import PrefixSet
+
+# The other paths that an absolute path goes by, through symlinks.
+Links = Callable[[str], Iterable[str]]
 
 
 class Judged(Struct, frozen=True):
@@ -26,26 +39,31 @@ class Judged(Struct, frozen=True):
 class Targets:
     """An index of the prefixes that labels and policies name."""
 
-    def __init__(self, labels: Labels, policies: PolicySet) -> None:
+    def __init__(self, labels: Labels, policies: PolicySet, links: Links) -> None:
         self._labels = labels
         self._policies = policies
         named = (labels.marks.keys() | policies.prefixes) - {""}
         self._spellings: dict[str, list[str]] = defaultdict(list)
         self._long_names: dict[str, list[str]] = defaultdict(list)
-        for prefix in sorted(named):
-            self._spellings[fold(prefix)].append(prefix)
+        names = [(name, prefix) for prefix in sorted(named) for name in _names(prefix, links)]
+        for name, prefix in names:
+            self._spellings[fold(name)].append(prefix)
             for short in short_names(prefix):
                 self._long_names[short].append(prefix)
         self._folded = PrefixSet(self._spellings)
-        self._all_folded = all(fold(prefix) == prefix for prefix in named)
+        self._all_folded = all(fold(name) == prefix for name, prefix in names)
         # Prefixes with one label, under the same prefixes of policies, are judged alike.
         in_policies = PrefixSet(policies.prefixes)
-        ordered = sorted((fold(prefix), prefix) for prefix in named)
-        self._keys = [folded for folded, _ in ordered]
+        names.sort(key=lambda pair: fold(pair[0]))
+        self._keys = [fold(name) for name, _ in names]
         likenesses: dict[object, int] = {}
         self._below = [
-            (p, likenesses.setdefault((labels.of(p), *in_policies.covering(p)), len(likenesses)))
-            for _, p in ordered
+            (
+                name,
+                p,
+                likenesses.setdefault((labels.of(p), *in_policies.covering(p)), len(likenesses)),
+            )
+            for name, p in names
         ]
 
     def of(self, resources: Iterable[Resource]) -> list[Judged]:
@@ -92,7 +110,15 @@ class Targets:
                 base = base if resource.reach == "subtree" else base.partition(":")[0]
                 start = bisect_left(self._keys, base)
                 end = bisect_left(self._keys, base + "\U0010ffff")
-            for prefix, likeness in self._below[start:end]:
-                if likeness not in seen and prefix != resource.id and reaches(spelling, prefix):
+            for name, prefix, likeness in self._below[start:end]:
+                if likeness not in seen and prefix != resource.id and reaches(spelling, name):
                     seen.add(likeness)
                     yield prefix
+
+
+def _names(prefix: str, links: Links) -> list[str]:
+    """The prefix, and what it is called at the far end of any symlink in it."""
+    if not prefix.startswith(ANY_FILE):
+        return [prefix]
+    others = (file_identity(path) for path in links(path_of(prefix)))
+    return [prefix, *(other for other in others if other != prefix)]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from catalog.identities import absolute_path, canonical_prefix
 from catalog.profiles import profile_names
+from catalog.rows import dialect_named
 from pdp.config import KINDS, Agent, Config, Hierarchy, Item, Label, Upstream, key_of
 from pdp.labels import BUILT_IN_HIERARCHIES, Ranks, loosely, ranks_of, spell_label
 from pdp.problems import Problem
@@ -86,12 +87,16 @@ def _upstream(upstream: Upstream, home: str | None) -> Upstream:
     for tool in upstream.tools:
         if not tool or _CONTROL.search(tool) or ("*" in tool and tool != "*"):
             raise Fault('A row is named after one tool, or "*" for all others.', "tools", tool)
+    try:
+        dialect = dialect_named(upstream.dialect)
+    except ValueError as error:
+        raise Fault(error, "dialect") from None
     return replace(
         upstream,
         url=url,
         headers=headers,
         profile=profile,
-        dialect=upstream.dialect.strip().lower(),
+        dialect=dialect,
         cwd=_folder(upstream.cwd, home, "cwd"),
         home=_folder(upstream.home, home, "home"),
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 import asyncpg
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from pdp.config import KINDS, Config, Item, Policy
 from store.database import Change, Database
@@ -99,8 +98,8 @@ async def _check_new_policies(plan: Plan, checked: set[Policy], home: str) -> No
     for kind in ("policies", "candidates"):
         edited = (plan.items.get((kind, edit.key)) for edit in plan.edits if edit.kind == kind)
         new = [item for item in edited if isinstance(item, Policy) and item not in checked]
-        if new and (problems := await check_policies(new, config_of(0, plan.items, {}), home)):
-            raise Invalid(replace(problem, kind=kind) for problem in problems)
+        if new and (faults := await check_policies(new, config_of(0, plan.items, {}), home, kind)):
+            raise Invalid(faults)
         checked.update(new)
 
 

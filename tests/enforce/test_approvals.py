@@ -94,7 +94,9 @@ async def test_one_approval_raced_over_two_replicas_admits_one_call(world, coder
         pending = await coder.at(deaf_replica).call("fetch", url=URL, round=round_)
         await world.answer(pending)
         racers = [coder, coder.at(deaf_replica)] * 8
-        outcomes = await asyncio.gather(*(r.outcome("fetch", url=URL, round=round_) for r in racers))
+        outcomes = await asyncio.gather(
+            *(r.outcome("fetch", url=URL, round=round_) for r in racers)
+        )
         assert outcomes.count("allow") == 1
 
 

@@ -215,3 +215,24 @@ async def test_a_namesake_does_not_inherit_a_deleted_agents_sessions(world, code
     await save(world.db, "owner", delete=[("agents", "coder")])
     await world.agent()
     assert codes(await coder.call("echo")) == {"revoked"}
+
+
+async def test_no_spelling_or_parent_dodges_an_exception_to_a_permit(world):
+    await world.policy(
+        """permit (principal, action, resource)
+           unless { resource in Resource::"/opt/vault" || resource.id like "*.pem" };""",
+        "all",
+    )
+    coder = await world.session()
+    assert await coder.outcome("read", path="/opt/other") == "allow"
+    for tool, path in (("read", "/opt/VAULT/a"), ("read", "a.PEM"), ("search", "/opt")):
+        assert "no_permit" in codes(await coder.call(tool, path=path)), path
+
+
+async def test_a_rule_about_a_symlink_covers_what_it_leads_to(world, coder, tmp_path):
+    (tmp_path / "disk" / "real").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "disk" / "real")
+    await world.configure(labels=[label(str(tmp_path / "link"), "HIGHLY-CONFIDENTIAL")])
+    assert codes(await coder.call("read", path=f"{tmp_path}/disk/real/key")) == {"above_cap"}
+    assert codes(await coder.call("search", path=f"{tmp_path}/disk")) == {"above_cap"}
+    assert await coder.outcome("read", path=f"{tmp_path}/disk/other") == "allow"

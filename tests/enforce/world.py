@@ -106,7 +106,9 @@ class World(AsyncExitStack):
         return await self.holder(child)
 
     async def holder(self, delegation):
-        headers = {b"authorization": b"Bearer " + delegations.token_for(self.db, delegation).encode()}
+        headers = {
+            b"authorization": b"Bearer " + delegations.token_for(self.db, delegation).encode()
+        }
         return Holder(self.gateway, await self.gateway.authenticate(headers, "POST", "/mcp"))
 
     async def answer(self, decision, approve=True, person="owner", standing=False):

@@ -16,7 +16,14 @@ SECRET = "Zx81kQpL0aVw7mTn3RbY5uJc"
 WEB = Upstream("web", url=f"https://a.example/mcp?key={SECRET}", headers={"X-Key": SECRET})
 LOCAL = Upstream(
     "local",
-    command=("srv", f"postgres://u:{SECRET}@db/x", "--api-key", SECRET, f"--token={SECRET}", "/srv"),
+    command=(
+        "srv",
+        f"postgres://u:{SECRET}@db/x",
+        "--api-key",
+        SECRET,
+        f"--token={SECRET}",
+        "/srv",
+    ),
     env={"KEY": SECRET},
 )
 
