@@ -1,5 +1,6 @@
 """The mandatory XACML 3.0 conformance cases of OASIS and AT&T, as corrected by AuthzForce."""
 
+import os
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,9 +11,10 @@ from pdp.policy.request import PolicyError
 from pdp.policy.xacml.datatypes import type_of, value_of
 from pdp.policy.xacml.elements import parse
 from pdp.policy.xacml.standalone import load_policy, read_request
-from tests.support import require_env
 
-FOLDER = Path(require_env("XACML_CONFORMANCE_DIR"))
+if not os.environ.get("XACML_CONFORMANCE_DIR"):
+    pytest.skip("set XACML_CONFORMANCE_DIR to the folder of cases", allow_module_level=True)
+FOLDER = Path(os.environ["XACML_CONFORMANCE_DIR"])
 CASES = sorted(path for path in FOLDER.iterdir() if path.is_dir())
 
 
