@@ -156,8 +156,10 @@ def test_the_tilde_is_every_known_home():
 
 def test_prefixes_are_the_identities_that_can_restrict():
     policies = policy_set(
-        'permit (principal, action, resource in Resource::"/a") unless { resource in Resource::"/b" };',
-        'forbid (principal, action, resource in Resource::"/c") unless { resource in Resource::"/d" };',
+        'permit (principal, action, resource in Resource::"/a")'
+        ' unless { resource in Resource::"/b" };',
+        'forbid (principal, action, resource in Resource::"/c")'
+        ' unless { resource in Resource::"/d" };',
     )
     assert policies.prefixes == {"file:///b", "file:///c"}
     assert policies.with_exceptions == {"p0"}

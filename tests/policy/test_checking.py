@@ -126,7 +126,8 @@ def test_the_tilde_needs_a_home_except_in_the_defaults():
 
 async def test_saving_checks_against_the_pinned_tools():
     config = Config(pins={"shop": Pins("shop", {"refund": {"inputSchema": REFUND}})})
-    rule = '[\n{"effect": "forbid", "when": [{"field": "context.arguments.note", "op": "<", "value": 1}]}]'
+    when = '[{"field": "context.arguments.note", "op": "<", "value": 1}]'
+    rule = f'[\n{{"effect": "forbid", "when": {when}}}]'
     policies = [*cedar(PERMIT_ALL, "\n" + forbid_when("(" * 5000)), Policy("j", json=rule)]
     found = await check_policies(policies, config, HOME)
     assert [(problem.key, problem.path, problem.line) for problem in found] == [
