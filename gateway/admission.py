@@ -213,7 +213,7 @@ def _record(case: Case, decision: Decision, verdict: Verdict, now: datetime) -> 
         tool=action if call and action.isprintable() and len(action) < 64 else _name(action),
         digest=case.digest,
         epoch=verdict.epoch,
-        reasons=decision.reasons,
+        reasons=tuple(reason.for_the_record() for reason in decision.reasons),
         policies=verdict.policies,
         provenance=verdict.provenance.state,
         approval=decision.approval,

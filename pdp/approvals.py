@@ -92,7 +92,7 @@ def question_for(call: Call, agent: str, verdict: Verdict) -> Question:
         reversible=analysis.reversible,
         resources=redacted_resources(analysis),
         evidence=redacted_evidence(analysis),
-        reasons=verdict.reasons,
+        reasons=tuple(reason.for_the_record() for reason in verdict.reasons),
         likeness=_likeness(call, verdict),
     )
 

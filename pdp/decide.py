@@ -39,14 +39,18 @@ def decide(call: Call, facts: Facts, bill: Bill) -> Verdict:
 
     refusals += _catalog_refusals(call)
     refusals += rulebook.protection.refusals(call.analysis)
-    refusals += principal_refusals(request, rulebook.policies, judged, answers)
+    refusals += principal_refusals(request, rulebook, judged, answers)
     for hop in chain:
         refusals += tool_refusals(hop, config, call.action, tier)
     refusals += resource_refusals(chain, rulebook, call, judged)
     refusals += bill.refusals()
 
     # Looked at last, so that an approval cannot rescue a refused call.
-    holds = [] if refusals else [*escalations(judged, answers), *_threshold_holds(call, facts)]
+    holds = (
+        []
+        if refusals
+        else [*escalations(rulebook, judged, answers), *_threshold_holds(call, facts)]
+    )
     if holds and provenance.state != "clean":
         holds.append(_provenance_note(provenance, sighting))
     return Verdict(

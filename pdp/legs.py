@@ -9,7 +9,6 @@ from pdp.config import Config
 from pdp.facts import Call
 from pdp.grants import Chain, Constraints, Delegation, matches
 from pdp.labels import Ranks
-from pdp.policy.policy_set import PolicySet
 from pdp.policy.request import Answer, Request, Rule
 from pdp.rulebook import Rulebook
 from pdp.targets import Judged
@@ -48,7 +47,7 @@ def chain_refusals(chain: Chain, rulebook: Rulebook, now: datetime) -> Iterator[
 
 
 def principal_refusals(
-    request: Request, policies: PolicySet, judged: Sequence[Judged], answers: Sequence[Answer]
+    request: Request, rulebook: Rulebook, judged: Sequence[Judged], answers: Sequence[Answer]
 ) -> Iterator[Reason]:
     person, action = request.person, request.action
     permits: tuple[Rule, ...] = ()
@@ -56,13 +55,14 @@ def principal_refusals(
         # An alias borrows the permit of its resource, unless that permit makes exceptions.
         if one.target.id == one.via.id:
             permits = answer.permits
-        borrowed = one.alias and any(r.policy not in policies.with_exceptions for r in permits)
+        borrowed = one.alias and any(
+            r.policy not in rulebook.policies.with_exceptions for r in permits
+        )
         for rule in answer.errors:
-            message = f"{_rule(rule)} could not be evaluated, so it denies.{_why(rule)}"
-            yield Reason("principal", "policy_error", message, f"policies/{rule.policy}")
+            yield _by_rule(rulebook, rule, "policy_error", "could not be evaluated, so it denies")
         for rule in answer.forbids:
-            message = f"{_rule(rule)} forbids {action} on {_subject(one)}.{_why(rule)}{_hint(one)}"
-            yield Reason("principal", "forbidden", message, f"policies/{rule.policy}")
+            what = f"forbids {action} on {_subject(one)}"
+            yield _by_rule(rulebook, rule, "forbidden", what, _hint(one))
         if not (answer.permits or answer.forbids or answer.errors or borrowed):
             message = (
                 f"No policy permits {person} to use {action} on {_subject(one)}."
@@ -71,11 +71,12 @@ def principal_refusals(
             yield Reason("principal", "no_permit", message, "policies/")
 
 
-def escalations(judged: Sequence[Judged], answers: Sequence[Answer]) -> Iterator[Reason]:
+def escalations(
+    rulebook: Rulebook, judged: Sequence[Judged], answers: Sequence[Answer]
+) -> Iterator[Reason]:
     for one, answer in zip(judged, answers, strict=True):
         for rule in answer.escalates:
-            message = f"{_rule(rule)} asks for a person, for {_subject(one)}.{_why(rule)}"
-            yield Reason("principal", "escalated", message, f"policies/{rule.policy}")
+            yield _by_rule(rulebook, rule, "escalated", f"asks for a person, for {_subject(one)}")
 
 
 def tool_refusals(
@@ -157,12 +158,12 @@ def _constraint_refusals(constraints: Constraints, call: Call) -> Iterator[Reaso
             yield Reason("delegation", "constraint", message)
 
 
-def _rule(rule: Rule) -> str:
-    return f"Policy {rule.policy} (rule {rule.name})"
-
-
-def _why(rule: Rule) -> str:
-    return f" {rule.reason.rstrip('.')}." if rule.reason else ""
+def _by_rule(rulebook: Rulebook, rule: Rule, code: str, what: str, hint: str = "") -> Reason:
+    why = f" {rule.reason.rstrip('.')}." if rule.reason else ""
+    policy = rulebook.config.policies.get(rule.policy)
+    computed = "" if policy and rule.reason in policy.source else why
+    message = f"Policy {rule.policy} (rule {rule.name}) {what}.{why}{hint}"
+    return Reason("principal", code, message, f"policies/{rule.policy}", computed)
 
 
 def _subject(one: Judged) -> str:

@@ -11,7 +11,7 @@ Leg = Literal["catalog", "built-in", "principal", "agent", "delegation", "approv
 
 
 class Reason(Struct, frozen=True, omit_defaults=True):
-    """Why a call is denied or held. It is recorded, so it quotes nothing from the arguments."""
+    """Why a call is denied or held."""
 
     leg: Leg
     code: str
@@ -19,6 +19,11 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     message: str
     # The setting behind it, as "<kind>/<key>": "agents/coder", "policies/limits".
     setting: str = ""
+    # Words in the message that a policy computed. They may quote the arguments.
+    computed: str = ""
+
+    def for_the_record(self) -> "Reason":
+        return Reason(self.leg, self.code, self.message.replace(self.computed, ""), self.setting)
 
 
 class Verdict(Struct, frozen=True):

@@ -9,6 +9,7 @@ from store import ledger
 from store.delegations import revoke
 from store.errors import Unavailable
 from tests.enforce.world import World, codes
+from tests.support import require_module
 from tests.support.databases import new_tenant
 
 
@@ -124,3 +125,13 @@ async def test_no_argument_text_reaches_the_chain(world, coder):
     chain = await world.db.pool.fetchval("SELECT string_agg(audit::text, '') FROM audit")
     assert chain.count("app__") >= 6
     assert secret.lower() not in chain.lower()
+
+
+async def test_a_reason_that_a_policy_computes_is_told_but_not_recorded(world, coder):
+    require_module("regorus")
+    rego = 'package p\ndeny contains sprintf("not %s", [input.context.arguments.text]) if true'
+    await world.configure(policies=[{"name": "quoting", "rego": rego}])
+    assert "not planted" in (await coder.call("echo", text="planted")).message
+    [record] = await world.records("decision")
+    assert "quoting" in str(record)
+    assert "planted" not in str(record)
