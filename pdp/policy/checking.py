@@ -6,9 +6,8 @@ from msgspec import Struct
 
 from pdp.config import Policy
 from pdp.policy.cedar.reading import NO, Known, action_line, outcomes, scope_of
-from pdp.policy.cedar.rewriting import Misuse
 from pdp.policy.cedar.source import line_of
-from pdp.policy.cedar.tree import ARGUMENTS, CedarRule, Node, Path, is_under, walk
+from pdp.policy.cedar.tree import ARGUMENTS, CedarRule, Misuse, Node, Path, is_under, walk
 from pdp.policy.cedar.typecheck import TypeCheck
 from pdp.policy.defaults import DEFAULT_POLICIES
 from pdp.policy.document import action_attributes

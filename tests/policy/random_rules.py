@@ -52,6 +52,7 @@ def _test(rng):
             pick(['principal.id == "ada"', 'principal.groups.contains("support")']),
             pick(['action.id like "*__read"', 'action.upstream == "mail"', "principal is Person"]),
             f"context.arguments has {name}",
+            pick(["resource has id", "context.tier is Person", '{r: resource}.r.id like "*b"']),
             f"(context.arguments has {name} && {about_argument})",
             about_argument if rng.random() < 0.3 else "true",
         ]

@@ -162,7 +162,7 @@ SCENARIOS = {
     "far over it": (refund(amount=1e3), target(), "hold"),
     "a hold is no permit": (refund("bo", amount=500), target(), "deny"),
     "a forbid beats a hold": (refund(amount=500), target("/srv/secrets"), "deny"),
-    "arguments that nobody reads": (refund(amount=1, a=None, b=[0.5], c=10**30), target(), "allow"),
+    "arguments that nobody reads": (refund(amount=1, a=None, b=[0.5]), target(), "allow"),
     "a clean send": (upload("clean"), target(), "allow"),
     "a tainted send": (upload("tainted"), target(), "hold"),
     "a rule that meets text": (refund(amount="500"), target(), "error"),

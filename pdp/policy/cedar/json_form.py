@@ -3,7 +3,7 @@
 from hashlib import blake2b
 from typing import Any
 
-from pdp.policy.cedar.tree import Entity, Node, chain, negated
+from pdp.policy.cedar.tree import Entity, Misuse, Node, chain, is_variable, negated
 
 _UNARY = ("!", "neg", "isEmpty")
 
@@ -82,6 +82,8 @@ def _applied(op: str, left: Node, body: dict[str, Any]) -> Node:
             test = Node(op, (left,), body["entity_type"])
             if "in" not in body:
                 return test
+            if not is_variable(left):
+                raise Misuse("`is … in` applies only to `principal`, `action` and `resource`", "is")
             return chain("and", [test, Node("in", (left, _node(body["in"])))])
         case "!=":
             return negated(Node("==", (left, _node(body["right"]))))

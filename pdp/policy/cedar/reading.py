@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from pdp.policy.cedar.tree import Entity, Node, Path
+from pdp.policy.cedar.tree import Entity, Node, Path, is_variable
 from pdp.policy.engine import Pattern
 from pdp.policy.patterns import matches
 
@@ -61,7 +61,7 @@ def outcomes(node: Node, known: Known) -> int:
             return _membership(node, known)
         case "matches":
             return EITHER if known.patterns is None else _certain(node.value in known.patterns)
-        case "is" if node.args[0].op == "path" and len(node.args[0].value) == 1:
+        case "is" if is_variable(node.args[0]):
             variable = node.args[0].value[0]
             return _certain(node.value == variable.replace("principal", "person").title())
     truth = _truth(node, known)
@@ -126,6 +126,6 @@ def scope_of(condition: Node) -> dict[str, frozenset[Entity | Pattern]]:
             scope[term.value[0]] = term.value[1]
         elif term.op == "matches":
             scope["resource"] = frozenset([term.value])
-        elif term.op != "is":
+        elif term.op != "is" or not is_variable(term.args[0]):
             break
     return scope

@@ -10,9 +10,11 @@ from pdp.policy.cedar.tree import (
     RESOURCE_ID,
     TRUE,
     Entity,
+    Misuse,
     Node,
     chain,
     is_under,
+    is_variable,
     walk,
 )
 from pdp.policy.engine import Pattern
@@ -27,14 +29,6 @@ _COMPARISONS = {
 }
 _SPENT = ("context", "session", "spent")
 _HOME = re.compile(r"\s*(~|\$HOME|\$\{HOME\})(/|$)")
-
-
-class Misuse(ValueError):
-    """A fault in a rule, and a word of the rule's text that shows where it is."""
-
-    def __init__(self, message: str, word: str = "") -> None:
-        super().__init__(message)
-        self.word = word
 
 
 def rewritten(node: Node, homes: tuple[str, ...]) -> Node:
@@ -88,7 +82,7 @@ def _membership(node: Node, homes: tuple[str, ...]) -> Node | None:
     if subject.value == RESOURCE_ID and op == "among":
         if all(member.op == "value" and isinstance(member.value, str) for member in members):
             return _resources(op, [member.value for member in members], homes)
-    elif len(subject.value) == 1 and variable != "context":
+    elif is_variable(subject) and variable != "context":
         entities = [member.value for member in members if member.op == "entity"]
         if len(entities) == len(members):
             _check_members(op, variable, entities)

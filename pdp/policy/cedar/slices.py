@@ -61,17 +61,17 @@ class Prepared:
         nodes = list(walk(source.condition))
         self.patterns = {node.value for node in nodes if node.op == "matches"}
         self.identities = {n for kind, n in entities_in(source.condition) if kind == "Resource"}
-        self.reads_id = any(
-            node.op in ("matches", "get", "has") and not any(map(_is_context, node.args))
-            for node in nodes
-        ) or any(is_under(node, RESOURCE_ID) for node in nodes)
+        self.inspects_id = any(map(_may_read_id, nodes))
 
     def admits(self, variable: str, line: Iterable[Entity | Pattern]) -> bool:
         return variable not in self.scope or not self.scope[variable].isdisjoint(line)
 
 
-def _is_context(node: Node) -> bool:
-    return is_under(node, ("context",))
+def _may_read_id(node: Node) -> bool:
+    """Other than through a pattern, whose result is part of what picks a slice."""
+    if node.op in ("get", "has"):
+        return not is_under(node.args[0], ("context",))
+    return is_under(node, RESOURCE_ID)
 
 
 class Circumstances(NamedTuple):
@@ -94,14 +94,15 @@ class Engine:
 
     def __init__(self, rules: tuple[Prepared, ...]) -> None:
         self.rules = [rule.source for rule in rules]
-        self.reads_id = any(rule.reads_id for rule in rules)
+        self.inspects_id = any(rule.inspects_id for rule in rules)
+        self.reads_id = self.inspects_id or any(rule.patterns for rule in rules)
         self.view = ContextView(rule.condition for rule in self.rules)
         policies = {str(number): rule.json for number, rule in enumerate(rules)}
         document = {"staticPolicies": policies, "templates": {}, "templateLinks": []}
         self.handle = cedarpy.PolicySet.from_json_str(_encode(document).decode())
 
     def answer(self, query: dict[str, Any], entities: cedarpy.Entities) -> Answer:
-        diagnostics = cedarpy.is_authorized(query, self.handle, entities).diagnostics
+        diagnostics = cedarpy.is_authorized_batch([query], self.handle, entities)[0].diagnostics
         found: dict[str, tuple[Rule, ...]] = {"permit": (), "forbid": (), "escalate": ()}
         for number in sorted(map(int, diagnostics.reasons)):
             found[self.rules[number].effect] += (self.rules[number].rule,)
@@ -125,7 +126,9 @@ class Slice(Struct, frozen=True, eq=False):
     parents: list[dict[str, str]]
 
     def answer(self, request: Request, target: Target) -> Answer:
-        query = {**self.query, "context": _encode(self.engine.view.render(request)).decode()}
+        query = dict(self.query)
+        if self.engine.view.keys:
+            query["context"] = _encode(self.engine.view.render(request)).decode()
         if not self.engine.reads_id:
             return self.engine.answer(query, self.entities)
         resource = _resource(target, self.parents)
@@ -167,7 +170,7 @@ class CedarRules:
             if piece is None:
                 answers.append(Answer())
                 continue
-            if piece.engine.reads_id or piece not in alike:
+            if piece.engine.inspects_id or piece not in alike:
                 alike[piece] = piece.answer(request, target)
             answers.append(alike[piece])
         return answers

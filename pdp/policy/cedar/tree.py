@@ -43,8 +43,15 @@ class CedarRule(Struct, frozen=True, eq=False):
     text: str
 
 
+class Misuse(ValueError):
+    """A fault in a rule, and a word of the rule's text that shows where it is."""
+
+    def __init__(self, message: str, word: str = "") -> None:
+        super().__init__(message)
+        self.word = word
+
+
 TRUE = Node("value", value=True)
-FALSE = Node("value", value=False)
 
 
 def chain(op: str, terms: list[Node]) -> Node:
@@ -60,6 +67,10 @@ def walk(node: Node) -> Iterator[Node]:
     yield node
     for argument in node.args:
         yield from walk(argument)
+
+
+def is_variable(node: Node) -> bool:
+    return node.op == "path" and len(node.value) == 1
 
 
 def is_under(node: Node, head: Path) -> bool:

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from pdp.policy.cedar.reading import NO, YES, Known, outcomes
-from pdp.policy.cedar.rewriting import Misuse, number_of
-from pdp.policy.cedar.tree import ARGUMENTS, ARITHMETIC, Node, Path
+from pdp.policy.cedar.rewriting import number_of
+from pdp.policy.cedar.tree import ARGUMENTS, ARITHMETIC, Misuse, Node, Path
 from pdp.policy.schema import ANY, BOOLEAN, NUMBER, STRING, Schema, record, simplified
 
 _ENTITY: Schema = {"type": "entity"}
@@ -98,14 +98,14 @@ class TypeCheck:
                 self._expect(node.args[0], guards, "array")
             case "is" | "in":
                 self._expect(node.args[0], guards, "entity")
-                self._expect(node.args[-1], guards, "entity", "array")
+                for container in node.args[1:]:
+                    self._expect(container, guards, "entity", "array")
             case "compare":
                 for side in node.args:
                     self._number(side, guards)
             case "<" | "<=" | ">" | ">=":
-                for side in node.args:
-                    self._expect(side, guards, "number", "extension")
-                self._alike([(side, self._type(side, guards)) for side in node.args])
+                ordered = ("number", "extension")
+                self._alike([(side, self._expect(side, guards, *ordered)) for side in node.args])
             case "==":
                 self._alike([(side, self._type(side, guards)) for side in node.args])
             case "contains" | "containsAny" | "containsAll":
