@@ -96,7 +96,7 @@ def check_message(message: Any) -> Json:
         raise malformed("A request must name its method.")
     if (params := message.get("params")) is None:
         params = message["params"] = {}
-    if not isinstance(params, dict) or not isinstance(params.get("_meta") or {}, dict):
+    if not isinstance(params, dict) or not isinstance(params.get("_meta"), dict | None):
         raise malformed("A request's params, and their _meta, must be objects.", INVALID_PARAMS)
     for key in params.keys() - JUDGED_PARAMS:
         if key.casefold() in _FOLDED_PARAMS:
