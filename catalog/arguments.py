@@ -96,7 +96,7 @@ def is_small(row: Row, arguments: Mapping[str, Any], limit: int) -> bool:
     """Whether analysis would read at most about `limit` characters. Takes bounded time."""
     pending: list[Any] = []
     for selector, role in row.arguments.items():
-        if role != "text":
+        if role not in ("text", "code"):
             pending.append(arguments.get(selector) or arguments.get(_steps(selector)[0]))
     limit -= len(arguments)
     while pending and limit >= 0:

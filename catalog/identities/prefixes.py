@@ -68,9 +68,7 @@ def _canonical(text: str, home: str | None) -> str:
         return "mailto:@" + canonical_host(rest[1:])
     if "?" in rest or "#" in rest:
         raise ValueError("has a query or a fragment, which identities never have")
-    identity = canonical_uri(f"{scheme}:{rest.lower() if scheme == 'github' else rest}")
-    trimmed = identity.rstrip("/")
-    return trimmed + "/" if "://" in identity and trimmed.count("/") == 2 else trimmed
+    return canonical_uri(f"{scheme}:{rest.lower() if scheme == 'github' else rest}")
 
 
 def _table(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from unicodedata import normalize
 
 from catalog.analysis import Resource
 from catalog.identities.kinds import ANY_FILE, ANY_TABLE, fold, kind_of, lineage
@@ -93,6 +94,8 @@ def name_could_match(pattern: str, name: str) -> bool:
         # One character may be several in another Unicode form or encoding.
         pattern = pattern.replace("?", "*")
     pattern, name = fold(pattern), fold(name)
+    if not plain:
+        pattern, name = normalize("NFD", pattern), normalize("NFD", name)
     if name.endswith("*"):
         head = re.split(r"[*?\[]", pattern, maxsplit=1)[0]
         return head.startswith(name[:-1]) or (head != pattern and name.startswith(head))

@@ -88,17 +88,14 @@ def file_url_path(url: str) -> str:
 
 
 def canonical_url_path(path: str) -> str:
-    """Normalise what follows the slash after the host. A final slash is kept."""
-    segments = _escaped(path).split("/")
+    """Normalise what follows the slash after the host."""
     kept: list[str] = []
-    for segment in segments:
+    for segment in _escaped(path).split("/"):
         if segment == "..":
             del kept[-1:]
         elif segment != ".":
             kept.append(segment)
-    if segments[-1] in (".", ".."):
-        kept.append("")
-    return "/" + "/".join(kept)
+    return "/" + "/".join(kept).rstrip("/")
 
 
 def _address(text: str) -> str:

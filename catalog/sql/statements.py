@@ -242,6 +242,8 @@ def _judge_copy(tokens: list[Token], text: str, reading: Reading) -> bool:
         reading.file(target.value if literal else None, "read" if loads else "write", "COPY")
     if tokens[1].token_type is TokenType.L_PAREN:
         return judge_tree(tokens[2 : position - 1], text, reading)
+    if ("WHERE", "where") in rest:
+        return False
     words = words_of(tokens[1:position])
     parts, end = name_at(words, int(words[0].shape in ("INTO", "BINARY")))
     if parts:

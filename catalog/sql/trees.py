@@ -1,8 +1,11 @@
 """Walk the whole tree of a query or a data change."""
 
+from collections.abc import Container
+from itertools import pairwise
 from typing import NamedTuple
 
 from sqlglot import exp
+from sqlglot.parser import Parser
 from sqlglot.tokenizer_core import Token, TokenType
 
 from catalog.analysis import Access
@@ -11,12 +14,14 @@ from catalog.sql.reading import Reading
 from catalog.tiers import ActionTier
 
 MAX_NESTING = 50
+MAX_TYPE_NESTING = 4
 
 _ROOTS = (exp.Query, exp.Values, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Set)
 _CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into, exp.Create)
 _LEAVES = (exp.Identifier, exp.Literal, exp.Column, exp.Lock, exp.DataType, exp.Reference)
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
+_GENERIC_TYPES = Parser.NESTED_TYPE_TOKENS
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema", "sys")
 _FILE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".xlsx", ".db")
 
@@ -65,17 +70,33 @@ def judge_tree(tokens: list[Token], text: str, reading: Reading) -> bool:
     return True
 
 
+def _is_too_deep(tokens: list[Token], types: Container[TokenType]) -> bool:
+    """The parser tries `DATE(` or `ARRAY[` as a type and as a call, so nesting them multiplies."""
+    # For each open bracket, how many of those around it follow a type's name.
+    typed = [0]
+    angles = 0
+    for before, token in pairwise(tokens):
+        kind = token.token_type
+        if kind in _OPENING:
+            typed.append(typed[-1] + (before.token_type in types))
+        elif kind in _CLOSING and len(typed) > 1:
+            typed.pop()
+        elif kind is TokenType.LT and before.token_type in _GENERIC_TYPES:
+            angles += 1
+        elif kind is TokenType.GT and angles:
+            angles -= 1
+        else:
+            continue
+        if len(typed) > MAX_NESTING or typed[-1] + angles > MAX_TYPE_NESTING:
+            return True
+    return False
+
+
 def _parse(tokens: list[Token], text: str, reading: Reading) -> exp.Expr | None:
-    depth = 0
-    for token in tokens:
-        if token.token_type in _OPENING:
-            depth += 1
-            if depth > MAX_NESTING:
-                return None
-        elif token.token_type in _CLOSING:
-            depth -= 1
-    # The parser backtracks, on some input exponentially. Counting nodes bounds its work.
-    parser = reading.dialect.parser(max_nodes=100 + 5 * len(tokens))
+    # The parser backtracks, on some input exponentially. Counting nodes bounds most of that.
+    parser = reading.dialect.parser(max_nodes=100 + 3 * len(tokens))
+    if _is_too_deep(tokens, parser.TYPE_TOKENS):
+        return None
     try:
         trees = parser.parse(tokens, text)
     except Exception:  # On odd input it also raises assertion, type and recursion errors.

@@ -16,6 +16,7 @@ _STRINGS = frozenset(kind for kind in TokenType if kind.name.endswith("STRING"))
 _BEFORE_TABLE = frozenset(
     {"FROM", "JOIN", "INTO", "UPDATE", "TABLE", "TRUNCATE", "REFERENCES", "INHERIT"}
 )
+_BEFORE_DECLARED = (TokenType.INTO, TokenType.TABLE, TokenType.EXISTS, TokenType.REFERENCES)
 _NOT_TABLES = frozenset({"SELECT", "SET", "TABLE", "IF", "ON", "OF", "OR", "CASCADE", "LATERAL"})
 
 
@@ -123,7 +124,9 @@ def judge_functions(tokens: list[Token], reading: Reading) -> None:
 
 def _declares(tokens: list[Token], position: int) -> bool:
     """Whether the name before a parenthesis is a table's, followed by its columns."""
-    return position > 0 and tokens[position - 1].token_type in (TokenType.INTO, TokenType.TABLE)
+    if position > 1 and tokens[position - 1].token_type is TokenType.DOT:
+        position -= 2
+    return position > 0 and tokens[position - 1].token_type in _BEFORE_DECLARED
 
 
 def _literal_argument(tokens: list[Token], opening: int, index: int) -> str | None:

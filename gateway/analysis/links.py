@@ -69,6 +69,8 @@ def _other_names(path: str) -> Iterator[str]:
     rest = path.split("/")[::-1]
     here = ""
     hops = 0
+    # Nothing below a missing folder is a link, unless `..` climbs back out.
+    climbs = ".." in rest
     while rest:
         name = rest.pop()
         if name == "..":
@@ -80,8 +82,11 @@ def _other_names(path: str) -> Iterator[str]:
                     raise _Unbounded
                 break
             target = _link_target(here)
-            if target is None:
+            if target is None and not climbs:
+                break
+            if not target:
                 continue
+            climbs = climbs or ".." in target
             hops += 1
             if hops > _MAX_HOPS:
                 raise _Unbounded
@@ -91,10 +96,11 @@ def _other_names(path: str) -> Iterator[str]:
 
 
 def _link_target(path: str) -> str | None:
+    """Empty if the path is no link, None if it does not exist."""
     # Some servers accept a name in either Unicode form.
     for form in (path,) if path.isascii() else (path, *_unicode_forms(path)):
         try:
-            return os.readlink(form) if S_ISLNK(os.lstat(form).st_mode) else None
+            return os.readlink(form) if S_ISLNK(os.lstat(form).st_mode) else ""
         except (OSError, UnicodeError):
             continue
     return None

@@ -1,0 +1,148 @@
+"""Built-in profiles, suggested rows, and a tenant's rows over both."""
+# ruff: noqa: E501
+
+import json
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+import pytest
+
+from catalog.analyse import analyse
+from catalog.profiles import base_folder, profile_names, profile_rows, recognise
+from catalog.resolve import effective_rows
+from catalog.rows import Role, Row
+from catalog.setting import Setting
+from catalog.suggest import suggest_row
+from catalog.tiers import ActionTier
+from catalog.words import ROLE_WORDS
+
+SERVERS = json.loads((Path(__file__).parents[1] / "cases/tools.json").read_text())
+FILESYSTEM = "@modelcontextprotocol/server-filesystem"
+
+
+def definition(name, arguments, annotations=None, **more):
+    properties = {
+        key: {"type": kind} if isinstance(kind, str) else kind for key, kind in arguments.items()
+    }
+    schema = {"type": "object", "properties": properties}
+    return {"name": name, "inputSchema": schema, "annotations": annotations, **more}
+
+
+def definitions(server):
+    return [
+        definition(name, tool["arguments"], tool.get("annotations"))
+        for name, tool in SERVERS[server]["tools"].items()
+    ]
+
+
+def test_there_is_a_profile_for_each_server_and_for_shell():
+    assert profile_names() == sorted([*SERVERS, "shell"])
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_profile_covers_its_server(server):
+    rows = profile_rows(server)
+    for name, tool in SERVERS[server]["tools"].items():
+        assert rows[name].tier.rank == tool["tier"]
+        assert {key.partition("[")[0] for key in rows[name].arguments} <= set(tool["arguments"])
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_server_is_recognised_by_its_package_or_its_tools(server):
+    assert recognise(["npx", "-y", SERVERS[server]["package"] + "@latest"], "", []) == server
+    assert recognise([], "https://example.com/mcp", definitions(server)) == server
+
+
+@pytest.mark.parametrize(
+    ("command", "tools", "expected"),
+    [
+        (["uvx", "mcp-server-git==1.2", "--repository", "."], [], "git"),
+        (["python", "-m", "mcp_server_time"], [], "time"),
+        (["/opt/venv/bin/mcp-server-fetch"], [], "fetch"),
+        (["node", f"/x/node_modules/{FILESYSTEM}/dist/index.js"], [], "filesystem"),
+        (["docker", "run", "-i", "mcp/sqlite:latest"], [], "sqlite"),
+        (["npx", "@other/mcp-server-git"], [], None),
+        ([], [definition("bash", {"command": "string"})], "shell"),
+        ([], [definition("bash", {"script": "string"})], None),
+        ([], [definition("query", {"text": "string"})], None),
+        ([], ["query"], None),
+        ([], [definition("read_file", {"path": "string"})], None),
+    ],
+)
+def test_recognition(command, tools, expected):
+    assert recognise(command, "", tools) == expected
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [(["/data/"], "/data"), (["~/w"], "/h/w"), (["."], "/run"), (["/a", "/b"], None), ([], None)],
+)
+def test_the_filesystem_server_starts_paths_from_its_folder(folders, expected):
+    assert base_folder("filesystem", ["npx", FILESYSTEM, *folders], "/run", "/h") == expected
+
+
+def test_a_tenants_row_cannot_hide_what_the_arguments_show():
+    own = Row(tier=ActionTier.REASONING, arguments={"sql": "text"})
+    row = effective_rows("postgres", {"query": own})["query"]
+    assert row.tier is ActionTier.REASONING
+    assert analyse("query", row, {"sql": "DROP TABLE t"}, Setting()).tier is ActionTier.DESTRUCTIVE
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"arguments": {"a..b": "path"}}, "not an argument"),
+        ({"arguments": {"a": "file"}}, "Invalid enum"),
+        ({"identities": ["file:///{name}"]}, "role"),
+        ({"dialect": "sequel"}, "choose from"),
+    ],
+)
+def test_a_bad_row_names_its_cause(fields, cause):
+    with pytest.raises(msgspec.ValidationError, match=cause):
+        msgspec.convert({"tier": "READ_ONLY", **fields}, Row)
+
+
+def test_every_role_has_words():
+    assert set(ROLE_WORDS) == set(get_args(Role))
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_no_suggestion_lets_a_real_tool_send_or_destroy_at_a_lower_tier(server):
+    for tool in definitions(server):
+        tier = SERVERS[server]["tools"][tool["name"]]["tier"]
+        assert tier < 3 or suggest_row(tool).tier.rank >= tier, tool["name"]
+
+
+STRINGS = {"type": "array", "items": {"type": "string"}}
+EDITS = {"type": "array", "items": {"properties": {"filePath": {"type": "string"}}}}
+OPTIONAL = {"anyOf": [{"type": "null"}, {"type": "string"}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "annotations", "tier", "roles"),
+    [
+        ("readFile", {"file_path": OPTIONAL, "max_files": "integer"}, None, 1, {"file_path": "path"}),
+        ("grep", {"pattern": "string", "path": "string"}, None, 1, {"path": "tree"}),
+        ("list_dir", {"path": "string", "recursive": "boolean"}, None, 1, {"path": "names"}),
+        ("multi_edit", {"edits": EDITS}, None, 2, {"edits[].filePath": "path"}),
+        ("run", {"cmd": "string", "workingDir": "string"}, None, 1, {"cmd": "shell", "workingDir": "cwd"}),
+        ("exec", {"command": STRINGS}, None, 1, {"command": "argv"}),
+        ("exec", {"command": "string", "args": STRINGS}, None, 1, {"command": "shell", "args": "code"}),
+        ("run_query", {"query": "string"}, None, 1, {"query": "sql"}),
+        ("search_docs", {"query": "string"}, None, 1, {}),
+        ("send_email", {"to": STRINGS, "body": "string"}, None, 3, {"to": "email"}),
+        ("get_page", {"url": "string"}, {"readOnlyHint": True}, 3, {"url": "url"}),
+        ("delete_all", {}, {"readOnlyHint": True}, 4, {}),
+        ("frobnicate", {}, None, 3, {}),
+    ],
+)  # fmt: skip
+def test_suggestions(name, arguments, annotations, tier, roles):
+    row = suggest_row(definition(name, arguments, annotations))
+    assert (row.tier.rank, row.arguments) == (tier, roles)
+
+
+def test_a_schema_that_refers_to_itself_gets_a_suggestion():
+    node = {"properties": {"path": {"type": "string"}, "next": {"$ref": "#/$defs/node"}}}
+    row = suggest_row({"name": "read", "inputSchema": {**node, "$defs": {"node": node}}})
+    assert row.arguments["next.path"] == "path"

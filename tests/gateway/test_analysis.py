@@ -1,0 +1,115 @@
+"""Symbolic links in a real folder, and large calls in a real worker process."""
+
+import pytest
+
+import gateway.analysis
+from catalog.analyse import analyse
+from catalog.analysis import Analysis, Resource
+from catalog.identities import reaches
+from catalog.profiles import profile_rows
+from catalog.setting import Setting
+from catalog.tiers import ActionTier
+from gateway.analysis import analyse_call, links
+from gateway.analysis.links import with_links
+
+READ = profile_rows("filesystem")["read_text_file"]
+QUERY = profile_rows("postgres")["query"]
+LARGE = {"sql": "INSERT INTO t VALUES " + "(1), " * 2000 + "(2); DROP TABLE u"}
+
+
+@pytest.fixture
+def app(tmp_path):
+    root = tmp_path.resolve()
+    for folder in ("secrets/inner", "src/deep/er", "docs"):
+        (root / folder).mkdir(parents=True)
+    (root / "secrets/key").touch()
+    for link, target in {
+        "door": "secrets",
+        "inner": root / "secrets/inner",
+        "chain": "door/key",
+        "dangling": "secrets/new",
+        "cafe\u0301": "secrets",
+        "loop": "loop",
+        "secrets/out": "../docs",
+        "docs/key.md": "../secrets/key",
+        "docs/again": ".",
+        "src/deep/er/door.py": "../../../secrets",
+    }.items():
+        (root / link).symlink_to(target)
+    return root
+
+
+def reaches_secrets(analysis, app):
+    return any(reaches(resource, f"file://{app}/secrets") for resource in analysis.resources)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "door/key",
+        "chain",
+        "dangling",
+        "inner/../key",
+        "none/../inner/../key",
+        "door/out/x",
+        "caf\u00e9/key",
+        "loop",
+    ],
+)
+async def test_a_link_is_judged_under_its_other_names(app, path):
+    call = ("read", READ, {"path": path}, Setting(cwd=str(app)))
+    remote = await analyse_call(*call, local_files=False)
+    local = await analyse_call(*call, local_files=True)
+    assert not reaches_secrets(remote, app)
+    assert reaches_secrets(local, app)
+    assert set(remote.resources) < set(local.resources)
+
+
+def walked(folder, **bounds):
+    resource = Resource(f"file://{folder}", "read", "subtree", **bounds)
+    return with_links(Analysis(ActionTier.READ_ONLY, frozenset(), (resource,), True))
+
+
+@pytest.mark.parametrize(
+    ("folder", "bounds", "expected"),
+    [
+        ("src", {}, False),
+        ("src", {"follows_links": True}, True),
+        ("src", {"follows_links": True, "excluded": ("er",)}, False),
+        ("src", {"glob": "*/*/*.py"}, True),
+        ("src", {"glob": "**/*.py"}, True),
+        ("src", {"glob": "*.py"}, False),
+        ("src", {"glob": "*/**"}, False),
+        ("docs", {"glob": "*.md"}, True),
+        ("docs", {"glob": "*/**"}, True),
+        ("docs", {"glob": "*.txt"}, False),
+        ("docs", {"glob": "a*/key.md"}, True),
+        ("docs", {"follows_links": True, "excluded": ("*.md",)}, False),
+        ("", {"glob": "d*r/key"}, True),
+    ],
+)
+def test_links_inside_a_subtree(app, folder, bounds, expected):
+    assert reaches_secrets(walked(app / folder, **bounds), app) is expected
+
+
+def test_a_walk_past_its_bound_may_reach_any_file(app, monkeypatch):
+    monkeypatch.setattr(links, "MAX_ENTRIES", 1)
+    assert walked(app / "src", follows_links=True).resources[-1].reach == "unknown"
+
+
+def test_an_ordinary_call_never_suspends(app):
+    call = analyse_call("read", READ, {"path": "door/key"}, Setting(cwd=str(app)), local_files=True)
+    with pytest.raises(StopIteration):
+        call.send(None)
+
+
+async def test_a_large_call_gets_the_same_analysis_from_a_worker():
+    analysis = await analyse_call("query", QUERY, LARGE, Setting(), local_files=False)
+    assert analysis == analyse("query", QUERY, LARGE, Setting())
+    assert "opaque" not in analysis.effects
+
+
+async def test_an_analysis_that_overruns_is_opaque(monkeypatch):
+    monkeypatch.setattr(gateway.analysis, "DEADLINE_SECONDS", 0)
+    analysis = await analyse_call("query", QUERY, LARGE, Setting(), local_files=False)
+    assert analysis.tier is ActionTier.DESTRUCTIVE and "opaque" in analysis.effects
