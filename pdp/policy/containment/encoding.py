@@ -34,11 +34,12 @@ class Encoder:
         self._at = unknowns.at
         # Pairs of paths, and whether they are equal.
         self.equalities: dict[tuple[Path, Path], Term] = {}
-        self.approximated = False
+        # What was assumed about the expressions that are not modelled.
+        self.guesses: dict[Hashable, Truth] = {}
 
     def opaque(self, key: Hashable) -> Truth:
-        self.approximated = True
-        return Truth(self._logic.boolean((key, "ok")), self._logic.boolean((key, "holds")))
+        guess = Truth(self._logic.boolean((key, "ok")), self._logic.boolean((key, "holds")))
+        return self.guesses.setdefault(key, guess)
 
     def truth(self, node: Node) -> Truth:
         logic = self._logic

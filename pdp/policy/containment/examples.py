@@ -61,7 +61,7 @@ class Model:
             case "string":
                 chosen = self.chosen[path] = unknown.text.chosen()
                 if path == RESOURCE_ID:
-                    return unknown.text.example(chosen, _OPENINGS, _is_identity)
+                    return unknown.text.example(chosen, _openings(chosen), _is_identity)
                 return unknown.text.example(
                     chosen, (), _is_action if path == ("action", "id") else bool
                 )
@@ -105,6 +105,11 @@ class Model:
 def _target(resource: dict[str, Any]) -> Target:
     fields = {"access": "read", "named": True, **resource, **resource.get("label", {})}
     return msgspec.convert(fields | {"kind": kind_of(resource["id"])}, Target)
+
+
+def _openings(chosen: list[Pattern]) -> tuple[str, ...]:
+    schemes = (pattern[0].partition(":")[0] for pattern in chosen if ":" in pattern[0])
+    return (*_OPENINGS, *(f"{s}://example.com/" for s in schemes if kind_of(s) == "url"))
 
 
 def _is_identity(text: str) -> bool:

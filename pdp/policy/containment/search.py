@@ -63,14 +63,16 @@ class Search:
             if not truths:
                 # Steering away from a model that was not refuted forfeits the proof.
                 misses += 1
-                atoms = (text.matches(pattern) for text, patterns in chosen for pattern in patterns)
+                atoms = [text.matches(pattern) for text, patterns in chosen for pattern in patterns]
+                guesses = (term for guess in self._encoder.guesses.values() for term in guess)
+                atoms += [term if logic.holds(term) else logic.no(term) for term in guesses]
                 truths = [logic.no(logic.all(atoms))]
             logic.require(logic.all(truths))
         if not misses:
             return Containment(
                 "contained", "The candidate allows nothing that the baseline does not."
             )
-        cause = " Some rules are outside what the solver models." * self._encoder.approximated
+        cause = " Some rules are outside what the solver models." * bool(self._encoder.guesses)
         return Containment("unknown", _UNSETTLED + cause)
 
     def _outcome(self, policies: list[Policy]) -> tuple[Term, Term]:
