@@ -1,16 +1,19 @@
 """What people type in a label rule, a constraint or a policy."""
 
 import re
+from urllib.parse import unquote
 
 from catalog.identities.errors import Unidentifiable
 from catalog.identities.hosts import canonical_host
 from catalog.identities.kinds import NETWORK_SCHEMES
 from catalog.identities.names import table_identity
 from catalog.identities.paths import absolute_path, check_name, file_identity
-from catalog.identities.urls import SCHEME, canonical_uri, file_url_path
+from catalog.identities.urls import canonical_uri, file_url_path
 
 _TABLE_PART = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]|([^."`\[\]]+)')
 _PLAIN_TABLE_PART = re.compile(r'[^."`\[\]]+')
+# `example.com:8080` and `localhost:8080` lack a scheme; `ticket:8080` has one.
+_KIND = re.compile(r"(?!localhost:)([a-z][a-z0-9+-]+):", re.IGNORECASE | re.ASCII)
 _HOME = re.compile(r"^\$(?:HOME|\{HOME\})(?=/|$)")
 
 
@@ -27,21 +30,27 @@ def canonical_prefix(text: str, home: str | None) -> str:
         if not stem:
             return ""
         check_name(stem)
-        whole = stem == typed or stem.endswith(("/", ":"))
+        whole = stem in (typed, "~") or stem.endswith(("/", ":"))
         if whole or (stem.endswith(".") and stem.lower().startswith("table:")):
-            return _canonical(stem, home)
-        return _partial(stem, home) + "*"
+            prefix = bare = _canonical(stem, home)
+        else:
+            bare = _partial(stem, home)
+            prefix = bare + "*"
+        if "*" in bare or prefix != prefix.rstrip():
+            raise ValueError("names something with a * in it or a space at its end")
+        return prefix
     except ValueError as error:
         raise ValueError(f"{text[:200]!r} {error}") from None
 
 
 def _partial(stem: str, home: str | None) -> str:
-    if stem == "~":
-        return _canonical(stem, home)
     if re.fullmatch(r"[^/]+://[^/]+", stem):
         return stem.lower()
     # A letter stands in for the star, so that `/app/.*` keeps its dot.
-    return _canonical(stem + "x", home)[:-1]
+    partial = _canonical(stem + "x", home)[:-1]
+    if partial.endswith(("/", ":")):
+        raise ValueError("has nothing between its last separator and the *")
+    return partial
 
 
 def _canonical(text: str, home: str | None) -> str:
@@ -52,14 +61,15 @@ def _canonical(text: str, home: str | None) -> str:
         if re.match(r"~[^/]", text):
             raise Unidentifiable("unknown_home")
         return file_identity(absolute_path(text, None, home))
-    match = SCHEME.match(text) or re.match(r"(?i)(table|tool|github|slack):", text)
+    match = _KIND.match(text)
     if not match:
         raise ValueError(
             "is neither an absolute path nor an identity such as https://host/path or table:name"
         )
     scheme, rest = match[1].lower(), text[match.end() :].strip()
     if scheme == "file":
-        return file_identity(absolute_path(file_url_path("file:" + (rest or "/")), None, None))
+        path = file_url_path("file:" + (rest.replace("\\", "%5C") or "/"))
+        return file_identity(absolute_path(path, None, None))
     if rest in ("", "//"):
         return f"{scheme}://" if rest or scheme in NETWORK_SCHEMES else f"{scheme}:"
     if scheme == "table":
@@ -68,7 +78,11 @@ def _canonical(text: str, home: str | None) -> str:
         return "mailto:@" + canonical_host(rest[1:])
     if "?" in rest or "#" in rest:
         raise ValueError("has a query or a fragment, which identities never have")
-    return canonical_uri(f"{scheme}:{rest.lower() if scheme == 'github' else rest}")
+    if scheme == "github":
+        rest = unquote(rest).lower().rstrip("/").removesuffix(".git")
+        if not re.fullmatch(r"[\w./-]+", rest, re.ASCII):
+            raise ValueError("is not a name such as github:owner/repo")
+    return canonical_uri(f"{scheme}:{rest}")
 
 
 def _table(name: str) -> str:

@@ -70,7 +70,7 @@ def canonical_uri(text: str) -> str:
     try:
         authority = _authority(scheme, authority)
     except Unidentifiable:
-        authority = _escaped(authority.rpartition("@")[2].lower())
+        authority = _escaped(_escaped(authority.rpartition("@")[2]).lower())
     return f"{scheme}://{authority}{canonical_url_path(path)}"
 
 
