@@ -13,16 +13,17 @@ from catalog.tiers import ActionTier
 # What an argument can be. docs/shell.md says what each means.
 ROLES = frozenset(
     {"text", "guess", "use", "list", "read", "write", "delete", "save", "move", "into", "chdir"}
-    | {"list_tree", "read_tree", "write_tree", "delete_tree", "mount", "revision", "pathspec"}
-    | {"exclude", "exclude_file", "exclude_folder", "include", "glob"}
-    | {"url", "host", "mail", "data", "source", "target", "repository", "package", "database"}
-    | {"script", "shell", "code", "sed", "awk", "sql", "patch", "assignment", "git_setting"}
-    | {"command", "joined", "module"}
+    | {"list_tree", "read_tree", "write_tree", "delete_tree", "mount", "revision", "archive"}
+    | {"listing", "download", "exclude", "exclude_file", "exclude_folder", "include", "glob"}
+    | {"url", "address", "host", "mail", "data", "source", "target", "repository", "package"}
+    | {"database", "script", "shell", "code", "sed", "awk", "sql", "patch", "suffix"}
+    | {"git_setting", "git_value", "command", "joined", "module", "each"}
 )
 TRAITS = frozenset(
     {"strict", "options_first", "own_options", "no_clusters", "bundled", "attached"}
-    | {"recursive", "follows_links", "names_only", "content", "harmless", "filters"}
-    | {"elsewhere", "carries_data", "runs_input", "sql_input", "patch_input"}
+    | {"recursive", "follows_links", "names_only", "content", "in_place", "creates", "filters"}
+    | {"harmless", "overrides", "whole_repository", "elsewhere", "new_home", "carries_data"}
+    | {"detours", "reads_tables", "runs_input", "sql_input", "patch_input", "no_input"}
     | {"prints_paths", "prints_name", "passes_lines", "alters_lines"}
 )
 TIERS = frozenset(ActionTier.__members__)
@@ -64,7 +65,7 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     # Files that it uses without being told to, each with its role.
     touches: dict[str, str] = {}
     traits: str = ""
-    # The dialect of the SQL that it is given.
+    # The dialect of the SQL that it is given, or `shell` if its input is a shell script.
     dialect: str = ""
     subcommands: "dict[str, ActionTier | Command]" = {}
 

@@ -1,0 +1,62 @@
+"""An argument as a program receives it, as far as the text of a command line tells."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+# Stands for text that is known only at run time. No real argument can hold a NUL.
+HOLE = "\0"
+
+
+class Word(Struct, frozen=True):
+    text: str
+    # With wildcards, the glob that bounds the paths it stands for.
+    pattern: str = ""
+    # Whether a variable, a substitution or another program supplied some of it.
+    computed: bool = False
+    # Whether it could turn out to be any number of words, options among them.
+    loose: bool = False
+    # Identities and names that the pattern leaves out.
+    excluded: tuple[str, ...] = ()
+
+    @property
+    def known(self) -> bool:
+        return HOLE not in self.text
+
+    @property
+    def literal(self) -> bool:
+        return not self.computed and HOLE not in self.text
+
+    def after(self, count: int) -> "Word":
+        """Without its first characters."""
+        return Word(self.text[count:], self.pattern[count:], self.computed, False, self.excluded)
+
+    def below(self, excluded: tuple[str, ...] = (), glob: str = "**") -> "Word":
+        """Any path at or under this one, as a program that searches it would print."""
+        pattern = f"{self.pattern or without_wildcards(self.text)}/{glob}"
+        return Word(f"{self.text}/{glob}", pattern, True, False, excluded)
+
+
+def without_wildcards(text: str) -> str:
+    """A glob that matches the text, and little else."""
+    return text.replace("[", "?").replace("*", "?")
+
+
+def joined(words: Sequence[Word]) -> Word:
+    return Word(" ".join(w.text for w in words), computed=any(w.computed for w in words))
+
+
+class Stream(Struct, frozen=True):
+    """What flows through a pipe or a redirection."""
+
+    text: Word | None = None
+    # Or, if each line is a path or a name, what the lines can be.
+    lines: tuple[Word, ...] | None = None
+    # False for a redirected file, which may be a device that programs take for no input.
+    piped: bool = True
+
+
+UNKNOWN = Word(HOLE, computed=True)
+# Some text without a slash that is no option: a number, a date, a commit's hash.
+SOME_NAME = Word("*", "*", computed=True)
+UNKNOWN_STREAM = Stream()

@@ -1,0 +1,168 @@
+"""Arguments and settings that are themselves code: scripts, SQL, variables, git's settings."""
+
+import re
+
+from catalog.programs.arguments import HOLE, UNKNOWN, Word
+from catalog.programs.guesses import URL, guess, guess_in_code
+from catalog.programs.scripts import MAX_SCRIPT_LENGTH, awk_files, sed_files
+from catalog.programs.site import Site
+from catalog.tiers import ActionTier
+
+_COMMAND_VARIABLES = re.compile(
+    r"(?:\w+_)?(?:PAGER|EDITOR|ASKPASS|RSH)|MANPAGER|VISUAL|BROWSER|PROMPT_COMMAND"
+    r"|GIT_(?:EXTERNAL_DIFF|SSH|SSH_COMMAND|PROXY_COMMAND)|KUBECTL_EXTERNAL_DIFF|RUSTC_WRAPPER"
+)
+_LOADING_VARIABLES = re.compile(
+    r"LD_(?:PRELOAD|AUDIT)|DYLD_INSERT_LIBRARIES|BASH_ENV|BASH_(?:FUNC_.*|CMDS|ALIASES)|ZDOTDIR"
+    r"|GIT_CONFIG_(?:PARAMETERS|KEY_\d+)|GIT_EXEC_PATH|LESS(?:OPEN|CLOSE)|PERL5(?:OPT|DB)"
+    r"|TAR_OPTIONS|ZIPOPT|MANOPT|PYTHON(?:STARTUP|INSPECT)|GCONV_PATH|(?i:npm_config_script_shell)"
+)
+# These load code only with certain values.
+_OPTION_VARIABLES = re.compile(
+    r"(?:NODE_OPTIONS|RUBYOPT)=(?:.*\s)?(?:-r|--require|--import|--(?:experimental-)?loader)"
+    r"|_?JAVA_(?:TOOL_)?OPTIONS=.*-(?:java)?agent|GOFLAGS=.*exec|PS[0-4]=.*[`$]\(?[^\w{]"
+    r"|PS[0-4]=.*`|ENV=.*/|LESS=.*[+!]|MAKEFLAGS=.*(?:--eval|SHELL)",
+    re.S,
+)
+_SEARCH_VARIABLES = re.compile(
+    r"PATH|(?:DY)?LD_LIBRARY_PATH|HOME|XDG_CONFIG_HOME|RIPGREP_CONFIG_PATH"
+    r"|GIT_(?:CONFIG(?:_GLOBAL|_SYSTEM)?|TRACE\w*|TEMPLATE_DIR)"
+)
+_PATH_VARIABLES = re.compile(
+    r"GIT_(?:DIR|WORK_TREE|INDEX_FILE)|KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME"
+)
+# Bash evaluates a subscript, substitutions included, wherever a text is used as a number.
+_SUBSCRIPT_CODE = re.compile(r"\w\[[^\]]{0,200}?(?:\$\(|`)")
+
+_GIT_COMMAND_SETTINGS = re.compile(
+    r"core\.(?:pager|editor|sshcommand|fsmonitor|askpass|gitproxy)|pager\..+|sequence\.editor"
+    r"|diff\.external|.+\.(?:textconv|command|cmd|driver|clean|smudge|process|program|helper)"
+    r"|.+\.(?:uploadpack|receivepack|difffilter|packobjectshook)"
+)
+_GIT_PLAIN_SETTINGS = re.compile(
+    r"(?:user|author|committer|color|advice|log|status|format|i18n|column|grep|blame|pull|rebase"
+    r"|commit|tag|safe|gc|http|merge|diff)\.[\w.]+|init\.defaultbranch|push\.(?:default|autoset\w+)"
+    r"|core\.(?:quotepath|autocrlf|eol|filemode|ignorecase|abbrev|whitespace|longpaths|safecrlf)"
+    r"|protocol\.version"
+)
+_BOOLEANS = ("", "true", "false", "0", "1", "yes", "no", "on", "off")
+
+_READING_CLIENT_COMMAND = re.compile(
+    r"^[ \t]*+(?:\\(?:d[A-Za-z]{0,3}|l|list|x|q|z|timing|conninfo|pset|c|connect|echo)\+?"
+    r"|\.(?:tables|schema|fullschema|indexes|indices|databases|dump|headers?|mode|width|timer"
+    r"|quit|exit|show|dbinfo))(?:[ \t][\w .*%-]*+)?;?$|\\G(?=[ \t;]*+$)",
+    re.M,
+)
+_SQL_STRING = re.compile(r"'[^'\n]*+'")
+_CLIENT_COMMAND = re.compile(r"\\|^[ \t]*+(?:\.[a-z]|(?:system|source|pager|tee)\s)", re.M | re.I)
+
+
+def run_script(word: Word, source: str, site: Site) -> None:
+    """Run a file. The project's own is ordinary work; one from elsewhere is unknown."""
+    findings = site.shell.findings
+    if URL.match(word.text):
+        site.url(word, source)
+    if URL.match(word.text) or word.text == "-" or word.text.startswith(("/dev/", "/proc/")):
+        findings.opaque("piped_code", source)
+        return
+    if not word.literal or word.pattern:
+        findings.opaque("computed_command", source)
+    site.path(word, "use", source)
+    findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", source)
+    identities = site.identities(word)
+    if not site.shell.authored.isdisjoint(identities):
+        findings.opaque("fresh_script", source)
+    elif not identities or not all(map(site.is_in_project, identities)):
+        findings.note(site.shell.setting.floor, "outside_script", source)
+
+
+def run_code(word: Word, source: str, site: Site) -> None:
+    site.shell.findings.opaque("inline_code", source)
+    guess_in_code(word.text, source, site)
+
+
+def run_editing_script(language: str, word: Word, source: str, site: Site) -> None:
+    files = None
+    if word.known and len(word.text) <= MAX_SCRIPT_LENGTH:
+        site.shell.spend(len(word.text) // 4)
+        files = sed_files(word.text) if language == "sed" else awk_files(word.text)
+    if files is None:
+        run_code(word, source, site)
+    for access, path in files or ():
+        site.path(Word(path), access, source, authored=access == "write")
+
+
+def run_sql(word: Word, dialect: str, source: str, site: Site) -> None:
+    from catalog.sql import classify_sql
+
+    findings = site.shell.findings
+    text = _READING_CLIENT_COMMAND.sub(";", word.text)
+    if not word.known or (word.computed and word.pattern):
+        findings.opaque("computed_command", source)
+        text = text.replace(HOLE, "0")
+    elif _CLIENT_COMMAND.search(_SQL_STRING.sub("", text)):
+        run_code(word, source, site)
+        return
+    if text.strip("; \t\n"):
+        site.shell.spend(100)
+        for folder in site.folders:
+            cwd = None if folder == HOLE else folder
+            classify_sql(text, dialect, findings, cwd=cwd, home=site.shell.setting.home)
+
+
+def apply_patch(word: Word, source: str, site: Site) -> None:
+    from catalog.patches import classify_patch
+
+    if not word.known or HOLE in site.folders:
+        site.shell.findings.opaque("computed_command", source)
+        return
+    for folder in site.folders:
+        site.shell.spend(100)
+        classify_patch(word.text, folder, site.shell.setting.home, site.shell.findings)
+
+
+def hides_code(word: Word) -> bool:
+    return "[" in word.text and bool(_SUBSCRIPT_CODE.search(word.text))
+
+
+def set_variable(name: str, value: Word, site: Site) -> None:
+    """Judge a variable as though it were exported and every program that obeys it ran."""
+    findings = site.shell.findings
+    if hides_code(value):
+        findings.opaque("computed_command")
+    if _COMMAND_VARIABLES.fullmatch(name):
+        site.shell.run_text(value, "a variable", site)
+    elif _LOADING_VARIABLES.fullmatch(name) or _OPTION_VARIABLES.match(f"{name}={value.text}"):
+        findings.opaque("loads_code", "a variable")
+        guess(value, "a variable", site)
+    elif _SEARCH_VARIABLES.fullmatch(name):
+        findings.note(ActionTier.INTERNAL_MODIFY, "changes_programs", "a variable")
+    elif _PATH_VARIABLES.fullmatch(name) and value.known:
+        guess(value, "a variable", site, subtree=True)
+
+
+def save_git_setting(name: Word, is_global: bool, source: str, site: Site) -> None:
+    """Judge `git config name value`. Most settings can make git run something later."""
+    site.shell.findings.note(ActionTier.INTERNAL_MODIFY, "modifies", source)
+    key = name.text.lower()
+    if _GIT_COMMAND_SETTINGS.fullmatch(key) or not _GIT_PLAIN_SETTINGS.fullmatch(key):
+        home = site.environment.get("HOME", UNKNOWN).text
+        site.path(Word(f"{home}/.gitconfig" if is_global else ".git/config"), "write", source)
+
+
+def set_git_setting(word: Word, source: str, site: Site) -> None:
+    """Judge `git -c name=value`."""
+    name = word.text.partition("=")[0].lower()
+    value = word.after(len(name) + 1)
+    if _GIT_COMMAND_SETTINGS.fullmatch(name):
+        if value.text.lower() not in _BOOLEANS:
+            site.shell.run_text(value.after(value.text.startswith("!")), source, site)
+    elif name == "core.hookspath":
+        if value.text != "/dev/null":
+            run_script(value, source, site)
+    elif name.startswith(("alias.", "include", "protocol.ext", "protocol.allow")) or HOLE in name:
+        site.shell.findings.opaque("loads_code", source)
+        if value.text.startswith("!"):
+            site.shell.run_text(value.after(1), source, site)
+    elif not _GIT_PLAIN_SETTINGS.fullmatch(name):
+        site.shell.findings.note(site.shell.setting.floor, "unknown_usage", source)

@@ -1,0 +1,300 @@
+"""Judge one run of a program by its description."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from catalog.analysis import Resource
+from catalog.identities import ANY_TABLE
+from catalog.programs import execution
+from catalog.programs.arguments import (
+    HOLE,
+    SOME_NAME,
+    UNKNOWN,
+    UNKNOWN_STREAM,
+    Stream,
+    Word,
+    joined,
+)
+from catalog.programs.grammars import GRAMMARS, run_for_each
+from catalog.programs.guesses import ANCHORED, guess, guess_in_code
+from catalog.programs.options import Reading
+from catalog.programs.registry import Conditions, Entry, lookup
+from catalog.programs.roles import Roles, note_tier
+from catalog.programs.site import Site
+from catalog.tiers import ActionTier
+
+_SYSTEM_FOLDER = re.compile(r"(?:/usr(?:/local)?|/opt/(?:homebrew|local)|/snap)?/s?bin")
+_TOOL_FOLDER = re.compile(r"(?:.*/)?\.?bin")
+# python3.12, gcc-13, prettier@3, ruff==0.5
+_VERSION = re.compile(r"(?<=[a-z])-?[0-9][0-9.]*$|(?<=\w)(?:@|==).*|\.exe$")
+_SCRIPT_NAME = re.compile(r".+\.(?:py|[cm]?[jt]s|rb|sh|pl|php)")
+_ASSIGNMENT = re.compile(r"([^=/\0]+)=")
+_VERBS = (
+    "delete|del|destroy|remove|rm|rmi|rb|rmr|purge|prune|drop|terminate|wipe|erase|truncate|nuke"
+    "|uninstall|unpublish|yank|deregister|revoke|flush|flushall|flushdb|reset|kill|deletion|clean"
+    "|cleanup|clear|teardown|down|undeploy|forget|expire"
+)
+_DESTROYING_WORD = re.compile(
+    rf"(?!(?:get|list|describe|show)-)(?:[a-z0-9]++[-:_])*?(?:{_VERBS})(?:[-:_][a-z0-9]++)*+", re.I
+)
+_DESTROYING_OPTION = re.compile(r"--?(?:force-)?(?:delete|destroy|purge|prune|wipe|erase|drop)\b")
+_LOOPBACK = re.compile(r"(?:.*@)?(?:localhost|127\.[0-9.]+|::1)", re.I)
+_OWN_MODULE = re.compile(r"(?:\w+\.)+\w+|app|main|src|server|cli|tests?|scripts?")
+
+
+def run(words: Sequence[Word], site: Site) -> Stream:
+    """Add what the command does to the findings, and return what is known of its output."""
+    first, arguments = words[0], words[1:]
+    findings = site.shell.findings
+    folder, slash, name = first.text.rpartition("/")
+    if not first.literal or (first.pattern and name != "["):
+        findings.opaque("computed_command")
+    name, entry = _identify(name, site)
+    is_installed = not slash or _SYSTEM_FOLDER.fullmatch(folder)
+    is_script = not is_installed or (entry is None and _SCRIPT_NAME.fullmatch(name))
+    if is_script and entry and _TOOL_FOLDER.fullmatch(folder):
+        site.path(first, "use", entry.name)
+        findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", entry.name)
+    elif is_script and first.known:
+        execution.run_script(first, "", site)
+    if name in GRAMMARS and entry:
+        findings.ran(name)
+        note_tier(entry.least, name, site)
+        return GRAMMARS[name](name, arguments, site)
+    if entry:
+        return _run_described(Reading(entry, arguments), site, arguments)
+    findings.ran(name.replace(HOLE, "?"))
+    if not is_script:
+        findings.note(site.shell.setting.floor, "unknown_program")
+        findings.untrusted_output = True
+        findings.carries_data |= bool(arguments or site.stdin)
+        _look_for_destruction([Word(name), *arguments], "", site)
+    for word in arguments:
+        guess(_value_of(word), "", site, subtree=not is_script)
+    return UNKNOWN_STREAM
+
+
+def _identify(name: str, site: Site) -> tuple[str, Entry | None]:
+    own = site.shell.setting.programs
+    if entry := lookup(name, own):
+        return name, entry
+    # Some file systems ignore letter case, so `RM` runs rm.
+    plain = _VERSION.sub("", name[:200].lower())
+    plain = plain.removesuffix("-gateway") if plain.startswith("remit") else plain
+    entry = lookup(plain, own) or (lookup("mkfs", own) if plain.startswith("mkfs.") else None)
+    return (plain, entry) if entry else (name, None)
+
+
+def _run_described(reading: Reading, site: Site, arguments: Sequence[Word]) -> Stream:
+    entry, traits = reading.entry, reading.traits
+    site.shell.findings.ran(entry.name)
+    if reading.only_asks_for_help:
+        note_tier(max(ActionTier.READ_ONLY, entry.least), entry.name, site)
+        return UNKNOWN_STREAM
+    _judge_tier(reading, site)
+    roles = Roles(reading, site)
+    _apply_roles(reading, roles)
+    site = roles.site
+    if "detours" in traits:
+        site.url(UNKNOWN, entry.name)
+    if "reads_tables" in traits:
+        site.shell.findings.touch(Resource(ANY_TABLE, "read", "unknown"), entry.name)
+    if reading.rest and reading.rest[0] == "each":
+        found = [word.below() for word in roles.paths]
+        run_for_each(reading.rest[1], [UNKNOWN] if "alters_lines" in traits else found, site)
+        return UNKNOWN_STREAM
+    if reading.rest:
+        return _run_rest(reading, site)
+    if not roles.was_given_code and traits.isdisjoint(("harmless", "no_input")):
+        _judge_input(reading, roles)
+    return _output(reading, roles, arguments)
+
+
+def _judge_tier(reading: Reading, site: Site) -> None:
+    entry, findings, floor = reading.entry, site.shell.findings, site.shell.setting.floor
+    note_tier(entry.least, entry.name, site)
+    if "harmless" in reading.traits:
+        tiers = [flag.tier for flag in reading.flags if "harmless" in flag.traits]
+        note_tier(max([ActionTier.READ_ONLY, *tiers]), entry.name, site)
+        return
+    if entry.tier is None:
+        findings.note(floor, "unknown_usage", entry.name)
+    else:
+        note_tier(entry.tier, entry.name, site)
+    for flag in reading.flags:
+        if flag.tier.rank:
+            note_tier(flag.tier, f"{entry.name} {flag.name}", site)
+    for flag, _, word in reading.values:
+        _match(flag.when, word, f"{entry.name} {flag.name}", site)
+    if entry.when:
+        for word in [*reading.operands, *(reading.rest[1][:1] if reading.rest else ())]:
+            _match(entry.when, word, entry.name, site)
+    findings.carries_data |= "carries_data" in reading.traits
+    if entry.subcommands and reading.operands:
+        if not reading.operands[0].known or reading.operands[0].pattern:
+            findings.opaque("computed_command", entry.name)
+        elif not reading.pattern:
+            findings.note(floor, "unknown_usage", entry.name)
+            findings.carries_data = True
+            _look_for_destruction(reading.operands, entry.name, site)
+    if reading.doubtful or (reading.unknown and "strict" in reading.traits):
+        findings.note(floor, "unknown_usage", entry.name)
+        if reading.rest and reading.unknown:
+            # If the option takes a value, the command is not the one that it seems.
+            findings.opaque("computed_command", entry.name)
+    if reading.unknown and not _only_reads(entry):
+        _look_for_destruction(reading.unknown, entry.name, site)
+
+
+def _only_reads(entry: Entry) -> bool:
+    return entry.tier is not None and entry.tier <= ActionTier.READ_ONLY
+
+
+def _match(conditions: Conditions, word: Word, source: str, site: Site) -> None:
+    for pattern, tier in conditions:
+        if pattern.match(word.text):
+            note_tier(tier, source, site)
+
+
+def _look_for_destruction(words: Sequence[Word], source: str, site: Site) -> None:
+    for word in words:
+        if _DESTROYING_WORD.fullmatch(word.text[:100]) or _DESTROYING_OPTION.match(word.text):
+            site.shell.findings.note(ActionTier.DESTRUCTIVE, "destroying_word", source)
+
+
+def _value_of(word: Word) -> Word:
+    """What follows the name of an option, if it is one: `--out=a.txt`, `-o/tmp/a`."""
+    if not word.text.startswith("-"):
+        return word
+    name, equals, _ = word.text.partition("=")
+    if equals:
+        return word.after(len(name) + 1)
+    return word.after(2) if ANCHORED.match(word.text[2:]) else Word("")
+
+
+def _apply_roles(reading: Reading, roles: Roles) -> None:
+    entry, values = reading.entry, reading.values
+    for _, role, word in values:
+        if role == "chdir":
+            roles.apply(role, word)
+    if entry.paths:
+        roles.exclude_pathspecs()
+    operands = reading.roles()
+    reads_files = any(role.startswith("read") for role in reading.pattern)
+    for role, word in operands:
+        if role == entry.paths:
+            roles.pathspec(role, word)
+        elif role == "text" and reads_files and word.pattern and not word.computed:
+            # Only its first match is taken for text.
+            roles.site.path(word, "read", entry.name)
+        else:
+            roles.apply(role, word, operand=True)
+    if reads_files and any(w.loose for w in reading.operands + [word for *_, word in values]):
+        roles.site.path(UNKNOWN, "read", entry.name)
+    if reading.implied and _implies_folder(reading, roles):
+        roles.imply(reading.implied)
+    for _, role, word in values:
+        if role != "chdir":
+            roles.apply(role, word)
+    for word in reading.unknown:
+        value = _value_of(word)
+        if not _only_reads(entry) or ANCHORED.match(value.text):
+            guess(value, entry.name, roles.site)
+    for path, role in entry.touches.items():
+        home = roles.site.environment.get("HOME", UNKNOWN).text
+        if role.startswith(("read", "list")) or roles.findings.tier.rank > 1:
+            roles.apply(role, Word(home + path[1:] if path.startswith("~/") else path))
+
+
+def _implies_folder(reading: Reading, roles: Roles) -> bool:
+    if roles.paths:
+        return roles.implies_all and not _is_bounded(reading)
+    stdin = roles.site.stdin
+    return not ("filters" in reading.traits and stdin and stdin.piped)
+
+
+def _is_bounded(reading: Reading) -> bool:
+    """Whether some operand is surely a path, which then limits what commits show."""
+    after_dashes = reading.operands[reading.dashes :] if reading.dashes is not None else []
+    return any(not word.text.startswith(":") for word in after_dashes) or any(
+        ANCHORED.match(word.text) or (word.text.endswith("/") and ":" not in word.text)
+        for word in reading.operands
+    )
+
+
+def _judge_input(reading: Reading, roles: Roles) -> None:
+    """Some programs take their instructions from standard input when they are given none."""
+    traits, site, name = reading.traits, roles.site, reading.entry.name
+    text = site.stdin.text if site.stdin else None
+    if "sql_input" in traits and text:
+        roles.apply("sql", text)
+    elif "patch_input" in traits and text:
+        roles.apply("patch", text)
+    elif "patch_input" in traits and not roles.paths:
+        site.path(Word("."), "write", name, subtree=True)
+    elif "sql_input" in traits or (
+        "runs_input" in traits and (site.stdin or reading.pattern[:1] == ("script",))
+    ):
+        site.shell.findings.opaque("piped_code", name)
+    if text and "runs_input" in traits:
+        _name_what_input_does(text, reading, site)
+
+
+def _name_what_input_does(text: Word, reading: Reading, site: Site) -> None:
+    if reading.entry.dialect == "shell":
+        site.shell.run_text(text, reading.entry.name, replace(site, stdin=None))
+    else:
+        guess_in_code(text.text, reading.entry.name, site)
+
+
+def _run_rest(reading: Reading, site: Site) -> Stream:
+    assert reading.rest
+    role, words = reading.rest
+    name = reading.entry.name
+    if "elsewhere" in reading.traits or "new_home" in reading.traits:
+        site = replace(site, environment={})
+    if "elsewhere" in reading.traits:
+        if reading.operands and _LOOPBACK.fullmatch(reading.operands[0].text):
+            site = replace(site, folders=(HOLE,))
+        else:
+            site = replace(site, elsewhere=True)
+    if role == "joined":
+        site.shell.run_text(joined(words), name, site)
+        return UNKNOWN_STREAM
+    if role == "module":
+        return _run_module(words, name, site)
+    environment = dict(site.environment)
+    while words and (assigned := _ASSIGNMENT.match(words[0].text)):
+        value = words.pop(0).after(assigned.end())
+        execution.set_variable(assigned[1], value, site)
+        environment[assigned[1]] = value
+    if not words:
+        return UNKNOWN_STREAM
+    return site.shell.run_program(words, replace(site, environment=environment))
+
+
+def _run_module(words: list[Word], source: str, site: Site) -> Stream:
+    module = words[0].text
+    package = module if lookup(module) else module.partition(".")[0]
+    if lookup(package, site.shell.setting.programs) or not _OWN_MODULE.fullmatch(module):
+        return site.shell.run_program([replace(words[0], text=package), *words[1:]], site)
+    site.shell.findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", source)
+    for word in words[1:]:
+        guess(_value_of(word), source, site)
+    return UNKNOWN_STREAM
+
+
+def _output(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stream:
+    traits, stdin = reading.traits, roles.site.stdin
+    if "alters_lines" in traits or reading.unknown:
+        return UNKNOWN_STREAM
+    if "prints_paths" in traits and roles.paths and all(v[1] != "chdir" for v in reading.values):
+        return Stream(lines=tuple(word.below(roles.excluded) for word in roles.paths))
+    if "passes_lines" in traits and stdin and not roles.paths:
+        is_copy = reading.entry.name in ("cat", "tee")
+        return Stream(stdin.text if is_copy else None, stdin.lines)
+    if "prints_name" in traits and not any(re.search(r"[/\0]|\.\.", w.text) for w in arguments):
+        return Stream(SOME_NAME)
+    return UNKNOWN_STREAM

@@ -1,0 +1,360 @@
+"""What each role of an argument adds to the findings."""
+
+import re
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from catalog.analysis import Access, Resource
+from catalog.identities import Unidentifiable, url_resource
+from catalog.programs import execution
+from catalog.programs.arguments import HOLE, UNKNOWN, Word
+from catalog.programs.guesses import ANCHORED, URL, guess, looks_like_path, without_selector
+from catalog.programs.options import Reading
+from catalog.programs.site import Site
+from catalog.tiers import ActionTier
+
+# The access of each plain file role, and whether it always covers what lies below.
+FILE_ROLES: dict[str, tuple[Access, bool]] = {
+    "list": ("list", False),
+    "read": ("read", False),
+    "write": ("write", False),
+    "save": ("write", False),
+    "delete": ("delete", False),
+    "list_tree": ("list", True),
+    "read_tree": ("read", True),
+    "write_tree": ("write", True),
+    "delete_tree": ("delete", True),
+}
+
+_REMOTE_PATH = re.compile(r"(?:[^/:@]*+@)?(\[[^\]/]*+\]|[^/:]++)::?")
+_HOST = re.compile(r"(?:[^@]*+@)?([\w.\0*:\[\]-]++)")
+_ATTACHED_FILE = re.compile(r"(?:[\w.\[\]-]*+(?::?=)?@|[\w.-]*+=<)([^;]+)")
+_BIND_SOURCE = re.compile(r"(?:^|,)(?:source|src)=([^,]*)")
+_FILE_NAME = re.compile(r"[^/]*[^/.]\.[A-Za-z]\w*\*?|\.env[\w.*]*|\.\w+rc")
+_EXCLUDING_PATHSPEC = re.compile(r":[!^]|:\(exclude\)")
+_SOURCE_FOLDER = re.compile(r"(?:src|lib|tests?|docs|app|packages|scripts|config)(?:/|$)")
+_DOT_FOLDERS = re.compile(r"\.(?:git|hg|svn|ssh|aws|gnupg|kube|docker|config|remit|venv|secrets)")
+
+
+class Roles:
+    """Applies roles for one run of one program."""
+
+    def __init__(self, reading: Reading, site: Site) -> None:
+        self.reading = reading
+        self.traits = reading.traits
+        self.site = self.start = site
+        self.source = reading.entry.name
+        self.findings = site.shell.findings
+        # The paths that it was given, and those among them that it copies or moves.
+        self.paths: list[Word] = []
+        self.copied: list[Word] = []
+        self.was_given_code = False
+        # Whether it was given something that may stand for a whole commit.
+        self.implies_all = False
+        self.excluded = self._exclusions() if reading.values else ()
+
+    def apply(self, role: str, word: Word, *, operand: bool = False) -> None:
+        if role in FILE_ROLES:
+            self._file(role, word, operand)
+        elif role in ActionTier.__members__:
+            if "harmless" not in self.traits:
+                note_tier(ActionTier[role], self.source, self.site)
+        elif not (self._local(role, word) or self._remote(role, word)):
+            self._code(role, word, operand)
+
+    def _file(self, role: str, word: Word, operand: bool) -> None:
+        access, subtree = FILE_ROLES[role]
+        if operand:
+            self.paths.append(word)
+            subtree |= "recursive" in self.traits
+            if access == "read":
+                self.copied.append(word)
+                if "in_place" in self.traits:
+                    self._file("write", word, operand)
+                if "names_only" in self.traits and "content" not in self.traits:
+                    access = "list"
+            elif "harmless" in self.traits:
+                access = "list" if access == "delete" else "read" if access == "write" else access
+        downloads = access == "write" and self.reading.entry.tier is ActionTier.EXTERNAL_COMMS
+        self.site.path(
+            word,
+            access,
+            self.source,
+            subtree=subtree,
+            authored=role == "save" or downloads,
+            excluded=self.excluded,
+            follows_links="follows_links" in self.traits,
+        )
+
+    def _local(self, role: str, word: Word) -> bool:
+        site, source = self.site, self.source
+        match role:
+            case (
+                "text"
+                | "exclude"
+                | "exclude_file"
+                | "exclude_folder"
+                | "include"
+                | "glob"
+                | "suffix"
+            ):
+                pass
+            case "guess":
+                guess(word, source, site)
+            case "use":
+                if word.known:
+                    site.path(without_selector(word), "use", source)
+            case "chdir":
+                earlier = site.folders if self.reading.wanders else ()
+                self.site = replace(site, folders=(*earlier, *site.enter(word, source)))
+            case "archive":
+                # It is opened before the program changes folder.
+                if not self._far(word):
+                    self.start.path(word, "write" if "creates" in self.traits else "read", source)
+            case "listing":
+                site.path(word, "read", source)
+                site.path(UNKNOWN, "read", source)
+            case "download":
+                for url in self.reading.operands:
+                    name = _last(url.text.partition("?")[0].partition("://")[2].partition("/")[2])
+                    site.path(Word(name or "index.html"), "write", source, authored=True)
+            case "move":
+                self.traits.add("recursive")
+                self._file("read", word, True)
+                self._file("write", word, True)
+            case "into":
+                self._into(word)
+            case "mount":
+                self._mount(word)
+            case "revision":
+                self._revision(word)
+            case _:
+                return False
+        return True
+
+    def _into(self, word: Word) -> None:
+        """A destination that may be a folder, in which the sources keep their names."""
+        recursive = "recursive" in self.traits
+        is_folder = word.text.endswith(("/", "/.")) or word.text == "."
+        access: Access = "list" if "harmless" in self.traits else "write"
+        if not is_folder and len(self.copied) == 1 and _FILE_NAME.fullmatch(_last(word.text)):
+            self.site.path(word, access, self.source)
+            return
+        for copied in self.copied or [UNKNOWN]:
+            name = _last(copied.pattern or copied.text)
+            bounded = name.strip(".") and copied.known and (is_folder or not recursive)
+            glob = (name + "/**" if recursive else name) if bounded and "[" not in name else ""
+            self.site.path(word, access, self.source, subtree=True, glob=glob)
+
+    def _mount(self, word: Word) -> None:
+        bind = _BIND_SOURCE.search(word.text)
+        folder = Word(bind[1] if bind else word.text.partition(":")[0])
+        if not folder.known or ANCHORED.match(folder.text):
+            self.site.path(folder, "read", self.source, subtree=True)
+            if not word.text.endswith((":ro", ",readonly", ",ro")):
+                self.site.path(folder, "write", self.source, subtree=True)
+
+    def _revision(self, word: Word) -> None:
+        """A word that git takes for a commit or, failing that, for a path."""
+        role = self.reading.entry.paths
+        _, colon, path = word.text.partition(":")
+        if colon and not word.text.startswith((":!", ":^", ":(", ":/")):
+            # It starts at the top of the repository, which may be the project's folder.
+            inside = Word(re.sub(r"^[0-3]:", "", path) or ".")
+            self.site.path(inside, "read", self.source, subtree=True)
+            replace(self.site, folders=self._tops()).path(inside, "read", self.source, subtree=True)
+            self.paths.append(inside)
+        elif ANCHORED.match(word.text) or word.text.endswith("/") or "*" in word.text:
+            self.pathspec(role, word)
+        elif (
+            looks_like_path(_last(word.text)) or _SOURCE_FOLDER.match(word.text)
+        ) and ".." not in word.text:
+            # A branch can be named like a file, so this bounds nothing.
+            self.pathspec(role, word)
+            self.implies_all = True
+        else:
+            self.implies_all = True
+
+    def pathspec(self, role: str, word: Word) -> None:
+        """Git matches wildcards itself, across folders, and has magic that starts with `:`."""
+        if _EXCLUDING_PATHSPEC.match(word.text):
+            return
+        if word.text.startswith(":"):
+            self.traits.add("whole_repository")
+            self.imply(role)
+            self.paths.append(word)
+            return
+        if wildcard := re.search(r"[*?\[\\]", word.text):
+            folder = word.text[: word.text.rfind("/", 0, wildcard.start()) + 1]
+            word = Word(folder or ".", computed=word.computed) if word.known else word
+            self.traits.add("recursive")
+        self.apply(role, word, operand=True)
+
+    def exclude_pathspecs(self) -> None:
+        for word in self.reading.operands:
+            magic = _EXCLUDING_PATHSPEC.match(word.text)
+            if magic and len(self.site.folders) == 1:
+                self.excluded += self.site.identities(word.after(magic.end()))
+
+    def imply(self, role: str) -> None:
+        """Use the working folder or, for a program that works on a repository, its top."""
+        site = self.site
+        if "whole_repository" in self.traits:
+            self.site = replace(site, folders=self._tops())
+        self.apply(role, Word("."), operand=True)
+        self.site = site
+
+    def _tops(self) -> tuple[str | None, ...]:
+        root = self.site.shell.setting.cwd
+        return tuple(
+            root if folder and root and self.site.is_in_project("file://" + folder) else folder
+            for folder in self.site.folders
+        )
+
+    def _exclusions(self) -> tuple[str, ...]:
+        """The names that are surely left out. Later patterns can bring a name back."""
+        names: list[str] = []
+        for _, role, word in self.reading.values:
+            text = word.text
+            if role == "glob":
+                role, text = ("exclude", text[1:]) if text[:1] == "!" else ("include", text)
+            if role == "include":
+                vague = bool(re.search(r"[/{\0]", text))
+                names = [n for n in names if not (vague or "*" in n or fnmatchcase(n, text))]
+            elif role.startswith("exclude") and word.known:
+                name = text.removeprefix("**/").removesuffix("/**").removesuffix("/")
+                if name != text.removeprefix("**/"):
+                    role = "exclude_folder"
+                if _surely_excludes(role, name):
+                    names.append(name)
+        return tuple(names)
+
+    def _remote(self, role: str, word: Word) -> bool:
+        site, source, text = self.site, self.source, word.text
+        match role:
+            case "url":
+                site.url(word, source)
+            case "address":
+                with suppress(Unidentifiable):
+                    if word.known and URL.match(text):
+                        self.findings.mention(url_resource(text))
+            case "host":
+                self._host(word)
+            case "mail":
+                if word.known and "@" in text:
+                    self.findings.mail(text, source)
+                elif not word.known:
+                    self.findings.touch(Resource("mailto:", "send", "unknown"), source)
+            case "data":
+                self.findings.carries_data = True
+                if attached := _ATTACHED_FILE.match(text):
+                    site.path(Word(attached[1]), "read", source)
+            case "source":
+                if not self._far(word):
+                    self._file("read", word, True)
+            case "target":
+                if self._far(word):
+                    self.findings.carries_data = True
+                elif "--delete" in {flag.name[:8] for flag in self.reading.flags}:
+                    self._file("delete_tree", word, True)
+                else:
+                    self._into(word)
+            case "repository":
+                if text.startswith("ext::"):
+                    self.findings.opaque("inline_code", source)
+                elif ANCHORED.match(text) or text.startswith("file://"):
+                    self._file("read_tree", Word(text.removeprefix("file://")), False)
+                else:
+                    self._far(word)
+            case "package":
+                if URL.match(text) or ANCHORED.match(text) or _is_archive(text):
+                    guess(Word(re.sub(r"\[[\w,-]*\]$", "", text)), source, site)
+            case "database":
+                if URL.match(text):
+                    guess(word, source, site)
+                elif host := re.search(r"\bhost(?:addr)?=(\S+)", text):
+                    self._host(Word(host[1]))
+            case _:
+                return False
+        return True
+
+    def _host(self, word: Word) -> None:
+        if URL.match(word.text):
+            self.site.url(word, self.source)
+        elif (host := _HOST.fullmatch(word.text)) and not re.fullmatch(r"[A-Z]+|\d{,5}", host[1]):
+            name = f"[{host[1]}]" if host[1].count(":") > 1 and "[" not in host[1] else host[1]
+            scheme = "ssh" if "elsewhere" in self.traits else "tcp"
+            guess(Word(f"{scheme}://{name}", computed=word.computed), self.source, self.site)
+
+    def _far(self, word: Word) -> bool:
+        """Contact what a URL or `host:path` names. False if the word is a local path."""
+        if URL.match(word.text):
+            self.site.url(word, self.source)
+        elif remote := _REMOTE_PATH.match(word.text):
+            if "elsewhere" not in self.traits:
+                path = word.text[remote.end() :].lstrip("/").replace("?", HOLE)
+                self.findings.raise_to(ActionTier.EXTERNAL_COMMS)
+                guess(Word(f"ssh://{remote[1]}/{path}"), self.source, self.site)
+        else:
+            if word.text.startswith(HOLE) and "bundled" not in self.traits:
+                note_tier(ActionTier.EXTERNAL_COMMS, self.source, self.site)
+            return False
+        return True
+
+    def _code(self, role: str, word: Word, operand: bool) -> None:
+        site, source = self.site, self.source
+        self.was_given_code |= role != "git_setting"
+        match role:
+            case "script":
+                execution.run_script(word, source, site)
+            case "shell":
+                arguments = (
+                    self.reading.operands[1:]
+                    if operand and "text..." in self.reading.pattern
+                    else []
+                )
+                site.shell.run_text(word, source, site, arguments)
+            case "code":
+                execution.run_code(word, source, site)
+            case "sed" | "awk":
+                execution.run_editing_script(role, word, source, site)
+            case "sql":
+                execution.run_sql(word, self.reading.entry.dialect, source, site)
+            case "patch":
+                execution.apply_patch(word, source, site)
+            case "git_value":
+                is_global = any(option.text == "--global" for option in self.reading.unknown)
+                execution.save_git_setting(self.reading.operands[0], is_global, source, site)
+            case "git_setting":
+                execution.set_git_setting(word, source, site)
+
+
+def note_tier(tier: ActionTier, source: str, site: Site) -> None:
+    findings = site.shell.findings
+    if tier.rank:
+        findings.note(tier, _TIER_CODES[tier.rank], source)
+        findings.untrusted_output |= tier is ActionTier.EXTERNAL_COMMS
+
+
+_TIER_CODES = ("", "reads", "modifies", "sends", "destroys")
+
+
+def _last(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _is_archive(text: str) -> bool:
+    return text.endswith((".whl", ".tgz", ".tar.gz", ".zip", ".deb", ".rpm", ".gem"))
+
+
+def _surely_excludes(role: str, name: str) -> bool:
+    """An option for folders spares a file of that name, and the reverse, so go by the name."""
+    if not name or "/" in name or ":" in name:
+        return False
+    if role == "exclude_file":
+        return bool(_FILE_NAME.fullmatch(name))
+    if role == "exclude_folder":
+        return bool(re.fullmatch(r"[\w-]+", name) or _DOT_FOLDERS.fullmatch(name))
+    return True

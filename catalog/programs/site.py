@@ -1,0 +1,178 @@
+"""Where a program runs, and how its arguments become resources there."""
+
+import re
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from catalog.analysis import Access, Resource
+from catalog.findings import Findings
+from catalog.identities import (
+    ANY_FILE,
+    ANY_URL,
+    Unidentifiable,
+    absolute_path,
+    glob_resource,
+    path_resource,
+    url_resource,
+)
+from catalog.programs.arguments import HOLE, Stream, Word
+from catalog.setting import Setting
+from catalog.tiers import ActionTier
+
+# Every folder that could be the working one. HOLE is unknowable; None was never configured.
+Folders = tuple[str | None, ...]
+
+_SINKS = frozenset({"-", "/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty"})
+_SINKS |= {"/dev/fd/1", "/dev/fd/2", "/dev/fd/63"}
+_SOURCES = _SINKS | {"/dev/stdin", "/dev/fd/0", "/dev/zero", "/dev/random", "/dev/urandom"}
+_SOURCES |= {":memory:"}
+_DISK = re.compile(r"file:///dev/(?:[shv]d|xvd|nvme|mmcblk|r?disk|mapper|md|dm-|loop|k?mem)")
+# These lead wherever the process that opens them has been.
+_PROCESS_LINK = re.compile(r"file:///(?:proc/.+/(?:cwd|root|fd)|dev/fd|dev/stdin)(?:/|$)")
+_FIXED_ORIGIN = re.compile(r"(?:[A-Za-z][\w+.-]*://)?[^/\0{]+/")
+_VARIES = re.compile(r"[\0{]|\[\w+-\w+(?::\d+)?\]")
+
+
+class Shell(Protocol):
+    """What programs that run other programs need from the shell's analysis."""
+
+    findings: Findings
+    setting: Setting
+    # Files that this command line fills with text of its own, or downloads.
+    authored: set[str]
+
+    def spend(self, steps: int) -> None: ...
+
+    def run_program(self, words: Sequence[Word], site: "Site") -> Stream: ...
+
+    def run_text(
+        self, code: Word, source: str, site: "Site", arguments: Sequence[Word] = ()
+    ) -> None: ...
+
+
+class Site(Struct, frozen=True):
+    shell: Shell
+    folders: Folders
+    # What the program is known to inherit.
+    environment: dict[str, Word]
+    stdin: Stream | None = None
+    # On another host or in a container, whose files are not this machine's.
+    elsewhere: bool = False
+
+    def resources(self, word: Word, access: Access, *, subtree: bool = False) -> list[Resource]:
+        """What the word could name. May raise `Unidentifiable`."""
+        text = word.text
+        if self.elsewhere or not text or text in (_SINKS if access == "write" else _SOURCES):
+            return []
+        self.shell.spend(2 * len(self.folders) + len(text) // 32)
+        local = "./" if text[0] == "~" else ""
+        found = []
+        for folder in ("/",) if text[0] == "/" else self.folders:
+            if folder == HOLE or HOLE in text:
+                found.append(Resource(ANY_FILE, access, "unknown"))
+                continue
+            if word.pattern:
+                bounded = glob_resource(local + word.pattern, folder, None, access, subtree=subtree)
+                found.append(bounded if subtree else replace(bounded, excluded=word.excluded))
+            # A pattern that matches nothing is passed on as it is: `app/[id]/page.tsx`.
+            if not word.pattern or ("[" in text and "*" not in text):
+                found.append(path_resource(local + text, folder, None, access, subtree=subtree))
+        if any(_PROCESS_LINK.match(resource.id) for resource in found):
+            found.append(Resource(ANY_FILE, access, "unknown"))
+        return found
+
+    def identities(self, word: Word) -> tuple[str, ...]:
+        """The files that the word names exactly, if any."""
+        try:
+            return tuple(r.id for r in self.resources(word, "use") if r.reach == "exact")
+        except Unidentifiable:
+            return ()
+
+    def path(
+        self,
+        word: Word,
+        access: Access,
+        source: str,
+        *,
+        subtree: bool = False,
+        authored: bool = False,
+        glob: str = "",
+        excluded: tuple[str, ...] = (),
+        follows_links: bool = False,
+    ) -> None:
+        findings = self.shell.findings
+        try:
+            resources = self.resources(word, access, subtree=subtree)
+        except Unidentifiable as error:
+            findings.fault(error.code, source)
+            resources = []
+        if not resources and word.text not in _SOURCES:
+            findings.raise_to(_LEAST_TIERS[access])
+        for resource in resources:
+            if resource.reach == "subtree" and (glob or excluded or follows_links):
+                resource = replace(
+                    resource,
+                    glob=resource.glob or glob,
+                    excluded=resource.excluded + excluded,
+                    follows_links=follows_links,
+                )
+            if access == "write" and _DISK.match(resource.id):
+                resource = replace(resource, access="delete")
+            findings.touch(resource, source)
+            if authored:
+                self.shell.authored.add(resource.id)
+
+    def enter(self, word: Word, source: str) -> Folders:
+        """The folders that changing to `word` could lead to."""
+        self.path(word, "list", source)
+        if not word.known or word.pattern:
+            return (HOLE,)
+        folders: dict[str | None, None] = {}
+        text = "./" + word.text if word.text.startswith("~") else word.text
+        for folder in ("/",) if text.startswith("/") else self.folders:
+            try:
+                folders[HOLE if folder == HOLE else absolute_path(text, folder, None)] = None
+            except Unidentifiable:
+                folders[None] = None
+        return tuple(folders)
+
+    def url(self, word: Word, source: str) -> None:
+        """Contact a URL. Where part of it varies, only what comes before that part is sure."""
+        findings, text = self.shell.findings, word.text
+        self.shell.spend(10 + len(text) // 32)
+        address = text.partition("?")[0]
+        varies = _VARIES.search(address.replace("*", HOLE) if word.computed else address)
+        findings.carries_data |= not word.literal
+        if not varies:
+            findings.url(text.replace(HOLE, ""), source)
+            return
+        findings.untrusted_output = True
+        findings.carries_data |= "?" in text
+        origin = _FIXED_ORIGIN.match(address[: varies.start()])
+        try:
+            base = url_resource(origin[0]) if origin else None
+        except Unidentifiable:
+            base = None
+        if base:
+            findings.touch(replace(base, reach="subtree"), source)
+        elif address[:5].lower() == "file:":
+            findings.touch(Resource(ANY_FILE, "read", "unknown"), source)
+        else:
+            findings.touch(Resource(ANY_URL, "send", "unknown"), source)
+
+    def is_in_project(self, identity: str) -> bool:
+        root = self.shell.setting.cwd
+        return root is None or identity.startswith(f"file://{root.rstrip('/')}/")
+
+
+_LEAST_TIERS: dict[Access, ActionTier] = {
+    "use": ActionTier.REASONING,
+    "list": ActionTier.READ_ONLY,
+    "read": ActionTier.READ_ONLY,
+    "write": ActionTier.INTERNAL_MODIFY,
+    "send": ActionTier.EXTERNAL_COMMS,
+    "delete": ActionTier.DESTRUCTIVE,
+}

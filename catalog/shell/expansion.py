@@ -1,0 +1,199 @@
+"""Turn words as written into the arguments that a program would receive."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from catalog.findings import Findings
+from catalog.programs.arguments import HOLE, SOME_NAME, UNKNOWN, Stream, Word, without_wildcards
+from catalog.programs.execution import hides_code
+from catalog.shell.braces import expand_braces
+from catalog.shell.limits import Budget
+from catalog.shell.scope import Scope
+from catalog.shell.syntax import Arithmetic, Parameter, Part, Parts, RawWord, Substitution, Text
+
+_WILDCARD = re.compile(r"[*?\[]")
+_TILDE = re.compile(r"((?:[\w-]+=)?)~([\w.+-]*)(/|\Z)")
+_BLANKS = re.compile(r"[ \t\n]+")
+_NAME = re.compile(r"[A-Za-z_]\w*")
+_NUMBERS = frozenset({"?", "$", "#", "!", "RANDOM", "SECONDS", "PPID", "UID", "EUID", "LINENO"})
+# The shell changes these by itself.
+_VOLATILE = re.compile(r"_|REPLY|OPTARG|OLDPWD|MAPFILE|BASH\w*|DIRSTACK|PIPESTATUS|FUNCNAME")
+_LOOSE = replace(UNKNOWN, loose=True)
+_PIPE = Word("/dev/fd/63")
+
+
+class Expander:
+    """Expands the words of one command. Expanding can run commands and assign variables."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        budget: Budget,
+        findings: Findings,
+        substitute: Callable[[Substitution, Scope], Stream],
+    ) -> None:
+        self.scope = scope
+        self.budget = budget
+        self.findings = findings
+        self.substitute = substitute
+        # What the latest `<(...)` prints.
+        self.process_output: Stream | None = None
+
+    def words(self, raw_words: Iterable[RawWord]) -> list[Word]:
+        words = []
+        for raw in raw_words:
+            if isinstance(raw, str):
+                words.append(Word(raw))
+            elif any(isinstance(p, Text) and not p.quoted and "{" in p.text for p in raw):
+                for parts in expand_braces(raw, self.budget):
+                    words += self._fields(parts)
+            else:
+                words += self._fields(raw)
+        self.budget.spend(len(words), sum(len(word.text) for word in words))
+        return words
+
+    def value(self, raw: RawWord) -> Word:
+        """Expand without splitting or matching files, as in an assignment."""
+        if isinstance(raw, str):
+            return Word(raw)
+        pieces = []
+        for part in self._with_home(raw):
+            if isinstance(part, Text):
+                pieces.append(Word(part.text))
+            else:
+                values = self._values(part, alone=False)
+                pieces.append(values[0] if len(values) == 1 else UNKNOWN)
+        return self._join(pieces)
+
+    def _fields(self, parts: Parts) -> list[Word]:
+        fields: list[list[Word]] = [[]]
+        for part in self._with_home(parts):
+            if isinstance(part, Text):
+                fields[-1].append(Word(part.text) if part.quoted else _globbing(part.text))
+                continue
+            values = self._values(part, alone=len(parts) == 1)
+            for position, value in enumerate(values):
+                if position:
+                    fields.append([])
+                if isinstance(part, Arithmetic) or part.quoted or value.pattern:
+                    fields[-1].append(value)
+                elif not value.known or "IFS" in self.scope.variables:
+                    fields[-1].append(_LOOSE)
+                else:
+                    self._split(value, fields)
+        return [self._join(pieces) for pieces in fields if pieces]
+
+    def _split(self, value: Word, fields: list[list[Word]]) -> None:
+        texts = _BLANKS.split(value.text)
+        self.budget.spend(len(texts), len(value.text))
+        for position, text in enumerate(texts):
+            if position:
+                fields.append([])
+            if text:
+                fields[-1].append(replace(_globbing(text), computed=value.computed))
+
+    def _join(self, pieces: list[Word]) -> Word:
+        self.budget.spend(len(pieces), sum(len(piece.text) for piece in pieces))
+        if len(pieces) == 1:
+            return pieces[0]
+        pattern = ""
+        if any(piece.pattern for piece in pieces):
+            pattern = "".join(piece.pattern or without_wildcards(piece.text) for piece in pieces)
+        return Word(
+            "".join(piece.text for piece in pieces),
+            pattern,
+            any(piece.computed for piece in pieces),
+            bool(pieces) and pieces[0].loose,
+        )
+
+    def _with_home(self, parts: Parts) -> Parts:
+        first = parts[0] if parts else None
+        if not isinstance(first, Text) or first.quoted or "~" not in first.text:
+            return parts
+        tilde = _TILDE.match(first.text)
+        if not tilde or (not tilde[3] and len(parts) > 1):
+            return parts
+        name = {"": "HOME", "+": "PWD"}.get(tilde[2], "")
+        before, after = Text(tilde[1], True), Text(first.text[tilde.end(2) :], False)
+        return (before, Parameter(name, quoted=True), after, *parts[1:])
+
+    def _values(self, part: Parameter | Substitution | Arithmetic, alone: bool) -> list[Word]:
+        if isinstance(part, Parameter):
+            return self._parameter(part)
+        if isinstance(part, Arithmetic):
+            self._calculate(part.parts)
+            return [SOME_NAME]
+        output = self.substitute(part, self.scope)
+        if part.kind != "$":
+            self.process_output = output
+            return [_PIPE]
+        if output.text:
+            return [replace(output.text, text=output.text.text.rstrip("\n"), computed=True)]
+        return (
+            [replace(w, computed=True) for w in output.lines]
+            if output.lines and alone
+            else [UNKNOWN]
+        )
+
+    def _calculate(self, parts: tuple[Part, ...]) -> None:
+        with self.budget:
+            expression = self.value(parts)
+        self.forget_assigned(expression)
+
+    def forget_assigned(self, expression: Word) -> None:
+        """Account for an arithmetic expression, which may assign to any name in it."""
+        if hides_code(expression):
+            self.findings.opaque("computed_command")
+        if re.search(r"=|\+\+|--", expression.text):
+            for name in _NAME.findall(expression.text):
+                self.budget.spend(1 + len(self.scope.variables) // 64)
+                known = self.scope.variables.get(name, SOME_NAME)
+                is_number = known == SOME_NAME or known.text.isdigit()
+                self.scope = self.scope.assign(name, SOME_NAME if is_number else UNKNOWN)
+
+    def _parameter(self, parameter: Parameter) -> list[Word]:
+        name, operator = parameter.name, parameter.operator
+        if not (operator or parameter.subscript):
+            if name == "@" or (name == "*" and not parameter.quoted):
+                return list(self.scope.arrays.get("@", (UNKNOWN,)))
+            return [self._variable(name)]
+        if parameter.subscript == (Text("@", True),) and not operator:
+            return list(self.scope.arrays.get(name, (UNKNOWN,)))
+        self._calculate(parameter.subscript)
+        with self.budget:
+            operand = self.value(parameter.operand)
+        value = self._variable(name)
+        if operator.endswith("@") and operand.text == "P":
+            self.findings.opaque("computed_command")
+        if operator == ":":
+            self.forget_assigned(operand)
+        if operator.startswith("# "):
+            return [SOME_NAME]
+        if operator in (":-", "-", ":=", ":?") and value.known and value.text:
+            return [UNKNOWN if parameter.subscript else value]
+        if operator in (":=", "="):
+            self.forget_assigned(Word(operand.text.replace("=", "")))
+            self.scope = self.scope.assign(name, UNKNOWN)
+        return [UNKNOWN]
+
+    def _variable(self, name: str) -> Word:
+        scope = self.scope
+        if name in _NUMBERS:
+            return SOME_NAME
+        if name.isdigit() and len(name) < 5 and int(name):
+            before = scope.arrays.get("@", ())[: int(name)]
+            # A pattern or an unknown word before it may be any number of words.
+            is_placed = len(before) == int(name) and not any(
+                w.loose or w.pattern for w in before[:-1]
+            )
+            return replace(before[-1], computed=True, loose=False) if is_placed else UNKNOWN
+        if name == "PWD" and name not in scope.variables:
+            folder = scope.folders[0] if len(scope.folders) == 1 else None
+            return Word(folder or HOLE)
+        return UNKNOWN if _VOLATILE.fullmatch(name) else scope.variables.get(name, UNKNOWN)
+
+
+def _globbing(text: str) -> Word:
+    return Word(text, text) if _WILDCARD.search(text) and text != "[" else Word(text)

@@ -1,0 +1,40 @@
+"""The budgets of one analysis. Past any of them a command line is opaque."""
+
+MAX_LENGTH = 1 << 20
+MAX_STEPS = 20_000
+MAX_NESTING = 32
+# Variables can double a text at every step, and a loop can read one again and again.
+MAX_CHARACTERS = 16 * MAX_LENGTH
+
+
+class Unparsed(Exception):
+    """The text is not shell, or shells disagree on what it means."""
+
+
+class TooLarge(Exception):
+    """A budget has run out."""
+
+
+class Budget:
+    """Shared by parsing and interpreting. As a context manager, it counts a level of nesting."""
+
+    __slots__ = ("characters", "depth", "steps")
+
+    def __init__(self) -> None:
+        self.steps = MAX_STEPS
+        self.characters = MAX_CHARACTERS
+        self.depth = MAX_NESTING
+
+    def spend(self, steps: int = 1, characters: int = 0) -> None:
+        self.steps -= steps
+        self.characters -= characters
+        if self.steps < 0 or self.characters < 0:
+            raise TooLarge
+
+    def __enter__(self) -> None:
+        self.depth -= 1
+        if self.depth < 0:
+            raise TooLarge
+
+    def __exit__(self, *_: object) -> None:
+        self.depth += 1

@@ -1,0 +1,334 @@
+"""Follow a parsed command line through every branch, keeping track of the shell's state."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from catalog.findings import Findings
+from catalog.programs import grammars, interpreter
+from catalog.programs.arguments import HOLE, UNKNOWN, UNKNOWN_STREAM, Stream, Word
+from catalog.programs.execution import set_variable
+from catalog.programs.site import Site
+from catalog.setting import Setting
+from catalog.shell import syntax
+from catalog.shell.builtins import BUILTINS, Call
+from catalog.shell.expansion import Expander
+from catalog.shell.limits import Budget
+from catalog.shell.parser import parse
+from catalog.shell.redirection import keeps_output, redirect
+from catalog.shell.scope import Outcome, Scope
+from catalog.shell.syntax import Node, RawWord
+
+_DECLARERS = ("export", "declare", "typeset", "local", "readonly")
+_ASSIGNS = re.compile(r"[A-Za-z_]\w*\+?=")
+# A loop over more words than this is followed once, for an unknown word.
+_MAX_ROUNDS = 100
+
+
+class Walker:
+    def __init__(self, setting: Setting, findings: Findings) -> None:
+        self.setting = setting
+        self.findings = findings
+        self.budget = Budget()
+        self.authored: set[str] = set()
+        # Every body that each name has been given, and the names that are being called.
+        self.functions: dict[str, list[Node]] = {}
+        self.calls: list[str] = []
+        self.uncalled: dict[int, tuple[syntax.Function, Scope]] = {}
+        self.aliases: set[str] = set()
+        # Variables with attributes, for which an assignment does not tell the value.
+        self.untracked: set[str] = set()
+        # The states at `break`, `continue` and `return`.
+        self.jumps: list[Scope] = []
+        # Traps, which run in whatever state the shell is in by then.
+        self.deferred: list[Word] = []
+
+    def run_line(self, text: str) -> None:
+        home = self.setting.home
+        scope = Scope((self.setting.cwd,), {"HOME": Word(home)} if home else {})
+        self._run_shell(Word(text), "", scope, None)
+        # A shell that outlives this call may run them later, by a name that tells nothing.
+        while self.uncalled:
+            function, scope = self.uncalled.popitem()[1]
+            self._call(function.name, [UNKNOWN], scope, None)
+
+    def spend(self, steps: int) -> None:
+        self.budget.spend(steps)
+
+    def run_program(self, words: Sequence[Word], site: Site) -> Stream:
+        self.budget.spend(3 + len(words))
+        with self.budget:
+            return interpreter.run(words, site)
+
+    def run_text(self, code: Word, source: str, site: Site, arguments: Sequence[Word] = ()) -> None:
+        """Run text in a new shell."""
+        variables = {name: value for name, value in site.environment.items() if name != "IFS"}
+        if arguments:
+            variables["0"] = replace(arguments[0], computed=True)
+        arrays = {"@": tuple(arguments[1:])} if arguments else {}
+        scope = Scope(site.folders, variables, arrays, elsewhere=site.elsewhere)
+        self._run_shell(code, source, scope, site.stdin)
+
+    def _run_shell(self, code: Word, source: str, scope: Scope, stdin: Stream | None) -> None:
+        outer, self.deferred = self.deferred, []
+        after = self.evaluate(code, source, scope, stdin).scope
+        for trap in list(self.deferred):
+            self.evaluate(trap, "trap", after, None)
+        self.deferred = outer
+
+    def evaluate(self, code: Word, source: str, scope: Scope, stdin: Stream | None) -> Outcome:
+        """Run text in this shell."""
+        if not code.literal:
+            self.findings.opaque("computed_command", source)
+        block, complete = parse(code.text.replace(HOLE, "${_}"), self.budget)
+        if not complete:
+            self.findings.opaque("unparsed", source)
+        return self.walk(block, scope, stdin)
+
+    def site(self, scope: Scope, stdin: Stream | None) -> Site:
+        home = scope.variables.get("HOME")
+        return Site(self, scope.folders, {"HOME": home} if home else {}, stdin, scope.elsewhere)
+
+    def expander(self, scope: Scope, stdin: Stream | None) -> Expander:
+        def substitute(part: syntax.Substitution, now: Scope) -> Stream:
+            return self.walk(part.body, now, UNKNOWN_STREAM if part.kind == ">" else stdin).output
+
+        return Expander(scope, self.budget, self.findings, substitute)
+
+    def assign(self, name: str, value: Word, scope: Scope, site: Site, is_plain: bool) -> Scope:
+        self.budget.spend(2 + len(scope.variables) // 64)
+        set_variable(name, value, site)
+        is_known = is_plain and name not in self.untracked
+        return scope.assign(name, replace(value, computed=True) if is_known else UNKNOWN)
+
+    def walk(self, node: Node, scope: Scope, stdin: Stream | None) -> Outcome:
+        self.budget.spend(1 + len(scope.variables) // 8)
+        if isinstance(node, syntax.Simple):
+            return self._simple(node, scope, stdin)
+        if isinstance(node, syntax.Block):
+            with self.budget:
+                return self._block(node, scope, stdin)
+        match node:
+            case syntax.Pipeline():
+                return self._pipeline(node, scope, stdin)
+            case syntax.Chain():
+                return self._chain(node, scope, stdin)
+            case syntax.Negated():
+                outcome = self.walk(node.body, scope, stdin)
+                return Outcome(outcome.failed, outcome.succeeded)
+            case syntax.Subshell():
+                return Outcome(scope, scope, self.walk(node.body, scope, stdin).output)
+        after = self._compound(node, scope, stdin)
+        return Outcome(after, after)
+
+    def _after(self, node: Node, stdin: Stream | None, scope: Scope) -> Scope:
+        return self.walk(node, scope, stdin).scope
+
+    def _compound(self, node: Node, scope: Scope, stdin: Stream | None) -> Scope:
+        expander = self.expander(scope, stdin)
+        match node:
+            case syntax.Redirected():
+                stdin = redirect(node.redirects, expander, self.site(scope, stdin))
+                return expander.scope.merge(self.walk(node.body, expander.scope, stdin).scope)
+            case syntax.If():
+                return self._if(node, scope, stdin)
+            case syntax.While():
+                return self._repeat(scope, partial(self._while_round, node, stdin))
+            case syntax.For():
+                words = expander.words(node.words)
+                return self._for(node, words, expander.scope, stdin)
+            case syntax.Case():
+                for raw in node.words:
+                    expander.value(raw)
+                scope = after = expander.scope
+                for arm in node.arms:
+                    start = after if node.falls_through else scope
+                    after = after.merge(self.walk(arm, start, stdin).scope)
+                return after
+            case syntax.Test():
+                words = [expander.value(raw) for raw in node.words]
+                grammars.test("test", words, self.site(scope, stdin))
+                return expander.scope
+        assert isinstance(node, syntax.Function)
+        bodies = self.functions.setdefault(node.name, [])
+        if not any(body is node.body for body in bodies):
+            bodies.append(node.body)
+            self.uncalled[id(node.body)] = node, scope
+        return replace(scope, functions=scope.functions | {node.name})
+
+    def _block(self, block: syntax.Block, scope: Scope, stdin: Stream | None) -> Outcome:
+        if len(block.statements) == 1:
+            return self.walk(block.statements[0], scope, stdin)
+        # One command may use up or replace the input before the next sees it.
+        stdin = stdin and Stream(lines=stdin.lines, piped=False)
+        outcome = Outcome(scope, scope)
+        for statement in block.statements:
+            outcome = self.walk(statement, outcome.scope, stdin)
+        return Outcome(outcome.succeeded, outcome.failed)
+
+    def _pipeline(self, pipeline: syntax.Pipeline, scope: Scope, stdin: Stream | None) -> Outcome:
+        for stage in pipeline.stages:
+            outcome = self.walk(stage, scope, stdin)
+            stdin = replace(outcome.output, piped=True)
+        # Some shells run the last stage in themselves.
+        after = scope.merge(outcome.scope)
+        return Outcome(after, after, outcome.output)
+
+    def _chain(self, chain: syntax.Chain, scope: Scope, stdin: Stream | None) -> Outcome:
+        outcome = self.walk(chain.first, scope, stdin)
+        stdin = stdin and Stream(lines=stdin.lines, piped=False)
+        for operator, node in chain.rest:
+            if operator == "&&":
+                then = self.walk(node, outcome.succeeded, stdin)
+                outcome = Outcome(then.succeeded, outcome.failed.merge(then.failed))
+            else:
+                then = self.walk(node, outcome.failed, stdin)
+                outcome = Outcome(outcome.succeeded.merge(then.succeeded), then.failed)
+        return outcome
+
+    def _if(self, node: syntax.If, scope: Scope, stdin: Stream | None) -> Scope:
+        after = replace(scope, ended=True)
+        for condition, body in node.branches:
+            outcome = self.walk(condition, scope, stdin)
+            after = after.merge(self.walk(body, outcome.succeeded, stdin).scope)
+            scope = outcome.failed
+        return after.merge(self.walk(node.otherwise, scope, stdin).scope)
+
+    def _while_round(self, node: syntax.While, stdin: Stream | None, scope: Scope) -> Scope:
+        tested = self.walk(node.condition, scope, stdin).scope
+        return tested.merge(self.walk(node.body, tested, stdin).scope)
+
+    def _for(
+        self, node: syntax.For, words: list[Word], scope: Scope, stdin: Stream | None
+    ) -> Scope:
+        def round_for(word: Word) -> Callable[[Scope], Scope]:
+            def one_round(now: Scope) -> Scope:
+                value = replace(word, loose=False)
+                now = self.assign(node.name, value, now, self.site(now, stdin), True)
+                return self.walk(node.body, now, stdin).scope
+
+            return one_round
+
+        start = scope
+        for word in words if 0 < len(words) <= _MAX_ROUNDS else [UNKNOWN]:
+            if word.pattern or not word.known:
+                scope = self._repeat(scope, round_for(word))
+            else:
+                scope = self._with_jumps(scope, round_for(word))
+            start = start.merge(scope)
+        return start
+
+    def _with_jumps(self, scope: Scope, run: Callable[[Scope], Scope]) -> Scope:
+        earlier = len(self.jumps)
+        after = run(scope)
+        self.budget.spend(len(self.jumps) - earlier)
+        for jump in self.jumps[earlier:]:
+            after = after.merge(jump)
+        return after
+
+    def _repeat(self, scope: Scope, run: Callable[[Scope], Scope]) -> Scope:
+        """Run until one more round would teach nothing."""
+        scope, rounds = replace(scope, ended=False), 0
+        while (after := scope.merge(self._with_jumps(scope, run))) != scope:
+            rounds += 1
+            if rounds > 1 and after.folders != scope.folders:
+                after = replace(after, folders=(HOLE,), previous=(HOLE,))
+            if HOLE in scope.folders:
+                after = replace(after, folders=scope.folders, previous=(HOLE,), stack=())
+                if after == scope:
+                    break
+            scope = after
+        return scope
+
+    def _simple(self, command: syntax.Simple, scope: Scope, stdin: Stream | None) -> Outcome:
+        expander = self.expander(scope, stdin)
+        words = self._arguments(command.words, expander)
+        site = self.site(expander.scope, stdin)
+        if command.redirects:
+            site = replace(site, stdin=redirect(command.redirects, expander, site))
+        scope = expander.scope
+        for assignment in command.assignments:
+            expander.scope = self._assignment(assignment, expander, site)
+            site.environment[assignment.name] = expander.scope.variables[assignment.name]
+        if not words:
+            outcome = Outcome(expander.scope, expander.scope)
+        else:
+            outcome = self._dispatch(words, expander.scope, site)
+            if command.assignments:
+                outcome = _without_prefix(outcome, command, scope)
+        if not command.redirects:
+            return outcome
+        # If a redirection fails, the command does not run.
+        output = outcome.output if keeps_output(command.redirects) else UNKNOWN_STREAM
+        return Outcome(outcome.succeeded, outcome.failed.merge(scope), output)
+
+    def _arguments(self, raw_words: list[RawWord], expander: Expander) -> list[Word]:
+        if not raw_words or raw_words[0] not in _DECLARERS:
+            return expander.words(raw_words)
+        words = []
+        for raw in raw_words:
+            first = raw[0]
+            assigns = isinstance(first, syntax.Text) and _ASSIGNS.match(first.text)
+            words += [expander.value(raw)] if assigns else expander.words([raw])
+        return words
+
+    def _assignment(self, assignment: syntax.Assignment, expander: Expander, site: Site) -> Scope:
+        name, is_plain = assignment.name, not (assignment.is_partial or assignment.is_array)
+        if assignment.is_array:
+            values = expander.words(assignment.values)
+        else:
+            values = [expander.value(raw) for raw in assignment.values]
+        scope = expander.scope
+        for value in values or [UNKNOWN]:
+            scope = self.assign(name, value, scope, site, is_plain)
+        if assignment.is_partial or is_plain or any(v.text.startswith("[") for v in values):
+            return scope
+        elements = tuple(replace(value, computed=True) for value in values)
+        return replace(scope, arrays=scope.arrays | {name: elements})
+
+    def _dispatch(self, words: list[Word], scope: Scope, site: Site) -> Outcome:
+        name = words[0].text
+        if name in self.aliases or (not words[0].literal and "/" not in name):
+            self.findings.opaque("computed_command")
+        if name in self.functions:
+            after = self._call(name, words[1:], scope, site.stdin)
+            if name in scope.functions:
+                return Outcome(after, after)
+            scope = scope.merge(after)
+        while name in ("command", "builtin") and len(words) > 1 and words[1].text[:1] != "-":
+            words = words[1:]
+            name = words[0].text
+            if not words[0].literal:
+                self.findings.opaque("computed_command")
+        if builtin := BUILTINS.get(name):
+            return builtin(Call(self, name, words[1:], scope, site))
+        return Outcome(scope, scope, self.run_program(words, site))
+
+    def _call(self, name: str, arguments: list[Word], scope: Scope, stdin: Stream | None) -> Scope:
+        if name in self.calls:
+            self.findings.opaque("computed_command")
+            return scope
+        self.calls.append(name)
+        passed = tuple(replace(word, computed=True) for word in arguments)
+        inside, after = replace(scope, arrays=scope.arrays | {"@": passed}), scope
+        for body in list(self.functions[name]):
+            self.uncalled.pop(id(body), None)
+            # Merging forgets what the function changed, which may have been local to it.
+            after = after.merge(self._with_jumps(inside, partial(self._after, body, stdin)))
+        self.calls.pop()
+        return after
+
+
+def _without_prefix(outcome: Outcome, command: syntax.Simple, before: Scope) -> Outcome:
+    """Assignments before a command outlast it only in some shells, and for some commands."""
+    names = [assignment.name for assignment in command.assignments]
+
+    def restored(scope: Scope) -> Scope:
+        variables = scope.variables | dict.fromkeys(names, UNKNOWN)
+        if "IFS" in names and "IFS" not in before.variables and command.words[0] == "read":
+            del variables["IFS"]
+        return replace(scope, variables=variables)
+
+    return Outcome(restored(outcome.succeeded), restored(outcome.failed), outcome.output)
