@@ -54,7 +54,7 @@ def _test(rng):
             f"context.arguments has {name}",
             pick(["resource has id", "context.tier is Person", '{r: resource}.r.id like "*b"']),
             f"(context.arguments has {name} && {about_argument})",
-            about_argument if rng.random() < 0.3 else "true",
+            about_argument if rng.random() < 0.7 else "true",
         ]
     )
 

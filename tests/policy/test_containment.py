@@ -107,14 +107,16 @@ def test_no_call_contradicts_contained(seed):
     rng, seen = Random(seed), Counter()
     for _ in range(30):
         shared = [random_rule(rng) for _ in range(rng.randrange(3))] + [random_rule(rng, "permit")]
-        sides = [cedar(*shared, *(random_rule(rng) for _ in range(rng.randrange(2)))) for _ in "ab"]
+        shared += [PERMIT_ALL] * rng.randrange(2)
+        extras = [[random_rule(rng) for _ in range(rng.randrange(most))] for most in (2, 4)]
+        sides = [cedar(*shared, *extra) for extra in extras]
         seen[found := compared(*sides)] += 1
         if found == "contained":
             candidate, baseline = (PolicySet(side, HOME) for side in sides)
             for call in (random_call(rng, ANY_VALUES) for _ in range(100)):
                 assert LOOSENESS[verdict(candidate, *call)] <= LOOSENESS[verdict(baseline, *call)]
     assert min(seen["contained"], seen["not_contained"]) >= 5
-    assert seen["unknown"] <= 2
+    assert seen["unknown"] <= 3
 
 
 async def test_the_comparison_runs_in_a_subprocess():

@@ -188,5 +188,5 @@ def test_every_language_gives_the_same_verdict(policies, name):
     ],
 )
 def test_in_no_language_does_a_parent_or_a_spelling_dodge_a_rule(policies, resource, denied):
-    judged = Targets(Labels((), ()), policies, {}).of([resource])
+    judged = Targets(Labels((), ()), policies, lambda _: ()).of([resource])
     assert any(verdict(policies, on=one.target) == "deny" for one in judged) is denied

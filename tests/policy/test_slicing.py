@@ -9,7 +9,7 @@ import pytest
 
 from catalog.tiers import ActionTier
 from pdp.policy.document import document
-from tests.policy.calls import PERMIT_ALL, forbid_when, policy_set, verdict
+from tests.policy.calls import PERMIT_ALL, forbid_when, policy_set, request, target, verdict
 from tests.policy.random_rules import random_call, random_rule
 
 
@@ -55,6 +55,13 @@ def test_slices_answer_as_the_whole_set_does(seed):
                         person = (call.person, call.groups)
                         assert sliced.could_permit(*person, call.upstream, action, call.tier)
     assert seen.keys() == {"allow", "hold", "deny", "error"}
+
+
+def test_targets_in_one_slice_are_judged_apart_when_a_rule_reads_their_ids():
+    policies = policy_set(PERMIT_ALL, forbid_when("resource.id == context.arguments.locked"))
+    call = request(arguments={"locked": "file:///b"})
+    answers = policies.evaluate(call, [target("/a"), target("/b"), target("/c")])
+    assert [bool(answer.forbids) for answer in answers] == [False, True, False]
 
 
 @pytest.mark.parametrize(
