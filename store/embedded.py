@@ -1,5 +1,6 @@
 """A private Postgres server that lives as long as the process that started it."""
 
+import fcntl
 import importlib.util
 import logging
 import os
@@ -146,7 +147,9 @@ class EmbeddedPostgres:
 
     def _lock_data(self) -> IO[bytes]:
         """Every process of a server inherits this lock, so getting it proves that none is left."""
-        lock = (self.folder / "server.lock").open("ab")
+        with (self.folder / "server.lock").open("ab") as file:
+            # The numbers below 10 are the keeper script's to overwrite.
+            lock = os.fdopen(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 10), "ab")
         deadline = time.monotonic() + STOP_SECONDS
         while not try_lock(lock):
             if time.monotonic() > deadline:

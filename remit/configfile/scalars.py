@@ -14,7 +14,7 @@ from msgspec import inspect
 from pdp.config import Name, PersonId, ToolPattern, UpstreamName
 
 NULLS = ("", "~", "null", "Null", "NULL")
-JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,100})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?\Z")
+JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,100})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?\Z")
 VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -78,7 +78,9 @@ def json_scalar(plain: str) -> Any:
     """Where any value may stand, only what JSON would read as a number or a word is one."""
     if plain in NULLS:
         return None
-    if plain.lower() in ("true", "false") or JSON_NUMBER.match(plain):
+    if plain.lower() in ("true", "false") or (
+        JSON_NUMBER.match(plain) and math.isfinite(float(plain))
+    ):
         return json.loads(plain.lower())
     return plain
 

@@ -1,0 +1,150 @@
+"""The processes that scenarios measure, and the load that drives them. All on loopback."""
+
+import json
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import venv
+from contextlib import ExitStack, closing
+from functools import cached_property
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from tests.support import ROOT, eventually
+from tests.support.running import Remit
+
+BENCH = ROOT / "bench"
+TOOLS = ROOT / ".tools"
+ERAS = ("2026-07-28", "2025-11-25")
+READ_FILE = ("read_file", {"path": "/srv/app/src/{n}.py"})
+
+
+class Target(NamedTuple):
+    url: str
+    pid: int
+    # What it puts before the upstream's tool names.
+    prefix: str = ""
+    token: str = ""
+
+
+class Rig(ExitStack):
+    """Each process starts when a scenario first asks for it, and stops when the rig closes."""
+
+    def __init__(self, seconds: float, rounds: int, clients: int) -> None:
+        super().__init__()
+        self.seconds, self.rounds, self.clients = seconds, rounds, clients
+        TOOLS.mkdir(exist_ok=True)
+        # Not in /tmp, which may be memory, where fsync costs nothing.
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=TOOLS)))
+        # Calls that reached the upstream while Remit was under load.
+        self.relayed = 0
+
+    @cached_property
+    def upstream(self) -> Target:
+        return self._serve(sys.executable, BENCH / "upstream.py")
+
+    @cached_property
+    def peer(self) -> Target:
+        return self._serve(_peer_python(), BENCH / "peer.py", self.upstream.url)
+
+    @cached_property
+    def config(self) -> Path:
+        text = (BENCH / "remit.yaml").read_text()
+        path = self.folder / "remit.yaml"
+        path.write_text(text.replace("http://127.0.0.1:9501/mcp", self.upstream.url))
+        return path
+
+    @cached_property
+    def installation(self) -> Remit:
+        return self.enter_context(Remit(self.folder / "home")).up("--config", self.config)
+
+    @cached_property
+    def remit(self) -> Target:
+        session = self.installation.session("coder")
+        return Target(session["url"], self.installation.process.pid, "bench__", session["token"])
+
+    def load(self, target: Target, call=READ_FILE, **options) -> dict[str, float]:
+        """One run of load.py, whose options these are. A wrong answer ends the benchmark."""
+        tool, arguments = call
+        options = {
+            "tool": target.prefix + tool,
+            "arguments": json.dumps(arguments),
+            "seconds": self.seconds,
+            "clients": self.clients,
+            "pid": target.pid,
+            **({"header": f"Authorization: Bearer {target.token}"} if target.token else {}),
+            **options,
+        }
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        before = self._upstream_calls()
+        run = subprocess.run(
+            [sys.executable, BENCH / "load.py", target.url, *flags], stdout=subprocess.PIPE
+        )
+        if run.returncode:
+            raise SystemExit(f"{target.url} gave wrong answers: {run.stdout.decode()}")
+        if target.token:
+            self.relayed += self._upstream_calls() - before
+        return json.loads(run.stdout)
+
+    def alternate(self, *targets: Target, call=READ_FILE, **options) -> list[dict[str, float]]:
+        """Each target's median figures, from runs that take turns so that noise hits all alike."""
+        rounds = [[self.load(t, call, **options) for t in targets] for _ in range(self.rounds)]
+        return [
+            {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+            for runs in zip(*rounds, strict=True)
+        ]
+
+    def check_audit(self) -> str:
+        """Every call that Remit relayed must have its record, in a chain that verifies."""
+        lines = self.installation.run("audit", "export").stdout.splitlines()
+        outcomes = (r["outcome"] for r in map(json.loads, lines) if r["kind"] == "decision")
+        allowed = sum(outcome == "allow" for outcome in outcomes)
+        if allowed != self.relayed:
+            raise SystemExit(f"{self.relayed:,} calls were relayed, but {allowed:,} were recorded.")
+        verdict = self.installation.run("audit", "verify").stdout.strip()
+        return f"{allowed:,} calls reached the upstream, and each has its record. {verdict}"
+
+    def _upstream_calls(self) -> int:
+        with closing(HTTPConnection(self.upstream.url.split("/")[2])) as connection:
+            connection.request("GET", "/count")
+            return int(connection.getresponse().read())
+
+    def _serve(self, *command: str | Path) -> Target:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        process = self.enter_context(subprocess.Popen([*command, str(port)]))
+        self.callback(process.terminate)
+        eventually(lambda: _listens(port), 60)
+        return Target(f"http://127.0.0.1:{port}/mcp", process.pid)
+
+
+def resident_megabytes(pid: int) -> int:
+    return round(psutil.Process(pid).memory_info().rss / 1e6)
+
+
+def print_table(*rows: tuple[object, ...]) -> None:
+    """Markdown, with the first row as the heading."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in (rows[0], tuple("-" * width for width in widths), *rows[1:]):
+        print("|", " | ".join(map(str.ljust, map(str, row), widths)), "|", flush=True)
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _peer_python() -> Path:
+    """The peer has its own environment, since it needs other versions of Remit's libraries."""
+    folder, wanted = TOOLS / "peer", BENCH / "peer-requirements.txt"
+    python, installed = folder / "bin" / "python", folder / wanted.name
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        venv.create(folder, clear=True, symlinks=True, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
+        installed.write_text(wanted.read_text())
+    return python

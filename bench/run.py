@@ -1,0 +1,94 @@
+"""Measures Remit beside the fastest peer gateway.
+
+Usage: python -m bench.run [SCENARIO ...]      (or `make bench ARGS="..."`)
+Remit runs with its defaults: a token check, analysis, all three legs, and an audit record
+committed with fsync before each call. Absolute figures move from run to run; the ratios less.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+
+from bench.rig import ERAS, Rig, print_table, resident_megabytes
+from tests.support.running import PROGRAM, Remit
+
+
+def throughput(rig: Rig) -> None:
+    """Calls per second from many clients. CPU and memory include Remit's Postgres."""
+    rows = []
+    for era in ERAS:
+        peer, remit = rig.alternate(rig.peer, rig.remit, protocol=era)
+        for name, run in (("peer", peer), ("Remit", remit)):
+            ratio = f"{run['calls_per_s'] / peer['calls_per_s']:.1f}"
+            figures = ("calls_per_s", "p50_ms", "p99_ms", "cpu_us_per_call", "memory_mb")
+            rows.append((era, name, ratio, *(run[figure] for figure in figures)))
+    heading = ("Protocol", "Gateway", "Times the peer", "Calls/s", "p50 ms", "p99 ms")
+    print_table((*heading, "CPU µs/call", "MB"), *rows)
+    print(f"\nThe Remit process alone holds {resident_megabytes(rig.remit.pid)} MB.")
+
+
+def latency(rig: Rig) -> None:
+    """One client, one call at a time."""
+    targets = {"none": rig.upstream, "peer": rig.peer, "Remit": rig.remit}
+    rows = [
+        (era, name, run["p50_ms"], run["p99_ms"])
+        for era in ERAS
+        for name, run in zip(
+            targets, rig.alternate(*targets.values(), protocol=era, clients=1), strict=True
+        )
+    ]
+    print_table(("Protocol", "Gateway", "p50 ms", "p99 ms"), *rows)
+
+
+def start(rig: Rig) -> None:
+    """From `remit up` to a ready gateway, and how long the command line takes to load."""
+    runs = []
+    with Remit(rig.folder / "restarted") as remit:
+        for _ in range(1 + rig.rounds):
+            began = time.perf_counter()
+            remit.up("--config", rig.config)
+            runs.append((time.perf_counter() - began, resident_megabytes(remit.process.pid)))
+            remit.stop()
+    warm = tuple(map(statistics.median, zip(*runs[1:], strict=True)))
+    rows = [(name, f"{run[0]:.1f}", run[1]) for name, run in (("first", runs[0]), ("warm", warm))]
+    print_table(("Start", "Seconds", "MB"), *rows)
+    bare, ours = _seconds(sys.executable, "-c", "pass"), _seconds(*PROGRAM, "--help")
+    print(f"\n`remit --help` takes {ours * 1e3:.0f} ms, {ours / bare:.1f} times `python -c pass`.")
+
+
+def _seconds(*command: str) -> float:
+    times = []
+    for _ in range(11):
+        began = time.perf_counter()
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
+# A scenario takes the rig and prints its figures. Its docstring is its heading.
+SCENARIOS = {scenario.__name__: scenario for scenario in (throughput, latency, start)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenario", nargs="*", help=f"{', '.join(SCENARIOS)} (default: all)")
+    parser.add_argument("--seconds", type=float, default=5, help="of each run")
+    parser.add_argument("--rounds", type=int, default=3, help="runs to take the median of")
+    parser.add_argument("--clients", type=int, default=32)
+    options = parser.parse_args()
+    if unknown := set(options.scenario) - SCENARIOS.keys():
+        parser.error(f"no scenario {unknown.pop()!r}; choose from {', '.join(SCENARIOS)}")
+    if min(options.seconds, options.rounds, options.clients) <= 0:
+        parser.error("--seconds, --rounds and --clients must be above zero")
+    with Rig(options.seconds, options.rounds, options.clients) as rig:
+        for name in options.scenario or SCENARIOS:
+            print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n", flush=True)
+            SCENARIOS[name](rig)
+        if rig.relayed:
+            print(f"\n{rig.check_audit()}")
+
+
+if __name__ == "__main__":
+    main()
