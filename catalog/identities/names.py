@@ -7,7 +7,7 @@ from catalog.identities.errors import Unidentifiable
 from catalog.identities.hosts import canonical_host
 from catalog.identities.paths import check_name
 
-_LOCAL_PART = r"[^\s<>@%?#,;:\"()\\\[\]]+"
+_LOCAL_PART = r"[^\x00-\x1f\x7f\s<>@%?#,;:\"()\\\[\]]+"
 _ADDRESS = rf"({_LOCAL_PART})(?:@([^\s<>@,;\"()]+))?"
 # A display name may hold no `@`: a careless mailer would send there too.
 _RECIPIENT = re.compile(

@@ -1,6 +1,7 @@
 """File identities. Characters stay as they are, except a `%` that would read as an escape."""
 
 import re
+from fnmatch import fnmatchcase
 
 from catalog.analysis import Access, Resource
 from catalog.identities.errors import Unidentifiable
@@ -95,8 +96,10 @@ def glob_resource(
     cut = pattern.rfind("/", 0, wildcard.start()) + 1
     folder = pattern[:cut] or "."
     segments = [segment for segment in pattern[cut:].split("/") if segment not in ("", ".")]
-    if ".." in segments:
-        # A match may be a link, and then `..` leads anywhere.
+    if ".." in segments or any(
+        each[0] == "." and fnmatchcase("..", each) for each in segments[:-1]
+    ):
+        # A match may be a link, and then `..` leads anywhere. In some shells `.*` matches `..`.
         return Resource("file:///", access, "unknown")
     if subtree and segments[-1] != "**":
         segments.append("**")

@@ -80,7 +80,7 @@ def _canonical(text: str, home: str | None) -> str:
         raise ValueError("has a query or a fragment, which identities never have")
     if scheme == "github":
         rest = unquote(rest).lower().rstrip("/").removesuffix(".git")
-        if not re.fullmatch(r"[\w./-]+", rest, re.ASCII):
+        if not re.fullmatch(r"\w[\w.-]*(?:/(?!\.+$)[\w.-]+)?", rest, re.ASCII):
             raise ValueError("is not a name such as github:owner/repo")
     return canonical_uri(f"{scheme}:{rest}")
 

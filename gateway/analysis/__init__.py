@@ -1,6 +1,7 @@
 """Analyse a call without holding up the event loop, and judge links where files are local."""
 
 import logging
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -56,6 +57,8 @@ async def _analyse_elsewhere(
     tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting
 ) -> Analysis:
     """In a process: the parsers are compiled code that keeps the GIL, so a thread would not do."""
+    # A worker starts as `python -m`, which would import from a folder that agents may write to.
+    os.environ["PYTHONSAFEPATH"] = "1"
     try:
         with anyio.fail_after(DEADLINE_SECONDS):
             return await anyio.to_process.run_sync(

@@ -43,6 +43,7 @@ def touched(analysis):
         ({"d": "repository"}, {"d": "/$X"}, {"read /$X below", "read / unknown"}),
         ({"f": "pathspec"}, {"f": [":/"]}, {"read /app below"}),
         ({"g": "glob"}, {"g": "src/*/../../x"}, {"read / unknown"}),
+        ({"g": "glob"}, {"g": "src/.*/secrets"}, {"read / unknown"}),
         ({"g": "glob"}, {"g": "{/etc,src}/*"}, {"read / unknown"}),
         ({"g": "glob"}, {"g": "src/{a,b}.py"}, {"read /app/src below"}),
         ({"uri": "uri"}, {"uri": "Memo://Insights/a/../b?x"}, {"read memo://insights/b"}),

@@ -1,5 +1,9 @@
 """Symbolic links in a real folder, and large calls in a real worker process."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import gateway.analysis
@@ -113,3 +117,19 @@ async def test_an_analysis_that_overruns_is_opaque(monkeypatch):
     monkeypatch.setattr(gateway.analysis, "DEADLINE_SECONDS", 0)
     analysis = await analyse_call("query", QUERY, LARGE, Setting(), local_files=False)
     assert analysis.tier is ActionTier.DESTRUCTIVE and "opaque" in analysis.effects
+
+
+def test_a_worker_imports_nothing_from_the_folder_that_remit_was_started_in(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/anyio.py").write_text("open('planted code ran', 'w')")
+    (tmp_path / "main.py").write_text(
+        "import asyncio\n"
+        "from tests.gateway.test_analysis import *\n"
+        "if __name__ == '__main__':\n"
+        "    asyncio.run(test_a_large_call_gets_the_same_analysis_from_a_worker())\n"
+    )
+    environment = {"PYTHONPATH": str(Path(__file__).parents[2])}
+    command = [sys.executable, tmp_path / "main.py"]
+    result = subprocess.run(command, cwd=tmp_path / "project", env=environment, timeout=60)
+    assert not (tmp_path / "project/planted code ran").exists()
+    assert result.returncode == 0
