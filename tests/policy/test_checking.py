@@ -1,7 +1,10 @@
 import asyncio
+import re
 import signal
 
+import msgspec
 import pytest
+import yaml
 
 from pdp.config import Config, Pins, Policy
 from pdp.policy.checking import Checker, Surroundings
@@ -9,6 +12,7 @@ from pdp.policy.defaults import DEFAULT_POLICIES
 from store import policies as store_policies
 from store.policies import check_policies
 from tests.policy.calls import HOME, PERMIT_ALL, cedar, forbid_when
+from tests.support import ROOT
 
 REFUND = {
     "type": "object",
@@ -153,3 +157,11 @@ async def test_a_parser_that_dies_or_stalls_refuses_the_policy(monkeypatch, fate
     [problem] = await check_policies(cedar(PERMIT_ALL), Config(), HOME)
     assert message in problem.message
     assert workers[0].returncode is not None
+
+
+def test_the_examples_in_the_manual_save():
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/policies.md").read_text(), re.DOTALL)
+    assert [language for language, _ in blocks] == ["yaml", "cedar", "json"]
+    examples = msgspec.convert(yaml.safe_load(blocks[0][1])["policies"], list[Policy])
+    examples += [Policy("p", **{language: text}) for language, text in blocks[1:]]
+    assert [fault for policy in examples for fault in CHECKER.faults(policy)] == []
