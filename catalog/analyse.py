@@ -22,6 +22,7 @@ from catalog.identities import (
 from catalog.patches import classify_patch
 from catalog.rows import Role, Row
 from catalog.setting import Setting
+from catalog.shell import classify_command
 from catalog.sql import classify_sql, classify_table_name
 from catalog.tiers import ActionTier
 
@@ -43,6 +44,7 @@ _FILE_ROLES: dict[Role, tuple[Access | None, bool]] = {
 _BASES = ("cwd", "repository")
 # Given none of these, a tool is taken to work on its own folder.
 _DEFAULTING = frozenset({"path", "tree", "folder", "names", "glob"})
+_BROKEN_UNICODE = re.compile("[\ud800-\udfff]")
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 _SEGMENT = re.compile(r"(?!\.+$)[\w.@+-]{1,256}", re.ASCII)
 _CLIMBS = re.compile(r"(?:^|[/\\])\.\.(?:[/\\?#]|\s*$)|[\x00-\x1f]")
@@ -141,14 +143,14 @@ def _read_arguments(
 
 
 def _read_text(text: str, role: Role, row: Row, setting: Setting, files: Files) -> None:
-    if role == "sql":
+    if not text.isascii() and _BROKEN_UNICODE.search(text):
+        files.findings.fault("bad_character")
+    elif role == "sql":
         dialect = setting.dialect or row.dialect
         classify_sql(text, dialect, files.findings, cwd=files.cwd, home=files.home)
     elif role == "patch":
         classify_patch(text, files.cwd, files.home, files.findings)
     else:
-        from catalog.shell import classify_command  # Loads a parser.
-
         here = setting if files.cwd == setting.cwd else replace(setting, cwd=files.cwd)
         classify_command(text, here, files.findings)
 

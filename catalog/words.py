@@ -5,6 +5,7 @@ from catalog.findings import MAX_RESOURCES
 from catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL, path_of
 from catalog.identities.errors import CAUSES
 from catalog.rows import Role
+from catalog.shell.words import SENTENCES as SHELL_SENTENCES
 from catalog.tiers import ActionTier
 
 TIER_WORDS: dict[ActionTier, str] = {
@@ -49,6 +50,7 @@ ROLE_WORDS: dict[Role, str] = {
 }
 
 SENTENCES: dict[str, str] = {
+    **SHELL_SENTENCES,
     "uses": "{source} uses {resource}",
     "lists": "{source} lists {resource}",
     "reads": "{source} reads {resource}",
