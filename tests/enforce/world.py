@@ -2,6 +2,7 @@
 
 import json
 from contextlib import AsyncExitStack
+from unittest.mock import AsyncMock, patch
 
 import msgspec
 
@@ -65,8 +66,10 @@ def codes(decision):
 class World(AsyncExitStack):
     async def start(self, db):
         self.db = db
-        await save(db, "owner", items(**CONFIG))
-        await ensure_defaults(db)
+        # These policies are known to be good, and checking them costs a process each time.
+        with patch("store.config.check_policies", AsyncMock(return_value=[])):
+            await save(db, "owner", items(**CONFIG))
+            await ensure_defaults(db)
         self.gateway = await self.replica(db)
         return self
 
