@@ -31,14 +31,16 @@ async def overview(visit: Visit) -> Response:
     filters = form.filled(*FILTERS)
     before = convert(form["before"], int) if form["before"] else None
     records = await activity.search(visit, Filter(**filters), PAGE_SIZE + 1, before)
+    events = map(activity.event, records[:PAGE_SIZE])
     return render(
         visit,
         "activity.html",
         form=form,
         filters=filters,
         kinds=KINDS,
-        events=list(map(activity.event, records[:PAGE_SIZE])),
-        more=len(records) > PAGE_SIZE,
+        # A failed call was allowed too, but it has a tab of its own.
+        events=[e for e in events if (form["outcome"], e.outcome) != ("allow", "failed")],
+        older=records[PAGE_SIZE - 1].seq if len(records) > PAGE_SIZE else None,
         # A text search may read the whole log, so it is not repeated every second.
         live=before is None and "text" not in filters,
     )

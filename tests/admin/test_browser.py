@@ -124,6 +124,6 @@ async def test_the_checklist_leads_from_nothing_to_an_allowed_call(remit, admin_
     await expect(page.get_by_text("4 of 5 done")).to_be_visible()
 
     session = {"url": pasted["url"], "token": pasted["headers"]["Authorization"].split()[1]}
-    answer = remit.call(session, "files__read_text_file", path=str(tmp_path / "note.txt"))
+    answer = remit.call(session, "files__read_file", path=str(tmp_path / "note.txt"))
     assert answer["result"]["content"][0]["text"] == "Hello"
     await expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
