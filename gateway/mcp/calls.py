@@ -9,6 +9,7 @@ from msgspec import Raw
 from gateway.enforce import Attempt, Decision, enforce, report, report_output, suspend
 from gateway.mcp import rounds
 from gateway.mcp.exchange import Exchange
+from gateway.mcp.parking import modern_question
 from gateway.mcp.rounds import Round
 from gateway.mcp.targets import Target, find_prompt, find_resource, find_tool
 from gateway.upstreams import wire
@@ -138,7 +139,7 @@ def _translate_error(exchange: Exchange, error: RpcError) -> Fields:
     links = data.get("elicitations")
     if exchange.modern and error.code == wire.URL_ELICITATION_REQUIRED and isinstance(links, list):
         questions = {
-            f"link-{number}": rounds.modern_question("elicitation/create", link)
+            f"link-{number}": modern_question("elicitation/create", link)
             for number, link in enumerate(links)
             if isinstance(link, dict)
         }

@@ -13,7 +13,7 @@ from gateway.upstreams.tasks import Tasks
 from gateway.upstreams.wire import Json
 
 if TYPE_CHECKING:
-    from gateway.mcp.rounds import Parked
+    from gateway.mcp.parking import Parked
 
 TIDY_EVERY_SECONDS = 60
 

@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from gateway.mcp.exchange import Exchange
+from gateway.mcp.parking import Parked, unpark
 from gateway.mcp.targets import Target
-from gateway.results import ROUND_SECONDS
 from gateway.upstreams import wire
 from gateway.upstreams.requester import fixed_roots, has_fixed_roots
 from gateway.upstreams.wire import Failure, Json, RpcError
@@ -81,7 +81,7 @@ def send(exchange: Exchange, target: Target, turn: Round) -> Coroutine[Any, Any,
         if turn.state is not None:
             params = {**params, "requestState": turn.state}
     elif exchange.modern and turn.state is not None:
-        return _unpark(exchange, turn.state, responses)
+        return unpark(exchange, turn.state, responses)
     elif exchange.modern and not exchange.capabilities.keys().isdisjoint(wire.QUESTIONS.values()):
         parked = Parked(exchange)
         return parked.start(
@@ -141,78 +141,3 @@ def _legacy_params(question: _Question) -> Json:
     if params.get("mode") == "url":
         return {"elicitationId": secrets.token_hex(8), **params}
     return params
-
-
-def modern_question(method: str, params: Json) -> Json:
-    return {"method": method, "params": {k: v for k, v in params.items() if k != "elicitationId"}}
-
-
-class Parked:
-    """A legacy upstream's call, kept running between the rounds of a modern client."""
-
-    def __init__(self, exchange: Exchange) -> None:
-        self.session, self.delegation = exchange.session, exchange.delegation
-        self.person, self.visit, self.modern = exchange.person, exchange.visit, exchange.modern
-        self.capabilities, self.log_level = exchange.capabilities, exchange.log_level
-        self._exchange = exchange
-        self._key = secrets.token_hex(16)
-        self._questions: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
-        self._news = asyncio.Event()
-
-    async def start(self, request: Coroutine[Any, Any, Raw]) -> Raw:
-        self._call = self._exchange.hub.tasks.start(request)
-        self._call.add_done_callback(self._ended)
-        return await self.advance(self._exchange, {})
-
-    async def advance(self, exchange: Exchange, responses: Json) -> Raw:
-        """Hand over the client's answers, then wait for the result or for further questions."""
-        self._exchange = exchange
-        for key in responses.keys() & self._questions.keys():
-            if isinstance(responses[key], dict):
-                self._questions.pop(key)[1].set_result(responses[key])
-        try:
-            while not self._call.done() and not self._questions:
-                self._news.clear()
-                await self._news.wait()
-        except asyncio.CancelledError:
-            self._call.cancel()
-            raise
-        if self._call.done():
-            exchange.hub.parked.pop(self._key, None)
-            return self._call.result()
-        exchange.hub.parked[self._key] = self
-        questions = {key: question for key, (question, _) in self._questions.items()}
-        result = {"inputRequests": questions, "requestState": self._key}
-        return Raw(wire.encode({"resultType": "input_required", **result}))
-
-    def notify(self, method: str, params: Json) -> None:
-        self._exchange.notify(method, params)
-
-    async def ask(self, method: str, params: Json) -> Json:
-        if self._call.done():
-            return await self._exchange.ask(method, params)
-        self._exchange.check_can_answer(method)
-        key, answer = secrets.token_hex(4), asyncio.get_running_loop().create_future()
-        self._questions[key] = (modern_question(method, params), answer)
-        self._news.set()
-        try:
-            result: Json = await answer
-            return result
-        finally:
-            self._questions.pop(key, None)
-
-    def _ended(self, _call: object) -> None:
-        self._news.set()
-        for _, answer in self._questions.values():
-            if not answer.done():
-                answer.set_exception(RpcError(wire.INTERNAL_ERROR, "The call has ended."))
-        self._questions.clear()
-        parked = self._exchange.hub.parked
-        if self._key in parked:
-            asyncio.get_running_loop().call_later(ROUND_SECONDS, parked.pop, self._key, None)
-
-
-async def _unpark(exchange: Exchange, key: str, responses: Json) -> Raw:
-    if (parked := exchange.hub.parked.get(key)) is None:
-        raise Failure("no longer waits for this answer, or waits at another replica of the gateway")
-    return await parked.advance(exchange, responses)

@@ -6,7 +6,7 @@ import json
 import pytest
 from mcp import types
 
-from store.delegations import revoke
+from store.delegations import delegate, revoke, token_for
 from tests.relay.rig import ERAS, HELD, LEGACY, MODERN, READ, events, said, until
 
 ALL = {"elicitation": {}, "sampling": {}, "roots": {}}
@@ -167,3 +167,42 @@ async def test_an_answer_may_arrive_at_another_replica(rig):
         client.url = f"{other.url}/mcp/{name}"
         await client.send({"jsonrpc": "2.0", "id": question["id"], "result": long})
         assert json.loads(said(await anext(messages))) == {"elicit": long}
+
+
+async def test_a_stdio_question_is_answered_even_if_it_is_taken_for_another_calls(rig):
+    name = await rig.add("stdio", LEGACY)
+
+    async def answer_slowly(context, params):
+        await asyncio.sleep(0.5)
+        return await elicit(context, params)
+
+    async with rig.client(MODERN, name, elicitation_callback=answer_slowly) as client:
+        asking = client.call_tool("ask", {"questions": ["elicit"], "delay": 0.3})
+        asking = asyncio.create_task(asking)
+        await until(lambda: rig.received(name))
+        assert said(await client.call_tool("echo", {"value": "other", "delay": 0.4})) == "other"
+        assert json.loads(said(await asking)) == {"elicit": NAME}
+
+
+async def test_a_question_that_could_be_for_two_delegations_is_put_to_neither(rig):
+    name = await rig.add("stdio", LEGACY)
+    child = await delegate(rig.db, rig.replica.gateway.rulebook, rig.session.id, "coder")
+    tokens = (rig.token, token_for(rig.db, child))
+    parent, other = [await rig.raw(LEGACY, name, token, ALL) for token in tokens]
+    bystander = asyncio.create_task(other.call("echo", delay=60))
+    await until(lambda: rig.received(name))
+    answer = await parent.call("ask", questions=["elicit"])
+    assert "cannot tell which client" in said(answer) and answer["before"] == []
+    bystander.cancel()
+
+
+async def test_a_legacy_demand_for_a_link_becomes_a_round(rig):
+    link = {"mode": "url", "url": "https://upstream.example/connect", "message": "Connect"}
+    data = {"elicitations": [{**link, "elicitationId": "1"}]}
+    error = json.dumps({"code": -32042, "message": "Visit", "data": data})
+    client = await rig.raw(MODERN, await rig.add("json", LEGACY), capabilities=ALL)
+    answer = '{"jsonrpc": "2.0", "id": ID, "error": ' + error + "}"
+    result = (await client.call("verbatim", answer=answer))["result"]
+    assert list(result["inputRequests"].values()) == [
+        {"method": "elicitation/create", "params": link}
+    ]

@@ -236,7 +236,7 @@ class Request:
         self.broadcast("resources/updated", uri=uri)
         return text("done")
 
-    async def tool_ask(self, questions):
+    async def tool_ask(self, questions, delay=0):
         """Asks in the way of its era, and returns the answers."""
         if self.modern:
             if self.params.get("requestState") == "the upstream's state":
@@ -251,6 +251,7 @@ class Request:
                 "requestState": state,
             }
         answers = {}
+        await asyncio.sleep(delay)
         for question in questions:
             number, (method, params) = next(self.conversation.ids), QUESTIONS[question]
             self.conversation.asked[number] = asyncio.get_running_loop().create_future()
