@@ -4,9 +4,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from catalog.identities import redact
 from gateway.tokens import Caller
+from pdp.config import Upstream
 from pdp.facts import Call
 from pdp.verdict import Outcome, Reason
+
+
+def runs_at_caller(upstream: Upstream) -> bool:
+    """Whether its tools are run by whoever asks about them, and not by the gateway."""
+    return not (upstream.url or upstream.command)
 
 
 class Attempt(Struct, frozen=True):
@@ -17,6 +24,10 @@ class Attempt(Struct, frozen=True):
     withheld: Reason | None = None
     # The ticket from `suspend`, if this is a further round of a call.
     resumes: str = ""
+    # Where the tool will run. It counts only for an upstream whose caller runs the tool.
+    cwd: str = ""
+    # Absolute paths of the caller's own credentials, which are protected like Remit's folder.
+    private: tuple[str, ...] = ()
 
 
 class Decision(Struct):
@@ -34,6 +45,15 @@ class Decision(Struct):
     # The record's position in the audit chain, and the monotonic time when it was durable.
     position: int = 0
     admitted: float = 0
+    # Of the configuration that it was made under.
+    epoch: int = 0
+
+    @property
+    def source(self) -> str:
+        """Where the call's output comes from, fit to be recorded."""
+        resources = self.call.analysis.resources if self.call else ()
+        ranked = sorted(resources, key=lambda resource: resource.access != "send")
+        return redact(ranked[0].id) if ranked else "a tool"
 
     @property
     def untrusted_output(self) -> bool:

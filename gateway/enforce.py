@@ -1,5 +1,8 @@
 """The one step that every surface passes a call through: analyse, decide, record, hold."""
 
+import asyncio
+import dataclasses
+import math
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -7,23 +10,28 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from catalog.analysis import Analysis
 from catalog.credentials import holds_credential
+from catalog.identities import file_identity, reaches, redact
+from catalog.setting import Setting
 from gateway.admission import Case, admit
 from gateway.analysis import analyse_call
-from gateway.decision import Attempt, Decision
+from gateway.decision import Attempt, Decision, runs_at_caller
 from gateway.results import report, report_output, suspend
 from gateway.state import Gateway
 from gateway.tokens import Caller
 from pdp.facts import Call
 from pdp.meters import daily_books
-from pdp.rulebook import action_name
+from pdp.rulebook import Rulebook, action_name
 from pdp.verdict import Reason
+from pdp.wording import reach_hint
 from store.errors import Unavailable
 
 __all__ = ["Attempt", "Decision", "enforce", "report", "report_output", "suspend"]
 
 HEARTBEAT_SECONDS = 5
 DECISION_ATTEMPTS = 10
+INLINE_SEARCH_BYTES = 200_000
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -34,17 +42,18 @@ async def enforce(
     attempt: Attempt,
     on_hold: Callable[[Decision], Awaitable[None]] | None = None,
     *,
-    wait: bool = True,
+    wait: float = math.inf,
 ) -> Decision:
     """Returns once the decision is durable. Run the call only if it is "allow", and only once.
 
-    A call that needs a person is held for a while, with `on_hold` called every few seconds. Cancel
-    the task when its client leaves. Raises Unavailable if the decision cannot be recorded.
+    A call that needs a person is held for a while, `wait` seconds at most, with `on_hold` called
+    every few seconds. Cancel the task when its client leaves. Raises Unavailable if the decision
+    cannot be recorded.
     """
     decision = await _decide(gateway, caller, attempt)
     if decision.outcome != "pending" or not wait:
         return decision
-    deadline = time.monotonic() + gateway.rulebook.config.settings.hold_seconds
+    deadline = time.monotonic() + min(wait, gateway.rulebook.config.settings.hold_seconds)
     while decision.outcome == "pending" and (left := deadline - time.monotonic()) > 0:
         if on_hold:
             await on_hold(decision)
@@ -59,7 +68,8 @@ async def _decide(
     gateway: Gateway, caller: Caller, attempt: Attempt, *, rejected: bool = False
 ) -> Decision:
     action = action_name(attempt.upstream, attempt.tool)
-    digest = gateway.db.keys.digest(_canonical((action, attempt.arguments))).hex()
+    canonical = _canonical((action, attempt.arguments))
+    digest = gateway.db.keys.digest(canonical).hex()
     for _ in range(DECISION_ATTEMPTS):
         rulebook = gateway.rulebook
         call = None
@@ -68,20 +78,43 @@ async def _decide(
                 attempt.tool,
                 row,
                 attempt.arguments,
-                rulebook.setting(attempt.upstream),
+                _setting(rulebook, attempt),
                 local_files=attempt.upstream in rulebook.local_upstreams,
             )
-            leaks = "sends" in analysis.effects and holds_credential(attempt.arguments)
+            leaks = "sends" in analysis.effects and (
+                holds_credential(attempt.arguments)
+                if len(canonical) <= INLINE_SEARCH_BYTES
+                else await asyncio.to_thread(holds_credential, attempt.arguments)
+            )
             call = Call(attempt.upstream, action, attempt.arguments, digest, row, analysis, leaks)
+            if attempt.private and not attempt.withheld:
+                attempt = replace(attempt, withheld=_trespass(analysis, attempt.private))
         books = (caller.session, *daily_books(rulebook.config, caller.person, caller.agents))
         case = Case(rulebook, caller, attempt, call, digest, books, rejected)
-        decision: Decision | None
         decision, position = await gateway.ledger.submit(books, partial(admit, gateway, case))
-        if decision:
+        if isinstance(decision, Decision):
             decision.position, decision.admitted = position, time.monotonic()
+            decision.epoch = rulebook.config.epoch
             return decision
         attempt = _unless_tool_changed(gateway, case)
     raise Unavailable("The configuration keeps changing")
+
+
+def _setting(rulebook: Rulebook, attempt: Attempt) -> Setting:
+    setting = rulebook.setting(attempt.upstream)
+    if attempt.cwd and runs_at_caller(rulebook.config.upstreams[attempt.upstream]):
+        return dataclasses.replace(setting, cwd=attempt.cwd)
+    return setting
+
+
+def _trespass(analysis: Analysis, private: tuple[str, ...]) -> Reason | None:
+    for identity in map(file_identity, private):
+        for resource in analysis.resources:
+            if reaches(resource, identity):
+                hint = "" if resource.reach == "exact" else reach_hint(resource, identity)
+                message = f"No agent may touch its session's own files ({redact(identity)}).{hint}"
+                return Reason("built-in", "own_files", message)
+    return None
 
 
 def _unless_tool_changed(gateway: Gateway, case: Case) -> Attempt:

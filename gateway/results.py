@@ -3,12 +3,11 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 import msgspec
 
-from catalog.identities import redact
 from gateway.decision import Decision
 from gateway.state import Gateway
 from pdp.facts import Facts
@@ -46,14 +45,20 @@ def report(gateway: Gateway, decision: Decision, status: Status, size: int) -> N
 
 async def report_output(gateway: Gateway, decision: Decision, raw: bytes) -> None:
     """Make it durable that the session has seen this JSON. Show it to the agent only afterwards."""
+    sighting = Sighting(decision.source, time.time(), decision.position)
+    await taint(gateway, decision.caller.session, sighting, await marks_of(gateway, raw))
+
+
+async def marks_of(gateway: Gateway, raw: bytes) -> set[int] | None:
     if len(raw) <= INLINE_SCAN_BYTES:
-        marks = _marks(gateway, raw)
-    else:
-        marks = await asyncio.to_thread(_marks, gateway, raw)
-    resources = decision.call.analysis.resources if decision.call else ()
-    source = next((r.id for r in sorted(resources, key=lambda r: r.access != "send")), "a tool")
-    sighting = Sighting(redact(source), time.time(), decision.position)
-    session = decision.caller.session
+        return _marks(gateway, raw)
+    return await asyncio.to_thread(_marks, gateway, raw)
+
+
+async def taint(
+    gateway: Gateway, session: str, sighting: Sighting, marks: Iterable[int] | None = ()
+) -> None:
+    """Make it durable that the session has seen untrusted output. None may mention anything."""
 
     def settle(books: Books) -> Draft:
         note_untrusted(books[session].book, sighting, marks)

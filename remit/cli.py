@@ -12,6 +12,7 @@ COMMANDS = {
     "apply": "Load a configuration file.",
     "export": "Print the configuration, without its secrets.",
     "session-start": "Give an agent a token to act for a person.",
+    "session-end": "End a session with its own token.",
     "revoke": "End a delegation and all below it.",
     "approvals": "List, approve and reject held calls.",
     "audit": "Verify and export the audit log.",

@@ -1,0 +1,100 @@
+"""`POST /v1/decide`: may the caller run this tool?"""
+
+import math
+import time
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from catalog.profiles import profile_names
+from gateway.api.outage import voucher_for
+from gateway.api.receipts import receipt_for
+from gateway.api.request import Json, Request
+from gateway.api.unknown_tools import queue_tool
+from gateway.decision import Attempt, Decision, runs_at_caller
+from gateway.enforce import enforce
+from gateway.mcp.targets import MAX_NAME
+from gateway.mcp.targets import _unaccepted as unaccepted
+from gateway.results import taint
+from gateway.state import Gateway
+from pdp.config import Model, UpstreamName
+from pdp.provenance import Sighting
+from pdp.verdict import Reason
+
+AbsolutePath = Annotated[str, Meta(pattern=r"^/[^\x00]*\Z", max_length=4096)]
+HOOKED_CLIENTS = ("claude-code", "codex", "cursor", "gemini")
+OWN_WORD = "a source that the caller reported"
+
+
+class Question(Model, frozen=True):
+    upstream: UpstreamName
+    tool: Annotated[str, Meta(pattern=r"^[^\x00]+\Z", max_length=MAX_NAME)]
+    arguments: dict[str, Any] | None = None
+    cwd: AbsolutePath | None = None
+    # The longest that a held call waits, in seconds. The tenant's `hold_seconds` bounds it too.
+    wait: Annotated[float, Meta(ge=0)] | None = None
+    # These two can only make the verdict stricter.
+    tainted: bool = False
+    private: Annotated[tuple[AbsolutePath, ...], Meta(max_length=8)] = ()
+
+
+async def decide(request: Request) -> Json:
+    gateway, caller, question = request.gateway, request.caller, request.body(Question)
+    if question.tainted:
+        await taint(gateway, caller.session, Sighting(OWN_WORD, time.time(), 0))
+    attempt = _attempt(request, question)
+    wait = math.inf if question.wait is None else question.wait
+    decision = await enforce(gateway, caller, attempt, request.cancel_on_leaving, wait=wait)
+    answer = await answer_for(gateway, attempt, decision)
+    if decision.outcome == "allow":
+        answer["receipt"] = receipt_for(gateway, decision)
+        if voucher := await voucher_for(gateway, decision):
+            answer["reuse"] = voucher
+    return answer
+
+
+async def answer_for(gateway: Gateway, attempt: Attempt, decision: Decision) -> Json:
+    """Does what must be done before a caller that runs the tool itself hears the decision."""
+    answer = decision.meta() | {"epoch": decision.epoch}
+    if decision.call:
+        answer["tier"] = decision.call.analysis.tier
+    elif not attempt.withheld:
+        await queue_tool(gateway, decision.caller, attempt)
+    if decision.outcome != "allow":
+        answer["message"] = decision.message
+    elif decision.untrusted_output:
+        # The output may never be reported, so the session counts as having read it from now.
+        sighting = Sighting(decision.source, time.time(), decision.position)
+        await taint(gateway, decision.caller.session, sighting)
+        answer["untrusted_output"] = True
+    return answer
+
+
+def unregistered(name: str, profile: str = "") -> Reason:
+    """Says what to add, since this is the first thing that a newcomer's hook meets."""
+    profile = profile or (name if name in profile_names() else "")
+    entry = f"name: {name}, profile: {profile}" if profile else f"name: {name}"
+    connect = f"run `remit connect {name}`, or " if name in HOOKED_CLIENTS else ""
+    message = (
+        f"Remit has no upstream named {name}. The person can {connect}`remit apply` a file that "
+        f"has `upstreams: [{{{entry}}}]`."
+    )
+    return Reason("catalog", "unknown_upstream", message)
+
+
+def _attempt(request: Request, question: Question) -> Attempt:
+    gateway, name = request.gateway, question.upstream
+    config = gateway.rulebook.config
+    upstream, server = config.upstreams.get(name), request.hub.upstreams.servers.get(name)
+    withheld = None
+    private: tuple[str, ...] = ()
+    if upstream is None:
+        withheld = unregistered(name)
+    elif runs_at_caller(upstream):
+        # What lies in the data folder is protected already.
+        inside = gateway.installation.data_folder.rstrip("/") + "/"
+        private = tuple(path for path in question.private if not path.startswith(inside))
+    elif server and question.tool in server.listing.definitions:
+        withheld = unaccepted(config, name, server.listing, question.tool)
+    arguments, cwd = question.arguments or {}, question.cwd or ""
+    return Attempt(name, question.tool, arguments, withheld, cwd=cwd, private=private)

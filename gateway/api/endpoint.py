@@ -1,0 +1,71 @@
+"""The API as a bare ASGI endpoint: authenticate, parse, dispatch, answer."""
+
+import asyncio
+
+from starlette.types import Receive, Scope, Send
+
+from gateway.api import decisions, delegations, outage, receipts
+from gateway.api.forward_auth import PREFIX, judge_request
+from gateway.api.request import Json, Operation, Request
+from gateway.mcp.endpoint import _read_body as read_body
+from gateway.mcp.headers import Addresses, header_map
+from gateway.mcp.hub import Hub
+from gateway.mcp.parsing import parse
+from gateway.mcp.reply import HeaderLines, send_json
+from gateway.tokens import Unauthenticated
+from gateway.upstreams import wire
+from gateway.upstreams.wire import RpcError
+from store.errors import Refused, Unavailable
+
+
+class Api:
+    """Serves every path under /v1/. A failure is answered as `{"error": "a sentence"}`."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._addresses = Addresses(hub.gateway.installation)
+        self._operations: dict[str, Operation] = {
+            "/v1/decide": decisions.decide,
+            "/v1/results": receipts.Results().accept,
+            "/v1/spool": outage.Spools().accept,
+            "/v1/delegations": delegations.delegate,
+            "/v1/session/end": delegations.end,
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        extra: HeaderLines = ()
+        try:
+            if scope["path"].startswith(PREFIX):
+                status, answer, extra = await judge_request(self._hub.gateway, scope)
+            else:
+                status, answer = await self._operate(scope, receive)
+        except Unauthenticated as error:
+            status, answer = 401, {"error": str(error)}
+            extra = [(b"www-authenticate", error.challenge.encode())]
+        except RpcError as error:
+            status, answer = error.status, {"error": str(error)}
+        except Refused as error:
+            status, answer = 400, {"error": str(error)}
+        except Unavailable as error:
+            status, answer = 503, {"error": str(error)}
+        await send_json(send, status, wire.encode(answer), extra)
+
+    async def _operate(self, scope: Scope, receive: Receive) -> tuple[int, Json]:
+        headers = header_map(scope["headers"])
+        self._addresses.check(headers)
+        operation = self._operations.get(scope["path"].rstrip("/"))
+        if operation is None or scope["method"] != "POST":
+            known = f"This API takes a POST to {', '.join(self._operations)}."
+            return 405 if operation else 404, {"error": known}
+        caller = await self._hub.gateway.authenticate(headers, "POST", scope["path"])
+        request = Request(self._hub, caller, parse(await read_body(headers, receive)), receive)
+        try:
+            return 200, await operation(request)
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if not request.gone or not task or task.uncancel():
+                raise
+            return 408, {"error": "The client left."}
+        finally:
+            if request.watcher:
+                request.watcher.cancel()

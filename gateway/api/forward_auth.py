@@ -1,0 +1,99 @@
+"""Forward-auth: a proxy asks whether one HTTP request may pass, by its method and URL.
+
+Proxies hand on their client's headers beside their own. So the address that the proxy was set up
+with picks the headers that are believed, and those of the other proxies are never looked at.
+"""
+
+import re
+from urllib.parse import unquote
+
+from starlette.types import Scope
+
+from gateway.api.decisions import answer_for, unregistered
+from gateway.api.request import Json
+from gateway.decision import Attempt, runs_at_caller
+from gateway.enforce import enforce
+from gateway.mcp.headers import header_map
+from gateway.mcp.reply import HeaderLines
+from gateway.state import Gateway
+from pdp.verdict import Reason
+from store.errors import Refused
+
+PREFIX = "/v1/forward-auth/"
+MAX_URL = 16_384
+BODILESS = ("GET", "HEAD", "OPTIONS")
+METHOD_OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
+
+_ADDRESS = re.compile(rf"{PREFIX}(nginx|traefik|envoy)/([\w-]{{1,40}})(.*)", re.ASCII | re.DOTALL)
+_METHOD = re.compile(r"[A-Z][A-Z-]{0,19}")
+_ORIGIN = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?", re.ASCII | re.IGNORECASE)
+_TARGET = re.compile(r"/[!\"$-~]*")
+# Servers disagree on where these lead: dot segments, empty ones, parameters, hidden separators.
+_UNCLEAR_PATH = re.compile(r"/\.\.?(?:/|$)|//|[;\\\x00-\x1f]|%[\da-fA-F]{2}")
+_OVERRIDE = re.compile(r"(?:^|[&;])_method=")
+
+
+async def judge_request(gateway: Gateway, scope: Scope) -> tuple[int, Json, HeaderLines]:
+    """200 lets the request pass. It never waits: a held request gets 403 and the link."""
+    query = scope["query_string"]
+    raw = (scope["raw_path"] + (b"?" + query if query else b"")).decode("latin-1")
+    if not (address := _ADDRESS.fullmatch(raw)):
+        raise Refused(f"The address is {PREFIX}PROXY/UPSTREAM, with nginx, traefik or envoy.")
+    proxy, name, rest = address.groups()
+    try:
+        method, origin, target = _original(proxy, scope, rest)
+    except Refused as error:
+        return 403, {"error": str(error)}, ()
+    headers = header_map(scope["headers"])
+    caller = await gateway.authenticate(headers, method, origin + target.partition("?")[0])
+
+    upstream = gateway.rulebook.config.upstreams.get(name)
+    withheld = _unclear(target, any(header in headers for header in METHOD_OVERRIDES))
+    if not upstream or not runs_at_caller(upstream):
+        withheld = unregistered(name, "http")
+    arguments = {"url": origin + target}
+    if method not in BODILESS:
+        arguments["body"] = "(not shown to Remit)"
+    attempt = Attempt(name, method, arguments, withheld)
+    decision = await enforce(gateway, caller, attempt, wait=0)
+    answer = await answer_for(gateway, attempt, decision)
+    extra = [(b"remit-decision", decision.outcome.encode()), (b"cache-control", b"no-store")]
+    if decision.outcome == "pending":
+        extra.append((b"remit-approval-url", decision.approval_url.encode()))
+    return 200 if decision.outcome == "allow" else 403, answer, extra
+
+
+def _original(proxy: str, scope: Scope, rest: str) -> tuple[str, str, str]:
+    """The method, the origin, and the path with its query."""
+
+    def one(name: str) -> str:
+        values = [value for key, value in scope["headers"] if key == name.lower().encode()]
+        if len(values) != 1:
+            raise Refused(f"The proxy must send exactly one {name} header.")
+        return str(values[0].decode("latin-1"))
+
+    if proxy == "nginx":
+        method, origin, target = map(
+            one, ("X-Original-Method", "X-Original-Origin", "X-Original-URI")
+        )
+    elif proxy == "traefik":
+        method, target = one("X-Forwarded-Method"), one("X-Forwarded-Uri")
+        origin = f"{one('X-Forwarded-Proto')}://{one('X-Forwarded-Host')}"
+    else:
+        method, target = scope["method"], rest
+        origin = f"{one('X-Forwarded-Proto')}://{one('Host')}"
+    if not (_METHOD.fullmatch(method) and _ORIGIN.fullmatch(origin) and _TARGET.fullmatch(target)):
+        raise Refused("The request's method, host or path is malformed.")
+    if len(origin + target) > MAX_URL:
+        raise Refused(f"The URL is over {MAX_URL:,} characters long.")
+    return method, origin, target
+
+
+def _unclear(target: str, overridden: bool) -> Reason | None:
+    path, _, query = target.partition("?")
+    if overridden or _OVERRIDE.search(unquote(query)):
+        return Reason("catalog", "method_override", "Send the request with its real method.")
+    if "%2f" in path.lower() or _UNCLEAR_PATH.search(unquote(path)):
+        message = "Servers read this path in different ways. Leave out `..`, `//`, `;` and `%2F`."
+        return Reason("catalog", "unclear_path", message)
+    return None

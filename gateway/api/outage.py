@@ -1,0 +1,146 @@
+"""The gateway's half of the outage cache: which decisions may be reused, and their records."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated
+from weakref import WeakValueDictionary
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from catalog.analysis import Analysis
+from catalog.rows import Row
+from catalog.tiers import ActionTier
+from gateway.api.receipts import seal, unseal
+from gateway.api.request import Json, Request
+from gateway.decision import Decision
+from gateway.state import Gateway
+from gateway.tokens import Caller
+from pdp.budgets import DEFAULT_BUDGET
+from pdp.config import Budget, Model
+from pdp.facts import Call, Facts
+from pdp.memory import note_untrusted, remember
+from pdp.meters import bill_for
+from pdp.provenance import Sighting
+from store.errors import Refused
+from store.ledger import Books, Draft
+from store.records import DecisionRecord
+from store.reports import ReusedRecord, decision_at, recorded_uses
+
+MAX_USES = 500
+# A call that names more is not worth a voucher that is as large.
+MAX_RESOURCES = 64
+
+
+class Voucher(Struct, array_like=True):
+    """Enough of an allowed call to enter it in the session's history again."""
+
+    position: int
+    upstream: str
+    action: str
+    digest: str
+    row: Row
+    analysis: Analysis
+    source: str
+
+
+class Use(Model, frozen=True):
+    id: Annotated[str, Meta(pattern=r"^[0-9a-f]{16,64}\Z")]
+    at: Annotated[float, Meta(ge=0, le=2**35)]
+    voucher: str
+
+
+class Spool(Model, frozen=True):
+    uses: Annotated[tuple[Use, ...], Meta(max_length=MAX_USES)]
+
+
+async def voucher_for(gateway: Gateway, decision: Decision) -> Json | None:
+    """Leave to use an allowed decision again during an outage, if it qualifies."""
+    rulebook, caller, call = gateway.rulebook, decision.caller, decision.call
+    config = rulebook.config
+    if not call or decision.binding or config.epoch != decision.epoch:
+        return None
+    analysis = call.analysis
+    agents = [config.agents[name] for name in caller.agents]
+    minutes = min(agent.outage_cache_minutes for agent in agents)
+    if (
+        not minutes
+        or analysis.tier > ActionTier.READ_ONLY
+        or len(analysis.resources) > MAX_RESOURCES
+        or len(decision.books) > 1
+        or any(agent.budget != Budget() for agent in agents)
+        or rulebook.policies.reads_session
+    ):
+        return None
+    chain, _ = await gateway.ledger.submit(
+        decision.books, lambda books: Draft(books[caller.session].chain(caller.delegation))
+    )
+    if any(hop.grant.budget != DEFAULT_BUDGET for hop in chain):
+        return None
+    left = min(hop.expires_at.timestamp() for hop in chain) - time.time()
+    voucher = Voucher(
+        decision.position,
+        call.upstream,
+        call.action,
+        call.digest,
+        call.row,
+        analysis,
+        decision.source,
+    )
+    return {"seconds": min(minutes * 60, left), "voucher": seal(gateway, caller, voucher)}
+
+
+class Spools:
+    def __init__(self) -> None:
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def accept(self, request: Request) -> Json:
+        """Record calls that ran during an outage. Handing one in twice records it once."""
+        gateway, caller = request.gateway, request.caller
+        uses, unreadable = {}, 0
+        for use in request.body(Spool).uses:
+            try:
+                uses[use.id] = use, unseal(gateway, caller, use.voucher, Voucher)
+            except Refused:
+                unreadable += 1
+        positions = {voucher.position for _, voucher in uses.values()}
+        async with self._turns.setdefault(caller.session, asyncio.Lock()):
+            originals = {at: await decision_at(gateway.db, at) for at in positions}
+            since = min(positions, default=2**62)
+            known = await recorded_uses(gateway.db, caller.session, since)
+            entries = [
+                partial(_enter, gateway, caller, use, voucher, originals[voucher.position])
+                for use, voucher in uses.values()
+                if use.id not in known
+            ]
+            await asyncio.gather(*(gateway.ledger.submit((caller.session,), e) for e in entries))
+        return {"recorded": len(entries), "unreadable": unreadable}
+
+
+def _enter(
+    gateway: Gateway,
+    caller: Caller,
+    use: Use,
+    voucher: Voucher,
+    original: DecisionRecord,
+    books: Books,
+) -> Draft:
+    """The call has run, so it is counted whatever would be decided now."""
+    stored, now = books[caller.session], datetime.now(UTC)
+    rulebook, analysis = gateway.rulebook, voucher.analysis
+    call = Call(voucher.upstream, voucher.action, {}, voucher.digest, voucher.row, analysis)
+    facts = Facts(rulebook, stored.chain(caller.delegation), stored.book, {}, now, gateway.mark)
+    bill_for(call, facts).pay()
+    remember(call, (one.target for one in rulebook.targets.of(analysis.resources)), facts)
+    if analysis.untrusted_output:
+        # Nobody saw this output, so it may have mentioned anything.
+        note_untrusted(stored.book, Sighting(voucher.source, use.at, voucher.position), None)
+    record = ReusedRecord(
+        **asdict(replace(original, at=now)),
+        reuses=voucher.position,
+        reused_at=datetime.fromtimestamp(use.at, UTC).isoformat(),
+        use=use.id,
+    )
+    return Draft(record=record.entry())

@@ -1,0 +1,95 @@
+"""`POST /v1/results`: how an allowed call ended, told by the caller that ran it."""
+
+import base64
+import time
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from gateway.api.request import Json, Request
+from gateway.decision import Decision
+from gateway.results import marks_of, report, taint
+from gateway.state import Gateway
+from gateway.tokens import Caller
+from pdp.config import Count, Model
+from pdp.meters import daily_books
+from pdp.provenance import Sighting
+from store.errors import Refused
+from store.records import Status
+from store.reports import has_result
+
+MAX_REMEMBERED_REPORTS = 16_384
+
+Sealed = TypeVar("Sealed", bound=Struct)
+
+
+class Receipt(Struct, array_like=True):
+    position: int
+    at: float
+    source: str
+    untrusted: bool
+
+
+class Result(Model, frozen=True):
+    receipt: str
+    # Left out while the call still runs, to show output that comes early.
+    status: Status | None = None
+    output: Any = UNSET
+    # In bytes, for a caller that keeps the output to itself.
+    size: Count = 0
+    # Treat the output as untrusted, whatever the tool's row says.
+    untrusted: bool = False
+
+
+def seal(gateway: Gateway, caller: Caller, value: Struct) -> str:
+    """Text that only `unseal` can read, and only for the same delegation."""
+    purpose = f"{type(value).__name__}/{caller.delegation}"
+    return base64.b64encode(gateway.db.keys.seal(purpose, msgspec.msgpack.encode(value))).decode()
+
+
+def unseal(gateway: Gateway, caller: Caller, text: str, shape: type[Sealed]) -> Sealed:
+    purpose = f"{shape.__name__}/{caller.delegation}"
+    try:
+        plain = gateway.db.keys.unseal(purpose, base64.b64decode(text))
+        return msgspec.msgpack.decode(plain, type=shape)
+    except ValueError:
+        raise Refused(f"This {shape.__name__.lower()} was not given to this session.") from None
+
+
+def receipt_for(gateway: Gateway, decision: Decision) -> str:
+    receipt = Receipt(decision.position, time.time(), decision.source, decision.untrusted_output)
+    return seal(gateway, decision.caller, receipt)
+
+
+class Results:
+    def __init__(self) -> None:
+        # Results are written a moment after they are accepted, so the log alone would not do.
+        self._reported: dict[int, None] = {}
+
+    async def accept(self, request: Request) -> Json:
+        """A call gets one result record. Output is noted however often it is shown."""
+        gateway, caller, result = request.gateway, request.caller, request.body(Result)
+        receipt = unseal(gateway, caller, result.receipt, Receipt)
+        raw = b"" if result.output is UNSET else msgspec.json.encode(result.output)
+        if (receipt.untrusted or result.untrusted) and (raw or result.size or result.untrusted):
+            # Output that is not shown may mention anything.
+            marks = await marks_of(gateway, raw) if raw else None
+            sighting = Sighting(receipt.source, time.time(), receipt.position)
+            await taint(gateway, caller.session, sighting, marks)
+        if not result.status or not await self._is_first(gateway, receipt.position):
+            return {"recorded": False}
+        daily = daily_books(gateway.rulebook.config, caller.person, caller.agents)
+        decision = Decision("allow", (), caller, None, (caller.session, *daily))
+        decision.position = receipt.position
+        decision.admitted = time.monotonic() - max(0, time.time() - receipt.at)
+        report(gateway, decision, result.status, max(result.size, len(raw)))
+        return {"recorded": True}
+
+    async def _is_first(self, gateway: Gateway, position: int) -> bool:
+        if await has_result(gateway.db, position) or position in self._reported:
+            return False
+        if len(self._reported) >= MAX_REMEMBERED_REPORTS:
+            del self._reported[next(iter(self._reported))]
+        self._reported[position] = None
+        return True

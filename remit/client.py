@@ -1,0 +1,223 @@
+"""The decision API's client, shared by the hook, the bridge and the SDK.
+
+Each operation is written once, as steps that yield requests. `Client.run` carries steps out while
+blocking, and `Client.arun` in asyncio:
+
+    decision = await client.arun(deciding({"upstream": "app", "tool": "read", "arguments": {}}))
+"""
+
+import json
+from collections.abc import Generator
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+
+from remit.errors import Rejected, RemitError, Unreachable
+from remit.sessionfile import Credentials
+from remit.transport import Response, Transport
+
+ANSWER_SECONDS = 30
+# No tenant holds a call for longer.
+LONGEST_HOLD_SECONDS = 3600
+MAX_SHOWN_BYTES = 6 * 2**20
+
+Json = dict[str, Any]
+Status = Literal["ok", "error", "failed", "cancelled"]
+T = TypeVar("T")
+
+
+class Post(NamedTuple):
+    path: str
+    body: Json
+    seconds: float = ANSWER_SECONDS
+
+
+Steps: TypeAlias = Generator[Post, Json, T]
+
+
+class Reason(NamedTuple):
+    leg: str
+    code: str
+    message: str
+
+
+class Decision(NamedTuple):
+    """True only if the call may run."""
+
+    outcome: Literal["allow", "deny", "pending"]
+    # For the model, when the call does not run.
+    message: str = ""
+    reasons: tuple[Reason, ...] = ()
+    tier: str = ""
+    # The position of its record in the audit chain.
+    record: int = 0
+    # The id and the page of the approval that a pending call waits for.
+    approval: str = ""
+    url: str = ""
+    untrusted_output: bool = False
+    receipt: str = ""
+
+    def __bool__(self) -> bool:
+        return self.outcome == "allow"
+
+
+def asking(question: Json, seconds: float | None = None) -> Steps[Json]:
+    """The answer of `/v1/decide`, as it came."""
+    wait = question.get("wait")
+    patience = seconds or ANSWER_SECONDS + (LONGEST_HOLD_SECONDS if wait is None else wait)
+    answer = yield Post("/v1/decide", question, patience)
+    if answer.get("outcome") not in ("allow", "deny", "pending"):
+        raise RemitError("The gateway's answer holds no decision.")
+    return answer
+
+
+def decision_of(answer: Json) -> Decision:
+    fields = {name: answer[name] for name in Decision._fields if name in answer}
+    reasons = (Reason(r["leg"], r["code"], r["message"]) for r in answer.get("reasons", ()))
+    fields["reasons"] = tuple(reasons)
+    return Decision(**fields)
+
+
+def deciding(question: Json, seconds: float | None = None) -> Steps[Decision]:
+    return decision_of((yield from asking(question, seconds)))
+
+
+def reporting(
+    decision: Decision, status: Status | None, output: object = None, *, untrusted: bool = False
+) -> Steps[None]:
+    """Tell how an allowed call ended. Only untrusted output leaves this machine.
+
+    Without a status, this shows output of a call that is still running.
+    """
+    if not decision.receipt:
+        return
+    result: Json = {"receipt": decision.receipt, "status": status, "untrusted": untrusted}
+    try:
+        result["size"] = 0 if output is None else len(_encode(output))
+    except RemitError:
+        # The gateway takes output that has a size and is not shown to mention anything.
+        result["size"], output = 1, None
+    wanted = untrusted or decision.untrusted_output
+    if wanted and output is not None and result["size"] <= MAX_SHOWN_BYTES:
+        try:
+            yield Post("/v1/results", result | {"output": output})
+            return
+        except Rejected as error:
+            if error.status != 400:
+                raise
+    yield Post("/v1/results", result)
+
+
+def ending() -> Steps[None]:
+    """Revoke the client's own delegation, and all below it."""
+    yield Post("/v1/session/end", {})
+
+
+class Client:
+    def __init__(self, credentials: Credentials) -> None:
+        token = credentials.token
+        if not (token.isascii() and token.isprintable()):
+            raise RemitError("The session's token is damaged.")
+        self.credentials = credentials
+        self.transport = Transport(credentials.gateway)
+
+    def run(self, steps: Steps[T]) -> T:
+        exchanges = self._exchanges(steps)
+        try:
+            request = next(exchanges)
+            while True:
+                try:
+                    response = self.transport.post(*request)
+                except RemitError as error:
+                    request = exchanges.throw(error)
+                else:
+                    request = exchanges.send(response)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        finally:
+            exchanges.close()
+
+    async def arun(self, steps: Steps[T]) -> T:
+        exchanges = self._exchanges(steps)
+        try:
+            request = next(exchanges)
+            while True:
+                try:
+                    response = await self.transport.apost(*request)
+                except RemitError as error:
+                    request = exchanges.throw(error)
+                else:
+                    request = exchanges.send(response)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        finally:
+            exchanges.close()
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def authorization(self, method: str, path: str) -> dict[str, str]:
+        """The headers that authenticate one request to the gateway."""
+        token = self.credentials.token
+        return {"Authorization": f"Bearer {token}"}
+
+    def follow_restart(self) -> bool:
+        """Whether the local installation now listens elsewhere. If so, requests go there."""
+        if not self.credentials.home:
+            return False
+        from pathlib import Path
+
+        from remit.home import find_running
+
+        running = find_running(Path(self.credentials.home))
+        if not running or running.gateway_url == self.transport.origin:
+            return False
+        self.transport.close()
+        self.transport = Transport(running.gateway_url)
+        return True
+
+    def _exchanges(self, steps: Steps[T]) -> "Exchanges[T]":
+        try:
+            post = next(steps)
+            while True:
+                try:
+                    answer = yield from self._exchange(post)
+                except RemitError as error:
+                    post = steps.throw(error)
+                else:
+                    post = steps.send(answer)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        finally:
+            steps.close()
+
+    def _exchange(self, post: Post) -> "Exchanges[Json]":
+        body = _encode(post.body)
+        try:
+            response = yield post.path, self.authorization("POST", post.path), body, post.seconds
+        except Unreachable:
+            if not self.follow_restart():
+                raise
+            response = yield post.path, self.authorization("POST", post.path), body, post.seconds
+        return self._answer(response)
+
+    def _answer(self, response: Response) -> Json:
+        try:
+            answer = json.loads(response.body)
+        except ValueError:
+            answer = None
+        if isinstance(answer, dict) and response.status == 200:
+            return answer
+        if isinstance(answer, dict) and isinstance(answer.get("error"), str):
+            raise Rejected(response.status, answer["error"])
+        message = f"The gateway at {self.transport.origin} gave no answer (HTTP {response.status})."
+        # A proxy says so when the gateway behind it is down.
+        raise Unreachable(message) if response.status in (502, 503, 504) else RemitError(message)
+
+
+Exchanges: TypeAlias = Generator[tuple[str, dict[str, str], bytes, float], Response, T]
+
+
+def _encode(value: object) -> bytes:
+    try:
+        return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise RemitError(f"This cannot be sent to the gateway as JSON: {error}.") from None

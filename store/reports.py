@@ -1,0 +1,64 @@
+"""What callers that run tools themselves report: results, reused decisions and new tools."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from store.database import Database
+from store.records import DecisionRecord
+from store.upstreams import STATUS_TOPIC, Definition, UpstreamStatus
+
+
+class ReusedRecord(DecisionRecord, kw_only=True):
+    """A call that the caller's outage cache allowed while the gateway was unreachable."""
+
+    # The position of the decision that was used again.
+    reuses: int
+    # By the caller's clock. `at` is when the record joined the chain.
+    reused_at: str
+    use: str
+
+
+async def has_result(db: Database, decision: int) -> bool:
+    async with db.connection() as connection:
+        query = "SELECT EXISTS (SELECT FROM audit WHERE decision = $1 AND kind = 'result')"
+        return bool(await connection.fetchval(query, decision))
+
+
+async def recorded_uses(db: Database, session: str, since: int) -> set[str]:
+    """The `use` of each of the session's reused decisions, after a position in the chain."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT body FROM audit WHERE session = $1 AND seq > $2 AND kind = 'decision'"
+            """ AND body LIKE '%"reuses":%'""",
+            session,
+            since,
+        )
+    return {msgspec.json.decode(body).get("use", "") for (body,) in rows}
+
+
+async def decision_at(db: Database, position: int) -> DecisionRecord:
+    async with db.connection() as connection:
+        body = await connection.fetchval("SELECT body FROM audit WHERE seq = $1", position)
+    return msgspec.json.decode(body, type=DecisionRecord)
+
+
+async def revise_tools(
+    db: Database,
+    status: UpstreamStatus,
+    revise: Callable[[dict[str, Definition]], dict[str, Definition]],
+) -> None:
+    """Change an upstream's stored definitions, under a lock so that no parallel change is lost."""
+    async with db.connection() as connection, connection.transaction():
+        stored = await connection.fetchval(
+            "INSERT INTO upstream_statuses (name, body, tools) VALUES ($1, $2, '{}')"
+            " ON CONFLICT (tenant, name) DO UPDATE SET body = $2 RETURNING tools",
+            status.name,
+            msgspec.json.encode(status).decode(),
+        )
+        tools = msgspec.json.encode(revise(msgspec.json.decode(stored))).decode()
+        if tools != stored:
+            await connection.execute(
+                "UPDATE upstream_statuses SET tools = $2 WHERE name = $1", status.name, tools
+            )
+            await db.notices.send(connection, STATUS_TOPIC, status.name)
