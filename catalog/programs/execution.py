@@ -32,7 +32,7 @@ _PATH_VARIABLES = re.compile(
     r"GIT_(?:DIR|WORK_TREE|INDEX_FILE)|KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME"
 )
 # Bash evaluates a subscript, substitutions included, wherever a text is used as a number.
-_SUBSCRIPT_CODE = re.compile(r"\w\[[^\]]{0,200}?(?:\$\(|`)")
+_SUBSCRIPT = re.compile(r"\w\[")
 
 _GIT_COMMAND_SETTINGS = re.compile(
     r"core\.(?:pager|editor|sshcommand|fsmonitor|askpass|gitproxy)|pager\..+|sequence\.editor"
@@ -122,7 +122,9 @@ def apply_patch(word: Word, source: str, site: Site) -> None:
 
 
 def hides_code(word: Word) -> bool:
-    return "[" in word.text and bool(_SUBSCRIPT_CODE.search(word.text))
+    subscript = "[" in word.text and _SUBSCRIPT.search(word.text)
+    rest = word.text[subscript.end() :] if subscript else ""
+    return "$(" in rest or "`" in rest
 
 
 def set_variable(name: str, value: Word, site: Site) -> None:

@@ -213,11 +213,13 @@ def echo(name: str, arguments: Sequence[Word], site: Site) -> Stream:
         if word.pattern and not word.computed and "/" in word.text and " " not in word.text:
             site.path(word, "list", name)
     if name == "printf":
-        if len(arguments) != 2 or arguments[0].text not in ("%s", "%s\\n"):
+        form, arguments = joined(arguments[:1]).text, arguments[1:]
+        if form in ("%s\\n", "%s\\0") and arguments and all(w.pattern for w in arguments):
+            return Stream(lines=tuple(arguments))
+        if form not in ("%s", "%s\\n") or len(arguments) != 1:
             return UNKNOWN_STREAM
-        arguments = arguments[1:]
     if any(word.pattern for word in arguments):
-        return Stream(lines=tuple(arguments))
+        return UNKNOWN_STREAM
     text = joined(arguments)
     return UNKNOWN_STREAM if text.text.startswith("-") or "\\" in text.text else Stream(text)
 

@@ -40,6 +40,10 @@ _DESTROYING_WORD = re.compile(
     rf"(?!(?:get|list|describe|show)-)(?:[a-z0-9]++[-:_])*?(?:{_VERBS})(?:[-:_][a-z0-9]++)*+", re.I
 )
 _DESTROYING_OPTION = re.compile(r"--?(?:force-)?(?:delete|destroy|purge|prune|wipe|erase|drop)\b")
+# A program that nobody has described may be one more wrapper.
+_WRAPPED_COMMAND = re.compile(
+    r"(?:^|[ =;&|])(?:rm -|(?:(?:ba|z|da)?sh|python[0-9.]*+|node|perl|ruby) -[a-z]?[ce] )"
+)
 _LOOPBACK = re.compile(r"(?:.*@)?(?:localhost|127\.[0-9.]+|::1)", re.I)
 _OWN_MODULE = re.compile(r"(?:\w+\.)+\w+|app|main|src|server|cli|tests?|scripts?")
 
@@ -71,6 +75,8 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         findings.untrusted_output = True
         findings.carries_data |= bool(arguments or site.stdin)
         _look_for_destruction([Word(name), *arguments], "", site)
+        if _WRAPPED_COMMAND.search(joined(arguments).text):
+            findings.opaque("inline_code")
     for word in arguments:
         guess(_value_of(word), "", site, subtree=not is_script)
     return UNKNOWN_STREAM
@@ -179,8 +185,6 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
     for _, role, word in values:
         if role == "chdir":
             roles.apply(role, word)
-    if entry.paths:
-        roles.exclude_pathspecs()
     operands = reading.roles()
     reads_files = any(role.startswith("read") for role in reading.pattern)
     for role, word in operands:
@@ -209,8 +213,10 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
 
 
 def _implies_folder(reading: Reading, roles: Roles) -> bool:
+    if "names_only" in reading.entry.traits and "content" not in reading.traits:
+        return False
     if roles.paths:
-        return roles.implies_all and not _is_bounded(reading)
+        return roles.ignores_paths or (roles.implies_all and not _is_bounded(reading))
     stdin = roles.site.stdin
     return not ("filters" in reading.traits and stdin and stdin.piped)
 

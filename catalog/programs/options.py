@@ -29,7 +29,7 @@ class Reading:
         # Whether the call is not what the description covers, or could be read another way.
         self.doubtful = False
         self.only_asks_for_help = False
-        # Whether it changes folder between operands, so that they start from different ones.
+        # Whether an option applies to only some of the operands, as tar's do.
         self.wanders = False
         self._left = list(reversed(arguments))
         self._after_unknown = False
@@ -118,7 +118,8 @@ class Reading:
         if not text.startswith("-") or text == "-":
             if equals and (flag := flags.get(name + "=")):
                 self._option(flag, word, value)
-            return flag is not None
+            is_variable = "assigns" in self.traits and self.operands and name.isidentifier()
+            return flag is not None or bool(equals and is_variable)
         if text.startswith("--"):
             self._option(flags.get(name) or self._abbreviated(name), word, value)
         elif "no_clusters" in self.traits or (len(name) > 2 and name in flags):
@@ -171,7 +172,8 @@ class Reading:
         self.pattern = flag.operands or self.pattern
         self.implied = flag.implied or self.implied
         for role in flag.roles:
-            self.wanders |= role == "chdir" and bool(self.operands)
+            is_positional = role == "chdir" or (role == "exclude" and "bundled" in self.traits)
+            self.wanders |= is_positional and bool(self.operands)
             if role == "suffix" and value is None and self._left and not self._left[-1].text:
                 # BSD's `sed -i ''`.
                 self._left.pop()

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
@@ -10,7 +9,8 @@ from catalog.analysis import Access, Resource
 from catalog.identities import Unidentifiable, url_resource
 from catalog.programs import execution
 from catalog.programs.arguments import HOLE, UNKNOWN, Word
-from catalog.programs.guesses import ANCHORED, URL, guess, looks_like_path, without_selector
+from catalog.programs.exclusions import EXCLUDING_PATHSPEC, FILE_NAME, exclusions
+from catalog.programs.guesses import ANCHORED, URL, guess, without_selector
 from catalog.programs.options import Reading
 from catalog.programs.site import Site
 from catalog.tiers import ActionTier
@@ -32,10 +32,12 @@ _REMOTE_PATH = re.compile(r"(?:[^/:@]*+@)?(\[[^\]/]*+\]|[^/:]++)::?")
 _HOST = re.compile(r"(?:[^@]*+@)?([\w.\0*:\[\]-]++)")
 _ATTACHED_FILE = re.compile(r"(?:[\w.\[\]-]*+(?::?=)?@|[\w.-]*+=<)([^;]+)")
 _BIND_SOURCE = re.compile(r"(?:^|,)(?:source|src)=([^,]*)")
-_FILE_NAME = re.compile(r"[^/]*[^/.]\.[A-Za-z]\w*\*?|\.env[\w.*]*|\.\w+rc")
-_EXCLUDING_PATHSPEC = re.compile(r":[!^]|:\(exclude\)")
-_SOURCE_FOLDER = re.compile(r"(?:src|lib|tests?|docs|app|packages|scripts|config)(?:/|$)")
-_DOT_FOLDERS = re.compile(r"\.(?:git|hg|svn|ssh|aws|gnupg|kube|docker|config|remit|venv|secrets)")
+_COMMIT = re.compile(r"(?:[A-Z]+_)?HEAD(?:[~^@].*)?|.*[~^]\d*")
+# Branches are often named `docs/...` or `test/...`, so those say nothing.
+_TRACKED_PATH = re.compile(
+    r"(?:src|lib|tests|packages)(?:/.*)?|test|docs|app|scripts|config"
+    r"|(?:.*/)?(?:[A-Z]\w+file|README|LICENSE|\.[a-z][\w.-]*|[^/]+\.(?!x$)[a-z][a-z0-9]{0,6})"
+)
 
 
 class Roles:
@@ -52,8 +54,8 @@ class Roles:
         self.copied: list[Word] = []
         self.was_given_code = False
         # Whether it was given something that may stand for a whole commit.
-        self.implies_all = False
-        self.excluded = self._exclusions() if reading.values else ()
+        self.implies_all = self.ignores_paths = False
+        self.excluded = exclusions(reading, site) if reading.values or reading.entry.paths else ()
 
     def apply(self, role: str, word: Word, *, operand: bool = False) -> None:
         if role in FILE_ROLES:
@@ -103,6 +105,9 @@ class Roles:
                 pass
             case "guess":
                 guess(word, source, site)
+            case "filter":
+                if len(self.reading.operands) == 1 and not re.match(r"\.(?!env|\.?/)", word.text):
+                    guess(word, source, site)
             case "use":
                 if word.known:
                     site.path(without_selector(word), "use", source)
@@ -139,7 +144,7 @@ class Roles:
         recursive = "recursive" in self.traits
         is_folder = word.text.endswith(("/", "/.")) or word.text == "."
         access: Access = "list" if "harmless" in self.traits else "write"
-        if not is_folder and len(self.copied) == 1 and _FILE_NAME.fullmatch(_last(word.text)):
+        if not is_folder and len(self.copied) == 1 and FILE_NAME.fullmatch(_last(word.text)[:256]):
             self.site.path(word, access, self.source)
             return
         for copied in self.copied or [UNKNOWN]:
@@ -168,18 +173,22 @@ class Roles:
             self.paths.append(inside)
         elif ANCHORED.match(word.text) or word.text.endswith("/") or "*" in word.text:
             self.pathspec(role, word)
-        elif (
-            looks_like_path(_last(word.text)) or _SOURCE_FOLDER.match(word.text)
-        ) and ".." not in word.text:
+        elif self.reading.dashes is None and _is_tracked_path(word.text):
             # A branch can be named like a file, so this bounds nothing.
             self.pathspec(role, word)
             self.implies_all = True
         else:
             self.implies_all = True
+        # It may name one file's content, which is then shown whatever paths follow.
+        self.ignores_paths |= "any_object" in self.traits and not (
+            colon or _COMMIT.fullmatch(word.text[:256]) or word in self.paths
+        )
 
     def pathspec(self, role: str, word: Word) -> None:
         """Git matches wildcards itself, across folders, and has magic that starts with `:`."""
-        if _EXCLUDING_PATHSPEC.match(word.text):
+        if EXCLUDING_PATHSPEC.match(word.text):
+            return
+        if len(self.reading.operands) > 1 and re.fullmatch(r"HEAD[~^\d]*", word.text):
             return
         if word.text.startswith(":"):
             self.traits.add("whole_repository")
@@ -191,12 +200,6 @@ class Roles:
             word = Word(folder or ".", computed=word.computed) if word.known else word
             self.traits.add("recursive")
         self.apply(role, word, operand=True)
-
-    def exclude_pathspecs(self) -> None:
-        for word in self.reading.operands:
-            magic = _EXCLUDING_PATHSPEC.match(word.text)
-            if magic and len(self.site.folders) == 1:
-                self.excluded += self.site.identities(word.after(magic.end()))
 
     def imply(self, role: str) -> None:
         """Use the working folder or, for a program that works on a repository, its top."""
@@ -212,24 +215,6 @@ class Roles:
             root if folder and root and self.site.is_in_project("file://" + folder) else folder
             for folder in self.site.folders
         )
-
-    def _exclusions(self) -> tuple[str, ...]:
-        """The names that are surely left out. Later patterns can bring a name back."""
-        names: list[str] = []
-        for _, role, word in self.reading.values:
-            text = word.text
-            if role == "glob":
-                role, text = ("exclude", text[1:]) if text[:1] == "!" else ("include", text)
-            if role == "include":
-                vague = bool(re.search(r"[/{\0]", text))
-                names = [n for n in names if not (vague or "*" in n or fnmatchcase(n, text))]
-            elif role.startswith("exclude") and word.known:
-                name = text.removeprefix("**/").removesuffix("/**").removesuffix("/")
-                if name != text.removeprefix("**/"):
-                    role = "exclude_folder"
-                if _surely_excludes(role, name):
-                    names.append(name)
-        return tuple(names)
 
     def _remote(self, role: str, word: Word) -> bool:
         site, source, text = self.site, self.source, word.text
@@ -345,16 +330,9 @@ def _last(path: str) -> str:
     return path.rpartition("/")[2]
 
 
+def _is_tracked_path(text: str) -> bool:
+    return len(text) < 1024 and ".." not in text and bool(_TRACKED_PATH.fullmatch(text))
+
+
 def _is_archive(text: str) -> bool:
     return text.endswith((".whl", ".tgz", ".tar.gz", ".zip", ".deb", ".rpm", ".gem"))
-
-
-def _surely_excludes(role: str, name: str) -> bool:
-    """An option for folders spares a file of that name, and the reverse, so go by the name."""
-    if not name or "/" in name or ":" in name:
-        return False
-    if role == "exclude_file":
-        return bool(_FILE_NAME.fullmatch(name))
-    if role == "exclude_folder":
-        return bool(re.fullmatch(r"[\w-]+", name) or _DOT_FOLDERS.fullmatch(name))
-    return True

@@ -16,7 +16,7 @@ ROLES = frozenset(
     | {"list_tree", "read_tree", "write_tree", "delete_tree", "mount", "revision", "archive"}
     | {"listing", "download", "exclude", "exclude_file", "exclude_folder", "include", "glob"}
     | {"url", "address", "host", "mail", "data", "source", "target", "repository", "package"}
-    | {"database", "script", "shell", "code", "sed", "awk", "sql", "patch", "suffix"}
+    | {"database", "script", "shell", "code", "sed", "awk", "sql", "patch", "suffix", "filter"}
     | {"git_setting", "git_value", "command", "joined", "module", "each"}
 )
 TRAITS = frozenset(
@@ -24,6 +24,7 @@ TRAITS = frozenset(
     | {"recursive", "follows_links", "names_only", "content", "in_place", "creates", "filters"}
     | {"harmless", "overrides", "whole_repository", "elsewhere", "new_home", "carries_data"}
     | {"detours", "reads_tables", "runs_input", "sql_input", "patch_input", "no_input"}
+    | {"any_object", "assigns"}
     | {"prints_paths", "prints_name", "passes_lines", "alters_lines"}
 )
 TIERS = frozenset(ActionTier.__members__)

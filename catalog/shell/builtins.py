@@ -12,6 +12,8 @@ from catalog.programs.execution import hides_code, run_script
 from catalog.programs.guesses import guess
 from catalog.programs.site import Site
 from catalog.shell.scope import Outcome, Scope
+from catalog.shell.syntax import DECLARERS
+from catalog.tiers import ActionTier
 
 if TYPE_CHECKING:
     from catalog.shell.walker import Walker
@@ -90,6 +92,11 @@ def _declare(call: Call) -> Outcome:
         call.opaque()
     for word in call.operands():
         found = _DECLARATION.match(word.text)
+        if call.name == "export" and word.text == HOLE:
+            # `export $(cat .env)` can do what `source .env` can.
+            call.walker.findings.note(ActionTier.INTERNAL_MODIFY, "changes_programs", "export")
+            scope = scope.forgetting_variables()
+            continue
         # An array's value is expanded once more, even from inside quotes.
         if not found or hides_code(word) or re.search(r"=\(.*(?:\$\(|`|[<>]\()", word.text, re.S):
             call.opaque()
@@ -227,6 +234,6 @@ BUILTINS: dict[str, Callable[[Call], Outcome]] = {
     **dict.fromkeys(("set", "shopt"), _set),
     **dict.fromkeys(("source", "."), _source),
     **dict.fromkeys(("break", "continue", "return"), _jump),
-    **dict.fromkeys(("export", "declare", "typeset", "local", "readonly"), _declare),
+    **dict.fromkeys(DECLARERS, _declare),
     **dict.fromkeys(("read", "mapfile", "readarray", "getopts", "unset", "wait"), _read),
 }

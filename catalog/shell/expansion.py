@@ -11,12 +11,22 @@ from catalog.programs.execution import hides_code
 from catalog.shell.braces import expand_braces
 from catalog.shell.limits import Budget
 from catalog.shell.scope import Scope
-from catalog.shell.syntax import Arithmetic, Parameter, Part, Parts, RawWord, Substitution, Text
+from catalog.shell.syntax import (
+    DECLARERS,
+    Arithmetic,
+    Parameter,
+    Part,
+    Parts,
+    RawWord,
+    Substitution,
+    Text,
+)
 
 _WILDCARD = re.compile(r"[*?\[]")
 _TILDE = re.compile(r"((?:[\w-]+=)?)~([\w.+-]*)(/|\Z)")
 _BLANKS = re.compile(r"[ \t\n]+")
 _NAME = re.compile(r"[A-Za-z_]\w*")
+_ASSIGNS = re.compile(r"[A-Za-z_]\w*\+?=")
 _NUMBERS = frozenset({"?", "$", "#", "!", "RANDOM", "SECONDS", "PPID", "UID", "EUID", "LINENO"})
 # The shell changes these by itself.
 _VOLATILE = re.compile(r"_|REPLY|OPTARG|OLDPWD|MAPFILE|BASH\w*|DIRSTACK|PIPESTATUS|FUNCNAME")
@@ -41,7 +51,10 @@ class Expander:
         # What the latest `<(...)` prints.
         self.process_output: Stream | None = None
 
-    def words(self, raw_words: Iterable[RawWord]) -> list[Word]:
+    def command(self, raw_words: list[RawWord]) -> list[Word]:
+        return self.words(raw_words, declares=bool(raw_words) and raw_words[0] in DECLARERS)
+
+    def words(self, raw_words: Iterable[RawWord], *, declares: bool = False) -> list[Word]:
         words = []
         for raw in raw_words:
             if isinstance(raw, str):
@@ -49,6 +62,8 @@ class Expander:
             elif any(isinstance(p, Text) and not p.quoted and "{" in p.text for p in raw):
                 for parts in expand_braces(raw, self.budget):
                     words += self._fields(parts)
+            elif declares and isinstance(raw[0], Text) and _ASSIGNS.match(raw[0].text):
+                words.append(self.value(raw))
             else:
                 words += self._fields(raw)
         self.budget.spend(len(words), sum(len(word.text) for word in words))

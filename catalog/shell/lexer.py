@@ -16,7 +16,7 @@ from catalog.shell.syntax import (
     Text,
 )
 
-_PLAIN_WORD = re.compile(r"""[^ \t\n;&|()<>'"\\$`*?\[{~]++(?=[ \t\n;&|)]|[<>](?!\()|\Z)""")
+_PLAIN_WORD = re.compile(r"""[^ \t\n;&|()<>'"\\$`*?\[{~]++(?=[ \t\n;&|()]|[<>](?!\()|\Z)""")
 _BARE = re.compile(r"""[^ \t\n;&|()<>'"\\$`]+""")
 _BARE_IN_BRACES = re.compile(r"""(?:[^}<>'"\\$`]|[<>](?!\())++""")
 _IN_QUOTES = re.compile(r'(?:[^"\\$`]++|\\.)++', re.S)

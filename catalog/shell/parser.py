@@ -5,6 +5,7 @@ import re
 from catalog.shell.lexer import Lexer
 from catalog.shell.limits import Budget, Unparsed
 from catalog.shell.syntax import (
+    DECLARERS,
     Assignment,
     Block,
     Case,
@@ -50,7 +51,6 @@ _EQUALS = re.compile(r"\+?=")
 _VARIABLE = re.compile(rf"[A-Za-z_]\w*+{_END}", re.A)
 _PARENTHESES = re.compile(r"\([ \t]*\)")
 _DELIMITER = re.compile(rf"""(?:[\w.,:@%+=/!^-]|\\\w|'[^'"\\\n]*'|"[^'"\\\n$`]*")++{_END}""")
-_DECLARERS = ("declare", "typeset", "local", "export", "readonly")
 
 
 def parse(text: str, budget: Budget) -> tuple[Block, bool]:
@@ -299,7 +299,7 @@ class Parser(Lexer):
                 command.redirects.append(self._redirect(found))
             elif not words and (found := self.match(_ASSIGNMENT)):
                 command.assignments.append(self._assignment(found))
-            elif words and words[0] in _DECLARERS and _ARRAY.match(self.text, self.at):
+            elif words and words[0] in DECLARERS and _ARRAY.match(self.text, self.at):
                 # Declared first, the array then has a value that is not followed.
                 array = self._assignment(self.need(_ASSIGNMENT))
                 command.assignments.append(array)
@@ -332,6 +332,7 @@ class Parser(Lexer):
         return assignment
 
     def _redirect(self, found: re.Match[str]) -> Redirect:
+        self.budget.spend()
         redirect = Redirect(found[1] or "", found[2] or found[4], "")
         if self.take("\\\n"):
             raise Unparsed

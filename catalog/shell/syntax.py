@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+# Their arguments may be assignments, which are read and expanded as such.
+DECLARERS = ("declare", "typeset", "local", "export", "readonly")
+
 
 class Text(Struct):
     text: str

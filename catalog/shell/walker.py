@@ -1,6 +1,5 @@
 """Follow a parsed command line through every branch, keeping track of the shell's state."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -19,10 +18,8 @@ from catalog.shell.limits import Budget
 from catalog.shell.parser import parse
 from catalog.shell.redirection import keeps_output, redirect
 from catalog.shell.scope import Outcome, Scope
-from catalog.shell.syntax import Node, RawWord
+from catalog.shell.syntax import Node
 
-_DECLARERS = ("export", "declare", "typeset", "local", "readonly")
-_ASSIGNS = re.compile(r"[A-Za-z_]\w*\+?=")
 # A loop over more words than this is followed once, for an unknown word.
 _MAX_ROUNDS = 100
 
@@ -36,7 +33,7 @@ class Walker:
         # Every body that each name has been given, and the names that are being called.
         self.functions: dict[str, list[Node]] = {}
         self.calls: list[str] = []
-        self.uncalled: dict[int, tuple[syntax.Function, Scope]] = {}
+        self.definitions: list[tuple[str, Scope]] = []
         self.aliases: set[str] = set()
         # Variables with attributes, for which an assignment does not tell the value.
         self.untracked: set[str] = set()
@@ -49,10 +46,10 @@ class Walker:
         home = self.setting.home
         scope = Scope((self.setting.cwd,), {"HOME": Word(home)} if home else {})
         self._run_shell(Word(text), "", scope, None)
-        # A shell that outlives this call may run them later, by a name that tells nothing.
-        while self.uncalled:
-            function, scope = self.uncalled.popitem()[1]
-            self._call(function.name, [UNKNOWN], scope, None)
+        # A shell that outlives this call may call its functions later, by a name that tells nothing.
+        while self.definitions:
+            name, scope = self.definitions.pop()
+            self._call(name, [UNKNOWN], scope, None)
 
     def spend(self, steps: int) -> None:
         self.budget.spend(steps)
@@ -155,7 +152,7 @@ class Walker:
         bodies = self.functions.setdefault(node.name, [])
         if not any(body is node.body for body in bodies):
             bodies.append(node.body)
-            self.uncalled[id(node.body)] = node, scope
+            self.definitions.append((node.name, scope))
         return replace(scope, functions=scope.functions | {node.name})
 
     def _block(self, block: syntax.Block, scope: Scope, stdin: Stream | None) -> Outcome:
@@ -244,7 +241,7 @@ class Walker:
 
     def _simple(self, command: syntax.Simple, scope: Scope, stdin: Stream | None) -> Outcome:
         expander = self.expander(scope, stdin)
-        words = self._arguments(command.words, expander)
+        words = expander.command(command.words)
         site = self.site(expander.scope, stdin)
         if command.redirects:
             site = replace(site, stdin=redirect(command.redirects, expander, site))
@@ -263,16 +260,6 @@ class Walker:
         # If a redirection fails, the command does not run.
         output = outcome.output if keeps_output(command.redirects) else UNKNOWN_STREAM
         return Outcome(outcome.succeeded, outcome.failed.merge(scope), output)
-
-    def _arguments(self, raw_words: list[RawWord], expander: Expander) -> list[Word]:
-        if not raw_words or raw_words[0] not in _DECLARERS:
-            return expander.words(raw_words)
-        words = []
-        for raw in raw_words:
-            first = raw[0]
-            assigns = isinstance(first, syntax.Text) and _ASSIGNS.match(first.text)
-            words += [expander.value(raw)] if assigns else expander.words([raw])
-        return words
 
     def _assignment(self, assignment: syntax.Assignment, expander: Expander, site: Site) -> Scope:
         name, is_plain = assignment.name, not (assignment.is_partial or assignment.is_array)
@@ -314,7 +301,6 @@ class Walker:
         passed = tuple(replace(word, computed=True) for word in arguments)
         inside, after = replace(scope, arrays=scope.arrays | {"@": passed}), scope
         for body in list(self.functions[name]):
-            self.uncalled.pop(id(body), None)
             # Merging forgets what the function changed, which may have been local to it.
             after = after.merge(self._with_jumps(inside, partial(self._after, body, stdin)))
         self.calls.pop()

@@ -1,0 +1,59 @@
+"""What a recursive program is sure to leave out."""
+
+import re
+from fnmatch import fnmatchcase
+
+from catalog.programs.arguments import Word
+from catalog.programs.options import Reading
+from catalog.programs.site import Site
+
+EXCLUDING_PATHSPEC = re.compile(r":[!^]|:\(exclude\)")
+FILE_NAME = re.compile(r"[^/]*[^/.]\.[A-Za-z]\w*\*?|\.env[\w.*]*|\.\w+rc")
+
+_FOLDER_NAME = re.compile(r"[\w-]+|\.(?:git|hg|svn|ssh|aws|gnupg|kube|docker|config|remit|venv)")
+
+
+def exclusions(reading: Reading, site: Site) -> tuple[str, ...]:
+    """Names and identities, in the form of `Resource.excluded`."""
+    if reading.wanders or len(site.folders) > 1:
+        return ()
+    excluded: list[str] = []
+    for _, role, word in reading.values:
+        if role == "glob" and word.text.startswith("!"):
+            excluded += _ignored(word.text[1:], reading, site)
+        elif role in ("glob", "include"):
+            site.shell.spend(len(excluded))
+            excluded = [name for name in excluded if not _brings_back(word.text, name)]
+        elif role.startswith("exclude") and _surely_excludes(role, word.text):
+            excluded.append(word.text.removesuffix("/"))
+    for word in reading.operands if reading.entry.paths else ():
+        if magic := EXCLUDING_PATHSPEC.match(word.text):
+            excluded += site.identities(word.after(magic.end()))
+    return tuple(excluded)
+
+
+def _ignored(glob: str, reading: Reading, site: Site) -> tuple[str, ...]:
+    """A glob as in .gitignore, where a slash before the end ties it to the working folder."""
+    name = glob.removeprefix("**/").removesuffix("/**").removesuffix("/")
+    role = "exclude" if glob.endswith(name) else "exclude_folder"
+    if not _surely_excludes(role, name):
+        return ()
+    if glob != name + "/**":
+        return (name,)
+    moves = any(word.text.startswith(("/", "..")) for word in reading.operands)
+    return () if moves else site.identities(Word(name))
+
+
+def _brings_back(glob: str, name: str) -> bool:
+    if re.search(r"[/{\0\\]", glob) or "*" in name or len(glob) > 100:
+        return True
+    return fnmatchcase(name.rpartition("/")[2].lower(), glob.lower())
+
+
+def _surely_excludes(role: str, name: str) -> bool:
+    """An option for folders spares a file of that name, and the reverse, so go by the name."""
+    if role == "exclude_folder":
+        return bool(_FOLDER_NAME.fullmatch(name.removesuffix("/")))
+    if not 0 < len(name) < 256 or re.search(r"[/:\0]", name):
+        return False
+    return role == "exclude" or bool(FILE_NAME.fullmatch(name))
