@@ -123,7 +123,7 @@ class Roles:
                 site.path(UNKNOWN, "read", source)
             case "download":
                 for url in self.reading.operands:
-                    name = _last(url.text.partition("?")[0].partition("://")[2].partition("/")[2])
+                    name = _last(url.text.partition("?")[0].rpartition("://")[2].partition("/")[2])
                     site.path(Word(name or "index.html"), "write", source, authored=True)
             case "move":
                 self.traits.add("recursive")

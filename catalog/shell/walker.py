@@ -46,7 +46,7 @@ class Walker:
         home = self.setting.home
         scope = Scope((self.setting.cwd,), {"HOME": Word(home)} if home else {})
         self._run_shell(Word(text), "", scope, None)
-        # A shell that outlives this call may call its functions later, by a name that tells nothing.
+        # A shell that outlives this call may call its functions later, with any arguments.
         while self.definitions:
             name, scope = self.definitions.pop()
             self._call(name, [UNKNOWN], scope, None)

@@ -61,7 +61,7 @@ def test_no_mixture_of_a_programs_own_words_raises():
 
 
 @pytest.mark.parametrize("command", [
-    "a" * (MAX_LENGTH + 1), "a|" * 100_000 + "a", "$(" * 5000, "(" * 5000, "${a:-" * 5000,
+    "a" * (MAX_LENGTH + 1), "a|" * 100_000 + "a", "$(" * 5000, "( " * 5000, "${a:-" * 5000,
     "env " * 5000 + "ls", "eval " * 5000, "echo " + "{a,b}" * 40, "x=ab;" + "x=$x$x;" * 60,
     "for a in 1 2 3 4; do " * 15 + "ls" + "; done" * 15, "cat " + "<<a " * 100_000,
     "f() { " * 200 + "ls" + "; }" * 200, "coproc " * 5000, "echo " + "{a," * 5000 + "}" * 5000,
