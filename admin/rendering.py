@@ -47,7 +47,6 @@ def _templates() -> Environment:
         as_text=text.as_text,
         segment=lambda name: quote(name, safe=""),
         number=lambda amount: f"{amount:,.2f}".rstrip("0").rstrip("."),
-        place=words.describe_resource,
         name_of=words.name_of,
         evidence=words.describe,
     )

@@ -16,6 +16,8 @@ _BLANK = re.compile(
     r"\U0001d159\U000e0100-\U000e01ef]"
 )
 DIFF_CONTEXT = 3
+# Comparing can take quadratic time. Past this, both sides are shown whole.
+MAX_DIFF_WORK = 2000**2
 
 
 def _code_point(character: str) -> str | None:
@@ -76,6 +78,8 @@ def outline(value: object, indent: str = "") -> Iterator[str]:
 def diff(before: object, after: object) -> list[tuple[str, str]]:
     """The changed lines of two JSON values, each with "+", "-" or " ". None stands for absence."""
     old, new = ([] if value is None else list(outline(value)) for value in (before, after))
+    if len(old) * len(new) > MAX_DIFF_WORK:
+        return [("-", line) for line in old] + [("+", line) for line in new]
     lines = list(difflib.unified_diff(old, new, n=DIFF_CONTEXT, lineterm=""))[2:]
     marked = [(" ", "…") if line.startswith("@@") else (line[0], line[1:]) for line in lines]
     return marked[1:]

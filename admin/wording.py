@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from admin.vocabulary import KINDS, item_name
 from catalog.analysis import Access, Resource
 from catalog.tiers import ActionTier
-from catalog.words import describe_resource
+from catalog.words import TIER_WORDS, describe_resource, name_of
 from pdp.approvals import Likeness, Question
+from pdp.verdict import Reason
 
 MAX_HEADLINE_TARGET = 120
 # Most dangerous first, each with the highest tier that its verb accounts for.
@@ -26,14 +28,23 @@ _PAST = {"create": "added", "update": "changed", "delete": "deleted"}
 
 
 class Intent(Struct):
-    """What an agent wants: "delete", "/srv/app/build", and how many other resources there are."""
+    """What an agent wants: "delete", "/srv/app/build", " and all below it"."""
 
     verb: str
     target: str
-    others: int = 0
+    rest: str = ""
+    # Whether this names in full all that the call touches.
+    complete: bool = False
 
     def __str__(self) -> str:
-        return f"{self.verb} {self.target}" + (f", and {self.others} more" if self.others else "")
+        return f"{self.verb} {self.target}{self.rest}"
+
+
+def place(resource: Resource) -> tuple[str, str]:
+    """A resource's name, and the words after it that say how far it reaches."""
+    name, whole = name_of(resource.id), describe_resource(resource)
+    reach = whole.removeprefix(name)
+    return (name, reach) if reach.startswith(" ") and not resource.glob else (whole, "")
 
 
 def by_danger(resources: Iterable[Resource]) -> list[Resource]:
@@ -53,25 +64,45 @@ def intent(question: Question) -> Intent:
         verb = f"call {question.tool} on"
     elif verb == "contact" and resources[0].id.startswith("mailto:"):
         verb = "send mail to"
-    target = describe_resource(resources[0]).removeprefix("mailto:")
+    target, reach = place(resources[0])
+    target, others = target.removeprefix("mailto:"), len(resources) - 1
+    complete = not others and len(target) <= MAX_HEADLINE_TARGET
     if len(target) > MAX_HEADLINE_TARGET:
         half = MAX_HEADLINE_TARGET // 2
         target = f"{target[:half]}…{target[-half:]}"
-    return Intent(verb, target, len(resources) - 1)
+    return Intent(verb, target, f"{reach}, and {others} more" if others else reach, complete)
+
+
+def why_held(question: Question) -> list[Reason]:
+    """The reasons, most telling first, and the threshold without the names of tiers."""
+    reworded = [
+        replace(reason, message=_threshold(reason, question))
+        if reason.code == "threshold"
+        else reason
+        for reason in question.reasons
+    ]
+    return sorted(reworded, key=lambda reason: {"traced": 0, "threshold": 2}.get(reason.code, 1))
+
+
+def _threshold(reason: Reason, question: Question) -> str:
+    agent = reason.setting.partition("/")[2]
+    return f"Agent {agent} has to ask before a call that {TIER_WORDS[question.tier]}."
 
 
 def the_like(likeness: Likeness) -> str:
     """What a standing approval covers."""
     programs = ", ".join(f"`{program}`" for program in sorted(likeness.programs))
     places = ", ".join(
-        f"{_VERBS[resource.access][0]} {'files in ' * resource.id.startswith('file:')}"
-        f"`{describe_resource(resource)}`"
-        for resource in by_danger(
-            Resource(place, access)  # type: ignore[arg-type]
-            for access, place in sorted(likeness.places)
-        )
+        f"{verb} {'files in ' if where.startswith('file:') else ''}`{name_of(where)}`"
+        for wanted, (verb, _) in _VERBS.items()
+        for access, where in sorted(likeness.places)
+        if access == wanted and not where.startswith("tool:")
     )
-    parts = (f"`{likeness.action}`", programs and f"running {programs}", places and f"to {places}")
+    parts = (
+        f"Any call of `{likeness.action}`",
+        programs and f"running {programs}",
+        places and f"to {places}",
+    )
     return " ".join(filter(None, parts))
 
 
@@ -81,7 +112,9 @@ def change(kind: str, body: dict[str, Any]) -> str:
     section = body.get("section")
     item = item_name(section, body.get("key", "")) if section in KINDS else ""
     sentences = {
-        "config": f"{actor} {_PAST.get(body.get('action', ''))} {item}",
+        "config": f"{actor} reviewed the tools of {body.get('key')}"
+        if section == "pins" and body.get("action") != "delete"
+        else f"{actor} {_PAST.get(body.get('action', ''))} {item}",
         "containment": f"{actor} widened {item}",
         "delegation": f"{agent} was given part of a session of {person}"
         if body.get("parent")

@@ -86,7 +86,7 @@ class Server:
         for name, standing in sorted(standings.items()):
             definition = pin(self.discovered.get(name, {}))
             row = rows.get(name) or rows.get("*") or suggest_row(self.discovered[name])
-            pinned = self.pins.tools.get(name) if self.pins else None
+            pinned = pin(self.pins.tools[name]) if self.pins and name in self.pins.tools else None
             served = name in in_force or "*" in in_force
             source = self._source(name, rows)
             tools[name] = Tool(name, standing if served else "new", definition, pinned, row, source)

@@ -85,7 +85,7 @@ async def _still_waiting(visit: Visit, approval_id: str) -> Approval:
 async def _describe_approval(visit: Visit, id: str, body: Consent) -> Proposal:
     approval = await _still_waiting(visit, id)
     if body.standing and (likeness := approval.question.likeness):
-        also = {"Also allows": f"For the rest of the session, {the_like(likeness)}"}
+        also = {"Also allows": f"{the_like(likeness)}, for the rest of the session"}
         return Proposal("approve this call, and the like of it", also, approval=approval)
     return Proposal("approve this call", approval=approval)
 

@@ -88,8 +88,7 @@ async def _describe(visit: Visit, body: Application) -> Proposal | None:
         for upstream in body.document.upstreams
         if upstream.name in edited and masked(upstream) != upstream
     }
-    facts = {} if edits else {"Changes": "None: the configuration is like this already"}
-    return Proposal("change the configuration", facts, edits, private=private)
+    return Proposal("change the configuration", edits=edits, private=private) if edits else None
 
 
 @api.post("/config/apply", Right.CONFIGURE, _describe)
@@ -98,4 +97,6 @@ async def apply_config(visit: Visit, body: Application) -> Applied:
 
     Items and secrets that it does not mention stay, unless `prune` is set.
     """
-    return Applied(await _save(visit, body, dry_run=body.dry_run))
+    # The read token gets here only with a request that was found to change nothing.
+    dry_run = body.dry_run or not visit.visitor.may(Right.CONFIGURE)
+    return Applied(await _save(visit, body, dry_run=dry_run))

@@ -72,7 +72,8 @@ async def connect(visit: Visit, form: Form, name: str) -> Response:
         wish = convert(form.numbers("hours") | form.filled("max_tier"), Wish)
         started = await sessions.start(visit, name, wish)
         pastes = snippets(started.url, started.token)
-        return render(visit, "connected.html", agent=agent, started=started, snippets=pastes)
+        root = await sessions.find(visit, started.delegation)
+        return render(visit, "connected.html", agent=agent, root=root, snippets=pastes)
     return render(visit, "connect.html", agent=agent, form=form)
 
 

@@ -1,5 +1,6 @@
 """The home page: calls that wait for a person."""
 
+import asyncio
 from datetime import UTC, datetime
 
 from starlette.responses import JSONResponse, Response
@@ -63,7 +64,7 @@ async def show_arguments(visit: Visit, id: str) -> Response:
     arguments = await approvals.arguments(visit, approval)
     if arguments is None:
         raise NotFound("Only the approver sees the arguments, and only while the call waits.")
-    return render(visit, "arguments.html", arguments=arguments)
+    return await asyncio.to_thread(render, visit, "arguments.html", arguments=arguments)
 
 
 @pages.post("/approvals/{id}/approve", Right.ACT)

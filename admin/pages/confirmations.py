@@ -1,6 +1,5 @@
 """Where a person confirms or refuses what a command asked for."""
 
-import hmac
 from typing import Any
 
 import msgspec
@@ -16,9 +15,9 @@ from admin.routing import Pages
 from admin.site import Visit
 from admin.text import diff
 from store import confirmations
+from store.errors import Invalid, Refused
 
 pages = Pages()
-NOTHING_LEFT = Proposal("do something that is no longer needed")
 
 
 class Pending(msgspec.Struct):
@@ -26,6 +25,7 @@ class Pending(msgspec.Struct):
     operation: Operation
     arguments: dict[str, Any]
     proposal: Proposal
+    possible: bool = True
 
 
 @pages.get("/confirm/{id}", Right.ACT)
@@ -43,7 +43,7 @@ async def show_private(visit: Visit, id: str) -> Response:
 @pages.post("/confirm/{id}", Right.ACT)
 async def confirm(visit: Visit, form: Form, id: str) -> Response:
     pending = await _pending(visit, id)
-    if not hmac.compare_digest(form["shown"].encode(), _digest(visit, pending.proposal).encode()):
+    if not pending.possible or form["shown"] != _digest(visit, pending.proposal):
         return _page(visit, id, pending, changed=True)
     await confirmations.claim(visit.db, id)
     try:
@@ -69,8 +69,13 @@ async def _pending(visit: Visit, id_: str) -> Pending:
     operation: Operation = visit.request.app.state.operations[asked.operation]
     visit.visitor.require(operation.right)
     arguments = operation.arguments(asked)
-    proposal = await operation.describe(visit, **arguments) if operation.describe else None
-    return Pending(waiting.code, operation, arguments, proposal or NOTHING_LEFT)
+    try:
+        proposal = await operation.describe(visit, **arguments) if operation.describe else None
+    except (Refused, Invalid) as error:
+        overtaken = Proposal("do something that is no longer possible", {"Why": str(error)})
+        return Pending(waiting.code, operation, arguments, overtaken, possible=False)
+    needless = Proposal("do something that would change nothing")
+    return Pending(waiting.code, operation, arguments, proposal or needless)
 
 
 def _digest(visit: Visit, proposal: Proposal) -> str:
@@ -89,6 +94,7 @@ def _page(visit: Visit, id_: str, pending: Pending, *, changed: bool) -> Respons
         edits=[(edit, diff(edit.before, edit.after)) for edit in proposal.edits],
         shown=_digest(visit, proposal),
         changed=changed,
+        possible=pending.possible,
     )
 
 

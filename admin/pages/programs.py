@@ -1,5 +1,8 @@
 """The tenant's own descriptions of programs that shell commands run."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import msgspec
 import yaml
 from starlette.responses import Response
@@ -50,14 +53,27 @@ async def delete(visit: Visit, form: Form, name: str) -> Response:
     return await delete_item(visit, "programs", name, "/programs")
 
 
-def _details(text: str) -> dict[str, object]:
+class _PlainLoader(yaml.BaseLoader):
     """Every scalar stays text, so that a subcommand called `on` or `no` is not a boolean."""
+
+    def fetch_alias(self) -> None:
+        raise Mistake("Write this out without aliases, and quote a leading *.", "details")
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            line = node.start_mark.line + 1
+            raise Mistake(
+                f"A name appears twice in the block that starts on line {line}.", "details"
+            )
+        return mapping
+
+
+def _details(text: str) -> dict[str, object]:
     if len(text) > MAX_DETAILS_LENGTH:
         raise Mistake(f"Use at most {MAX_DETAILS_LENGTH:,} characters.", "details")
     try:
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.BaseLoader)):
-            raise Mistake("Write this out without aliases, and quote a leading *.", "details")
-        details = yaml.load(text, yaml.BaseLoader) or {}
+        details = yaml.load(text, _PlainLoader) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise Mistake(f"This is not YAML. Line {line}: {error.problem}.", "details") from None

@@ -1,5 +1,6 @@
 """Servers: registering them, and how each is doing."""
 
+import asyncio
 import shlex
 from typing import Any
 
@@ -18,6 +19,7 @@ from admin.text import diff
 from catalog.profiles import profile_names
 from catalog.rows import DIALECTS
 from pdp.config import Upstream
+from pdp.rulebook import Rulebook
 from store.config import save
 from store.upstreams import request_check
 
@@ -27,7 +29,8 @@ WAYS = {"command": "Command", "url": "URL", "paste": "Paste from a client"}
 
 @pages.get("/servers", Right.SEE_ALL)
 async def overview(visit: Visit) -> Response:
-    return render(visit, "servers.html", servers=await servers.all_servers(visit))
+    found = await servers.all_servers(visit)
+    return await asyncio.to_thread(render, visit, "servers.html", servers=found)
 
 
 @pages.get("/servers/-/new", Right.CONFIGURE)
@@ -51,8 +54,13 @@ async def create(visit: Visit, form: Form) -> Response:
 @pages.get("/servers/{name}", Right.SEE_ALL)
 async def show(visit: Visit, name: str) -> Response:
     server = await servers.find(visit, name)
+    return await asyncio.to_thread(_page, visit, server, await visit.rulebook())
+
+
+def _page(visit: Visit, server: servers.Server, rulebook: Rulebook) -> Response:
+    """Slow for a server with thousands of tools."""
     changes = [(tool, diff(tool.pinned, tool.definition)) for tool in server.standing("changed")]
-    rulebook, person = await visit.rulebook(), visit.visitor.person
+    name, person = server.upstream.name, visit.visitor.person
     permitted = any(
         rulebook.could_permit(person, name, f"{name}__{tool.name}", tool.row)
         for tool in server.standing("accepted")
@@ -135,7 +143,9 @@ def _typed(form: Form, saved: Upstream) -> Upstream:
 
 async def _import(visit: Visit, form: Form) -> Response:
     try:
-        pasted = read_servers(form.text("paste"), visit.installation.gateway_url)
+        pasted = await asyncio.to_thread(
+            read_servers, form.text("paste"), visit.installation.gateway_url
+        )
     except ValueError as error:
         raise Mistake(str(error), "paste") from None
     known = visit.config.upstreams

@@ -2,6 +2,9 @@
 
 const LIVE_MS = 1000;
 const BACKGROUND_MS = 3000;
+// The gateway may share the process, so a page that is slow to make is asked for less often.
+const BACK_OFF = 10;
+const SLOWEST_MS = 5000;
 // After a list moves, its buttons rest, so that a click meant for one call never lands on another.
 const SETTLE_MS = 600;
 
@@ -90,7 +93,7 @@ async function loadPrivatePart(element) {
   const response = await get(url).catch(() => null);
   if (response?.ok) {
     element.replaceChildren(...(await parse(response)).body.childNodes);
-    for (const button of all("[data-needs-arguments]", element.closest("article"))) button.disabled = false;
+    for (const button of all("[data-needs-arguments]", element.closest("article, details"))) button.disabled = false;
   } else if (response?.status === 403) {
     element.textContent = "This browser has lost its key. Sign in again to see the arguments.";
   } else {
@@ -166,6 +169,7 @@ async function keepFresh() {
   for (const child of all("[data-live] > *")) served.set(child, child.outerHTML);
   enhance();
   while ("signedIn" in document.body.dataset) {
+    const started = performance.now();
     let reached = false;
     try {
       const response = await get("/waiting");
@@ -178,7 +182,8 @@ async function keepFresh() {
     }
     document.getElementById("offline").hidden = reached;
     enhance();
-    await sleep(document.hidden ? BACKGROUND_MS : LIVE_MS);
+    const backOff = Math.min(BACK_OFF * (performance.now() - started), SLOWEST_MS);
+    await sleep(Math.max(document.hidden ? BACKGROUND_MS : LIVE_MS, backOff));
   }
 }
 

@@ -95,6 +95,9 @@ async def test_the_read_token_sees_no_arguments_and_cannot_approve(office, world
     assert len(await office.pending()) == 1
     page = await (await office.signed_in()).get(confirmation["url"])
     assert "coder wants to send mail to a@example.com" in text_of(page)
+    await world.answer(held, approve=False)
+    late = await (await office.signed_in()).submit(confirmation["url"], shown=shown(page))
+    assert "no longer possible" in text_of(late)
 
 
 async def test_a_confirmed_request_runs_once_as_the_person_who_confirms(office, world):

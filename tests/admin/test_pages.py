@@ -76,30 +76,31 @@ async def test_saving_a_form_untouched_changes_nothing(office, owner):
     assert await office.config() == before
 
 
-@pytest.mark.parametrize(
-    ("path", "typed", "field", "message"),
-    [
-        ("/agents/-/new", {"name": "a", "budget.calls": "1,5"}, "budget.calls", "whole number"),
-        ("/agents/-/new", {"name": "assistant"}, "name", "already has this name"),
-        ("/agents/-/new", {"name": MARKUP}, "name", "not allowed"),
-        ("/agents/assistant", {"daily.calls_per_tier": "BIG = 1"}, "daily.calls_per_tier", "tier"),
-        ("/servers/-/new", {"name": "a", "command": "run 'x"}, "command", "closing quotation"),
-        ("/servers/-/new?way=url", {"name": "a", "url": "ftp://a"}, "url", "http"),
-        ("/servers/-/new?way=paste", {"paste": '{"a": }'}, "paste", "Line 1"),
-        ("/programs/-/new", {"name": "t", "details": "colour: red"}, "details", "colour"),
-        ("/labels", {"prefix": "a/b", "level": "PUBLIC (commercial)"}, "prefix", "path"),
-        ("/settings", {"max_depth": "99"}, "max_depth", "32 or less"),
-    ],
-)
-async def test_a_form_keeps_its_input_and_points_at_the_fault(
-    office, owner, path, typed, field, message
-):
+FAULTS = [
+    ("/agents/-/new", {"name": "a", "budget.calls": "1,5"}, "budget.calls", "whole number"),
+    ("/agents/-/new", {"name": "assistant"}, "name", "already has this name"),
+    ("/agents/-/new", {"name": MARKUP}, "name", "not allowed"),
+    ("/agents/assistant", {"daily.calls_per_tier": "BIG = 1"}, "daily.calls_per_tier", "tier"),
+    ("/servers/-/new", {"name": "a", "command": "run 'x"}, "command", "closing quotation"),
+    ("/servers/-/new?way=url", {"name": "a", "url": "ftp://a"}, "url", "http"),
+    ("/servers/-/new?way=paste", {"paste": '{"a": }'}, "paste", "Line 1"),
+    ("/programs/-/new", {"name": "t", "details": "colour: red"}, "details", "colour"),
+    ("/labels", {"prefix": "a/b", "level": "PUBLIC (commercial)"}, "prefix", "path"),
+    ("/settings", {"max_depth": "99"}, "max_depth", "32 or less"),
+    ("/programs/-/new", {"name": "t", "details": "{like: a, like: b}"}, "details", "twice"),
+    ("/programs/-/new", {"name": "t", "details": "{a: &a b, c: *a}"}, "details", "aliases"),
+]
+
+
+async def test_a_form_keeps_its_input_and_points_at_the_fault(office, owner):
     before = await office.config()
-    response = await edit(owner, path, typed)
-    assert response.status_code == 422
-    assert Fields(response).values.items() >= typed.items()
-    assert message in re.search(rf'id="{field}-notes">\s*<p class="error">(.*)', response.text)[1]
-    assert MARKUP not in response.text
+    for path, typed, field, message in FAULTS:
+        response = await edit(owner, path, typed)
+        assert response.status_code == 422, typed
+        assert Fields(response).values.items() >= typed.items()
+        error = re.search(rf'id="{field}-notes">\s*<p class="error">(.*)', response.text)
+        assert message in error[1]
+        assert MARKUP not in response.text
     assert await office.config() == before
 
 
