@@ -70,7 +70,7 @@ class Server:
     def profile(self) -> str:
         """The one that is set, or the one that a server with nothing accepted is recognised as."""
         upstream = self.upstream
-        if upstream.profile or upstream.tools:
+        if upstream.profile or upstream.tools or self.state == "external":
             return upstream.profile
         return recognise(upstream.command, upstream.url, self.discovered.values()) or ""
 
@@ -81,7 +81,9 @@ class Server:
         in_force = rows if self.profile == upstream.profile else {}
         standings = review_tools(upstream, self.pins, self.discovered)
         if self.state == "external":
-            standings = {name: "accepted" for name in in_force if name != "*"}
+            # Its caller reports the tools that it was asked to run. There is nothing to pin.
+            accepted = [name for name in in_force if name != "*"]
+            standings = dict.fromkeys([*self.discovered, *accepted], "accepted")
         tools = {}
         for name, standing in sorted(standings.items()):
             definition = pin(self.discovered.get(name, {}))

@@ -54,6 +54,7 @@ class Office:
 
     async def open(self, folder):
         listener = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.installation = Installation(
             "http://127.0.0.1:8470", self.url, False, str(folder), "/home/dev"

@@ -156,6 +156,14 @@ async def test_a_change_is_shown_as_a_diff_and_only_what_was_shown_is_accepted(o
     assert config.upstreams["notes"].tools["add"] == row
 
 
+async def test_a_tool_that_a_caller_reported_can_be_accepted(office, owner):
+    await office.put(upstreams=[{"name": "hooked", "tools": {"echo": {"tier": "REASONING"}}}])
+    await office.discover("hooked", [definition("Deploy", url="string")])
+    assert "1 tool to review" in text_of(await owner.get("/servers/hooked"))
+    await edit(owner, "/servers/hooked", action="/servers/hooked/accept")
+    assert "2 accepted tools" in text_of(await owner.get("/servers/hooked"))
+
+
 async def test_a_server_that_is_down_shows_its_error_and_its_output(office, owner):
     await office.put(upstreams=[{"name": "a", "command": ["serve"]}])
     assert "Connecting" in text_of(await owner.get("/servers"))
