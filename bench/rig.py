@@ -1,6 +1,7 @@
 """The processes that scenarios measure, and the load that drives them. All on loopback."""
 
 import json
+import shlex
 import socket
 import statistics
 import subprocess
@@ -15,6 +16,8 @@ from typing import NamedTuple
 
 import psutil
 
+from remit.configfile.loader import load
+from remit.configfile.writer import dump
 from tests.support import ROOT, eventually
 from tests.support.running import Remit
 
@@ -35,28 +38,47 @@ class Target(NamedTuple):
 class Rig(ExitStack):
     """Each process starts when a scenario first asks for it, and stops when the rig closes."""
 
-    def __init__(self, seconds: float, rounds: int, clients: int) -> None:
+    def __init__(
+        self, seconds: float, rounds: int, clients: int, stdio: bool = False, tools: int = 0
+    ) -> None:
+        """`stdio` and `tools` say how the upstream is reached, and how many tools it lists."""
         super().__init__()
         self.seconds, self.rounds, self.clients = seconds, rounds, clients
+        self.tools = tools
+        self.command = [sys.executable, str(BENCH / "upstream.py"), "stdio"] if stdio else []
         TOOLS.mkdir(exist_ok=True)
         # Not in /tmp, which may be memory, where fsync costs nothing.
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=TOOLS)))
         # Calls that reached the upstream while Remit was under load.
         self.relayed = 0
 
+    def variant(self, **upstream) -> "Rig":
+        return Rig(self.seconds, self.rounds, self.clients, **upstream)
+
     @cached_property
     def upstream(self) -> Target:
-        return self._serve(sys.executable, BENCH / "upstream.py")
+        return self._serve(sys.executable, BENCH / "upstream.py", after=[str(self.tools)])
 
     @cached_property
     def peer(self) -> Target:
-        return self._serve(_peer_python(), BENCH / "peer.py", self.upstream.url)
+        upstream = shlex.join(self.command) or self.upstream.url
+        return self._serve(_peer_python(), BENCH / "peer.py", upstream)
 
     @cached_property
     def config(self) -> Path:
-        text = (BENCH / "remit.yaml").read_text()
+        """The reference configuration, pointed at this rig's upstream."""
+        document = load(BENCH / "remit.yaml").document()
+        [upstream] = document["upstreams"]
+        upstream["tools"]["large"] = upstream["tools"]["read_file"]
+        if self.tools:
+            upstream["tools"]["*"] = upstream["tools"]["read_file"]
+        if self.command:
+            # One process for all clients, as the peer has.
+            upstream |= {"url": "", "cwd": "", "command": self.command, "shared": True}
+        else:
+            upstream["url"] = self.upstream.url
         path = self.folder / "remit.yaml"
-        path.write_text(text.replace("http://127.0.0.1:9501/mcp", self.upstream.url))
+        path.write_text(dump(document))
         return path
 
     @cached_property
@@ -110,14 +132,16 @@ class Rig(ExitStack):
         return f"{allowed:,} calls reached the upstream, and each has its record. {verdict}"
 
     def _upstream_calls(self) -> int:
+        if self.command:
+            return 0
         with closing(HTTPConnection(self.upstream.url.split("/")[2])) as connection:
             connection.request("GET", "/count")
             return int(connection.getresponse().read())
 
-    def _serve(self, *command: str | Path) -> Target:
+    def _serve(self, *command: str | Path, after=()) -> Target:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        process = self.enter_context(subprocess.Popen([*command, str(port)]))
+        process = self.enter_context(subprocess.Popen([*command, str(port), *after]))
         self.callback(process.terminate)
         eventually(lambda: _listens(port), 60)
         return Target(f"http://127.0.0.1:{port}/mcp", process.pid)

@@ -11,22 +11,43 @@ import subprocess
 import sys
 import time
 
-from bench.rig import ERAS, Rig, print_table, resident_megabytes
+from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from tests.support.running import PROGRAM, Remit
 
 
-def throughput(rig: Rig) -> None:
-    """Calls per second from many clients. CPU and memory include Remit's Postgres."""
+def compare(rig: Rig, **options) -> None:
     rows = []
     for era in ERAS:
-        peer, remit = rig.alternate(rig.peer, rig.remit, protocol=era)
+        peer, remit = rig.alternate(rig.peer, rig.remit, protocol=era, **options)
         for name, run in (("peer", peer), ("Remit", remit)):
             ratio = f"{run['calls_per_s'] / peer['calls_per_s']:.1f}"
             figures = ("calls_per_s", "p50_ms", "p99_ms", "cpu_us_per_call", "memory_mb")
             rows.append((era, name, ratio, *(run[figure] for figure in figures)))
     heading = ("Protocol", "Gateway", "Times the peer", "Calls/s", "p50 ms", "p99 ms")
     print_table((*heading, "CPU µs/call", "MB"), *rows)
+
+
+def throughput(rig: Rig) -> None:
+    """Calls per second from many clients. CPU and memory include Remit's Postgres."""
+    compare(rig)
     print(f"\nThe Remit process alone holds {resident_megabytes(rig.remit.pid)} MB.")
+
+
+def stdio(rig: Rig) -> None:
+    """The same calls to a stdio upstream, whose CPU and memory count on both sides."""
+    with rig.variant(stdio=True) as variant:
+        compare(variant)
+
+
+def large(rig: Rig) -> None:
+    """Results of 1 MB, to four clients."""
+    compare(rig, call=("large", READ_FILE[1]), clients=4)
+
+
+def listing(rig: Rig) -> None:
+    """One client lists 2,000 tools. Each call here is the whole list."""
+    with rig.variant(tools=2000) as variant:
+        compare(variant, list=2000, clients=1)
 
 
 def latency(rig: Rig) -> None:
@@ -68,12 +89,17 @@ def _seconds(*command: str) -> float:
 
 
 # A scenario takes the rig and prints its figures. Its docstring is its heading.
-SCENARIOS = {scenario.__name__: scenario for scenario in (throughput, latency, start)}
+SCENARIOS = {
+    scenario.__name__: scenario for scenario in (throughput, latency, start, stdio, large, listing)
+}
+HEADLINE = ["throughput", "latency", "start"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenario", nargs="*", help=f"{', '.join(SCENARIOS)} (default: all)")
+    parser.add_argument(
+        "scenario", nargs="*", help=f"{', '.join(SCENARIOS)} (default: the first three)"
+    )
     parser.add_argument("--seconds", type=float, default=5, help="of each run")
     parser.add_argument("--rounds", type=int, default=3, help="runs to take the median of")
     parser.add_argument("--clients", type=int, default=32)
@@ -83,7 +109,7 @@ def main() -> None:
     if min(options.seconds, options.rounds, options.clients) <= 0:
         parser.error("--seconds, --rounds and --clients must be above zero")
     with Rig(options.seconds, options.rounds, options.clients) as rig:
-        for name in options.scenario or SCENARIOS:
+        for name in options.scenario or HEADLINE:
             print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n", flush=True)
             SCENARIOS[name](rig)
         if rig.relayed:

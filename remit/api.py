@@ -67,6 +67,10 @@ def installation() -> Running:
 class Api:
     def __init__(self, running: Running | None = None) -> None:
         self.running = running or installation()
+        if (tenant := setting("REMIT_TENANT")) not in (None, self.running.tenant):
+            raise click.ClickException(
+                f"REMIT_TENANT is {tenant!r}, but this REMIT_HOME serves {self.running.tenant!r}."
+            )
         self._token = setting("REMIT_ADMIN_TOKEN") or self.running.read_token
 
     def get(self, path: str, seconds: float | None = ANSWER_SECONDS) -> Any:

@@ -20,6 +20,7 @@ class Running(NamedTuple):
     admin_address: str
     # It lies on disk, so it can only read, and ask a person to confirm.
     read_token: str
+    tenant: str
 
 
 def setting(name: str) -> str | None:

@@ -82,6 +82,10 @@ def _syntax_fault(file: Path, text: str, error: yaml.MarkedYAMLError) -> Fault:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     if "\t" in line[: len(line) - len(line.lstrip())]:
         message += "; indent with spaces, not tabs"
+    elif line.startswith("```"):
+        message += "; remove the Markdown fence"
+    elif "\xa0" in "".join(text.split("\n")[max(number - 1, 0) : number + 1]):
+        message += "; this line or the one before has a non-breaking space"
     elif "${" in line:
         message += "; inside [...] or {...}, put quotes around ${NAME}"
     elif "alias" in str(error.context):

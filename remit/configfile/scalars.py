@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9][0-9_]{0,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[
 _PATTERNS = {
     get_args(kind)[1].pattern: rule
     for kind, rule in (
-        (UpstreamName, "use letters and digits, with single - or _ between them"),
+        (UpstreamName, "use a-z, A-Z and 0-9, with single - or _ between them"),
         (Name, "use letters, digits, spaces and . @ + - _, with a letter or digit at each end"),
         (PersonId, "it must be one word, such as an email address"),
         (ToolPattern, "write a tool's full name, or the start of names followed by *"),

@@ -11,11 +11,12 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import click
 import uvloop
 
 from remit.home import Running, announcing, data_folder, setting
 from remit.server.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
-from store.datafolder import claim
+from store.datafolder import MIN_KEY_CHARACTERS, claim
 
 if TYPE_CHECKING:
     from pdp.protection import Installation
@@ -37,6 +38,11 @@ class Parts(NamedTuple):
 
 def run(parts: Parts) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    admin_token = setting("REMIT_ADMIN_TOKEN")
+    if parts.admin and parts.admin_url and admin_token and len(admin_token) < MIN_KEY_CHARACTERS:
+        raise click.ClickException(
+            f"On a network, REMIT_ADMIN_TOKEN needs at least {MIN_KEY_CHARACTERS} characters."
+        )
     folder = data_folder()
     with ExitStack() as stack:
         announce = None
@@ -69,8 +75,10 @@ async def _serve(
     read_token = secrets.token_urlsafe(32)
     async with AsyncExitStack() as stack:
         db = await stack.enter_async_context(open_database(folder))
-        await stack.enter_async_context(Checkpoints(db, folder).kept())
+        # The first checkpoint follows what the start records, and the last what the stop does.
+        last_to_stop = await stack.enter_async_context(AsyncExitStack())
         scene = await _configure(stack, db, parts)
+        await last_to_stop.enter_async_context(Checkpoints(db, folder).kept())
         apps: dict[socket.socket, Any] = {}
         if gateway:
             apps[gateway] = await _gateway_app(stack, db, installation)
@@ -85,7 +93,7 @@ async def _serve(
             from remit.server.console import Console
 
             urls = (installation.gateway_url, installation.admin_url)
-            announce(Running(*urls, local_address(admin), read_token))
+            announce(Running(*urls, local_address(admin), read_token, db.tenant))
             await Console(db, installation, scene).run()
         else:
             print(f"The gateway is ready at {installation.gateway_url}/mcp", flush=True)
@@ -149,7 +157,6 @@ async def _configure(stack: AsyncExitStack, db: "Database", parts: Parts) -> "Sc
 
 async def _gateway_app(stack: AsyncExitStack, db: "Database", installation: "Installation") -> Any:
     from gateway.app import create_app
-
     from gateway.state import Gateway
 
     gateway = Gateway(db, installation)

@@ -104,6 +104,8 @@ BOMB = "x-0: &a0 [x]\n" + "".join(
     ("text", "words"),
     [
         ("# nothing\n", "1: the file is empty"),
+        ("```yaml\npeople: []\n```\n", "Markdown fence"),
+        ("people:\n  - id:\xa0a\n    name: b\n", "non-breaking space"),
         ("- a\n", "1: write `key: value`"),
         ("agents:\n\t- name: a\n", "not tabs"),
         (f"{AGENT}---\n{AGENT}", "5: a second document"),
@@ -235,3 +237,11 @@ def test_whatever_is_exported_loads_back_unchanged(tmp_path_factory, text, value
     path = tmp_path_factory.getbasetemp() / "exported.yaml"
     path.write_bytes(dump(msgspec.json.decode(json.dumps(document))).encode())
     assert load(path).document() == document
+
+
+def test_the_manuals_examples_load(read, tmp_path):
+    (tmp_path / "policies").mkdir()
+    (tmp_path / "policies" / "teams.cedar").write_text("permit (principal, action, resource);")
+    page = (ROOT / "docs" / "configuration.md").read_text()
+    examples = [part.partition("```")[0] for part in page.split("```yaml\n")[1:]]
+    assert [len(read(example).items) for example in examples] == [6, 2]
