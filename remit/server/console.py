@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 
 import click
-from admin.signin import sign_in_link
 
+from admin.signin import sign_in_link
 from pdp.protection import Installation
 from remit.demo.scene import Scene
 from remit.demo.script import play
