@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway.api.endpoint import Api
 from gateway.mcp.endpoint import serve
 from gateway.mcp.headers import Addresses, header_map
 from gateway.mcp.hub import Hub
@@ -19,6 +20,7 @@ from store.errors import Unavailable
 def create_app(gateway: Gateway) -> ASGIApp:
     """Serve it inside `gateway.running()`. Its lifespan runs the upstreams."""
     hub = Hub(gateway)
+    api = Api(hub)
     addresses = Addresses(gateway.installation)
 
     @asynccontextmanager
@@ -37,6 +39,10 @@ def create_app(gateway: Gateway) -> ASGIApp:
         # Probes reach a replica by its own address, and learn nothing worth guarding.
         if path in ("/healthz", "/readyz"):
             await _probe(hub, path, send)
+            return
+        # Forward-auth requests carry another site's Host, so the API makes its own checks.
+        if path.startswith("/v1/"):
+            await api(scope, receive, send)
             return
         try:
             headers = header_map(scope["headers"])

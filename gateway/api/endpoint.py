@@ -7,7 +7,7 @@ from starlette.types import Receive, Scope, Send
 from gateway.api import decisions, delegations, outage, receipts
 from gateway.api.forward_auth import PREFIX, judge_request
 from gateway.api.request import Json, Operation, Request
-from gateway.mcp.endpoint import _read_body as read_body
+from gateway.mcp.endpoint import read_body
 from gateway.mcp.headers import Addresses, header_map
 from gateway.mcp.hub import Hub
 from gateway.mcp.parsing import parse

@@ -11,12 +11,11 @@ from gateway.mcp import rounds
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.parking import modern_question
 from gateway.mcp.rounds import Round
-from gateway.mcp.targets import Target, find_prompt, find_resource, find_tool
+from gateway.mcp.targets import Target, find, find_again
 from gateway.upstreams import wire
 from gateway.upstreams.wire import Failure, Json, RpcError
 from store.errors import Unavailable
 
-FINDERS = {"tools/call": find_tool, "prompts/get": find_prompt, "resources/read": find_resource}
 # Outside the range that JSON-RPC and MCP reserve.
 REFUSED = 403
 MAX_ROUNDS = 100
@@ -31,7 +30,7 @@ _fields = msgspec.json.Decoder(Fields).decode
 async def call(exchange: Exchange) -> Json:
     gateway = exchange.hub.gateway
     try:
-        target = await FINDERS[exchange.method](exchange)
+        target = await find(exchange)
         turn = rounds.resumed(exchange)
         for _ in range(MAX_ROUNDS):
             decision = await _decide(exchange, target, turn)
@@ -81,6 +80,8 @@ async def _relay(exchange: Exchange, target: Target, turn: Round, decision: Deci
     if decision.untrusted_output:
         exchange.screen = partial(report_output, gateway, decision)
     try:
+        if target.server and target.server.retired:
+            target = await find_again(exchange, target)
         raw = await rounds.send(exchange, target, turn)
         result = _split(raw)
     except RpcError as error:

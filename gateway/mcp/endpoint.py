@@ -59,7 +59,7 @@ async def serve(
         await send_json(send, 401, body, [(b"www-authenticate", error.challenge.encode())])
         return
     posted = scope["method"] == "POST"
-    value = parse(await _read_body(headers, receive)) if posted else None
+    value = parse(await read_body(headers, receive)) if posted else None
     reply = Reply(receive, send, headers.get(b"accept", b"*/*"))
     post = Post(hub, caller, upstream, headers, reply)
     try:
@@ -74,7 +74,7 @@ async def serve(
         reply.close()
 
 
-async def _read_body(headers: HeaderMap, receive: Receive) -> bytes:
+async def read_body(headers: HeaderMap, receive: Receive) -> bytes:
     if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
         raise RpcError(wire.INVALID_REQUEST, "Content-Type must be application/json.", status=415)
     if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:

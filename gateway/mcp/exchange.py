@@ -1,7 +1,9 @@
 """One request from a client, and the way back to that client while it is being served."""
 
 import asyncio
+import math
 import secrets
+from time import monotonic
 
 from gateway.mcp.headers import HeaderMap
 from gateway.mcp.hub import Hub
@@ -78,10 +80,10 @@ class Exchange:
         """The upstreams that this URL covers, once those just added have been tried."""
         known = self.hub.upstreams.servers
         names = [self.scope] if self.scope else sorted(known)
-        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        deadline = monotonic() + (math.inf if self.scope else PATIENCE_SECONDS)
         for name in names:
             if name in known:
-                await known[name].wait_until_tried(None if self.scope else deadline)
+                await known[name].wait_until_settled(deadline - monotonic())
         return [known[name] for name in names if name in known]
 
     def heartbeat(self, message: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from gateway.mcp import streams
-from gateway.mcp.calls import FINDERS, call
+from gateway.mcp.calls import call
 from gateway.mcp.completion import complete
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.lists import LISTS, UNCACHED, list_entries, list_tools
@@ -59,7 +59,7 @@ async def set_log_level(exchange: Exchange) -> Json:
 
 
 _BOTH: dict[str, Handler] = {
-    **dict.fromkeys(FINDERS, call),
+    **dict.fromkeys(wire.NAMED_BY, call),
     **dict.fromkeys(LISTS, list_entries),
     "tools/list": list_tools,
     "completion/complete": complete,
@@ -81,6 +81,8 @@ async def dispatch(exchange: Exchange) -> Json:
         raise RpcError(wire.METHOD_NOT_FOUND, f"Remit does not serve the method {method[:80]!r}.")
     if handler is call:
         return await call(exchange)
+    if handler is not ping:
+        await exchange.hub.gateway.catch_up()
     if exchange.scope and exchange.scope not in exchange.hub.upstreams.servers:
         message = f"The gateway serves no upstream named {exchange.scope!r}."
         raise RpcError(wire.INVALID_REQUEST, message, status=404)

@@ -3,10 +3,10 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 
 from starlette.types import Receive, Send
 
+from gateway.upstreams.tasks import wait_for
 from store.errors import Unavailable
 
 # Most calls end sooner than this, and so never pay for the tasks that serve a slow one.
@@ -106,7 +106,8 @@ class Reply:
     async def _write(self) -> None:
         await self._wait_for_news()
         self._streaming = True
-        await self._send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
+        headers = [*STREAM_HEADERS, *self.extra_headers]
+        await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         while True:
             event = await self._next_event()
             more = bool(self._backlog) or not self.finished
@@ -118,9 +119,7 @@ class Reply:
     async def _wait_for_news(self) -> None:
         if not self._backlog:
             self._news.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                    await self._news.wait()
+            await wait_for(self._news, KEEP_ALIVE_SECONDS)
 
     async def _next_event(self) -> bytes:
         message, screen = self._backlog.popleft() if self._backlog else (b"", None)

@@ -8,11 +8,13 @@ from gateway.mcp.exchange import Exchange
 from gateway.mcp.lists import owners_of
 from gateway.mcp.reply import KEEP_ALIVE_SECONDS
 from gateway.upstreams import wire
+from gateway.upstreams.server import Server
 from gateway.upstreams.subscriptions import Subscription
+from gateway.upstreams.tasks import wait_for
 from gateway.upstreams.wire import Failure, Json, RpcError
 from store.errors import Unavailable
 
-MAX_SUBSCRIPTIONS = 1000
+MAX_SUBSCRIPTIONS = 200
 KINDS = tuple(wire.LIST_CHANGES.values())
 UPDATED = "notifications/resources/updated"
 
@@ -47,9 +49,7 @@ class Changes:
             changed, self._changed = self._changed, set()
             for kind in sorted(changed.intersection(self._kinds)):
                 reply.push(wire.notification(f"notifications/{kind}/list_changed", self._tag))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                    await self._news.wait()
+            await wait_for(self._news, KEEP_ALIVE_SECONDS)
 
 
 async def stream_to_visit(exchange: Exchange) -> None:
@@ -139,25 +139,18 @@ async def _follow(
 ) -> asyncio.Task[None]:
     """Subscribe upstream. The right to read is checked now, and again for each update."""
     hub, owners = exchange.hub, await owners_of(exchange, uri)
-    server = hub.upstreams.servers.get(owners[0]) if len(owners) == 1 else None
 
-    async def may_read(address: str) -> bool:
+    async def readable_at(address: str) -> Server | None:
         view = await hub.gateway.view(exchange.caller)
-        return server is not None and view.could_read(server.name, address)
+        readable = len(owners) == 1 and view.could_read(owners[0], address)
+        return hub.upstreams.servers.get(owners[0]) if readable else None
 
-    async def is_wanted() -> bool:
-        return await may_read(uri)
-
-    async def pass_on(params: Json) -> None:
-        if await may_read(params["uri"]):
-            updated(params)
-
-    if server is None or not await is_wanted():
+    if (server := await readable_at(uri)) is None:
         raise RpcError(wire.INVALID_PARAMS, "This resource is unknown, or not yours to read.")
     if not (server.offers("resources") or {}).get("subscribe"):
         raise RpcError(wire.METHOD_NOT_FOUND, f"The upstream {server.name} has no subscriptions.")
-    subscription = Subscription(server, exchange, uri, is_wanted, pass_on)
-    following = hub.tasks.start(subscription.run())
+    subscription = Subscription(exchange, uri, readable_at, updated)
+    following = hub.tasks.start(subscription.run(server))
     try:
         await subscription.started
     except Failure as failure:

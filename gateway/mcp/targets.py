@@ -34,6 +34,26 @@ class Target(Struct):
     check: Callable[[Listing], None] | None = None
 
 
+async def find(exchange: Exchange) -> Target:
+    """Nothing is withheld on old news: the configuration may have changed a moment ago."""
+    finder = _FINDERS[exchange.method]
+    target = await finder(exchange)
+    if not target.withheld:
+        return target
+    await exchange.hub.gateway.catch_up()
+    if server := exchange.hub.upstreams.servers.get(target.upstream):
+        await server.wait_until_settled()
+    return await finder(exchange)
+
+
+async def find_again(exchange: Exchange, decided: Target) -> Target:
+    """For a call whose upstream was reconfigured while the call was decided or held."""
+    target = await find(exchange)
+    if target.withheld or (target.upstream, target.tool) != (decided.upstream, decided.tool):
+        raise Failure("was reconfigured before the call was sent. Repeat the call")
+    return target
+
+
 async def find_tool(exchange: Exchange) -> Target:
     name = _bounded(exchange, "name", MAX_NAME)
     upstream, tool = split_name(exchange, name)
@@ -52,7 +72,7 @@ async def find_tool(exchange: Exchange) -> Target:
         return target
     target.tool = found.name
     target.params = {**exchange.params, "name": found.name}
-    target.withheld = _unaccepted(
+    target.withheld = unaccepted(
         exchange.hub.gateway.rulebook.config, upstream, listing, found.name
     )
     target.check = partial(_check_still_accepted, exchange, target, listing)
@@ -82,6 +102,9 @@ async def find_resource(exchange: Exchange) -> Target:
     return target
 
 
+_FINDERS = {"tools/call": find_tool, "prompts/get": find_prompt, "resources/read": find_resource}
+
+
 def split_name(exchange: Exchange, name: str) -> tuple[str, str]:
     """The upstream, and its own name for the tool or prompt."""
     if exchange.scope:
@@ -96,7 +119,7 @@ async def _attach(exchange: Exchange, target: Target) -> Server | None:
         message = "The gateway serves no upstream of this name. List the tools to see their names."
         target.withheld = Reason("catalog", "unknown_upstream", message)
     elif not server.tried.is_set():
-        await server.wait_until_tried()
+        await server.wait_until_settled()
     return server
 
 
@@ -127,7 +150,7 @@ def _unknown_tool(server: Server, fault: str | None) -> Reason:
     return Reason("catalog", "unknown_tool", f"{server.name} lists no such tool.", setting)
 
 
-def _unaccepted(config: Config, upstream: str, listing: Listing, tool: str) -> Reason | None:
+def unaccepted(config: Config, upstream: str, listing: Listing, tool: str) -> Reason | None:
     standing = listing.standings(config, upstream).get(tool, "changed")
     if standing == "accepted":
         return None
@@ -142,5 +165,5 @@ def _check_still_accepted(
     """The link may have opened, or its tools changed, after the call was decided."""
     if now is not judged:
         config = exchange.hub.gateway.rulebook.config
-        if _unaccepted(config, target.upstream, now, target.tool):
+        if unaccepted(config, target.upstream, now, target.tool):
             raise Failure("has changed this tool, which now needs an administrator's review")

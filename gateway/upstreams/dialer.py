@@ -62,7 +62,8 @@ class Dialer:
                 link = await self._detect(protocol or wire.LEGACY[0], old_transport=True)
             except Rejected:
                 raise rejected from None
-        self.speaks_modern, self.speaks_legacy = link.modern, protocol != wire.MODERN
+        self.speaks_modern = link.modern
+        self.speaks_legacy = not link.modern or (self.speaks_legacy and not protocol)
         self._old_transport = isinstance(link.transport, HttpWithSse)
         self._discovered = link.hello
         return link

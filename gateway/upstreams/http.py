@@ -67,7 +67,10 @@ class Http:
         self, client: aiohttp.ClientSession, url: str, credentials: Credentials, receiver: Receiver
     ) -> None:
         self._client = client
-        self._url = URL(url.strip())
+        try:
+            self._url = URL(url.strip())
+        except ValueError as error:
+            raise _failure(error) from None
         self._credentials = credentials
         self._receiver = receiver
         self._tasks = Tasks()
@@ -170,13 +173,16 @@ class StreamableHttp(Http):
         response.release()
 
     async def listen(self, headers: Headers) -> None:
-        self._session = self._session and self._session | headers
-        events = EventReader()
+        events, has_streamed = EventReader(), False
         while True:
-            async with await self._get(headers, events) as response:
-                if response.status != 200 or response.content_type != EVENT_STREAM:
-                    return
-                await self._read_events(response, events)
+            with suppress(Failure):
+                async with await self._get(headers, events) as response:
+                    if response.status != 200 or response.content_type != EVENT_STREAM:
+                        if has_streamed and self._session and response.status == 404:
+                            self._receiver.lose(SessionGone("no longer knows Remit's session"))
+                        return
+                    has_streamed = True
+                    await self._read_events(response, events)
             await asyncio.sleep(events.retry_seconds)
 
     async def close(self) -> None:

@@ -1,6 +1,7 @@
 """Watching one upstream: whether it answers, pinning its tools, and telling the admin app."""
 
 import asyncio
+import math
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -11,13 +12,22 @@ from gateway.upstreams import wire
 from gateway.upstreams.link import Link
 from gateway.upstreams.server import Host, Server
 from gateway.upstreams.slot import backoff
+from gateway.upstreams.tasks import log, wait_for
 from gateway.upstreams.wire import Failure, Json, RpcError
 from store.config import save
-from store.errors import Invalid, Refused, Unavailable
-from store.upstreams import UpstreamStatus, pinned_at_first_sight, save_status, with_pinned
+from store.errors import Refused, Unavailable
+from store.upstreams import (
+    UpstreamStatus,
+    pinned_at_first_sight,
+    review_tools,
+    save_status,
+    with_pinned,
+)
 
 CHECK_EVERY_SECONDS = 30.0
 CHECK_SECONDS = 20
+# Trying a URL costs little, unlike starting a process.
+RETRY_URL_SECONDS = 5
 # However often calls fail or lists change, the upstream and the database get this much rest.
 PAUSE_SECONDS = 0.1
 RETRY_STORE_SECONDS = 1
@@ -46,22 +56,26 @@ class Monitor:
         server = self._server
         while True:
             server.changed.clear()
-            if monotonic() >= self._due or (server.suspect and not self._failures):
+            doubted = server.suspect or server.contradicted
+            if monotonic() >= self._due or (doubted and not self._failures):
                 await self._check()
             wait = self._due - monotonic()
             try:
                 await self._pin()
                 await self._publish()
-            except (Unavailable, Refused, Invalid):
+            except Unavailable:
                 wait = min(wait, RETRY_STORE_SECONDS)
+            except Exception:
+                # What one upstream lists must not end the watch on it, or hold up readiness.
+                log.exception("The tools or status of upstream %s could not be saved", server.name)
             server.tried.set()
             await asyncio.sleep(PAUSE_SECONDS)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(server.changed.wait(), max(wait, 0.001))
+            await wait_for(server.changed, wait)
 
     async def _check(self) -> None:
         server, own = self._server, self._server.own
-        restart, self._restart = self._restart, False
+        restart = self._restart or server.contradicted
+        self._restart = server.contradicted = False
         resting = server.upstream.command and server.tried.is_set() and not server.error
         error = ""
         if restart and not server.upstream.shared:
@@ -71,7 +85,8 @@ class Monitor:
             error = await self._contact()
         server.suspect = False
         self._failures = self._failures + 1 if error else 0
-        self._due = monotonic() + (backoff(self._failures) if error else CHECK_EVERY_SECONDS)
+        retry = min(backoff(self._failures), RETRY_URL_SECONDS if server.upstream.url else math.inf)
+        self._due = monotonic() + (retry if error else CHECK_EVERY_SECONDS)
         was_down, server.error = bool(server.error), server.diagnostics.mask(error)
         if was_down != bool(error) or not server.tried.is_set():
             for kind in wire.LIST_CHANGES.values():
@@ -115,7 +130,12 @@ class Monitor:
         self._latency_ms = round((monotonic() - started) * 1000, 1)
 
     def _discovered(self) -> dict[str, Json]:
-        return self._server.listing.definitions | self._server.seen_in_sessions
+        """Where links disagree about a tool, the form that has yet to be accepted."""
+        server, config = self._server, self._gateway.rulebook.config
+        seen, pins = server.seen_in_sessions, config.pins.get(server.name)
+        standings = review_tools(config.upstreams[server.name], pins, seen)
+        waiting = {name: seen[name] for name in seen if standings[name] != "accepted"}
+        return seen | server.listing.definitions | waiting
 
     async def _pin(self) -> None:
         gateway, name = self._gateway, self._server.name
@@ -125,6 +145,7 @@ class Monitor:
         has_row = partial(_has_row, gateway, name)
         names = pinned_at_first_sight(config.upstreams[name], pins, discovered, has_row)
         if not names:
+            self._server.settled.set()
             return
         # Refused if an administrator or another replica has saved the pins in the meantime.
         expected = {("pins", name): config.versions.get(("pins", name), 0)}

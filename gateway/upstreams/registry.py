@@ -44,6 +44,7 @@ class Upstreams:
         self._tasks = Tasks()
         self._watches: dict[str, _Watch] = {}
         self._running = False
+        self._retiring: set[Server] = set()
         self._first: list[Server] = []
 
     @property
@@ -67,7 +68,7 @@ class Upstreams:
                 self._running = False
                 unsubscribe()
                 self._tasks.cancel()
-                for server in self.servers.values():
+                for server in (*self.servers.values(), *self._retiring):
                     server.retire()
                 await self._tasks.wait()
                 await self.closing.wait()
@@ -113,17 +114,27 @@ class Upstreams:
         for name, server in list(self.servers.items()):
             if name not in wanted or _connection(wanted[name]) != _connection(server.upstream):
                 self._watches.pop(name).task.cancel()
-                self.servers.pop(name).retire()
+                del self.servers[name]
+                server.retired = True
+                self._retiring.add(server)
+                self._tasks.start(self._retire(server))
                 self._tasks.start(forget_removed(self.gateway.db))
         for name, upstream in wanted.items():
             if name not in self.servers:
                 self.servers[name] = Server(upstream, self)
                 monitor = Monitor(self.gateway, self, self.servers[name])
                 self._watches[name] = _Watch(monitor, self._tasks.start(monitor.run()))
-            self.servers[name].changed.set()
+            self.servers[name].unsettle()
         # Any part of the configuration can change what a delegation sees.
         for kind in wire.LIST_CHANGES.values():
             self.announce("", kind)
+
+    async def _retire(self, server: Server) -> None:
+        """Calls that were already sent get their results."""
+        while server.in_flight:
+            await asyncio.sleep(REAP_EVERY_SECONDS)
+        server.retire()
+        self._retiring.discard(server)
 
     def _check_now(self, name: str) -> None:
         if watch := self._watches.get(name):

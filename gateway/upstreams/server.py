@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Protocol
@@ -19,7 +18,7 @@ from gateway.upstreams.link import Link
 from gateway.upstreams.listing import Listing, fetch_listing
 from gateway.upstreams.requester import Requester, offered
 from gateway.upstreams.slot import Slot
-from gateway.upstreams.tasks import Tasks
+from gateway.upstreams.tasks import Tasks, wait_for
 from gateway.upstreams.transport import Headers
 from gateway.upstreams.wire import Failure, Json, RpcError, SessionGone
 from pdp.config import Upstream
@@ -27,7 +26,9 @@ from pdp.config import Upstream
 # Long enough for npx or uvx to download a server.
 OPEN_SECONDS = 120
 RELIST_PATIENCE_SECONDS = 1
+PINNING_SECONDS = 2
 MAX_LINKS_PER_SESSION = 4
+RETIRED = "was reconfigured or removed before the call was sent"
 # A session, and for a legacy link the capabilities it was opened with.
 SlotKey = tuple[str, bytes]
 
@@ -61,8 +62,13 @@ class Server:
         self.error = ""
         self.tried = asyncio.Event()
         self.changed = asyncio.Event()
+        # No tool is about to be pinned at first sight.
+        self.settled = asyncio.Event()
         self.suspect = False
+        # A session's link has contradicted Remit's own, whose process may be an older version.
+        self.contradicted = False
         self.retired = False
+        self.in_flight = 0
         self._host = host
         self._dialer = Dialer(upstream, host.http, host.closing, self.diagnostics.add_stderr)
         self._turns = asyncio.Semaphore(upstream.concurrency)
@@ -71,11 +77,16 @@ class Server:
         offer = wire.object_at(self.hello, "capabilities").get(capability)
         return offer if isinstance(offer, dict) else None
 
-    async def wait_until_tried(self, deadline: float | None = None) -> None:
+    def unsettle(self) -> None:
+        """Its tools or the configuration have changed."""
+        self.settled.clear()
+        self.changed.set()
+
+    async def wait_until_settled(self, seconds: float = math.inf) -> None:
         if not self.tried.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline), asyncio.timeout(self.upstream.timeout):
-                    await self.tried.wait()
+            await wait_for(self.tried, min(seconds, self.upstream.timeout))
+        if not self.settled.is_set() and not self.trouble:
+            await wait_for(self.settled, min(seconds, PINNING_SECONDS))
 
     @property
     def trouble(self) -> str:
@@ -100,6 +111,7 @@ class Server:
         """Ask on the session's link. `check` sees that link's tools first, and may raise."""
         slot = self.slot(requester)
         slot.busy += 1
+        self.in_flight += 1
         try:
             async with asyncio.timeout(self.upstream.timeout), self._turns:
                 try:
@@ -111,6 +123,7 @@ class Server:
         except Failure as failure:
             raise self._failure(str(failure)) from None
         finally:
+            self.in_flight -= 1
             slot.busy -= 1
             slot.used_at = monotonic()
 
@@ -138,6 +151,8 @@ class Server:
         return Failure(self.diagnostics.mask(cause))
 
     def slot(self, requester: Requester) -> Slot:
+        if self.retired:
+            raise Failure(RETIRED)
         if self.upstream.shared:
             return self.own
         key = self._key(requester)
@@ -160,7 +175,7 @@ class Server:
 
     async def open(self, slot: Slot, requester: Requester | None) -> Link:
         if self.retired:
-            raise Failure("was reconfigured or removed")
+            raise Failure(RETIRED)
         if self.upstream.command and not slot.opening:
             if requester:
                 slot.check_backoff()
@@ -218,9 +233,12 @@ class Server:
             slot.relisting.add_done_callback(lambda _: setattr(slot, "relisting", None))
 
     async def _relist(self, slot: Slot, link: Link) -> None:
-        async with asyncio.timeout(self.upstream.timeout):
-            while slot.relist_again:
-                await self.read_tools(slot, link)
+        try:
+            async with asyncio.timeout(self.upstream.timeout):
+                while slot.relist_again:
+                    await self.read_tools(slot, link)
+        except (Failure, RpcError, TimeoutError) as trouble:
+            raise self._failure(str(trouble)) from None
 
     async def read_tools(self, slot: Slot, link: Link) -> None:
         before = slot.listing or self.listing
@@ -230,17 +248,16 @@ class Server:
         if listing is before:
             return
         if slot.session:
-            self.seen_in_sessions |= {
-                name: definition
-                for name, definition in listing.definitions.items()
-                if definition != self.listing.definitions.get(name)
-            }
+            known = self.listing.definitions | self.seen_in_sessions
+            news = {name: d for name, d in listing.definitions.items() if d != known.get(name)}
+            self.seen_in_sessions |= news
+            self.contradicted |= not news.keys().isdisjoint(self.listing.definitions)
         else:
             self.listing, self.seen_in_sessions = listing, {}
             for other in self.slots.values():
                 if other.listing:
                     self.relist(other)
-        self.changed.set()
+        self.unsettle()
         self._host.announce(self.name, "tools", slot.session)
 
     def _hear(self, slot: Slot, method: str, _params: Json) -> None:
@@ -257,6 +274,7 @@ class Server:
     def retire(self) -> None:
         self.retired = True
         self.tried.set()
+        self.settled.set()
         self.drop(lambda _: True)
         self.own.close()
 

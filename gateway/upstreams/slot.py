@@ -83,6 +83,7 @@ class Slot:
             raise
         finally:
             self.opening = None
+        self.used_at = monotonic()
         self._closing.start(self._close_when_lost(self.link))
         return self.link
 

@@ -9,8 +9,9 @@ from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import cast
 
+from gateway.upstreams.tasks import wait_for
 from gateway.upstreams.transport import Headers, Receiver
-from gateway.upstreams.wire import MAX_MESSAGE_BYTES, Failure, decode_messages
+from gateway.upstreams.wire import MAX_MESSAGE_BYTES, Failure, SessionGone, decode_messages
 from pdp.config import Upstream
 
 # What programs need to find their files and reach the network. Nothing else is inherited.
@@ -69,12 +70,12 @@ class Stdio(asyncio.SubprocessProtocol):
         self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
 
     async def send(self, body: bytes, headers: Headers, request_id: int | None = None) -> None:
-        if self._stdin.is_closing() or self._stdin.get_write_buffer_size() > MAX_MESSAGE_BYTES:
-            # If it has exited, that is the better reason to give, and it is about to be known.
-            await asyncio.sleep(2 * LAST_WORDS_SECONDS)
-            self._receiver.lose(Failure("has stopped reading its input"))
-        else:
-            self._stdin.write(body + b"\n")
+        if self._exited.is_set() or self._stdin.is_closing():
+            await wait_for(self._exited, LAST_WORDS_SECONDS)
+            raise SessionGone(self._ending())
+        if self._stdin.get_write_buffer_size() > MAX_MESSAGE_BYTES:
+            raise Failure("has stopped reading its input")
+        self._stdin.write(body + b"\n")
 
     async def listen(self, headers: Headers) -> None:
         """Its output is always being read."""
@@ -84,8 +85,7 @@ class Stdio(asyncio.SubprocessProtocol):
         if process := self._process:
             self._stdin.close()
             for insist in (signal.SIGTERM, signal.SIGKILL):
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._exited.wait(), GRACE_SECONDS)
+                await wait_for(self._exited, GRACE_SECONDS)
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.get_pid(), insist)
             await self._exited.wait()
@@ -123,14 +123,13 @@ class Stdio(asyncio.SubprocessProtocol):
         asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, self._end)
 
     def _end(self) -> None:
+        self._receiver.lose(Failure(self._ending()))
+
+    def _ending(self) -> str:
         status = self._process.get_returncode() if self._process else None
         if status is None:
-            cause = "closed its output"
-        else:
-            cause = (
-                f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-            )
-        self._receiver.lose(Failure(cause))
+            return "closed its input or output"
+        return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
 
     def _read(self, line: bytes) -> None:
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from gateway.upstreams.wire import Failure, RpcError
@@ -10,6 +11,13 @@ from store.errors import Unavailable
 
 T = TypeVar("T")
 log = logging.getLogger("remit.gateway")
+
+
+async def wait_for(event: asyncio.Event, seconds: float | None) -> None:
+    """Until it is set or the time is up. In Python 3.11, asyncio's own can lose a cancellation."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 class Tasks:

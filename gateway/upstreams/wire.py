@@ -86,7 +86,7 @@ class Rejected(Failure):
 
 
 class SessionGone(Failure):
-    """The upstream turned a request away unread, because it no longer knows our session."""
+    """A request was not read, because the session or the process it was meant for has ended."""
 
 
 class Message(Struct):

@@ -4,8 +4,6 @@ import sys
 
 import pytest
 
-from tests.support import eventually
-
 SERVER = """
 from mcp.server import MCPServer
 
@@ -41,9 +39,7 @@ def session(remit, tmp_path_factory):
             "policies": [{"name": "all", "cedar": "permit (principal, action, resource);"}],
         }
     )
-    session = remit.session("capped")
-    eventually(lambda: "arrived" in str(remit.call(session, "sh__bash", command="ls src")))
-    return session
+    return remit.session("capped")
 
 
 @pytest.mark.parametrize(

@@ -194,3 +194,12 @@ def test_no_part_of_a_secret_is_left_where_the_tail_of_stderr_is_cut():
         diagnostics.add_stderr(b"SSSSSS")
         diagnostics.add_stderr(b"SSSSSS KKKKKKKK PPPPPPPP" + b"." * padding + b"\x1b[0mend")
         assert not set("SKP") & set(diagnostics.stderr()) and diagnostics.stderr().endswith(".end")
+
+
+async def test_an_unknown_upstream_in_the_url_is_named_and_its_calls_are_recorded(rig):
+    for scope in ("absent", "a%00b", "a/b"):
+        client = await rig.raw(MODERN, scope)
+        answer = await client.request("tools/list")
+        assert answer["status"] == 404 and "no upstream named" in answer["error"]["message"]
+        assert "no upstream of this name" in said(await client.call("echo"))
+    assert [outcome for _, outcome in await rig.decisions()] == ["deny"] * 3

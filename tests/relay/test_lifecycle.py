@@ -7,8 +7,10 @@ import sys
 import psutil
 import pytest
 from aiohttp import web
+from msgspec.structs import replace
 
-from gateway.upstreams import registry, slot
+from gateway.upstreams import dialer, registry, slot
+from gateway.upstreams.http import Credentials
 from pdp.config import Upstream
 from store.delegations import revoke
 from store.upstreams import request_check
@@ -245,3 +247,57 @@ async def test_credentials_follow_a_redirect_only_within_the_origin(rig):
     location = f"http://127.0.0.1:{rig.http_upstreams[elsewhere].port}/mcp"
     assert "takes no credentials to another origin" in said(await client.call("echo"))
     assert not rig.received(elsewhere)
+
+
+async def test_a_call_in_flight_outlasts_a_change_to_its_upstream(rig):
+    upstream = await rig.describe()
+    await rig.put(upstream)
+    client = await rig.raw(MODERN, upstream.name)
+    old = await pid_of(client)
+    call = asyncio.create_task(client.call("echo", value="finished", delay=1))
+    await until(lambda: len(rig.received(upstream.name)) == 2)
+    await rig.put(replace(upstream, env={"ROTATED": "yes"}))
+    assert "ROTATED" in said(await client.call("process"))
+    assert said(await call) == "finished"
+    await until(lambda: not psutil.pid_exists(old))
+
+
+@pytest.mark.parametrize("reaction", ["continue", "exit 1"])
+async def test_a_legacy_server_that_ignores_or_dies_of_discovery_is_greeted(
+    rig, monkeypatch, reaction
+):
+    monkeypatch.setattr(dialer, "DISCOVERY_PATIENCE_SECONDS", 0.2)
+    upstream = await rig.describe("stdio", LEGACY)
+    script = f"""while read -r line; do
+        case $line in *server/discover*) {reaction};; esac; printf '%s\\n' "$line"
+    done | "$@" """
+    await rig.put(replace(upstream, command=("sh", "-c", script, "sh", *upstream.command)))
+    assert said(await (await rig.raw(MODERN, upstream.name)).call("echo", value="hi")) == "hi"
+
+
+async def test_a_modern_server_that_starts_slowly_is_still_taken_as_modern(rig, monkeypatch):
+    monkeypatch.setattr(dialer, "DISCOVERY_PATIENCE_SECONDS", 0)
+    assert (await rig.status(await rig.add("stdio", "both"))).protocol == MODERN
+
+
+async def test_a_401_is_put_to_the_credentials_and_tried_once_more(rig, monkeypatch):
+    class Renewing(Credentials):
+        async def renew(self, refused, challenge):
+            challenges.append(challenge)
+            self._headers = {"Authorization": f"Bearer {len(challenges)}"}
+            return True
+
+    def demand(request, message):
+        if message["method"] == "tools/call" and request.headers.get("Authorization") != wanted:
+            return web.Response(status=401, headers={"WWW-Authenticate": "Bearer realm=up"})
+        return None
+
+    challenges, wanted = [], "Bearer 1"
+    monkeypatch.setattr(dialer.Dialer, "credentials", lambda self, person: Renewing({}))
+    name = await rig.add("json")
+    rig.http_upstreams[name].intercept = demand
+    client = await rig.raw(MODERN, name)
+    assert said(await client.call("echo", value="renewed")) == "renewed"
+    wanted = "something it never gets"
+    assert "HTTP 401" in said(await client.call("echo"))
+    assert challenges == ["Bearer realm=up"] * 2

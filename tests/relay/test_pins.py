@@ -1,8 +1,10 @@
 """A tool is served only as it was when someone accepted it."""
 
 import pytest
+from msgspec.structs import replace
 
 from pdp.config import Pins, Upstream
+from store.config import save
 from store.upstreams import pinned_at_first_sight, review_tools, with_pinned
 from tests.relay.rig import ERAS, LEGACY, MODERN, READ, said, until
 
@@ -107,3 +109,19 @@ async def test_tools_that_cannot_be_served_are_left_out_with_the_reason(rig):
     unusable = (await rig.status(upstream.name)).unusable
     assert set(unusable) == {"marked", "resources/read", "bare", "echo"}
     assert "count" in listed and not listed & set(unusable)
+
+
+async def test_a_call_straight_after_a_save_is_not_refused_on_old_news(rig, monkeypatch):
+    monkeypatch.setattr(rig.replica.gateway._config_changed, "set", lambda: None)
+    client, upstream = await rig.raw(MODERN), await rig.describe("json", tools={"echo": READ})
+    await save(rig.db, "test", [("upstreams", upstream)])
+    assert said(await client.call(f"{upstream.name}__echo", value="new upstream")) == "new upstream"
+
+    upstream = replace(upstream, tools={"echo": READ, "count": READ})
+    await save(rig.db, "test", [("upstreams", upstream)])
+    assert said(await client.call(f"{upstream.name}__count")) == "1"
+
+    moved = await rig.describe("json")
+    await save(rig.db, "test", [("upstreams", replace(upstream, url=moved.url))])
+    assert said(await client.call(f"{upstream.name}__echo", value="new URL")) == "new URL"
+    assert len(rig.received(moved.name)) == 1

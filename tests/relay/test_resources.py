@@ -5,7 +5,7 @@ from mcp import MCPError
 
 from pdp.config import Policy
 from store.delegations import revoke
-from tests.relay.rig import ERAS, LEGACY, MODERN
+from tests.relay.rig import ERAS, LEGACY, MODERN, until
 from tests.relay.upstream import RESOURCES
 
 OPEN, SECRET = RESOURCES
@@ -96,3 +96,15 @@ async def test_updates_reach_subscribers_while_they_may_read(rig, era, upstream_
     assert SECRET not in str(rest)
     if upstream_era == LEGACY:
         assert rig.received(name, "resources/subscribe") == [{"uri": OPEN}]
+
+
+async def test_a_subscription_is_made_again_after_its_process_dies(rig):
+    name = await rig.add("stdio", LEGACY)
+    client = await rig.raw(LEGACY, name)
+    async with client.changes(OPEN) as changes:
+        await client.call("die")
+        await until(lambda: len(rig.received(name, "resources/subscribe")) == 2)
+        await client.call("touch", uri=OPEN)
+        while (message := await anext(changes))["method"].endswith("list_changed"):
+            pass
+    assert message["params"]["uri"] == OPEN
