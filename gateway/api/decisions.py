@@ -13,8 +13,7 @@ from gateway.api.request import Json, Request
 from gateway.api.unknown_tools import queue_tool
 from gateway.decision import Attempt, Decision, runs_at_caller
 from gateway.enforce import enforce
-from gateway.mcp.targets import MAX_NAME
-from gateway.mcp.targets import unaccepted
+from gateway.mcp.targets import MAX_NAME, unaccepted
 from gateway.results import taint
 from gateway.state import Gateway
 from pdp.config import Model, UpstreamName
