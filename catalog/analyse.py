@@ -43,10 +43,12 @@ _FILE_ROLES: dict[Role, tuple[Access | None, bool]] = {
 }
 _BASES = ("cwd", "repository")
 # Given none of these, a tool is taken to work on its own folder.
-_DEFAULTING = frozenset({"path", "tree", "folder", "names", "glob"})
+_DEFAULTING = frozenset({"path", "tree", "folder", "names", "glob", "name_glob"})
 _BROKEN_UNICODE = re.compile("[\ud800-\udfff]")
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 _SEGMENT = re.compile(r"(?!\.+$)[\w.@+-]{1,256}", re.ASCII)
+# It ends where JavaScript sees white space.
+_LINK = re.compile(r"(?i)https?:(?:[^\s\ufeff]|[\x1c-\x1f\x85])+")
 _CLIMBS = re.compile(r"(?:^|[/\\])\.\.(?:[/\\?#]|\s*$)|[\x00-\x1f]")
 
 
@@ -161,6 +163,9 @@ def _read_name(text: str, role: Role, source: str, row: Row, files: Files) -> No
     match role:
         case "url":
             _read_url(text, source, files)
+        case "links":
+            for link in _LINK.findall(text):
+                findings.url(link, source)
         case "uri":
             _read_uri(text, _SERVICE_ACCESS[row.tier.rank], source, files)
         case "email" if text.strip():
@@ -169,6 +174,8 @@ def _read_name(text: str, role: Role, source: str, row: Row, files: Files) -> No
             classify_table_name(text, own, source, findings)
         case "glob":
             files.glob(text, own, source)
+        case "name_glob":
+            files.glob(text, "list", source)
         case "pathspec":
             files.pathspec(text, source)
         case "revision":
@@ -236,6 +243,8 @@ def _compose_identities(row: Row, arguments: Mapping[str, Any], findings: Findin
 def _has_content(row: Row, arguments: Mapping[str, Any]) -> bool:
     """Whether a tool that sends was given more than addresses, numbers and switches."""
     return any(
-        value and isinstance(value, str | list | dict) and row.arguments.get(name) != "url"
+        value
+        and isinstance(value, str | list | dict)
+        and row.arguments.get(name) not in ("url", "links")
         for name, value in arguments.items()
     )

@@ -10,6 +10,7 @@ import json
 from collections.abc import Generator
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
+from remit.dpop import Key
 from remit.errors import Rejected, RemitError, Unreachable
 from remit.sessionfile import Credentials
 from remit.transport import Response, Transport
@@ -17,6 +18,7 @@ from remit.transport import Response, Transport
 ANSWER_SECONDS = 30
 # No tenant holds a call for longer.
 LONGEST_HOLD_SECONDS = 3600
+MAX_REQUEST_BYTES = 8 * 2**20
 MAX_SHOWN_BYTES = 6 * 2**20
 
 Json = dict[str, Any]
@@ -28,6 +30,8 @@ class Post(NamedTuple):
     path: str
     body: Json
     seconds: float = ANSWER_SECONDS
+    # OAuth's endpoints take a form, which holds the token.
+    as_form: bool = False
 
 
 Steps: TypeAlias = Generator[Post, Json, T]
@@ -80,35 +84,44 @@ def deciding(question: Json, seconds: float | None = None) -> Steps[Decision]:
     return decision_of((yield from asking(question, seconds)))
 
 
+def result_of(decision: Decision, status: Status | None, output: object, untrusted: bool) -> Json:
+    """The body for `/v1/results`. Only untrusted output leaves this machine.
+
+    The gateway takes untrusted output that has a size, and is not shown, to mention anything.
+    """
+    result: Json = {"receipt": decision.receipt, "status": status, "untrusted": untrusted}
+    if output is None:
+        return result
+    try:
+        size = len(_encode(output))
+    except RemitError:
+        return result | {"size": 1}
+    shown = (untrusted or decision.untrusted_output) and size <= MAX_SHOWN_BYTES
+    return result | {"size": size} | ({"output": output} if shown else {})
+
+
+def without_output(result: Json) -> Json:
+    return {name: value for name, value in result.items() if name != "output"}
+
+
 def reporting(
     decision: Decision, status: Status | None, output: object = None, *, untrusted: bool = False
 ) -> Steps[None]:
-    """Tell how an allowed call ended. Only untrusted output leaves this machine.
-
-    Without a status, this shows output of a call that is still running.
-    """
+    """Tell how an allowed call ended. Without a status, show output of one that still runs."""
     if not decision.receipt:
         return
-    result: Json = {"receipt": decision.receipt, "status": status, "untrusted": untrusted}
+    result = result_of(decision, status, output, untrusted)
     try:
-        result["size"] = 0 if output is None else len(_encode(output))
-    except RemitError:
-        # The gateway takes output that has a size and is not shown to mention anything.
-        result["size"], output = 1, None
-    wanted = untrusted or decision.untrusted_output
-    if wanted and output is not None and result["size"] <= MAX_SHOWN_BYTES:
-        try:
-            yield Post("/v1/results", result | {"output": output})
-            return
-        except Rejected as error:
-            if error.status != 400:
-                raise
-    yield Post("/v1/results", result)
+        yield Post("/v1/results", result)
+    except Rejected as error:
+        if error.status != 400 or "output" not in result:
+            raise
+        yield Post("/v1/results", without_output(result))
 
 
-def ending() -> Steps[None]:
-    """Revoke the client's own delegation, and all below it."""
-    yield Post("/v1/session/end", {})
+def ending(credentials: Credentials) -> Steps[None]:
+    """Revoke a delegation, and all below it, with its own token."""
+    yield Post("/revoke", {"token": credentials.token}, as_form=True)
 
 
 class Client:
@@ -118,6 +131,10 @@ class Client:
             raise RemitError("The session's token is damaged.")
         self.credentials = credentials
         self.transport = Transport(credentials.gateway)
+        try:
+            self.key = Key(credentials.key) if credentials.key else None
+        except ValueError:
+            raise RemitError("The session's key is damaged.") from None
 
     def run(self, steps: Steps[T]) -> T:
         exchanges = self._exchanges(steps)
@@ -157,6 +174,8 @@ class Client:
     def authorization(self, method: str, path: str) -> dict[str, str]:
         """The headers that authenticate one request to the gateway."""
         token = self.credentials.token
+        if self.key:
+            return self.key.headers(method, self.transport.origin + path, token)
         return {"Authorization": f"Bearer {token}"}
 
     def follow_restart(self) -> bool:
@@ -190,30 +209,43 @@ class Client:
             steps.close()
 
     def _exchange(self, post: Post) -> "Exchanges[Json]":
-        body = _encode(post.body)
         try:
-            response = yield post.path, self.authorization("POST", post.path), body, post.seconds
+            response = yield self._request(post)
         except Unreachable:
             if not self.follow_restart():
                 raise
-            response = yield post.path, self.authorization("POST", post.path), body, post.seconds
+            response = yield self._request(post)
         return self._answer(response)
+
+    def _request(self, post: Post) -> "Request":
+        if post.as_form:
+            from urllib.parse import urlencode
+
+            headers = {"Content-Type": "application/x-www-form-urlencoded"}
+            if self.key:
+                headers["DPoP"] = self.key.proof("POST", self.transport.origin + post.path)
+            return post.path, headers, urlencode(post.body).encode(), post.seconds
+        if len(body := _encode(post.body)) > MAX_REQUEST_BYTES:
+            raise RemitError(f"The call is larger than {MAX_REQUEST_BYTES >> 20} MiB.")
+        headers = self.authorization("POST", post.path) | {"Content-Type": "application/json"}
+        return post.path, headers, body, post.seconds
 
     def _answer(self, response: Response) -> Json:
         try:
-            answer = json.loads(response.body)
+            answer = json.loads(response.body or b"{}")
         except ValueError:
             answer = None
         if isinstance(answer, dict) and response.status == 200:
             return answer
         if isinstance(answer, dict) and isinstance(answer.get("error"), str):
-            raise Rejected(response.status, answer["error"])
+            raise Rejected(response.status, answer.get("error_description", answer["error"]))
         message = f"The gateway at {self.transport.origin} gave no answer (HTTP {response.status})."
         # A proxy says so when the gateway behind it is down.
         raise Unreachable(message) if response.status in (502, 503, 504) else RemitError(message)
 
 
-Exchanges: TypeAlias = Generator[tuple[str, dict[str, str], bytes, float], Response, T]
+Request: TypeAlias = tuple[str, dict[str, str], bytes, float]
+Exchanges: TypeAlias = Generator[Request, Response, T]
 
 
 def _encode(value: object) -> bytes:

@@ -4,13 +4,15 @@ The gateway says which ones, and for how long. Each use is on disk before the ca
 handed in before the next decision is asked for.
 """
 
+import hashlib
 import json
 import os
 import time
 from contextlib import suppress
 
-from remit.client import Decision, Json, Post, Steps, asking, decision_of
-from remit.errors import RemitError, Unreachable
+from remit import client
+from remit.client import Decision, Json, Post, Status, Steps
+from remit.errors import Rejected, RemitError, Unreachable
 from remit.sessionfile import state_folder, write_private
 
 USES_PER_REQUEST = 100
@@ -20,8 +22,6 @@ SESSION_OVER = {"revoked", "expired", "broken_chain"}
 
 def fingerprint(*parts: object) -> str:
     """A file name that is equal for equal JSON values."""
-    import hashlib
-
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:40]
 
 
@@ -38,30 +38,49 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def now_and_then() -> bool:
+    return os.urandom(1)[0] % SWEEP_ONE_IN == 0
+
+
 class Outage:
     def __init__(self, session_file: str, delegation: str) -> None:
         # A session file can be written anew for another delegation.
         folder = f"{state_folder(session_file)}/{os.path.basename(delegation)}"
         self._cache, self._spool = f"{folder}/cache", f"{folder}/spool"
+        self._results = f"{folder}/results"
 
     def deciding(self, question: Json, seconds: float | None = None) -> Steps[Decision]:
         """Like `client.deciding`, with the cache behind it."""
         try:
             yield from self.handing_in()
-            answer = yield from asking(question, seconds)
+            answer = yield from client.asking(question, seconds)
         except Unreachable:
             if self._reuse(question):
                 return Decision("allow")
             raise
         self._note(question, answer)
-        return decision_of(answer)
+        return client.decision_of(answer)
+
+    def reporting(
+        self, decision: Decision, status: Status | None, output: object = None
+    ) -> Steps[None]:
+        """Like `client.reporting`. A result that cannot be told now is told later."""
+        try:
+            yield from client.reporting(decision, status, output)
+        except (Unreachable, Rejected):
+            result = client.without_output(client.result_of(decision, status, output, False))
+            write_private(f"{self._results}/{_unique()}", json.dumps(result).encode(), durable=True)
 
     def handing_in(self) -> Steps[None]:
-        """Put the spooled uses into the audit chain and the session's history."""
+        """Put what has been spooled into the audit chain and the session's history."""
+        for path in (f"{self._results}/{name}" for name in names_in(self._results)):
+            if result := read_json(path):
+                yield Post("/v1/results", result)
+            remove(path)
         names = names_in(self._spool)
         for start in range(0, len(names), USES_PER_REQUEST):
             paths = [f"{self._spool}/{name}" for name in names[start : start + USES_PER_REQUEST]]
-            yield Post("/v1/spool", {"uses": [use for use in map(_read, paths) if use]})
+            yield Post("/v1/spool", {"uses": [use for use in map(read_json, paths) if use]})
             for path in paths:
                 remove(path)
 
@@ -86,21 +105,21 @@ class Outage:
         if reuse:
             entry = json.dumps({"at": time.time(), **reuse}).encode()
             write_private(self._entry(question, epoch), entry)
-            if os.urandom(1)[0] % SWEEP_ONE_IN == 0:
+            if now_and_then():
                 self._drop_expired()
         else:
             remove(self._entry(question, epoch))
 
     def _drop_expired(self) -> None:
         for path in (f"{self._cache}/{name}" for name in names_in(self._cache) if "-" in name):
-            if not _is_current(_read(path)):
+            if not _is_current(read_json(path)):
                 remove(path)
 
     def _reuse(self, question: Json) -> bool:
-        entry = _read(self._entry(question, self._newest_epoch()))
+        entry = read_json(self._entry(question, self._newest_epoch()))
         if not _is_current(entry):
             return False
-        use = {"id": f"{time.time_ns():016x}{os.urandom(8).hex()}", "at": time.time()}
+        use = {"id": _unique(), "at": time.time()}
         record = json.dumps(use | {"voucher": entry["voucher"]}).encode()
         try:
             write_private(f"{self._spool}/{use['id']}", record, durable=True)
@@ -110,11 +129,16 @@ class Outage:
         return True
 
 
+def _unique() -> str:
+    """Sorts by time."""
+    return f"{time.time_ns():016x}{os.urandom(8).hex()}"
+
+
 def _is_current(entry: Json) -> bool:
     return bool(entry) and bool(0 <= time.time() - entry["at"] < entry["seconds"])
 
 
-def _read(path: str) -> Json:
+def read_json(path: str) -> Json:
     try:
         with open(path, "rb") as file:
             return dict(json.load(file))

@@ -77,3 +77,8 @@ def write_private(path: str, content: bytes, *, durable: bool = False) -> None:
 def state_folder(path: str) -> str:
     """Where a session's receipts, outage cache and spool are kept."""
     return os.path.realpath(path) + ".state"
+
+
+def private_paths(path: str) -> list[str]:
+    """What a caller asks the gateway to keep its agent away from."""
+    return sorted({os.path.abspath(path), os.path.realpath(path), state_folder(path)})

@@ -8,6 +8,7 @@ import click
 
 from remit import sessionfile
 from remit.api import Api
+from remit.dpop import Key
 from remit.errors import RemitError
 from remit.home import data_folder
 from remit.sessionfile import Credentials
@@ -19,24 +20,33 @@ def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> d
     """The admin app's answer, with `session_file` added.
 
     Without a `path`, the session gets a file of its own in the data folder, and becomes the one
-    that is used where none is named.
+    that is used where none is named. On a network its token is bound to a key in that file. If
+    `wanted` binds it to somebody else's key, there is no file.
     """
+    api = Api()
+    if wanted.get("dpop_jkt"):
+        return dict(api.post("/v1/sessions", wanted, wait))
     if path:
         _check_writable(path)
-    api, folder = Api(), str(data_folder())
     local = urlsplit(api.running.gateway_url).hostname in LOOPBACK
-    session: dict[str, Any] = api.post("/v1/sessions", wanted, wait)
-    gateway = session["url"].removesuffix("/mcp")
-    own = os.path.join("sessions", f"{session['delegation']}.json")
-    file = path or os.path.join(folder, own)
-    home = folder if local else ""
-    credentials = Credentials(gateway, session["token"], session["delegation"], home=home)
-    sessionfile.save(os.path.realpath(file), credentials)
+    key = None if local else Key.generate()
+    session = api.post("/v1/sessions", wanted | ({"dpop_jkt": key.thumbprint} if key else {}), wait)
+    home = str(data_folder()) if local else ""
+    file = keep(session, api.running.gateway_url, key, home, path)
     if not path:
-        draft = os.path.join(folder, f".{session['delegation']}")
-        os.symlink(own, draft)
-        os.replace(draft, os.path.join(folder, sessionfile.NEWEST))
-    return session | {"session_file": file}
+        draft = data_folder() / f".{session['delegation']}"
+        draft.symlink_to(os.path.relpath(file, data_folder()))
+        draft.replace(data_folder() / sessionfile.NEWEST)
+    return {**session, "session_file": file}
+
+
+def keep(session: dict[str, Any], gateway: str, key: Key | None, home: str, path: str = "") -> str:
+    """Write a new session's file, and return its path."""
+    path = path or str(data_folder() / "sessions" / f"{session['delegation']}.json")
+    secret = key.secret if key else ""
+    credentials = Credentials(gateway, session["token"], session["delegation"], secret, home)
+    sessionfile.save(os.path.realpath(path), credentials)
+    return path
 
 
 def _check_writable(path: str) -> None:

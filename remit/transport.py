@@ -141,7 +141,7 @@ class Transport:
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return (
             f"POST {path} HTTP/1.1\r\nHost: {self._authority}\r\n{lines}"
-            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n"
         ).encode() + body
 
     def _failure(self, error: Exception) -> RemitError:

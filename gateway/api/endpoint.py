@@ -4,7 +4,7 @@ import asyncio
 
 from starlette.types import Receive, Scope, Send
 
-from gateway.api import decisions, delegations, outage, receipts
+from gateway.api import decisions, outage, receipts
 from gateway.api.forward_auth import PREFIX, judge_request
 from gateway.api.request import Json, Operation, Request
 from gateway.mcp.endpoint import read_body
@@ -28,8 +28,6 @@ class Api:
             "/v1/decide": decisions.decide,
             "/v1/results": receipts.Results().accept,
             "/v1/spool": outage.Spools().accept,
-            "/v1/delegations": delegations.delegate,
-            "/v1/session/end": delegations.end,
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -25,7 +25,7 @@ def session_end(path: str | None) -> None:
     try:
         credentials = sessionfile.load(path)
         client = Client(credentials)
-        client.run(ending())
+        client.run(ending(credentials))
         client.run(Outage(path, credentials.delegation).handing_in())
     except RemitError as error:
         raise click.ClickException(printable(str(error))) from None

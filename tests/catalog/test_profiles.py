@@ -36,8 +36,9 @@ def definitions(server):
     ]
 
 
-def test_there_is_a_profile_for_each_server_and_for_shell():
-    assert profile_names() == sorted([*SERVERS, "shell"])
+def test_there_is_a_profile_for_each_server_and_for_each_caller():
+    callers = ["shell", "http", "claude-code", "codex", "cursor", "gemini"]
+    assert profile_names() == sorted([*SERVERS, *callers])
 
 
 @pytest.mark.parametrize("server", SERVERS)

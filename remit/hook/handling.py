@@ -1,0 +1,133 @@
+"""One event: ask the gateway before a call, or report to it afterwards."""
+
+import json
+import os
+import sys
+import time
+from contextlib import suppress
+
+from remit import sessionfile
+from remit.client import Client, Decision, Json
+from remit.errors import RemitError
+from remit.hook.events import CURSOR_MCP, READERS, Event, parse
+from remit.outage import Outage, fingerprint, names_in, now_and_then, read_json, remove
+
+MAX_INPUT_BYTES = 2**27
+# Left for the gateway's last word to arrive before the deadline.
+MARGIN_SECONDS = 2
+NOTE_SECONDS = 24 * 3600
+ECHO_SECONDS = 10
+RESOURCE_READERS = ("ReadMcpResourceTool", "read_mcp_resource")
+
+
+def handle(client: str, session_file: str, deadline: float) -> str | None:
+    """Why the call must not run, or None. Raising blocks it too."""
+    if len(data := sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
+        raise RemitError(f"The hook's input is larger than {MAX_INPUT_BYTES >> 20} MiB.")
+    raw = parse(data)
+    # Cursor also runs the hooks that are set up for Claude Code.
+    if client == "claude-code" and "cursor_version" in raw:
+        if _cursor_asks_on(raw.get("hook_event_name", ""), raw):
+            return None
+        client = "cursor"
+    event = READERS[client](raw)
+    path = os.path.expanduser(session_file) or sessionfile.default_path()
+    if not event.status:
+        return Hook(client, path, deadline).before(raw, event)
+    try:
+        Hook(client, path, deadline).after(event)
+    except (RemitError, OSError) as error:
+        # The tool has run, and a refusal now would tell the model that it has not.
+        print(f"Remit could not report this call's result. {error}", file=sys.stderr, flush=True)
+    return None
+
+
+class Hook:
+    def __init__(self, client: str, path: str, deadline: float) -> None:
+        credentials = sessionfile.load(path)
+        self._client, self._path, self._deadline = client, path, deadline
+        self._gateway = Client(credentials)
+        self._outage = Outage(path, credentials.delegation)
+        self._delegation = credentials.delegation
+        # What one hook process leaves for a later one.
+        self._notes = f"{sessionfile.state_folder(path)}/calls"
+
+    def before(self, raw: Json, event: Event) -> str | None:
+        if self._is_decided_elsewhere(raw, event):
+            return None
+        left = self._deadline - time.monotonic()
+        margin = min(MARGIN_SECONDS, left / 2)
+        question = {
+            "upstream": self._client,
+            "tool": event.tool,
+            "arguments": event.arguments,
+            "cwd": event.cwd or None,
+            "wait": max(left - margin, 0),
+            "private": sessionfile.private_paths(self._path),
+        }
+        decision = self._gateway.run(self._outage.deciding(question, max(left - margin / 4, 0.01)))
+        if not decision:
+            return decision.message or "Remit denied this call, and it did not run."
+        # The call is allowed and recorded, whether or not its result can be matched to it later.
+        with suppress(OSError):
+            if decision.receipt:
+                receipt = {"receipt": decision.receipt, "untrusted": decision.untrusted_output}
+                self._leave(event.call, receipt)
+            if raw.get("hook_event_name") == "preToolUse" and (echo := _echo(raw, event)):
+                self._leave(echo, {"at": time.time()})
+        return None
+
+    def after(self, event: Event) -> None:
+        if note := self._take(event.call):
+            allowed = Decision("allow", untrusted_output=note["untrusted"], receipt=note["receipt"])
+            self._gateway.run(self._outage.reporting(allowed, event.status, event.output))
+
+    def _is_decided_elsewhere(self, raw: Json, event: Event) -> bool:
+        name = raw.get("hook_event_name")
+        if name in ("beforeShellExecution", "beforeReadFile"):
+            return 0 <= time.time() - self._take(_echo(raw, event)).get("at", 0) < ECHO_SECONDS
+        if name == "preToolUse" and raw["tool_name"].startswith(CURSOR_MCP):
+            return _cursor_asks_on("beforeMCPExecution", raw)
+        if not (event.tool.startswith(("mcp_", CURSOR_MCP, *RESOURCE_READERS)) or "mcp_context" in raw):
+            return False
+        from remit.hook.servers import passes_through_gateway
+
+        self._gateway.follow_restart()
+        origins = {self._gateway.transport.origin, self._gateway.credentials.gateway}
+        return passes_through_gateway(self._client, raw, event, origins)
+
+    def _note(self, key: object) -> str:
+        return f"{self._notes}/{fingerprint(self._delegation, self._client, key)}"
+
+    def _leave(self, key: object, note: Json) -> None:
+        sessionfile.write_private(self._note(key), json.dumps(note).encode())
+        if now_and_then():
+            for path in (f"{self._notes}/{name}" for name in names_in(self._notes)):
+                if time.time() - os.stat(path).st_mtime > NOTE_SECONDS:
+                    remove(path)
+
+    def _take(self, key: object) -> Json:
+        """Each note goes to one process only."""
+        note = read_json(self._note(key))
+        try:
+            os.unlink(self._note(key))
+        except FileNotFoundError:
+            return {}
+        return note
+
+
+def _echo(raw: Json, event: Event) -> object:
+    """Cursor tells of a command or a read twice. This is equal for both events of one call."""
+    turn, arguments = [raw.get("conversation_id"), raw.get("generation_id")], event.arguments
+    if event.tool == "Shell":
+        folder = arguments.get("cwd") or arguments.get("working_directory") or event.cwd
+        return [turn, "Shell", arguments.get("command"), folder]
+    if event.tool == "Read":
+        return [turn, "Read", arguments.get("file_path") or arguments.get("path")]
+    return None
+
+
+def _cursor_asks_on(name: str, raw: Json) -> bool:
+    from remit.hook.servers import cursor_asks_on
+
+    return cursor_asks_on(name, raw)
