@@ -13,6 +13,7 @@ COMMANDS = {
     "export": "Print the configuration, without its secrets.",
     "session-start": "Give an agent a token to act for a person.",
     "session-end": "End a session with its own token.",
+    "hook": "Decide a coding agent's tool call. The agent runs this.",
     "revoke": "End a delegation and all below it.",
     "approvals": "List, approve and reject held calls.",
     "audit": "Verify and export the audit log.",

@@ -238,7 +238,7 @@ class Client:
         if isinstance(answer, dict) and response.status == 200:
             return answer
         if isinstance(answer, dict) and isinstance(answer.get("error"), str):
-            raise Rejected(response.status, answer.get("error_description", answer["error"]))
+            raise Rejected(response.status, answer.get("error_description") or answer["error"])
         message = f"The gateway at {self.transport.origin} gave no answer (HTTP {response.status})."
         # A proxy says so when the gateway behind it is down.
         raise Unreachable(message) if response.status in (502, 503, 504) else RemitError(message)

@@ -74,8 +74,11 @@ class Outage:
     def handing_in(self) -> Steps[None]:
         """Put what has been spooled into the audit chain and the session's history."""
         for path in (f"{self._results}/{name}" for name in names_in(self._results)):
-            if result := read_json(path):
-                yield Post("/v1/results", result)
+            try:
+                yield Post("/v1/results", read_json(path))
+            except Rejected as error:
+                if error.status != 400:
+                    raise
             remove(path)
         names = names_in(self._spool)
         for start in range(0, len(names), USES_PER_REQUEST):

@@ -1,15 +1,18 @@
 """Starting a session from the command line, and writing its file."""
 
 import os
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
 import click
 
 from remit import sessionfile
-from remit.api import Api
+from remit.api import Api, installation, printable
+from remit.client import Client
 from remit.dpop import Key
 from remit.errors import RemitError
+from remit.exchange import ExchangeFailed, exchange
 from remit.home import data_folder
 from remit.sessionfile import Credentials
 
@@ -32,7 +35,7 @@ def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> d
     key = None if local else Key.generate()
     session = api.post("/v1/sessions", wanted | ({"dpop_jkt": key.thumbprint} if key else {}), wait)
     home = str(data_folder()) if local else ""
-    file = keep(session, api.running.gateway_url, key, home, path)
+    file = _keep(session, api.running.gateway_url, key, home, path)
     if not path:
         draft = data_folder() / f".{session['delegation']}"
         draft.symlink_to(os.path.relpath(file, data_folder()))
@@ -40,7 +43,24 @@ def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> d
     return {**session, "session_file": file}
 
 
-def keep(session: dict[str, Any], gateway: str, key: Key | None, home: str, path: str = "") -> str:
+def start_child(parent: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """`parent` is a session file or a token. The child's file never replaces another session's."""
+    try:
+        if re.fullmatch(r"eyJ[\w-]+\.[\w-]+\.[\w-]+", token := parent.strip()):
+            client = Client(Credentials(installation().gateway_url, token))
+        else:
+            client = Client(sessionfile.load(os.path.expanduser(parent)))
+        client.follow_restart()
+        gateway = client.transport.origin
+        child = exchange(gateway, client.credentials.token, fields, client.key)
+    except (RemitError, ExchangeFailed) as error:
+        raise click.ClickException(printable(str(error))) from None
+    if fields.get("dpop_jkt"):
+        return child
+    return child | {"session_file": _keep(child, gateway, client.key, client.credentials.home)}
+
+
+def _keep(session: dict[str, Any], gateway: str, key: Key | None, home: str, path: str = "") -> str:
     """Write a new session's file, and return its path."""
     path = path or str(data_folder() / "sessions" / f"{session['delegation']}.json")
     secret = key.secret if key else ""

@@ -34,7 +34,9 @@ def main(words: list[str]) -> None:
 
 
 def _options(client: str, words: list[str]) -> tuple[str, float]:
-    words = [part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+    words = [
+        part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
+    ]
     options = dict(zip(words[::2], words[1::2], strict=False))
     if client not in CLIENTS or len(words) % 2 or options.keys() - {"--session", "--deadline"}:
         raise ValueError(USAGE)
@@ -67,7 +69,7 @@ def _write(descriptor: int, text: str) -> None:
 
 
 def _output(client: str, refusal: str | None) -> object:
-    """Saying "allow" would skip the client's own prompt, so only Cursor, which needs it, is told."""
+    """Saying "allow" would skip the client's own prompt, so only Cursor, which needs it, hears."""
     if client == "cursor":
         if refusal:
             return {"permission": "deny", "user_message": refusal, "agent_message": refusal}

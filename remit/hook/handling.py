@@ -85,10 +85,13 @@ class Hook:
     def _is_decided_elsewhere(self, raw: Json, event: Event) -> bool:
         name = raw.get("hook_event_name")
         if name in ("beforeShellExecution", "beforeReadFile"):
-            return 0 <= time.time() - self._take(_echo(raw, event)).get("at", 0) < ECHO_SECONDS
+            allowed_at: float = self._take(_echo(raw, event)).get("at", 0)
+            return 0 <= time.time() - allowed_at < ECHO_SECONDS
         if name == "preToolUse" and raw["tool_name"].startswith(CURSOR_MCP):
             return _cursor_asks_on("beforeMCPExecution", raw)
-        if not (event.tool.startswith(("mcp_", CURSOR_MCP, *RESOURCE_READERS)) or "mcp_context" in raw):
+        if not (
+            event.tool.startswith(("mcp_", CURSOR_MCP, *RESOURCE_READERS)) or "mcp_context" in raw
+        ):
             return False
         from remit.hook.servers import passes_through_gateway
 
