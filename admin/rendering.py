@@ -1,5 +1,6 @@
 """Turns templates into responses."""
 
+import shlex
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 from functools import cache
@@ -47,6 +48,7 @@ def _templates() -> Environment:
         as_text=text.as_text,
         segment=lambda name: quote(name, safe=""),
         number=lambda amount: f"{amount:,.2f}".rstrip("0").rstrip("."),
+        command_line=shlex.join,
         name_of=words.name_of,
         evidence=words.describe,
     )

@@ -64,6 +64,8 @@ def intent(question: Question) -> Intent:
         verb = f"call {question.tool} on"
     elif verb == "contact" and resources[0].id.startswith("mailto:"):
         verb = "send mail to"
+    elif verb == "contact" and question.likeness and question.likeness.carries_data:
+        verb = "send data to"
     target, reach = place(resources[0])
     target, others = target.removeprefix("mailto:"), len(resources) - 1
     complete = not others and len(target) <= MAX_HEADLINE_TARGET

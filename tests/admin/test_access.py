@@ -171,3 +171,11 @@ async def test_malformed_and_oversize_requests_get_a_clear_answer(office, first_
     assert (await office.client().post("/sign-out", content=b"x" * 100_000)).status_code == 413
     for body in (b"{", b'{"agent": "a", "colour": 1}', b"[" * 100_000, b'{"agent": "\xff"}'):
         assert (await script.post("/v1/sessions", content=body)).status_code == 400
+
+
+async def test_without_the_database_pages_and_operations_say_so(office, first_run):
+    browser = await office.signed_in()
+    office.db.pool.terminate()
+    for response in (await browser.get("/"), await office.client(ADMIN_TOKEN).get("/v1/config")):
+        assert response.status_code == 503
+        assert "cannot reach its database" in response.text
