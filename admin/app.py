@@ -26,6 +26,7 @@ PAGE_AREAS = (
     "servers",
     "tools",
     "agents",
+    "clients",
     "people",
     "policies",
     "labels",
@@ -33,6 +34,7 @@ PAGE_AREAS = (
     "trial",
     "settings",
     "confirmations",
+    "consent",
     "signin",
 )
 # Modules of `admin.api`.
@@ -42,6 +44,8 @@ API_AREAS = (
     "audit",
     "configuration",
     "catalog",
+    "clients",
+    "keys",
     "confirmations",
     "openapi",
 )

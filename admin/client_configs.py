@@ -34,25 +34,26 @@ class Snippet(Struct):
     text: str
 
 
-def snippets(url: str, token: str) -> list[Snippet]:
+def snippets(url: str, token: str = "") -> list[Snippet]:
+    """Without a token, the client signs in with OAuth."""
     bearer = f"Bearer {token}"
-    headers = {"Authorization": bearer}
+    headers = {"headers": {"Authorization": bearer}} if token else {}
 
     def as_json(section: str, **server: object) -> str:
-        return json.dumps({section: {"remit": {**server, "headers": headers}}}, indent=2)
+        return json.dumps({section: {"remit": {**server, **headers}}}, indent=2)
 
     claude = ["claude", "mcp", "add", "--transport", "http", "remit", url]
     return [
         Snippet(
             "Claude Code",
             "Run this in your project's folder.",
-            shlex.join([*claude, "--header", f"Authorization: {bearer}"]),
+            shlex.join([*claude, "--header", f"Authorization: {bearer}"] if token else claude),
         ),
         Snippet(
             "Codex",
             "Add this to `~/.codex/config.toml`.",
-            f"[mcp_servers.remit]\nurl = {json.dumps(url)}\n"
-            f"http_headers = {{ Authorization = {json.dumps(bearer)} }}",
+            f"[mcp_servers.remit]\nurl = {json.dumps(url)}"
+            + (token and f"\nhttp_headers = {{ Authorization = {json.dumps(bearer)} }}"),
         ),
         Snippet("Cursor", "Add this to `~/.cursor/mcp.json`.", as_json("mcpServers", url=url)),
         Snippet(
@@ -67,8 +68,8 @@ def snippets(url: str, token: str) -> list[Snippet]:
         ),
         Snippet(
             "Any other client",
-            "Use streamable HTTP, with this header.",
-            f"{url}\nAuthorization: {bearer}",
+            "Use streamable HTTP, with this header." if token else "Use streamable HTTP.",
+            f"{url}\nAuthorization: {bearer}" if token else url,
         ),
     ]
 

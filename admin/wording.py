@@ -124,6 +124,10 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "renewal": f"{actor} renewed a session of {agent}",
         "revocation": f"{actor} revoked a delegation to {agent}",
         "history_cleared": f"{actor} cleared the history of a session of {agent}",
+        "consent": f"{person} connected the client {body.get('client_name')} as {agent}",
+        "client": f"{actor} {_PAST.get(body.get('action', ''))} the client {body.get('client')}",
+        "token_reuse": f"A {body.get('reused')} of {agent} was used twice, which ended its session",
+        "key_rotation": f"{actor} rotated the signing and encryption keys",
         "sign-in": f"{person} signed in",
         "approval": {
             "expired": f"Nobody used or answered the request to call {body.get('tool')} in time",

@@ -11,6 +11,7 @@ from gateway.mcp.endpoint import serve
 from gateway.mcp.headers import Addresses, header_map
 from gateway.mcp.hub import Hub
 from gateway.mcp.reply import send_json
+from gateway.oauth.routes import oauth_routes
 from gateway.state import Gateway
 from gateway.upstreams import wire
 from gateway.upstreams.wire import RpcError
@@ -28,7 +29,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
         async with hub.running():
             yield
 
-    routes: list[BaseRoute] = []
+    routes: list[BaseRoute] = [*oauth_routes(gateway)]
     router = Router(routes, lifespan=lifespan)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

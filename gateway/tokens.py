@@ -1,17 +1,21 @@
-"""Who is calling: from a request's token to its delegation."""
+"""Who is calling: from a request's token, and its proof of a key, to its delegation."""
 
-import math
 import time
 
 from msgspec import Struct
 
+from gateway.oauth.proofs import ALGORITHMS, BadProof, Proofs, hash_of
+from gateway.oauth.urls import RESOURCE_METADATA, endpoint_path, origin_of, upstream_at
 from pdp.rulebook import Rulebook
 from store.database import Database
 from store.delegations import TOKEN_AUDIENCE, get_delegation
-from store.errors import NotFound
+from store.errors import NotFound, Refused
+from store.oauth_tokens import Terms, require_key
 from store.sessions import load_session
 
 MAX_REMEMBERED_TOKENS = 32_768
+# Allows for clocks that differ, and for a replica that hears of a new key late.
+RETIREMENT_SLACK_SECONDS = 300
 
 
 class Caller(Struct, frozen=True):
@@ -25,39 +29,69 @@ class Caller(Struct, frozen=True):
     agents: tuple[str, ...]
 
 
+class Verified(Struct, frozen=True):
+    caller: Caller
+    terms: Terms
+    token_hash: str
+
+
 class Unauthenticated(Exception):
-    def __init__(self, message: str, challenge: str = 'Bearer error="invalid_token"') -> None:
+    def __init__(self, message: str, challenge: str) -> None:
         super().__init__(message)
         self.challenge = challenge
 
 
 class Tokens:
-    """Checking a signature is slow, so tokens that passed are remembered until they expire."""
+    """Checking a signature is slow, so tokens that passed are remembered."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._verified: dict[bytes, tuple[Caller, float]] = {}
+        self._proofs = Proofs(db)
+        self._verified: dict[bytes, Verified] = {}
 
     async def authenticate(
         self, rulebook: Rulebook, headers: dict[bytes, bytes], method: str, path: str
     ) -> Caller:
+        """For a request that a proxy asks about, `path` is that request's whole URL."""
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer" or not token:
-            raise Unauthenticated("Send `Authorization: Bearer` with a session's token.", "Bearer")
-        known = self._verified.get(token)
-        caller = known[0] if known and time.time() < known[1] else await self._verify(token)
-        if rulebook.installation.networked:
-            agent = rulebook.config.agents.get(caller.agent)
-            if not agent or not agent.allow_bearer:
-                raise Unauthenticated(f"Agent {caller.agent} may not use bearer tokens here.")
-        return caller
-
-    async def _verify(self, token: bytes) -> Caller:
+        scheme, token = scheme.lower(), token.strip()
+        if scheme not in (b"bearer", b"dpop") or not token:
+            message = "Sign in with OAuth, or send a session's token in the Authorization header."
+            raise Unauthenticated(message, _challenge(rulebook, headers, path, ""))
         try:
-            claims = self._db.keys.verify(token.decode().strip(), TOKEN_AUDIENCE)
+            verified = self._verified.get(token) or await self.verify(token)
+            check_terms(rulebook, verified)
+            terms = verified.terms
+            if terms.upstream and upstream_at(path) != terms.upstream:
+                raise Refused(f"This token works only at {endpoint_path(terms.upstream)}.")
+            if scheme != (b"dpop" if terms.thumbprint else b"bearer"):
+                raise Refused(
+                    "This token is bound to a key. Send it as `Authorization: DPoP`, with a proof."
+                    if terms.thumbprint
+                    else "This token is bound to no key. Send it as `Authorization: Bearer`."
+                )
+            if terms.thumbprint:
+                origin = origin_of(rulebook.installation, headers.get(b"host", b""))
+                url = origin + path if path.startswith("/") else path
+                proof = headers.get(b"dpop", b"")
+                await self._proofs.accept(proof, method, url, verified.token_hash, terms.thumbprint)
+        except (Refused, BadProof) as error:
+            code = "invalid_dpop_proof" if isinstance(error, BadProof) else "invalid_token"
+            raise Unauthenticated(str(error), _challenge(rulebook, headers, path, code)) from None
+        return verified.caller
+
+    async def verify(self, token: bytes) -> Verified:
+        """Whose token this is, if it is ours. Raises Refused."""
+        keys = self._db.keys
+        try:
+            claims = keys.verify(token.decode(), TOKEN_AUDIENCE)
             delegation = await get_delegation(self._db, claims["sub"])
         except (ValueError, NotFound) as error:
-            raise Unauthenticated(f"The token is not valid: {error}") from None
+            raise Refused(f"The token is not valid: {error}") from None
+        # So a key that leaked is worth nothing once the sessions of its time have ended.
+        retired_at = keys.retired_at(token.decode())
+        if delegation.created_at.timestamp() > retired_at + RETIREMENT_SLACK_SECONDS:
+            raise Refused("The token is signed with a key that is older than its delegation.")
         agents: tuple[str, ...] = (delegation.agent,)
         if delegation.parent:
             stored = await load_session(self._db, delegation.session)
@@ -67,5 +101,27 @@ class Tokens:
         )
         if len(self._verified) >= MAX_REMEMBERED_TOKENS:
             del self._verified[next(iter(self._verified))]
-        self._verified[token] = (caller, claims.get("exp", math.inf))
-        return caller
+        verified = self._verified[token] = Verified(caller, Terms.of(claims), hash_of(token))
+        return verified
+
+
+def check_terms(rulebook: Rulebook, verified: Verified) -> None:
+    """What can change while a token is remembered. Raises Refused."""
+    terms = verified.terms
+    if terms.expires and time.time() >= terms.expires:
+        raise Refused("The token has expired.")
+    if rulebook.installation.networked and not terms.thumbprint:
+        require_key(rulebook, verified.caller.agent, "")
+        if not terms.expires:
+            raise Refused("On a network, a bearer token must be short-lived. Sign in with OAuth.")
+
+
+def _challenge(rulebook: Rulebook, headers: dict[bytes, bytes], path: str, code: str) -> str:
+    """Offers both schemes. The one that the client tried comes first, with the error."""
+    origin = origin_of(rulebook.installation, headers.get(b"host", b""))
+    where = f'resource_metadata="{origin}{RESOURCE_METADATA}{endpoint_path(upstream_at(path))}"'
+    error = code and f', error="{code}"'
+    bearer, dpop = f"Bearer {where}", f'DPoP {where}, algs="{" ".join(ALGORITHMS)}"'
+    if headers.get(b"authorization", b"").lower().startswith(b"dpop"):
+        return f"{dpop}{error}, {bearer}"
+    return f"{bearer}{error}, {dpop}"

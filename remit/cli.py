@@ -19,6 +19,7 @@ COMMANDS = {
     "audit": "Verify and export the audit log.",
     "classify": "Show a call's tier and what it touches.",
     "policy": "Check and try policies.",
+    "keys": "Rotate the signing and encryption keys.",
     "serve": "Run the gateway or the admin app alone.",
     "migrate": "Set up or upgrade a database.",
 }

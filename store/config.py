@@ -43,6 +43,7 @@ async def load_config(
         )
     if previous and previous.epoch == rows[0]["epoch"]:
         return previous
+    await db.load_keys()
     return await asyncio.to_thread(_decoded, db, rows, secrets)
 
 

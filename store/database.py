@@ -7,7 +7,7 @@ from typing import Any, Self
 import asyncpg
 
 from store.errors import UNREACHABLE, Refused, Unavailable
-from store.keys import PURPOSES, Keys, new_key
+from store.keys import PURPOSES, Keys, new_key, read_keys
 from store.notices import Connection, Notices
 from store.records import Entry, change_entry, genesis
 
@@ -82,15 +82,19 @@ class Database:
             )
             channel = await pool.fetchval("SELECT channel FROM heads")
             database = cls(pool, connect, tenant, channel, master_key)
-            await database.load_keys()
+            async with pool.acquire() as connection:
+                database.keys = await read_keys(connection, master_key, tenant)
         except BaseException:
             pool.terminate()
             raise
         return database
 
     async def load_keys(self) -> None:
-        rows = await self.pool.fetch("SELECT purpose, number, sealed FROM keys")
-        self.keys = Keys(self.master_key, self.tenant, [(r[0], r[1], r[2]) for r in rows])
+        async with self.connection() as connection:
+            keys = await read_keys(connection, self.master_key, self.tenant)
+        # A slower reading that began before a rotation must not undo a later one.
+        if keys.newest >= self.keys.newest:
+            self.keys = keys
 
     async def close(self) -> None:
         await self.notices.close()

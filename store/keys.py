@@ -1,7 +1,9 @@
 """A tenant's keys. They rest in the database, encrypted with the master key."""
 
 import hashlib
+import math
 import os
+import time
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -11,9 +13,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from store.errors import Refused
+from store.notices import Connection
 
 Purpose = Literal["sign", "seal", "digest"]
 PURPOSES: tuple[Purpose, ...] = ("sign", "seal", "digest")
+# A new key is used only after this long, so that every replica can read what any of them writes.
+NOTICE_SECONDS = 10
 NONCE_BYTES = 12
 NUMBER_BYTES = 4
 P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
@@ -36,22 +41,33 @@ def new_key(master_key: bytes, tenant: str, purpose: Purpose) -> bytes:
     return _encrypt(_master_cipher(master_key), f"{tenant}/{purpose}", os.urandom(32))
 
 
+async def read_keys(connection: Connection, master_key: bytes, tenant: str) -> "Keys":
+    rows = await connection.fetch(
+        "SELECT purpose, number, sealed, extract(epoch FROM now() - created_at)::float FROM keys"
+    )
+    return Keys(master_key, tenant, [(r[0], r[1], r[2], r[3]) for r in rows])
+
+
 class Keys:
-    """The newest key of each purpose is used; older ones still verify and decrypt."""
+    """Signing and sealing keys are numbered in pairs. Older ones still verify and decrypt."""
 
     def __init__(
-        self, master_key: bytes, tenant: str, stored: Iterable[tuple[Purpose, int, bytes]]
+        self, master_key: bytes, tenant: str, stored: Iterable[tuple[Purpose, int, bytes, float]]
     ) -> None:
+        """Each stored key comes with its number and its age in seconds."""
+        self._starts: dict[int, float] = {}
         master = _master_cipher(master_key)
         secrets: dict[Purpose, dict[int, bytes]] = {purpose: {} for purpose in PURPOSES}
         try:
-            for purpose, number, sealed in stored:
+            for purpose, number, sealed, age in stored:
+                self._starts[number] = time.time() - age + NOTICE_SECONDS
                 secrets[purpose][number] = _decrypt(master, f"{tenant}/{purpose}", sealed)
         except InvalidTag:
             raise Refused(
                 f"The master key does not open the keys of tenant {tenant!r}. Use the data folder "
                 "or the REMIT_SECRET_KEY that this database was first started with."
             ) from None
+        self.newest = max(self._starts)
         self._ciphers = {number: AESGCM(secret) for number, secret in secrets["seal"].items()}
         self._signers = {
             number: ec.derive_private_key(
@@ -64,7 +80,17 @@ class Keys:
 
     def seal(self, purpose: str, plain: bytes) -> bytes:
         """Encrypt, so that only `unseal` with the same purpose gives it back."""
-        number = max(self._ciphers)
+        return self._seal_with(self._in_use(), purpose, plain)
+
+    def reseal(self, purpose: str, sealed: bytes) -> bytes:
+        """With the newest key, for data whose readers load the keys first."""
+        return self._seal_with(self.newest, purpose, self.unseal(purpose, sealed))
+
+    def _in_use(self) -> int:
+        now = time.time()
+        return max((number for number, start in self._starts.items() if start <= now), default=1)
+
+    def _seal_with(self, number: int, purpose: str, plain: bytes) -> bytes:
         return number.to_bytes(NUMBER_BYTES) + _encrypt(self._ciphers[number], purpose, plain)
 
     def unseal(self, purpose: str, sealed: bytes) -> bytes:
@@ -82,7 +108,7 @@ class Keys:
         return hasher.digest()
 
     def sign(self, claims: dict[str, Any], audience: str) -> str:
-        number = max(self._signers)
+        number = self._in_use()
         claims = {**claims, "aud": audience}
         return jwt.encode(claims, self._signers[number], "ES256", {"kid": str(number)})
 
@@ -95,3 +121,7 @@ class Keys:
             raise ValueError("not signed by this installation") from None
         except jwt.PyJWTError as error:
             raise ValueError(str(error)) from None
+
+    def retired_at(self, token: str) -> float:
+        """When the key that signed a verified token gave way to the next."""
+        return self._starts.get(int(jwt.get_unverified_header(token)["kid"]) + 1, math.inf)

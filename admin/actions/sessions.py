@@ -11,13 +11,17 @@ from pdp.grants import Delegation
 from pdp.minting import Wish
 from store import delegations, sessions
 from store.errors import NotFound, Refused
+from store.oauth_tokens import require_key, session_tokens
 
 
-class Started(Struct):
+class Started(Struct, omit_defaults=True):
     delegation: str
     token: str
+    token_type: str
     url: str
     expires_at: datetime
+    # Comes with a bearer token on a network, which lasts ten minutes.
+    refresh_token: str | None = None
 
 
 def acting_as(visit: Visit, named: str) -> Person:
@@ -32,12 +36,17 @@ def acting_as(visit: Visit, named: str) -> Person:
     return person
 
 
-async def start(visit: Visit, agent: str, wish: Wish, person: str = "") -> Started:
+async def start(
+    visit: Visit, agent: str, wish: Wish, person: str = "", dpop_jkt: str = ""
+) -> Started:
     owner = acting_as(visit, person).id
     rulebook = await visit.rulebook()
+    if agent in visit.config.agents:
+        require_key(rulebook, agent, dpop_jkt)
     root = await delegations.start_session(visit.db, visit.actor, rulebook, owner, agent, wish)
-    token = delegations.token_for(visit.db, root)
-    return Started(root.id, token, f"{visit.installation.gateway_url}/mcp", root.expires_at)
+    token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt)
+    kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"
+    return Started(root.id, token, kind, url, root.expires_at, refresh_token)
 
 
 async def find(visit: Visit, delegation: str) -> Delegation:

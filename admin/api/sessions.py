@@ -17,6 +17,7 @@ from pdp.config import Name, PersonId
 from pdp.grants import Delegation
 from pdp.minting import DEFAULT_HOURS, Wish
 from store.errors import Refused
+from store.oauth_tokens import Thumbprint
 from store.sessions import load_session
 
 api = Api("Sessions")
@@ -25,6 +26,7 @@ api = Api("Sessions")
 class NewSession(Wish, frozen=True, kw_only=True):
     agent: str
     person: str = ""
+    dpop_jkt: Thumbprint = ""
 
     def wish(self) -> Wish:
         return Wish(**{name: getattr(self, name) for name in Wish.__struct_fields__})
@@ -94,9 +96,9 @@ async def _describe_start(visit: Visit, body: NewSession) -> Proposal:
 async def start_session(visit: Visit, body: NewSession) -> sessions.Started:
     """Start a session, and get its token.
 
-    A bound that is left out is the agent's own.
+    A bound that is left out is the agent's own. `dpop_jkt` binds the token to a DPoP key.
     """
-    return await sessions.start(visit, body.agent, body.wish(), body.person)
+    return await sessions.start(visit, body.agent, body.wish(), body.person, body.dpop_jkt)
 
 
 async def _about(visit: Visit, delegation: str) -> dict[str, str]:

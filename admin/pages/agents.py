@@ -61,7 +61,7 @@ async def delete(visit: Visit, form: Form, name: str) -> Response:
 async def offer_connection(visit: Visit, name: str) -> Response:
     agent = existing(visit.config.agents, name)
     form = Form({"hours": float(min(DEFAULT_HOURS, agent.max_session_hours))})
-    return render(visit, "connect.html", agent=agent, form=form)
+    return _connection_page(visit, agent, form)
 
 
 @pages.post("/agents/{name}/connect", Right.ACT)
@@ -74,7 +74,12 @@ async def connect(visit: Visit, form: Form, name: str) -> Response:
         pastes = snippets(started.url, started.token)
         root = await sessions.find(visit, started.delegation)
         return render(visit, "connected.html", agent=agent, root=root, snippets=pastes)
-    return render(visit, "connect.html", agent=agent, form=form)
+    return _connection_page(visit, agent, form)
+
+
+def _connection_page(visit: Visit, agent: Agent, form: Form) -> Response:
+    by_url = snippets(f"{visit.installation.gateway_url}/mcp")
+    return render(visit, "connect.html", agent=agent, form=form, snippets=by_url)
 
 
 def _filled(visit: Visit, agent: Agent) -> Form:

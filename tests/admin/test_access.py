@@ -12,7 +12,9 @@ from tests.admin.office import ADMIN_TOKEN, BROWSER_KEY, READ_TOKEN, text_of
 GUARDED_PAGES = [page for page in PAGES if page.right is not Right.PUBLIC]
 GUARDED_OPERATIONS = [op for op in OPERATIONS if op.right is not Right.PUBLIC]
 # Written out, so that a slip in the table of rights cannot also change what is expected.
-MEMBERS_POST = re.compile(r"/(approvals|sessions|delegations|confirm)/.*|/agents/{name}/connect")
+MEMBERS_POST = re.compile(
+    r"/(approvals|sessions|delegations|confirm|consent)/.*|/agents/{name}/connect"
+)
 MEMBERS_GET = re.compile(
     rf"/(waiting|agents|approvals|sessions|activity.*)?|{MEMBERS_POST.pattern}"
 )

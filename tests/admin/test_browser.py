@@ -118,6 +118,7 @@ async def test_the_checklist_leads_from_nothing_to_an_allowed_call(remit, admin_
     await expect(page.get_by_text("3 of 5 done")).to_be_visible()
     await page.get_by_role("link", name="Connect", exact=True).click()
     await button(page, "Start a session").click()
+    await page.get_by_role("link", name="Done").wait_for()
     await page.get_by_text("Cursor", exact=True).click()
     pasted = json.loads(await page.locator("details[open] pre").inner_text())["mcpServers"]["remit"]
     await page.get_by_role("link", name="Done").click()

@@ -1,0 +1,102 @@
+"""The consent page: a person decides what a client that asked to connect may do for them."""
+
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from admin.forms import Form, Mistake, convert
+from admin.rendering import render
+from admin.rights import Right
+from admin.routing import Pages
+from admin.site import Visit
+from catalog.tiers import ActionTier
+from pdp.config import Person
+from pdp.grants import Constraints, matches
+from pdp.minting import DEFAULT_HOURS, Wish, agent_grant
+from pdp.rulebook import Rulebook, action_name
+from store import oauth_requests
+from store.delegations import start_session
+from store.oauth_clients import is_loopback
+from store.oauth_requests import Request
+
+pages = Pages()
+TOOL_FIELD = "tool."
+
+
+@pages.get("/consent/{id}", Right.ACT)
+async def offer(visit: Visit, id: str) -> Response:
+    return await _page(visit, id, await oauth_requests.find_request(visit.db, id), Form())
+
+
+@pages.post("/consent/{id}", Right.ACT)
+async def allow(visit: Visit, form: Form, id: str) -> Response:
+    request = await oauth_requests.find_request(visit.db, id)
+    with form.keeping_errors():
+        wish, rulebook = _wish(visit, form, request), await visit.rulebook()
+        person = visit.visitor.person.id
+        root = await start_session(visit.db, person, rulebook, person, form["agent"], wish)
+        return _send_back(visit, "Connected", await oauth_requests.consent(visit.db, id, root))
+    return await _page(visit, id, request, form)
+
+
+@pages.post("/consent/{id}/refuse", Right.ACT)
+async def refuse(visit: Visit, form: Form, id: str) -> Response:
+    return _send_back(visit, "Refused", await oauth_requests.refuse(visit.db, id))
+
+
+def _send_back(visit: Visit, heading: str, url: str) -> Response:
+    """Not a redirect, since browsers hold a form's redirects to `form-action 'self'` too."""
+    response = render(visit, "consented.html", heading=heading, url=url)
+    response.headers["refresh"] = f"0; url={url}"
+    return response
+
+
+def _wish(visit: Visit, form: Form, request: Request) -> Wish:
+    agent = visit.config.agents.get(form["agent"])
+    if agent is None:
+        raise Mistake("Choose an agent.", "agent")
+    fields = form.numbers("hours") | form.filled("max_tier", "escalate_at")
+    ticked = [name.removeprefix(TOOL_FIELD) for name in form.values if name.startswith(TOOL_FIELD)]
+    if ticked:
+        chosen = convert({"tools": ticked}, Wish).tools or ()
+        allowed = agent_grant(agent).tools
+        shared = {tool for tool in chosen if matches(allowed, tool)}
+        shared |= {tool for tool in allowed if matches(chosen, tool)}
+        if not shared:
+            raise Mistake(f"Agent {agent.name} may use none of the tools that you ticked.")
+        fields["tools"] = sorted(shared)
+    return replace(convert(fields, Wish), constraints=Constraints(upstream=request.upstream))
+
+
+def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[str, ActionTier]]:
+    """By upstream, the tools that some policy could permit the person."""
+    offered: dict[str, dict[str, ActionTier]] = {}
+    for upstream, action, row in rulebook.tools():
+        if rulebook.could_permit(person, upstream, action, row):
+            offered.setdefault(upstream, {})[action] = row.tier
+    for upstream in rulebook.config.upstreams:
+        rest = rulebook.row(upstream, "*")
+        if rest and rulebook.policies.could_permit(
+            person.id, person.groups, upstream, None, rest.tier
+        ):
+            offered.setdefault(upstream, {})
+    return {name: tools for name, tools in offered.items() if only in ("", name)}
+
+
+async def _page(visit: Visit, id: str, request: Request, form: Form) -> Response:
+    agents = sorted((a for a in visit.config.agents.values() if a.enabled), key=lambda a: a.name)
+    return render(
+        visit,
+        "consent.html",
+        id=id,
+        form=form,
+        request=request,
+        publisher=urlsplit(request.client.id).hostname,
+        destination=urlsplit(request.redirect_uri),
+        on_this_computer=is_loopback(request.redirect_uri),
+        agents=agents,
+        tools=_tools_for(await visit.rulebook(), visit.visitor.person, request.upstream),
+        action_name=action_name,
+        default_hours=DEFAULT_HOURS,
+    )

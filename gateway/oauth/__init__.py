@@ -1,0 +1,1 @@
+"""The gateway as an OAuth resource, and its own authorization server."""

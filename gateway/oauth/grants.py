@@ -1,0 +1,98 @@
+"""Tokens for a code or a refresh token, and giving them up."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from gateway.oauth.proofs import hash_of
+from gateway.oauth.protocol import OAuthError, Parameters
+from gateway.state import Gateway
+from gateway.tokens import Tokens
+from pdp.grants import Delegation
+from store import delegations, oauth_tokens
+from store.errors import Refused
+from store.oauth_tokens import ACCESS_SECONDS, Held, Terms, access_token, require_key
+from store.signins import fingerprint
+
+CODE_LIFE = timedelta(minutes=5)
+
+
+async def redeem_code(gateway: Gateway, origin: str, form: Parameters, key: str) -> dict[str, Any]:
+    """`key` is the thumbprint of the key that signed this request, if one did."""
+    held = await oauth_tokens.held_by_code(gateway.db, form.required("code"))
+    if held is None or held.request is None:
+        raise _invalid("The code is not known.")
+    verifier = form.required("code_verifier")
+    well_formed = re.fullmatch(r"[A-Za-z0-9._~-]{43,128}", verifier)
+    if not well_formed or hash_of(verifier.encode()) != held.request.challenge:
+        raise _invalid("code_verifier must have 43 to 128 characters, and match the challenge.")
+    if form["redirect_uri"] not in ("", held.request.redirect_uri):
+        raise _invalid("redirect_uri is not the one that the code was sent to.")
+    root = await _session(gateway, held, form, key)
+    if held.refresh:
+        raise await _reused(gateway, root, held, "code")
+    if datetime.now(UTC) > root.created_at + CODE_LIFE:
+        raise _invalid("The code has expired.")
+    return await _issue(gateway, root, held, form.upstream(origin, held.upstream), key, None)
+
+
+async def refresh(gateway: Gateway, origin: str, form: Parameters, key: str) -> dict[str, Any]:
+    token = form.required("refresh_token")
+    held = await oauth_tokens.held_by_refresh_token(gateway.db, token)
+    if held is None:
+        raise _invalid("The refresh token is not known.")
+    root = await _session(gateway, held, form, key)
+    if held.refresh != fingerprint(token):
+        raise await _reused(gateway, root, held, "refresh token")
+    return await _issue(gateway, root, held, form.upstream(origin, held.upstream), key, token)
+
+
+async def give_up(gateway: Gateway, tokens: Tokens, form: Parameters) -> None:
+    """Revoke the delegation behind any token. An unknown one is no error (RFC 7009)."""
+    token = form.required("token")
+    if held := await oauth_tokens.held_by_refresh_token(gateway.db, token):
+        await delegations.revoke(gateway.db, held.delegation, held.delegation)
+        return
+    with suppress(Refused):
+        delegation = (await tokens.verify(token.encode())).caller.delegation
+        await delegations.revoke(gateway.db, delegation, delegation)
+
+
+async def _session(gateway: Gateway, held: Held, form: Parameters, key: str) -> Delegation:
+    """Comes before any test for reuse, so that a secret without its key cannot end a session."""
+    if held.client and form.required("client_id") != held.client:
+        raise _invalid("This was issued to another client.")
+    if held.thumbprint not in ("", key):
+        raise _invalid("This is bound to a key, and the request has no DPoP proof of that key.")
+    return await delegations.get_delegation(gateway.db, held.delegation)
+
+
+async def _issue(
+    gateway: Gateway, root: Delegation, held: Held, upstream: str, key: str, spent: str | None
+) -> dict[str, Any]:
+    if not root.live(datetime.now(UTC)):
+        raise _invalid("The session has been revoked or has expired.")
+    try:
+        require_key(gateway.rulebook, root.agent, key)
+    except Refused as error:
+        raise OAuthError("invalid_dpop_proof", str(error)) from None
+    following = await oauth_tokens.advance(gateway.db, root.id, key, spent)
+    if following is None:
+        raise await _reused(gateway, root, held, "refresh token" if spent else "code")
+    return {
+        "access_token": access_token(gateway.db, root.id, Terms.brief(key, upstream)),
+        "token_type": "DPoP" if key else "Bearer",
+        "expires_in": ACCESS_SECONDS,
+        "refresh_token": following,
+        "delegation": root.id,
+    }
+
+
+async def _reused(gateway: Gateway, root: Delegation, held: Held, what: str) -> OAuthError:
+    await oauth_tokens.revoke_for_reuse(gateway.db, root, held.client, what)
+    return _invalid(f"This {what} has been used before, so its session is revoked.")
+
+
+def _invalid(description: str) -> OAuthError:
+    return OAuthError("invalid_grant", description)

@@ -1,0 +1,88 @@
+"""How OAuth requests are read, and how they fail."""
+
+import asyncio
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.requests import Request
+
+from gateway.oauth.urls import path_under, upstream_at
+from store.oauth_tokens import Thumbprint
+
+MAX_BODY_BYTES = 64 * 1024
+MAX_PARAMETERS = 50
+BODY_SECONDS = 10
+
+
+class OAuthError(Exception):
+    def __init__(self, code: str, description: str, status: int = 400) -> None:
+        super().__init__(description)
+        self.code = code
+        self.status = status
+
+
+class Parameters(dict[str, str]):
+    """An empty parameter counts as absent, and a repeated one is an error (RFC 6749, 3.1)."""
+
+    def __init__(self, encoded: bytes) -> None:
+        try:
+            pairs = parse_qsl(
+                encoded.decode(), True, errors="strict", max_num_fields=MAX_PARAMETERS
+            )
+        except ValueError:
+            message = f"The parameters are not UTF-8, or number more than {MAX_PARAMETERS}."
+            raise OAuthError("invalid_request", message) from None
+        for name, value in pairs:
+            if name in self or "\0" in value:
+                raise OAuthError("invalid_request", f"{name[:50]!a} is repeated or contains NUL.")
+            self[name] = value
+
+    def __missing__(self, name: str) -> str:
+        return ""
+
+    def required(self, name: str) -> str:
+        if not (value := self[name].strip()):
+            raise OAuthError("invalid_request", f"The parameter {name} is missing.")
+        return value
+
+    def thumbprint(self) -> str:
+        try:
+            return str(msgspec.convert(self["dpop_jkt"], Thumbprint))
+        except msgspec.ValidationError:
+            message = "dpop_jkt must be a key's SHA-256 thumbprint, 43 characters of base64url."
+            raise OAuthError("invalid_request", message) from None
+
+    def upstream(self, origin: str, granted: str = "") -> str:
+        """The upstream that `resource` names (RFC 8707), which must be within `granted`."""
+        if not self["resource"]:
+            return granted
+        path = path_under(origin, self["resource"])
+        asked = None if path is None else upstream_at(path.rstrip("/") or "/mcp")
+        if asked is None:
+            message = f"resource must be {origin}/mcp or {origin}/mcp/<upstream>."
+            raise OAuthError("invalid_target", message)
+        if granted not in ("", asked):
+            raise OAuthError("invalid_target", f"This grant is for {origin}/mcp/{granted} only.")
+        return asked
+
+
+async def read_body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    message = f"The request is larger than {MAX_BODY_BYTES // 1024} KiB."
+                    raise OAuthError("invalid_request", message, 413)
+    except TimeoutError:
+        message = f"The request did not arrive within {BODY_SECONDS} s."
+        raise OAuthError("invalid_request", message, 408) from None
+    return bytes(body).removeprefix(b"\xef\xbb\xbf")
+
+
+async def read_form(request: Request) -> Parameters:
+    wanted = "application/x-www-form-urlencoded"
+    if not request.headers.get("content-type", "").lower().startswith(wanted):
+        raise OAuthError("invalid_request", f"Content-Type must be {wanted}.")
+    return Parameters(await read_body(request))

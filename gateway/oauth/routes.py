@@ -1,0 +1,118 @@
+"""The OAuth endpoints. They share the gateway's port, so agents never need the admin app's."""
+
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from gateway.oauth import discovery, grants, registration
+from gateway.oauth.authorization import authorize
+from gateway.oauth.exchange import TOKEN_EXCHANGE, exchange
+from gateway.oauth.limits import RateLimit
+from gateway.oauth.proofs import BadProof, Proofs
+from gateway.oauth.protocol import OAuthError, Parameters, read_body, read_form
+from gateway.oauth.urls import RESOURCE_METADATA, origin_of, upstream_at
+from gateway.state import Gateway
+from gateway.tokens import Tokens
+from store.errors import Unavailable
+
+# Takes the request and the origin that it came to.
+Handler = Callable[[Request, str], Awaitable[Response]]
+HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+# Requests a second from one address, and how many may come at once.
+STORING_RATE = (2, 60)
+TOKEN_RATE = (100, 1000)
+
+
+def oauth_routes(gateway: Gateway) -> list[Route]:
+    server = Server(gateway)
+    return [
+        server.route("GET", RESOURCE_METADATA + "{path:path}", server.describe_resource),
+        server.route("GET", "/.well-known/oauth-authorization-server", server.describe),
+        server.route("POST", "/register", server.register, RateLimit(*STORING_RATE)),
+        server.route("GET", "/authorize", server.authorize, RateLimit(*STORING_RATE)),
+        server.route("POST", "/token", server.token, RateLimit(*TOKEN_RATE)),
+        server.route("POST", "/revoke", server.revoke, RateLimit(*TOKEN_RATE)),
+    ]
+
+
+class Server:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._tokens = Tokens(gateway.db)
+        self._proofs = Proofs(gateway.db)
+
+    def route(
+        self, method: str, path: str, handler: Handler, limit: RateLimit | None = None
+    ) -> Route:
+        async def serve(request: Request) -> Response:
+            host = request.headers.get("host", "").encode("latin-1")
+            try:
+                if limit and not limit.allows(request.client.host if request.client else ""):
+                    raise OAuthError("temporarily_unavailable", "Too many requests.", 429)
+                response = await handler(request, origin_of(self._gateway.installation, host))
+            except OAuthError as error:
+                response = _failure(path, error)
+            except Unavailable as error:
+                response = _failure(path, OAuthError("temporarily_unavailable", str(error), 503))
+            except ClientDisconnect:
+                response = Response(status_code=400)
+            response.headers.update(HEADERS)
+            return response
+
+        return Route(path, serve, methods=[method])
+
+    async def describe_resource(self, request: Request, origin: str) -> Response:
+        path = request.path_params["path"]
+        if path and upstream_at(path) is None:
+            raise OAuthError("invalid_target", "There is no MCP endpoint at this path.", 404)
+        return _json(discovery.resource_metadata(self._gateway.rulebook, origin, path))
+
+    async def describe(self, request: Request, origin: str) -> Response:
+        return _json(discovery.server_metadata(origin))
+
+    async def register(self, request: Request, origin: str) -> Response:
+        return _json(await registration.register(self._gateway.db, await read_body(request)), 201)
+
+    async def authorize(self, request: Request, origin: str) -> Response:
+        asked = Parameters(request.scope["query_string"])
+        return RedirectResponse(await authorize(self._gateway, origin, asked), 303)
+
+    async def token(self, request: Request, origin: str) -> Response:
+        gateway, form, key = self._gateway, await read_form(request), ""
+        grant_type = form.required("grant_type")
+        if proof := request.headers.get("dpop"):
+            try:
+                key = await self._proofs.accept(proof.encode("latin-1"), "POST", f"{origin}/token")
+            except BadProof as error:
+                raise OAuthError("invalid_dpop_proof", str(error)) from None
+        await gateway.catch_up()
+        if grant_type == "authorization_code":
+            return _json(await grants.redeem_code(gateway, origin, form, key))
+        if grant_type == "refresh_token":
+            return _json(await grants.refresh(gateway, origin, form, key))
+        if grant_type == TOKEN_EXCHANGE:
+            return _json(await exchange(gateway, self._tokens, origin, form, key))
+        message = f"grant_type must be authorization_code, refresh_token or {TOKEN_EXCHANGE}."
+        raise OAuthError("unsupported_grant_type", message)
+
+    async def revoke(self, request: Request, origin: str) -> Response:
+        await grants.give_up(self._gateway, self._tokens, await read_form(request))
+        return Response()
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def _failure(path: str, error: OAuthError) -> Response:
+    if path == "/authorize":
+        text = f"Remit cannot connect this client.\n\n{error}\n"
+        response: Response = PlainTextResponse(text, error.status)
+    else:
+        response = _json({"error": error.code, "error_description": str(error)}, error.status)
+    if error.status in (429, 503):
+        response.headers["retry-after"] = "1"
+    return response

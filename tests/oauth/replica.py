@@ -1,0 +1,155 @@
+"""A gateway and its admin app in this process, and an OAuth client's steps against them."""
+
+import base64
+import hashlib
+import secrets
+import time
+from urllib.parse import parse_qsl, urlsplit
+
+import httpx
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec
+from jwt.algorithms import ECAlgorithm
+
+import admin.app
+import gateway.app
+from admin.signin import sign_in_link
+from gateway.enforce import Attempt, enforce
+from gateway.oauth.exchange import ACCESS_TOKEN, TOKEN_EXCHANGE
+from gateway.state import Gateway
+from gateway.tokens import Unauthenticated
+from pdp.protection import Installation
+
+CALLBACK = "http://127.0.0.1:5000/callback"
+VERIFIER = "v" * 43
+ADMIN_TOKEN = "the admin token of these tests"
+BROWSER_KEY = "k" * 64
+ROWS = {"read": {"tier": "READ_ONLY"}, "write": {"tier": "INTERNAL_MODIFY"}}
+AGENT = {"trust": "PLATFORM_TRUSTED", "caps": "none"}
+CONFIG = {
+    "people": [{"id": "owner", "roles": ["admin"]}],
+    "upstreams": [{"name": "files", "tools": ROWS}, {"name": "mail", "tools": ROWS}],
+    "agents": [
+        {"name": "coder", **AGENT},
+        {"name": "plain", "allow_bearer": True, **AGENT},
+        {"name": "reader", "tools": ["files__read"], **AGENT},
+    ],
+    "policies": [{"name": "all", "cedar": "permit (principal, action, resource);"}],
+}
+
+
+def sha256(text):
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+
+
+def query_of(url):
+    return dict(parse_qsl(urlsplit(url).query))
+
+
+def error_of(response):
+    assert response.status_code == 400, response.text
+    return response.json()["error"]
+
+
+class P256Key:
+    """Signs with PyJWT, so that the gateway's own parsing is checked against another's."""
+
+    def __init__(self):
+        self.private = ec.generate_private_key(ec.SECP256R1())
+        self.jwk = ECAlgorithm.to_jwk(self.private.public_key(), as_dict=True)
+        self.thumbprint = sha256(
+            '{{"crv":"P-256","kty":"EC","x":"{x}","y":"{y}"}}'.format(**self.jwk)
+        )
+
+    def proof(self, method, url, token="", header=None, **changes):
+        claims = {"jti": secrets.token_hex(8), "htm": method, "htu": url, "iat": int(time.time())}
+        claims |= {"ath": sha256(token) if token else None, **changes}
+        claims = {name: value for name, value in claims.items() if value is not None}
+        header = {"typ": "dpop+jwt", "jwk": self.jwk, **(header or {})}
+        return jwt.encode(claims, self.private, "ES256", header)
+
+
+class Replica:
+    async def start(self, db, stack, networked):
+        """Requests go straight to the applications, so these addresses are never dialled."""
+        self.db = db
+        self.url = "https://gateway.example" if networked else "http://127.0.0.1:1"
+        admin_url = "https://admin.example" if networked else "http://127.0.0.1:2"
+        installation = Installation(self.url, admin_url, networked, "/data", "/home/dev")
+        self.gateway = Gateway(db, installation)
+        await stack.enter_async_context(self.gateway.running())
+        pages = admin.app.create_app(db, installation, ADMIN_TOKEN, None)
+        self.http = _client(gateway.app.create_app(self.gateway), self.url)
+        self.browser = _client(pages, admin_url)
+        self.api = _client(pages, admin_url, authorization=f"Bearer {ADMIN_TOKEN}")
+        await self.submit(await sign_in_link(db, installation, "owner"))
+        return self
+
+    async def submit(self, url, **fields):
+        return await self.browser.post(url, data={"browser_key": BROWSER_KEY, **fields})
+
+    async def register(self, *uris, name="Editor"):
+        metadata = {"client_name": name, "redirect_uris": uris or [CALLBACK]}
+        self.client_id = (await self.http.post("/register", json=metadata)).json()["client_id"]
+        return self.client_id
+
+    async def authorize(self, **changes):
+        asked = {
+            "client_id": getattr(self, "client_id", None) or await self.register(),
+            "response_type": "code",
+            "redirect_uri": CALLBACK,
+            "state": "a b&c",
+            "code_challenge": sha256(VERIFIER),
+            "code_challenge_method": "S256",
+        }
+        return await self.http.get("/authorize", params=asked | changes)
+
+    async def consent_page(self, **changes):
+        return (await self.authorize(**changes)).headers["location"]
+
+    async def code(self, choices=None, **changes):
+        page = await self.consent_page(**changes)
+        answer = await self.submit(page, **{"agent": "coder", **(choices or {})})
+        return query_of(answer.headers["refresh"])["code"]
+
+    async def token(self, key=None, **form):
+        headers = {"dpop": key.proof("POST", f"{self.url}/token")} if key else {}
+        return await self.http.post("/token", data=form, headers=headers)
+
+    async def redeem(self, code, key=None, **changes):
+        form = {"client_id": self.client_id, "code_verifier": VERIFIER, "redirect_uri": CALLBACK}
+        return await self.token(key, grant_type="authorization_code", code=code, **form | changes)
+
+    async def connect(self, choices=None, key=None, **changes):
+        response = await self.redeem(await self.code(choices, **changes), key)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    async def refresh(self, tokens, key=None, **changes):
+        form = {"client_id": self.client_id, "refresh_token": tokens["refresh_token"]}
+        return await self.token(key, grant_type="refresh_token", **form | changes)
+
+    async def exchange(self, token, key=None, **bounds):
+        form = {"subject_token": token, "subject_token_type": ACCESS_TOKEN}
+        return await self.token(key, grant_type=TOKEN_EXCHANGE, **form | bounds)
+
+    async def session(self, agent="coder", **fields):
+        return (await self.api.post("/v1/sessions", json={"agent": agent, **fields})).json()
+
+    async def outcome(self, token, tool="files__read", key=None, proof=None, path="/mcp"):
+        """The decision on a call, or why its credentials were refused."""
+        if key:
+            proof = key.proof("POST", self.url + path, token)
+        headers = {b"authorization": f"{'Bearer' if proof is None else 'DPoP'} {token}".encode()}
+        headers[b"dpop"] = (proof or "").encode()
+        await self.gateway.catch_up()
+        try:
+            caller = await self.gateway.authenticate(headers, "POST", path)
+        except Unauthenticated as error:
+            return str(error)
+        attempt = Attempt(*tool.split("__"), {"n": secrets.token_hex(4)})
+        return (await enforce(self.gateway, caller, attempt, wait=False)).outcome
+
+
+def _client(app, url, **headers):
+    return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url=url, headers=headers)

@@ -1,0 +1,103 @@
+"""The official clients, given only a URL, with a person at a real browser."""
+
+import asyncio
+import json
+import socket
+import sys
+from pathlib import Path
+
+import httpx2
+from mcp import Client
+from mcp.client.oauth import BrowserAuth
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.support import NODE_MODULES, ROOT, require_npm
+from tests.support.running import Remit, tenant_env
+
+CONFIG = {
+    "upstreams": [
+        {
+            "name": "bench",
+            "command": [sys.executable, str(ROOT / "bench" / "upstream.py"), "stdio"],
+            "tools": {"echo": {"tier": "REASONING"}, "large": {"tier": "READ_ONLY"}},
+        }
+    ],
+    "agents": [{"name": "coder", "trust": "PLATFORM_TRUSTED", "caps": "none"}],
+    "policies": [{"name": "all", "cedar": "permit (principal, action, resource);"}],
+}
+
+
+async def consent(remit, page, url, client_name):
+    await page.goto(url)
+    await page.get_by_role("heading", name="Sign in").wait_for()
+    await remit.sign_in(await page.context.new_page())
+    await page.reload()
+    await page.get_by_text(client_name).wait_for()
+    await page.get_by_label("As which agent").select_option("coder")
+    await page.locator("summary", has_text="bench").click()
+    await page.get_by_label("echo").check()
+    await page.get_by_role("button", name="Allow").click()
+
+
+async def test_the_python_client_connects_calls_and_refreshes(remit, page):
+    remit.apply(CONFIG)
+    url = remit.gateway_url.replace("127.0.0.1", "localhost") + "/mcp"
+    async with asyncio.TaskGroup() as person:
+
+        async def open_url(address):
+            person.create_task(consent(remit, page, address, "Python client"))
+
+        auth = BrowserAuth("Python client", open_url=open_url)
+        async with (
+            httpx2.AsyncClient(auth=auth, timeout=60, verify=False) as http,
+            Client(streamable_http_client(url, http_client=http)) as client,
+        ):
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["bench__echo"]
+            assert (await client.call_tool("bench__echo", {"text": "a"})).content[0].text == "a"
+            before = await auth.for_server(url).get_tokens()
+            after = await auth.for_server(url).refresh()
+            assert after.access_token != before.access_token
+            assert after.refresh_token != before.refresh_token
+            assert (await client.call_tool("bench__echo", {"text": "b"})).content[0].text == "b"
+    assert len(remit.records("consent")) == 1
+
+
+async def test_the_typescript_client_does_so_with_dpop_on_a_network(postgres, tmp_path, page):
+    require_npm("@modelcontextprotocol/client")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with Remit(tmp_path, tenant_env(postgres)) as remit:
+        remit.up("--port", port, "--public-url", f"http://127.0.0.1:{port}").apply(CONFIG)
+        script = Path(__file__).with_name("dpop_client.mjs")
+        node = await asyncio.create_subprocess_exec(
+            "node", script, NODE_MODULES, f"{remit.gateway_url}/mcp", stdout=asyncio.subprocess.PIPE
+        )
+        try:
+            await consent(remit, page, (await node.stdout.readline()).decode(), "TypeScript client")
+            output, _ = await node.communicate()
+        finally:
+            if node.returncode is None:
+                node.kill()
+        assert json.loads(output) == {
+            "answers": ["before", "after"],
+            "type": "DPoP",
+            "rotated": True,
+            "replayed": 401,
+            "asBearer": 401,
+            "withAnotherKey": 401,
+            "withItsKey": 200,
+        }
+        assert [record["outcome"] for record in remit.records("decision")] == ["allow"] * 3
+
+
+def test_the_command_line_rotates_keys(remit):
+    remit.apply(CONFIG)
+    session = remit.session("coder")
+    unconfirmed = remit.run(
+        "keys", "rotate", "--wait=1", check=False, env={"REMIT_ADMIN_TOKEN": None}
+    )
+    assert "Confirm this in your browser" in unconfirmed.stderr
+    assert not remit.records("key_rotation")
+    assert "number 2" in remit.run("keys", "rotate").stdout
+    assert remit.call(session, "bench__echo", text="a")["result"]["content"][0]["text"] == "a"
+    remit.run("audit", "verify")
