@@ -1,6 +1,7 @@
 """`remit session-start`."""
 
 import json
+import sys
 from typing import Any
 
 import click
@@ -45,7 +46,7 @@ def session_start(
     elif person:
         raise click.UsageError("A sub-agent acts for its parent's person, so leave out --person.")
     else:
-        parent = click.get_text_stream("stdin").read() if parent == "-" else parent
+        parent = sys.stdin.read() if parent == "-" else parent
         session = start_child(parent, wanted | ({"scope": " ".join(tools)} if tools else {}))
     if as_json:
         click.echo(json.dumps(session))
