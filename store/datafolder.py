@@ -29,6 +29,8 @@ def try_lock(file: IO[bytes]) -> bool:
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
+    if folder.is_file():
+        raise Refused(f"{folder} is a file. Set REMIT_HOME to a folder.")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "remit.lock").open("ab") as lock:
         if not try_lock(lock):

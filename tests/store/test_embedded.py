@@ -132,6 +132,8 @@ def test_one_process_at_a_time_has_a_folder(tmp_path):
         pass
     with claim(tmp_path):
         pass
+    with pytest.raises(Refused, match="is a file"), claim(tmp_path / "remit.lock"):
+        pass
 
 
 def test_the_master_key_is_private_lasting_and_long(tmp_path, monkeypatch):
