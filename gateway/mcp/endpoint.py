@@ -9,7 +9,7 @@ from gateway.mcp.exchange import Exchange
 from gateway.mcp.headers import HeaderMap, check_envelope, is_modern
 from gateway.mcp.hub import Hub
 from gateway.mcp.methods import dispatch
-from gateway.mcp.parsing import MAX_BODY_BYTES, check_message, malformed, parse
+from gateway.mcp.parsing import INLINE_BYTES, MAX_BODY_BYTES, check_message, malformed, parse
 from gateway.mcp.reply import Reply, send_json
 from gateway.mcp.streams import stream_to_visit
 from gateway.mcp.visits import Visit
@@ -59,7 +59,9 @@ async def serve(
         await send_json(send, 401, body, [(b"www-authenticate", error.challenge.encode())])
         return
     posted = scope["method"] == "POST"
-    value = parse(await read_body(headers, receive)) if posted else None
+    if posted:
+        body = await read_body(headers, receive)
+        value = parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
     reply = Reply(receive, send, headers.get(b"accept", b"*/*"))
     post = Post(hub, caller, upstream, headers, reply)
     try:

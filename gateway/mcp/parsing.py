@@ -17,14 +17,16 @@ from gateway.upstreams.wire import (
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_DEPTH = 64
-MAX_CONTAINERS = 200_000
+MAX_VALUES = 250_000
+# A larger body is parsed in a thread, so that other calls go on meanwhile.
+INLINE_BYTES = 2**16
 # Some servers' JSON parsers ignore letter case, and would read "Name" in place of "name".
 JUDGED_PARAMS = frozenset(
     {"name", "arguments", "uri", "ref", "_meta", "requestState", "inputResponses"}
 )
 _FOLDED_PARAMS = {name.casefold() for name in JUDGED_PARAMS}
 _decode = msgspec.json.Decoder().decode
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{'))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
 
 
 def malformed(message: str, code: int = INVALID_REQUEST) -> RpcError:
@@ -34,8 +36,8 @@ def malformed(message: str, code: int = INVALID_REQUEST) -> RpcError:
 def parse(body: bytes) -> Any:
     body = body.removeprefix(BOM)
     brackets = body.count(b"{") + body.count(b"[")
-    if brackets > MAX_CONTAINERS and _containers(body) > MAX_CONTAINERS:
-        raise malformed(f"The request has over {MAX_CONTAINERS:,} objects and arrays.")
+    if len(body) > MAX_VALUES and _values(body) > MAX_VALUES:
+        raise malformed(f"The request has over {MAX_VALUES:,} values.")
     try:
         value = _decode(body)
     except RecursionError:
@@ -50,8 +52,8 @@ def parse(body: bytes) -> Any:
     return value
 
 
-def _containers(body: bytes) -> int:
-    """Count the brackets outside strings, without building what they would build."""
+def _values(body: bytes) -> int:
+    """Count the brackets and commas outside strings, without building anything."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     skeleton = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
     return sum(map(len, skeleton.split(b'"')[::2]))

@@ -6,8 +6,9 @@ import itertools
 import json
 import socket
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import aiohttp
 import httpx2
@@ -76,21 +77,24 @@ class Replica:
     async def __aenter__(self):
         self.stack = AsyncExitStack()
         await self.stack.enter_async_context(self.gateway.running())
-        config = uvicorn.Config(
-            create_app(self.gateway), log_config=None, lifespan="on", timeout_graceful_shutdown=0.01
-        )
+        config = uvicorn.Config(create_app(self.gateway), log_config=None, lifespan="on")
+        config.load()
+        # Step by step, because `serve` sleeps through a fifth of a second of every test.
         self.server = uvicorn.Server(config)
-        self.server.capture_signals = nullcontext
-        self.task = asyncio.create_task(self.server.serve([self.socket]))
-        await until(lambda: self.server.started)
+        self.server.lifespan = config.lifespan_class(config)
+        await self.server.startup([self.socket])
+        self.stack.push_async_callback(self._stop_serving)
         return self
 
     async def __aexit__(self, *_):
-        self.server.should_exit = True
+        await self.stack.aclose()
+
+    async def _stop_serving(self):
+        self.server.servers[0].close()
         for connection in list(self.server.server_state.connections):
             connection.transport.abort()
-        await self.task
-        await self.stack.aclose()
+        await self.server.lifespan.shutdown()
+        await until(lambda: not self.server.server_state.tasks)
 
 
 class Rig:
@@ -101,7 +105,9 @@ class Rig:
 
     async def start(self):
         self.http = await self.stack.enter_async_context(aiohttp.ClientSession())
-        await save(self.db, "test", [(KIND_OF[type(item)], item) for item in BASICS])
+        # Checking the one fixed policy would start a process for every test.
+        with patch("store.config.check_policies", return_value=[]):
+            await save(self.db, "test", [(KIND_OF[type(item)], item) for item in BASICS])
         self.replica = await self.another_replica()
         self.token = await self.new_token()
 

@@ -27,7 +27,7 @@ MALFORMED = [
     (CALL % '{"name": "echo", "Name": "die"}', 400, "wrong letter case"),
     (ECHO % ('{"value": %s}' % ("[" * 70 + "]" * 70)), 400, "nested"),
     ("[" * 100_000, 400, "nested"),
-    (ECHO % ('{"value": [%s0]}' % ("[]," * 300_000)), 400, "objects and arrays"),
+    (ECHO % ('{"value": [%s0]}' % ("[]," * 300_000)), 400, "250,000 values"),
     (ECHO % ('{"value": "%s"}' % ("x" * MAX_BODY_BYTES)), 413, "larger than 8 MiB"),
     ("7", 400, "JSON object"),
     ('{"jsonrpc": "2.0", "id": true, "method": "ping"}', 400, "id must be"),
@@ -55,7 +55,7 @@ async def test_malformed_requests_get_a_clear_error_and_reach_no_upstream(rig):
 def test_brackets_and_colons_in_text_are_only_text():
     value = {"code": '[{"\\' * 300_000, "time": "12:30", "escaped": "\\u003a"}
     assert parse(json.dumps(value).encode()) == value
-    with pytest.raises(RpcError, match="objects and arrays"):
+    with pytest.raises(RpcError, match="250,000 values"):
         parse(json.dumps([value, [[]] * 300_000]).encode())
 
 
