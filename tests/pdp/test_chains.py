@@ -18,7 +18,7 @@ from pdp.grants import Delegation, chain_of
 from pdp.meters import bill_for
 from pdp.minting import CannotGrant, Wish, child_grant, root_grant
 from pdp.rulebook import Rulebook
-from store.plans import make_plan, config_of
+from store.plans import config_of, make_plan
 from tests.enforce.world import CODER, CONFIG, INSTALLATION, items
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
