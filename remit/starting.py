@@ -35,7 +35,7 @@ def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> d
     key = None if local else Key.generate()
     session = api.post("/v1/sessions", wanted | ({"dpop_jkt": key.thumbprint} if key else {}), wait)
     home = str(data_folder()) if local else ""
-    file = _keep(session, api.running.gateway_url, key, home, path)
+    file = keep(session, api.running.gateway_url, key, home, path)
     if not path:
         draft = data_folder() / f".{session['delegation']}"
         draft.symlink_to(os.path.relpath(file, data_folder()))
@@ -57,10 +57,10 @@ def start_child(parent: str, fields: dict[str, Any]) -> dict[str, Any]:
         raise click.ClickException(printable(str(error))) from None
     if fields.get("dpop_jkt"):
         return child
-    return child | {"session_file": _keep(child, gateway, client.key, client.credentials.home)}
+    return child | {"session_file": keep(child, gateway, client.key, client.credentials.home)}
 
 
-def _keep(session: dict[str, Any], gateway: str, key: Key | None, home: str, path: str = "") -> str:
+def keep(session: dict[str, Any], gateway: str, key: Key | None, home: str, path: str = "") -> str:
     """Write a new session's file, and return its path."""
     path = path or str(data_folder() / "sessions" / f"{session['delegation']}.json")
     secret = key.secret if key else ""
