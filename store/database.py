@@ -113,6 +113,8 @@ class Database:
                 yield connection
         except UNREACHABLE as error:
             raise Unavailable from error
+        except asyncpg.DataError as error:
+            raise Refused("A value is out of range, or is text that cannot be stored.") from error
 
     @asynccontextmanager
     async def change(self, actor: str) -> AsyncIterator[Change]:
