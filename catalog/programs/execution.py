@@ -68,6 +68,8 @@ def run_script(word: Word, source: str, site: Site) -> None:
     if not word.literal or word.pattern:
         findings.opaque("computed_command", source)
     site.path(word, "use", source)
+    if source:
+        findings.ran(word.text.rpartition("/")[2].replace(HOLE, "?"))
     findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", source)
     identities = site.identities(word)
     if not site.shell.authored.isdisjoint(identities):

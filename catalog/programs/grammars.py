@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from catalog.programs.arguments import (
     HOLE,
+    SOME_NAME,
     UNKNOWN,
     UNKNOWN_STREAM,
     Stream,
@@ -224,11 +225,27 @@ def echo(name: str, arguments: Sequence[Word], site: Site) -> Stream:
     return UNKNOWN_STREAM if text.text.startswith("-") or "\\" in text.text else Stream(text)
 
 
+def path_part(name: str, arguments: Sequence[Word], site: Site) -> Stream:
+    """`basename` and `dirname`, so that a path built with them keeps its bounds."""
+    if len(arguments) != 1 or not arguments[0].known or arguments[0].text.endswith("/"):
+        return UNKNOWN_STREAM
+    word = arguments[0]
+    if word.text.startswith("-") or (name == "dirname" and word.pattern):
+        return UNKNOWN_STREAM
+    folder, slash, last = word.text.rpartition("/")
+    if name == "dirname":
+        return Stream(Word(folder or slash or "."))
+    # `src/**` stands for `src` itself too.
+    return Stream(SOME_NAME if word.pattern else Word(last))
+
+
 GRAMMARS: dict[str, Callable[[str, Sequence[Word], Site], Stream]] = {
     "find": find,
     "xargs": xargs,
     "test": test,
     "[": test,
+    "basename": path_part,
+    "dirname": path_part,
     "echo": echo,
     "printf": echo,
 }

@@ -11,7 +11,7 @@ ANCHORED = re.compile(r"\.{0,2}/|\.\.?$|~/")
 
 _EXTENSIONS = (
     "bak|bin|c|cc|cfg|cjs|conf|cpp|crt|cs|css|csv|dat|db|env|go|gz|h|hpp|html|ini|ipynb|jar|java"
-    "|jpe?g|js|jsonl?|jsx|key|kt|lock|log|md|mjs|mp[34]|out|p12|parquet|pdf|pem|php|pkl|pl|png"
+    "|patch|diff|jpe?g|js|jsonl?|jsx|key|kt|lock|log|md|mjs|mp[34]|out|p12|parquet|pdf|pem|php|pkl|pl|png"
     "|proto|py|rb|rs|rst|scss|sh|sql|sqlite3?|svg|swift|tar|tf|tfstate|tfvars|tgz|toml|tsv|tsx?|txt"
     "|vue|whl|xlsx?|xml|ya?ml|zip"
 )
@@ -56,11 +56,14 @@ def guess(word: Word, source: str, site: Site, *, subtree: bool = False) -> None
 def guess_in_code(code: str, source: str, site: Site) -> None:
     """Name the paths and URLs inside the string literals of code in any language."""
     for literal in _STRING.finditer(code):
-        text = literal[literal.lastindex or 0]
-        site.shell.spend(1 + len(text) // 16)
-        for piece in _PIECE.findall(text):
-            if piece.strip("/.") and "\0" not in piece:
-                guess(Word(piece), source, site, subtree=True)
+        guess_in_text(literal[literal.lastindex or 0], source, site)
+
+
+def guess_in_text(text: str, source: str, site: Site) -> None:
+    site.shell.spend(1 + len(text) // 16)
+    for piece in _PIECE.findall(text):
+        if piece.strip("/.") and "\0" not in piece:
+            guess(Word(piece), source, site, subtree=True)
 
 
 def _is_identifiable(word: Word) -> bool:

@@ -27,10 +27,13 @@ from catalog.tiers import ActionTier
 
 _SYSTEM_FOLDER = re.compile(r"(?:/usr(?:/local)?|/opt/(?:homebrew|local)|/snap)?/s?bin")
 _TOOL_FOLDER = re.compile(r"(?:.*/)?\.?bin")
-# python3.12, gcc-13, prettier@3, ruff==0.5
-_VERSION = re.compile(r"(?<=[a-z])-?[0-9][0-9.]*$|(?<=\w)(?:@|==).*|\.exe$")
+_VERSION = re.compile(r"(?<=\w)(?:@|==).*|\.exe$")
+_NUMBERED = re.compile(
+    r"(i?python|pypy|pip|gcc|g\+\+|clang[a-z+-]*?|node|ruby|php|perl|lua)-?[0-9.]+"
+)
+_COMMON_SCRIPT_NAMES = ("init", "install", "serve", "test", "build", "sync", "reset", "watch")
 _SCRIPT_NAME = re.compile(r".+\.(?:py|[cm]?[jt]s|rb|sh|pl|php)")
-_ASSIGNMENT = re.compile(r"([^=/\0]+)=")
+_ASSIGNMENT = re.compile(r"([^=/\0]*)=")
 _VERBS = (
     "delete|del|destroy|remove|rm|rmi|rb|rmr|purge|prune|drop|terminate|wipe|erase|truncate|nuke"
     "|uninstall|unpublish|yank|deregister|revoke|flush|flushall|flushdb|reset|kill|deletion|clean"
@@ -39,7 +42,7 @@ _VERBS = (
 _DESTROYING_WORD = re.compile(
     rf"(?!(?:get|list|describe|show)-)(?:[a-z0-9]++[-:_])*?(?:{_VERBS})(?:[-:_][a-z0-9]++)*+", re.I
 )
-_DESTROYING_OPTION = re.compile(r"--?(?:force-)?(?:delete|destroy|purge|prune|wipe|erase|drop)\b")
+_DESTROYING_OPTION = re.compile(r"--(?:force-)?(?:delete|destroy|purge|prune|wipe|erase|drop)\b")
 # A program that nobody has described may be one more wrapper.
 _WRAPPED_COMMAND = re.compile(
     r"(?:^|[ =;&|])(?:rm -|(?:(?:ba|z|da)?sh|python[0-9.]*+|node|perl|ruby) -[a-z]?[ce] )"
@@ -58,6 +61,8 @@ def run(words: Sequence[Word], site: Site) -> Stream:
     name, entry = _identify(name, site)
     is_installed = not slash or _SYSTEM_FOLDER.fullmatch(folder)
     is_script = not is_installed or (entry is None and _SCRIPT_NAME.fullmatch(name))
+    if is_script and name in _COMMON_SCRIPT_NAMES and not _TOOL_FOLDER.fullmatch(folder):
+        entry = None
     if is_script and entry and _TOOL_FOLDER.fullmatch(folder):
         site.path(first, "use", entry.name)
         findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", entry.name)
@@ -88,6 +93,8 @@ def _identify(name: str, site: Site) -> tuple[str, Entry | None]:
         return name, entry
     # Some file systems ignore letter case, so `RM` runs rm.
     plain = _VERSION.sub("", name[:200].lower())
+    if numbered := _NUMBERED.fullmatch(plain):
+        plain = numbered[1]
     plain = plain.removesuffix("-gateway") if plain.startswith("remit") else plain
     entry = lookup(plain, own) or (lookup("mkfs", own) if plain.startswith("mkfs.") else None)
     return (plain, entry) if entry else (name, None)
@@ -301,6 +308,8 @@ def _output(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stream
     if "passes_lines" in traits and stdin and not roles.paths:
         is_copy = reading.entry.name in ("cat", "tee")
         return Stream(stdin.text if is_copy else None, stdin.lines)
+    if "prints_temporary" in traits and not (reading.operands or reading.values):
+        return Stream(Word("/tmp/tmp.XXXXXXXXXX"))
     if "prints_name" in traits and not any(re.search(r"[/\0]|\.\.", w.text) for w in arguments):
         return Stream(SOME_NAME)
     return UNKNOWN_STREAM

@@ -69,16 +69,18 @@ class Site(Struct, frozen=True):
             return []
         self.shell.spend(2 * len(self.folders) + len(text) // 32)
         local = "./" if text[0] == "~" else ""
+        # Brackets that match nothing stay in the name, beside whatever was computed.
+        pattern = re.sub(r"\[[^/]*", "*", word.pattern) if word.computed else word.pattern
         found = []
         for folder in ("/",) if text[0] == "/" else self.folders:
             if folder == HOLE or HOLE in text:
                 found.append(Resource(ANY_FILE, access, "unknown"))
                 continue
             if word.pattern:
-                bounded = glob_resource(local + word.pattern, folder, None, access, subtree=subtree)
+                bounded = glob_resource(local + pattern, folder, None, access, subtree=subtree)
                 found.append(bounded if subtree else replace(bounded, excluded=word.excluded))
             # A pattern that matches nothing is passed on as it is: `app/[id]/page.tsx`.
-            if not word.pattern or ("[" in text and "*" not in text):
+            if not word.pattern or ("[" in text and not word.computed):
                 found.append(path_resource(local + text, folder, None, access, subtree=subtree))
         if any(_PROCESS_LINK.match(resource.id) for resource in found):
             found.append(Resource(ANY_FILE, access, "unknown"))

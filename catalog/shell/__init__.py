@@ -1,19 +1,23 @@
 """What a shell command line does, read from its text without running it."""
 
+from catalog.analysis import Resource
 from catalog.findings import Findings
+from catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL
 from catalog.setting import Setting
 from catalog.shell.limits import MAX_LENGTH, TooLarge
 from catalog.shell.walker import Walker
 
 
 def classify_command(text: str, setting: Setting, findings: Findings) -> None:
-    if len(text) > MAX_LENGTH:
-        findings.opaque("too_large")
-        return
     if "\0" in text:
         # Some shells drop a NUL, and some stop at it.
         findings.opaque("unparsed")
     try:
+        if len(text) > MAX_LENGTH:
+            raise TooLarge
         Walker(setting, findings).run_line(text.replace("\0", ""))
     except TooLarge:
         findings.opaque("too_large")
+        # Padding a command must not hide what it names.
+        for root in (ANY_FILE, ANY_URL, ANY_TABLE):
+            findings.mention(Resource(root, "use", "unknown"))

@@ -34,7 +34,8 @@ def expand_braces(parts: Parts, budget: Budget) -> list[Parts]:
 
 def _joins_on(token: Token, text: str) -> bool:
     if isinstance(token, Parameter):
-        return not token.quoted and (text[0] == "{" or bool(re.search(r"\}\w", text)))
+        is_bare = not (token.quoted or token.operator or token.subscript)
+        return is_bare and (text[0] == "{" or bool(re.search(r"\}\w", text)))
     return isinstance(token, Text) and token.text == "$"
 
 

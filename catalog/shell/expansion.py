@@ -31,7 +31,7 @@ _NUMBERS = frozenset({"?", "$", "#", "!", "RANDOM", "SECONDS", "PPID", "UID", "E
 # The shell changes these by itself.
 _VOLATILE = re.compile(r"_|REPLY|OPTARG|OLDPWD|MAPFILE|BASH\w*|DIRSTACK|PIPESTATUS|FUNCNAME")
 _LOOSE = replace(UNKNOWN, loose=True)
-_PIPE = Word("/dev/fd/63")
+_PIPE = Word("/dev/fd/63", computed=True)
 
 
 class Expander:
@@ -188,6 +188,8 @@ class Expander:
             return [SOME_NAME]
         if operator in (":-", "-", ":=", ":?") and value.known and value.text:
             return [UNKNOWN if parameter.subscript else value]
+        if operator in ("%", "%%") and not parameter.subscript:
+            return [_without_suffix(value, parameter.operand)]
         if operator in (":=", "="):
             self.forget_assigned(Word(operand.text.replace("=", "")))
             self.scope = self.scope.assign(name, UNKNOWN)
@@ -208,6 +210,16 @@ class Expander:
             folder = scope.folders[0] if len(scope.folders) == 1 else None
             return Word(folder or HOLE)
         return UNKNOWN if _VOLATILE.fullmatch(name) else scope.variables.get(name, UNKNOWN)
+
+
+def _without_suffix(value: Word, operand: Parts) -> Word:
+    """`${name%.txt}`, where the value surely has that extension."""
+    extension = re.search(r"(?<=[^/.])\.\w+\Z", value.text[-64:])
+    only = operand[0] if len(operand) == 1 else None
+    if not extension or not isinstance(only, Text) or only.text != extension[0]:
+        return UNKNOWN
+    cut = len(extension[0])
+    return Word(value.text[:-cut], value.pattern[:-cut], computed=True)
 
 
 def _globbing(text: str) -> Word:

@@ -102,8 +102,16 @@ class Lexer(ABC):
                     self.at += 1
                     if depth < 0:
                         self.budget.spend(1, self.at - start)
+                        if "<<" in self.text[start : self.at]:
+                            # Reading such a heredoc again, bash runs its lines.
+                            raise Unparsed
                         self.at = start
                         return None
+        # Bash tells arithmetic from a command by counting brackets, and these mislead it.
+        span = self.text[start : self.at - len(closer)]
+        self.budget.spend(1, len(span))
+        if span.count("(") != span.count(")") or "\\'" in span or re.search(r"\bcase\s", span):
+            raise Unparsed
         return Arithmetic(tuple(parts))
 
     def _unquoted(self, bare: re.Pattern[str], *, in_quotes: bool = False) -> Parts:
@@ -124,8 +132,10 @@ class Lexer(ABC):
             elif character == "\\":
                 escaped = self.text[self.at + 1 : self.at + 2]
                 self.at += 1 + len(escaped)
+                if not escaped:
+                    raise Unparsed
                 if escaped != "\n":
-                    parts.append(Text(escaped or "\\", True))
+                    parts.append(Text(escaped, True))
             elif self.text.startswith('$"', self.at):
                 self.at += 1
             elif not in_quotes and (ansi := self.match(_ANSI_C)):

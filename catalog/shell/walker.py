@@ -9,6 +9,7 @@ from catalog.findings import Findings
 from catalog.programs import grammars, interpreter
 from catalog.programs.arguments import HOLE, UNKNOWN, UNKNOWN_STREAM, Stream, Word
 from catalog.programs.execution import set_variable
+from catalog.programs.guesses import guess_in_text
 from catalog.programs.site import Site
 from catalog.setting import Setting
 from catalog.shell import syntax
@@ -82,6 +83,7 @@ class Walker:
         block, complete = parse(code.text.replace(HOLE, "${_}"), self.budget)
         if not complete:
             self.findings.opaque("unparsed", source)
+            guess_in_text(code.text, source, self.site(scope, stdin))
         return self.walk(block, scope, stdin)
 
     def site(self, scope: Scope, stdin: Stream | None) -> Site:

@@ -160,7 +160,7 @@ RULES = {
             "${x:-<word>}",
         ),
         *("${y:=<word>}", "${x#<word>}", "${x:+<word>}", "${x%%<word>}", "${z[$(<command>)]}"),
-        *("$(($(<command>) + 1))", "$[1+`pc`]", "$((<command>) )", "${x:$(<command>):1}"),
+        *("$(($(<line>) + 1))", "$[1+`pc`]", "$((<command>) )", "${x:$(<command>):1}"),
         *("$(case a in a) <command>;; esac)", "$(pa <<E\n<body>\nE\n)", "$(pa # )\n<command>)"),
     ],
     "assignment": [

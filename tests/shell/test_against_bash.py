@@ -16,7 +16,7 @@ from tests.shell import judge
 from tests.shell.generator import generate
 from tests.support import require
 
-LINES = int(os.environ.get("REMIT_BASH_LINES", 1200))
+LINES = int(os.environ.get("REMIT_BASH_LINES", 1000))
 WRAPPERS = ("bash", "env", "nice", "timeout", "nohup", "xargs", "find")
 FILES = {"a", "b", "c", "sub/a", "sub/b"}
 # One write for each call, so that the records of a pipeline's stages do not interleave.

@@ -83,6 +83,10 @@ def test_remits_own_commands_are_listed_however_they_are_started(command):
     assert "remit revoke" in judge(command).programs
 
 
+def test_remit_is_listed_when_an_interpreter_is_given_its_script():
+    assert "remit" in judge("python .venv/bin/remit revoke a").programs
+
+
 def test_evidence_holds_no_text_from_the_command():
     analysis = judge("xyzzy --xyzzy; git xyzzy; sort --xyzzy; ./xyzzy; XYZZY_PAGER=$xyzzy ls")
     assert not any("xyzzy" in (e.code + e.source).lower() for e in analysis.evidence)
