@@ -12,6 +12,7 @@ import sys
 import time
 
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
+from bench.sessions import chain, dpop, sessions
 from tests.support.running import PROGRAM, Remit
 
 
@@ -90,7 +91,8 @@ def _seconds(*command: str) -> float:
 
 # A scenario takes the rig and prints its figures. Its docstring is its heading.
 SCENARIOS = {
-    scenario.__name__: scenario for scenario in (throughput, latency, start, stdio, large, listing)
+    scenario.__name__: scenario
+    for scenario in (throughput, latency, start, stdio, large, listing, chain, dpop, sessions)
 }
 HEADLINE = ["throughput", "latency", "start"]
 

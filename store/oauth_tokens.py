@@ -28,6 +28,8 @@ class Terms(Struct, frozen=True):
     # The only upstream whose URL takes it.
     upstream: str = ""
     expires: int | None = None
+    # Every token that is exchanged for this one expires with it.
+    final: bool = False
 
     @classmethod
     def brief(cls, thumbprint: str = "", upstream: str = "") -> "Terms":
@@ -36,7 +38,7 @@ class Terms(Struct, frozen=True):
     @classmethod
     def of(cls, claims: dict[str, Any]) -> "Terms":
         thumbprint = claims.get("cnf", {}).get("jkt", "")
-        return cls(thumbprint, claims.get("upstream", ""), claims.get("exp"))
+        return cls(thumbprint, claims.get("upstream", ""), claims.get("exp"), "final" in claims)
 
 
 class Held(Struct, frozen=True):
@@ -58,6 +60,7 @@ def access_token(db: Database, delegation: str, terms: Terms) -> str:
         "cnf": terms.thumbprint and {"jkt": terms.thumbprint},
         "upstream": terms.upstream,
         "exp": terms.expires,
+        "final": terms.final,
     }
     return db.keys.sign({name: value for name, value in claims.items() if value}, TOKEN_AUDIENCE)
 

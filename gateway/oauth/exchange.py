@@ -32,11 +32,12 @@ async def exchange(
     wish = _wish(form)
     parent = await _parent(gateway, tokens, form, key)
     # Or a stolen ten-minute token could be traded for a lasting one.
-    brief = gateway.installation.networked and not parent.terms.thumbprint
+    final = parent.terms.final or (gateway.installation.networked and not parent.terms.thumbprint)
     terms = Terms(
         thumbprint=form.thumbprint() or key,
         upstream=form.upstream(origin, parent.terms.upstream),
-        expires=parent.terms.expires if brief else None,
+        expires=parent.terms.expires if final else None,
+        final=final,
     )
     agent = form["agent"].strip() or parent.caller.agent
     try:

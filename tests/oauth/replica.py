@@ -1,15 +1,9 @@
 """A gateway and its admin app in this process, and an OAuth client's steps against them."""
 
-import base64
-import hashlib
 import secrets
-import time
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
-import jwt
-from cryptography.hazmat.primitives.asymmetric import ec
-from jwt.algorithms import ECAlgorithm
 
 import admin.app
 import gateway.app
@@ -19,6 +13,7 @@ from gateway.oauth.exchange import ACCESS_TOKEN, TOKEN_EXCHANGE
 from gateway.state import Gateway
 from gateway.tokens import Unauthenticated
 from pdp.protection import Installation
+from tests.support.keys import sha256
 
 CALLBACK = "http://127.0.0.1:5000/callback"
 VERIFIER = "v" * 43
@@ -38,10 +33,6 @@ CONFIG = {
 }
 
 
-def sha256(text):
-    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
-
-
 def query_of(url):
     return dict(parse_qsl(urlsplit(url).query))
 
@@ -49,24 +40,6 @@ def query_of(url):
 def error_of(response):
     assert response.status_code == 400, response.text
     return response.json()["error"]
-
-
-class P256Key:
-    """Signs with PyJWT, so that the gateway's own parsing is checked against another's."""
-
-    def __init__(self):
-        self.private = ec.generate_private_key(ec.SECP256R1())
-        self.jwk = ECAlgorithm.to_jwk(self.private.public_key(), as_dict=True)
-        self.thumbprint = sha256(
-            '{{"crv":"P-256","kty":"EC","x":"{x}","y":"{y}"}}'.format(**self.jwk)
-        )
-
-    def proof(self, method, url, token="", header=None, **changes):
-        claims = {"jti": secrets.token_hex(8), "htm": method, "htu": url, "iat": int(time.time())}
-        claims |= {"ath": sha256(token) if token else None, **changes}
-        claims = {name: value for name, value in claims.items() if value is not None}
-        header = {"typ": "dpop+jwt", "jwk": self.jwk, **(header or {})}
-        return jwt.encode(claims, self.private, "ES256", header)
 
 
 class Replica:

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from base64 import urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -256,3 +257,6 @@ async def test_malformed_requests_get_an_oauth_error(local):
         assert error_of(await local.http.post("/register", content=body)).endswith("metadata")
     assert (await local.http.post("/register", content=b" " * 70_000)).status_code == 413
     assert (await local.authorize(client_id="a\0")).status_code == 400
+    for header in (b"[" * 9000, b'{"kid": []}', b"{}", b"\xff"):
+        token = urlsafe_b64encode(header).decode().rstrip("=") + ".e30.e30"
+        assert "not valid" in await local.outcome(token)

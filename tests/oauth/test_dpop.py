@@ -12,8 +12,9 @@ from store.config import save
 from store.delegations import get_delegation, list_sessions, token_for
 from store.oauth_proofs import SpentProofs
 from tests.enforce.world import items
-from tests.oauth.replica import AGENT, P256Key, error_of
+from tests.oauth.replica import AGENT, error_of
 from tests.support import ROOT
+from tests.support.keys import P256Key
 
 
 async def test_a_bound_token_needs_a_fitting_proof(networked):

@@ -1,7 +1,8 @@
 import jwt
 
 from store.delegations import revoke
-from tests.oauth.replica import P256Key, error_of
+from tests.oauth.replica import error_of
+from tests.support.keys import P256Key
 
 
 async def test_a_child_is_narrower_and_falls_with_any_hop_above_it(local):
@@ -62,6 +63,7 @@ async def test_a_brief_bearer_token_buys_no_longer_one(networked):
     assert "needs a token bound" in (await networked.exchange(token, agent="coder")).text
     for key in (None, P256Key()):
         child = (await networked.exchange(token, key)).json()
-        pair = (token, child["access_token"])
-        assert len({jwt.decode(t, options={"verify_signature": False})["exp"] for t in pair}) == 1
+        grandchild = (await networked.exchange(child["access_token"], key)).json()
+        line = (token, child["access_token"], grandchild["access_token"])
+        assert len({jwt.decode(t, options={"verify_signature": False})["exp"] for t in line}) == 1
         assert await networked.outcome(child["access_token"], key=key) == "allow"
