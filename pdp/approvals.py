@@ -40,6 +40,8 @@ class Likeness(Struct, frozen=True):
     # Hosts and folders, each with what is done there.
     places: frozenset[tuple[str, str]]
     carries_data: bool
+    # What acts, and how. Approving `rm x && git push` must not cover `git push --force`.
+    acts: frozenset[tuple[str, str]]
 
     def covers(self, other: "Likeness") -> bool:
         return (
@@ -48,6 +50,7 @@ class Likeness(Struct, frozen=True):
             and other.effects <= self.effects
             and other.programs <= self.programs
             and other.places <= self.places
+            and other.acts <= self.acts
             and other.carries_data <= self.carries_data
         )
 
@@ -122,8 +125,9 @@ def _likeness(call: Call, verdict: Verdict) -> Likeness | None:
     if any(redact(place) != place for _, place in places):
         return None
     programs = frozenset(analysis.programs)
+    acts = frozenset((found.code, found.source) for found in analysis.evidence)
     return Likeness(
-        call.action, analysis.tier, analysis.effects, programs, places, analysis.carries_data
+        call.action, analysis.tier, analysis.effects, programs, places, analysis.carries_data, acts
     )
 
 

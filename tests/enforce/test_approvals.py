@@ -177,3 +177,9 @@ async def test_opaque_code_and_a_guards_hold_cannot_stand(world, coder):
     for command in ("python -c 'print(1)'", "cat .env"):
         with pytest.raises(Refused, match="once at a time"):
             await world.answer(await coder.call("bash", command=command), standing=True)
+
+
+async def test_a_standing_approval_lends_one_programs_tier_to_no_other(world, coder):
+    await world.answer(await coder.call("bash", command="rm a && git push"), standing=True)
+    assert await coder.outcome("bash", command="rm b && git push") == "allow"
+    assert await coder.outcome("bash", command="rm b && git push --force") == "pending"
