@@ -51,6 +51,8 @@ class Rig(ExitStack):
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=TOOLS)))
         # Calls that reached the upstream while Remit was under load.
         self.relayed = 0
+        # Calls that Remit allowed for a caller that runs the tool itself.
+        self.asked = 0
 
     def variant(self, **upstream) -> "Rig":
         return Rig(self.seconds, self.rounds, self.clients, **upstream)
@@ -125,7 +127,7 @@ class Rig(ExitStack):
         """Every call that Remit relayed must have its record, in a chain that verifies."""
         lines = self.installation.run("audit", "export").stdout.splitlines()
         outcomes = (r["outcome"] for r in map(json.loads, lines) if r["kind"] == "decision")
-        allowed = sum(outcome == "allow" for outcome in outcomes)
+        allowed = sum(outcome == "allow" for outcome in outcomes) - self.asked
         if allowed != self.relayed:
             raise SystemExit(f"{self.relayed:,} calls were relayed, but {allowed:,} were recorded.")
         verdict = self.installation.run("audit", "verify").stdout.strip()

@@ -13,6 +13,7 @@ import time
 
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.sessions import chain, dpop, sessions
+from bench.surfaces import hook, sdk
 from tests.support.running import PROGRAM, Remit
 
 
@@ -92,7 +93,10 @@ def _seconds(*command: str) -> float:
 # A scenario takes the rig and prints its figures. Its docstring is its heading.
 SCENARIOS = {
     scenario.__name__: scenario
-    for scenario in (throughput, latency, start, stdio, large, listing, chain, dpop, sessions)
+    for scenario in (
+        *(throughput, latency, start, stdio, large, listing),
+        *(chain, dpop, sessions, hook, sdk),
+    )
 }
 HEADLINE = ["throughput", "latency", "start"]
 
@@ -114,7 +118,7 @@ def main() -> None:
         for name in options.scenario or HEADLINE:
             print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n", flush=True)
             SCENARIOS[name](rig)
-        if rig.relayed:
+        if rig.relayed or rig.asked:
             print(f"\n{rig.check_audit()}")
 
 

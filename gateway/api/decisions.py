@@ -42,6 +42,10 @@ async def decide(request: Request) -> Json:
     if question.tainted:
         await taint(gateway, caller.session, Sighting(OWN_WORD, time.time(), 0))
     attempt = _attempt(request, question)
+    if attempt.withheld:
+        # The upstream or the tool may have been accepted a moment ago.
+        await gateway.catch_up()
+        attempt = _attempt(request, question)
     wait = math.inf if question.wait is None else question.wait
     decision = await enforce(gateway, caller, attempt, request.cancel_on_leaving, wait=wait)
     answer = await answer_for(gateway, attempt, decision)

@@ -47,10 +47,15 @@ async def judge_request(gateway: Gateway, scope: Scope) -> tuple[int, Json, Head
     headers = header_map(scope["headers"])
     caller = await gateway.authenticate(headers, method, origin + target.partition("?")[0])
 
+    if name not in gateway.rulebook.config.upstreams:
+        await gateway.catch_up()
     upstream = gateway.rulebook.config.upstreams.get(name)
     withheld = _unclear(target, any(header in headers for header in METHOD_OVERRIDES))
-    if not upstream or not runs_at_caller(upstream):
+    if not upstream:
         withheld = unregistered(name, "http")
+    elif not runs_at_caller(upstream):
+        message = f"{name} is an MCP server. Forward-auth needs an upstream with the http profile."
+        withheld = Reason("catalog", "unknown_upstream", message, f"upstreams/{name}")
     arguments = {"url": origin + target}
     if method not in BODILESS:
         arguments["body"] = "(not shown to Remit)"

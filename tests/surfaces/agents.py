@@ -67,4 +67,4 @@ class Agent:
         return [record for record in self.remit.records("result") if record["decision"] in own]
 
     def pending(self):
-        return [a for a in self.remit.pending() if a["delegation"] == self.id]
+        return [a for a in self.remit.pending() if a["session"] == self.id]
