@@ -53,3 +53,5 @@ class Analysis(Struct, frozen=True):
     carries_data: bool = False
     # Why the call cannot be judged, such as a relative path with no base. Any of these denies.
     faults: tuple[Evidence, ...] = ()
+    # The query strings of its URLs, if they are all the data that it carries. Never recorded.
+    only_queries: tuple[str, ...] = ()

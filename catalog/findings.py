@@ -30,6 +30,7 @@ class Findings:
         "faults",
         "irreversible",
         "programs",
+        "queries",
         "resources",
         "tier",
         "untrusted_output",
@@ -44,6 +45,7 @@ class Findings:
         self.faults: dict[Evidence, None] = {}
         self.programs: dict[str, None] = {}
         self.carries_data = False
+        self.queries: list[str] = []
         self.untrusted_output = False
         # For a change that cannot be undone although its tier usually can.
         self.irreversible = False
@@ -115,7 +117,9 @@ class Findings:
         self.touch(resource, source)
         if resource.access == "send":
             self.untrusted_output = True
-            self.carries_data |= "?" in text or "@" in text
+            self.carries_data |= "@" in text
+            if "?" in text:
+                self.queries.append(text.partition("?")[2].partition("#")[0])
 
     def mail(self, text: str, source: str) -> None:
         """Send to each address in a list of recipients."""
@@ -144,6 +148,7 @@ class Findings:
             self.untrusted_output,
             tuple(evidence[:MAX_EVIDENCE]),
             tuple(self.programs),
-            self.carries_data,
+            self.carries_data or bool(self.queries),
             tuple(self.faults),
+            () if self.carries_data else tuple(self.queries),
         )

@@ -11,7 +11,7 @@ import msgspec
 from gateway.decision import Decision
 from gateway.state import Gateway
 from pdp.facts import Facts
-from pdp.memory import note_result, note_untrusted
+from pdp.memory import note_result, note_untrusted, own_mentions
 from pdp.mentions import mentions
 from pdp.meters import meters_of
 from pdp.provenance import Sighting
@@ -46,7 +46,10 @@ def report(gateway: Gateway, decision: Decision, status: Status, size: int) -> N
 async def report_output(gateway: Gateway, decision: Decision, raw: bytes) -> None:
     """Make it durable that the session has seen this JSON. Show it to the agent only afterwards."""
     sighting = Sighting(decision.source, time.time(), decision.position)
-    await taint(gateway, decision.caller.session, sighting, await marks_of(gateway, raw))
+    marks = await marks_of(gateway, raw)
+    if marks and decision.call:
+        marks.difference_update(map(gateway.mark, own_mentions(decision.call)))
+    await taint(gateway, decision.caller.session, sighting, marks)
 
 
 async def marks_of(gateway: Gateway, raw: bytes) -> set[int] | None:

@@ -13,7 +13,7 @@ from pdp.legs import (
     resource_refusals,
     tool_refusals,
 )
-from pdp.memory import provenance_of, session_facts
+from pdp.memory import carries_data, provenance_of, session_facts
 from pdp.meters import Bill
 from pdp.policy.request import Answer, Provenance, Request
 from pdp.provenance import Sighting
@@ -80,7 +80,7 @@ def _request(call: Call, facts: Facts, bill: Bill, provenance: Provenance) -> Re
         trust=agent.trust.rank if agent else 0,
         depth=len(facts.chain),
         now=facts.now.timestamp(),
-        carries_data=analysis.carries_data,
+        carries_data=carries_data(call, facts),
         has_credential=call.has_credential,
         programs=analysis.programs,
         session=session_facts(facts, bill.meters) if rulebook.policies.reads_session else None,

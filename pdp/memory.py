@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from catalog.identities import kind_of, redact
 from pdp.books import Book
 from pdp.facts import Call, Facts
-from pdp.mentions import ways_to_mention
+from pdp.mentions import link_part, ways_to_mention
 from pdp.meters import Meter
 from pdp.policy.request import Provenance, SessionFacts, Target
 from pdp.provenance import Sighting
@@ -76,6 +77,9 @@ def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None
     if taint is None:
         return CLEAN, None
     resources = call.analysis.resources
+    if call.analysis.programs and "sends" in call.analysis.effects:
+        # To stage a file that an issue named, and push, is what fixing a bug looks like.
+        resources = tuple(r for r in resources if r.access not in ("list", "write", "use"))
     # Where data goes matters more than where it comes from.
     for resource in sorted(resources, key=lambda resource: resource.access != "send"):
         for mention in ways_to_mention(resource.id):
@@ -85,3 +89,25 @@ def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None
             if found:
                 return Provenance("traced"), None
     return Provenance("tainted", taint.source), taint
+
+
+def carries_data(call: Call, facts: Facts) -> bool:
+    """Whether it sends words of the agent's own. A link that output spelled out holds none."""
+    analysis = call.analysis
+    if analysis.carries_data and not analysis.only_queries:
+        return True
+    if "sends" not in analysis.effects:
+        return analysis.carries_data
+    parts = list(analysis.only_queries)
+    for resource in analysis.resources:
+        if kind_of(resource.id) == "url":
+            parts += set(resource.id.split("/")) - set(redact(resource.id).split("/"))
+    spelled_out = facts.session.traces.marks
+    return any(facts.mark(link_part(part)) not in spelled_out for part in parts)
+
+
+def own_mentions(call: Call) -> list[str]:
+    """A repository's issues name the repository, and that does not make it their suggestion."""
+    identities = (resource.id for resource in call.analysis.resources)
+    in_a_service = (each for each in identities if kind_of(each) not in ("file", "url", "mailto"))
+    return [mention for identity in in_a_service for mention in ways_to_mention(identity)]

@@ -13,6 +13,8 @@ _HOST = re.compile(r"(?:[\w-]+\.)+[\w-]+|\[[0-9a-f:.]+\]")
 _AUTHORITY = re.compile(r"://(?:[^/]*@)?(\[[^\]]*\]|[^/:]+)")
 _ADDRESS = re.compile(r"(?<![\w.+%-])[\w.+%-]+@(?:[\w-]+\.)+[\w-]+")
 _JSON_BLANK = re.compile(r"\\[nrt]")
+_QUERY = re.compile(r"\?([^\s\"'`<>()#\\]{1,2048})")
+_LONG_SEGMENT = 16
 _PUNCTUATION = ".:!_[]"
 
 
@@ -20,10 +22,16 @@ def mentions(text: str) -> set[str]:
     found: set[str] = set()
     # Tools often answer with JSON inside their text.
     text = _JSON_BLANK.sub(" ", text).replace("\\/", "/")
+    found.update(map(link_part, _QUERY.findall(text)))
     for word in set(_WORD.findall(fold(unquote(unescape(text))))):
         if "." in word or "/" in word:
             found.update(_in_word(word))
     return found
+
+
+def link_part(text: str) -> str:
+    """How a link's query string, or a segment of it that could hold data, is mentioned."""
+    return "part " + fold(unquote(text.replace("&amp;", "&"))).rstrip(_PUNCTUATION)
 
 
 def ways_to_mention(identity: str) -> list[str]:
@@ -41,6 +49,8 @@ def ways_to_mention(identity: str) -> list[str]:
 
 
 def _in_word(word: str) -> Iterator[str]:
+    if "/" in word:
+        yield from (link_part(part) for part in word.split("/") if len(part) >= _LONG_SEGMENT)
     if "@" in word:
         yield from (f"address {address}" for address in _ADDRESS.findall(word))
     if "://" in word:
