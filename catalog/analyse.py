@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -153,8 +152,7 @@ def _read_text(text: str, role: Role, row: Row, setting: Setting, files: Files) 
     elif role == "patch":
         classify_patch(text, files.cwd, files.home, files.findings)
     else:
-        here = setting if files.cwd == setting.cwd else replace(setting, cwd=files.cwd)
-        classify_command(text, here, files.findings)
+        classify_command(text, setting.starting_in(files.cwd), files.findings)
 
 
 def _read_name(text: str, role: Role, source: str, row: Row, files: Files) -> None:

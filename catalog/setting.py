@@ -1,6 +1,6 @@
 """Where a tool runs: what is needed to read its arguments as it would."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from catalog.programs.spec import Program
 from catalog.tiers import ActionTier
@@ -18,3 +18,11 @@ class Setting:
     floor: ActionTier = ActionTier.EXTERNAL_COMMS
     # The tenant's own descriptions of programs.
     programs: tuple[Program, ...] = ()
+    # The folder whose scripts are ordinary work, if that is not `cwd`.
+    project: str | None = None
+
+    def starting_in(self, cwd: str | None) -> "Setting":
+        """A call that chooses where it starts does not get to move the project with it."""
+        if cwd == self.cwd:
+            return self
+        return replace(self, cwd=cwd, project=self.project or self.cwd)

@@ -1,7 +1,6 @@
 """The one step that every surface passes a call through: analyse, decide, record, hold."""
 
 import asyncio
-import dataclasses
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -103,7 +102,7 @@ async def _decide(
 def _setting(rulebook: Rulebook, attempt: Attempt) -> Setting:
     setting = rulebook.setting(attempt.upstream)
     if attempt.cwd and runs_at_caller(rulebook.config.upstreams[attempt.upstream]):
-        return dataclasses.replace(setting, cwd=attempt.cwd)
+        return setting.starting_in(attempt.cwd)
     return setting
 
 
