@@ -129,7 +129,9 @@ async def test_progress_rises_from_the_hold_into_the_call(rig):
     ("era", "how"),
     [(MODERN, "leaves"), (LEGACY, "leaves"), (LEGACY, "cancels"), (LEGACY, "cancels elsewhere")],
 )
-async def test_a_late_approval_does_not_run_an_abandoned_call(rig, era, how):
+async def test_a_late_approval_does_not_run_an_abandoned_call(rig, monkeypatch, era, how):
+    # The next heartbeat would notice too, but an approval could come before it.
+    monkeypatch.setattr("gateway.enforce.HEARTBEAT_SECONDS", 60)
     name = await rig.add("json", tools={"echo": HELD, "count": READ})
     client, room = await rig.raw(era, name), rig.replica.server.server_state
     async with client.post(client.message("tools/call", {"name": "echo"}, id=9)) as response:
@@ -185,7 +187,7 @@ async def test_a_stdio_question_is_answered_even_if_it_is_taken_for_another_call
 
 
 async def test_a_question_that_could_be_for_two_delegations_is_put_to_neither(rig):
-    name = await rig.add("stdio", LEGACY)
+    name = await rig.add("stdio", LEGACY, timeout=10)
     child = await delegate(rig.db, rig.replica.gateway.rulebook, rig.session.id, "coder")
     tokens = (rig.token, token_for(rig.db, child))
     parent, other = [await rig.raw(LEGACY, name, token, ALL) for token in tokens]
