@@ -31,6 +31,7 @@ _NUMBERS = frozenset({"?", "$", "#", "!", "RANDOM", "SECONDS", "PPID", "UID", "E
 # The shell changes these by itself.
 _VOLATILE = re.compile(r"_|REPLY|OPTARG|OLDPWD|MAPFILE|BASH\w*|DIRSTACK|PIPESTATUS|FUNCNAME")
 _LOOSE = replace(UNKNOWN, loose=True)
+_DOLLAR = Text("$", True)
 _PIPE = Word("/dev/fd/63", computed=True)
 
 
@@ -98,6 +99,9 @@ class Expander:
                     fields[-1].append(_LOOSE)
                 else:
                     self._split(value, fields)
+        if len(fields) > 1 and _DOLLAR in parts:
+            # After a lone `$`, bash may or may not split the word.
+            return [_LOOSE]
         return [self._join(pieces) for pieces in fields if pieces]
 
     def _split(self, value: Word, fields: list[list[Word]]) -> None:

@@ -35,7 +35,7 @@ def could_read(command, name):
     "awk 'BEGIN { getline k < \"secrets/key\" }'", "IFS=:; F=a:secrets/key; cat $F",
     "cat secrets/key !(a)", ": " + "{a,b}" * 20 + "; cat secrets/key",
     "F=secrets/key.a; cat ${F%.a}",
-    "cat $(dirname secrets/a)/key", "cat secrets/$(basename a/key)",
+    "cat $(dirname secrets/a)/key", "cat $(echo a b)$", "cat secrets/$(basename a/key)",
 ])  # fmt: skip
 def test_a_secret_is_reached(command):
     assert could_read(command, "secrets/key")
