@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from gateway.analysis import prepare
 from gateway.analysis.links import other_names
+from gateway.metrics import Tally
 from gateway.tokens import Caller, Tokens
 from gateway.waiting import WaitingRoom
 from pdp.books import MARK_BITS
@@ -37,6 +38,8 @@ class Gateway:
         # Whether calls can be admitted, as of a moment ago.
         self.ready = False
         self.ledger = Ledger(db, lambda: self.rulebook.config.epoch, self.catch_up)
+        self.tally = Tally()
+        self.ledger.on_commit = self.tally.committed
         self.waiting_room = WaitingRoom(db)
         self._tokens = Tokens(db)
         self._rebuilding = asyncio.Lock()

@@ -18,6 +18,10 @@ class WaitingRoom:
         self._waiters: defaultdict[str, set[asyncio.Future[State]]] = defaultdict(set)
         self._news = asyncio.Event()
 
+    @property
+    def held(self) -> int:
+        return sum(map(len, self._waiters.values()))
+
     async def answer(self, approval: str, seconds: float) -> State:
         """The approval's state once it is answered, or "pending" after so many seconds."""
         answered: asyncio.Future[State] = asyncio.get_running_loop().create_future()

@@ -8,6 +8,7 @@ changed, whatever notices were lost.
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -63,12 +64,21 @@ class Ledger:
         self._timer: asyncio.TimerHandle | None = None
         self._connection: asyncpg.Connection[asyncpg.Record] | None = None
         self._closing = False
+        # Told of each commit: its drafts, and the seconds that deciding and writing took.
+        self.on_commit: Callable[[list[Draft], float], None] = lambda _drafts, _seconds: None
+        # Callers who were turned away, or whose commit failed.
+        self.unserved = 0
+
+    @property
+    def backlog(self) -> int:
+        return len(self._waiting)
 
     def submit(
         self, books: Sequence[str], settle: Callable[[Books], Draft]
     ) -> Awaitable[tuple[Any, int]]:
         """Gives the draft's result and its record's position, once both are durable."""
         if self._closing or len(self._waiting) >= MAX_WAITING:
+            self.unserved += 1
             raise Unavailable("Remit is stopping" if self._closing else "Remit is overloaded")
         done: asyncio.Future[tuple[Any, int]] = asyncio.get_running_loop().create_future()
         self._waiting.append(Job(books, settle, done))
@@ -128,7 +138,7 @@ class Ledger:
         """False if the configuration has changed, and then nothing was committed."""
         if not self._connection or self._connection.is_closed():
             self._connection = await self._db.connect()
-        connection = self._connection
+        connection, began = self._connection, time.monotonic()
         books = {name: self._books[name] for name in names if name in self._books}
         if len(books) < len(names):
             books |= await self._load(connection, names - books.keys())
@@ -157,6 +167,7 @@ class Ledger:
         for stored in books.values():
             stored.mark_stored()
         _answer(batch, drafts, first)
+        self.on_commit(drafts, time.monotonic() - began)
         return True
 
     async def _load(self, connection: Connection, names: set[str]) -> dict[str, StoredBook]:
@@ -184,6 +195,7 @@ class Ledger:
         for job in batch:
             if job.done and not job.done.done():
                 job.done.set_exception(failure)
+                self.unserved += 1
         if not self._closing and len(self._waiting) < MAX_WAITING // 2:
             self._waiting[:0] = [job for job in batch if not job.done]
         if not any(job.done for job in self._waiting) and not self._closing:
