@@ -154,7 +154,7 @@ def _judge_tier(reading: Reading, site: Site) -> None:
             _look_for_destruction(reading.operands, entry.name, site)
     if reading.doubtful or (reading.unknown and "strict" in reading.traits):
         findings.note(floor, "unknown_usage", entry.name)
-        if reading.rest and reading.unknown:
+        if reading.unknown and (reading.rest or "command" in reading.pattern):
             # If the option takes a value, the command is not the one that it seems.
             findings.opaque("computed_command", entry.name)
     if reading.unknown and not _only_reads(entry):

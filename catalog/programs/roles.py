@@ -210,9 +210,10 @@ class Roles:
         self.site = site
 
     def _tops(self) -> tuple[str | None, ...]:
-        root = self.site.shell.setting.cwd
+        setting = self.site.shell.setting
+        roots = [root for root in (setting.project, setting.cwd) if root]
         return tuple(
-            root if folder and root and self.site.is_in_project("file://" + folder) else folder
+            next((r for r in roots if f"{folder}/".startswith(r.rstrip("/") + "/")), folder)
             for folder in self.site.folders
         )
 

@@ -166,7 +166,7 @@ class Site(Struct, frozen=True):
             findings.touch(Resource(ANY_URL, "send", "unknown"), source)
 
     def is_in_project(self, identity: str) -> bool:
-        root = self.shell.setting.cwd
+        root = self.shell.setting.project or self.shell.setting.cwd
         return root is None or identity.startswith(f"file://{root.rstrip('/')}/")
 
 

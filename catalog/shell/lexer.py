@@ -234,7 +234,7 @@ def unescape(text: str) -> str:
 
 def _unescape_one(match: re.Match[str]) -> str:
     octal, byte, short, long, letter = match.groups()
-    if letter == "c":
+    if letter in ("c", "x"):
         raise Unparsed
     if letter:
         return _ESCAPED_LETTERS.get(letter, match[0])
