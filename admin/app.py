@@ -12,6 +12,8 @@ from starlette.staticfiles import StaticFiles
 
 from admin.api.operations import Api, Operation, failure_response
 from admin.guard import Guard
+from admin.oidc.provider import CALLBACK, Provider
+from admin.oidc.settings import Settings
 from admin.rendering import render_failure
 from admin.routing import Page, Pages
 from admin.site import Site
@@ -36,6 +38,7 @@ PAGE_AREAS = (
     "confirmations",
     "consent",
     "signin",
+    "oidc",
 )
 # Modules of `admin.api`.
 API_AREAS = (
@@ -57,7 +60,11 @@ OPERATIONS: list[Operation] = [operation for area in _APIS for operation in area
 
 
 def create_app(
-    db: Database, installation: Installation, admin_token: str | None, read_token: str | None
+    db: Database,
+    installation: Installation,
+    admin_token: str | None,
+    read_token: str | None,
+    oidc: Settings | None = None,
 ) -> Starlette:
     declared: list[Page | Operation] = [*PAGES, *OPERATIONS]
     app = Starlette(
@@ -69,7 +76,8 @@ def create_app(
         middleware=[Middleware(Guard, installation)],
         exception_handlers={HTTPException: _no_such_route},
     )
-    app.state.site = Site(db, installation, admin_token, read_token)
+    provider = Provider(oidc, installation.admin_url + CALLBACK) if oidc else None
+    app.state.site = Site(db, installation, admin_token, read_token, provider)
     app.state.menu = list(dict.fromkeys(area.menu for area in _PAGES if area.menu))
     app.state.operations = {operation.name: operation for operation in OPERATIONS}
     return app

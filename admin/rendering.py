@@ -25,6 +25,7 @@ HEADINGS = {
     403: "That is not allowed",
     404: "Not found",
     409: "That could not be done",
+    502: "You are not signed in",
     503: "The database is not answering",
 }
 
@@ -90,6 +91,7 @@ def _render(
         "signed_in": visitor is not NOBODY,
         "config": visit and visit.config,
         "installation": request.app.state.site.installation,
+        "provider": request.app.state.site.provider,
         "menu": [entry for entry in request.app.state.menu if visitor.may(entry.right)],
         "here": getattr(request.state, "menu_entry", None),
         "address": "/" + address.strip("/\\?") if request.method == "GET" else "",

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from admin.forms import Form
 from admin.rights import NOBODY, READER, Forbidden, Unauthenticated, Visitor
 from admin.site import Site, Visit
 from pdp.config import Config
@@ -54,14 +55,22 @@ def set_cookie(
     )
 
 
-async def welcome(visit: Visit, person: str, browser_key: str, method: str) -> Response:
+def shown_key(form: Form) -> str:
+    if len(form[KEY_FIELD]) < MIN_KEY_LENGTH:
+        raise Forbidden(NO_KEY)
+    return form[KEY_FIELD]
+
+
+async def welcome(
+    visit: Visit, person: str, browser_key: str, method: signins.Method, then: str = "/"
+) -> Response:
     """Sign in someone whose identity has just been established."""
-    known = visit.config.people.get(person)
+    known = (await visit.site.config()).people.get(person)
     if known is None or not known.enabled:
         raise Forbidden(f"{person} is not allowed to sign in. Ask an administrator.")
     cookie = await signins.sign_in(visit.db, person, browser_key, method)
-    response = RedirectResponse("/", 303)
-    seconds = signins.SIGN_IN_LIFE.total_seconds()
+    response = RedirectResponse(then, 303)
+    seconds = signins.SIGN_IN_LIFE[method].total_seconds()
     set_cookie(response, visit.installation, "sign_in", cookie, seconds)
     return response
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
+from admin.oidc.provider import Provider
 from admin.rights import Visitor
 from pdp.config import Config
 from pdp.protection import Installation
@@ -19,6 +20,7 @@ class Site:
     installation: Installation
     admin_token: str | None
     read_token: str | None
+    provider: Provider | None
     _config: Config | None = None
     _rulebook: Rulebook | None = None
 

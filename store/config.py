@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from pdp.config import KINDS, Config, Item, Policy
+from store.access import end_access, linked_people
 from store.database import Change, Database
 from store.delegations import revoke_within
 from store.errors import Invalid, Refused
@@ -82,8 +83,10 @@ async def save(
             if current.versions.get((kind, key), 0) != version:
                 cause = "has changed meanwhile" if version else "already exists"
                 raise Refused(f"{key or kind!r} {cause}. Look at it again before saving.")
+        # No file can list those who join by signing in.
+        spared = {("people", person) for person in await linked_people(db)} if prune else set()
         plan = await asyncio.to_thread(
-            make_plan, current, put, delete, merge=merge, prune=prune, home=home
+            make_plan, current, put, delete, merge=merge, prune=prune, home=home, spared=spared
         )
         await _check_new_policies(plan, checked, home)
         if dry_run or not plan.edits:
@@ -140,6 +143,8 @@ async def _write(db: Database, change: Change, plan: Plan) -> None:
         if edit.action == "delete" and edit.kind in ("people", "agents"):
             whose = {"person" if edit.kind == "people" else "agent": edit.key}
             await revoke_within(db, change, **whose)
+        if edit.kind == "people" and not (edit.after and edit.after.get("enabled", True)):
+            await end_access(change, edit.key)
 
 
 def _row(db: Database, edit: Edit, item: Item | None) -> tuple[str, str, str | None, bytes | None]:

@@ -1,6 +1,6 @@
 """Works out what a save would change, without changing anything."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any, Literal
 
 import msgspec
@@ -69,6 +69,7 @@ def make_plan(
     merge: bool,
     prune: bool,
     home: str | None,
+    spared: Set[Key] = frozenset(),
 ) -> Plan:
     """Raises Invalid with every problem found."""
     before = items_of(current)
@@ -87,7 +88,7 @@ def make_plan(
         if stated.setdefault(key, item) != item:
             problems.append(Problem(kind, typed[key], (), "It is stated twice, in different ways."))
 
-    gone = {*delete, *(_pruned(before, stated) if prune else ())} - stated.keys()
+    gone = {*delete, *(set(_pruned(before, stated)) - spared if prune else ())} - stated.keys()
     gone |= {("pins", name) for kind, name in gone if kind == "upstreams"}
     after = {key: item for key, item in (before | stated).items() if key not in gone}
     problems = problems or list(dangling(config_of(0, after, {})))

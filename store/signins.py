@@ -4,13 +4,16 @@ import hashlib
 import hmac
 import secrets
 from datetime import timedelta
+from typing import Literal
 
 from msgspec import Struct
 
 from store.database import Database
 
+Method = Literal["link", "oidc"]
 LINK_LIFE = timedelta(minutes=10)
-SIGN_IN_LIFE = timedelta(days=7)
+# Short for a provider, because its changes to someone's groups arrive only when they sign in.
+SIGN_IN_LIFE: dict[Method, timedelta] = {"link": timedelta(days=7), "oidc": timedelta(hours=12)}
 
 
 def fingerprint(secret: str) -> bytes:
@@ -59,7 +62,7 @@ async def spend_link(db: Database, secret: str) -> str | None:
     return person
 
 
-async def sign_in(db: Database, person: str, browser_key: str, method: str) -> str:
+async def sign_in(db: Database, person: str, browser_key: str, method: Method) -> str:
     """Record the sign-in and return its cookie."""
     cookie = secrets.token_urlsafe(32)
     async with db.change(person) as change:
@@ -70,7 +73,7 @@ async def sign_in(db: Database, person: str, browser_key: str, method: str) -> s
             fingerprint(cookie),
             fingerprint(browser_key),
             person,
-            SIGN_IN_LIFE,
+            SIGN_IN_LIFE[method],
         )
         change.record("sign-in", person=person, method=method)
     return cookie

@@ -1,6 +1,11 @@
 import pytest
 
-pytest_plugins = ["tests.support.databases", "tests.support.browser", "tests.support.running"]
+pytest_plugins = [
+    "tests.support.databases",
+    "tests.support.browser",
+    "tests.support.running",
+    "tests.support.provider",
+]
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,9 @@ from starlette.responses import RedirectResponse, Response
 
 from admin.forms import Form
 from admin.rendering import render
-from admin.rights import NOBODY, Forbidden, Right
+from admin.rights import NOBODY, Right, Unauthenticated
 from admin.routing import Pages
-from admin.signin import KEY_FIELD, MIN_KEY_LENGTH, NO_KEY, cookie_name, set_cookie, welcome
+from admin.signin import cookie_name, set_cookie, shown_key, welcome
 from admin.site import Visit
 from store import signins
 
@@ -16,6 +16,7 @@ pages = Pages()
 @pages.get("/sign-in/{secret}", Right.PUBLIC)
 async def offer(visit: Visit, secret: str) -> Response:
     """Only the button spends the link, so a chat's or a terminal's preview does not."""
+    _require_local(visit)
     person = await signins.link_person(visit.db, secret)
     if person is not None:
         return render(visit, "sign_in.html", person=person)
@@ -26,12 +27,17 @@ async def offer(visit: Visit, secret: str) -> Response:
 
 @pages.post("/sign-in/{secret}", Right.PUBLIC)
 async def accept(visit: Visit, form: Form, secret: str) -> Response:
-    if len(form[KEY_FIELD]) < MIN_KEY_LENGTH:
-        raise Forbidden(NO_KEY)
+    _require_local(visit)
+    key = shown_key(form)
     person = await signins.spend_link(visit.db, secret)
     if person is None:
         return render(visit, "signed_out.html", 401, spent=True)
-    return await welcome(visit, person, form[KEY_FIELD], "link")
+    return await welcome(visit, person, key, "link")
+
+
+def _require_local(visit: Visit) -> None:
+    if visit.installation.networked:
+        raise Unauthenticated
 
 
 @pages.post("/sign-out", Right.PUBLIC)

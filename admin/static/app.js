@@ -191,4 +191,5 @@ all(".editor").forEach(numberLines);
 offerNotifications();
 document.querySelector("[data-focus]")?.focus();
 if ("signedOut" in document.body.dataset) addEventListener("focus", () => location.assign(location.href));
+document.querySelector("form[data-automatic]")?.requestSubmit();
 keepFresh();

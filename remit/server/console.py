@@ -10,6 +10,8 @@ from contextlib import suppress
 
 import click
 
+from admin.oidc.provider import CALLBACK
+from admin.oidc.settings import Settings
 from admin.signin import sign_in_link
 from pdp.protection import Installation
 from remit.demo.scene import Scene
@@ -19,9 +21,17 @@ from store.database import Database
 from store.defaults import first_administrator
 from store.errors import Refused, Unavailable
 
+NO_PROVIDER = (
+    "Nobody can sign in yet. On a network, people use an identity provider. Set\n"
+    "REMIT_OIDC_ISSUER, REMIT_OIDC_CLIENT_ID, REMIT_OIDC_CLIENT_SECRET and REMIT_OIDC_ADMINS."
+)
+
 
 class Console:
-    def __init__(self, db: Database, installation: Installation, scene: Scene | None) -> None:
+    def __init__(
+        self, db: Database, installation: Installation, scene: Scene | None, oidc: Settings | None
+    ) -> None:
+        self._oidc = oidc
         self._db = db
         self._installation = installation
         self._scene = scene
@@ -36,6 +46,14 @@ class Console:
         }
         table = "".join(f"  {name:<11} {value}\n" for name, value in facts.items())
         click.echo(f"{click.style('Remit is ready.', bold=True)}\n\n{table}")
+        if self._oidc:
+            click.echo(f"People sign in through {self._oidc.issuer}, which must allow the redirect")
+            click.echo(f"URI {self._installation.admin_url}{CALLBACK}\n")
+        if self._installation.networked:
+            click.echo(
+                "Ctrl-C stops Remit." if self._oidc else f"{NO_PROVIDER} Ctrl-C stops Remit."
+            )
+            await asyncio.Future()
         await self._offer_link()
         click.echo("Enter prints a new link. Ctrl-C stops Remit.")
         if self._scene:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import secrets
 import signal
 import socket
@@ -67,11 +68,13 @@ async def _serve(
 ) -> None:
     _cancel_on_signal()
     # Imported only now, so that a busy port or folder is reported at once.
+    from admin.oidc.settings import read_settings
     from remit.server.database import open_database
     from remit.server.web import serving
     from store.checkpoints import Checkpoints
 
     installation = _installation(parts, folder, gateway, admin)
+    oidc = read_settings(os.environ) if admin else None
     read_token = secrets.token_urlsafe(32)
     async with AsyncExitStack() as stack:
         db = await stack.enter_async_context(open_database(folder))
@@ -85,7 +88,8 @@ async def _serve(
         if admin:
             from admin.app import create_app
 
-            apps[admin] = create_app(db, installation, setting("REMIT_ADMIN_TOKEN"), read_token)
+            admin_token = setting("REMIT_ADMIN_TOKEN")
+            apps[admin] = create_app(db, installation, admin_token, read_token, oidc)
         await stack.enter_async_context(serving(apps))
         # What exists now lives as long as the process, so collections need not visit it.
         gc.freeze()
@@ -94,7 +98,7 @@ async def _serve(
 
             urls = (installation.gateway_url, installation.admin_url)
             announce(Running(*urls, local_address(admin), read_token, db.tenant))
-            await Console(db, installation, scene).run()
+            await Console(db, installation, scene, oidc).run()
         else:
             print(f"The gateway is ready at {installation.gateway_url}/mcp", flush=True)
             await asyncio.Future()

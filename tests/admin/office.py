@@ -52,14 +52,14 @@ class Office:
         self.db = db
         self._stack = stack
 
-    async def open(self, folder):
+    async def open(self, folder, oidc=None, networked=False):
         listener = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.installation = Installation(
-            "http://127.0.0.1:8470", self.url, False, str(folder), "/home/dev"
+            "http://127.0.0.1:8470", self.url, networked, str(folder), "/home/dev"
         )
-        app = create_app(self.db, self.installation, ADMIN_TOKEN, READ_TOKEN)
+        app = create_app(self.db, self.installation, ADMIN_TOKEN, READ_TOKEN, oidc)
         config = uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1)
         server = uvicorn.Server(config)
         serving = asyncio.create_task(server.serve([listener]))

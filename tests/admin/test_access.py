@@ -30,7 +30,13 @@ async def visit(client, page):
 
 def test_only_signing_in_and_out_and_the_description_of_the_api_are_public():
     public = {route.path for route in (*PAGES, *OPERATIONS) if route.right is Right.PUBLIC}
-    assert public == {"/sign-in/{secret}", "/sign-out", "/v1/openapi.json"}
+    assert public == {
+        "/sign-in/{secret}",
+        "/sign-out",
+        "/oidc/start",
+        "/oidc/callback",
+        "/v1/openapi.json",
+    }
 
 
 async def test_no_route_answers_a_stranger_or_an_agents_token(office, world):
