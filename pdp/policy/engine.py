@@ -4,6 +4,7 @@ A language is a module with `compile_policy(policy, home) -> CompiledPolicy`, wh
 `PolicyError` for a policy that it cannot use. `home` is the folder that `~` stands for.
 """
 
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from pdp.policy.document import Document
@@ -27,5 +28,15 @@ class CompiledPolicy(Protocol):
     def reads_session(self) -> bool:
         """False only if it certainly never looks at `context.session`."""
 
-    def evaluate(self, document: Document) -> Answer:
-        """Name the rules that apply. A failure goes into `errors`. Any thread may call this."""
+    @property
+    def rules(self) -> Mapping[str, tuple[str, int]]:
+        """The effect and the line of each rule, by the name that answers give it."""
+
+    def reads(self, document: Document | None) -> frozenset[tuple[str, ...]]:
+        """The parts that it may read of a document with this one's person, action and resource."""
+
+    def answers(self, documents: Iterable[Document]) -> list[Answer]:
+        """Name the rules that apply to each resource of one call.
+
+        A failure goes into `errors`. Any thread may call this.
+        """

@@ -69,14 +69,15 @@ def load_rules(source: str) -> tuple[JsonRule, ...]:
         raise PolicyError("the JSON is nested too deeply") from None
     except ValueError as error:
         position = re.search(r"`\$\.rules\[(\d+)\]", str(error))
-        line = _lines(source).get(int(position[1])) if position else None
+        line = rule_lines(source).get(int(position[1])) if position else None
         raise PolicyError(str(error), line) from None
 
 
 def compile_json(policy: str, source: str, homes: tuple[str, ...]) -> tuple[CedarRule, ...]:
-    lines = _lines(source)
+    lines = rule_lines(source)
     texts = []
-    for number, rule in enumerate(load_rules(source)):
+    written = load_rules(source)
+    for number, rule in enumerate(written):
         try:
             texts.append(to_cedar(rule))
         except ValueError as error:
@@ -85,7 +86,10 @@ def compile_json(policy: str, source: str, homes: tuple[str, ...]) -> tuple[Ceda
         rules = compile_cedar(policy, "\n".join(texts), homes)
     except PolicyError as error:
         raise PolicyError(str(error), lines.get((error.line or 0) - 1)) from None
-    return tuple(replace(rule, line=lines.get(n, 1), text="") for n, rule in enumerate(rules))
+    return tuple(
+        replace(rule, line=lines.get(n, 1), text=msgspec.json.encode(written[n]).decode())
+        for n, rule in enumerate(rules)
+    )
 
 
 def to_cedar(rule: JsonRule) -> str:
@@ -125,7 +129,7 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _lines(source: str) -> dict[int, int]:
+def rule_lines(source: str) -> dict[int, int]:
     """The line of each rule's `effect`, by the rule's position."""
     lines = (
         number

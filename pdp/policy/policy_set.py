@@ -3,23 +3,34 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from catalog.analysis import Access, Resource
+from catalog.analysis import Access, Effect, Resource
 from catalog.tiers import ActionTier
 from pdp.config import Policy
 from pdp.policy.cedar.reading import NO, Known, outcomes
 from pdp.policy.cedar.slices import CedarRules, Prepared
-from pdp.policy.cedar.tree import CedarRule, entities_in, restricting
+from pdp.policy.cedar.tree import CedarRule, Path, entities_in, restricting
 from pdp.policy.cedar.values import ContextView
 from pdp.policy.document import document
 from pdp.policy.engine import CompiledPolicy
 from pdp.policy.languages import compile_policy, known_homes
+from pdp.policy.outline import RuleOutline, outline_of, overlapping
 from pdp.policy.request import Answer, PolicyError, Request, Rule, Target
 from pdp.policy.witnesses import Restriction, Witnesses
 
 _ACCESSES = frozenset(get_args(Access))
 _ENGINE_FAILED = "The policy engine failed on this call."
+_HISTORY: frozenset[Path] = frozenset([("context", "session"), ("context", "provenance")])
+
+
+class Doubt(NamedTuple):
+    """A rule, and the unknown parts of a request that it reads."""
+
+    policy: str
+    name: str
+    effect: str
+    reads: frozenset[Path]
 
 
 class _Member:
@@ -55,13 +66,18 @@ class _Member:
             self.reads_session = compiled.reads_session
             self.has_exceptions = bool(compiled.identities or compiled.patterns)
 
-    def answer(self, request: Request, target: Target) -> Answer:
+    def answers(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
         if self.alone is None:
-            return Answer(errors=(self.fault,) if self.fault else ())
+            return [Answer(errors=(self.fault,) if self.fault else ())] * len(targets)
         try:
-            return self.alone.evaluate(document(request, target))
+            return self.alone.answers(document(request, target) for target in targets)
         except Exception:
-            return Answer(errors=(Rule(self.name, "", _ENGINE_FAILED),))
+            return [Answer(errors=(Rule(self.name, "", _ENGINE_FAILED),))] * len(targets)
+
+    def outline(self) -> list[RuleOutline]:
+        if self.alone is None:
+            return [outline_of(rule.source) for rule in self.rules]
+        return [RuleOutline(self.name, name, *about) for name, about in self.alone.rules.items()]
 
 
 def _applies_unnamed(rule: CedarRule, access: str) -> bool:
@@ -119,11 +135,43 @@ class PolicySet:
         except Exception:
             answers = [Answer(errors=(Rule("", "", _ENGINE_FAILED),))] * len(targets)
         for member in others:
-            answers = [
-                _merged(answer, member.answer(request, target))
-                for answer, target in zip(answers, targets, strict=True)
-            ]
+            answers = list(map(_merged, answers, member.answers(request, targets)))
         return answers
+
+    def doubts(self, request: Request, target: Target, unknown: frozenset[Path]) -> list[Doubt]:
+        """The rules whose answer may hang on parts of the request that are not known."""
+        cedar, others = self._in_force(bisect_right(self._expiries, request.now))
+        found = [
+            Doubt(rule.rule.policy, rule.rule.name, rule.effect, parts)
+            for rule, parts in cedar.reading(request, target, unknown)
+        ]
+        for member in others:
+            seen = None if ("resource",) in unknown else document(request, target)
+            if member.alone and (parts := overlapping(member.alone.reads(seen), unknown)):
+                rules = member.alone.rules.items()
+                found += (Doubt(member.name, name, effect, parts) for name, (effect, _) in rules)
+        return found
+
+    def may_read_history(
+        self,
+        person: str,
+        groups: Iterable[str],
+        upstream: str,
+        action: str,
+        tier: ActionTier,
+        effects: frozenset[Effect],
+        reversible: bool,
+    ) -> bool:
+        """False only if the session's past cannot matter to such a call, whatever it touches."""
+        call = (person, tuple(groups), upstream, action, tier, effects, reversible)
+        request = Request(*call, arguments={}, agent="", trust=0, depth=1, now=0)
+        unknown = _HISTORY | {("resource",), ("context", "carries_data")}
+        unknown |= {("context", "has_credential")}
+        doubts = self.doubts(request, Target("", "", "use", named=True), unknown)
+        return any(doubt.reads & _HISTORY for doubt in doubts)
+
+    def outline(self) -> list[RuleOutline]:
+        return [rule for member in self._members.values() for rule in member.outline()]
 
     def could_permit(
         self,

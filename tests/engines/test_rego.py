@@ -97,11 +97,31 @@ def test_an_evaluation_that_would_run_away_is_stopped(rules):
     assert "steps" in error.reason
 
 
+def test_the_resources_of_a_call_share_one_allowance():
+    engine = compiled("allow if every x in a.items { x != input.resource.id }")
+    document = call({"items": ["b"] * 1_000})
+    outcomes = list(map(outcome, engine.answers([document] * 100)))
+    assert (outcomes[0], outcomes[-1]) == ("permit", "error")
+    light = compiled('allow if endswith(input.resource.id, "")')
+    assert set(map(outcome, light.answers([call()] * 5_000))) == {"permit"}
+
+
+@pytest.mark.parametrize(
+    "lookup", ['a, "n"', 'input.context.arguments, ["n"]', 'input.context, ["arguments", "n"]']
+)
+def test_looking_up_one_argument_reads_no_other(lookup):
+    engine = compiled(f"allow if object.get({lookup}, 0) < 5")
+    assert outcome(engine.evaluate(call({"n": 1, "other": 10**30}))) == "permit"
+    assert outcome(engine.evaluate(call({"other": 10**30}))) == "permit"
+    assert outcome(engine.evaluate(call({"n": 7}))) == "nothing"
+    assert outcome(engine.evaluate(call({"n": 10**30}))) == "error"
+
+
 def test_large_arguments_are_fine_for_a_policy_that_goes_through_them_once():
     engine = compiled(
         "allow if { every f in a.files { not contains(lower(f.text), `key`); f.size + 1 > 0 } }"
     )
-    files = [{"text": "a" * 1000, "size": n} for n in range(2_000)]
+    files = [{"text": "a" * 1000, "size": n} for n in range(500)]
     for _ in range(5):
         assert outcome(engine.evaluate(call({"files": files}))) == "permit"
 

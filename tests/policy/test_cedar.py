@@ -50,7 +50,7 @@ def test_an_answer_names_every_rule_that_applied():
 def test_a_value_that_cedar_cannot_hold_matters_only_to_rules_that_read_it(value):
     assert judged('$path == "/etc"', path="/srv", other=value) == "allow"
     assert judged("context.arguments has other", other=value) == "deny"
-    assert judged('$other == "x"', other=value) == "allow"
+    assert judged('$other == "x"', other=value) == ("allow" if isinstance(value, str) else "error")
     assert judged('$other != "x"', other=value) == "deny"
     assert judged("$other > 1 || $other <= 1", other=value) in ("deny", "error")
     assert judged('$other like "*"', other=value) in ("deny", "error")
@@ -97,6 +97,46 @@ def test_a_value_that_cedar_cannot_hold_matters_only_to_rules_that_read_it(value
 )
 def test_arguments_mean_what_they_say(condition, value, expected):
     assert judged(condition, x=value) == expected
+
+
+@pytest.mark.parametrize(
+    ("condition", "meant", "other", "disguises"),
+    [
+        ("$x == true", True, False, ["true", 1, "yes", None, [True]]),
+        ("false == $x", False, True, ["false", 0]),
+        ("$x == 500", 500, 7.5, ["500", " 500", [500], True]),
+        ('$x == "500"', "500", "7", [500, ["500"]]),
+        ("[500, 501].contains($x)", 500, 7, ["500"]),
+        ("$x.contains(500)", [500], [7], [["500"], [7, "500"]]),
+        ('$x.containsAny(["1", "2"])', ["2"], [], [[2]]),
+        ("$x.containsAll([1, 2])", [1, 2], [1], [[1, "2"]]),
+        ("$x == [1, 2]", [1, 2], [3], [["1", "2"], "[1, 2]"]),
+        ("$x == {force: true}", {"force": True}, {"force": False}, [{"force": "true"}]),
+        ("$x == context.agent.trust", 3, 2, ["3"]),
+        ("$x == $same", 500, 7, ["500"]),
+        ("if $x == true then true else false", True, False, ["true"]),
+    ],
+)
+def test_another_type_does_not_slip_past_a_restriction(condition, meant, other, disguises):
+    full = condition.replace("$", "context.arguments.")
+    for rules, stopped in (
+        ([PERMIT_ALL, forbid_when(full)], "deny"),
+        ([PERMIT_ALL, "@escalate " + forbid_when(full)], "hold"),
+        ([f"permit (principal, action, resource) unless {{ {full} }};"], "deny"),
+    ):
+        policies = policy_set(*rules)
+        found = [
+            verdict(policies, request(arguments={"x": value, "same": 500}))
+            for value in (meant, other, *disguises)
+        ]
+        assert found == [stopped, "allow", *["error"] * len(disguises)]
+
+
+def test_a_permit_may_compare_an_argument_with_several_types():
+    either = 'context.arguments.x == "all" || context.arguments.x == 5'
+    policies = policy_set(f"permit (principal, action, resource) when {{ {either} }};")
+    found = [verdict(policies, request(arguments={"x": value})) for value in ("all", 5, "5")]
+    assert found == ["allow", "allow", "deny"]
 
 
 def test_spending_is_compared_exactly():

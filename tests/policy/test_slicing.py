@@ -8,6 +8,7 @@ import cedarpy
 import pytest
 
 from catalog.tiers import ActionTier
+from pdp.policy.cedar import compiler
 from pdp.policy.document import document
 from tests.policy.calls import PERMIT_ALL, forbid_when, policy_set, request, target, verdict
 from tests.policy.random_rules import random_call, random_rule
@@ -34,7 +35,8 @@ def whole_set_cedar(rules, call, on):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_slices_answer_as_the_whole_set_does(seed):
+def test_slices_answer_as_the_whole_set_does(seed, monkeypatch):
+    monkeypatch.setattr(compiler, "strict", lambda node, _: node)
     rng, seen = Random(seed), Counter()
     for _ in range(30):
         texts = [random_rule(rng) for _ in range(rng.randrange(1, 9))]
@@ -55,6 +57,24 @@ def test_slices_answer_as_the_whole_set_does(seed):
                         person = (call.person, call.groups)
                         assert sliced.could_permit(*person, call.upstream, action, call.tier)
     assert seen.keys() == {"allow", "hold", "deny", "error"}
+
+
+def test_checking_types_only_ever_adds_errors(monkeypatch):
+    rng, added = Random(1), 0
+    texts = [text for _ in range(300) if "arguments" in (text := random_rule(rng))]
+    checked = policy_set(*texts)
+    monkeypatch.setattr(compiler, "strict", lambda node, _: node)
+    plain = policy_set(*texts)
+    for _ in range(100):
+        call, on = random_call(rng)
+        [ours], [theirs] = checked.evaluate(call, [on]), plain.evaluate(call, [on])
+        failed = {rule.policy for rule in ours.errors}
+        assert set(theirs.errors) <= set(ours.errors)
+        added += len(ours.errors) - len(theirs.errors)
+        for part in ("permits", "forbids", "escalates"):
+            expected = tuple(r for r in getattr(theirs, part) if r.policy not in failed)
+            assert getattr(ours, part) == expected
+    assert added
 
 
 def test_targets_in_one_slice_are_judged_apart_when_a_rule_reads_their_ids():

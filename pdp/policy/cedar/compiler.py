@@ -6,6 +6,7 @@ from typing import Any
 from pdp.policy.cedar.json_form import condition_of
 from pdp.policy.cedar.rewriting import rewritten
 from pdp.policy.cedar.source import line_of, parse_statement, statements
+from pdp.policy.cedar.strictness import strict
 from pdp.policy.cedar.tree import CedarRule, Misuse, Node
 from pdp.policy.request import PolicyError, Rule
 
@@ -23,7 +24,7 @@ def compile_cedar(policy: str, source: str, homes: tuple[str, ...]) -> tuple[Ced
             notes = parsed.get("annotations", {})
             rule = Rule(policy, notes.get("id") or str(position), notes.get("reason") or "")
             effect = _effect(parsed["effect"], notes)
-            condition = rewritten(condition_of(parsed), homes)
+            condition = strict(rewritten(condition_of(parsed), homes), effect != "permit")
             if _depth(condition) > MAX_DEPTH:
                 raise Misuse(_TOO_DEEP)
         except Misuse as misuse:

@@ -3,7 +3,7 @@
 from hashlib import blake2b
 from typing import Any
 
-from pdp.policy.cedar.tree import Entity, Misuse, Node, chain, is_variable, negated
+from pdp.policy.cedar.tree import DERIVED, Entity, Misuse, Node, chain, is_variable, negated
 
 _UNARY = ("!", "neg", "isEmpty")
 
@@ -100,7 +100,7 @@ def uid(entity: Entity) -> dict[str, str]:
 
 
 def derived_key(node: Node) -> str:
-    """The context key under which the result of a `compare` or `in_order` node is handed over."""
+    """The context key under which the result of a derived node is handed over."""
     return "#" + blake2b(repr((node.op, node.args)).encode(), digest_size=12).hexdigest()
 
 
@@ -117,7 +117,7 @@ def as_permit(condition: Node) -> dict[str, Any]:
 
 
 def _json(node: Node) -> dict[str, Any]:
-    args = [] if node.op in ("compare", "in_order") else list(map(_json, node.args))
+    args = [] if node.op in DERIVED else list(map(_json, node.args))
     match node.op:
         case "value":
             return {"Value": node.value}
@@ -151,7 +151,7 @@ def _json(node: Node) -> dict[str, Any]:
         case "compare":
             sign = _path("context", derived_key(node))
             return {node.value: {"left": sign, "right": {"Value": 0}}}
-        case "in_order":
+        case "in_order" | "alike":
             return _path("context", derived_key(node))
         case "call":
             return {node.value: args}

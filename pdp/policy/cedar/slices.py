@@ -4,7 +4,7 @@ Slices are remembered. Answers never are: Cedar evaluates the slice for every ca
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ from pdp.policy.cedar.tree import (
 from pdp.policy.cedar.values import ContextView, held
 from pdp.policy.document import action_attributes, resource_attributes
 from pdp.policy.engine import Pattern
+from pdp.policy.outline import overlapping, paths_in
 from pdp.policy.patterns import PatternIndex
 from pdp.policy.request import Answer, Request, Rule, Target
 
@@ -62,6 +63,7 @@ class Prepared:
         self.patterns = {node.value for node in nodes if node.op == "matches"}
         self.identities = {n for kind, n in entities_in(source.condition) if kind == "Resource"}
         self.inspects_id = any(map(_may_read_id, nodes))
+        self.paths = paths_in(source.condition)
 
     def admits(self, variable: str, line: Iterable[Entity | Pattern]) -> bool:
         return variable not in self.scope or not self.scope[variable].isdisjoint(line)
@@ -87,6 +89,21 @@ class Circumstances(NamedTuple):
     carries_data: bool
     has_credential: bool
     provenance: str
+
+
+def _circumstances(request: Request) -> tuple[Any, ...]:
+    return (
+        request.person,
+        request.groups,
+        request.upstream,
+        request.action,
+        request.tier,
+        request.effects,
+        request.reversible,
+        request.carries_data,
+        request.has_credential,
+        request.provenance.state,
+    )
 
 
 class Engine:
@@ -147,21 +164,11 @@ class CedarRules:
         self._place = lru_cache(2048)(self._find_place)
         self._slice = lru_cache(8192)(self._make_slice)
         self._engine = lru_cache(1024)(Engine)
+        self._reading = lru_cache(1024)(self._find_reading)
         self._of_person = lru_cache(1024)(self._find_of_person)
 
     def evaluate(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
-        shared = (
-            request.person,
-            request.groups,
-            request.upstream,
-            request.action,
-            request.tier,
-            request.effects,
-            request.reversible,
-            request.carries_data,
-            request.has_credential,
-            request.provenance.state,
-        )
+        shared = _circumstances(request)
         answers = []
         alike: dict[Slice, Answer] = {}
         for target in targets:
@@ -193,6 +200,32 @@ class CedarRules:
             any(outcomes(rule.source.condition, known) & YES for rule in permits),
             any(outcomes(rule.source.condition, known) | ERROR == YES | ERROR for rule in forbids),
         )
+
+    def reading(
+        self, request: Request, target: Target, unknown: frozenset[Path]
+    ) -> Iterator[tuple[CedarRule, frozenset[Path]]]:
+        """The rules that might apply or fail depending on the unknown parts, with those parts."""
+        call = Circumstances(*_circumstances(request))
+        values = _known_values(call, target)
+        values = {path: v for path, v in values.items() if not _is_within(path, unknown)}
+        lines = {
+            "principal": person_line(call.person, call.groups),
+            "action": action_line(call.upstream, call.action),
+        }
+        patterns = None
+        if ("resource",) not in unknown:
+            name, parents, patterns = self._place(target.id)
+            lines["resource"] = tuple(("Resource", each) for each in (name, *parents))
+        known = Known(values, lines, patterns)
+        for rule, parts in self._reading(call.person, call.groups, unknown):
+            if outcomes(rule.condition, known) not in (YES, NO):
+                yield rule, parts
+
+    def _find_reading(
+        self, person: str, groups: tuple[str, ...], unknown: frozenset[Path]
+    ) -> list[tuple[CedarRule, frozenset[Path]]]:
+        rules = self._of_person(person, groups)
+        return [(r.source, parts) for r in rules if (parts := overlapping(r.paths, unknown))]
 
     def _find_place(self, identity: str) -> tuple[str, tuple[str, ...], frozenset[Pattern]]:
         return (
@@ -249,6 +282,10 @@ def _known_values(call: Circumstances, target: Target) -> dict[Path, Any]:
         ("context", "has_credential"): call.has_credential,
         ("context", "provenance", "state"): call.provenance,
     }
+
+
+def _is_within(path: Path, parts: frozenset[Path]) -> bool:
+    return path in parts or path[:1] in parts or path[:2] in parts
 
 
 def _resource(target: Target, parents: list[dict[str, str]]) -> dict[str, Any]:

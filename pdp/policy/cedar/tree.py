@@ -9,6 +9,7 @@ Besides Cedar's own operators, a node may be:
     matches         `like` on the resource's id
     compare         a comparison of numbers that need not be whole
     in_order        true if two values, equal as sets, are equal as lists; otherwise an error
+    alike           true if two values have the same types; otherwise an error
     call            an extension function
 """
 
@@ -25,6 +26,8 @@ Path = tuple[str, ...]
 ARGUMENTS: Path = ("context", "arguments")
 RESOURCE_ID: Path = ("resource", "id")
 ARITHMETIC = ("+", "-", "*", "neg")
+# These are worked out before Cedar runs, and handed to it in the context.
+DERIVED = ("compare", "in_order", "alike")
 
 
 class Node(Struct, frozen=True):
@@ -85,12 +88,16 @@ def entities_in(condition: Node) -> Iterator[Entity]:
             yield from node.value[1]
 
 
+def polarity_within(node: Node, refuses: bool | None) -> bool | None:
+    """Whether a true operand makes the answer stricter, given whether a true node does."""
+    if node.op == "!":
+        return None if refuses is None else not refuses
+    return None if node.args and node.op not in ("and", "or") else refuses
+
+
 def restricting(node: Node, refuses: bool | None) -> Iterator[Node]:
     """The leaves whose truth can make the answer stricter. `refuses` is None when unclear."""
-    if node.op == "!":
-        refuses = None if refuses is None else not refuses
-    elif node.args and node.op not in ("and", "or"):
-        refuses = None
+    refuses = polarity_within(node, refuses)
     if not node.args and refuses is not False:
         yield node
     for argument in node.args:

@@ -9,7 +9,8 @@ from typing import Any
 
 from pdp.policy.cedar.json_form import derived_key, escaped
 from pdp.policy.cedar.rewriting import number_of
-from pdp.policy.cedar.tree import Node, Path, is_under
+from pdp.policy.cedar.strictness import alike
+from pdp.policy.cedar.tree import DERIVED, Node, Path, is_under
 from pdp.policy.document import CONTEXT
 from pdp.policy.request import Request
 
@@ -47,7 +48,7 @@ class ContextView:
             if wanted:
                 self._want(node.value[1:], None)
         else:
-            if node.op in ("compare", "in_order"):
+            if node.op in DERIVED:
                 self._derived[derived_key(node)] = node
                 wanted = False
             for argument in node.args:
@@ -100,8 +101,10 @@ def _derive(node: Node, context: dict[str, Any]) -> int | bool | None:
     try:
         if node.op == "in_order":
             return _plain(node.args[0], context) == _plain(node.args[1], context) or None
+        if node.op == "alike":
+            return alike(*(_plain(side, context) for side in node.args)) or None
         left, right = (_number(side, context) for side in node.args)
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, RecursionError):
         return None
     return (left > right) - (left < right)
 

@@ -91,6 +91,11 @@ class Encoder:
                 return Truth(self._at(*path).kinds["string"], self._text(path, node.value))
             case "compare" | "<" | "<=" | ">" | ">=":
                 return self._comparison(node)
+            case "alike" if node.args[1].op == "set" and len(_members(node.args[1])) == 1:
+                listed = self._at(*_path(node.args[0]))
+                foreign = listed.has_other_than(_members(node.args[1])[0][0])
+                ok = self._logic.all([listed.kinds["array"], self._logic.no(foreign)])
+                return Truth(ok, self._logic.true)
             case "==":
                 return self._equality(*sorted(node.args, key=lambda side: side.op != "path"))
             case "contains" if node.args[0].op == "set":

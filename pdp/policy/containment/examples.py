@@ -69,6 +69,8 @@ class Model:
                 members = [
                     value for (_, value), held in unknown.members.items() if logic.holds(held)
                 ]
+                if any(map(logic.holds, unknown.foreign.values())):
+                    return [*members, *[None] * logic.holds(unknown.has_others)]
                 return members + ["other"] * (
                     unknown.is_bounded and logic.holds(unknown.has_others)
                 )

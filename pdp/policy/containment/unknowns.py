@@ -36,10 +36,15 @@ class Unknown:
         self.members: dict[Member, Term] = {}
         # Whether the list holds anything that no rule names.
         self.has_others = logic.boolean(object())
+        # For a type, whether the list holds something of another.
+        self.foreign: dict[type, Term] = {}
         self._subsets: dict[frozenset[Member], Term] = {}
 
     def contains(self, member: Member) -> Term:
         return self.members.setdefault(member, self._logic.boolean((self, member)))
+
+    def has_other_than(self, kind: type) -> Term:
+        return self.foreign.setdefault(kind, self._logic.boolean((self, kind)))
 
     def is_subset(self, members: frozenset[Member]) -> Term:
         for member in members:
@@ -58,6 +63,10 @@ class Unknown:
         for members, atom in self._subsets.items():
             outside = [held for member, held in self.members.items() if member not in members]
             logic.require(logic.apply("==", atom, logic.no(logic.any([self.has_others, *outside]))))
+        for kind, atom in self.foreign.items():
+            others = [held for (other, _), held in self.members.items() if other is not kind]
+            logic.require(atom, given=logic.any(others))
+            logic.require(logic.any([self.has_others, *others]), given=atom)
         self.text.close()
 
     @property

@@ -11,7 +11,7 @@ import msgspec
 
 from pdp.config import Policy
 from pdp.policy.document import Document
-from pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, Meter
+from pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, STEPS_PER_RESOURCE, Meter
 from pdp.policy.rego.index import Index
 from pdp.policy.rego.literals import read_literals
 from pdp.policy.rego.module import Module
@@ -21,7 +21,7 @@ from pdp.policy.rego.syntax import Path, fault, located, new_engine, unpack
 from pdp.policy.request import Answer, PolicyError, Rule
 from pdp.policy.shape import example_at
 
-VERDICTS = ("allow", "deny", "escalate")
+VERDICTS = {"allow": "permit", "deny": "forbid", "escalate": "escalate"}
 MAX_RULE_DEPTH = 24
 MAX_MESSAGES = 10
 MAX_MESSAGE_LENGTH = 500
@@ -41,6 +41,7 @@ class _Definition(NamedTuple):
     text: str
     line: int
     need: str | None
+    reads: frozenset[Path]
 
 
 class _ThreadState(threading.local):
@@ -128,15 +129,27 @@ class RegoPolicy:
             paths.add(path)
         self._selection = _selection(paths)
         self.reads_session = any(path[:2] == ("context", "session")[: len(path)] for path in paths)
+        self._reads_resource = any(path[:1] in ((), ("resource",)) for path in paths)
         mentions = read_literals(module, home)
         self.identities = frozenset(mentions.identities)
         self.patterns = frozenset(mentions.patterns)
         optional = set(self._verdicts).difference(*(rewrite.uses for rewrite in rewrites))
         self._index = Index(module, [r.rule if r.name in optional else None for r in rewrites])
         self._definitions = [
-            _Definition(r.name, r.text, unpack(r.rule)[1]["span"]["line"], need)
+            _Definition(
+                r.name,
+                r.text,
+                unpack(r.rule)[1]["span"]["line"],
+                need,
+                frozenset(path for path, _ in r.reads),
+            )
             for r, need in zip(rewrites, self._index.needs, strict=True)
         ]
+        self.rules = {
+            d.name: (VERDICTS[d.name], d.line)
+            for d in reversed(self._definitions)
+            if d.name in self._verdicts
+        }
         self._handle = weakref.ref(self)
         self._prepare()
 
@@ -171,7 +184,27 @@ class RegoPolicy:
         known = [self._definitions[n].line for n in lines if 0 <= n < len(self._definitions)]
         return known[0] if known else None
 
+    def reads(self, document: Document | None) -> frozenset[Path]:
+        passing = self._index.passing(document) if document else self._index.literals
+        kept = (d for d in self._definitions if d.need is None or d.need in passing)
+        return frozenset().union(*(definition.reads for definition in kept))
+
+    def answers(self, documents: Iterable[Document]) -> list[Answer]:
+        """All the resources of a call share one allowance, so that many cannot multiply it."""
+        _thread.meter.left = MAX_STEPS
+        found: list[Answer] = []
+        for document in documents:
+            if found and (_thread.meter.left < 0 or not self._reads_resource):
+                found.append(found[-1])
+            else:
+                _thread.meter.left += STEPS_PER_RESOURCE
+                found.append(self._answer(document))
+        return found
+
     def evaluate(self, document: Document) -> Answer:
+        return self.answers([document])[0]
+
+    def _answer(self, document: Document) -> Answer:
         try:
             found = {
                 verdict: tuple(
@@ -183,7 +216,7 @@ class RegoPolicy:
             }
         except (UnicodeError, RecursionError, msgspec.MsgspecError):
             return self._failure("Rego cannot hold an argument that the policy reads")
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             return self._failure(str(error))
         except RuntimeError as error:
             cause, line = _CAUSE.search(located(error)[0]), self._line(error)
@@ -198,6 +231,7 @@ class RegoPolicy:
         # What the policy never reads costs nothing and cannot fail it.
         selected = _select(document, self._selection)
         encoded = msgspec.json.encode(selected)
+        _thread.meter.parse(encoded)
         if _LONG_NUMBER.search(encoded) and _has_long_integer(selected):
             raise ValueError("Rego cannot hold an argument's integer, which is beyond 64 bits")
         engines, passing = self._engines(), self._index.passing(document)
@@ -205,7 +239,6 @@ class RegoPolicy:
             passing = self._index.literals
         if passing not in engines:
             engines[passing] = self._engine(passing)
-        _thread.meter.left = MAX_STEPS
         try:
             engines[passing].set_input_json(encoded.decode())
             answer = engines[passing].eval_rule_as_json("data.policy.remit_answer")

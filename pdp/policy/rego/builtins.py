@@ -14,7 +14,8 @@ from pdp.policy import regexes
 from pdp.policy.rego import numbers
 
 # A step is about one node of the syntax tree evaluated once.
-MAX_STEPS = 500_000
+MAX_STEPS = 60_000
+STEPS_PER_RESOURCE = 100
 _CHARACTERS_PER_STEP = 128
 _REGEX_WORK_PER_STEP = 1000
 
@@ -172,6 +173,9 @@ class Meter:
                 raise ValueError("a string function was given something else")
             size += len(text)
         return self.spend(len(texts) + size // _CHARACTERS_PER_STEP)
+
+    def parse(self, encoded: bytes) -> None:
+        self.spend(len(encoded) // _CHARACTERS_PER_STEP + encoded.count(b","))
 
     def length(self, text: str) -> int:
         self.scan(text)

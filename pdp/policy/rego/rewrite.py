@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any
 
 from pdp.policy.rego.builtins import ARITIES, CHEAP, IN_PYTHON, IN_REGO
@@ -21,6 +22,7 @@ from pdp.policy.rego.syntax import (
     head_of,
     name_of,
     path_of,
+    text_of,
     unpack,
     variables,
     walk,
@@ -30,6 +32,8 @@ _SCALARS = ("String", "RawString", "Number", "Bool", "Null")
 _COMPARISONS = {"Lt": "<", "Le": "<=", "Eq": "==", "Ge": ">=", "Gt": ">", "Ne": "!="}
 _ARITHMETIC = {"Add": "+", "Sub": "-", "Mul": "*", "Div": "/", "Mod": "%"}
 _SET_OPERATORS = {"Union": "|", "Intersection": "&"}
+# The way down to the arguments.
+_HOLDERS = (("context",), ("context", "arguments"))
 
 
 def _quoted(value: Any) -> str:
@@ -249,7 +253,20 @@ class Rewrite:
         elif name not in CHEAP:
             sized = (self._sized(argument, name == "array.concat") for argument in arguments)
             return f"{name}({', '.join(sized)})"
+        elif name == "object.get" and path_of(arguments[0]):
+            return self._lookup(*arguments)
         return f"{name}({self._terms(arguments)})"
+
+    def _lookup(self, whole: Node, key: Node, default: Node) -> str:
+        """`object.get` with a literal key reads that key, and no other part of the object."""
+        before = len(self.reads)
+        text = self._term(whole)
+        steps = map(text_of, key["Array"]["items"] if "Array" in key else [key])
+        names = [name or "" for name in takewhile(lambda name: name is not None, steps)]
+        for index, (path, node) in enumerate(self.reads[before:], before):
+            if path[:2] == ("context", "arguments") or path + tuple(names[:1]) in _HOLDERS:
+                self.reads[index] = ((*path, *names), node)
+        return f"object.get({text}, {self._terms((key, default))})"
 
     def _arithmetic(self, node: Node) -> str:
         operands: list[Node] = []

@@ -1,6 +1,6 @@
 """An XACML policy as one of a tenant's policies: what its decisions and obligations mean here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pdp.config import Policy
@@ -88,6 +88,16 @@ def _mentions(expressions: Expressions, home: str | None) -> Mentions:
     return mentions
 
 
+def _rules_in(element: Element) -> Iterator[tuple[str, tuple[str, int]]]:
+    if element.tag == "Rule":
+        duties = (duty for part in element.all("ObligationExpressions") for duty in part.children)
+        asks = any(duty["ObligationId"] == ESCALATE for duty in duties)
+        effect = "permit" if element["Effect"] == "Permit" else "escalate" if asks else "forbid"
+        yield element["RuleId"], (effect, element.line)
+    for child in element.all("Rule", *ROOTS):
+        yield from _rules_in(child)
+
+
 class XacmlPolicy:
     def __init__(self, policy: Policy, home: str | None) -> None:
         expressions = Expressions(find)
@@ -97,9 +107,15 @@ class XacmlPolicy:
         mentions = _mentions(expressions, home)
         self.identities = frozenset(mentions.identities)
         self.patterns = frozenset(mentions.patterns)
-        self.reads_session = any(
-            path_of(attribute)[:2] == ("context", "session") for attribute in expressions.readers
-        )
+        self._paths = frozenset(map(path_of, expressions.readers))
+        self.reads_session = any(path[:2] == ("context", "session") for path in self._paths)
+        self.rules = dict(_rules_in(root))
+
+    def reads(self, document: Document | None) -> frozenset[tuple[str, ...]]:
+        return self._paths
+
+    def answers(self, documents: Iterable[Document]) -> list[Answer]:
+        return list(map(self.evaluate, documents))
 
     def evaluate(self, document: Document) -> Answer:
         context = _Context(document)
