@@ -23,9 +23,9 @@ from pdp.approvals import (
 )
 from pdp.decide import decide
 from pdp.facts import Call, Facts
-from pdp.memory import remember
 from pdp.meters import bill_for
 from pdp.rulebook import Rulebook, action_name
+from pdp.steps import enter, unknown_tool
 from pdp.verdict import Reason, Verdict
 from store import approvals
 from store.ledger import Books, Draft, Write
@@ -72,9 +72,10 @@ def admit(gateway: Gateway, case: Case, books: Books) -> Draft:
     decision = Decision("deny", (), caller, call, case.books)
     earlier = _claim_ticket(case, stored, now) if attempt.resumes else None
     writes: list[Write] = []
+    bill = None
 
     if call is None or attempt.withheld or (attempt.resumes and earlier is None):
-        reason = attempt.withheld or (BAD_TICKET if call else _unknown_tool(attempt))
+        reason = attempt.withheld or (BAD_TICKET if call else unknown_tool(_name(attempt.upstream)))
         verdict = Verdict("deny", (reason,), case.rulebook.config.epoch)
         decision.reasons = verdict.reasons
     else:
@@ -91,12 +92,10 @@ def admit(gateway: Gateway, case: Case, books: Books) -> Draft:
                 writes = _consult(gateway, case, stored, question, decision, now)
         elif case.rejected:
             decision.outcome, decision.reasons = "deny", (*verdict.reasons, REJECTED)
-        if decision.outcome == "allow" and not bill.paid:
-            bill.pay()
-            remember(call, verdict.targets, facts)
+        if case.rulebook.config.candidates and facts.chain:
+            gateway.shadow.note(decision, call, facts, bill, verdict)
 
-    if decision.outcome == "deny":
-        stored.book.counts.history.denials += 1
+    enter(decision.outcome, call, verdict, bill, facts)
     return Draft(decision, _record(case, decision, verdict, now).entry(), writes)
 
 
@@ -190,11 +189,6 @@ def _advance(stored: StoredBook, approval: Approval, event: Event) -> Write:
     return partial(approvals.update, approval=approval)
 
 
-def _unknown_tool(attempt: Attempt) -> Reason:
-    message = "No such tool has been accepted. An administrator can accept it on the Servers page."
-    return Reason("catalog", "unknown_tool", message, f"upstreams/{_name(attempt.upstream)}")
-
-
 def _name(text: str) -> str:
     """A name that only the agent vouches for, made fit to record."""
     return mask_text(text[:MAX_RECORDED_NAME]).replace("\0", "\ufffd")
@@ -217,11 +211,13 @@ def _record(case: Case, decision: Decision, verdict: Verdict, now: datetime) -> 
         policies=verdict.policies,
         provenance=verdict.provenance.state,
         approval=decision.approval,
+        rules=verdict.rules,
     )
     if call:
         analysis = call.analysis
         record.tier, record.effects = analysis.tier, analysis.effects
         record.reversible = analysis.reversible
         record.resources = redacted_resources(analysis, MAX_RECORDED)
+        record.abridged = record.resources != analysis.resources
         record.evidence = redacted_evidence(analysis, MAX_RECORDED)
     return record

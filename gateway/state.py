@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 from gateway.analysis import prepare
 from gateway.analysis.links import other_names
 from gateway.metrics import Tally
+from gateway.shadow import Shadow
 from gateway.tokens import Caller, Tokens
 from gateway.waiting import WaitingRoom
-from pdp.books import MARK_BITS
+from pdp.books import marker
 from pdp.config import Config
 from pdp.facts import Facts
 from pdp.protection import Installation
@@ -41,6 +42,8 @@ class Gateway:
         self.tally = Tally()
         self.ledger.on_commit = self.tally.committed
         self.waiting_room = WaitingRoom(db)
+        self.shadow = Shadow(db)
+        self.mark = marker(lambda data: db.keys.digest(data))
         self._tokens = Tokens(db)
         self._rebuilding = asyncio.Lock()
         self._config_changed = asyncio.Event()
@@ -53,7 +56,9 @@ class Gateway:
         self.db.notices.subscribe("config", lambda _: self._config_changed.set())
         self.on_session_change(self.ledger.forget)
         writer = asyncio.create_task(self.ledger.run())
-        chores = [asyncio.create_task(c) for c in (self._upkeep(), self.waiting_room.watch())]
+        self.on_rulebook(lambda: self.shadow.configured(self.rulebook))
+        duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run())
+        chores = [asyncio.create_task(duty) for duty in duties]
         self.ready = True
         try:
             yield
@@ -81,9 +86,6 @@ class Gateway:
         stored = await load_session(self.db, caller.session)
         chain = stored.chain(caller.delegation)
         return View(Facts(self.rulebook, chain, stored.book, {}, datetime.now(UTC), self.mark))
-
-    def mark(self, text: str) -> int:
-        return int.from_bytes(self.db.keys.digest(text.encode())[: MARK_BITS // 8])
 
     async def catch_up(self) -> None:
         """Bring the snapshot up to the configuration that is committed now."""

@@ -1,7 +1,7 @@
 """A book: what a session, or a person or agent today, has used and seen, in bounded space."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field
 
@@ -10,6 +10,11 @@ from pdp.provenance import Sighting, Traces
 
 SKETCH_SIZE = 512
 MARK_BITS = 48
+
+
+def marker(digest: Callable[[bytes], bytes]) -> Callable[[str], int]:
+    """What turns a text into the number under which books keep it."""
+    return lambda text: int.from_bytes(digest(text.encode())[: MARK_BITS // 8])
 
 
 class History(Struct, omit_defaults=True):

@@ -34,7 +34,7 @@ def decide(call: Call, facts: Facts, bill: Bill) -> Verdict:
     judged = rulebook.targets.of(call.analysis.resources)
     targets = [one.target for one in judged]
     provenance, sighting = provenance_of(call, facts)
-    request = _request(call, facts, bill, provenance)
+    request = request_of(call, facts, bill if rulebook.policies.reads_session else None, provenance)
     answers = rulebook.policies.evaluate(request, targets)
 
     refusals += _catalog_refusals(call)
@@ -60,10 +60,12 @@ def decide(call: Call, facts: Facts, bill: Bill) -> Verdict:
         _deciding_policies(answers, facts),
         targets,
         provenance,
+        deciding_rules(answers),
     )
 
 
-def _request(call: Call, facts: Facts, bill: Bill, provenance: Provenance) -> Request:
+def request_of(call: Call, facts: Facts, bill: Bill | None, provenance: Provenance) -> Request:
+    """What policies see. Without a bill, it has no facts about the session."""
     rulebook, caller, analysis = facts.rulebook, facts.chain[-1], call.analysis
     person = rulebook.config.people.get(facts.chain[0].person)
     agent = rulebook.config.agents.get(caller.agent)
@@ -83,7 +85,7 @@ def _request(call: Call, facts: Facts, bill: Bill, provenance: Provenance) -> Re
         carries_data=carries_data(call, facts),
         has_credential=call.has_credential,
         programs=analysis.programs,
-        session=session_facts(facts, bill.meters) if rulebook.policies.reads_session else None,
+        session=session_facts(facts, bill.meters) if bill else None,
         provenance=provenance,
     )
 
@@ -125,6 +127,15 @@ def _distinct(reasons: Iterable[Reason]) -> tuple[Reason, ...]:
         if seen[reason.code, reason.setting] <= REASONS_PER_CODE:
             kept.append(reason)
     return tuple(kept)
+
+
+def deciding_rules(answers: Sequence[Answer]) -> dict[str, str]:
+    """A rule that did several things is listed under the strictest."""
+    rules = {f"{r.policy}/{r.name}": "permit" for answer in answers for r in answer.permits}
+    if any(answer.escalates or answer.forbids or answer.errors for answer in answers):
+        for effect, part in (("escalate", "escalates"), ("forbid", "forbids"), ("error", "errors")):
+            rules |= {f"{r.policy}/{r.name}": effect for a in answers for r in getattr(a, part)}
+    return rules
 
 
 def _deciding_policies(answers: Sequence[Answer], facts: Facts) -> dict[str, int]:

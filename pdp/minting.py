@@ -40,7 +40,7 @@ def root_grant(
     """The grant and expiry of a root: the agent's bounds, less what no policy could permit."""
     person, agent = _person(rulebook, person_id), _agent(rulebook, agent_name)
     offered = agent_grant(agent)
-    grant = _wished(offered, wish, rulebook)
+    grant = wished(offered, wish, rulebook)
     # A root has no parent: the person may add any constraint, and caps to an agent with none.
     ceiling = replace(offered, constraints=grant.constraints, caps=offered.caps or grant.caps)
     _refuse_widening(ceiling, grant, rulebook, f"agent {agent.name} may be given")
@@ -68,7 +68,7 @@ def child_grant(
     for hop in chain:
         _agent(rulebook, hop.agent)
     agent = _agent(rulebook, agent_name)
-    grant = _wished(parent.grant, wish, rulebook)
+    grant = wished(parent.grant, wish, rulebook)
     _refuse_widening(parent.grant, grant, rulebook, "the parent holds")
     expires_at = now + timedelta(hours=wish.hours) if wish.hours else parent.expires_at
     if expires_at > parent.expires_at:
@@ -103,7 +103,7 @@ def _agent(rulebook: Rulebook, name: str) -> Agent:
     return agent
 
 
-def _wished(base: Grant, wish: Wish, rulebook: Rulebook) -> Grant:
+def wished(base: Grant, wish: Wish, rulebook: Rulebook) -> Grant:
     tools = base.tools if wish.tools is None else wish.tools
     constraints = wish.constraints or base.constraints
     asked_caps = base.caps if wish.caps is None else {} if wish.caps == "none" else wish.caps

@@ -35,3 +35,5 @@ class Verdict(Struct, frozen=True):
     # Every identity that was judged, with its label.
     targets: list[Target] = []
     provenance: Provenance = Provenance()
+    # What each rule that applied did, by "<policy>/<rule>": permit, forbid, escalate or error.
+    rules: dict[str, str] = {}

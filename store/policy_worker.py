@@ -1,14 +1,12 @@
 """The process that parses and solves untried policies: a job in, one line per answer out."""
 
-import os
-import sys
 from collections.abc import Iterator
 
-import msgspec
 from msgspec import Struct
 
 from pdp.config import Policy
 from pdp.policy.checking import Checker, Surroundings
+from store.workers import serve
 
 
 class Check(Struct, tag=True):
@@ -40,8 +38,4 @@ def answers(job: Check | Compare) -> Iterator[object]:
 
 
 if __name__ == "__main__":
-    # Calls in flight come first.
-    os.nice(5)
-    for answer in answers(msgspec.json.decode(sys.stdin.buffer.read(), type=Check | Compare)):
-        sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
-        sys.stdout.buffer.flush()
+    serve(Check | Compare, answers)

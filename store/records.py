@@ -43,6 +43,10 @@ class DecisionRecord(Struct, tag="decision", tag_field="kind", omit_defaults=Tru
     policies: dict[str, int] = {}
     provenance: str = "clean"
     approval: str = ""
+    # Whether `resources` leaves out anything: a secret, a glob, an exclusion, or a long tail.
+    abridged: bool = False
+    # What each rule that applied did, by "<policy>/<rule>". Reviews group on it, so it comes last.
+    rules: dict[str, str] = {}
 
     def entry(self) -> Entry:
         who = (self.session, self.person, self.agent)

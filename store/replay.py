@@ -1,0 +1,74 @@
+"""Run candidate policies over recorded decisions, in another process."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from pdp.candidates import Setup
+from pdp.config import Config, Policy
+from pdp.protection import Installation
+from store.database import Database
+from store.errors import Invalid, Refused
+from store.policies import check_policies
+from store.replay_worker import Finish, Records, Replay, Start
+from store.workers import WorkerFailed, started
+
+DEFAULT_CALLS = 5000
+MAX_CALLS = 100_000
+BATCH = 500
+PATIENCE_SECONDS = 60
+
+
+async def replay(
+    db: Database,
+    config: Config,
+    installation: Installation,
+    candidates: Sequence[Policy],
+    calls: int = DEFAULT_CALLS,
+) -> Replay:
+    """Compare the live policies and the candidates on the latest decisions."""
+    if not candidates:
+        raise Refused("There is no candidate policy to replay.")
+    unsaved = [policy for policy in candidates if policy != config.candidates.get(policy.name)]
+    if problems := await check_policies(unsaved, config, installation.home):
+        raise Invalid(problems)
+    tried = msgspec.structs.replace(config, candidates={p.name: p for p in candidates})
+    start = Start(
+        Setup.of(tried, installation),
+        {person.id: person.groups for person in config.people.values()},
+        {agent.name: agent.trust.rank for agent in config.agents.values()},
+        {name: version for (kind, name), version in config.versions.items() if kind == "policies"},
+        await _saved_at(db),
+    )
+    try:
+        async with started("store.replay_worker") as worker:
+            worker.send(start)
+            before = 2**63 - 1
+            while calls > 0 and (rows := await _decisions(db, before, min(calls, BATCH))):
+                calls, before = calls - len(rows), rows[-1][0]
+                worker.send(Records(rows))
+                await worker.receive(bool, PATIENCE_SECONDS)
+            worker.send(Finish())
+            return await worker.receive(Replay, PATIENCE_SECONDS)
+    except WorkerFailed as failure:
+        raise Refused(f"The replay {failure}. Simplify the candidates.") from None
+
+
+async def _saved_at(db: Database) -> dict[str, float]:
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT key, saved_at FROM config JOIN config_versions USING (kind, key, version)"
+            " WHERE kind = 'policies'"
+        )
+    return {name: saved_at.timestamp() for name, saved_at in rows}
+
+
+async def _decisions(db: Database, before: int, most: int) -> list[tuple[int, str]]:
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT seq, body FROM audit WHERE seq < $1 AND kind = 'decision'"
+            " ORDER BY seq DESC LIMIT $2",
+            before,
+            most,
+        )
+    return [(seq, body) for seq, body in rows]
