@@ -68,7 +68,7 @@ KINDS = {
     "hierarchies": ("hierarchy", "/labels"),
     "labels": ("label", "/labels"),
     "policies": ("policy", "/policies/{}"),
-    "candidates": ("candidate policy", "/policies"),
+    "candidates": ("candidate policy", "/shadow"),
     "programs": ("program", "/programs/{}"),
     "settings": ("settings", "/settings"),
 }

@@ -1,4 +1,4 @@
-"""Policies: the list, the editor, and a form that grants access without a policy language."""
+"""Policies: the list, and a form that grants access without a policy language."""
 
 from datetime import UTC, datetime
 from itertools import count
@@ -6,16 +6,16 @@ from itertools import count
 from starlette.responses import Response
 
 from admin.forms import Form, Mistake, checked, convert
-from admin.pages.items import delete_item, existing, form_for, save_item
+from admin.pages.items import save_item
 from admin.rendering import redirect, render
 from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from catalog.tiers import ActionTier
-from pdp.config import Policy
 from pdp.policy.starter import permit_policy
 
-pages = Pages(MenuEntry("Rules", "Policies", "/policies", "policy", Right.SEE_ALL))
+MENU = MenuEntry("Rules", "Policies", "/policies", "policy", Right.SEE_ALL)
+pages = Pages(MENU)
 LANGUAGES = {"cedar": "Cedar", "json": "JSON", "rego": "Rego", "xacml": "XACML"}
 
 
@@ -51,37 +51,6 @@ async def grant(visit: Visit, form: Form) -> Response:
     return _grant_form(visit, form)
 
 
-@pages.get("/policies/-/new", Right.CONFIGURE)
-async def blank(visit: Visit) -> Response:
-    return _editor(visit, Form({"language": "cedar", "enabled": True}), None)
-
-
-@pages.post("/policies/-/new", Right.CONFIGURE)
-async def create(visit: Visit, form: Form) -> Response:
-    return await _save(visit, form, None)
-
-
-@pages.get("/policies/{name}", Right.SEE_ALL)
-async def show(visit: Visit, name: str) -> Response:
-    policy = existing(visit.config.policies, name)
-    expires = policy.expires and policy.expires.astimezone(UTC).replace(tzinfo=None)
-    shown = {"language": policy.language, "source": policy.source}
-    form = form_for(
-        visit, "policies", policy, **shown, expires=expires and expires.isoformat("T", "seconds")
-    )
-    return _editor(visit, form, policy)
-
-
-@pages.post("/policies/{name}", Right.CONFIGURE)
-async def update(visit: Visit, form: Form, name: str) -> Response:
-    return await _save(visit, form, existing(visit.config.policies, name))
-
-
-@pages.post("/policies/{name}/delete", Right.CONFIGURE)
-async def delete(visit: Visit, form: Form, name: str) -> Response:
-    return await delete_item(visit, "policies", name, "/policies")
-
-
 def _grantees(visit: Visit) -> dict[str, str]:
     people = visit.config.people.values()
     groups = sorted({group for person in people for group in person.groups})
@@ -94,34 +63,3 @@ def _grantees(visit: Visit) -> dict[str, str]:
 
 def _grant_form(visit: Visit, form: Form) -> Response:
     return render(visit, "grant.html", form=form, grantees=_grantees(visit))
-
-
-def _typed(form: Form, name: str) -> Policy:
-    if form["language"] not in LANGUAGES:
-        raise Mistake("Choose a language.", "language")
-    if not form["source"]:
-        raise Mistake("Write at least one rule.", "source")
-    try:
-        expires = form["expires"] and datetime.fromisoformat(f"{form['expires']}+00:00")
-    except ValueError:
-        raise Mistake("Enter a date and a time, or nothing.", "expires") from None
-    fields = {
-        "name": name,
-        "description": form["description"],
-        form["language"]: form.text("source"),
-        "enabled": form.checked("enabled"),
-        "expires": expires or None,
-    }
-    return convert(fields, Policy)
-
-
-async def _save(visit: Visit, form: Form, saved: Policy | None) -> Response:
-    with form.keeping_errors(dict.fromkeys(LANGUAGES, "source")):
-        policy = _typed(form, saved.name if saved else form["name"])
-        await save_item(visit, form, "policies", policy, new=not saved)
-        return redirect(visit, "/policies", f"Saved policy {policy.name}.")
-    return _editor(visit, form, saved)
-
-
-def _editor(visit: Visit, form: Form, saved: Policy | None) -> Response:
-    return render(visit, "policy.html", form=form, saved=saved, languages=LANGUAGES)

@@ -64,7 +64,7 @@ async def test_each_role_is_held_to_its_rights(office, first_run):
         members = MEMBERS_GET if page.method == "GET" else MEMBERS_POST
         refused = (await visit(member, page)).status_code == 403
         assert refused != bool(members.fullmatch(page.path)) or page.path.endswith("/private"), page
-        if page.method == "POST" and page.path != "/try":
+        if page.method == "POST" and page.path not in ("/try", "/explain", "/shadow/replay"):
             assert (await visit(auditor, page)).status_code == 403, page.path
         assert (await visit(owner, page)).status_code < 500, page.path
 

@@ -1,0 +1,117 @@
+"""Why a past call was decided as it was, or how an imagined one would be."""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import Any
+
+from admin.actions import activity
+from admin.site import Visit
+from pdp.approvals import redacted_resources
+from pdp.books import marker
+from pdp.candidates import promoted
+from pdp.config import Policy
+from pdp.explanation import Explanation, deciding, leg_results, remedies
+from pdp.facts import Facts
+from pdp.meters import daily_books
+from pdp.minting import CannotGrant, Wish
+from pdp.policy.policy_set import PolicySet
+from pdp.rehearsal import Rehearsal
+from pdp.rulebook import Rulebook
+from store.config import history
+from store.delegations import get_delegation
+from store.errors import Refused
+from store.sessions import load_books
+
+MAX_POLICIES_QUOTED = 50
+
+
+async def explain_record(visit: Visit, seq: str) -> Explanation:
+    """The rules are quoted from the versions that decided."""
+    record = await activity.find(visit, seq)
+    call = activity.event(record).decision
+    if call is None:
+        raise Refused(f"Record {record.seq} is not the decision of a call.")
+    policies = [
+        saved.item
+        for name, version in list(call.policies.items())[:MAX_POLICIES_QUOTED]
+        for saved in await history(visit.db, "policies", name)
+        if saved.version == version and isinstance(saved.item, Policy)
+    ]
+    compiled = await asyncio.to_thread(PolicySet, policies, visit.installation.home)
+    asked = bool(call.rules) or any(reason.code == "no_permit" for reason in call.reasons)
+    return Explanation(
+        outcome=call.outcome,
+        person=call.person,
+        agent=call.agent,
+        tool=call.tool,
+        tier=call.tier,
+        resources=call.resources,
+        legs=leg_results(call.outcome, call.reasons, asked),
+        rules=deciding(call.rules, call.policies, compiled.outline()),
+        would_change=remedies(call.outcome, call.reasons, call.rules),
+        record=record.seq,
+    )
+
+
+async def explain_call(
+    visit: Visit,
+    tool: str,
+    arguments: dict[str, Any],
+    *,
+    person: str = "",
+    agent: str = "",
+    delegation: str = "",
+    candidates: bool = False,
+) -> Explanation:
+    """In a new session of the person and the agent, or else in the delegation's as it stands."""
+    rulebook = await visit.rulebook()
+    if candidates:
+        config = promoted(visit.config, visit.config.candidates.values())
+        rulebook = await asyncio.to_thread(Rulebook, config, visit.installation, rulebook)
+    if delegation and (person or agent):
+        raise Refused("Give a delegation, or a person and an agent, but not both.")
+    if delegation:
+        rehearsal = await _resumed(visit, rulebook, delegation)
+    else:
+        person = person or visit.actor or _only(visit.config.people, "person")
+        agent = agent or _only(visit.config.agents, "agent")
+        start = (rulebook, person, agent, Wish(), datetime.now(UTC))
+        try:
+            rehearsal = await asyncio.to_thread(Rehearsal.start, *start)
+        except CannotGrant as error:
+            raise Refused(str(error)) from None
+    done = await asyncio.to_thread(rehearsal.call, tool, arguments)
+    verdict, analysis, hop = (
+        done.verdict,
+        done.call and done.call.analysis,
+        rehearsal.facts.chain[-1],
+    )
+    return Explanation(
+        outcome=verdict.outcome,
+        person=hop.person,
+        agent=hop.agent,
+        tool=tool,
+        tier=analysis.tier if analysis else None,
+        resources=redacted_resources(analysis) if analysis else (),
+        legs=leg_results(verdict.outcome, verdict.reasons, analysis is not None),
+        rules=deciding(verdict.rules, verdict.policies, rulebook.policies.outline()),
+        would_change=remedies(verdict.outcome, verdict.reasons, verdict.rules),
+    )
+
+
+def _only(known: dict[str, Any], what: str) -> str:
+    if len(known) != 1:
+        raise Refused(f"Say which {what}: {', '.join(list(known)[:20]) or 'there is none yet'}.")
+    return next(iter(known))
+
+
+async def _resumed(visit: Visit, rulebook: Rulebook, delegation: str) -> Rehearsal:
+    """On copies of the books, which are then thrown away."""
+    hop = await get_delegation(visit.db, delegation)
+    async with visit.db.connection() as connection:
+        stored = (await load_books(connection, [hop.session]))[hop.session]
+        chain = stored.chain(hop.id)
+        names = daily_books(rulebook.config, hop.person, (each.agent for each in chain))
+        daily = {name: each.book for name, each in (await load_books(connection, names)).items()}
+    mark = marker(visit.db.keys.digest)
+    return Rehearsal(Facts(rulebook, chain, stored.book, daily, datetime.now(UTC), mark))

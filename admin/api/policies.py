@@ -1,0 +1,157 @@
+"""Finding out what policies do before they are live, and looking back at what they did."""
+
+import asyncio
+from typing import Annotated, Any
+
+from msgspec import Meta
+from starlette.exceptions import HTTPException
+
+from admin.actions import explain, policies, review
+from admin.actions.confirmations import Proposal
+from admin.api.configuration import Applied
+from admin.api.operations import Api, Input
+from admin.rights import Right
+from admin.site import Visit
+from pdp.config import Agent, Policy
+from pdp.explanation import Explanation
+from pdp.minting import Wish
+from pdp.policy.containment import Containment
+from store import replay, shadow
+from store.containment import grant_containment
+from store.errors import NotFound
+from store.replay_worker import Replay
+
+api = Api("Policies")
+
+
+class Side(Input, frozen=True):
+    """Exactly one of these."""
+
+    policies: list[Policy] | None = None
+    grant: Wish | None = None
+    agent: Agent | None = None
+
+    def __post_init__(self) -> None:
+        if [self.policies, self.grant, self.agent].count(None) != 2:
+            raise ValueError("give exactly one of `policies`, `grant` and `agent`")
+
+
+class Pair(Input, frozen=True):
+    candidate: Side
+    baseline: Side | None = None
+
+
+class ImaginedCall(Input, frozen=True):
+    tool: str
+    arguments: dict[str, Any] = {}
+    person: str = ""
+    agent: str = ""
+    delegation: str = ""
+    # Decide as if the candidates had been promoted.
+    candidates: bool = False
+
+
+class Rollback(Input, frozen=True):
+    version: int
+
+
+class Promotion(Input, frozen=True):
+    trial: str
+
+
+class Rerun(Input, frozen=True):
+    policies: list[Policy] | None = None
+    calls: Annotated[int, Meta(ge=1, le=replay.MAX_CALLS)] = replay.DEFAULT_CALLS
+
+
+@api.post("/containment", Right.SEE_ALL, None)
+async def check_containment(visit: Visit, body: Pair) -> Containment:
+    """Say whether a candidate allows anything that a baseline does not. Nothing is changed.
+
+    With no baseline, policies take the place of the live ones of their names, and an agent is
+    compared with the saved one of its name.
+    """
+    candidate, baseline = body.candidate, body.baseline
+    if candidate.policies is not None and (baseline is None or baseline.policies is not None):
+        stated = baseline.policies if baseline else None
+        return await policies.containment(visit, candidate.policies, stated)
+    ours, theirs = (
+        candidate.grant or candidate.agent,
+        baseline and (baseline.grant or baseline.agent),
+    )
+    if candidate.agent and baseline is None:
+        theirs = visit.config.agents.get(candidate.agent.name)
+        if theirs is None:
+            raise NotFound(f"There is no agent {candidate.agent.name!r} to compare with.")
+    if not ours or not theirs:
+        raise HTTPException(
+            400, "Compare policies with policies, and a grant with a grant or agent."
+        )
+    return await asyncio.to_thread(grant_containment, ours, theirs, await visit.rulebook())
+
+
+@api.post("/explain", Right.SEE_ALL, None)
+async def explain_call(visit: Visit, body: ImaginedCall) -> Explanation:
+    """Say how a call would be decided, and why. Nothing is run or recorded."""
+    return await explain.explain_call(
+        visit,
+        body.tool,
+        body.arguments,
+        person=body.person,
+        agent=body.agent,
+        delegation=body.delegation,
+        candidates=body.candidates,
+    )
+
+
+@api.get("/explain/{seq}", Right.SEE_ALL)
+async def explain_record(visit: Visit, seq: str) -> Explanation:
+    """Say why a recorded call was decided as it was."""
+    return await explain.explain_record(visit, seq)
+
+
+@api.get("/policies/{name}/versions", Right.SEE_ALL)
+async def list_policy_versions(visit: Visit, name: str) -> list[policies.PolicyVersion]:
+    """List a policy's versions, newest first, each with its author and diff."""
+    return await policies.versions(visit, name)
+
+
+async def _describe_rollback(visit: Visit, name: str, body: Rollback) -> Proposal:
+    edits = await policies.roll_back(visit, name, body.version, dry_run=True)
+    return Proposal(f"take the policy {name} back to version {body.version}", edits=edits)
+
+
+@api.post("/policies/{name}/rollback", Right.CONFIGURE, _describe_rollback)
+async def roll_back_policy(visit: Visit, name: str, body: Rollback) -> Applied:
+    """Save an earlier version of a policy again, as its newest."""
+    return Applied(await policies.roll_back(visit, name, body.version))
+
+
+@api.get("/shadow", Right.SEE_ALL)
+async def get_shadow_findings(visit: Visit) -> shadow.Findings:
+    """List where the candidate policies have disagreed with the live ones."""
+    return await shadow.findings(visit.db, visit.config)
+
+
+async def _describe_promotion(visit: Visit, body: Promotion) -> Proposal:
+    edits = await shadow.promote(visit.db, visit.actor, visit.config, body.trial, dry_run=True)
+    return Proposal("make the candidate policies live", edits=edits)
+
+
+@api.post("/shadow/promote", Right.CONFIGURE, _describe_promotion)
+async def promote_candidates(visit: Visit, body: Promotion) -> Applied:
+    """Make all the candidates live. `trial` is that of the findings that were looked at."""
+    return Applied(await shadow.promote(visit.db, visit.actor, visit.config, body.trial))
+
+
+@api.post("/replay", Right.SEE_ALL, None)
+async def replay_decisions(visit: Visit, body: Rerun) -> Replay:
+    """Run policies, by default the candidates, over the latest recorded decisions."""
+    tried = list(visit.config.candidates.values()) if body.policies is None else body.policies
+    return await replay.replay(visit.db, visit.config, visit.installation, tried, body.calls)
+
+
+@api.get("/review", Right.SEE_ALL)
+async def get_review(visit: Visit) -> review.Review:
+    """List wide and expiring grants, unused and dominant rules, and bursts of denials."""
+    return await review.review(visit)

@@ -1,0 +1,47 @@
+"""Explain a past or an imagined call."""
+
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+
+from admin.actions.explain import explain_call, explain_record
+from admin.forms import Form, Mistake
+from admin.rendering import render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from pdp.explanation import Explanation
+
+pages = Pages(MenuEntry("Rules", "Explain", "/explain", "explain", Right.SEE_ALL))
+
+
+@pages.get("/explain", Right.SEE_ALL)
+async def blank(visit: Visit) -> Response:
+    form = Form({"person": visit.actor, "arguments": "{}", **visit.request.query_params})
+    return await _page(visit, form, None)
+
+
+@pages.post("/explain", Right.SEE_ALL)
+async def imagined(visit: Visit, form: Form) -> Response:
+    explanation = None
+    with form.keeping_errors():
+        try:
+            arguments = msgspec.json.decode(form["arguments"] or "{}", type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise Mistake(f"Enter a JSON object. {error}", "arguments") from None
+        who = form.filled("delegation") or form.filled("person", "agent")
+        explanation = await explain_call(
+            visit, form["tool"], arguments, **who, candidates=form.checked("candidates")
+        )
+    return await _page(visit, form, explanation)
+
+
+@pages.get("/explain/{seq}", Right.SEE_ALL)
+async def past(visit: Visit, seq: str) -> Response:
+    return render(visit, "explain.html", form=None, explanation=await explain_record(visit, seq))
+
+
+async def _page(visit: Visit, form: Form, explanation: Explanation | None) -> Response:
+    tools = sorted(action for _, action, _ in (await visit.rulebook()).tools())
+    return render(visit, "explain.html", form=form, explanation=explanation, tools=tools)

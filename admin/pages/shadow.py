@@ -1,0 +1,44 @@
+"""Candidate policies: where they disagree with the live ones, on calls now and in the past."""
+
+from starlette.responses import Response
+
+from admin.actions.policies import changes
+from admin.forms import Form
+from admin.pages.items import delete_item
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+from store import replay, shadow
+
+pages = Pages(MenuEntry("Rules", "Shadow", "/shadow", "shadow", Right.SEE_ALL))
+
+
+@pages.get("/shadow", Right.SEE_ALL)
+async def overview(visit: Visit) -> Response:
+    config = visit.config
+    diffs = {
+        name: changes(config.policies.get(name), policy)
+        for name, policy in config.candidates.items()
+    }
+    return render(
+        visit, "shadow.html", findings=await shadow.findings(visit.db, config), diffs=diffs
+    )
+
+
+@pages.post("/shadow/promote", Right.CONFIGURE)
+async def promote(visit: Visit, form: Form) -> Response:
+    await shadow.promote(visit.db, visit.actor, visit.config, form["trial"])
+    return redirect(visit, "/policies", f"Now in force: {', '.join(visit.config.candidates)}.")
+
+
+@pages.post("/shadow/discard", Right.CONFIGURE)
+async def discard(visit: Visit, form: Form) -> Response:
+    return await delete_item(visit, "candidates", form["name"], "/shadow")
+
+
+@pages.post("/shadow/replay", Right.SEE_ALL)
+async def rerun(visit: Visit, form: Form) -> Response:
+    candidates = list(visit.config.candidates.values())
+    report = await replay.replay(visit.db, visit.config, visit.installation, candidates)
+    return render(visit, "replay.html", report=report)
