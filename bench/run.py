@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 
+from bench.policies import containment, policies, shadow
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk
@@ -96,6 +97,7 @@ SCENARIOS = {
     for scenario in (
         *(throughput, latency, start, stdio, large, listing),
         *(chain, dpop, sessions, hook, sdk),
+        *(policies, shadow, containment),
     )
 }
 HEADLINE = ["throughput", "latency", "start"]

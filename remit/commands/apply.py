@@ -4,10 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from pdp.problems import Problem
-from remit.api import Api, ApiError, printable, wait_option
+from remit.api import Api, printable, wait_option
 from remit.configfile.loader import load
 
 MARKS = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
@@ -22,12 +20,8 @@ def apply(file: Path, dry_run: bool, prune: bool, wait: int | None) -> None:
     """Merge a configuration FILE into the running installation: all of it, or none."""
     config = load(file)
     request = {"document": config.document(), "dry_run": dry_run, "prune": prune}
-    try:
+    with config.blamed():
         edits = Api().post("/v1/config/apply", request, wait)["edits"]
-    except ApiError as error:
-        if error.problems:
-            raise config.rejection(msgspec.convert(error.problems, list[Problem])) from None
-        raise
     for edit in edits:
         _show(edit)
     count = f"{len(edits)} change{'s' * (len(edits) != 1)}"

@@ -2,12 +2,12 @@
 
 import click
 
+from remit.commands.policy_contains import contains
+from remit.commands.policy_live import promote, replay, review, rollback, shadow, versions
+from remit.commands.policy_offline import check, test
 from remit.commands.policy_xacml import xacml
 
-
-@click.group()
-def policy() -> None:
-    """Check and try policies."""
-
-
-policy.add_command(xacml)
+policy = click.Group(
+    commands=[check, test, contains, xacml, shadow, replay, promote, versions, rollback, review],
+    help="Check, test, compare and try out policies.",
+)

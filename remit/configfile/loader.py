@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from msgspec import inspect
 
 from pdp.config import KINDS, Item, Language, key_of
 from pdp.problems import Problem
-from remit.api import printable
+from remit.api import ApiError, printable
 from remit.configfile.nodes import Fault, Node, parse, read_text
 from remit.configfile.scalars import suggestion
 from remit.configfile.shapes import Fitter
@@ -32,10 +33,13 @@ _type_of = cache(inspect.type_info)
 
 
 class Rejection(click.ClickException):
+    outcome = ", so nothing was applied"
+
     def __init__(self, faults: Iterable[Fault]) -> None:
-        lines = dict.fromkeys(str(fault) for fault in sorted(faults, key=lambda f: f.place))
+        self.faults = sorted(faults, key=lambda fault: fault.place)
+        lines = dict.fromkeys(map(str, self.faults))
         count = f"{len(lines)} problem{'s' * (len(lines) != 1)}"
-        super().__init__(printable("\n".join([f"{count}, so nothing was applied.", *lines])))
+        super().__init__(printable("\n".join([f"{count}{self.outcome}.", *lines])))
 
 
 @dataclass
@@ -56,6 +60,16 @@ class ConfigFile:
 
     def rejection(self, problems: Iterable[Problem]) -> Rejection:
         return Rejection(map(self._located, problems))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns the problems that the admin API finds with its items into a Rejection."""
+        try:
+            yield
+        except ApiError as error:
+            if error.problems:
+                raise self.rejection(msgspec.convert(error.problems, list[Problem])) from None
+            raise
 
     def _located(self, problem: Problem) -> Fault:
         node = self.nodes.get((problem.kind, problem.key))

@@ -1,0 +1,89 @@
+"""A configuration as `remit up --config` would hold it, worked out with no installation."""
+
+import asyncio
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from pdp.config import Config, Item, Policy, Upstream, key_of
+from pdp.policy.defaults import DEFAULT_POLICIES
+from pdp.protection import Installation
+from pdp.rulebook import Rulebook
+from remit.configfile.loader import POLICY_SUFFIXES, VERBATIM, ConfigFile, Rejection, load
+from remit.configfile.nodes import Fault, Node, read_text
+from store.defaults import FIRST_AGENT, FIRST_PERSON, administrators
+from store.errors import Invalid
+from store.plans import config_of, make_plan
+from store.policies import check_policies
+from store.secrets import MASK
+
+# The same on every machine, so that a test is too.
+HOME = "/home/user"
+
+
+class Faults(Rejection):
+    outcome = ""
+
+
+def read(path: Path) -> ConfigFile:
+    """A configuration file, or a single policy named after its file."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix not in POLICY_SUFFIXES or suffix in (".yaml", ".yml"):
+            return load(path)
+        language, text = POLICY_SUFFIXES[suffix], read_text(path)
+    except Rejection as rejection:
+        raise Faults(rejection.faults) from None
+    except Fault as fault:
+        raise Faults([fault]) from None
+    if not text.strip():
+        raise Faults([Fault(path, 1, "the file is empty")])
+    name = "".join(c if c.isalnum() else "-" for c in path.stem)[:100].strip("-") or "policy"
+    source = Node(path, 1, text, VERBATIM)
+    policy = msgspec.convert({"name": name, language: text}, Policy)
+    node = Node(path, 1, {language: (source, source)})
+    return ConfigFile(path, [("policies", policy)], {("policies", name): node})
+
+
+def checked(file: ConfigFile, home: str = HOME) -> Config:
+    """Raises Faults with all that saving it would be refused for."""
+    put = [(kind, _unmasked(item)) for kind, item in file.items]
+    try:
+        items = make_plan(Config(), put, (), merge=False, prune=False, home=home).items
+    except Invalid as invalid:
+        raise Faults(file.rejection(invalid.problems).faults) from None
+    stated = config_of(0, items, {})
+    problems = [
+        problem
+        for kind in ("policies", "candidates")
+        for problem in asyncio.run(
+            check_policies(getattr(stated, kind).values(), stated, home, kind)
+        )
+    ]
+    if problems:
+        raise Faults(file.rejection(problems).faults)
+    defaults: list[tuple[str, Item]] = [("policies", policy) for policy in DEFAULT_POLICIES]
+    defaults += [("agents", FIRST_AGENT)] * (not stated.agents)
+    defaults += [("people", FIRST_PERSON)] * (not administrators(stated))
+    items = {(kind, key_of(kind, item)): item for kind, item in defaults} | items
+    return config_of(0, items, dict.fromkeys(items, 1))
+
+
+def rulebook_of(config: Config, home: str = HOME) -> Rulebook:
+    urls = ("http://127.0.0.1:8470", "http://127.0.0.1:8471")
+    return Rulebook(config, Installation(*urls, False, f"{home}/.remit", home))
+
+
+def _unmasked(item: Item) -> Item:
+    """An exported file has masks for secrets. No decision depends on what was there."""
+    if not isinstance(item, Upstream):
+        return item
+    return replace(
+        item,
+        url=item.url.replace(MASK, "secret"),
+        command=tuple(word.replace(MASK, "secret") for word in item.command),
+        env={name: value for name, value in item.env.items() if MASK not in value},
+        headers={},
+        oauth=None,
+    )
