@@ -7,12 +7,13 @@ import httpx
 
 import admin.app
 import gateway.app
-from admin.signin import sign_in_link
+from admin.signin import cookie_name
 from gateway.enforce import Attempt, enforce
 from gateway.oauth.exchange import ACCESS_TOKEN, TOKEN_EXCHANGE
 from gateway.state import Gateway
 from gateway.tokens import Unauthenticated
 from pdp.protection import Installation
+from store.signins import sign_in
 from tests.support.keys import sha256
 
 CALLBACK = "http://127.0.0.1:5000/callback"
@@ -55,7 +56,8 @@ class Replica:
         self.http = _client(gateway.app.create_app(self.gateway), self.url)
         self.browser = _client(pages, admin_url)
         self.api = _client(pages, admin_url, authorization=f"Bearer {ADMIN_TOKEN}")
-        await self.submit(await sign_in_link(db, installation, "owner"))
+        cookie = await sign_in(db, "owner", BROWSER_KEY, "oidc" if networked else "link")
+        self.browser.cookies[cookie_name(installation)] = cookie
         return self
 
     async def submit(self, url, **fields):
