@@ -24,6 +24,8 @@ SESSION_SETTINGS = {
     # A frozen process must not keep the tenant's lock.
     "idle_in_transaction_session_timeout": "30s",
     "jit": "off",
+    # Plans are cached, and one made while a table was nearly empty would go on reading all of it.
+    "enable_seqscan": "off",
 }
 
 
