@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from catalog.identities import redact
 from gateway.tokens import Caller
 from pdp.config import Upstream
 from pdp.facts import Call
+from pdp.steps import source_of
 from pdp.verdict import Outcome, Reason
 
 
@@ -47,13 +47,13 @@ class Decision(Struct):
     admitted: float = 0
     # Of the configuration that it was made under.
     epoch: int = 0
+    # Empty if the tool has no row. It outlives `call` in a receipt.
+    upstream: str = ""
 
     @property
     def source(self) -> str:
         """Where the call's output comes from, fit to be recorded."""
-        resources = self.call.analysis.resources if self.call else ()
-        ranked = sorted(resources, key=lambda resource: resource.access != "send")
-        return redact(ranked[0].id) if ranked else "a tool"
+        return source_of(self.call)
 
     @property
     def untrusted_output(self) -> bool:

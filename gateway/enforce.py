@@ -19,6 +19,7 @@ from gateway.decision import Attempt, Decision, runs_at_caller
 from gateway.results import report, report_output, suspend
 from gateway.state import Gateway
 from gateway.tokens import Caller
+from gateway.tracing import traced
 from pdp.facts import Call
 from pdp.meters import daily_books
 from pdp.rulebook import Rulebook, action_name
@@ -35,6 +36,7 @@ INLINE_SEARCH_BYTES = 200_000
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
+@traced
 async def enforce(
     gateway: Gateway,
     caller: Caller,
@@ -93,7 +95,7 @@ async def _decide(
         decision, position = await gateway.ledger.submit(books, partial(admit, gateway, case))
         if isinstance(decision, Decision):
             decision.position, decision.admitted = position, time.monotonic()
-            decision.epoch = rulebook.config.epoch
+            decision.epoch, decision.upstream = rulebook.config.epoch, call.upstream if call else ""
             return decision
         attempt = _unless_tool_changed(gateway, case)
     raise Unavailable("The configuration keeps changing")

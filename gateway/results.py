@@ -30,6 +30,7 @@ MAX_SUSPENDED = 128
 def report(gateway: Gateway, decision: Decision, status: Status, size: int) -> None:
     """Record how a call ended, without making its answer wait."""
     seconds, now = time.monotonic() - decision.admitted, datetime.now(UTC)
+    gateway.tally.ended(decision, status, seconds)
     record = ResultRecord(now, decision.position, status, round(seconds * 1000, 2), size).entry()
 
     def settle(books: Books) -> Draft:

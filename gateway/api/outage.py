@@ -24,6 +24,7 @@ from pdp.facts import Call, Facts
 from pdp.memory import note_untrusted, remember
 from pdp.meters import bill_for
 from pdp.provenance import Sighting
+from pdp.rulebook import Rulebook
 from store.errors import Refused
 from store.ledger import Books, Draft
 from store.records import DecisionRecord
@@ -71,7 +72,7 @@ async def voucher_for(gateway: Gateway, decision: Decision) -> Json | None:
         or len(analysis.resources) > MAX_RESOURCES
         or len(decision.books) > 1
         or any(agent.budget != Budget() for agent in agents)
-        or rulebook.policies.reads_session
+        or _may_depend_on_history(rulebook, caller, call)
     ):
         return None
     chain, _ = await gateway.ledger.submit(
@@ -90,6 +91,20 @@ async def voucher_for(gateway: Gateway, decision: Decision) -> Json | None:
         decision.source,
     )
     return {"seconds": min(minutes * 60, left), "voucher": seal(gateway, caller, voucher)}
+
+
+def _may_depend_on_history(rulebook: Rulebook, caller: Caller, call: Call) -> bool:
+    """A rule that did not apply this time may well apply after a few more calls."""
+    person, analysis = rulebook.config.people[caller.person], call.analysis
+    return rulebook.policies.may_read_history(
+        person.id,
+        person.groups,
+        call.upstream,
+        call.action,
+        analysis.tier,
+        analysis.effects,
+        analysis.reversible,
+    )
 
 
 class Spools:

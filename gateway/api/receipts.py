@@ -26,6 +26,7 @@ Sealed = TypeVar("Sealed", bound=Struct)
 
 class Receipt(Struct, array_like=True):
     position: int
+    upstream: str
     at: float
     source: str
     untrusted: bool
@@ -58,7 +59,13 @@ def unseal(gateway: Gateway, caller: Caller, text: str, shape: type[Sealed]) -> 
 
 
 def receipt_for(gateway: Gateway, decision: Decision) -> str:
-    receipt = Receipt(decision.position, time.time(), decision.source, decision.untrusted_output)
+    receipt = Receipt(
+        decision.position,
+        decision.upstream,
+        time.time(),
+        decision.source,
+        decision.untrusted_output,
+    )
     return seal(gateway, decision.caller, receipt)
 
 
@@ -81,7 +88,7 @@ class Results:
             return {"recorded": False}
         daily = daily_books(gateway.rulebook.config, caller.person, caller.agents)
         decision = Decision("allow", (), caller, None, (caller.session, *daily))
-        decision.position = receipt.position
+        decision.position, decision.upstream = receipt.position, receipt.upstream
         decision.admitted = time.monotonic() - max(0, time.time() - receipt.at)
         report(gateway, decision, result.status, max(result.size, len(raw)))
         return {"recorded": True}

@@ -53,6 +53,17 @@ def test_a_working_folder_does_not_lower_a_tier(free, cwd):
         assert free.decide("own", "bash", {"command": command}, cwd=cwd)["tier"] == tier
 
 
+def test_a_working_folder_does_not_move_the_project(free):
+    rooted = {"name": "rooted", "profile": "shell", "cwd": "/srv/app"}
+    free.remit.apply({"upstreams": [rooted]})
+
+    def tier(command, arguments=(), **claim):
+        return free.decide("rooted", "bash", dict(arguments, command=command), **claim)["tier"]
+
+    assert tier("./run", cwd="/srv/app/bin") == "INTERNAL_MODIFY"
+    assert tier("/opt/run", cwd="/") == tier("/opt/run", {"cwd": "/"}) == "EXTERNAL_COMMS"
+
+
 def test_a_relative_path_needs_a_working_folder(coder):
     assert coder.decide("own", "read_file", {"path": "a.txt"})["outcome"] == "deny"
 
