@@ -45,7 +45,7 @@ class _Variant:
 
 def _print_beside(name: str, rounds: list[tuple[dict[str, float], ...]]) -> None:
     plain, other = (
-        {figure: statistics.median(run[figure] for run in runs) for figure in FIGURES}
+        {figure: round(statistics.median(run[figure] for run in runs), 1) for figure in FIGURES}
         for runs in zip(*rounds, strict=True)
     )
     rows = [

@@ -12,6 +12,7 @@ from pdp.verdict import Leg, Outcome, Reason
 
 LEGS: tuple[Leg, ...] = ("catalog", "built-in", "principal", "agent", "delegation")
 _HOLDS = ("escalated", "threshold", "traced", "tainted")
+_CAPS = ("above_cap", "no_cap", "unlabelled")
 _NEW_SESSION = "Start a new session"
 # By the code of a reason. `{}` is the key of the setting behind it.
 _REMEDIES = {
@@ -48,7 +49,7 @@ _BY_LEG = {
 
 class LegResult(Struct, frozen=True):
     leg: Leg
-    # "unasked" if the call was denied before this leg had its say.
+    # "unasked" if the call was denied before this leg had all its say.
     result: Literal["passed", "held", "failed", "unasked"]
     reasons: list[Reason]
 
@@ -89,6 +90,8 @@ def leg_results(outcome: Outcome, reasons: Iterable[Reason], asked: bool) -> lis
     by_leg: dict[Leg, list[Reason]] = {leg: [] for leg in LEGS}
     for reason in reasons:
         by_leg.setdefault(reason.leg, []).append(reason)
+    # An agent's caps are not looked at again where the delegation has the same.
+    capped = any(reason.code in _CAPS for reason in by_leg["delegation"])
     results = []
     for leg, found in by_leg.items():
         if any(reason.code not in _HOLDS for reason in found):
@@ -96,7 +99,8 @@ def leg_results(outcome: Outcome, reasons: Iterable[Reason], asked: bool) -> lis
         elif any(reason.code in _HOLDS[:2] for reason in found):
             results.append(LegResult(leg, "held", found))
         else:
-            results.append(LegResult(leg, "passed" if asked else "unasked", found))
+            passed = asked and not (capped and leg == "agent")
+            results.append(LegResult(leg, "passed" if passed else "unasked", found))
     if outcome == "allow" and any(by_leg.values()):
         results.append(LegResult("approval", "passed", []))
     return results

@@ -8,8 +8,7 @@ from pdp.candidates import Setup
 from pdp.config import Config, Policy
 from pdp.protection import Installation
 from store.database import Database
-from store.errors import Invalid, Refused
-from store.policies import check_policies
+from store.errors import Refused
 from store.replay_worker import Finish, Records, Replay, Start
 from store.workers import WorkerFailed, started
 
@@ -29,9 +28,6 @@ async def replay(
     """Compare the live policies and the candidates on the latest decisions."""
     if not candidates:
         raise Refused("There is no candidate policy to replay.")
-    unsaved = [policy for policy in candidates if policy != config.candidates.get(policy.name)]
-    if problems := await check_policies(unsaved, config, installation.home):
-        raise Invalid(problems)
     tried = msgspec.structs.replace(config, candidates={p.name: p for p in candidates})
     start = Start(
         Setup.of(tried, installation),

@@ -1,5 +1,6 @@
-"""Previewing a change to the policies, and a policy's versions."""
+"""Previewing and replaying a change to the policies, and a policy's versions."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -13,6 +14,12 @@ from pdp.policy.containment import Containment
 from store.config import Edit, history, save
 from store.errors import Invalid, NotFound, Refused
 from store.policies import check_containment, check_policies
+from store.replay import DEFAULT_CALLS, replay
+from store.replay_worker import Replay
+
+MAX_ANALYSES = 4
+
+_analyses = asyncio.Semaphore(MAX_ANALYSES)
 
 
 class PolicyVersion(Struct):
@@ -26,18 +33,19 @@ class PolicyVersion(Struct):
 
 
 def changes(before: Policy | None, after: Policy | None) -> list[tuple[str, str]]:
-    def shown(policy: Policy | None) -> dict[str, object] | None:
+    def shown(policy: Policy | None) -> str | None:
         if policy is None:
             return None
         expires = policy.expires and policy.expires.isoformat()
         fields = {"description": policy.description, "expires": expires}
-        fields |= {"enabled": "no" * (not policy.enabled), policy.language: policy.source.rstrip()}
-        return {name: value for name, value in fields.items() if value}
+        fields |= {"enabled": "no" * (not policy.enabled), "language": policy.language}
+        heading = [f"{name}: {value}" for name, value in fields.items() if value]
+        return "\n".join([*heading, "", policy.source.rstrip()])
 
     return diff(shown(before), shown(after))
 
 
-async def check(visit: Visit, policies: Sequence[Policy]) -> None:
+async def _check(visit: Visit, policies: Sequence[Policy]) -> None:
     """Raises Invalid, as saving them would."""
     names = [policy.name for policy in policies]
     if len(set(names)) < len(names):
@@ -52,13 +60,31 @@ async def containment(
 ) -> Containment:
     """With no baseline, the live policies are compared with what the candidates make of them."""
     config = visit.config
-    await check(visit, candidates)
-    if baseline is None:
-        baseline = list(config.policies.values())
-        candidates = list(promoted(config, candidates).policies.values())
-    else:
-        await check(visit, baseline)
-    return await check_containment(candidates, baseline, config, visit.installation.home)
+    async with _turn():
+        await _check(visit, candidates)
+        if baseline is None:
+            baseline = list(config.policies.values())
+            candidates = list(promoted(config, candidates).policies.values())
+        else:
+            await _check(visit, baseline)
+        return await check_containment(candidates, baseline, config, visit.installation.home)
+
+
+async def replayed(
+    visit: Visit, policies: Sequence[Policy] | None = None, calls: int = DEFAULT_CALLS
+) -> Replay:
+    """With no policies given, the candidates are replayed."""
+    async with _turn():
+        await _check(visit, policies or ())
+        tried = list(visit.config.candidates.values()) if policies is None else policies
+        return await replay(visit.db, visit.config, visit.installation, tried, calls)
+
+
+def _turn() -> asyncio.Semaphore:
+    """Each analysis is a process, and reading rights are enough to ask for one."""
+    if _analyses.locked():
+        raise Refused(f"{MAX_ANALYSES} analyses are running already. Try again in a moment.")
+    return _analyses
 
 
 async def versions(visit: Visit, name: str) -> list[PolicyVersion]:

@@ -147,8 +147,7 @@ async def promote_candidates(visit: Visit, body: Promotion) -> Applied:
 @api.post("/replay", Right.SEE_ALL, None)
 async def replay_decisions(visit: Visit, body: Rerun) -> Replay:
     """Run policies, by default the candidates, over the latest recorded decisions."""
-    tried = list(visit.config.candidates.values()) if body.policies is None else body.policies
-    return await replay.replay(visit.db, visit.config, visit.installation, tried, body.calls)
+    return await policies.replayed(visit, body.policies, body.calls)
 
 
 @api.get("/review", Right.SEE_ALL)

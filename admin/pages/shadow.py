@@ -2,14 +2,14 @@
 
 from starlette.responses import Response
 
-from admin.actions.policies import changes
+from admin.actions.policies import changes, replayed
 from admin.forms import Form
 from admin.pages.items import delete_item
 from admin.rendering import redirect, render
 from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
-from store import replay, shadow
+from store import shadow
 
 pages = Pages(MenuEntry("Rules", "Shadow", "/shadow", "shadow", Right.SEE_ALL))
 
@@ -39,6 +39,4 @@ async def discard(visit: Visit, form: Form) -> Response:
 
 @pages.post("/shadow/replay", Right.SEE_ALL)
 async def rerun(visit: Visit, form: Form) -> Response:
-    candidates = list(visit.config.candidates.values())
-    report = await replay.replay(visit.db, visit.config, visit.installation, candidates)
-    return render(visit, "replay.html", report=report)
+    return render(visit, "replay.html", report=await replayed(visit))

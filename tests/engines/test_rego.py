@@ -107,14 +107,30 @@ def test_the_resources_of_a_call_share_one_allowance():
 
 
 @pytest.mark.parametrize(
-    "lookup", ['a, "n"', 'input.context.arguments, ["n"]', 'input.context, ["arguments", "n"]']
+    "rules",
+    [
+        'allow if object.get(a, "n", 0) < 5',
+        'allow if object.get(input.context.arguments, ["n"], 0) < 5',
+        'allow if object.get(input.context, ["arguments", "n"], 0) < 5',
+        'args := input.context.arguments\nallow if object.get(args, "n", 0) < 5',
+        "allow if { args := input.context.arguments; count([1 | args.n >= 5]) == 0 }",
+    ],
 )
-def test_looking_up_one_argument_reads_no_other(lookup):
-    engine = compiled(f"allow if object.get({lookup}, 0) < 5")
+def test_looking_up_one_argument_reads_no_other(rules):
+    engine = compiled(rules)
     assert outcome(engine.evaluate(call({"n": 1, "other": 10**30}))) == "permit"
     assert outcome(engine.evaluate(call({"other": 10**30}))) == "permit"
     assert outcome(engine.evaluate(call({"n": 7}))) == "nothing"
     assert outcome(engine.evaluate(call({"n": 10**30}))) == "error"
+
+
+def test_another_name_for_the_arguments_has_them_all():
+    for rules in (
+        "args := input.context.arguments\ndeny if { some k; args[k] == 2 }",
+        "f(x) := x.b\ndeny if { args := input.context.arguments; f(args) == 2 }",
+        "deny if { args := input.context.arguments; more := args; more.b == 2 }",
+    ):
+        assert outcome(compiled(rules).evaluate(call({"a": 1, "b": 2}))) == "forbid"
 
 
 def test_large_arguments_are_fine_for_a_policy_that_goes_through_them_once():

@@ -9,13 +9,14 @@ from click.testing import CliRunner
 from playwright.async_api import expect
 
 from admin import rule_form
+from admin.actions import policies
 from admin.forms import Form
 from pdp.policy.json_rules import load_rules
 from remit import api
 from remit.cli import cli
 from remit.home import Running
 from store import traffic
-from tests.admin.office import ADMIN_TOKEN, text_of
+from tests.admin.office import ADMIN_TOKEN, READ_TOKEN, text_of
 from tests.policy.test_languages import JSON
 from tests.support import require_module
 
@@ -133,6 +134,13 @@ async def test_the_review_finds_each_kind_within_its_window(office, world, comma
     monkeypatch.setattr(traffic, "WINDOW_RECORDS", 50)
     # One of the fifty records is the sign-in.
     assert "the latest 49 decisions" in await command("policy", "review")
+
+
+async def test_only_so_many_analyses_run_at_once(office, world, monkeypatch):
+    monkeypatch.setattr(policies, "_analyses", asyncio.Semaphore(1))
+    script, body = office.client(READ_TOKEN), {"policies": [{"name": "p", "cedar": NO_DOCS}]}
+    answers = await asyncio.gather(*(script.post("/v1/replay", json=body) for _ in range(2)))
+    assert sorted(answer.status_code for answer in answers) == [200, 409]
 
 
 async def test_the_api_compares_agents_and_grants_and_changes_nothing(office, world):

@@ -14,14 +14,13 @@ from pdp.policy.document import Document
 from pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, STEPS_PER_RESOURCE, Meter
 from pdp.policy.rego.index import Index
 from pdp.policy.rego.literals import read_literals
-from pdp.policy.rego.module import Module
+from pdp.policy.rego.module import VERDICTS, Module
 from pdp.policy.rego.numbers import LIMIT
 from pdp.policy.rego.rewrite import Rewrite
 from pdp.policy.rego.syntax import Path, fault, located, new_engine, unpack
 from pdp.policy.request import Answer, PolicyError, Rule
 from pdp.policy.shape import example_at
 
-VERDICTS = {"allow": "permit", "deny": "forbid", "escalate": "escalate"}
 MAX_RULE_DEPTH = 24
 MAX_MESSAGES = 10
 MAX_MESSAGE_LENGTH = 500

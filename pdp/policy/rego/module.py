@@ -2,8 +2,12 @@
 
 from typing import Any
 
-from pdp.policy.rego.syntax import Node, Path, fault, head_of, name_of, parse, path_of
+from pdp.policy.rego.syntax import Node, Path, fault, head_of, name_of, parse, path_of, unpack
 from pdp.policy.request import PolicyError
+
+# The rules that answer, and the effect of each.
+VERDICTS = {"allow": "permit", "deny": "forbid", "escalate": "escalate"}
+ARGUMENTS = ("context", "arguments")
 
 
 def _form(rule: Node) -> str:
@@ -37,12 +41,25 @@ class Module:
             elif path[0] not in ("rego", "future"):
                 message = "a policy stands alone: it can import only from `input`"
                 raise PolicyError(message, statement["span"]["line"])
+        self.aliases = {name_of(rule) for rule in self.rules if self.is_alias(rule)}
         forms: dict[str, str] = {}
         for rule in self.rules:
             if (name := name_of(rule)).startswith("remit_") or name in self.imports:
                 raise fault(rule, f"the name `{name}` is taken")
             if (form := _form(rule)) != forms.setdefault(name, form):
                 raise fault(rule, f"`{name}` is {form} here, but {forms[name]} above")
+
+    def is_alias(self, rule: Node) -> bool:
+        """Whether the rule is only another name for the call's arguments."""
+        return (
+            self.is_arguments((head_of(rule).get("assign") or {}).get("value"))
+            and not unpack(rule)[1].get("bodies")
+            and _form(rule) == "a single value"
+            and name_of(rule) not in VERDICTS
+        )
+
+    def is_arguments(self, node: Node | None) -> bool:
+        return node is not None and path_of(node) == ("input", *ARGUMENTS)
 
     def text_at(self, span: Any) -> str:
         return self._source[span["start"] : span["end"]].decode()

@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import Any
 
 from pdp.policy.rego.builtins import ARITIES, CHEAP, IN_PYTHON, IN_REGO
-from pdp.policy.rego.module import Module
+from pdp.policy.rego.module import ARGUMENTS, Module
 from pdp.policy.rego.numbers import LIMIT
 from pdp.policy.rego.syntax import (
     Node,
@@ -33,7 +33,7 @@ _COMPARISONS = {"Lt": "<", "Le": "<=", "Eq": "==", "Ge": ">=", "Gt": ">", "Ne": 
 _ARITHMETIC = {"Add": "+", "Sub": "-", "Mul": "*", "Div": "/", "Mod": "%"}
 _SET_OPERATORS = {"Union": "|", "Intersection": "&"}
 # The way down to the arguments.
-_HOLDERS = (("context",), ("context", "arguments"))
+_HOLDERS = (ARGUMENTS[:1], ARGUMENTS)
 
 
 def _quoted(value: Any) -> str:
@@ -53,6 +53,9 @@ class Rewrite:
         self._locals: set[str] = set()
         self._bound: set[str] = set()
         self._bindable = {"_"} | variables([*map(_binding_part, walk(rule))])
+        self._aliases = module.aliases | {
+            alias for node in walk(rule) if (alias := self._alias(node))
+        }
         self._temporaries = 0
         self._negated = False
         # Whether any of it can run many times, so that the size of its operands matters.
@@ -64,6 +67,8 @@ class Rewrite:
     def _definition(self) -> str:
         kind, fields = unpack(self.rule)
         head, text = head_of(self.rule), ""
+        if self._module.is_alias(self.rule):
+            return self._naming(self.name, self.rule)
         if kind == "Default":
             arguments = f"({', '.join('_' for _ in head['args'])})" if head["args"] else ""
             return f"default {self.name}{arguments} := {self._term(head['value'])}"
@@ -126,6 +131,9 @@ class Rewrite:
             return f"{self._term(fields['value'])} in {self._sized(fields['collection'])}"
         if kind != "AssignExpr":
             return self._term(node)
+        if alias := self._alias(node):
+            self._declare(fields["lhs"])
+            return self._naming(alias, node)
         right = self._term(fields["rhs"])
         if fields["op"] == "ColEq":
             self._declare(fields["lhs"])
@@ -133,6 +141,20 @@ class Rewrite:
         left = self._term(fields["lhs"])
         self._bound |= variables(node) - {"_"}
         return f"{left} = {right}"
+
+    def _alias(self, node: Node) -> str | None:
+        """The variable, if the node is `name := input.context.arguments`."""
+        match node:
+            case {"AssignExpr": {"op": "ColEq", "lhs": {"Var": {"value": name}}, "rhs": value}}:
+                return str(name) if self._module.is_arguments(value) else None
+        return None
+
+    def _naming(self, alias: str, node: Node) -> str:
+        """Naming the arguments reads none of them. Each use of the name counts instead."""
+        if alias.startswith("remit_"):
+            raise fault(node, f"the name `{alias}` is taken")
+        self.reads.append(((*ARGUMENTS, ""), node))
+        return f"{alias} := input.context.arguments"
 
     def _every(self, fields: Any) -> str:
         domain = self._each(fields["domain"])
@@ -219,6 +241,8 @@ class Rewrite:
             raise fault(node, f"`{path[0]}` is not available: use `input` and this policy's rules")
         if path[0] in self._locals and path[0] not in self._bound | self._bindable:
             raise fault(node, f"`{path[0]}` is never given a value")
+        if path[0] in self._aliases:
+            self.reads.append(((*ARGUMENTS, *path[1:]), node))
         if path[0] not in self._locals:
             path = self._module.resolve(path)
             if path[0] == "input":
@@ -264,7 +288,7 @@ class Rewrite:
         steps = map(text_of, key["Array"]["items"] if "Array" in key else [key])
         names = [name or "" for name in takewhile(lambda name: name is not None, steps)]
         for index, (path, node) in enumerate(self.reads[before:], before):
-            if path[:2] == ("context", "arguments") or path + tuple(names[:1]) in _HOLDERS:
+            if path[:2] == ARGUMENTS or path + tuple(names[:1]) in _HOLDERS:
                 self.reads[index] = ((*path, *names), node)
         return f"object.get({text}, {self._terms((key, default))})"
 
