@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 
+from bench.bridge import bridge
 from bench.policies import containment, policies, shadow
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.sessions import chain, dpop, sessions
@@ -96,7 +97,7 @@ SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
         *(throughput, latency, start, stdio, large, listing),
-        *(chain, dpop, sessions, hook, sdk),
+        *(chain, dpop, sessions, hook, sdk, bridge),
         *(policies, shadow, containment),
     )
 }

@@ -23,6 +23,9 @@ class Credentials(NamedTuple):
     key: str = ""
     # The data folder of a local installation, which tells its port after a restart.
     home: str = ""
+    # After signing in by OAuth: what `remit mcp` renews the token with.
+    refresh: str = ""
+    client_id: str = ""
 
     def __repr__(self) -> str:
         return f"Credentials({self.gateway!r}, delegation={self.delegation!r})"

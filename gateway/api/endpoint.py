@@ -4,7 +4,7 @@ import asyncio
 
 from starlette.types import Receive, Scope, Send
 
-from gateway.api import decisions, outage, receipts
+from gateway.api import decisions, listing, outage, receipts
 from gateway.api.forward_auth import PREFIX, judge_request
 from gateway.api.request import Json, Operation, Request
 from gateway.mcp.endpoint import read_body
@@ -26,6 +26,7 @@ class Api:
         self._addresses = Addresses(hub.gateway.installation)
         self._operations: dict[str, Operation] = {
             "/v1/decide": decisions.decide,
+            "/v1/listing": listing.visible,
             "/v1/results": receipts.Results().accept,
             "/v1/spool": outage.Spools().accept,
         }

@@ -5,11 +5,14 @@ whether the caller would run the call. The verdicts themselves are read from the
 """
 
 import asyncio
+import sys
 from contextlib import contextmanager
 from functools import partial
 
 import pytest
 
+from tests.support import ROOT
+from tests.support.stdio import Lines
 from tests.surfaces.clients import CLIENTS, CWD, SCENARIO, spelled
 
 rows = partial(spelled, "rows")
@@ -51,11 +54,23 @@ def async_sdk(agent):
         yield lambda *call: bool(runner.run(session.acheck("own", *rows(*call), cwd=CWD)))
 
 
+@contextmanager
+def stdio(arguments, agent):
+    def attempt(deed, text):
+        tool, given = rows(deed, text)
+        return not lines.call(tool, **given)["isError"]
+
+    with Lines(agent.remit, "--upstream", "served", *arguments, env=agent.env) as lines:
+        yield attempt
+
+
 SURFACES = {
     "gateway URL": gateway_url,
     "decision API": partial(decision_api, "own", CWD),
     "decision API, about a server with a folder of its own": partial(decision_api, "served", "/x"),
     **{f"{client} hook": partial(hook, client) for client in CLIENTS},
+    "bridge": partial(stdio, []),
+    "wrapper": partial(stdio, ["--", sys.executable, ROOT / "bench" / "upstream.py", "stdio"]),
     "SDK": sdk,
     "async SDK": async_sdk,
 }

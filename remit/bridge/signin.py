@@ -1,0 +1,128 @@
+"""Signing in from a gateway's address alone: OAuth with PKCE, DPoP and a loopback redirect."""
+
+import asyncio
+import base64
+import hashlib
+import json
+import secrets
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+from remit.bridge.stdio import log
+from remit.client import ANSWER_SECONDS, Client, Json, Post, Steps
+from remit.dpop import Key
+from remit.errors import RemitError
+from remit.sessionfile import Credentials
+from remit.transport import Transport
+
+SIGN_IN_SECONDS = 600
+
+
+async def tokens_for(held: Credentials, **grant: str) -> Credentials:
+    """Ask the token endpoint, proving the key in `held`."""
+
+    def asking() -> Steps[Json]:
+        return (yield Post("/token", {**grant, "client_id": held.client_id}, as_form=True))
+
+    client = Client(held)
+    try:
+        answer = await client.arun(asking())
+        token, refresh = answer["access_token"], answer["refresh_token"]
+        return held._replace(token=token, refresh=refresh, delegation=answer["delegation"])
+    except KeyError:
+        raise RemitError(f"What answers at {held.gateway} is not a Remit gateway.") from None
+    finally:
+        client.close()
+
+
+class SignIn:
+    def __init__(self, gateway: str) -> None:
+        self._gateway = gateway
+        self._key = Key.generate()
+        self._state, self._verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
+        # Where the person has been sent.
+        self.link = ""
+
+    async def run(self) -> Credentials:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            redirect = f"http://127.0.0.1:{listener.getsockname()[1]}/callback"
+            client_id = await self._register(redirect)
+            reply = await self._ask_the_person(listener, self._authorization(client_id, redirect))
+        if reply.get("iss") != self._gateway:
+            raise RemitError(f"The sign-in was answered by another server than {self._gateway}.")
+        if "code" not in reply:
+            cause = reply.get("error_description") or reply.get("error")
+            raise RemitError(f"The sign-in was refused: {cause}")
+        return await tokens_for(
+            Credentials(self._gateway, "", key=self._key.secret, client_id=client_id),
+            grant_type="authorization_code",
+            code=reply["code"],
+            code_verifier=self._verifier,
+            redirect_uri=redirect,
+        )
+
+    async def _register(self, redirect: str) -> str:
+        about = {"client_name": f"remit mcp on {socket.gethostname()}", "redirect_uris": [redirect]}
+        transport, headers = Transport(self._gateway), {"Content-Type": "application/json"}
+        response = await transport.apost(
+            "/register", headers, json.dumps(about).encode(), ANSWER_SECONDS
+        )
+        transport.close()
+        try:
+            return str(json.loads(response.body)["client_id"])
+        except (ValueError, LookupError, TypeError):
+            message = f"{self._gateway} did not register this client (HTTP {response.status})."
+            raise RemitError(message) from None
+
+    def _authorization(self, client_id: str, redirect: str) -> str:
+        digest = hashlib.sha256(self._verifier.encode()).digest()
+        query = {
+            "response_type": "code",
+            "client_id": client_id,
+            "redirect_uri": redirect,
+            "state": self._state,
+            "code_challenge": base64.urlsafe_b64encode(digest).rstrip(b"=").decode(),
+            "code_challenge_method": "S256",
+            "resource": f"{self._gateway}/mcp",
+            "dpop_jkt": self._key.thumbprint,
+        }
+        return f"{self._gateway}/authorize?{urlencode(query)}"
+
+    async def _ask_the_person(self, listener: socket.socket, link: str) -> Mapping[str, str]:
+        from aiohttp import web
+
+        reply: asyncio.Future[Mapping[str, str]] = asyncio.get_running_loop().create_future()
+
+        async def receive(request: web.BaseRequest) -> web.Response:
+            state = request.query.get("state", "").encode(errors="replace")
+            if reply.done() or not secrets.compare_digest(state, self._state.encode()):
+                return web.Response(status=400, text="This is not the sign-in that is awaited.")
+            reply.set_result(dict(request.query))
+            return web.Response(text="Your MCP client has its answer. You can close this page.")
+
+        runner = web.ServerRunner(web.Server(receive, access_log=None), shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener).start()
+            self.link = link
+            log(f"Sign in at {link}")
+            await _open_browser(link)
+            return await asyncio.wait_for(reply, SIGN_IN_SECONDS)
+        except TimeoutError:
+            raise RemitError(f"Nobody signed in within {SIGN_IN_SECONDS // 60} minutes.") from None
+        finally:
+            await runner.cleanup()
+
+
+async def _open_browser(link: str) -> None:
+    """From a process of its own, since a browser would read and write the protocol's streams."""
+    quiet = subprocess.DEVNULL
+    command = (sys.executable, "-I", "-m", "webbrowser", "-t", link)
+    await asyncio.to_thread(
+        lambda: subprocess.Popen(
+            command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+        )
+    )

@@ -1,0 +1,183 @@
+"""The client's side: lines in, lines out, and the work that is under way for it."""
+
+import asyncio
+import json
+import os
+import select
+import signal
+import sys
+import threading
+import time
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, cast
+
+from gateway.upstreams import wire
+from gateway.upstreams.wire import Json, RpcError
+from remit.api import printable
+
+# How long answers are still awaited after the input has ended, if somebody reads them.
+LAST_ANSWERS_SECONDS = 5
+CLEAN_UP_SECONDS = 1.5
+# Each takes a connection, and macOS gives a process 256 descriptors. Further ones wait.
+MAX_OPEN_REQUESTS = 200
+# Outside the range that JSON-RPC and MCP reserve.
+REFUSED = 403
+
+RequestId = int | str
+Work = Coroutine[Any, Any, None]
+
+
+def log(text: str) -> None:
+    print(printable(f"remit: {text}"), file=sys.stderr, flush=True)
+
+
+def is_modern(params: Json) -> bool:
+    return wire.VERSION_KEY in wire.object_at(params, "_meta")
+
+
+def id_in(line: bytes) -> RequestId | None:
+    """Of a request that is refused as malformed, so that its client does not wait in vain."""
+    with suppress(ValueError, RecursionError, LookupError, TypeError):
+        message = json.loads(line.decode(errors="replace"))
+        if "method" in message and type(request_id := message["id"]) in (int, str):
+            wire.encode(request_id)
+            return cast(RequestId, request_id)
+    return None
+
+
+class StdioServer(ABC):
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+        # Some clients give several requests the same id.
+        self._requests: dict[RequestId, set[asyncio.Task[None]]] = {}
+        self._input_ended = False
+        self._ending = asyncio.Event()
+        self.slots = asyncio.Semaphore(MAX_OPEN_REQUESTS)
+
+    @abstractmethod
+    def take(self, line: bytes) -> None:
+        """Start on one line from the client."""
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            loop.add_signal_handler(number, self.stop)
+        try:
+            await self.open()
+            threading.Thread(target=self._read, args=(loop,), daemon=True).start()
+            await self._ending.wait()
+            deadline = time.monotonic() + LAST_ANSWERS_SECONDS
+            while self._input_ended and self._requests and time.monotonic() < deadline:
+                if _reader_has_left():
+                    break
+                await asyncio.sleep(0.02)
+        finally:
+            await self._abandon_requests()
+            await self.close()
+
+    def stop(self) -> None:
+        self._input_ended = False
+        self._ending.set()
+
+    def write(self, message: bytes) -> None:
+        """Blocks while the client does not read, which holds back whatever writes to it."""
+        # In JSON a line break is only ever white space, but here it would end the message.
+        rest = memoryview(message.replace(b"\n", b" ").replace(b"\r", b" ") + b"\n")
+        try:
+            while rest:
+                try:
+                    rest = rest[os.write(1, rest) :]
+                except BlockingIOError:
+                    select.select((), (1,), ())
+        except OSError:
+            self.stop()
+
+    def refuse(
+        self, request_id: RequestId, method: str, params: Json, text: str, meta: Json | None = None
+    ) -> None:
+        """For a tool this is a result, because clients show those to the model."""
+        if method != "tools/call":
+            code = REFUSED if meta else wire.INTERNAL_ERROR
+            self.write(wire.answer(request_id, RpcError(code, text, meta)))
+            return
+        result: Json = {"content": [{"type": "text", "text": text}], "isError": True}
+        result |= {"_meta": meta} if meta else {}
+        result |= {"resultType": "complete"} if is_modern(params) else {}
+        self.write(wire.answer(request_id, result))
+
+    def start(self, work: Work, request_id: RequestId | None = None) -> asyncio.Task[None]:
+        """With a `request_id`, the client can cancel the work."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        if request_id is not None:
+            self._requests.setdefault(request_id, set()).add(task)
+        task.add_done_callback(lambda _: self._finished(task, request_id))
+        return task
+
+    def cancel(self, request_id: object) -> bool:
+        """False if no such request is running."""
+        tasks = self._requests.pop(request_id, ()) if isinstance(request_id, int | str) else ()
+        for task in tasks:
+            task.cancel()
+        return bool(tasks)
+
+    def _finished(self, task: asyncio.Task[None], request_id: RequestId | None) -> None:
+        self._tasks.discard(task)
+        if request_id in self._requests:
+            self._requests[request_id].discard(task)
+            if not self._requests[request_id]:
+                del self._requests[request_id]
+        if not task.cancelled() and (error := task.exception()):
+            traceback.print_exception(error)
+            if request_id is not None:
+                message = f"`remit mcp` failed ({type(error).__name__}). Its log says more."
+                self.write(wire.answer(request_id, RpcError(wire.INTERNAL_ERROR, message)))
+
+    async def _abandon_requests(self) -> None:
+        for request_id in list(self._requests):
+            self.cancel(request_id)
+        deadline = time.monotonic() + CLEAN_UP_SECONDS
+        while self._tasks and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait(self._tasks, timeout=left)
+
+    def _read(self, loop: asyncio.AbstractEventLoop) -> None:
+        """In a thread, since the input may be a pipe, a socket, a terminal or a file."""
+
+        def hand_over(action: Callable[..., None], *arguments: object) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(action, *arguments)
+
+        limit = wire.MAX_MESSAGE_BYTES
+        too_long = RpcError(wire.INVALID_REQUEST, f"A line is longer than {limit >> 20} MiB.")
+        with suppress(OSError), open(0, "rb", closefd=False) as source:
+            while line := source.readline(limit):
+                if len(line) < limit or line.endswith(b"\n"):
+                    hand_over(self._take, line)
+                    continue
+                while line and not line.endswith(b"\n"):
+                    line = source.readline(2**20)
+                hand_over(self.write, wire.answer(None, too_long))
+        hand_over(self._end_input)
+
+    def _take(self, line: bytes) -> None:
+        if not self._ending.is_set() and (message := line.removeprefix(wire.BOM).strip()):
+            self.take(message)
+
+    def _end_input(self) -> None:
+        self._input_ended = not self._ending.is_set()
+        self._ending.set()
+
+
+def _reader_has_left() -> bool:
+    watch = select.poll()
+    watch.register(1, select.POLLERR | select.POLLHUP)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in watch.poll(0))

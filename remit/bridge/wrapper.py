@@ -1,0 +1,256 @@
+"""Stands between a client and a server on the person's machine, and asks for each decision."""
+
+import asyncio
+import json
+import os
+from contextlib import suppress
+from typing import Any
+
+from catalog.profiles import base_folder, recognise
+from gateway.mcp.parsing import MAX_BODY_BYTES, check_message, malformed, parse
+from gateway.upstreams import wire
+from gateway.upstreams.wire import Failure, Json, Message, RpcError
+from pdp.config import Upstream
+from remit import sessionfile
+from remit.bridge.child import Child, environment_for
+from remit.bridge.lists import LISTS, Lists
+from remit.bridge.session import Session
+from remit.bridge.stdio import RequestId, StdioServer, id_in, is_modern
+from remit.client import Decision, Status
+from remit.errors import RemitError, Unreachable
+from remit.outage import Outage
+
+INTRODUCTIONS = ("initialize", "server/discover")
+# These neither act nor read. Any method that is not here, listed or decided is refused.
+HARMLESS = (*INTRODUCTIONS, "ping", "logging/setLevel", "subscriptions/listen")
+NOTIFICATIONS = tuple(
+    f"notifications/{name}" for name in ("initialized", "progress", "roots/list_changed")
+)
+MAX_OPEN_REPORTS = 32
+TASKS = "io.modelcontextprotocol/tasks"
+
+
+class Wrapper(StdioServer):
+    def __init__(self, session: Session, upstream: str, command: tuple[str, ...]) -> None:
+        super().__init__()
+        self._session, self._upstream, self._command = session, upstream, command
+        started = Upstream(upstream, command=command, env=environment_for(session.path))
+        self.child = Child(started, self._from_child, self._child_ended)
+        self._lists = Lists(session, upstream)
+        # Running calls whose output is untrusted, and the last message that is held for them.
+        self._untrusted: list[tuple[Outage, Decision]] = []
+        self._showing: asyncio.Task[None] | None = None
+        # Apart from the slots, which held calls can fill.
+        self._reports = asyncio.Semaphore(MAX_OPEN_REPORTS)
+        self._client_has_roots = False
+        self.ended: Failure | None = None
+
+    async def open(self) -> None:
+        await self.child.open()
+
+    async def close(self) -> None:
+        await self.child.close()
+        await self._session.close()
+
+    def take(self, line: bytes) -> None:
+        try:
+            if len(line) > MAX_BODY_BYTES:
+                raise malformed(f"The request is larger than {MAX_BODY_BYTES >> 20} MiB.")
+            message = check_message(parse(line))
+        except RpcError as error:
+            self.write(wire.answer(id_in(line), error))
+            return
+        # Each message is built anew, so that nothing rides along beside what was checked.
+        method = message.get("method")
+        if method is None:
+            outcome = "error" if "error" in message else "result"
+            self._client_has_roots |= "roots" in wire.object_at(message, "result")
+            self.start(self.child.send({"id": message["id"], outcome: message[outcome]}))
+        elif "id" in message:
+            self.start(self._answer(message["id"], method, message["params"]), message["id"])
+        elif method == "notifications/cancelled":
+            self.cancel(message["params"].get("requestId"))
+        elif method in NOTIFICATIONS:
+            self.start(self.child.send({"method": method, "params": message["params"]}))
+
+    async def _answer(self, request_id: RequestId, method: str, params: Json) -> None:
+        try:
+            if method in wire.NAMED_BY:
+                await self._call(request_id, method, _without_tasks(params))
+            elif method in LISTS or method in HARMLESS:
+                await self._pass_on(request_id, method, params)
+            else:
+                text = f"Remit does not serve the method {method[:80]!r}."
+                raise RpcError(wire.METHOD_NOT_FOUND, text)
+        except RpcError as error:
+            self.write(wire.answer(request_id, error))
+        except Failure as failure:
+            self.refuse(request_id, method, params, f"The upstream {self._upstream} {failure}.")
+        except RemitError as error:
+            self.refuse(request_id, method, params, str(error))
+
+    async def _pass_on(self, request_id: RequestId, method: str, params: Json) -> None:
+        if method == "subscriptions/listen":
+            wanted = wire.object_at(params, "notifications").items()
+            kinds = {name: value for name, value in wanted if name.endswith("ListChanged")}
+            params = {"notifications": kinds, "_meta": wire.object_at(params, "_meta")}
+        answer = await self.child.request(request_id, method, params)
+        if answer.error is not None:
+            raise RpcError.relayed(answer.error)
+        result = wire.decode_result(answer.result)
+        if method in LISTS:
+            result = await self._lists.filtered(method, result)
+            result |= {"ttlMs": 0, "cacheScope": "private"} if is_modern(params) else {}
+        elif method in INTRODUCTIONS:
+            _withdraw_what_is_refused(wire.object_at(result, "capabilities"))
+        elif wire.SUBSCRIPTION_KEY in wire.object_at(result, "_meta"):
+            result["_meta"][wire.SUBSCRIPTION_KEY] = request_id
+        if self._showing:
+            await asyncio.wait([self._showing])
+        self.write(wire.answer(request_id, result))
+
+    async def _call(self, request_id: RequestId, method: str, params: Json) -> None:
+        self._client_has_roots |= any(
+            isinstance(response, dict) and "roots" in response
+            for response in wire.object_at(params, "inputResponses").values()
+        )
+        question = _question(method, params)
+        async with self.slots:
+            question |= {
+                "upstream": self._upstream,
+                "cwd": await self._base_folder(),
+                "private": sessionfile.private_paths(self._session.path),
+            }
+            client = await self._session.client()
+            outage = Outage(self._session.path, client.credentials.delegation)
+            decision = await client.arun(outage.deciding(question))
+        if not decision:
+            self.refuse(request_id, method, params, decision.message, _meta_of(decision))
+            return
+        answer, output = await self._run(outage, decision, request_id, method, params)
+        failed = answer.error is not None
+        status: Status = "error" if failed or output.get("isError") is True else "ok"
+        # A task of its own, so that the result is recorded even if the client leaves now.
+        reporting = self.start(self._report(outage, decision, status, output))
+        if decision.untrusted_output:
+            await asyncio.shield(reporting)
+        if self._showing:
+            await asyncio.wait([self._showing])
+        if failed:
+            raise RpcError.relayed(answer.error)
+        if method == "resources/read" and is_modern(params):
+            self.write(wire.answer(request_id, {"ttlMs": 0, **output, "cacheScope": "private"}))
+        else:
+            self.write(wire.answer(request_id, answer.result))
+
+    async def _run(
+        self, outage: Outage, decision: Decision, request_id: RequestId, method: str, params: Json
+    ) -> tuple[Message, Any]:
+        if decision.untrusted_output:
+            self._untrusted.append((outage, decision))
+        try:
+            answer = await self.child.request(request_id, method, params)
+            return answer, _plain(answer) if answer.error is None else answer.error
+        except (Failure, asyncio.CancelledError) as error:
+            status: Status = "failed" if isinstance(error, Failure) else "cancelled"
+            self.start(self._report(outage, decision, status, None))
+            raise
+        finally:
+            if decision.untrusted_output:
+                self._untrusted.remove((outage, decision))
+
+    async def _report(
+        self, outage: Outage, decision: Decision, status: Status | None, output: object
+    ) -> None:
+        client = self._session.latest
+        with suppress(RemitError):
+            client = await self._session.client(may_sign_in=False)
+        assert client
+        async with self._reports:
+            await client.arun(outage.reporting(decision, status, output))
+
+    async def _base_folder(self) -> str | None:
+        """Some servers start relative paths from a folder that they were given, or from a root."""
+        try:
+            profile = await self._lists.profile()
+        except Unreachable:
+            profile = recognise(self._command, "") or ""
+        command = () if self._client_has_roots else self._command
+        return base_folder(profile, command, os.getcwd(), os.path.expanduser("~"))
+
+    def _from_child(self, message: Message) -> None:
+        params = message.params or {}
+        meta = wire.object_at(params, "_meta")
+        if isinstance(number := meta.get(wire.SUBSCRIPTION_KEY), int):
+            if number not in self.child.client_ids:
+                return
+            meta[wire.SUBSCRIPTION_KEY] = self.child.client_ids[number]
+        shown: Json = {"jsonrpc": "2.0", "method": message.method}
+        shown |= {} if message.id is None else {"id": message.id}
+        shown |= {} if message.params is None else {"params": params}
+        if self._untrusted or (self._showing and not self._showing.done()):
+            self._showing = self.start(self._show(shown, self._showing, list(self._untrusted)))
+        else:
+            self.write(wire.encode(shown))
+
+    async def _show(
+        self,
+        message: Json,
+        earlier: asyncio.Task[None] | None,
+        sources: list[tuple[Outage, Decision]],
+    ) -> None:
+        """Nothing says which running call a message comes from, so it counts for each."""
+        if earlier:
+            await asyncio.wait([earlier])
+        for outage, decision in sources:
+            await self._report(outage, decision, None, message)
+        self.write(wire.encode(message))
+
+    def _child_ended(self, failure: Failure) -> None:
+        self.ended = failure
+        # After the requests that were waiting have had their answers.
+        asyncio.get_running_loop().call_later(0.1, self.stop)
+
+
+def _question(method: str, params: Json) -> Json:
+    key = wire.NAMED_BY[method]
+    name, arguments = params.get(key), params.get("arguments")
+    if not isinstance(name, str) or not name:
+        raise RpcError(wire.INVALID_PARAMS, f"The parameter {key!r} must be text.")
+    if not isinstance(arguments, dict | None):
+        raise RpcError(wire.INVALID_PARAMS, "The parameter 'arguments' must be an object.")
+    if method == "resources/read":
+        return {"tool": method, "arguments": {"uri": name}}
+    if method == "prompts/get":
+        return {"tool": method, "arguments": {"name": name, "arguments": arguments or {}}}
+    if name in wire.NAMED_BY:
+        raise RpcError(wire.INVALID_PARAMS, f"{name} is a method, not a tool.")
+    return {"tool": name, "arguments": arguments or {}}
+
+
+def _plain(answer: Message) -> Json:
+    try:
+        return dict(json.loads(bytes(answer.result)))
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"sent a malformed result ({error})") from None
+
+
+def _meta_of(decision: Decision) -> Json:
+    reasons = [reason._asdict() for reason in decision.reasons]
+    meta = {"outcome": decision.outcome, "reasons": reasons, "record": decision.record}
+    held = {"approval": decision.approval, "url": decision.url} if decision.approval else {}
+    return {"remit/decision": meta | held}
+
+
+def _without_tasks(params: Json) -> Json:
+    """A task's result would be fetched by a method that is not decided."""
+    capabilities = wire.object_at(wire.object_at(params, "_meta"), wire.CAPABILITIES_KEY)
+    wire.object_at(capabilities, "extensions").pop(TASKS, None)
+    params.pop("task", None)
+    return params
+
+
+def _withdraw_what_is_refused(capabilities: Json) -> None:
+    for name in ("completions", "tasks", "extensions", "experimental"):
+        capabilities.pop(name, None)
+    wire.object_at(capabilities, "resources").pop("subscribe", None)
