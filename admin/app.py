@@ -54,6 +54,7 @@ API_AREAS = (
     "policies",
     "clients",
     "keys",
+    "connections",
     "confirmations",
     "openapi",
 )

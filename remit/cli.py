@@ -9,6 +9,7 @@ import click
 COMMANDS = {
     "up": "Run the gateway, the admin app and their database.",
     "open": "Open the admin app in a browser.",
+    "connect": "Set up a coding agent to work through Remit.",
     "apply": "Load a configuration file.",
     "export": "Print the configuration, without its secrets.",
     "session-start": "Give an agent a token to act for a person.",
@@ -17,6 +18,7 @@ COMMANDS = {
     "revoke": "End a delegation and all below it.",
     "approvals": "List, approve and reject held calls.",
     "audit": "Verify and export the audit log.",
+    "mcp": "Serve MCP on standard input and output.",
     "classify": "Show a call's tier and what it touches.",
     "explain": "Show why a call was, or would be, decided as it is.",
     "policy": "Check, test, compare and try out policies.",

@@ -68,7 +68,7 @@ async def _save(visit: Visit, body: Application, *, dry_run: bool) -> list[Edit]
     return await save(visit.db, visit.actor, put, merge=True, prune=body.prune, dry_run=dry_run)
 
 
-def _as_sent(upstream: Upstream) -> str:
+def as_sent(upstream: Upstream) -> str:
     lines = [
         upstream.url or shlex.join(upstream.command),
         *(f"{name}={value}" for name, value in upstream.env.items()),
@@ -84,7 +84,7 @@ async def _describe(visit: Visit, body: Application) -> Proposal | None:
     # A mask could hide a harmful command or variable, so the person can look behind it.
     edited = {edit.key for edit in edits if edit.kind == "upstreams"}
     private = {
-        upstream.name: _as_sent(upstream)
+        upstream.name: as_sent(upstream)
         for upstream in body.document.upstreams
         if upstream.name in edited and masked(upstream) != upstream
     }

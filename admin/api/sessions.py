@@ -75,7 +75,7 @@ async def get_session(visit: Visit, id: str) -> list[Delegation]:
     return sorted(stored.delegations.values(), key=lambda hop: hop.created_at)
 
 
-async def _describe_start(visit: Visit, body: NewSession) -> Proposal:
+async def describe_start(visit: Visit, body: NewSession) -> Proposal:
     agent = visit.config.agents.get(body.agent)
     if agent is None:
         known = ", ".join(visit.config.agents) or "none"
@@ -92,7 +92,7 @@ async def _describe_start(visit: Visit, body: NewSession) -> Proposal:
     return Proposal(f"start a session of agent {agent.name}", facts)
 
 
-@api.post("/sessions", Right.ACT, _describe_start)
+@api.post("/sessions", Right.ACT, describe_start)
 async def start_session(visit: Visit, body: NewSession) -> sessions.Started:
     """Start a session, and get its token.
 

@@ -1,0 +1,162 @@
+"""All that a coding agent needs of Remit, as one request and so one confirmation."""
+
+import dataclasses
+import re
+from datetime import UTC, datetime
+from itertools import count
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from admin.actions import sessions
+from admin.actions.confirmations import Proposal
+from admin.api.configuration import as_sent
+from admin.api.operations import Api, Input
+from admin.api.sessions import NewSession, describe_start
+from admin.rights import Forbidden, Right
+from admin.site import Visit
+from catalog.profiles import profile_names
+from catalog.tiers import ActionTier
+from pdp.config import Item, Person, Upstream, key_of
+from pdp.grants import Delegation
+from pdp.policy.starter import permit_policy
+from pdp.rulebook import Rulebook
+from store.config import Edit, save
+from store.defaults import FIRST_AGENT
+from store.errors import NotFound, Refused
+from store.secrets import masked
+
+api = Api("Connections")
+
+
+class NewConnection(Input, frozen=True):
+    client: Literal["claude-code", "codex", "cursor", "gemini", "vscode"]
+    # Without an agent, it is the current session's or else the first one.
+    session: NewSession
+    # Servers to add. None of them may exist yet.
+    upstreams: Annotated[tuple[Upstream, ...], Meta(max_length=200)] = ()
+    # The session that the client has, which is kept if nothing changes.
+    current: str = ""
+
+
+class Connected(Struct):
+    person: str
+    agent: str
+    edits: list[Edit]
+    # Those of these upstreams that no policy could permit the person to use.
+    unpermitted: list[str]
+    # None if the current session was kept, or if the client's own upstream is not permitted.
+    session: sessions.Started | None = None
+    expires_at: datetime | None = None
+
+
+class Plan(Struct):
+    session: NewSession
+    put: list[tuple[str, Item]]
+    kept: Delegation | None
+
+
+async def _plan(visit: Visit, body: NewConnection) -> Plan:
+    current = await _current(visit, body)
+    agent = body.session.agent or (current.agent if current else FIRST_AGENT.name)
+    session = replace(body.session, agent=agent)
+    for upstream in body.upstreams:
+        if upstream.name in visit.config.upstreams:
+            raise Refused(f"Remit has a server called {upstream.name} already.")
+    added = [*_own_upstream(visit, body.client), *body.upstreams]
+    put: list[tuple[str, Item]] = [("upstreams", upstream) for upstream in added]
+    # With the read token nobody is signed in yet, and this is asked again of whoever confirms.
+    if visit.visitor.may(Right.ACT):
+        if put and not visit.visitor.may(Right.CONFIGURE):
+            names = ", ".join(upstream.name for upstream in added)
+            raise Forbidden(f"Only an administrator can add these servers: {names}.")
+        person, rulebook = sessions.acting_as(visit, session.person), await visit.rulebook()
+        new = [upstream.name for upstream in added if upstream.name not in visit.config.upstreams]
+        put += [_permit(visit, person, name) for name in _unpermitted(rulebook, person, new)]
+    serves = (
+        current is not None
+        and current.live(datetime.now(UTC))
+        and bool(current.grant.tools)
+        and (current.agent, current.person) == (agent, session.person or current.person)
+    )
+    return Plan(session, put, current if serves and not put and not session.hours else None)
+
+
+async def _current(visit: Visit, body: NewConnection) -> Delegation | None:
+    try:
+        return await sessions.find(visit, body.current) if body.current else None
+    except NotFound:
+        return None
+
+
+def _own_upstream(visit: Visit, client: str) -> list[Upstream]:
+    """The one that the client's hook asks about, if it is missing or has no rows."""
+    if client not in profile_names():
+        return []
+    upstream = visit.config.upstreams.get(client, Upstream(client))
+    if upstream.url or upstream.command:
+        raise Refused(f"The hook needs the name {client}, but a server has it. Rename that one.")
+    return [] if upstream.profile or upstream.tools else [replace(upstream, profile=client)]
+
+
+def _unpermitted(rulebook: Rulebook, person: Person, upstreams: list[str]) -> list[str]:
+    could_permit = rulebook.policies.could_permit
+    return [
+        name
+        for name in upstreams
+        if not any(could_permit(person.id, person.groups, name, None, tier) for tier in ActionTier)
+    ]
+
+
+def _permit(visit: Visit, person: Person, upstream: str) -> tuple[str, Item]:
+    stem = f"{upstream}-for-{re.sub(r'[^A-Za-z0-9_.@+-]', '_', person.id)[:40]}".rstrip(".@+-")
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    name = next(name for name in names if name not in visit.config.policies)
+    return "policies", permit_policy(name, person=person.id, upstream=upstream)
+
+
+async def _save(visit: Visit, plan: Plan, *, dry_run: bool) -> list[Edit]:
+    if not plan.put:
+        return []
+    keys = [(kind, key_of(kind, item)) for kind, item in plan.put]
+    read = {key: visit.config.versions.get(key, 0) for key in keys}
+    return await save(visit.db, visit.actor, plan.put, dry_run=dry_run, expect=read)
+
+
+async def _describe(visit: Visit, body: NewConnection) -> Proposal | None:
+    plan = await _plan(visit, body)
+    if plan.kept:
+        return None
+    start = await describe_start(visit, plan.session)
+    edits = await _save(visit, plan, dry_run=True)
+    private = {u.name: as_sent(u) for u in body.upstreams if masked(u) != u}
+    return Proposal(
+        f"connect {body.client}, and {start.title}", start.facts, edits, private=private
+    )
+
+
+@api.post("/connections", Right.ACT, _describe)
+async def connect_client(visit: Visit, body: NewConnection) -> Connected:
+    """Add what a coding agent needs, and start a session for it.
+
+    That is the upstream that its hook asks about, and the servers that it brings. The person is
+    permitted to use each upstream that this adds, unless a policy does that already.
+    """
+    plan = await _plan(visit, body)
+    wanted = plan.session
+    names = [body.client] * (body.client in profile_names()) + [u.name for u in body.upstreams]
+    if kept := plan.kept:
+        person = visit.config.people.get(kept.person, Person(kept.person))
+        lacking = _unpermitted(await visit.rulebook(), person, names)
+        return Connected(kept.person, kept.agent, [], lacking, None, kept.expires_at)
+    visit.visitor.require(Right.ACT)
+    await describe_start(visit, wanted)
+    edits = await _save(visit, plan, dry_run=False)
+    visit = dataclasses.replace(visit, config=await visit.site.config())
+    person = sessions.acting_as(visit, wanted.person)
+    lacking = _unpermitted(await visit.rulebook(), person, names)
+    if body.client in lacking:
+        return Connected(person.id, wanted.agent, edits, lacking)
+    started = await sessions.start(visit, wanted.agent, wanted.wish(), person.id, wanted.dpop_jkt)
+    return Connected(person.id, wanted.agent, edits, lacking, started, started.expires_at)
