@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 
 from gateway.analysis import prepare
 from gateway.analysis.links import other_names
+from gateway.load import Load
 from gateway.metrics import Tally
+from gateway.oauth.limits import Peer
 from gateway.shadow import Shadow
 from gateway.tokens import Caller, Tokens
 from gateway.waiting import WaitingRoom
@@ -36,8 +38,9 @@ class Gateway:
     def __init__(self, db: Database, installation: Installation) -> None:
         self.db = db
         self.installation = installation
-        # Whether calls can be admitted, as of a moment ago.
-        self.ready = False
+        self.draining = False
+        self._can_admit = False
+        self.load = Load()
         self.ledger = Ledger(db, lambda: self.rulebook.config.epoch, self.catch_up)
         self.tally = Tally()
         self.ledger.on_commit = self.tally.committed
@@ -48,6 +51,12 @@ class Gateway:
         self._rebuilding = asyncio.Lock()
         self._config_changed = asyncio.Event()
         self._rulebook_listeners: list[Callable[[], None]] = []
+        self._drain_listeners = [self.waiting_room.dismiss]
+
+    @property
+    def ready(self) -> bool:
+        """Whether calls can be admitted, as of a moment ago, and should be sent here."""
+        return self._can_admit and not self.draining
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -59,15 +68,24 @@ class Gateway:
         self.on_rulebook(lambda: self.shadow.configured(self.rulebook))
         duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run())
         chores = [asyncio.create_task(duty) for duty in duties]
-        self.ready = True
+        self._can_admit = True
         try:
             yield
         finally:
-            self.ready = False
+            self._can_admit = False
             self.ledger.close()
             for chore in chores:
                 chore.cancel()
             await asyncio.wait([writer, *chores])
+
+    def drain(self) -> None:
+        """End what would wait for ever: holds and streams. Calls are still decided and relayed."""
+        self.draining = True
+        for listener in self._drain_listeners:
+            listener()
+
+    def on_drain(self, listener: Callable[[], None]) -> None:
+        self._drain_listeners.append(listener)
 
     def on_rulebook(self, listener: Callable[[], None]) -> None:
         self._rulebook_listeners.append(listener)
@@ -77,9 +95,9 @@ class Gateway:
         self.db.notices.subscribe("session", listener)
 
     def authenticate(
-        self, headers: dict[bytes, bytes], method: str, path: str
+        self, headers: dict[bytes, bytes], method: str, path: str, peer: Peer = None
     ) -> Awaitable[Caller]:
-        return self._tokens.authenticate(self.rulebook, headers, method, path)
+        return self._tokens.authenticate(self.rulebook, headers, method, path, peer)
 
     async def view(self, caller: Caller) -> View:
         await self.catch_up()
@@ -111,9 +129,9 @@ class Gateway:
             try:
                 await self.catch_up()
                 await expire_overdue(self.db)
-                self.ready = True
+                self._can_admit = True
             except Exception as error:
-                if self.ready:
+                if self._can_admit:
                     trace = None if isinstance(error, Unavailable) else error
                     log.error("Calls are refused until this passes: %s", error, exc_info=trace)
-                self.ready = False
+                self._can_admit = False

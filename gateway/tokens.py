@@ -4,6 +4,8 @@ import time
 
 from msgspec import Struct
 
+from gateway.load import too_much
+from gateway.oauth.limits import Peer, RateLimit, network_of
 from gateway.oauth.proofs import ALGORITHMS, BadProof, Proofs, hash_of
 from gateway.oauth.urls import RESOURCE_METADATA, endpoint_path, origin_of, upstream_at
 from pdp.rulebook import Rulebook
@@ -16,6 +18,9 @@ from store.sessions import load_session
 MAX_REMEMBERED_TOKENS = 32_768
 # Allows for clocks that differ, and for a replica that hears of a new key late.
 RETIREMENT_SLACK_SECONDS = 300
+# Failed checks a second, and how many may come at once: of one token, and of one address.
+SAME_TOKEN_RATE = (2, 100)
+BAD_TOKEN_RATE = (50, 500)
 
 
 class Caller(Struct, frozen=True):
@@ -48,9 +53,16 @@ class Tokens:
         self._db = db
         self._proofs = Proofs(db)
         self._verified: dict[bytes, Verified] = {}
+        self._same_token = RateLimit(*SAME_TOKEN_RATE)
+        self._bad_tokens = RateLimit(*BAD_TOKEN_RATE)
 
     async def authenticate(
-        self, rulebook: Rulebook, headers: dict[bytes, bytes], method: str, path: str
+        self,
+        rulebook: Rulebook,
+        headers: dict[bytes, bytes],
+        method: str,
+        path: str,
+        peer: Peer = None,
     ) -> Caller:
         """For a request that a proxy asks about, `path` is that request's whole URL."""
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
@@ -59,7 +71,7 @@ class Tokens:
             message = "Sign in with OAuth, or send a session's token in the Authorization header."
             raise Unauthenticated(message, _challenge(rulebook, headers, path, ""))
         try:
-            verified = self._verified.get(token) or await self.verify(token)
+            verified = self._verified.get(token) or await self._first_sight(token, peer)
             check_terms(rulebook, verified)
             terms = verified.terms
             if terms.upstream and upstream_at(path) != terms.upstream:
@@ -79,6 +91,18 @@ class Tokens:
             code = "invalid_dpop_proof" if isinstance(error, BadProof) else "invalid_token"
             raise Unauthenticated(str(error), _challenge(rulebook, headers, path, code)) from None
         return verified.caller
+
+    async def _first_sight(self, token: bytes, peer: Peer) -> Verified:
+        """Only failures count, and a client that repeats a stale token shuts out only itself."""
+        network = network_of(peer)
+        if self._same_token.is_spent((network, hash(token))) or self._bad_tokens.is_spent(network):
+            raise too_much("This address has sent too many tokens that are not valid")
+        try:
+            return await self.verify(token)
+        except Refused:
+            self._same_token.spend((network, hash(token)))
+            self._bad_tokens.spend(network)
+            raise
 
     async def verify(self, token: bytes) -> Verified:
         """Whose token this is, if it is ours. Raises Refused."""

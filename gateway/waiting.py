@@ -35,6 +35,10 @@ class WaitingRoom:
             if not self._waiters[approval]:
                 del self._waiters[approval]
 
+    def dismiss(self) -> None:
+        """Stop every wait now. The approvals stay open."""
+        self._deliver(dict.fromkeys(self._waiters, "pending"))
+
     async def watch(self) -> None:
         """Notices make answers prompt. Polling delivers them when a notice is lost."""
         self._db.notices.subscribe("approvals", self._notice)

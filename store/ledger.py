@@ -9,6 +9,7 @@ changed, whatever notices were lost.
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ from store.sessions import StoredBook, load_books
 
 MAX_BATCH = 128
 MAX_WAITING = 16_384
+MAX_WAITING_PER_SESSION = 1024
 MAX_REMEMBERED_BOOKS = 16_384
 COMMIT_SECONDS = 8
 EPOCH_ATTEMPTS = 10
@@ -48,6 +50,8 @@ class Job(Struct):
     # Changes the books in place. It runs again, on fresh books, if they turn out to be stale.
     settle: Callable[[Books], Draft]
     done: "asyncio.Future[tuple[Any, int]] | None" = None
+    # It joined a long queue, so it counts against its session's share.
+    counted: bool = False
 
 
 class Ledger:
@@ -60,6 +64,7 @@ class Ledger:
         self._catch_up = catch_up
         self._books: dict[str, StoredBook] = {}
         self._waiting: list[Job] = []
+        self._shares: Counter[str] = Counter()
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._connection: asyncpg.Connection[asyncpg.Record] | None = None
@@ -76,14 +81,29 @@ class Ledger:
     def submit(
         self, books: Sequence[str], settle: Callable[[Books], Draft]
     ) -> Awaitable[tuple[Any, int]]:
-        """Gives the draft's result and its record's position, once both are durable."""
-        if self._closing or len(self._waiting) >= MAX_WAITING:
-            self.unserved += 1
-            raise Unavailable("Remit is stopping" if self._closing else "Remit is overloaded")
+        """Gives the draft's result and its record's position, once both are durable.
+
+        The first of the books is the session's.
+        """
+        if crowded := self._closing or len(self._waiting) >= MAX_BATCH:
+            self._take_share(books[0])
         done: asyncio.Future[tuple[Any, int]] = asyncio.get_running_loop().create_future()
-        self._waiting.append(Job(books, settle, done))
+        self._waiting.append(Job(books, settle, done, crowded))
         self._wake.set()
         return done
+
+    def _take_share(self, session: str) -> None:
+        if self._closing:
+            cause = "Remit is stopping"
+        elif len(self._waiting) >= MAX_WAITING:
+            cause = "Remit is overloaded"
+        elif self._shares[session] >= MAX_WAITING_PER_SESSION:
+            cause = "This session has too many calls waiting to be decided"
+        else:
+            self._shares[session] += 1
+            return
+        self.unserved += 1
+        raise Unavailable(cause)
 
     def post(self, books: Sequence[str], settle: Callable[[Books], Draft]) -> None:
         """Queue a job that nobody waits for. It is settled before any job that comes later."""
@@ -104,6 +124,8 @@ class Ledger:
             while self._waiting or not self._closing:
                 await self._wake.wait()
                 taken, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
+                if self._shares:
+                    self._shares -= Counter(job.books[0] for job in taken if job.counted)
                 if not self._waiting and not self._closing:
                     self._wake.clear()
                 if batch := [job for job in taken if not (job.done and job.done.cancelled())]:

@@ -10,7 +10,7 @@ from starlette.routing import Route
 from gateway.oauth import discovery, grants, registration
 from gateway.oauth.authorization import authorize
 from gateway.oauth.exchange import TOKEN_EXCHANGE, exchange
-from gateway.oauth.limits import RateLimit
+from gateway.oauth.limits import RateLimit, network_of
 from gateway.oauth.proofs import BadProof, Proofs
 from gateway.oauth.protocol import OAuthError, Parameters, read_body, read_form
 from gateway.oauth.urls import RESOURCE_METADATA, origin_of, upstream_at
@@ -50,7 +50,7 @@ class Server:
         async def serve(request: Request) -> Response:
             host = request.headers.get("host", "").encode("latin-1")
             try:
-                if limit and not limit.allows(request.client.host if request.client else ""):
+                if limit and not limit.allows(network_of(request.client)):
                     raise OAuthError("temporarily_unavailable", "Too many requests.", 429)
                 response = await handler(request, origin_of(self._gateway.installation, host))
             except OAuthError as error:
