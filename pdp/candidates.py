@@ -14,7 +14,7 @@ from pdp.config import Config, Hierarchy, Label, Policy, Upstream
 from pdp.decide import deciding_rules
 from pdp.legs import escalations, principal_refusals
 from pdp.policy.cedar.tree import Path
-from pdp.policy.policy_set import Doubt
+from pdp.policy.policy_set import Doubt, PolicySet
 from pdp.policy.request import Answer, Request, Rule
 from pdp.protection import Installation
 from pdp.rulebook import Rulebook
@@ -123,14 +123,29 @@ class Comparison:
         self._live = Rulebook(config, installation, None, links)
         candidates = config.candidates.values()
         self._tried = Rulebook(promoted(config, candidates), installation, self._live, links)
-        self._changed = {p.name for p in candidates if p != config.policies.get(p.name)}
+        new = [p for p in candidates if p != config.policies.get(p.name)]
+        self._changed = {p.name for p in new}
+        old = [p for p in config.policies.values() if p.name in self._changed]
+        homes = sorted({upstream.home for upstream in config.upstreams.values()} - {""})
+        self._new = PolicySet(new, installation.home, self._tried.policies, other_homes=homes)
+        self._old = PolicySet(old, installation.home, self._live.policies, other_homes=homes)
 
     def difference(self, asked: Asked, outcome: Outcome) -> Difference | None:
         """`outcome` is the live verdict. If that allowed the call, so did the live policies."""
-        tried = _ruling(self._tried, asked)
-        if tried.best == outcome == "allow":
+        if outcome == "allow" and self._stays_allowed(asked):
             return None
-        return _difference(_ruling(self._live, asked), tried)
+        return _difference(_ruling(self._live, asked), _ruling(self._tried, asked))
+
+    def _stays_allowed(self, asked: Asked) -> bool:
+        """Settles most calls by asking only the policies that differ."""
+        targets = [one.target for one in self._tried.targets.of(asked.resources)]
+        if len(targets) > len(asked.resources):
+            return False
+        answers = self._new.evaluate(asked.request, targets)
+        if any(answer.forbids or answer.escalates or answer.errors for answer in answers):
+            return False
+        unpermitted = [t for t, answer in zip(targets, answers, strict=True) if not answer.permits]
+        return not any(old.permits for old in self._old.evaluate(asked.request, unpermitted))
 
     def difference_without(
         self, unknown: frozenset[Path], asked: Asked, idle: Mapping[str, Collection[str]]
