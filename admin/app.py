@@ -30,6 +30,8 @@ PAGE_AREAS = (
     "agents",
     "clients",
     "people",
+    "effective",
+    "api_keys",
     "policies",
     "policy_editor",
     "shadow",
@@ -55,6 +57,8 @@ API_AREAS = (
     "clients",
     "keys",
     "connections",
+    "people",
+    "api_keys",
     "confirmations",
     "openapi",
 )

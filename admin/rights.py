@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pdp.config import Person, Role
+from store.api_keys import ApiKey, Scope
 
 
 class Right(Enum):
@@ -23,9 +24,19 @@ ROLE_RIGHTS: dict[Role, frozenset[Right]] = {
     "auditor": frozenset({Right.SEE_OWN, Right.SEE_ALL}),
     "member": frozenset({Right.SEE_OWN, Right.ACT}),
 }
+# What an API key's owner must have, to give it each scope.
+SCOPE_RIGHTS: dict[Scope, Right] = {
+    "read": Right.SEE_OWN,
+    "stop": Right.ACT,
+    "sessions": Right.ACT,
+    "configure": Right.CONFIGURE,
+}
+# What an API key needs for an operation. None if no key can do it.
+NeededScope = Scope | Literal["any"] | None
+CHANGING = frozenset({Right.ACT, Right.CONFIGURE})
 
 # "cookie" is a signed-in browser that has not shown its key, or whoever else got its cookie.
-Credential = Literal["none", "cookie", "browser", "admin token", "read token"]
+Credential = Literal["none", "cookie", "browser", "admin token", "read token", "api key", "login"]
 
 
 class Unauthenticated(Exception):
@@ -39,8 +50,11 @@ class Forbidden(Exception):
 class Visitor(Struct, frozen=True):
     person: Person
     credential: Credential
+    key: ApiKey | None = None
 
     def may(self, right: Right) -> bool:
+        if self.on_disk and right in CHANGING:
+            return False
         return right is Right.PUBLIC or any(right in ROLE_RIGHTS[r] for r in self.person.roles)
 
     def require(self, right: Right) -> None:
@@ -49,6 +63,16 @@ class Visitor(Struct, frozen=True):
         if self.credential == "none":
             raise Unauthenticated("Sign in, or send a bearer token for the admin API.")
         raise Forbidden(f"Your role does not let you {right.value}.")
+
+    def require_scope(self, scope: NeededScope) -> None:
+        if self.key and scope not in ("any", *self.key.scopes):
+            lack = f"This key lacks the scope `{scope}`." if scope else "No API key can do this."
+            raise Forbidden(lack)
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether the credential is one that Remit stores where an agent might find it."""
+        return self.credential in ("read token", "login")
 
     @property
     def proven(self) -> bool:

@@ -18,7 +18,7 @@ from admin.rights import NOBODY, READER, Forbidden, Unauthenticated, Visitor
 from admin.site import Site, Visit
 from pdp.config import Config
 from pdp.protection import Installation
-from store import signins
+from store import api_keys, signins
 from store.database import Database
 from store.defaults import first_administrator
 
@@ -94,7 +94,17 @@ async def token_visitor(site: Site, config: Config, request: Request) -> Visitor
             return Visitor(person, "admin token")
         if _same(token, site.read_token):
             return READER
+        if token.strip().startswith(api_keys.PREFIX):
+            return await _key_visitor(site, config, token.strip())
     raise Unauthenticated("This token is not one for the admin API. Agents' tokens never are.")
+
+
+async def _key_visitor(site: Site, config: Config, secret: str) -> Visitor:
+    key = await api_keys.authenticate(site.db, secret)
+    person = config.people.get(key.person) if key else None
+    if key is None or person is None or not person.enabled:
+        raise Unauthenticated("This key is unknown, has expired or was revoked.")
+    return Visitor(person, "login" if key.login else "api key", key)
 
 
 def _same(given: str, expected: str | None) -> bool:

@@ -5,19 +5,26 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import click
 
 from remit.home import Running, data_folder, find_running, setting
+from remit.login import load_login
 
 # So that a script can run a command right after `remit up &`.
 PATIENCE_SECONDS = 2
 ANSWER_SECONDS = 120
 WAIT_AT_TERMINAL_SECONDS = 600
 WAIT_IN_SCRIPT_SECONDS = 10
+# What to say when the token in each variable is not accepted.
+ADVICE = {
+    "REMIT_ADMIN_TOKEN": "REMIT_ADMIN_TOKEN is not the one that Remit was started with.",
+    "REMIT_API_KEY": "The key in REMIT_API_KEY is unknown, has expired or was revoked.",
+}
+LOGIN_ADVICE = "Your login has expired or was revoked. Run `remit login`, or `remit logout`."
 
 wait_option = click.option(
     "--wait",
@@ -29,16 +36,16 @@ wait_option = click.option(
 
 
 class ApiError(click.ClickException):
-    def __init__(self, status: int, body: bytes) -> None:
+    def __init__(self, status: int, body: bytes, if_unknown: str) -> None:
+        self.status = status
         try:
             answer = json.loads(body)
         except ValueError:
+            answer = None
+        if not (isinstance(answer, dict) and isinstance(answer.get("error"), str)):
             answer = {"error": f"The admin app answered {status}: {body[:200]!r}"}
         self.problems: list[dict[str, Any]] = answer.get("problems", [])
-        message = answer["error"]
-        if status == 401 and setting("REMIT_ADMIN_TOKEN"):
-            message = "REMIT_ADMIN_TOKEN is not the one that Remit was started with."
-        super().__init__(printable(message))
+        super().__init__(if_unknown if status == 401 else printable(answer["error"]))
 
 
 class NoAnswer(click.ClickException):
@@ -54,24 +61,74 @@ def segment(name: str) -> str:
     return quote(name.strip(), safe="", errors="replace")
 
 
-def installation() -> Running:
+def local() -> Running:
     folder = data_folder()
     if running := find_running(folder, PATIENCE_SECONDS):
         return running
     raise click.ClickException(
-        f"Remit is not running in {folder}. Start it with `remit up`, or set REMIT_HOME to the "
-        "folder of the one that is."
+        f"Remit is not running in {folder}. Start it with `remit up`, set REMIT_HOME to the "
+        "folder of the one that is, or sign in to another with `remit login URL`."
     )
 
 
+def remote(url: str) -> Running:
+    """An installation of which only the admin app's address is known."""
+    from remit.server.addresses import Origin, is_loopback
+
+    origin = Origin().convert(url if "://" in url else f"https://{url.strip()}", None, None)
+    if origin.startswith("http:") and not is_loopback(urlsplit(origin).hostname or ""):
+        raise click.ClickException(f"A token would travel to {origin} unencrypted. Use https://.")
+    return Running("", origin, "", "", "")
+
+
+def signed_in() -> Running | None:
+    """The installation of `remit login`, with that login's token."""
+    login = load_login()
+    if login and login.admin_url:
+        return Running(login.gateway_url, login.admin_url, "", login.token, login.tenant)
+    running = find_running(data_folder()) if login else None
+    return running._replace(read_token=login.token) if running and login else None
+
+
+def _chosen() -> Running | None:
+    """A token from the environment goes only where the environment says, never to a login's URL."""
+    has_token = setting("REMIT_API_KEY") or setting("REMIT_ADMIN_TOKEN")
+    if not (url := setting("REMIT_ADMIN_URL")):
+        return None if has_token else signed_in()
+    place = remote(url)
+    if has_token:
+        return place
+    if (login := signed_in()) and login.admin_url == place.admin_url:
+        return login
+    raise click.ClickException(f"Run `remit login {place.admin_url}`, or set REMIT_API_KEY.")
+
+
+def reachable() -> Running | None:
+    return _chosen() or find_running(data_folder())
+
+
+def installation() -> Running:
+    return _chosen() or local()
+
+
 class Api:
-    def __init__(self, running: Running | None = None) -> None:
+    def __init__(self, running: Running | None = None, token: str | None = None) -> None:
         self.running = running or installation()
-        if (tenant := setting("REMIT_TENANT")) not in (None, self.running.tenant):
+        given = [name for name in ADVICE if setting(name)] if token is None else []
+        if len(given) > 1:
+            raise click.ClickException(f"Set only one of {' and '.join(given)}.")
+        self._advice = ADVICE[given[0]] if given else LOGIN_ADVICE
+        self._token = self.running.read_token if token is None else token
+        if given:
+            self._token = setting(given[0]) or ""
+            if not self.running.tenant:
+                caller = self.get("/v1/me")
+                known = {name: caller[name] for name in ("tenant", "gateway_url")}
+                self.running = self.running._replace(**known)
+        if (tenant := setting("REMIT_TENANT")) and self.running.tenant not in ("", tenant):
             raise click.ClickException(
-                f"REMIT_TENANT is {tenant!r}, but this REMIT_HOME serves {self.running.tenant!r}."
+                f"REMIT_TENANT is {tenant!r}, but this installation serves {self.running.tenant!r}."
             )
-        self._token = setting("REMIT_ADMIN_TOKEN") or self.running.read_token
 
     def get(self, path: str, seconds: float | None = ANSWER_SECONDS) -> Any:
         with self._request("GET", path, seconds=seconds) as response:
@@ -93,8 +150,9 @@ class Api:
 
     def _confirmed(self, confirmation: dict[str, str], wait: int | None) -> Any:
         url, code = confirmation["url"], confirmation["code"]
-        click.echo(f"Confirm this in your browser, which must show {code}:\n  {url}", err=True)
-        if sys.stderr.isatty():
+        asking = f"Confirm this in your browser, which must show {code}:\n  {url}"
+        click.echo(printable(asking), err=True)
+        if sys.stderr.isatty() and url.startswith(f"{self.running.admin_url}/"):
             click.launch(url)
         wait = wait or (WAIT_AT_TERMINAL_SECONDS if sys.stderr.isatty() else WAIT_IN_SCRIPT_SECONDS)
         deadline = time.monotonic() + wait
@@ -108,8 +166,8 @@ class Api:
                 break
         raise click.ClickException(
             f"Nobody confirmed within {wait} s, and nothing is done unless someone still does. "
-            "Use --wait for longer. A script needs the REMIT_ADMIN_TOKEN that Remit was started "
-            "with."
+            "Use --wait for longer. A script needs REMIT_API_KEY, or the REMIT_ADMIN_TOKEN that "
+            "Remit was started with."
         )
 
     @contextmanager
@@ -121,23 +179,27 @@ class Api:
         seconds: float | None = ANSWER_SECONDS,
         secret: str = "",
     ) -> Iterator[HTTPResponse]:
+        url, nearby = urlsplit(self.running.admin_url), self.running.admin_address
         headers = {
-            "Host": urlsplit(self.running.admin_url).netloc.encode(),
-            "Authorization": f"Bearer {self._token}".encode(),
+            "Host": url.netloc.encode(),
+            "Authorization": f"Bearer {self._token}".encode() if self._token else b"",
             "Content-Type": b"application/json",
             "Remit-Secret": secret.encode(),
         }
         # Not httpx, which takes longer to import than these commands take to run.
-        connection = HTTPConnection(self.running.admin_address, timeout=seconds)
+        kind = HTTPSConnection if url.scheme == "https" and not nearby else HTTPConnection
+        connection = kind(nearby or url.netloc, timeout=seconds)
         try:
             connection.request(method, path, body, headers)
             response = connection.getresponse()
             if response.status >= 300:
-                raise ApiError(response.status, response.read())
+                raise ApiError(response.status, response.read(), self._advice)
+            if "json" not in response.getheader("content-type", ""):
+                raise click.ClickException(f"{self.running.admin_url} is not Remit's admin app.")
             yield response
         except TimeoutError:
             raise NoAnswer("Remit did not answer in time.") from None
         except (OSError, HTTPException) as error:
-            raise click.ClickException(f"The connection to Remit broke: {error}") from None
+            raise click.ClickException(f"The connection to {url.netloc} failed: {error}") from None
         finally:
             connection.close()

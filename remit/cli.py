@@ -10,6 +10,8 @@ COMMANDS = {
     "up": "Run the gateway, the admin app and their database.",
     "open": "Open the admin app in a browser.",
     "connect": "Set up a coding agent to work through Remit.",
+    "login": "Sign the command line in, here or to a remote installation.",
+    "logout": "Revoke and delete that login.",
     "apply": "Load a configuration file.",
     "export": "Print the configuration, without its secrets.",
     "session-start": "Give an agent a token to act for a person.",
@@ -24,6 +26,7 @@ COMMANDS = {
     "policy": "Check, test, compare and try out policies.",
     "keys": "Rotate the signing and encryption keys.",
     "serve": "Run the gateway or the admin app alone.",
+    "tenant": "Make and list the tenants of a database.",
     "migrate": "Set up or upgrade a database.",
 }
 

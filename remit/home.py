@@ -16,7 +16,7 @@ START_SECONDS = 60
 class Running(NamedTuple):
     gateway_url: str
     admin_url: str
-    # Where the admin app listens. That differs from `admin_url` behind a proxy.
+    # Where the admin app listens. That differs from `admin_url` behind a proxy. Empty if remote.
     admin_address: str
     # It lies on disk, so it can only read, and ask a person to confirm.
     read_token: str

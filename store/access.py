@@ -1,6 +1,10 @@
-"""What a change to a person means for the ways that they get in."""
+"""What a person holds: their ways in, and the delegations that they have handed out."""
 
+from pdp.grants import Delegation
 from store.database import Change, Database
+from store.sessions import DELEGATION_COLUMNS, delegation_from
+
+_LIVE = "revoked_at IS NULL AND expires_at > now()"
 
 
 async def end_access(change: Change, person: str) -> None:
@@ -17,3 +21,29 @@ async def linked_people(db: Database) -> list[str]:
     """Those who sign in through the identity provider."""
     async with db.connection() as connection:
         return [row[0] for row in await connection.fetch("SELECT person FROM identities")]
+
+
+async def live_delegations(db: Database, person: str) -> dict[str, Delegation]:
+    """Those of the person's live sessions that are themselves live, newest session first."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            f"""
+            SELECT {DELEGATION_COLUMNS} FROM delegations JOIN (
+                SELECT id AS root, created_at AS started FROM delegations
+                WHERE parent IS NULL AND person = $1 AND {_LIVE}
+            ) roots ON session = root
+            WHERE {_LIVE} ORDER BY started DESC, created_at
+            """,
+            person,
+        )
+    return {row["id"]: delegation_from(tuple(row)) for row in rows}
+
+
+async def count_live_sessions(db: Database, people: list[str]) -> dict[str, int]:
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT person, count(*) FROM delegations"
+            f" WHERE parent IS NULL AND person = ANY($1) AND {_LIVE} GROUP BY person",
+            people,
+        )
+    return {row["person"]: row["count"] for row in rows}

@@ -16,7 +16,12 @@ OPEN = "state IN ('pending', 'approved', 'rejected')"
 
 
 async def list_approvals(
-    db: Database, person: str | None = None, *, pending: bool = True, limit: int = 1000
+    db: Database,
+    person: str | None = None,
+    *,
+    pending: bool = True,
+    after: datetime | None = None,
+    limit: int = 1000,
 ) -> list[Approval]:
     """Those waiting for an answer, oldest first; or else the answered ones, newest first."""
     which = (
@@ -27,9 +32,9 @@ async def list_approvals(
     async with db.connection() as connection:
         rows = await connection.fetch(
             f"SELECT {APPROVAL_COLUMNS} FROM approvals"
-            f" WHERE ($1::text IS NULL OR person = $1) AND {which} LIMIT $2",
-            person,
-            limit,
+            " WHERE ($1::text IS NULL OR person = $1)"
+            f" AND created_at > coalesce($3::timestamptz, '-infinity') AND {which} LIMIT $2",
+            *(person, limit, after),
         )
     return [approval_from(tuple(row)) for row in rows]
 

@@ -29,21 +29,24 @@ class Waiting(Struct, frozen=True):
     request: bytes
 
 
-async def ask(db: Database, request: bytes) -> Ticket:
+async def ask(db: Database, request: bytes, person: str = "") -> Ticket:
+    """Given a person, nobody else can see or answer it."""
     id_, secret = secrets.token_hex(12), secrets.token_urlsafe(32)
     code = "-".join("".join(secrets.choice(CODE_LETTERS) for _ in range(3)) for _ in range(2))
     async with db.connection() as connection:
         await connection.execute("DELETE FROM confirmations WHERE expires_at <= now()")
         expires_at = await connection.fetchval(
-            "INSERT INTO confirmations (id, secret, code, request, expires_at)"
-            " SELECT $1, $2, $3, $4, now() + $5::interval"
-            " WHERE (SELECT count(request) FROM confirmations) < $6 RETURNING expires_at",
+            "INSERT INTO confirmations (id, secret, code, request, expires_at, person)"
+            " SELECT $1, $2, $3, $4, now() + $5::interval, $7"
+            " WHERE (SELECT count(request) FROM confirmations WHERE person = $7) < $6"
+            " RETURNING expires_at",
             id_,
             fingerprint(secret),
             code,
             db.keys.seal(f"request/{id_}", request),
             LIFE,
             MAX_WAITING,
+            person,
         )
     if expires_at is None:
         raise Refused(
@@ -53,12 +56,13 @@ async def ask(db: Database, request: bytes) -> Ticket:
     return Ticket(id_, code, secret, expires_at)
 
 
-async def waiting(db: Database, id_: str) -> Waiting:
+async def waiting(db: Database, id_: str, person: str) -> Waiting:
     async with db.connection() as connection:
         row = await connection.fetchrow(
             "SELECT code, request FROM confirmations"
-            " WHERE id = $1 AND request IS NOT NULL AND expires_at > now()",
+            " WHERE id = $1 AND person IN ('', $2) AND request IS NOT NULL AND expires_at > now()",
             id_,
+            person,
         )
     if row is None:
         raise NotFound(GONE)

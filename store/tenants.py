@@ -42,7 +42,9 @@ async def connected(connect: dict[str, Any]) -> AsyncIterator[Connection]:
         connection.terminate()
 
 
-async def add_tenant(owner: Connection, tenant: str, password: str | None = None) -> str:
+async def add_tenant(
+    owner: Connection, tenant: str, password: str | None = None, *, only_new: bool = False
+) -> str:
     """Make the tenant's runtime role if it is new, and return its name.
 
     The owner may act as the role. Given a password, the role can also log in by itself.
@@ -56,16 +58,27 @@ async def add_tenant(owner: Connection, tenant: str, password: str | None = None
         role = f"{group}_{tenant}"
         if not await owner.fetchval("SELECT true FROM pg_roles WHERE rolname = $1", role):
             await owner.execute(f'CREATE ROLE "{role}" IN ROLE "{group}" ROLE CURRENT_USER')
+        elif only_new:
+            raise Refused(f"Tenant {tenant!r} exists already.")
         if password:
             literal = await owner.fetchval("SELECT quote_literal($1::text)", password)
             await owner.execute(f'ALTER ROLE "{role}" LOGIN PASSWORD {literal}')
     return role
 
 
+async def list_tenants(owner: Connection) -> dict[str, str]:
+    """Each tenant's runtime role."""
+    if not await owner.fetchval("SELECT to_regproc('runtime_group')"):
+        return {}
+    rows = await owner.fetch(
+        "SELECT substr(rolname, length(runtime_group()) + 2), rolname FROM pg_roles"
+        " WHERE starts_with(rolname, runtime_group() || '_') ORDER BY rolname"
+    )
+    return {row[0]: row[1] for row in rows}
+
+
 async def _check_exists(owner: Connection, tenant: str) -> None:
-    if not await owner.fetchval("SELECT to_regproc('runtime_group')") or not await owner.fetchval(
-        "SELECT true FROM pg_roles WHERE rolname = runtime_group() || '_' || $1", tenant
-    ):
+    if tenant not in await list_tenants(owner):
         raise Refused(f"This database has no tenant {tenant!r}. Check REMIT_TENANT.")
 
 

@@ -1,5 +1,6 @@
 """Seeing and settling approvals, within the visitor's rights."""
 
+from datetime import datetime
 from typing import Any
 
 from admin.actions.sessions import acting_as
@@ -12,8 +13,9 @@ from store import approvals
 from store.errors import NotFound
 
 
-async def waiting(visit: Visit) -> list[Approval]:
-    return await approvals.list_approvals(visit.db, visit.visitor.confined_to)
+async def waiting(visit: Visit, after: datetime | None = None, limit: int = 1000) -> list[Approval]:
+    whose = visit.visitor.confined_to
+    return await approvals.list_approvals(visit.db, whose, after=after, limit=limit)
 
 
 async def find(visit: Visit, approval_id: str) -> Approval:

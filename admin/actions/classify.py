@@ -1,22 +1,50 @@
 """What a call would be, without deciding or running it."""
 
 import asyncio
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
+from admin.forms import Mistake
 from admin.site import Visit
 from catalog.analyse import analyse
 from catalog.analysis import Analysis
-from catalog.rows import Row
+from catalog.rows import Row, dialect_named
 from catalog.setting import Setting
+from catalog.tiers import ActionTier
 from store.errors import Refused
+
+
+class Text(Struct, frozen=True, forbid_unknown_fields=True):
+    language: Literal["shell", "sql"]
+    text: str
+    cwd: str = ""
+    dialect: str = ""
 
 
 class Classified(Struct):
     analysis: Analysis
     # The hierarchy and level of each resource that has a label.
     labels: dict[str, tuple[str, str]]
+
+
+async def classify_text(visit: Visit, given: Text) -> Classified:
+    if given.cwd and not given.cwd.startswith("/"):
+        raise Mistake("Enter an absolute path.", "cwd")
+    try:
+        dialect = dialect_named(given.dialect)
+    except ValueError as error:
+        raise Mistake(str(error), "dialect") from None
+    setting = Setting(
+        upstream=given.language,
+        cwd=given.cwd or None,
+        home=visit.installation.home,
+        dialect=dialect,
+        floor=visit.config.settings.floor,
+        programs=tuple(visit.config.programs.values()),
+    )
+    row = Row(tier=ActionTier.REASONING, arguments={"command": given.language})
+    return await classify(visit, "run", row, {"command": given.text}, setting)
 
 
 async def classify_tool(visit: Visit, action: str, arguments: dict[str, Any]) -> Classified:

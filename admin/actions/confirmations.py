@@ -1,4 +1,4 @@
-"""A change that a command asks for with the read token, and that a person must confirm."""
+"""A change that a command asks for with a token from disk, and that a person must confirm."""
 
 from datetime import datetime
 
@@ -50,7 +50,7 @@ class ConfirmationNeeded(Struct):
 
 
 async def ask_to_confirm(visit: Visit, asked: Asked) -> ConfirmationNeeded:
-    ticket = await confirmations.ask(visit.db, msgspec.msgpack.encode(asked))
+    ticket = await confirmations.ask(visit.db, msgspec.msgpack.encode(asked), visit.actor)
     url = f"{visit.installation.admin_url}/confirm/{ticket.id}"
     return ConfirmationNeeded(
         Confirmation(ticket.id, url, ticket.code, ticket.secret, ticket.expires_at)

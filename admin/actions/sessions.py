@@ -63,6 +63,8 @@ async def find(visit: Visit, delegation: str) -> Delegation:
 async def search(
     visit: Visit, person: str, agent: str, live: bool | None, before: datetime | None, limit: int
 ) -> list[Delegation]:
+    if person and not visit.visitor.sees(person):
+        return []
     whose = visit.visitor.confined_to or person or None
     return await delegations.list_sessions(
         visit.db, person=whose, agent=agent or None, live=live, before=before, limit=limit

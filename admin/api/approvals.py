@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from admin.actions import approvals
 from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input
+from admin.api.operations import Api, Input, Limit, Moment
 from admin.rights import Right
 from admin.site import Visit
 from admin.wording import the_like
@@ -20,6 +20,7 @@ api = Api("Approvals")
 
 class WaitingCall(Struct):
     id: str
+    state: State
     person: str
     agent: str
     tool: str
@@ -32,6 +33,11 @@ class WaitingCall(Struct):
     expires_at: datetime
     url: str
     arguments: dict[str, Any] | UnsetType
+
+
+class ApprovalQuery(Input, frozen=True):
+    after: Moment | None = None
+    limit: Limit = 1000
 
 
 class Rejection(Input, frozen=True):
@@ -48,18 +54,27 @@ class Settled(Struct):
 
 
 @api.get("/approvals", Right.SEE_OWN)
-async def list_approvals(visit: Visit) -> list[WaitingCall]:
+async def list_approvals(visit: Visit, query: ApprovalQuery) -> list[WaitingCall]:
     """List the calls that are waiting, oldest first.
 
-    Only the person who can approve a call gets its arguments.
+    Only the person who can approve a call gets its arguments. For the next page, pass the last
+    one's `created_at` as `after`.
     """
-    return [await _waiting_call(visit, approval) for approval in await approvals.waiting(visit)]
+    found = await approvals.waiting(visit, query.after, query.limit)
+    return [await _waiting_call(visit, approval) for approval in found]
+
+
+@api.get("/approvals/{id}", Right.SEE_OWN)
+async def get_approval(visit: Visit, id: str) -> WaitingCall:
+    """Get a call that is waiting or has been answered."""
+    return await _waiting_call(visit, await approvals.find(visit, id))
 
 
 async def _waiting_call(visit: Visit, approval: Approval) -> WaitingCall:
     question, arguments = approval.question, await approvals.arguments(visit, approval)
     return WaitingCall(
         id=approval.id,
+        state=approval.state,
         person=approval.person,
         agent=question.agent,
         tool=question.tool,
@@ -106,7 +121,7 @@ async def _describe_rejection(visit: Visit, id: str, body: Rejection) -> Proposa
     return Proposal("reject this call", approval=await _still_waiting(visit, id))
 
 
-@api.post("/approvals/{id}/reject", Right.ACT, _describe_rejection)
+@api.post("/approvals/{id}/reject", Right.ACT, _describe_rejection, scope="stop")
 async def reject(visit: Visit, id: str, body: Rejection) -> Settled:
     """Reject a call."""
     settled = await approvals.settle(visit, id, approve=False, person=body.person)
@@ -117,7 +132,7 @@ async def _describe_withdrawal(visit: Visit, id: str) -> Proposal:
     return Proposal("withdraw this standing approval", approval=await approvals.find(visit, id))
 
 
-@api.post("/approvals/{id}/withdraw", Right.ACT, _describe_withdrawal)
+@api.post("/approvals/{id}/withdraw", Right.ACT, _describe_withdrawal, scope="stop")
 async def withdraw(visit: Visit, id: str) -> Settled:
     """Withdraw a standing approval, so that calls like it ask again."""
     approval = await approvals.withdraw(visit, id)

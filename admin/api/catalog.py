@@ -7,10 +7,12 @@ from msgspec import Struct, to_builtins
 from admin.actions import classify, servers
 from admin.actions.confirmations import Proposal
 from admin.api.operations import Api, Input
+from admin.api.sessions import Done
 from admin.rights import Right
 from admin.site import Visit
 from admin.text import outline
 from catalog.rows import Row
+from store.upstreams import request_check
 
 api = Api("Catalog")
 
@@ -35,6 +37,10 @@ class Acceptance(Input, frozen=True):
 
 class Accepted(Struct):
     tools: list[str]
+
+
+class Withdrawal(Input, frozen=True):
+    tool: str
 
 
 class TrialCall(Input, frozen=True):
@@ -83,6 +89,34 @@ async def accept_tools(visit: Visit, name: str, body: Acceptance) -> Accepted:
     server = await servers.find(visit, name)
     await servers.accept(visit, server, _seen(server, body))
     return Accepted(list(body.tools))
+
+
+async def _describe_withdrawal(visit: Visit, name: str, body: Withdrawal) -> Proposal:
+    return Proposal(f"hide and deny this tool of {name}", {"Tool": body.tool})
+
+
+@api.post("/servers/{name}/withdraw", Right.CONFIGURE, _describe_withdrawal)
+async def withdraw_tool(visit: Visit, name: str, body: Withdrawal) -> Done:
+    """Take back the acceptance of a tool, so that it is hidden and denied."""
+    await servers.withdraw(visit, await servers.find(visit, name), body.tool)
+    return Done(body.tool)
+
+
+async def _describe_check(visit: Visit, name: str) -> Proposal:
+    return Proposal(f"try server {(await servers.find(visit, name)).upstream.name} again now")
+
+
+@api.post("/servers/{name}/check", Right.CONFIGURE, _describe_check)
+async def check_server(visit: Visit, name: str) -> Done:
+    """Have the gateways try a server now. The result appears in the list of servers."""
+    await request_check(visit.db, (await servers.find(visit, name)).upstream.name)
+    return Done(name)
+
+
+@api.post("/classify/text", Right.SEE_ALL, None)
+async def classify_text(visit: Visit, body: classify.Text) -> classify.Classified:
+    """Say what a command line or SQL would be. Nothing is run or recorded."""
+    return await classify.classify_text(visit, body)
 
 
 @api.post("/classify", Right.SEE_ALL, None)

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input
+from admin.api.operations import Api, Input, Limit
 from admin.api.sessions import Revoked
 from admin.rights import Right
 from admin.site import Visit
@@ -23,7 +23,7 @@ class NewClient(Input, frozen=True):
 
 class ClientQuery(Input, frozen=True):
     after: ClientId = ""
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    limit: Limit = 100
 
 
 class Removal(Input, frozen=True):

@@ -1,8 +1,10 @@
 """The configuration as one document."""
 
 import shlex
+from datetime import datetime
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from admin.actions.confirmations import Proposal
 from admin.api.operations import Api, Input
@@ -21,7 +23,8 @@ from pdp.config import (
     Settings,
     Upstream,
 )
-from store.config import Edit, save
+from store.config import Edit, history, save
+from store.errors import NotFound
 from store.secrets import masked
 
 api = Api("Configuration")
@@ -44,10 +47,29 @@ class Document(Input, frozen=True, omit_defaults=True):
         return [*listed, ("settings", self.settings)] if self.settings else listed
 
 
+class ItemName(Input, frozen=True):
+    kind: str
+    key: Annotated[str, Meta(pattern=r"^[^\x00]*\Z")] = ""
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(f"`kind` is one of {', '.join(KINDS)}")
+
+
 class Application(Input, frozen=True):
-    document: Document
+    document: Document = Document()
+    delete: list[ItemName] = []
+    replace: bool = False
     dry_run: bool = False
     prune: bool = False
+
+
+class Saved(Struct):
+    version: int
+    author: str
+    saved_at: datetime
+    # None for a deletion.
+    item: Any
 
 
 class Applied(Struct):
@@ -63,9 +85,20 @@ async def export_config(visit: Visit) -> Document:
     return Document(**sections, settings=config.settings if stated else None)
 
 
+@api.get("/config/history", Right.SEE_ALL)
+async def get_history(visit: Visit, query: ItemName) -> list[Saved]:
+    """List every saved version of an item, newest first, with its secrets masked."""
+    versions = await history(visit.db, query.kind, query.key)
+    return [Saved(one.version, one.author, one.saved_at, one.item) for one in versions]
+
+
 async def _save(visit: Visit, body: Application, *, dry_run: bool) -> list[Edit]:
-    put = body.document.items()
-    return await save(visit.db, visit.actor, put, merge=True, prune=body.prune, dry_run=dry_run)
+    put, delete = body.document.items(), [(item.kind, item.key) for item in body.delete]
+    for kind, key in delete:
+        if (kind, key) not in visit.config.versions:
+            raise NotFound(f"There is no {key!r} among the {kind}, so nothing was changed.")
+    options = {"merge": not body.replace, "prune": body.prune, "dry_run": dry_run}
+    return await save(visit.db, visit.actor, put, delete, expect=None, **options)
 
 
 def as_sent(upstream: Upstream) -> str:
@@ -95,8 +128,9 @@ async def _describe(visit: Visit, body: Application) -> Proposal | None:
 async def apply_config(visit: Visit, body: Application) -> Applied:
     """Merge a document into the configuration, all or nothing.
 
-    Items and secrets that it does not mention stay, unless `prune` is set.
+    Items and secrets that it does not mention stay, unless `prune` is set. With `replace`, a
+    server that it mentions keeps only the rows, variables and headers that are stated.
     """
-    # The read token gets here only with a request that was found to change nothing.
+    # A token from disk gets here only with a request that was found to change nothing.
     dry_run = body.dry_run or not visit.visitor.may(Right.CONFIGURE)
     return Applied(await _save(visit, body, dry_run=dry_run))

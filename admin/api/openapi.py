@@ -36,7 +36,9 @@ def document(operations: Sequence[Operation]) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:
         described = _describe(operation, schemas, components)
-        paths.setdefault(operation.path, {})[operation.method.lower()] = described
+        paths.setdefault(operation.path.replace(":path}", "}"), {})[operation.method.lower()] = (
+            described
+        )
     return {
         "openapi": "3.1.0",
         "info": {"title": "Remit admin API", "version": version("remit-gateway")},
@@ -52,7 +54,7 @@ def _describe(operation: Operation, schemas: Schemas, components: dict[str, Any]
     summary, _, description = (inspect.getdoc(operation.handler) or "").partition("\n\n")
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-        for name in re.findall(r"{(\w+)}", operation.path)
+        for name in re.findall(r"{(\w+)", operation.path)
     ]
     if "query" in operation.types:
         query = components[schemas[operation.types["query"]]["$ref"].rpartition("/")[2]]
@@ -71,6 +73,7 @@ def _describe(operation: Operation, schemas: Schemas, components: dict[str, Any]
     if operation.right is not Right.PUBLIC:
         described["security"] = [{"token": []}]
         described["x-roles"] = [r for r, rights in ROLE_RIGHTS.items() if operation.right in rights]
+        described["x-scope"] = operation.scope
     if "body" in operation.types:
         described["requestBody"] = _json("The request", schemas[operation.types["body"]])
     return described

@@ -2,11 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
-from typing import Any, TypeVar, get_type_hints
+from typing import Annotated, Any, TypeVar, get_type_hints
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -14,13 +15,15 @@ from starlette.responses import Response
 from admin.actions.confirmations import Asked, Proposal, ask_to_confirm
 from admin.failures import EXPECTED, explain
 from admin.guard import read_body
-from admin.rights import NOBODY, READER, Right
+from admin.rights import NOBODY, READER, NeededScope, Right, Visitor
 from admin.signin import token_visitor
 from admin.site import Site, Visit
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 # Says what a request would do. None means that this request changes nothing.
 Describer = Callable[..., Awaitable[Proposal | None]]
+Limit = Annotated[int, Meta(ge=1, le=1000)]
+Moment = Annotated[datetime, Meta(tz=True)]
 
 
 class Input(Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,7 +47,7 @@ class Operation:
     """Its handler takes the visit, the path's parameters, and an `Input` called `body` or `query`.
 
     The annotations and the docstring become the OpenAPI document. `describe` takes the same
-    arguments, and its words are what a person confirms when the request came with the read token.
+    arguments, and its words are what a person confirms when the request's token lay on disk.
     """
 
     method: str
@@ -53,6 +56,7 @@ class Operation:
     handler: Callable[..., Awaitable[Any]]
     area: str
     describe: Describer | None
+    scope: NeededScope
 
     @property
     def name(self) -> str:
@@ -83,17 +87,30 @@ class Operation:
         try:
             config = await site.config()
             visit = Visit(site, request, config, await token_visitor(site, config, request))
-            describe = self.describe if visit.visitor is READER else None
-            if not describe:
-                visit.visitor.require(self.right)
+            describe = self.describe if visit.visitor.on_disk else None
+            self._authorise(visit.visitor, confirming=bool(describe))
             body = await read_body(request, known=visit.visitor is not NOBODY)
-            asked = Asked(self.name, request.path_params, dict(request.query_params), body)
+            asked = Asked(self.name, request.path_params, _query(request), body)
             arguments = self.arguments(asked)
             if describe and await describe(visit, **arguments):
                 return json_response(await ask_to_confirm(visit, asked), 202)
             return await self.run(visit, arguments)
         except EXPECTED as error:
             return failure_response(error)
+
+    def _authorise(self, visitor: Visitor, *, confirming: bool) -> None:
+        if not confirming:
+            visitor.require(self.right)
+            visitor.require_scope(self.scope)
+        elif visitor is not READER:
+            Visitor(visitor.person, "browser").require(self.right)
+
+
+def _query(request: Request) -> dict[str, str]:
+    query = dict(request.query_params)
+    if len(query) < len(request.query_params.multi_items()):
+        raise HTTPException(400, "A parameter is given twice. Each takes one value.")
+    return query
 
 
 @dataclass
@@ -103,21 +120,30 @@ class Api:
     title: str
     routes: list[Operation] = field(default_factory=list)
 
-    def get(self, path: str, right: Right) -> Callable[[Handler], Handler]:
-        return self._route("GET", path, right, None)
+    def get(
+        self, path: str, right: Right, scope: NeededScope = "read"
+    ) -> Callable[[Handler], Handler]:
+        return self._route("GET", path, right, None, scope)
 
     def post(
-        self, path: str, right: Right, describe: Describer | None
+        self, path: str, right: Right, describe: Describer | None, scope: NeededScope = None
     ) -> Callable[[Handler], Handler]:
-        """Only an operation that changes nothing goes without `describe`."""
-        return self._route("POST", path, right, describe)
+        """Only an operation that grants and changes nothing goes without `describe`.
+
+        One that needs `Right.ACT` is closed to API keys unless it names a scope.
+        """
+        if right is Right.CONFIGURE:
+            scope = "configure"
+        elif describe is None and right is not Right.ACT:
+            scope = scope or "read"
+        return self._route("POST", path, right, describe, scope)
 
     def _route(
-        self, method: str, path: str, right: Right, describe: Describer | None
+        self, method: str, path: str, right: Right, describe: Describer | None, scope: NeededScope
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
             self.routes.append(
-                Operation(method, f"/v1{path}", right, handler, self.title, describe)
+                Operation(method, f"/v1{path}", right, handler, self.title, describe, scope)
             )
             return handler
 

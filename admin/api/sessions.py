@@ -1,6 +1,5 @@
 """Sessions and delegations."""
 
-from datetime import datetime
 from typing import Annotated
 
 import msgspec
@@ -8,7 +7,7 @@ from msgspec import Meta, Struct
 
 from admin.actions import sessions
 from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input
+from admin.api.operations import Api, Input, Limit, Moment
 from admin.rights import Right
 from admin.site import Visit
 from admin.text import outline
@@ -36,8 +35,8 @@ class SessionQuery(Input, frozen=True):
     person: str = ""
     agent: str = ""
     live: bool | None = None
-    before: Annotated[datetime, Meta(tz=True)] | None = None
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    before: Moment | None = None
+    limit: Limit = 100
 
 
 class Renewal(Input, frozen=True):
@@ -92,7 +91,7 @@ async def describe_start(visit: Visit, body: NewSession) -> Proposal:
     return Proposal(f"start a session of agent {agent.name}", facts)
 
 
-@api.post("/sessions", Right.ACT, describe_start)
+@api.post("/sessions", Right.ACT, describe_start, scope="sessions")
 async def start_session(visit: Visit, body: NewSession) -> sessions.Started:
     """Start a session, and get its token.
 
@@ -111,7 +110,7 @@ async def _describe_revocation(visit: Visit, id: str) -> Proposal:
     return Proposal("revoke this delegation and all below it", await _about(visit, id))
 
 
-@api.post("/delegations/{id}/revoke", Right.ACT, _describe_revocation)
+@api.post("/delegations/{id}/revoke", Right.ACT, _describe_revocation, scope="stop")
 async def revoke(visit: Visit, id: str) -> Done:
     """Revoke a delegation and all below it."""
     await sessions.revoke(visit, id)
@@ -123,7 +122,7 @@ async def _describe_stop(visit: Visit, body: Holder) -> Proposal:
     return Proposal("revoke every one of these delegations", facts)
 
 
-@api.post("/delegations/revoke", Right.ACT, _describe_stop)
+@api.post("/delegations/revoke", Right.ACT, _describe_stop, scope="stop")
 async def stop_everything(visit: Visit, body: Holder) -> Revoked:
     """Revoke every delegation of a person, of an agent, or of that agent for that person."""
     return Revoked(await sessions.stop_everything(visit, body.person or "", body.agent or ""))
@@ -134,7 +133,7 @@ async def _describe_renewal(visit: Visit, id: str, body: Renewal) -> Proposal:
     return Proposal(f"renew this session for {hours}", await _about(visit, id))
 
 
-@api.post("/sessions/{id}/renew", Right.ACT, _describe_renewal)
+@api.post("/sessions/{id}/renew", Right.ACT, _describe_renewal, scope="sessions")
 async def renew_session(visit: Visit, id: str, body: Renewal) -> Delegation:
     """Give one of your sessions a new expiry."""
     return await sessions.renew(visit, id, body.hours)
@@ -145,7 +144,7 @@ async def _describe_clearing(visit: Visit, id: str) -> Proposal:
     return Proposal("clear this session's history", await _about(visit, id) | effect)
 
 
-@api.post("/sessions/{id}/clear-history", Right.ACT, _describe_clearing)
+@api.post("/sessions/{id}/clear-history", Right.ACT, _describe_clearing, scope="sessions")
 async def clear_history(visit: Visit, id: str) -> Done:
     """Make one of your sessions forget what it has seen. What it has spent stays spent."""
     await sessions.clear_history(visit, id)

@@ -57,6 +57,7 @@ async def confirm(visit: Visit, form: Form, id: str) -> Response:
 
 @pages.post("/confirm/{id}/refuse", Right.ACT)
 async def refuse(visit: Visit, form: Form, id: str) -> Response:
+    await confirmations.waiting(visit.db, id, visit.actor)
     await confirmations.claim(visit.db, id)
     refusal = Forbidden(f"{visit.actor} refused this in the browser, so nothing was done.")
     await _answer(visit, id, failure_response(refusal))
@@ -64,7 +65,7 @@ async def refuse(visit: Visit, form: Form, id: str) -> Response:
 
 
 async def _pending(visit: Visit, id_: str) -> Pending:
-    waiting = await confirmations.waiting(visit.db, id_)
+    waiting = await confirmations.waiting(visit.db, id_, visit.actor)
     asked = msgspec.msgpack.decode(waiting.request, type=Asked)
     operation: Operation = visit.request.app.state.operations[asked.operation]
     visit.visitor.require(operation.right)

@@ -24,7 +24,7 @@ from store.errors import NotFound
 from store.signins import fingerprint
 
 pages = Pages()
-OWN_PAGE = re.compile(r"/(?![/\\]|oidc/|sign-in/)[!-~]{0,500}")
+OWN_PAGE = re.compile(r"/(?![/\\]|oidc/|sign-in/)[!-~]{0,800}")
 NOT_OURS = "This sign-in took too long, or was begun in another browser. Start it again."
 
 

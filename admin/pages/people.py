@@ -4,6 +4,7 @@ from typing import get_args
 
 from starlette.responses import Response
 
+from admin.actions import people
 from admin.forms import Form, Mistake, convert
 from admin.pages.items import budget_values, existing, form_for, save_item, typed_budget
 from admin.rendering import redirect, render
@@ -13,16 +14,26 @@ from admin.site import Visit
 from pdp.config import Person, Role
 
 pages = Pages(MenuEntry("Set up", "People", "/people", "person", Right.SEE_ALL))
+PAGE_SIZE = 100
 
 
 @pages.get("/people", Right.SEE_ALL)
 async def overview(visit: Visit) -> Response:
-    return render(visit, "people.html")
+    form = Form(visit.request.query_params)
+    found = await people.search(visit, form["text"], form["after"], PAGE_SIZE + 1)
+    more = len(found) > PAGE_SIZE
+    return render(visit, "people.html", form=form, found=found[:PAGE_SIZE], more=more)
+
+
+@pages.post("/people/-/unlink", Right.CONFIGURE)
+async def unlink(visit: Visit, form: Form) -> Response:
+    await people.unlink(visit, form["person"])
+    return redirect(visit, "/people", f"Unlinked the account of {form['person']}.")
 
 
 @pages.get("/people/-/new", Right.CONFIGURE)
 async def blank(visit: Visit) -> Response:
-    return render(visit, "person.html", form=_filled(visit, Person("")), saved=None)
+    return await _editor(visit, _filled(visit, Person("")), None)
 
 
 @pages.post("/people/-/new", Right.CONFIGURE)
@@ -33,7 +44,7 @@ async def create(visit: Visit, form: Form) -> Response:
 @pages.get("/people/{id:path}", Right.SEE_ALL)
 async def show(visit: Visit, id: str) -> Response:
     person = existing(visit.config.people, id)
-    return render(visit, "person.html", form=_filled(visit, person), saved=person)
+    return await _editor(visit, _filled(visit, person), person)
 
 
 @pages.post("/people/{id:path}", Right.CONFIGURE)
@@ -61,4 +72,9 @@ async def _save(visit: Visit, form: Form, saved: Person | None) -> Response:
             raise Mistake("This would lock you out. Another administrator can do it for you.")
         await save_item(visit, form, "people", person, new=not saved)
         return redirect(visit, "/people", f"Saved {person.id}.")
-    return render(visit, "person.html", form=form, saved=saved)
+    return await _editor(visit, form, saved)
+
+
+async def _editor(visit: Visit, form: Form, saved: Person | None) -> Response:
+    about = (await people.describe(visit, [saved]))[0] if saved else None
+    return render(visit, "person.html", form=form, saved=saved, about=about)

@@ -5,22 +5,16 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from admin.actions.classify import Classified, classify, classify_tool
-from admin.forms import Form, Mistake
+from admin.actions.classify import Classified, Text, classify_text, classify_tool
+from admin.forms import Form, Mistake, convert
 from admin.rendering import render
 from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
-from catalog.rows import DIALECTS, Row
-from catalog.setting import Setting
-from catalog.tiers import ActionTier
+from catalog.rows import DIALECTS
 
 pages = Pages(MenuEntry("Rules", "Try a call", "/try", "try", Right.SEE_ALL))
 MODES = {"shell": "Shell command", "sql": "SQL", "tool": "Tool call"}
-ROWS = {
-    "shell": Row(tier=ActionTier.REASONING, arguments={"command": "shell"}),
-    "sql": Row(tier=ActionTier.REASONING, arguments={"command": "sql"}),
-}
 
 
 @pages.get("/try", Right.SEE_ALL)
@@ -33,22 +27,13 @@ async def blank(visit: Visit) -> Response:
 async def attempt(visit: Visit, form: Form) -> Response:
     classified = None
     with form.keeping_errors():
-        classified = await (_text if form["mode"] in ROWS else _tool)(visit, form)
+        classified = await (_text if form["mode"] in ("shell", "sql") else _tool)(visit, form)
     return await _page(visit, form, classified)
 
 
 async def _text(visit: Visit, form: Form) -> Classified:
-    if form["cwd"] and not form["cwd"].startswith("/"):
-        raise Mistake("Enter an absolute path.", "cwd")
-    setting = Setting(
-        upstream=form["mode"],
-        cwd=form["cwd"] or None,
-        home=visit.installation.home,
-        dialect=form["dialect"] if form["dialect"] in DIALECTS else "",
-        floor=visit.config.settings.floor,
-        programs=tuple(visit.config.programs.values()),
-    )
-    return await classify(visit, "run", ROWS[form["mode"]], {"command": form["text"]}, setting)
+    given = {"language": form["mode"], "text": form["text"], **form.filled("cwd", "dialect")}
+    return await classify_text(visit, convert(given, Text))
 
 
 async def _tool(visit: Visit, form: Form) -> Classified:

@@ -23,11 +23,19 @@ def migrate() -> None:
 
 async def _migrate(url: str) -> None:
     from store.migrate import migrate as run_missing
-    from store.tenants import DEFAULT_TENANT, add_tenant, connected
+    from store.seclusion import seclude
+    from store.tenants import DEFAULT_TENANT, add_tenant, connected, list_tenants
 
     tenant = setting("REMIT_TENANT") or DEFAULT_TENANT
     async with connected({"dsn": url}) as owner:
         for name in await run_missing(owner):
             click.echo(f"Applied {name}")
-        role = await add_tenant(owner, tenant, setting("REMIT_RUNTIME_PASSWORD"))
-    click.echo(f"The schema is up to date. The runtime role of tenant {tenant} is {role}")
+        password, known = setting("REMIT_RUNTIME_PASSWORD"), await list_tenants(owner)
+        done = "The schema is up to date."
+        # Upgrading a database of named tenants must not add a default one.
+        if setting("REMIT_TENANT") or password or tenant in known or not known:
+            role = await add_tenant(owner, tenant, password)
+            done += f" The runtime role of tenant {tenant} is {role}"
+        if len(await list_tenants(owner)) > 1:
+            await seclude(owner)
+    click.echo(done)

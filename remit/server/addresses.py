@@ -49,7 +49,7 @@ class Origin(click.ParamType[str]):
 
 
 def check_reach(host: str, public_url: str | None) -> None:
-    if not public_url and not _is_loopback(host):
+    if not public_url and not is_loopback(host):
         raise click.UsageError(
             f"--host {host} lets other machines connect, so it needs --public-url: the address "
             "that they will use."
@@ -81,7 +81,7 @@ def _bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:

@@ -13,10 +13,10 @@ GUARDED_PAGES = [page for page in PAGES if page.right is not Right.PUBLIC]
 GUARDED_OPERATIONS = [op for op in OPERATIONS if op.right is not Right.PUBLIC]
 # Written out, so that a slip in the table of rights cannot also change what is expected.
 MEMBERS_POST = re.compile(
-    r"/(approvals|sessions|delegations|confirm|consent)/.*|/agents/{name}/connect"
+    r"/(approvals|sessions|delegations|confirm|login|consent)/.*|/api-keys.*|/agents/{name}/connect"
 )
 MEMBERS_GET = re.compile(
-    rf"/(waiting|agents|approvals|sessions|activity.*)?|{MEMBERS_POST.pattern}"
+    rf"/(waiting|agents|approvals|sessions|activity.*|effective/.*)?|{MEMBERS_POST.pattern}"
 )
 
 
@@ -33,6 +33,7 @@ def test_only_signing_in_and_out_and_the_description_of_the_api_are_public():
     assert public == {
         "/sign-in/{secret}",
         "/sign-out",
+        "/v1/login",
         "/oidc/start",
         "/oidc/callback",
         "/v1/openapi.json",

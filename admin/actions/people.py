@@ -1,0 +1,58 @@
+"""People, and what each has handed out, as far as the visitor may see them."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from admin.site import Visit
+from pdp.config import Person
+from pdp.effective import Effective, effective
+from store import access, identities
+from store.errors import NotFound, Refused
+from store.identities import Identity
+
+
+class Principal(Struct):
+    person: Person
+    # Their account at the identity provider, once they have signed in with it.
+    identity: Identity | None
+    live_sessions: int
+
+
+def find(visit: Visit, person: str) -> Person:
+    """Someone else and nobody get the same answer."""
+    if person in visit.config.people and visit.visitor.sees(person):
+        return visit.config.people[person]
+    raise NotFound(f"There is no person {person!r}.")
+
+
+async def search(visit: Visit, text: str, after: str, limit: int) -> list[Principal]:
+    """In the order of their ids. `text` is looked for in ids, names, roles and groups."""
+    wanted = text.casefold()
+    found = [
+        person
+        for id_, person in sorted(visit.config.people.items())
+        if id_ > after and visit.visitor.sees(id_)
+        if wanted in "\n".join((id_, person.name, *person.roles, *person.groups)).casefold()
+    ]
+    return await describe(visit, found[:limit])
+
+
+async def describe(visit: Visit, people: list[Person]) -> list[Principal]:
+    ids = [person.id for person in people]
+    linked = await identities.list_identities(visit.db, ids)
+    counts = await access.count_live_sessions(visit.db, ids)
+    return [Principal(p, linked.get(p.id), counts.get(p.id, 0)) for p in people]
+
+
+async def handed_out(visit: Visit, person: str) -> Effective:
+    found, rulebook = find(visit, person), await visit.rulebook()
+    live = await access.live_delegations(visit.db, person)
+    return await asyncio.to_thread(effective, rulebook, found, live, datetime.now(UTC))
+
+
+async def unlink(visit: Visit, person: str) -> None:
+    if person == visit.actor:
+        raise Refused("This would lock you out. Another administrator can do it for you.")
+    await identities.unlink(visit.db, visit.actor, person)

@@ -1,0 +1,49 @@
+"""People. They are changed as the rest of the configuration is."""
+
+from admin.actions import people
+from admin.actions.confirmations import Proposal
+from admin.actions.people import Principal
+from admin.api.operations import Api, Input, Limit
+from admin.api.sessions import Done
+from admin.rights import Right
+from admin.site import Visit
+from pdp.effective import Effective
+
+api = Api("People")
+
+
+class PeopleQuery(Input, frozen=True):
+    text: str = ""
+    after: str = ""
+    limit: Limit = 100
+
+
+@api.get("/principals", Right.SEE_OWN)
+async def list_principals(visit: Visit, query: PeopleQuery) -> list[Principal]:
+    """List people, in the order of their ids.
+
+    For the next page, pass the last one's `id` as `after`.
+    """
+    return await people.search(visit, query.text, query.after, query.limit)
+
+
+@api.get("/principals/{id:path}/effective", Right.SEE_OWN)
+async def get_effective(visit: Visit, id: str) -> Effective:
+    """Report all that a person has handed out across their live delegations.
+
+    This is an upper bound, and enforces nothing. Caps, constraints, budgets and policies may still
+    refuse or hold a particular call.
+    """
+    return await people.handed_out(visit, id)
+
+
+async def _describe_unlinking(visit: Visit, id: str) -> Proposal:
+    effect = "Their sessions and keys end, and the next account with their address becomes them"
+    return Proposal("unlink this person's account", {"Person": id, "Effect": effect})
+
+
+@api.post("/principals/{id:path}/unlink", Right.CONFIGURE, _describe_unlinking)
+async def unlink_account(visit: Visit, id: str) -> Done:
+    """Forget which account at the identity provider a person is, and end all that they hold."""
+    await people.unlink(visit, id)
+    return Done(id)

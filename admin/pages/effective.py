@@ -1,0 +1,18 @@
+"""All that a person has handed out."""
+
+from starlette.responses import Response
+
+from admin.actions import people
+from admin.pages import sessions
+from admin.rendering import render
+from admin.rights import Right
+from admin.routing import Pages
+from admin.site import Visit
+
+pages = Pages(sessions.pages.menu)
+SHOWN = 200
+
+
+@pages.get("/effective/{id:path}", Right.SEE_OWN)
+async def show(visit: Visit, id: str) -> Response:
+    return render(visit, "effective.html", report=await people.handed_out(visit, id), shown=SHOWN)

@@ -1,0 +1,89 @@
+"""`remit tenant`."""
+
+import asyncio
+import json
+import secrets
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+import click
+
+from remit.home import setting
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group()
+def tenant() -> None:
+    """Make and list the tenants of the database at REMIT_DATABASE_URL, as its owner."""
+
+
+@tenant.command()
+@click.argument("name")
+@json_option
+def create(name: str, as_json: bool) -> None:
+    """Make a tenant, and print the settings for its processes. They are shown only now.
+
+    The database is set up first if need be.
+    """
+    owner_url, password = _owner_url(), secrets.token_hex(32)
+    role, database, secluded = asyncio.run(_create(owner_url, name, password))
+    settings = {
+        "REMIT_TENANT": name,
+        "REMIT_DATABASE_URL": runtime_url(owner_url, role, password, database),
+        "REMIT_SECRET_KEY": secrets.token_hex(32),
+    }
+    lines = [f"{variable}={value}" for variable, value in settings.items()]
+    click.echo(json.dumps(settings) if as_json else "\n".join(lines))
+    click.echo(f"Made tenant {name}. Keep these settings: they are not shown again.", err=True)
+    if not secluded:
+        click.echo(
+            "Tenants can still read Postgres's counters of each other's activity and take advisory "
+            "locks. To stop that, run `remit migrate` once with a superuser's URL.",
+            err=True,
+        )
+
+
+@tenant.command("list")
+@json_option
+def list_all(as_json: bool) -> None:
+    """Show each tenant and its runtime role."""
+    roles = asyncio.run(_list(_owner_url()))
+    listed = [{"tenant": name, "role": role} for name, role in roles.items()]
+    lines = [f"{name:<24} {role}" for name, role in roles.items()]
+    click.echo(json.dumps(listed) if as_json else "\n".join(lines) or "There are no tenants.")
+
+
+def runtime_url(owner_url: str, role: str, password: str, database: str) -> str:
+    """The owner's URL with another login, and nothing left of the owner's."""
+    url = urlsplit(owner_url)
+    own = ("user", "password", "passfile", "dbname", "database", "sslcert", "sslkey", "sslpassword")
+    query = urlencode([pair for pair in parse_qsl(url.query) if pair[0] not in own])
+    place = url.netloc.rpartition("@")[2]
+    address = f"{url.scheme}://{role}:{password}@{place}/{quote(database, safe='')}"
+    return f"{address}?{query}" if query else address
+
+
+def _owner_url() -> str:
+    if url := setting("REMIT_DATABASE_URL"):
+        return url
+    raise click.UsageError("Tenants share an external Postgres. Set REMIT_DATABASE_URL.")
+
+
+async def _create(url: str, name: str, password: str) -> tuple[str, str, bool]:
+    from store.migrate import migrate
+    from store.seclusion import seclude
+    from store.tenants import add_tenant, connected
+
+    async with connected({"dsn": url}) as owner:
+        await migrate(owner)
+        # Together, or a failure would leave a tenant whose password nobody has seen.
+        async with owner.transaction(isolation="read_committed"):
+            role = await add_tenant(owner, name, password, only_new=True)
+            return role, await owner.fetchval("SELECT current_database()"), await seclude(owner)
+
+
+async def _list(url: str) -> dict[str, str]:
+    from store.tenants import connected, list_tenants
+
+    async with connected({"dsn": url}) as owner:
+        return await list_tenants(owner)
