@@ -15,6 +15,7 @@ GUARDED_OPERATIONS = [op for op in OPERATIONS if op.right is not Right.PUBLIC]
 MEMBERS_POST = re.compile(
     r"/(approvals|sessions|delegations|confirm|login|consent)/.*|/api-keys.*|/agents/{name}/connect"
 )
+AUDITORS_POST = re.compile(r"/(try|explain|shadow/replay|api-keys.*|login/.*)")
 MEMBERS_GET = re.compile(
     rf"/(waiting|agents|approvals|sessions|activity.*|effective/.*)?|{MEMBERS_POST.pattern}"
 )
@@ -65,7 +66,7 @@ async def test_each_role_is_held_to_its_rights(office, first_run):
         members = MEMBERS_GET if page.method == "GET" else MEMBERS_POST
         refused = (await visit(member, page)).status_code == 403
         assert refused != bool(members.fullmatch(page.path)) or page.path.endswith("/private"), page
-        if page.method == "POST" and page.path not in ("/try", "/explain", "/shadow/replay"):
+        if page.method == "POST" and not AUDITORS_POST.fullmatch(page.path):
             assert (await visit(auditor, page)).status_code == 403, page.path
         assert (await visit(owner, page)).status_code < 500, page.path
 

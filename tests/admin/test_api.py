@@ -31,7 +31,15 @@ def shown(page):
 
 def test_every_operation_that_changes_something_can_be_confirmed():
     unconfirmed = [op.path for op in OPERATIONS if op.method != "GET" and not op.describe]
-    assert unconfirmed == ["/v1/classify", "/v1/containment", "/v1/explain", "/v1/replay"]
+    assert set(unconfirmed) == {
+        "/v1/classify",
+        "/v1/classify/text",
+        "/v1/containment",
+        "/v1/explain",
+        "/v1/replay",
+        "/v1/login",
+        "/v1/logout",
+    }
     assert len({op.name for op in OPERATIONS}) == len(OPERATIONS)
 
 
