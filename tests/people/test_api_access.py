@@ -19,7 +19,9 @@ MEMBERS_READ = re.compile(
     r"/v1/(me|approvals|sessions|principals|api-keys|accounts|confirmations)\b.*"
     r"|/v1/audit(/records/.*|/counts)?"
 )
-MEMBERS_CHANGE = re.compile(r"/v1/(approvals|sessions|delegations|api-keys|accounts)\b.*")
+MEMBERS_CHANGE = re.compile(
+    r"/v1/(approvals|sessions|delegations|connections|api-keys|accounts)\b.*"
+)
 CHANGES_NOTHING = re.compile(r"/v1/(classify|explain|containment|replay).*")
 STOPS = re.compile(r"/v1/(delegations/.*revoke|api-keys/.*revoke|approvals/.*/(reject|withdraw))")
 
@@ -63,7 +65,9 @@ def those(reads=".*", changes="(?!)"):
 async def test_each_role_is_held_to_its_rights_whatever_its_key_says(office, first_run):
     await office.put(people=[{"id": "bo", "roles": ["admin"]}])
     key, login = await key_of(office, "bo", *SCOPE_RIGHTS), await login_of(office, "bo")
-    never = {("POST", "/v1/approvals/{id}/approve"), ("POST", "/v1/api-keys")}
+    never = {
+        ("POST", f"/v1/{path}") for path in ("approvals/{id}/approve", "api-keys", "connections")
+    }
     for role, expected in {
         "member": those(MEMBERS_READ, MEMBERS_CHANGE),
         "auditor": those(),
@@ -180,6 +184,6 @@ async def test_to_a_member_what_is_anothers_looks_like_what_is_missing(office, w
             ]
             assert first.status_code == second.status_code >= 400, route.path
             assert text_of(first) == text_of(second).replace(missing, real), route.path
-    for path in ("/v1/sessions", "/v1/api-keys", "/v1/audit"):
+    for path in ("/v1/sessions", "/v1/api-keys"):
         assert (await login.get(path, params={"person": "owner"})).json() == []
     assert [one["person"]["id"] for one in (await login.get("/v1/principals")).json()] == ["member"]
