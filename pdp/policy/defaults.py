@@ -134,9 +134,9 @@ _TRACED_TARGET = """\
 @reason("It carries data to a target that came from untrusted content.")
 forbid (principal, action, resource)
 when {
-  context.provenance.state == "traced" &&
+  (context.effects.contains("sends") || !context.reversible) &&
   context.carries_data &&
-  (context.effects.contains("sends") || !context.reversible)
+  context.provenance.state == "traced"
 };
 """
 

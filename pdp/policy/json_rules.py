@@ -20,6 +20,8 @@ Text = Annotated[str, Meta(min_length=1)]
 Names = Annotated[tuple[Text, ...], Meta(min_length=1)]
 Scalar = bool | int | float | str
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "contains", "like", "exists"]
+# Keys whose values are words of ours, in any letter case.
+_WORDS = ("effect", "op")
 
 
 class Condition(Model, frozen=True):
@@ -125,7 +127,7 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"the key {key!r} is given twice in one object")
         if value is None:
             raise ValueError(f"{key!r} is null: give it a value, or leave it out")
-        found[key] = value
+        found[key] = value.strip().lower() if key in _WORDS and isinstance(value, str) else value
     return found
 
 

@@ -136,6 +136,21 @@ async def test_the_review_finds_each_kind_within_its_window(office, world, comma
     assert "the latest 49 decisions" in await command("policy", "review")
 
 
+async def test_a_change_is_tried_and_promoted_from_the_command_line(world, command, tmp_path):
+    await (await world.session()).call("read", path="docs/a")
+    file = tmp_path / "docs.cedar"
+    file.write_text("\npermit (principal action);")
+    assert "docs.cedar:2:" in await command("policy", "contains", file, status=1)
+    await world.configure(candidates=[{"name": "docs", "cedar": NO_DOCS}])
+    assert "1  allow -> deny  app__read by coder" in await command("policy", "replay")
+    assert "Candidates: docs" in await command("policy", "shadow")
+    imagined = ("explain", "app__read", '{"path": "docs/a"}', "--agent", "coder")
+    assert (await command(*imagined)).startswith("Allowed")
+    assert (await command(*imagined, "--candidates")).startswith("Denied")
+    await command("policy", "promote")
+    assert (await command(*imagined)).startswith("Denied")
+
+
 async def test_only_so_many_analyses_run_at_once(office, world, monkeypatch):
     monkeypatch.setattr(policies, "_analyses", asyncio.Semaphore(1))
     script, body = office.client(READ_TOKEN), {"policies": [{"name": "p", "cedar": NO_DOCS}]}

@@ -6,8 +6,11 @@ from random import Random
 from msgspec.structs import replace
 
 from catalog.analysis import Resource
+from catalog.tiers import ActionTier
 from pdp.candidates import Asked, Comparison, Difference, Setup
 from pdp.config import Config, Policy
+from pdp.policy.defaults import DEFAULT_POLICIES
+from pdp.policy.policy_set import PolicySet
 from pdp.policy.request import SessionFacts
 from tests.enforce.world import INSTALLATION
 from tests.policy.calls import PERMIT_ALL
@@ -19,6 +22,14 @@ LOST = frozenset([("context", "arguments"), ("context", "session"), ("context", 
 def comparison(live, candidates):
     config = Config(policies=live, candidates=candidates)
     return Comparison(Setup.of(config, INSTALLATION))
+
+
+def test_the_default_guards_need_the_past_only_for_calls_that_send_or_last():
+    policies = PolicySet(DEFAULT_POLICIES, "/home/dev")
+    call = ("ada", (), "files", "files__read", ActionTier.READ_ONLY)
+    assert not policies.may_read_history(*call, frozenset({"reads"}), True)
+    assert policies.may_read_history(*call, frozenset({"reads"}), False)
+    assert policies.may_read_history(*call, frozenset({"sends"}), True)
 
 
 def test_shadow_runs_and_replays_agree_with_asking_both_sets_in_full():

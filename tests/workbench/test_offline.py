@@ -85,7 +85,7 @@ def test_check_gives_the_file_and_line_of_each_fault(policy):
     files = {
         "remit_yaml": CONFIG.replace("resource);", "resource) when { context.teir > 1 };", 1)
         + "  - {name: more, file: more.json}\n",
-        "more_json": '[{"effect": "permit"},\n {"effect": "allow"}]',
+        "more_json": '[{"effect": "Permit "},\n {"effect": "allow"}]',
         "lone_cedar": "\ufeff// A comment\r\n\r\npermit (principal action);",
     }
     done = policy("check", "remit.yaml", "lone.cedar", **files)
