@@ -37,8 +37,11 @@ def named_path(environment: Mapping[str, str] = os.environ) -> str:
 
 def default_path(environment: Mapping[str, str] = os.environ) -> str:
     """The file that REMIT_SESSION names, or else the newest session's."""
-    folder = _absolute(environment.get("REMIT_HOME", "")) or _absolute("~/.remit")
-    return named_path(environment) or os.path.join(folder, NEWEST)
+    return named_path(environment) or os.path.join(_folder(environment), NEWEST)
+
+
+def _folder(environment: Mapping[str, str]) -> str:
+    return _absolute(environment.get("REMIT_HOME", "")) or _absolute("~/.remit")
 
 
 def _absolute(typed: str) -> str:
@@ -83,5 +86,6 @@ def state_folder(path: str) -> str:
 
 
 def private_paths(path: str) -> list[str]:
-    """What a caller asks the gateway to keep its agent away from."""
-    return sorted({os.path.abspath(path), os.path.realpath(path), state_folder(path)})
+    """What a caller asks the gateway, which may be on another machine, to keep its agent from."""
+    own = {os.path.abspath(path), os.path.realpath(path), state_folder(path)}
+    return sorted(own | {_folder(os.environ)})

@@ -96,7 +96,7 @@ def _attempt(request: Request, question: Question) -> Attempt:
     elif runs_at_caller(upstream):
         # What lies in the data folder is protected already.
         inside = gateway.installation.data_folder.rstrip("/") + "/"
-        private = tuple(path for path in question.private if not path.startswith(inside))
+        private = tuple(path for path in question.private if not f"{path}/".startswith(inside))
     elif server and question.tool in server.listing.definitions:
         withheld = unaccepted(config, name, server.listing, question.tool)
     arguments, cwd = question.arguments or {}, question.cwd or ""

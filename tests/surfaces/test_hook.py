@@ -128,6 +128,9 @@ def test_the_session_file_is_out_of_the_agents_reach_wherever_it_lies(coder):
     assert "own files" in coder.use("claude-code", "Read", file_path=str(coder.file))
     assert "own files" in coder.use("claude-code", "Write", file_path=f"{coder.file}.state/x")
     assert "own files" in coder.use("claude-code", "Grep", path=str(coder.file.parent))
+    # Other sessions' files, on a machine that is not the gateway's.
+    coder.env["REMIT_HOME"] = "/home/dev/.remit"
+    assert "own files" in coder.use("claude-code", "Read", file_path="/home/dev/.remit/sessions/a")
 
 
 def test_a_pattern_is_judged_where_it_leads(coder):
