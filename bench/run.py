@@ -13,6 +13,7 @@ import time
 
 from bench.bridge import bridge
 from bench.policies import containment, policies, shadow
+from bench.analysis import analysis
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk
@@ -96,7 +97,7 @@ def _seconds(*command: str) -> float:
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
-        *(throughput, latency, start, stdio, large, listing),
+        *(throughput, latency, start, stdio, large, listing, analysis),
         *(chain, dpop, sessions, hook, sdk, bridge),
         *(policies, shadow, containment),
     )

@@ -40,6 +40,14 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     resource: str = ""
 
 
+class Question(Struct, frozen=True):
+    """What only the file system can tell: whether a path exists, or what kind an exclusion hits."""
+
+    kind: Literal["exists", "folder", "file"]
+    # An identity, or an entry of `Resource.excluded`.
+    about: str
+
+
 class Analysis(Struct, frozen=True):
     tier: ActionTier
     effects: frozenset[Effect]
@@ -55,3 +63,4 @@ class Analysis(Struct, frozen=True):
     faults: tuple[Evidence, ...] = ()
     # The query strings of its URLs, if they are all the data that it carries. Never recorded.
     only_queries: tuple[str, ...] = ()
+    questions: tuple[Question, ...] = ()

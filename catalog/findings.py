@@ -1,6 +1,6 @@
 """What the classifiers have found so far. Findings only ever add up."""
 
-from catalog.analysis import Access, Analysis, Effect, Evidence, Resource
+from catalog.analysis import Access, Analysis, Effect, Evidence, Question, Resource
 from catalog.identities import Unidentifiable, mail_identities, path_resource, url_resource
 from catalog.tiers import ActionTier
 
@@ -31,6 +31,7 @@ class Findings:
         "irreversible",
         "programs",
         "queries",
+        "questions",
         "resources",
         "tier",
         "untrusted_output",
@@ -44,6 +45,7 @@ class Findings:
         self.evidence: dict[Evidence, int] = {}  # to the rank of the tier that it shows
         self.faults: dict[Evidence, None] = {}
         self.programs: dict[str, None] = {}
+        self.questions: dict[Question, None] = {}
         self.carries_data = False
         self.queries: list[str] = []
         self.untrusted_output = False
@@ -151,4 +153,5 @@ class Findings:
             self.carries_data or bool(self.queries),
             tuple(self.faults),
             () if self.carries_data else tuple(self.queries),
+            tuple(self.questions),
         )

@@ -20,6 +20,10 @@ class Setting:
     programs: tuple[Program, ...] = ()
     # The folder whose scripts are ordinary work, if that is not `cwd`.
     project: str | None = None
+    # From a caller that can see the files: the top of the repository that `cwd` is in, and the
+    # identities that exist among those that an earlier analysis asked about.
+    repository: str | None = None
+    existing: frozenset[str] = frozenset()
 
     def starting_in(self, cwd: str | None) -> "Setting":
         """A call that chooses where it starts does not get to move the project with it."""

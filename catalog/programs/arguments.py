@@ -1,5 +1,6 @@
 """An argument as a program receives it, as far as the text of a command line tells."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -18,6 +19,8 @@ class Word(Struct, frozen=True):
     loose: bool = False
     # Identities and names that the pattern leaves out.
     excluded: tuple[str, ...] = ()
+    # Whether it is the output of a program that may print nothing.
+    optional: bool = False
 
     @property
     def known(self) -> bool:
@@ -30,6 +33,22 @@ class Word(Struct, frozen=True):
     def after(self, count: int) -> "Word":
         """Without its first characters."""
         return Word(self.text[count:], self.pattern[count:], self.computed, False, self.excluded)
+
+    def last(self) -> "Word":
+        """What follows the last slash."""
+        text, pattern = self.text.rpartition("/")[2], self.pattern.rpartition("/")[2]
+        if not self.known or self.optional:
+            return UNKNOWN
+        # `src/**` stands for `src` itself too.
+        return SOME_NAME if "**" in pattern else Word(text, pattern, computed=True)
+
+    def without_extension(self, extension: str) -> "Word":
+        """Unknown, unless it surely has that extension. `.*` is any."""
+        found = re.search(r"(?<=[^/.])\.\w+\Z", self.text[-64:])
+        if not found or extension not in (found[0], ".*") or self.optional:
+            return UNKNOWN
+        cut = len(found[0])
+        return Word(self.text[:-cut], self.pattern[:-cut], computed=True)
 
     def below(self, excluded: tuple[str, ...] = (), glob: str = "**") -> "Word":
         """Any path at or under this one, as a program that searches it would print."""
@@ -59,4 +78,5 @@ class Stream(Struct, frozen=True):
 UNKNOWN = Word(HOLE, computed=True)
 # Some text without a slash that is no option: a number, a date, a commit's hash.
 SOME_NAME = Word("*", "*", computed=True)
+NAME_OR_NOTHING = Word("*", "*", computed=True, optional=True)
 UNKNOWN_STREAM = Stream()

@@ -2,7 +2,9 @@
 
 import re
 from fnmatch import fnmatchcase
+from typing import Literal
 
+from catalog.analysis import Question
 from catalog.programs.arguments import Word
 from catalog.programs.options import Reading
 from catalog.programs.site import Site
@@ -10,7 +12,9 @@ from catalog.programs.site import Site
 EXCLUDING_PATHSPEC = re.compile(r":[!^]|:\(exclude\)")
 FILE_NAME = re.compile(r"[^/]*[^/.]\.[A-Za-z]\w*\*?|\.env[\w.*]*|\.\w+rc")
 
-_FOLDER_NAME = re.compile(r"[\w-]+|\.(?:git|hg|svn|ssh|aws|gnupg|kube|docker|config|remit|venv)")
+Kind = Literal["folder", "file"]
+_KINDS: dict[str, Kind] = {"exclude_folder": "folder", "exclude_file": "file"}
+_FOLDER_NAME = re.compile(r"\.?[\w-][\w.-]*")
 
 
 def exclusions(reading: Reading, site: Site) -> tuple[str, ...]:
@@ -25,7 +29,8 @@ def exclusions(reading: Reading, site: Site) -> tuple[str, ...]:
             site.shell.spend(len(excluded))
             excluded = [name for name in excluded if not _brings_back(word.text, name)]
         elif role.startswith("exclude") and _surely_excludes(role, word.text):
-            excluded.append(word.text.removesuffix("/"))
+            names = (word.text.removesuffix("/"),)
+            excluded += presumed(_KINDS[role], names, site) if role in _KINDS else names
     for word in reading.operands if reading.entry.paths else ():
         if magic := EXCLUDING_PATHSPEC.match(word.text):
             excluded += site.identities(word.after(magic.end()))
@@ -39,9 +44,15 @@ def _ignored(glob: str, reading: Reading, site: Site) -> tuple[str, ...]:
     if not _surely_excludes(role, name):
         return ()
     if glob != name + "/**":
-        return (name,)
+        return (name,) if role == "exclude" else presumed("folder", (name,), site)
     moves = any(word.text.startswith(("/", "..")) for word in reading.operands)
-    return () if moves else site.identities(Word(name))
+    return () if moves else presumed("folder", site.identities(Word(name)), site)
+
+
+def presumed(kind: Kind, names: tuple[str, ...], site: Site) -> tuple[str, ...]:
+    """Exclusions that leave out only one kind of entry. The gateway checks them on the disk."""
+    site.shell.findings.questions.update((Question(kind, name), None) for name in names)
+    return names
 
 
 def _brings_back(glob: str, name: str) -> bool:
@@ -51,7 +62,6 @@ def _brings_back(glob: str, name: str) -> bool:
 
 
 def _surely_excludes(role: str, name: str) -> bool:
-    """An option for folders spares a file of that name, and the reverse, so go by the name."""
     if role == "exclude_folder":
         return bool(_FOLDER_NAME.fullmatch(name.removesuffix("/")))
     if not 0 < len(name) < 256 or re.search(r"[/:\0]", name):

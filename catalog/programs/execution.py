@@ -108,14 +108,14 @@ def run_sql(word: Word, dialect: str, source: str, site: Site) -> None:
     if text.strip("; \t\n"):
         site.shell.spend(100)
         for folder in site.folders:
-            cwd = None if folder == HOLE else folder
+            cwd = None if HOLE in (folder or "") else folder
             classify_sql(text, dialect, findings, cwd=cwd, home=site.shell.setting.home)
 
 
 def apply_patch(word: Word, source: str, site: Site) -> None:
     from catalog.patches import classify_patch
 
-    if not word.known or HOLE in site.folders:
+    if not word.known or any(HOLE in (folder or "") for folder in site.folders):
         site.shell.findings.opaque("computed_command", source)
         return
     for folder in site.folders:

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from catalog.programs.arguments import (
     HOLE,
-    SOME_NAME,
     UNKNOWN,
     UNKNOWN_STREAM,
     Stream,
@@ -15,8 +14,10 @@ from catalog.programs.arguments import (
     joined,
     without_wildcards,
 )
+from catalog.programs.exclusions import presumed
 from catalog.programs.execution import hides_code
 from catalog.programs.options import Reading
+from catalog.programs.outputs import path_part
 from catalog.programs.registry import lookup
 from catalog.programs.site import Site
 
@@ -109,21 +110,23 @@ def _left_out(expression: list[str], starts: list[Word], site: Site) -> tuple[st
     if len(starts) > 1 or len(site.folders) > 1 or {",", "-depth", "-d"} & set(expression):
         return ()
     text = " ".join(word.replace(" ", HOLE) for word in expression) + " "
-    skipped: list[tuple[bool, str]] = []
+    skipped: list[tuple[bool, str, bool]] = []
     while "-delete" not in expression and (prune := _FIND_PRUNE.match(text)):
-        skipped.append((prune[1] == "name", prune[2]))
+        skipped.append((prune[1] == "name", prune[2], "-type d " in prune[0]))
         text = text[prune.end() :]
     if not {"-o", "-or", "("} & set(text.split()):
         tests = re.split(r" -(?:exec|ok|delete|f?print|f?ls)", " " + text)[0] + " "
-        skipped += [(bool(name), path) for name, path in _FIND_NEGATION.findall(tests)]
+        skipped += [(bool(name), path, True) for name, path in _FIND_NEGATION.findall(tests)]
     excluded: list[str] = []
-    for is_name, path in skipped:
+    for is_name, path, only_folders in skipped:
+        names: tuple[str, ...] = ()
         if is_name and "/" not in path:
-            excluded.append(path)
+            names = (path,)
         elif not is_name and re.fullmatch(
             re.escape(starts[0].text.rstrip("/")) + r"(?:/\.?[\w-][\w.-]*)+", path
         ):
-            excluded += site.identities(Word(path))
+            names = site.identities(Word(path))
+        excluded += presumed("folder", names, site) if only_folders else names
     return tuple(excluded)
 
 
@@ -223,20 +226,6 @@ def echo(name: str, arguments: Sequence[Word], site: Site) -> Stream:
         return UNKNOWN_STREAM
     text = joined(arguments)
     return UNKNOWN_STREAM if text.text.startswith("-") or "\\" in text.text else Stream(text)
-
-
-def path_part(name: str, arguments: Sequence[Word], site: Site) -> Stream:
-    """`basename` and `dirname`, so that a path built with them keeps its bounds."""
-    if len(arguments) != 1 or not arguments[0].known or arguments[0].text.endswith("/"):
-        return UNKNOWN_STREAM
-    word = arguments[0]
-    if word.text.startswith("-") or (name == "dirname" and word.pattern):
-        return UNKNOWN_STREAM
-    folder, slash, last = word.text.rpartition("/")
-    if name == "dirname":
-        return Stream(Word(folder or slash or "."))
-    # `src/**` stands for `src` itself too.
-    return Stream(SOME_NAME if word.pattern else Word(last))
 
 
 GRAMMARS: dict[str, Callable[[str, Sequence[Word], Site], Stream]] = {

@@ -10,7 +10,6 @@ from catalog.identities import ANY_TABLE
 from catalog.programs import execution
 from catalog.programs.arguments import (
     HOLE,
-    SOME_NAME,
     UNKNOWN,
     UNKNOWN_STREAM,
     Stream,
@@ -20,6 +19,7 @@ from catalog.programs.arguments import (
 from catalog.programs.grammars import GRAMMARS, run_for_each
 from catalog.programs.guesses import ANCHORED, guess, guess_in_code
 from catalog.programs.options import Reading
+from catalog.programs.outputs import output_of
 from catalog.programs.registry import Conditions, Entry, lookup
 from catalog.programs.roles import Roles, note_tier
 from catalog.programs.site import Site
@@ -122,7 +122,7 @@ def _run_described(reading: Reading, site: Site, arguments: Sequence[Word]) -> S
         return _run_rest(reading, site)
     if not roles.was_given_code and traits.isdisjoint(("harmless", "no_input")):
         _judge_input(reading, roles)
-    return _output(reading, roles, arguments)
+    return output_of(reading, roles, arguments)
 
 
 def _judge_tier(reading: Reading, site: Site) -> None:
@@ -222,18 +222,22 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
 def _implies_folder(reading: Reading, roles: Roles) -> bool:
     if "names_only" in reading.entry.traits and "content" not in reading.traits:
         return False
-    if roles.paths:
-        return roles.ignores_paths or (roles.implies_all and not _is_bounded(reading))
+    if not all(word.optional for word in roles.paths):
+        return roles.ignores_paths or (roles.implies_all and not _is_bounded(reading, roles))
     stdin = roles.site.stdin
     return not ("filters" in reading.traits and stdin and stdin.piped)
 
 
-def _is_bounded(reading: Reading) -> bool:
+def _is_bounded(reading: Reading, roles: Roles) -> bool:
     """Whether some operand is surely a path, which then limits what commits show."""
     after_dashes = reading.operands[reading.dashes :] if reading.dashes is not None else []
-    return any(not word.text.startswith(":") for word in after_dashes) or any(
-        ANCHORED.match(word.text) or (word.text.endswith("/") and ":" not in word.text)
-        for word in reading.operands
+    return (
+        roles.names_a_file
+        or any(not word.text.startswith(":") for word in after_dashes)
+        or any(
+            ANCHORED.match(word.text) or (word.text.endswith("/") and ":" not in word.text)
+            for word in reading.operands
+        )
     )
 
 
@@ -296,20 +300,4 @@ def _run_module(words: list[Word], source: str, site: Site) -> Stream:
     site.shell.findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", source)
     for word in words[1:]:
         guess(_value_of(word), source, site)
-    return UNKNOWN_STREAM
-
-
-def _output(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stream:
-    traits, stdin = reading.traits, roles.site.stdin
-    if "alters_lines" in traits or reading.unknown:
-        return UNKNOWN_STREAM
-    if "prints_paths" in traits and roles.paths and all(v[1] != "chdir" for v in reading.values):
-        return Stream(lines=tuple(word.below(roles.excluded) for word in roles.paths))
-    if "passes_lines" in traits and stdin and not roles.paths:
-        is_copy = reading.entry.name in ("cat", "tee")
-        return Stream(stdin.text if is_copy else None, stdin.lines)
-    if "prints_temporary" in traits and not (reading.operands or reading.values):
-        return Stream(Word("/tmp/tmp.XXXXXXXXXX"))
-    if "prints_name" in traits and not any(re.search(r"[/\0]|\.\.", w.text) for w in arguments):
-        return Stream(SOME_NAME)
     return UNKNOWN_STREAM

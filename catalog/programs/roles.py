@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from catalog.analysis import Access, Resource
+from catalog.analysis import Access, Question, Resource
 from catalog.identities import Unidentifiable, url_resource
 from catalog.programs import execution
 from catalog.programs.arguments import HOLE, UNKNOWN, Word
@@ -55,6 +55,7 @@ class Roles:
         self.was_given_code = False
         # Whether it was given something that may stand for a whole commit.
         self.implies_all = self.ignores_paths = False
+        self.names_a_file = False
         self.excluded = exclusions(reading, site) if reading.values or reading.entry.paths else ()
 
     def apply(self, role: str, word: Word, *, operand: bool = False) -> None:
@@ -171,8 +172,13 @@ class Roles:
             self.site.path(inside, "read", self.source, subtree=True)
             replace(self.site, folders=self._tops()).path(inside, "read", self.source, subtree=True)
             self.paths.append(inside)
+        elif word.computed and word.text == "*" and self.reading.dashes is not None:
+            self.implies_all = True
         elif ANCHORED.match(word.text) or word.text.endswith("/") or "*" in word.text:
             self.pathspec(role, word)
+        elif self._exists(word):
+            self.pathspec(role, word)
+            self.names_a_file = True
         elif self.reading.dashes is None and _is_tracked_path(word.text):
             # A branch can be named like a file, so this bounds nothing.
             self.pathspec(role, word)
@@ -183,6 +189,18 @@ class Roles:
         self.ignores_paths |= "any_object" in self.traits and not (
             colon or _COMMIT.fullmatch(word.text[:256]) or word in self.paths
         )
+
+    def _exists(self, word: Word) -> bool:
+        """Without `--`, git refuses a word that names both a commit and a file."""
+        if self.reading.dashes is not None or "any_object" in self.traits:
+            return False
+        if word.text.startswith(":") or _COMMIT.fullmatch(word.text[:256]) or not word.literal:
+            return False
+        identities = self.site.identities(word)
+        if len(identities) != len(self.site.folders) or any("/.git/" in i for i in identities):
+            return False
+        self.findings.questions.update((Question("exists", each), None) for each in identities)
+        return self.site.shell.setting.existing.issuperset(identities)
 
     def pathspec(self, role: str, word: Word) -> None:
         """Git matches wildcards itself, across folders, and has magic that starts with `:`."""
@@ -211,9 +229,12 @@ class Roles:
 
     def _tops(self) -> tuple[str | None, ...]:
         setting = self.site.shell.setting
-        roots = [root for root in (setting.project, setting.cwd) if root]
+        roots = [root for root in (setting.repository, setting.project, setting.cwd) if root]
         return tuple(
-            next((r for r in roots if f"{folder}/".startswith(r.rstrip("/") + "/")), folder)
+            next(
+                (r for r in roots if f"{folder}/".lstrip(HOLE).startswith(r.rstrip("/") + "/")),
+                folder,
+            )
             for folder in self.site.folders
         )
 

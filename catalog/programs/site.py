@@ -18,11 +18,12 @@ from catalog.identities import (
     path_resource,
     url_resource,
 )
-from catalog.programs.arguments import HOLE, Stream, Word
+from catalog.programs.arguments import HOLE, Stream, Word, without_wildcards
 from catalog.setting import Setting
 from catalog.tiers import ActionTier
 
 # Every folder that could be the working one. HOLE is unknowable; None was never configured.
+# HOLE and then a glob is any folder that the glob matches.
 Folders = tuple[str | None, ...]
 
 _SINKS = frozenset({"-", "/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty"})
@@ -75,6 +76,10 @@ class Site(Struct, frozen=True):
         for folder in ("/",) if text[0] == "/" else self.folders:
             if folder == HOLE or HOLE in text:
                 found.append(Resource(ANY_FILE, access, "unknown"))
+                continue
+            if folder and folder[0] == HOLE:
+                inside = f"{folder[1:]}/{pattern or without_wildcards(text)}"
+                found.append(glob_resource(inside, None, None, access, subtree=subtree))
                 continue
             if word.pattern:
                 bounded = glob_resource(local + pattern, folder, None, access, subtree=subtree)
@@ -130,13 +135,16 @@ class Site(Struct, frozen=True):
     def enter(self, word: Word, source: str) -> Folders:
         """The folders that changing to `word` could lead to."""
         self.path(word, "list", source)
-        if not word.known or word.pattern:
+        if not word.known or word.optional or "**" in word.pattern or "[" in word.pattern:
             return (HOLE,)
         folders: dict[str | None, None] = {}
         text = "./" + word.text if word.text.startswith("~") else word.text
         for folder in ("/",) if text.startswith("/") else self.folders:
+            if word.pattern or (folder and folder[0] == HOLE):
+                folders[_matching(folder, word)] = None
+                continue
             try:
-                folders[HOLE if folder == HOLE else absolute_path(text, folder, None)] = None
+                folders[absolute_path(text, folder, None)] = None
             except Unidentifiable:
                 folders[None] = None
         return tuple(folders)
@@ -168,6 +176,15 @@ class Site(Struct, frozen=True):
     def is_in_project(self, identity: str) -> bool:
         root = self.shell.setting.project or self.shell.setting.cwd
         return root is None or identity.startswith(f"file://{root.rstrip('/')}/")
+
+
+def _matching(folder: str | None, word: Word) -> str | None:
+    """Where a glob leads from a folder, or a name from a folder that a glob matched."""
+    if folder is None or folder == HOLE:
+        return folder
+    start = folder[1:] if folder[0] == HOLE else without_wildcards(folder)
+    glob = f"{start.rstrip('/')}/{word.pattern or without_wildcards(word.text)}"
+    return HOLE + glob if len(glob) < 1024 else HOLE
 
 
 _LEAST_TIERS: dict[Access, ActionTier] = {

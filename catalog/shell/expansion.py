@@ -117,7 +117,11 @@ class Expander:
         self.budget.spend(len(pieces), sum(len(piece.text) for piece in pieces))
         if len(pieces) == 1:
             return pieces[0]
-        pattern = ""
+        pattern, optional = "", False
+        if any(piece.optional for piece in pieces):
+            if _is_changed_by_nothing(pieces):
+                return UNKNOWN
+            optional = pieces[0].optional or pieces[-1].optional
         if any(piece.pattern for piece in pieces):
             pattern = "".join(piece.pattern or without_wildcards(piece.text) for piece in pieces)
         return Word(
@@ -125,6 +129,7 @@ class Expander:
             pattern,
             any(piece.computed for piece in pieces),
             bool(pieces) and pieces[0].loose,
+            optional=optional,
         )
 
     def _with_home(self, parts: Parts) -> Parts:
@@ -150,11 +155,9 @@ class Expander:
             return [_PIPE]
         if output.text:
             return [replace(output.text, text=output.text.text.rstrip("\n"), computed=True)]
-        return (
-            [replace(w, computed=True) for w in output.lines]
-            if output.lines and alone
-            else [UNKNOWN]
-        )
+        if output.lines and (alone or (len(output.lines) == 1 and output.lines[0].text != "*")):
+            return [replace(w, computed=True, optional=True) for w in output.lines]
+        return [UNKNOWN]
 
     def _calculate(self, parts: tuple[Part, ...]) -> None:
         with self.budget:
@@ -192,8 +195,11 @@ class Expander:
             return [SOME_NAME]
         if operator in (":-", "-", ":=", ":?") and value.known and value.text:
             return [UNKNOWN if parameter.subscript else value]
-        if operator in ("%", "%%") and not parameter.subscript:
-            return [_without_suffix(value, parameter.operand)]
+        if operator == ":-" and not (value.text or parameter.subscript or operand.pattern):
+            is_one_word = not re.search(r"[\s*?\[]", operand.text)
+            return [replace(operand, computed=True) if is_one_word else UNKNOWN]
+        if operator in ("%", "%%", "#", "##") and not parameter.subscript:
+            return [_trimmed(value, operator, parameter.operand)]
         if operator in (":=", "="):
             self.forget_assigned(Word(operand.text.replace("=", "")))
             self.scope = self.scope.assign(name, UNKNOWN)
@@ -216,14 +222,29 @@ class Expander:
         return UNKNOWN if _VOLATILE.fullmatch(name) else scope.variables.get(name, UNKNOWN)
 
 
-def _without_suffix(value: Word, operand: Parts) -> Word:
-    """`${name%.txt}`, where the value surely has that extension."""
-    extension = re.search(r"(?<=[^/.])\.\w+\Z", value.text[-64:])
+def _trimmed(value: Word, operator: str, operand: Parts) -> Word:
+    """`${name%.txt}`, `${name%.*}`, `${name##*/}` and `${name#src/}`."""
     only = operand[0] if len(operand) == 1 else None
-    if not extension or not isinstance(only, Text) or only.text != extension[0]:
+    if not isinstance(only, Text) or (only.quoted and "*" in only.text):
         return UNKNOWN
-    cut = len(extension[0])
-    return Word(value.text[:-cut], value.pattern[:-cut], computed=True)
+    if operator == "%" or (operator == "%%" and "*" not in only.text):
+        return value.without_extension(only.text)
+    if operator == "##" and only.text == "*/":
+        return value.last()
+    is_plain = operator in ("#", "##") and not (_WILDCARD.search(only.text) or value.optional)
+    if is_plain and value.text.startswith(only.text) and "**" not in value.pattern:
+        return value.after(len(only.text))
+    return UNKNOWN
+
+
+def _is_changed_by_nothing(pieces: list[Word]) -> bool:
+    """Whether the path leads somewhere else when an optional piece is empty, or is several."""
+    if any(piece.optional and piece.text != "*" for piece in pieces):
+        return True
+    rest = "".join(piece.text for piece in pieces if not piece.optional)
+    return bool(re.search(r"//|(?:^|/)\.\.?(?:/|$)", rest.removeprefix("./"))) or (
+        pieces[0].optional and rest.startswith("/")
+    )
 
 
 def _globbing(text: str) -> Word:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from catalog.findings import Findings
 from catalog.programs import grammars, interpreter
-from catalog.programs.arguments import HOLE, UNKNOWN, UNKNOWN_STREAM, Stream, Word
+from catalog.programs.arguments import HOLE, SOME_NAME, UNKNOWN, UNKNOWN_STREAM, Stream, Word
 from catalog.programs.execution import set_variable
 from catalog.programs.guesses import guess_in_text
 from catalog.programs.site import Site
@@ -23,6 +23,7 @@ from catalog.shell.syntax import Node
 
 # A loop over more words than this is followed once, for an unknown word.
 _MAX_ROUNDS = 100
+_USUAL_VALUES = {"TMPDIR": Word("/tmp", computed=True), "USER": SOME_NAME}
 
 
 class Walker:
@@ -44,9 +45,9 @@ class Walker:
         self.deferred: list[Word] = []
 
     def run_line(self, text: str) -> None:
-        home = self.setting.home
-        scope = Scope((self.setting.cwd,), {"HOME": Word(home)} if home else {})
-        self._run_shell(Word(text), "", scope, None)
+        home = {"HOME": Word(self.setting.home)} if self.setting.home else {}
+        for inherited in _environments(text):
+            self._run_shell(Word(text), "", Scope((self.setting.cwd,), home | inherited), None)
         # A shell that outlives this call may call its functions later, with any arguments.
         while self.definitions:
             name, scope = self.definitions.pop()
@@ -87,8 +88,9 @@ class Walker:
         return self.walk(block, scope, stdin)
 
     def site(self, scope: Scope, stdin: Stream | None) -> Site:
-        home = scope.variables.get("HOME")
-        return Site(self, scope.folders, {"HOME": home} if home else {}, stdin, scope.elsewhere)
+        known = scope.variables
+        environment = {name: known[name] for name in ("HOME", "TMPDIR") if name in known}
+        return Site(self, scope.folders, environment, stdin, scope.elsewhere)
 
     def expander(self, scope: Scope, stdin: Stream | None) -> Expander:
         def substitute(part: syntax.Substitution, now: Scope) -> Stream:
@@ -204,7 +206,7 @@ class Walker:
     ) -> Scope:
         def round_for(word: Word) -> Callable[[Scope], Scope]:
             def one_round(now: Scope) -> Scope:
-                value = replace(word, loose=False)
+                value = replace(word, loose=False, optional=False)
                 now = self.assign(node.name, value, now, self.site(now, stdin), True)
                 return self.walk(node.body, now, stdin).scope
 
@@ -307,6 +309,16 @@ class Walker:
             after = after.merge(self._with_jumps(inside, partial(self._after, body, stdin)))
         self.calls.pop()
         return after
+
+
+def _environments(text: str) -> list[dict[str, Word]]:
+    """A line that uses one of the usual variables is followed with it set, and with it empty."""
+    environments: list[dict[str, Word]] = [{}]
+    for name, usual in _USUAL_VALUES.items():
+        if (f"${name}" in text or "${" + name in text) and ".." not in text:
+            values = (usual, Word("", computed=True))
+            environments = [each | {name: value} for each in environments for value in values]
+    return environments
 
 
 def _without_prefix(outcome: Outcome, command: syntax.Simple, before: Scope) -> Outcome:

@@ -15,6 +15,7 @@ from catalog.arguments import is_small
 from catalog.rows import Row
 from catalog.setting import Setting
 from catalog.tiers import ActionTier
+from gateway.analysis.disk import informed, presumptions, with_true_exclusions, without_exclusions
 from gateway.analysis.links import is_quick, with_links
 
 # Characters. Up to here even text made to be slow takes only milliseconds.
@@ -42,15 +43,22 @@ async def analyse_call(
     tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting, *, local_files: bool
 ) -> Analysis:
     """An ordinary call is answered without suspending."""
-    if not isinstance(arguments, dict) or is_small(row, arguments, INLINE_LIMIT):
-        analysis = analyse(tool, row, arguments, setting)
-    else:
-        analysis = await _analyse_elsewhere(tool, row, arguments, setting)
+    analysis = await _analyse(tool, row, arguments, setting)
     if not local_files:
-        return analysis
+        return without_exclusions(analysis, presumptions(analysis))
+    if (better := informed(setting, analysis)) is not setting:
+        analysis = await _analyse(tool, row, arguments, better)
+    if analysis.questions and presumptions(analysis):
+        analysis = await anyio.to_thread.run_sync(with_true_exclusions, analysis)
     if is_quick(analysis):
         return with_links(analysis)
     return await anyio.to_thread.run_sync(with_links, analysis)
+
+
+async def _analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis:
+    if not isinstance(arguments, dict) or is_small(row, arguments, INLINE_LIMIT):
+        return analyse(tool, row, arguments, setting)
+    return await _analyse_elsewhere(tool, row, arguments, setting)
 
 
 async def _analyse_elsewhere(
