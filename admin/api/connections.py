@@ -1,6 +1,8 @@
 """All that a coding agent needs of Remit, as one request and so one confirmation."""
 
 import dataclasses
+import hashlib
+import json
 import re
 from datetime import UTC, datetime
 from itertools import count
@@ -16,11 +18,14 @@ from admin.api.operations import Api, Input
 from admin.api.sessions import NewSession, describe_start
 from admin.rights import Forbidden, Right
 from admin.site import Visit
+from catalog.identities import file_identity
 from catalog.profiles import profile_names
 from catalog.tiers import ActionTier
-from pdp.config import Item, Person, Upstream, key_of
+from pdp.config import Item, Person, Policy, Upstream, key_of
 from pdp.grants import Delegation
+from pdp.minting import CannotGrant, root_expiry
 from pdp.policy.starter import permit_policy
+from pdp.protection import HOOK_SETTINGS
 from pdp.rulebook import Rulebook
 from store.config import Edit, save
 from store.defaults import FIRST_AGENT
@@ -28,6 +33,7 @@ from store.errors import NotFound, Refused
 from store.secrets import masked
 
 api = Api("Connections")
+RealPath = Annotated[str, Meta(pattern=r"^/[^\x00-\x1f\x7f]+\Z", max_length=4096)]
 
 
 class NewConnection(Input, frozen=True):
@@ -38,6 +44,8 @@ class NewConnection(Input, frozen=True):
     upstreams: Annotated[tuple[Upstream, ...], Meta(max_length=200)] = ()
     # The session that the client has, which is kept if nothing changes.
     current: str = ""
+    # The files that can turn its hooks off, with links resolved.
+    hook_files: Annotated[tuple[RealPath, ...], Meta(max_length=4)] = ()
 
 
 class Connected(Struct):
@@ -61,6 +69,7 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
     current = await _current(visit, body)
     agent = body.session.agent or (current.agent if current else FIRST_AGENT.name)
     session = replace(body.session, agent=agent)
+    _check_startable(visit, session)
     for upstream in body.upstreams:
         if upstream.name in visit.config.upstreams:
             raise Refused(f"Remit has a server called {upstream.name} already.")
@@ -74,6 +83,8 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
         person, rulebook = sessions.acting_as(visit, session.person), await visit.rulebook()
         new = [upstream.name for upstream in added if upstream.name not in visit.config.upstreams]
         put += [_permit(visit, person, name) for name in _unpermitted(rulebook, person, new)]
+    if visit.visitor.may(Right.CONFIGURE) or not visit.visitor.may(Right.ACT):
+        put += [("policies", p) for p in _guards(body) if p.name not in visit.config.policies]
     serves = (
         current is not None
         and current.live(datetime.now(UTC))
@@ -81,6 +92,36 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
         and (current.agent, current.person) == (agent, session.person or current.person)
     )
     return Plan(session, put, current if serves and not put and not session.hours else None)
+
+
+def _check_startable(visit: Visit, session: NewSession) -> None:
+    """Before anything is saved for a session that cannot start."""
+    agent = visit.config.agents.get(session.agent)
+    if not agent or not agent.enabled:
+        known = ", ".join(a.name for a in visit.config.agents.values() if a.enabled) or "none"
+        raise Refused(
+            f"Agent {session.agent!r} does not exist or is switched off. Agents: {known}."
+        )
+    try:
+        root_expiry(agent, session.hours, datetime.now(UTC))
+    except CannotGrant as error:
+        raise Refused(str(error)) from None
+
+
+def _guards(body: NewConnection) -> list[Policy]:
+    """The built-in protection knows hook settings only by their usual names."""
+    usual = tuple(f"/{name}" for name in HOOK_SETTINGS)
+    return [
+        Policy(
+            f"{body.client}-hooks-{hashlib.sha256(path.encode()).hexdigest()[:8]}",
+            f"Keeps agents from changing the hook settings of {body.client}.",
+            cedar="forbid (principal, action, resource == "
+            f"Resource::{json.dumps(file_identity(path), ensure_ascii=False)})\n"
+            "when { context.tier >= 2 };\n",
+        )
+        for path in dict.fromkeys(body.hook_files)
+        if not path.endswith(usual)
+    ]
 
 
 async def _current(visit: Visit, body: NewConnection) -> Delegation | None:
@@ -151,7 +192,6 @@ async def connect_client(visit: Visit, body: NewConnection) -> Connected:
         lacking = _unpermitted(await visit.rulebook(), person, names)
         return Connected(kept.person, kept.agent, [], lacking, None, kept.expires_at)
     visit.visitor.require(Right.ACT)
-    await describe_start(visit, wanted)
     edits = await _save(visit, plan, dry_run=False)
     visit = dataclasses.replace(visit, config=await visit.site.config())
     person = sessions.acting_as(visit, wanted.person)

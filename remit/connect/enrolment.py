@@ -36,10 +36,12 @@ def enrol(
         old = sessionfile.load(str(path))
     local = urlsplit(api.running.gateway_url).hostname in starting.LOOPBACK
     key, home = (None, str(data_folder())) if local else (Key.generate(), "")
+    hook_files = (app.hook_file, app.switch[0] if app.switch else None)
     request = {
         "client": app.name,
         "session": wanted | ({"dpop_jkt": key.thumbprint} if key else {}),
         "upstreams": msgspec.to_builtins(servers),
+        "hook_files": [str(file.resolve()) for file in hook_files if file],
         "current": old.delegation if old else "",
     }
     answer: dict[str, Any] = api.post("/v1/connections", request, wait)

@@ -158,3 +158,15 @@ def test_settings_that_undercut_remit_are_pointed_out(home, connect):
     output = connect("gemini", "--yes")
     assert "`hooksConfig.enabled`" in output
     assert "the rules no longer match" in output
+
+
+def test_hook_settings_in_an_unusual_place_are_guarded_too(remit, home, connect, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home.path / "work profile"))
+    records = remit.records()
+    assert "720 hours at most" in connect("claude-code", "-y", "--hours", "800", status=1)
+    assert remit.records() == records
+    connect("claude-code", "--yes")
+    app = home.app("claude-code")
+    assert run_hook(app, "Read", file_path=str(app.hook_file)).returncode == 0
+    assert run_hook(app, "Write", file_path=f"{app.hook_file}.txt").returncode == 0
+    assert run_hook(app, "Write", file_path=str(app.hook_file)).returncode == 2
