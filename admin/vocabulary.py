@@ -70,6 +70,7 @@ KINDS = {
     "policies": ("policy", "/policies/{}"),
     "candidates": ("candidate policy", "/shadow"),
     "programs": ("program", "/programs/{}"),
+    "webhooks": ("webhook", "/webhooks/{}"),
     "settings": ("settings", "/settings"),
 }
 

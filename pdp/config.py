@@ -20,6 +20,7 @@ Amount = Annotated[float, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Role = Literal["admin", "auditor", "member"]
 Language = Literal["cedar", "json", "rego", "xacml"]
+WebhookEvent = Literal["approval", "alert", "checkpoint"]
 Threshold = Literal[
     "REASONING", "READ_ONLY", "INTERNAL_MODIFY", "EXTERNAL_COMMS", "DESTRUCTIVE", "never"
 ]
@@ -156,7 +157,16 @@ class Settings(Model, frozen=True):
     approval_seconds: Seconds = 900
 
 
-Item = Person | Upstream | Pins | Agent | Hierarchy | Label | Policy | Program | Settings
+class Webhook(Model, frozen=True):
+    name: Name
+    url: str
+    # Signs each message. Slack checks no signature, so its format may go without.
+    secret: str = ""
+    format: Literal["json", "slack"] = "json"
+    events: Annotated[tuple[WebhookEvent, ...], Meta(min_length=1)] = ("approval", "alert")
+
+
+Item = Webhook | Person | Upstream | Pins | Agent | Hierarchy | Label | Policy | Program | Settings
 
 # Each kind of item: its section in a configuration file, and the field that names it.
 KINDS: dict[str, tuple[type[Item], str]] = {
@@ -169,6 +179,7 @@ KINDS: dict[str, tuple[type[Item], str]] = {
     "policies": (Policy, "name"),
     "candidates": (Policy, "name"),
     "programs": (Program, "name"),
+    "webhooks": (Webhook, "name"),
     "settings": (Settings, ""),
 }
 
@@ -185,6 +196,7 @@ class Config(Struct, frozen=True):
     # Policies on trial: each is judged in place of the live one of its name, and enforces nothing.
     candidates: dict[str, Policy] = {}
     programs: dict[str, Program] = {}
+    webhooks: dict[str, Webhook] = {}
     settings: Settings = Settings()
     # How many times each item has been saved, by kind and key.
     versions: dict[tuple[str, str], int] = {}

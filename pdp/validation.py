@@ -10,13 +10,16 @@ from msgspec.structs import replace
 from catalog.identities import absolute_path, canonical_prefix
 from catalog.profiles import profile_names
 from catalog.rows import dialect_named
-from pdp.config import KINDS, Agent, Config, Hierarchy, Item, Label, Upstream, key_of
+from pdp.config import KINDS, Agent, Config, Hierarchy, Item, Label, Upstream, Webhook, key_of
 from pdp.labels import BUILT_IN_HIERARCHIES, Ranks, loosely, ranks_of, spell_label
 from pdp.problems import Problem
 
 PROTOCOLS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
+LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
+MIN_WEBHOOK_SECRET = 24
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -42,6 +45,8 @@ def normalised(kind: str, item: Item, ranks: Ranks, home: str | None) -> Item | 
                 return _label(item, ranks, home)
             case Hierarchy():
                 return _hierarchy(item)
+            case Webhook():
+                return _webhook(item)
         return item
     except Fault as fault:
         return Problem(kind, key_of(kind, item), fault.path, str(fault))
@@ -100,6 +105,19 @@ def _upstream(upstream: Upstream, home: str | None) -> Upstream:
         cwd=_folder(upstream.cwd, home, "cwd"),
         home=_folder(upstream.home, home, "home"),
     )
+
+
+def _webhook(webhook: Webhook) -> Webhook:
+    url, secret = webhook.url.strip(), webhook.secret.strip()
+    if not _is_web_address(url):
+        raise Fault("Give an https:// address.", "url")
+    if urlsplit(url).scheme == "http" and urlsplit(url).hostname not in LOOPBACK_NAMES:
+        raise Fault("Use https://. Plain http:// is only for this machine.", "url")
+    if len(secret) < MIN_WEBHOOK_SECRET and (secret or webhook.format == "json"):
+        raise Fault(f"Give a secret of at least {MIN_WEBHOOK_SECRET} characters.", "secret")
+    if secret.startswith("whsec_") and not _BASE64.fullmatch(secret.removeprefix("whsec_")):
+        raise Fault("After `whsec_`, a secret must be base64.", "secret")
+    return replace(webhook, url=url, secret=secret, events=tuple(dict.fromkeys(webhook.events)))
 
 
 def _is_web_address(url: str) -> bool:

@@ -7,7 +7,18 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pdp.config import KINDS, Agent, Config, Hierarchy, Item, Person, Settings, Upstream, key_of
+from pdp.config import (
+    KINDS,
+    Agent,
+    Config,
+    Hierarchy,
+    Item,
+    Person,
+    Settings,
+    Upstream,
+    Webhook,
+    key_of,
+)
 from pdp.labels import Ranks, ranks_of
 from pdp.minting import agent_grant
 from pdp.narrowing import widenings
@@ -15,7 +26,7 @@ from pdp.policy.defaults import DEFAULT_POLICIES
 from pdp.problems import Problem
 from pdp.validation import dangling, normalised
 from store.errors import Invalid
-from store.secrets import masked, restored
+from store.secrets import masked, masked_webhook, restored, restored_webhook
 
 Key = tuple[str, str]
 
@@ -58,6 +69,8 @@ def config_of(epoch: int, items: dict[Key, Item], versions: dict[Key, int]) -> C
 
 
 def shown(item: Item) -> Item:
+    if isinstance(item, Webhook):
+        return masked_webhook(item)
     return masked(item) if isinstance(item, Upstream) else item
 
 
@@ -108,14 +121,16 @@ def make_plan(
 def _prepared(
     kind: str, item: Item, current: Config, merge: bool, ranks: Ranks, home: str | None
 ) -> Item | Problem:
-    if isinstance(item, Upstream):
-        old = current.upstreams.get(item.name)
-        if old and merge:
-            item = replace(item, tools=old.tools | item.tools)
-        try:
+    try:
+        if isinstance(item, Upstream):
+            old = current.upstreams.get(item.name)
+            if old and merge:
+                item = replace(item, tools=old.tools | item.tools)
             item = restored(item, old, keep_unmentioned=merge)
-        except ValueError as error:
-            return Problem(kind, item.name, (), str(error))
+        elif isinstance(item, Webhook):
+            item = restored_webhook(item, current.webhooks.get(item.name), keep_unmentioned=merge)
+    except ValueError as error:
+        return Problem(kind, key_of(kind, item), (), str(error))
     return normalised(kind, item, ranks, home)
 
 

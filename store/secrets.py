@@ -1,4 +1,4 @@
-"""The secret parts of an upstream: hidden when it is read, kept when it is saved back."""
+"""The secret parts of upstreams and webhooks: hidden when read, kept when saved back."""
 
 import re
 from urllib.parse import urlsplit
@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from catalog.credentials import mask_text
 from catalog.identities import redact
-from pdp.config import Upstream
+from pdp.config import Upstream, Webhook
 
 MASK = "********"
+NO_SUCH_SECRET = f"{MASK} stands for a stored secret, and none fits here. Give the value."
 
 _SECRET_NAME = r"[\w-]*(?:token|secret|passw(?:or)?d|key|auth(?:orization)?|credentials?)"
 _SECRET_FLAG = re.compile(rf"(?:--{_SECRET_NAME}|--header|-H)", re.IGNORECASE)
@@ -51,9 +52,27 @@ def restored(new: Upstream, old: Upstream | None, *, keep_unmentioned: bool) -> 
         raise ValueError("The host has changed, so its stored secrets must be given again.")
     values = (url, *command, *env.values(), *headers.values(), oauth.client_secret if oauth else "")
     if any(MASK in value for value in values):
-        raise ValueError(f"{MASK} stands for a stored secret, and none fits here. Give the value.")
+        raise ValueError(NO_SUCH_SECRET)
     command = old.command if new.command == shown.command else command
     return replace(new, url=url, command=command, env=env, headers=headers, oauth=oauth)
+
+
+def masked_webhook(webhook: Webhook) -> Webhook:
+    """Any part of its address but the host may be the credential."""
+    url = urlsplit(webhook.url)
+    origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+    return replace(webhook, url=f"{origin}/{MASK}", secret=webhook.secret and MASK)
+
+
+def restored_webhook(new: Webhook, old: Webhook | None, *, keep_unmentioned: bool) -> Webhook:
+    """Raises ValueError, as `restored` does."""
+    if old and new.url.strip() == masked_webhook(old).url:
+        new = replace(new, url=old.url)
+    if old and new.secret.strip() in (MASK, "" if keep_unmentioned else MASK):
+        new = replace(new, secret=old.secret)
+    if MASK in new.url + new.secret:
+        raise ValueError(NO_SUCH_SECRET)
+    return new
 
 
 def _in_pairs(command: tuple[str, ...]) -> list[tuple[str, str]]:

@@ -22,6 +22,7 @@ from pdp.config import (
     Policy,
     Settings,
     Upstream,
+    Webhook,
 )
 from store.config import Edit, history, save
 from store.errors import NotFound
@@ -40,6 +41,7 @@ class Document(Input, frozen=True, omit_defaults=True):
     policies: list[Policy] = []
     candidates: list[Policy] = []
     programs: list[Program] = []
+    webhooks: list[Webhook] = []
     settings: Settings | None = None
 
     def items(self) -> list[tuple[str, Item]]:
@@ -120,6 +122,12 @@ async def _describe(visit: Visit, body: Application) -> Proposal | None:
         upstream.name: as_sent(upstream)
         for upstream in body.document.upstreams
         if upstream.name in edited and masked(upstream) != upstream
+    }
+    addresses = {webhook.name: webhook.url for webhook in body.document.webhooks}
+    private |= {
+        f"webhook {edit.key}": addresses[edit.key]
+        for edit in edits
+        if edit.kind == "webhooks" and edit.key in addresses
     }
     return Proposal("change the configuration", edits=edits, private=private) if edits else None
 
