@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from admin.actions import servers, sessions
 from admin.site import Visit
-from store.audit import Filter, search
+from store.audit_search import Filter, search
 
 
 class Step(Struct):
@@ -19,7 +19,7 @@ class Step(Struct):
 
 async def first_steps(visit: Visit) -> list[Step]:
     """Empty once any call has been allowed."""
-    if await search(visit.db, Filter(outcome="allow"), limit=1):
+    if (await search(visit.db, Filter(outcome="allow"), limit=1)).records:
         return []
     registered, rulebook = await servers.all_servers(visit), await visit.rulebook()
     person = visit.visitor.person

@@ -127,6 +127,7 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "consent": f"{person} connected the client {body.get('client_name')} as {agent}",
         "client": f"{actor} {_PAST.get(body.get('action', ''))} the client {body.get('client')}",
         "token_reuse": f"A {body.get('reused')} of {agent} was used twice, which ended its session",
+        "prune": f"Records {body.get('first')} to {body.get('last')} were pruned for their age",
         "key_rotation": f"{actor} rotated the signing and encryption keys",
         "sign-in": f"{person} signed in",
         "approval": {

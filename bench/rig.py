@@ -38,6 +38,9 @@ class Target(NamedTuple):
 class Rig(ExitStack):
     """Each process starts when a scenario first asks for it, and stops when the rig closes."""
 
+    # How long an audit log to measure with.
+    records: int
+
     def __init__(
         self, seconds: float, rounds: int, clients: int, stdio: bool = False, tools: int = 0
     ) -> None:

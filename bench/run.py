@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 
+from bench.audit_scale import audit
 from bench.bridge import bridge
 from bench.policies import containment, policies, shadow
 from bench.analysis import analysis
@@ -99,7 +100,7 @@ SCENARIOS = {
     for scenario in (
         *(throughput, latency, start, stdio, large, listing, analysis),
         *(chain, dpop, sessions, hook, sdk, bridge),
-        *(policies, shadow, containment),
+        *(policies, shadow, containment, audit),
     )
 }
 HEADLINE = ["throughput", "latency", "start"]
@@ -113,12 +114,14 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="of each run")
     parser.add_argument("--rounds", type=int, default=3, help="runs to take the median of")
     parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--records", type=int, default=300_000, help="in the log, for `audit`")
     options = parser.parse_args()
     if unknown := set(options.scenario) - SCENARIOS.keys():
         parser.error(f"no scenario {unknown.pop()!r}; choose from {', '.join(SCENARIOS)}")
-    if min(options.seconds, options.rounds, options.clients) <= 0:
-        parser.error("--seconds, --rounds and --clients must be above zero")
+    if min(options.seconds, options.rounds, options.clients, options.records) <= 0:
+        parser.error("--seconds, --rounds, --clients and --records must be above zero")
     with Rig(options.seconds, options.rounds, options.clients) as rig:
+        rig.records = options.records
         for name in options.scenario or HEADLINE:
             print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n", flush=True)
             SCENARIOS[name](rig)

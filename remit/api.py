@@ -134,8 +134,9 @@ class Api:
         with self._request("GET", path, seconds=seconds) as response:
             return json.load(response)
 
-    def lines(self, path: str) -> Iterator[bytes]:
-        with self._request("GET", path, seconds=None) as response:
+    def lines(self, path: str, body: object = None) -> Iterator[bytes]:
+        method, sent = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        with self._request(method, path, sent, seconds=None) as response:
             # Iterating over the response would take a broken stream for a finished one.
             rest = b""
             while chunk := response.read1(2**16):

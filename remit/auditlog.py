@@ -4,10 +4,11 @@ import asyncio
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -17,6 +18,9 @@ from remit.home import Running, data_folder, find_running, setting
 if TYPE_CHECKING:
     from store.database import Database
 
+T = TypeVar("T")
+# How long records may be kept. No setting gets rid of what has just happened.
+DAYS = click.IntRange(1, 36_500)
 CSV_COLUMNS = (
     *("seq", "at", "kind", "outcome", "person", "agent", "actor", "session", "tool", "tier"),
     *("resources", "reasons", "decision", "details", "hash"),
@@ -28,8 +32,8 @@ class LiveLog:
     def __init__(self, running: Running) -> None:
         self._api = Api(running)
 
-    def verify(self) -> dict[str, Any]:
-        return dict(self._api.get("/v1/audit/verify", seconds=None))
+    def verifying(self, witnessed: list[str]) -> Iterator[dict[str, Any]]:
+        return map(json.loads, self._api.lines("/v1/audit/verify", {"checkpoints": witnessed}))
 
     def public_keys(self) -> dict[str, Any]:
         return dict(self._api.get("/v1/audit/key"))
@@ -39,17 +43,31 @@ class LiveLog:
 
 
 class StoredLog:
-    def __init__(self, runner: asyncio.Runner, db: "Database", folder: Path) -> None:
+    def __init__(
+        self, runner: asyncio.Runner, db: "Database", given: dict[str, Any], folder: Path
+    ) -> None:
         self._run = runner.run
         self._db = db
+        self._given = given
         self._folder = folder
 
-    def verify(self) -> dict[str, Any]:
+    def verifying(self, witnessed: list[str]) -> Iterator[dict[str, Any]]:
         from msgspec.structs import asdict
 
-        from store.audit_verify import verify
+        from store.audit_verify import verifying
 
-        return asdict(self._run(verify(self._db, self._folder)))
+        return map(asdict, self._each(verifying(self._db, self._folder, witnessed)))
+
+    def prune(self, days: int, dry_run: bool) -> range:
+        from store.audit_prune import prune
+        from store.tenants import connected
+
+        async def as_owner() -> range:
+            async with connected(self._given) as owner:
+                before = datetime.now(UTC) - timedelta(days)
+                return await prune(self._db, owner, self._folder, before, dry_run)
+
+        return self._run(as_owner())
 
     def public_keys(self) -> dict[str, Any]:
         from store.checkpoints import public_keys
@@ -59,24 +77,32 @@ class StoredLog:
     def lines(self, after: int) -> Iterator[bytes]:
         from store.audit_export import export_lines
 
-        chunks = export_lines(self._db, self._folder, after)
-
-        async def next_chunk() -> bytes:
-            return await anext(chunks, b"")
-
-        while chunk := self._run(next_chunk()):
+        for chunk in self._each(export_lines(self._db, self._folder, after)):
             yield from chunk.splitlines(keepends=True)
+
+    def _each(self, items: AsyncIterator[T]) -> Iterator[T]:
+        async def following() -> T | None:
+            return await anext(items, None)
+
+        while (item := self._run(following())) is not None:
+            yield item
 
 
 @contextmanager
 def audit_log(following: bool = False) -> Iterator[LiveLog | StoredLog]:
-    folder = data_folder()
-    if running := find_running(folder):
+    if running := find_running(data_folder()):
         yield LiveLog(running)
-        return
-    from remit.server.database import embedded_folder, open_database
+    else:
+        with stored_log(following) as log:
+            yield log
+
+
+@contextmanager
+def stored_log(following: bool = False) -> Iterator[StoredLog]:
+    from remit.server.database import embedded_folder, open_as_given
     from store.datafolder import claim
 
+    folder = data_folder()
     with ExitStack() as stack:
         if not setting("REMIT_DATABASE_URL"):
             if not embedded_folder(folder).exists():
@@ -86,8 +112,8 @@ def audit_log(following: bool = False) -> Iterator[LiveLog | StoredLog]:
             stack.enter_context(claim(folder))
         runner, opened = stack.enter_context(asyncio.Runner()), AsyncExitStack()
         stack.callback(lambda: runner.run(opened.aclose()))
-        db = runner.run(opened.enter_async_context(open_database(folder, create=False)))
-        yield StoredLog(runner, db, folder)
+        db, given = runner.run(opened.enter_async_context(open_as_given(folder, create=False)))
+        yield StoredLog(runner, db, given, folder)
 
 
 def csv_row(cells: Iterable[object]) -> bytes:

@@ -18,7 +18,8 @@ from store.records import genesis
 
 _CHAIN_FIELDS = re.compile(
     rb'(\d{1,18}),"hash":"([0-9a-f]{64})"'
-    rb'(?:,"previous":"([0-9a-f]{64})")?(?:,"checkpoint":"([\w.-]+)")?}'
+    rb'(?:,"previous":"([0-9a-f]{64})")?(?:,"pruned":"([\w.-]+)")?'
+    rb'(?:,"checkpoint":"([\w.-]+)")?}'
 )
 
 
@@ -28,6 +29,8 @@ class Line(Struct, frozen=True):
     hash: bytes
     # The hash that the first line links to.
     previous: bytes
+    # On the first line of a pruned chain: the signed statement of that.
+    pruned: str
     checkpoint: str
 
 
@@ -36,8 +39,9 @@ async def export_lines(db: Database, folder: Path, after: int = 0) -> AsyncItera
 
     A damaged chain is exported too, but unsigned.
     """
-    checkpoints = Checkpoints(db, folder)
+    checkpoints, pruning = Checkpoints(db, folder), None
     try:
+        pruning = await checkpoints.pruning()
         await checkpoints.advance()
         kept = await checkpoints.read()
         newest = kept[-1].seq if kept else 0
@@ -47,6 +51,8 @@ async def export_lines(db: Database, folder: Path, after: int = 0) -> AsyncItera
     signed = {checkpoint.seq: checkpoint.token for checkpoint in kept}
     after = min(max(after, 0), MAX_SEQ)
     opening = f',"previous":"{(await _hash_at(db, after)).hex()}"'
+    if pruning and after <= pruning.seq:
+        after, opening = pruning.seq, f',"previous":"{pruning.hash}","pruned":"{pruning.token}"'
     async for rows in batches(db, after, newest):
         lines = []
         for seq, link, body in rows:
@@ -60,8 +66,8 @@ def parse_line(text: bytes) -> Line | None:
     start, _, end = text.removeprefix(b"\xef\xbb\xbf").strip().rpartition(b',"seq":')
     if not (found := _CHAIN_FIELDS.fullmatch(end)):
         return None
-    seq, link, previous, checkpoint = (group.decode() for group in found.groups(b""))
-    return Line(start + b"}", int(seq), bytes.fromhex(link), bytes.fromhex(previous), checkpoint)
+    seq, link, previous, *tokens = (group.decode() for group in found.groups(b""))
+    return Line(start + b"}", int(seq), bytes.fromhex(link), bytes.fromhex(previous), *tokens)
 
 
 async def _hash_at(db: Database, seq: int) -> bytes:

@@ -1,6 +1,5 @@
 """Follows an audit chain record by record, wherever it is read from."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
@@ -26,14 +25,15 @@ class Checkpoint(Struct, frozen=True):
 
 
 class Walk:
-    def __init__(self, seq: int, previous: bytes, checkpoints: Iterable[Checkpoint] = ()) -> None:
+    def __init__(self, seq: int, previous: bytes) -> None:
         self.start = self.seq = self.signed = seq
         self.hash = previous
         self.checkpoints = 0
-        self._ahead = {checkpoint.seq: checkpoint for checkpoint in checkpoints}
+        self._ahead: dict[int, list[Checkpoint]] = {}
 
     def expect(self, checkpoint: Checkpoint) -> None:
-        self._ahead[checkpoint.seq] = checkpoint
+        if checkpoint.seq > self.seq:
+            self._ahead.setdefault(checkpoint.seq, []).append(checkpoint)
 
     def step(self, seq: int, claimed: bytes, body: bytes) -> None:
         expected = self.seq + 1
@@ -42,26 +42,27 @@ class Walk:
             raise Damage(expected, f"Record {expected} is missing: {found}.")
         if link(self.hash, seq, body) != claimed:
             raise Damage(seq, f"Record {seq} was changed: it does not match its hash.")
-        if checkpoint := self._ahead.pop(seq, None):
-            if checkpoint.hash != claimed.hex():
-                raise Damage(
-                    self.signed + 1,
-                    f"The chain was rewritten between records {self.signed + 1} and {seq}: it "
-                    f"does not match the checkpoint signed at {_when(checkpoint)}.",
-                )
+        if seq in self._ahead:
+            for checkpoint in self._ahead.pop(seq):
+                if checkpoint.hash != claimed.hex():
+                    raise Damage(
+                        self.signed + 1,
+                        f"The chain was rewritten between records {self.signed + 1} and {seq}: it "
+                        f"does not match the checkpoint signed at {when(checkpoint)}.",
+                    )
             self.signed = seq
             self.checkpoints += 1
         self.seq, self.hash = seq, claimed
 
     def finish(self) -> None:
         if self._ahead:
-            last = self._ahead[max(self._ahead)]
+            last = self._ahead[max(self._ahead)][0]
             raise Damage(
                 self.seq + 1,
                 f"Records {self.seq + 1} to {last.seq} are missing: the checkpoint signed at "
-                f"{_when(last)} counts {last.seq}.",
+                f"{when(last)} counts {last.seq}.",
             )
 
 
-def _when(checkpoint: Checkpoint) -> str:
+def when(checkpoint: Checkpoint) -> str:
     return f"{checkpoint.at:%Y-%m-%d %H:%M:%S %Z}"

@@ -23,6 +23,8 @@ from store.records import genesis
 log = logging.getLogger("remit")
 
 AUDIENCE = "remit audit checkpoint"
+# Of the statement that the records up to a position were pruned. No checkpoint can pass for one.
+PRUNING = "remit audit pruning"
 INTERVAL_SECONDS = 3
 LAST_SECONDS = 5
 MAX_KEPT = 64
@@ -34,14 +36,28 @@ def public_keys(db: Database) -> dict[str, Any]:
     return {"keys": [{**ECAlgorithm.to_jwk(key, as_dict=True), "kid": kid} for kid, key in keys]}
 
 
-def opened(token: str, keys: Mapping[str, EllipticCurvePublicKey]) -> Checkpoint:
+def signed(db: Database, seq: int, link: bytes, audience: str = AUDIENCE) -> str:
+    claims = {"seq": seq, "hash": link.hex(), "at": datetime.now(UTC).isoformat()}
+    return db.keys.sign({"tenant": db.tenant, **claims}, audience)
+
+
+def opened(
+    token: str, keys: Mapping[str, EllipticCurvePublicKey], audience: str = AUDIENCE
+) -> Checkpoint:
     """Raises ValueError unless one of the keys signed this checkpoint."""
     try:
         key = keys[jwt.get_unverified_header(token)["kid"]]
-        claims = jwt.decode(token, key, ["ES256"], audience=AUDIENCE)
+        claims = jwt.decode(token, key, ["ES256"], audience=audience)
     except (KeyError, jwt.PyJWTError):
         raise ValueError("not signed by any of the keys") from None
     return msgspec.convert({**claims, "token": token}, Checkpoint)
+
+
+async def follow(db: Database, walk: Walk, last: int) -> None:
+    """Check the links alone, up to a position."""
+    async for rows in batches(db, walk.seq, last):
+        for seq, claimed, body in rows:
+            walk.step(seq, claimed, body.encode())
 
 
 class Checkpoints:
@@ -50,9 +66,29 @@ class Checkpoints:
     def __init__(self, db: Database, folder: Path) -> None:
         self._db = db
         self.path = folder / "checkpoints" / f"{db.tenant}.jwt"
+        # As of the last `advance`: the newest checkpoint, and what kept it from signing another.
+        self.newest: Checkpoint | None = None
+        self.damage = ""
 
     async def read(self) -> list[Checkpoint]:
         return [await self._open(token) for token in self._tokens()]
+
+    async def pruning(self) -> Checkpoint | None:
+        """The last record that was pruned, if any was."""
+        async with self._db.connection() as connection:
+            row = await connection.fetchrow("SELECT seq, token FROM audit_prunings ORDER BY 1 DESC")
+        with suppress(Damage):
+            found = row and await self._open(row["token"], PRUNING)
+            if not row or (found and found.seq == row["seq"]):
+                return found or None
+        raise Damage(1, "The oldest records were removed without Remit's signature.")
+
+    def walk_after(self, *known: Checkpoint | None) -> Walk:
+        """From the latest of these, or else from the chain's very start."""
+        start = max(filter(None, known), key=lambda checkpoint: checkpoint.seq, default=None)
+        if start is None:
+            return Walk(0, genesis(self._db.tenant))
+        return Walk(start.seq, bytes.fromhex(start.hash))
 
     async def advance(self) -> None:
         """Sign the chain's head.
@@ -62,19 +98,17 @@ class Checkpoints:
         """
         async with self._turn():
             tokens = self._tokens()
-            walk = Walk(0, genesis(self._db.tenant))
-            if tokens:
-                last = await self._open(tokens[-1])
-                walk = Walk(last.seq, bytes.fromhex(last.hash))
+            self.newest = await self._open(tokens[-1]) if tokens else None
+            walk = self.walk_after(self.newest, await self.pruning())
             newest = await head(self._db)
-            async for rows in batches(self._db, walk.seq, newest[0]):
-                for seq, claimed, body in rows:
-                    walk.step(seq, claimed, body.encode())
+            await follow(self._db, walk, newest[0])
             if (walk.seq, walk.hash) != newest:
                 raise Damage(None, "The chain does not continue from the last checkpoint.")
             if walk.seq > walk.start:
-                lines = "".join(f"{token}\n" for token in _thinned([*tokens, self._sign(walk)]))
+                latest = signed(self._db, walk.seq, walk.hash)
+                lines = "".join(f"{token}\n" for token in _thinned([*tokens, latest]))
                 await asyncio.to_thread(write_private, self.path, lines.encode())
+                self.newest = await self._open(latest)
 
     @asynccontextmanager
     async def kept(self) -> AsyncIterator[None]:
@@ -94,7 +128,9 @@ class Checkpoints:
             try:
                 with suppress(Unavailable):
                     await self.advance()
+                    self.damage = ""
             except (Damage, OSError) as error:
+                self.damage = str(error) if isinstance(error, Damage) else self.damage
                 if str(error) != reported:
                     log.error(
                         "No audit checkpoint was written. %s See `remit audit verify`.", error
@@ -113,17 +149,13 @@ class Checkpoints:
     def _tokens(self) -> list[str]:
         return self.path.read_text("utf-8-sig", "replace").split() if self.path.exists() else []
 
-    def _sign(self, walk: Walk) -> str:
-        claims = {"seq": walk.seq, "hash": walk.hash.hex(), "at": datetime.now(UTC).isoformat()}
-        return self._db.keys.sign({"tenant": self._db.tenant, **claims}, AUDIENCE)
-
-    async def _open(self, token: str) -> Checkpoint:
+    async def _open(self, token: str, audience: str = AUDIENCE) -> Checkpoint:
         with suppress(ValueError):
-            return opened(token, self._db.keys.public_keys)
+            return opened(token, self._db.keys.public_keys, audience)
         # Another process may have signed with a key that is newer than ours.
         await self._db.load_keys()
         try:
-            return opened(token, self._db.keys.public_keys)
+            return opened(token, self._db.keys.public_keys, audience)
         except ValueError:
             raise Damage(
                 None,

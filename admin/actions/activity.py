@@ -1,16 +1,23 @@
 """The audit log, as far as the visitor may see it."""
 
+import math
+import time
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from admin.site import Visit
-from store import audit
-from store.audit import Filter, Record
+from store import audit, audit_search
+from store.audit import Record
+from store.audit_search import Filter, Found
 from store.errors import NotFound
 from store.records import DecisionRecord
+
+# No person's id holds a space.
+NO_ONE = " "
 
 
 class Event(Struct):
@@ -34,11 +41,33 @@ def event(record: Record) -> Event:
 
 
 async def search(
-    visit: Visit, wanted: Filter, limit: int, before: int | None = None, after: int | None = None
-) -> list[Record]:
-    if person := visit.visitor.confined_to:
-        wanted = replace(wanted, person=person)
-    return await audit.search(visit.db, wanted, before, after, limit)
+    visit: Visit,
+    wanted: Filter,
+    limit: int,
+    before: int | None = None,
+    after: int | None = None,
+    seconds: float = math.inf,
+) -> Found:
+    return await audit_search.search(visit.db, _seen(visit, wanted), before, after, limit, seconds)
+
+
+async def count_calls(
+    visit: Visit, wanted: Filter, minutes: int, buckets: int
+) -> dict[datetime, dict[str, int]]:
+    """By when each span of so many minutes starts. The last of them is still running."""
+    first = (int(time.time()) // 60 // minutes + 1 - buckets) * minutes
+    counts = await audit_search.count_calls(visit.db, _seen(visit, wanted), first, minutes, buckets)
+    return {
+        datetime.fromtimestamp((first + n * minutes) * 60, UTC): bucket
+        for n, bucket in enumerate(counts)
+    }
+
+
+def _seen(visit: Visit, wanted: Filter) -> Filter:
+    """To a member, another person's records are like those of someone who does not exist."""
+    if not (own := visit.visitor.confined_to):
+        return wanted
+    return replace(wanted, person=own if wanted.person in (None, "", own) else NO_ONE)
 
 
 async def find(visit: Visit, seq: str) -> Record:

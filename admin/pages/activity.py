@@ -1,18 +1,23 @@
 """Activity: the audit log, searchable and live."""
 
+from datetime import UTC, date, datetime, time, timedelta
+
 from starlette.responses import Response
 
 from admin.actions import activity
+from admin.actions.chart import PERIODS, chart
 from admin.forms import Form, convert
 from admin.rendering import render
 from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from admin.text import as_text
-from store.audit import Filter
+from store.audit_search import Filter
 
 pages = Pages(MenuEntry("Watch", "Activity", "/activity", "activity", Right.SEE_OWN))
 PAGE_SIZE = 50
+# A search that takes longer shows what it has, and offers to go on.
+SEARCH_SECONDS = 0.2
 FILTERS = ("text", "outcome", "kind", "agent", "person", "tool", "session")
 KINDS = {
     "decision": "Calls",
@@ -22,28 +27,50 @@ KINDS = {
     "config": "Configuration",
     "containment": "Widenings",
     "sign-in": "Sign-ins",
+    "account-linked": "Accounts linked",
+    "account-unlinked": "Accounts unlinked",
+    "api-key": "API keys made",
+    "api-key-revoked": "API keys revoked",
+    "prune": "Prunings",
 }
 
 
 @pages.get("/activity", Right.SEE_OWN)
 async def overview(visit: Visit) -> Response:
     form = Form(visit.request.query_params)
-    filters = form.filled(*FILTERS)
+    filters = form.filled(*FILTERS, "from", "to", "period")
     before = convert(form["before"], int) if form["before"] else None
-    records = await activity.search(visit, Filter(**filters), PAGE_SIZE + 1, before)
+    wanted = Filter(**form.filled(*FILTERS), since=_day(form, "from"), until=_day(form, "to", 1))
+    found = await activity.search(visit, wanted, PAGE_SIZE + 1, before, seconds=SEARCH_SECONDS)
+    records = found.records
     events = map(activity.event, records[:PAGE_SIZE])
+    period = form["period"] if form["period"] in PERIODS else "day"
+    # The chart knows neither a text nor chosen days.
+    plain = not (wanted.text or wanted.since or wanted.until)
+    charted = plain and wanted.kind in (None, "decision")
     return render(
         visit,
         "activity.html",
         form=form,
         filters=filters,
         kinds=KINDS,
+        chart=await chart(visit, wanted, PERIODS[period]) if charted else None,
+        periods=PERIODS,
+        period=period,
         # A failed call was allowed too, but it has a tab of its own.
         events=[e for e in events if (form["outcome"], e.outcome) != ("allow", "failed")],
-        older=records[PAGE_SIZE - 1].seq if len(records) > PAGE_SIZE else None,
-        # A text search may read the whole log, so it is not repeated every second.
-        live=before is None and "text" not in filters,
+        older=records[PAGE_SIZE - 1].seq if len(records) > PAGE_SIZE else found.resume,
+        unfinished=found.resume is not None,
+        live=before is None and not (wanted.text or wanted.until),
     )
+
+
+def _day(form: Form, field: str, later: int = 0) -> datetime | None:
+    """The start of the day typed, or of one so many days later."""
+    if not form[field]:
+        return None
+    day = min(convert(form[field], date), date.max - timedelta(later)) + timedelta(later)
+    return datetime.combine(day, time(), UTC)
 
 
 @pages.get("/activity/{seq}", Right.SEE_OWN)

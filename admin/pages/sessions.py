@@ -14,7 +14,7 @@ from admin.site import Visit
 from pdp.grants import Delegation
 from pdp.meters import chain_meters
 from pdp.minting import DEFAULT_HOURS, Wish
-from store.audit import Filter
+from store.audit_search import Filter
 from store.sessions import StoredBook, load_session
 
 pages = Pages(MenuEntry("Watch", "Sessions", "/sessions", "session", Right.SEE_OWN))
@@ -87,7 +87,7 @@ async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
         children[hop.parent].append(hop)
     agent = visit.config.agents.get(root.agent)
     hours = min(DEFAULT_HOURS, agent.max_session_hours) if agent else DEFAULT_HOURS
-    records = await activity.search(visit, Filter(session=root.id), TIMELINE)
+    records = (await activity.search(visit, Filter(session=root.id), TIMELINE)).records
     return render(
         visit,
         "session.html",

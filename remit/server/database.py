@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from remit.home import setting
 from store.database import Database
@@ -17,19 +18,29 @@ def embedded_folder(folder: Path) -> Path:
 
 @asynccontextmanager
 async def open_database(folder: Path, *, create: bool = True) -> AsyncIterator[Database]:
-    """Unless the database is external, the caller must have claimed the folder.
+    async with open_as_given(folder, create=create) as (db, _):
+        yield db
+
+
+@asynccontextmanager
+async def open_as_given(
+    folder: Path, *, create: bool = True
+) -> AsyncIterator[tuple[Database, dict[str, Any]]]:
+    """The tenant's database, and how to connect as the role given, which may be its owner.
+
+    Unless the database is external, the caller must have claimed the folder.
 
     Without `create`, a tenant that is not there is an error: a mistyped name has an intact log.
     """
     tenant, key = setting("REMIT_TENANT"), master_key(folder)
     async with AsyncExitStack() as stack:
         if url := setting("REMIT_DATABASE_URL"):
+            given: dict[str, Any] = {"dsn": url}
             connect = await external_runtime(url, tenant, create=create)
         else:
             server = stack.enter_context(EmbeddedPostgres(embedded_folder(folder)))
-            connect = await embedded_runtime(
-                server.connect, tenant or DEFAULT_TENANT, create=create
-            )
+            given = server.connect
+            connect = await embedded_runtime(given, tenant or DEFAULT_TENANT, create=create)
         db = await Database.open(connect, key)
         stack.push_async_callback(db.close)
-        yield db
+        yield db, given

@@ -32,6 +32,7 @@ def shown(page):
 def test_every_operation_that_changes_something_can_be_confirmed():
     unconfirmed = [op.path for op in OPERATIONS if op.method != "GET" and not op.describe]
     assert set(unconfirmed) == {
+        "/v1/audit/verify",
         "/v1/classify",
         "/v1/classify/text",
         "/v1/containment",

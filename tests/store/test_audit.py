@@ -7,9 +7,10 @@ import pytest
 
 from remit.auditlog import csv_cells, csv_row
 from store import audit, checkpoints
-from store.audit import Filter, get_record, search
+from store.audit import get_record
 from store.audit_export import export_lines
-from store.audit_verify import verify, verify_export
+from store.audit_search import Filter, search
+from store.audit_verify import verify, verify_export, verifying
 from store.chain import Damage
 from store.checkpoints import Checkpoints, public_keys
 from store.errors import NotFound
@@ -78,6 +79,11 @@ async def test_a_sound_chain_verifies(log, tmp_path):
         ("UPDATE audit SET person = NULL WHERE mine AND seq = 6", 6),
         ("UPDATE audit SET at = at - interval '1 day' WHERE mine AND seq = 2", 2),
         ("UPDATE audit SET seq = -seq WHERE mine AND seq = 3", 1),
+        (
+            "UPDATE audit SET seq = -seq WHERE mine AND seq IN (3, 4);"
+            "UPDATE audit SET seq = 7 + seq WHERE mine AND seq < 0",
+            3,
+        ),
         ("DELETE FROM audit WHERE mine AND seq = 1", 1),
         ("DELETE FROM audit WHERE mine AND seq = 7", 7),
         ("DELETE FROM audit WHERE mine AND seq > 8", 9),
@@ -169,7 +175,7 @@ async def test_search_filters_pages_and_joins_results(db, other_db):
     await append(other_db, *(decision() for _ in range(7)))
 
     async def found(before=None, after=None, limit=50, **wanted):
-        return [r.seq for r in await search(db, Filter(**wanted), before, after, limit)]
+        return [r.seq for r in (await search(db, Filter(**wanted), before, after, limit)).records]
 
     assert await found() == [4, 3, 2, 1]
     assert await found(before=4, limit=2) == await found(after=1, limit=2) == [3, 2]
@@ -187,3 +193,19 @@ def test_csv_cells_are_never_formulas(text):
     row = csv_row(csv_cells(json.dumps({"kind": "decision", "tool": text}).encode()))
     [cells] = csv.reader(io.StringIO(row.decode(), newline=""))
     assert f"'{text}" in cells and text not in cells
+
+
+async def test_checkpoints_kept_elsewhere_reveal_a_chain_that_was_signed_anew(
+    log, damage, superuser, tmp_path
+):
+    witnessed = [checkpoint.token for checkpoint in await Checkpoints(log, tmp_path).read()]
+
+    async def verdicts(tokens):
+        online = [step async for step in verifying(log, tmp_path / "new", tokens)][-1]
+        offline = verify_export(await exported(log, tmp_path / "new"), keys(log), tokens)
+        return online.bad_seq, offline.bad_seq
+
+    await damage("UPDATE audit SET body = replace(body, '\"00\"', '\"11\"') WHERE mine AND seq = 7")
+    await relink(superuser, log)
+    assert await verdicts([]) == (None, None)
+    assert await verdicts(witnessed) == (5, 5)

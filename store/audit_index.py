@@ -1,0 +1,106 @@
+"""The stored summaries of the chain's blocks: making them, and reading them back."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection
+
+import asyncpg
+from msgspec import Struct
+
+from store.audit_summary import BLOCK, COLUMNS, Summary, summarise
+from store.database import Connection, Database
+
+# Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.
+LOCK_KEY = "SELECT hashtextextended(channel, 0) FROM heads"
+FIRST_KEPT = "(SELECT coalesce(max(seq), 0) + 1 FROM audit_prunings)"
+
+Terms = defaultdict[tuple[str, int], int]
+
+
+class Extent(Struct, frozen=True):
+    """The chain at one moment. Every block before the `open` one has its summary."""
+
+    first: int
+    newest: int
+
+    @property
+    def open(self) -> int:
+        return (self.newest + 1) // BLOCK
+
+
+async def catch_up(db: Database) -> Extent:
+    """Summarise each full block that lacks it."""
+    async with db.connection() as connection:
+        [(first, newest, missing)] = await connection.fetch(
+            f"""SELECT first, seq, ARRAY(
+                SELECT generate_series(first / $1, (seq + 1) / $1 - 1)
+                EXCEPT SELECT block FROM audit_blocks ORDER BY 1
+            ) FROM heads, {FIRST_KEPT} kept (first)""",
+            BLOCK,
+        )
+    for block in missing:
+        async with db.connection() as connection, connection.transaction():
+            await connection.execute(f"SELECT pg_advisory_xact_lock(({LOCK_KEY}))")
+            done = await connection.fetchval(
+                "SELECT true FROM audit_blocks WHERE block = $1", block
+            )
+            if not done and (summary := await fresh(connection, block, text=True)):
+                await _store(connection, block, summary)
+    return Extent(first, newest)
+
+
+async def fresh(connection: Connection, block: int, *, text: bool) -> Summary | None:
+    """A summary made now from the block's records, if it has any."""
+    body = "CASE WHEN kind <> 'result' THEN body END" if text else "NULL"
+    rows = await connection.fetch(
+        f"SELECT {COLUMNS}, {body} FROM audit WHERE seq >= $1 AND seq < $2 ORDER BY seq",
+        block * BLOCK,
+        (block + 1) * BLOCK,
+    )
+    return await asyncio.to_thread(summarise, block, rows) if rows else None
+
+
+async def stored(connection: Connection, block: int) -> Summary | None:
+    row = await connection.fetchrow(
+        "SELECT earliest, latest, minutes, phrases, places, ARRAY("
+        " SELECT (term, t.block, bits) FROM audit_terms t WHERE source = $1"
+        ") FROM audit_blocks WHERE block = $1",
+        block,
+    )
+    if row is None:
+        return None
+    terms = {(term, of): int.from_bytes(bits) for term, of, bits in row[5]}
+    return Summary(row[0], row[1], row[2], row[3], row[4], terms)
+
+
+async def terms_in(
+    connection: Connection, names: Collection[str], blocks: Collection[int], tail: Summary | None
+) -> Terms:
+    """The places that have each term, by term and block. `tail` is the open block's summary."""
+    rows: list[asyncpg.Record] = await connection.fetch(
+        "SELECT term, block, bits FROM audit_terms"
+        " WHERE term = ANY($1) AND block BETWEEN $2 AND $3",
+        list(names),
+        min(blocks, default=0),
+        max(blocks, default=-1),
+    )
+    found: Terms = defaultdict(int, tail.terms if tail else {})
+    for term, block, bits in rows:
+        found[term, block] |= int.from_bytes(bits)
+    return found
+
+
+async def _store(connection: Connection, block: int, summary: Summary) -> None:
+    await connection.execute(
+        "INSERT INTO audit_blocks (block, earliest, latest, minutes, phrases, places)"
+        " VALUES ($1, $2, $3, $4, $5, $6)",
+        *(block, summary.earliest, summary.latest),
+        *(summary.minutes, summary.phrases, summary.places),
+    )
+    await connection.execute(
+        "INSERT INTO audit_terms (source, term, block, bits)"
+        " SELECT $1, * FROM unnest($2::text[], $3::bigint[], $4::bytea[])",
+        block,
+        *zip(*summary.terms, strict=True),
+        [bits.to_bytes((bits.bit_length() + 7) // 8) for bits in summary.terms.values()],
+    )

@@ -1,0 +1,250 @@
+"""Searches, counts and pruning, on a log of several blocks, against a plain reading of it."""
+
+import json
+import random
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from catalog.analysis import Resource
+from store.audit_export import export_lines
+from store.audit_index import catch_up
+from store.audit_phrases import folded, matching, packed, pieces
+from store.audit_prune import prune
+from store.audit_search import Filter, count_calls, search
+from store.audit_summary import BLOCK
+from store.audit_verify import Progress, verify, verify_export, verifying
+from store.checkpoints import Checkpoints, public_keys
+from store.errors import Refused
+from store.records import DecisionRecord, ResultRecord
+from store.tenants import connected, external_runtime
+from tests.support.databases import database_url
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+SIZE = 2 * BLOCK + 300
+
+
+def at(seq):
+    return START + timedelta(seconds=seq)
+
+
+def made_records(size):
+    """Results lag behind their calls, some by more than a block, and one clock runs slow."""
+    chance, calls, statuses, records, open_calls = random.Random(1), {}, {}, [], []
+    for seq in range(1, size + 1):
+        if open_calls and chance.random() < 0.4:
+            call = open_calls.pop(0 if chance.random() < 0.1 else -1)
+            statuses[call] = chance.choice(["ok"] * 8 + ["failed", "error"])
+            records.append(ResultRecord(at(seq), call, statuses[call], 1.0, 1))
+            continue
+        outcome = chance.choice(["allow"] * 8 + ["deny", "pending"])
+        person = "rare" if seq == 1 else chance.choice(["ann", "bob", "cy"])
+        path = f"file:///srv/{chance.choice(['Billing', 'docs'])}/{chance.randrange(3000)}.py"
+        when, tool = at(seq - chance.choice([0, 0, 0, 70])), f"t{chance.randrange(9)}"
+        calls[seq] = DecisionRecord(
+            when, outcome, person, "coder", "s", "s", tool, "00", 1, resources=(Resource(path),)
+        )
+        records.append(calls[seq])
+        open_calls += [seq] * (outcome == "allow")
+    return records, calls, statuses
+
+
+RECORDS, CALLS, STATUSES = made_records(SIZE)
+
+
+async def fill(db, records=RECORDS):
+    await db.pool.execute("SELECT append_records($1)", [record.entry() for record in records])
+    await catch_up(db)
+    return db
+
+
+@pytest.fixture
+async def log(db):
+    return await fill(db)
+
+
+@pytest.fixture
+async def short_log(db, tmp_path):
+    await fill(db, RECORDS[:40])
+    await Checkpoints(db, tmp_path).advance()
+    return db
+
+
+def fits(seq, wanted):
+    call = CALLS[seq]
+    return (
+        wanted.person in (None, call.person)
+        and wanted.tool in (None, call.tool)
+        and wanted.outcome in (None, call.outcome, STATUSES.get(seq))
+        and (wanted.text or "").lower() in call.resources[0].id.lower()
+        and (wanted.since or call.at) <= call.at < (wanted.until or at(10**6))
+    )
+
+
+async def seqs(db, wanted, **page):
+    return [record.seq for record in (await search(db, wanted, **page)).records]
+
+
+async def exported(db, folder):
+    lines = b"".join([chunk async for chunk in export_lines(db, folder)]).splitlines()
+    return lines, json.dumps(public_keys(db)).encode()
+
+
+async def test_searches_and_counts_agree_with_reading_every_record(log):
+    chance = random.Random(2)
+    choices = {
+        "person": ["ann", "rare", "nobody"],
+        "tool": ["t1"],
+        "outcome": ["allow", "deny", "failed", "ok"],
+        "text": ["BILLING", "/docs/12", "ing/7.py", "1234", "nowhere"],
+        "since": [at(BLOCK - 30), at(7000)],
+        "until": [at(50), at(BLOCK + 30)],
+    }
+    answered = 0
+    for _ in range(80):
+        wanted = Filter(
+            **{k: chance.choice(v) for k, v in choices.items() if chance.random() < 0.3}
+        )
+        edge = chance.choice([0, BLOCK - 1, BLOCK, BLOCK + 9, 2 * BLOCK, SIZE + 1])
+        fitting = [seq for seq in CALLS if fits(seq, wanted)]
+        older = [seq for seq in fitting if seq < edge][::-1][:20]
+        newer = [seq for seq in fitting if seq > edge][:20][::-1]
+        assert await seqs(log, wanted, before=edge, limit=20) == older, wanted
+        assert await seqs(log, wanted, after=edge, limit=20) == newer, wanted
+        answered += bool(older or newer)
+    assert answered > 40
+
+    first = int(START.timestamp()) // 60 + 10
+    expected = [Counter() for _ in range(19)]
+    for seq, call in CALLS.items():
+        bucket = (int(call.at.timestamp()) // 60 - first) // 7
+        if call.person == "bob" and 0 <= bucket < 19:
+            expected[bucket]["failed" if STATUSES.get(seq) == "failed" else call.outcome] += 1
+    counts = await count_calls(log, Filter(person="bob"), first, 7, 19)
+    assert list(map(Counter, counts)) == expected
+
+
+async def test_a_search_out_of_time_says_where_to_go_on(log):
+    found, stops = await search(log, Filter(person="rare"), seconds=0), []
+    while found.resume:
+        stops.append(found.resume)
+        found = await search(log, Filter(person="rare"), found.resume, seconds=0)
+    assert stops == [2 * BLOCK, BLOCK] and [record.seq for record in found.records] == [1]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(
+    st.lists(st.text("aB/\n\t", min_size=1, max_size=6), unique=True),
+    st.text("ab/ ", min_size=1, max_size=4),
+)
+def test_packed_texts_match_as_the_texts_would(texts, needle):
+    phrases, places = packed({text: [place] for place, text in enumerate(texts)})
+    expected = {place for place, text in enumerate(texts) if needle in folded(text)}
+    assert set(matching(phrases, places, needle)) == expected
+    assert not expected or all(piece in phrases for piece in pieces(needle))
+
+
+async def test_a_summary_that_hides_records_is_damage_until_it_is_made_again(
+    log, superuser, tmp_path
+):
+    steps = [step async for step in verifying(log, tmp_path)]
+    assert steps[0] == Progress(BLOCK - 1, SIZE) and steps[-1].ok
+    mine = f"tenant = '{log.tenant}'"
+    await superuser.execute(f"DELETE FROM audit_terms WHERE {mine} AND term = 'person:rare'")
+    assert not await seqs(log, Filter(person="rare"))
+    assert "summary of records 1 to" in (await verify(log, tmp_path)).message
+    await superuser.execute(f"DELETE FROM audit_blocks WHERE {mine} AND block = 0")
+    assert await seqs(log, Filter(person="rare")) == [1]
+    assert (await verify(log, tmp_path)).ok
+
+
+async def test_pruning_leaves_a_chain_that_verifies_online_and_exported(
+    log, other_db, superuser, tmp_path
+):
+    await fill(other_db, RECORDS[:5])
+    cutoff = at(BLOCK + 100)
+    assert await prune(log, superuser, tmp_path, cutoff, dry_run=True) == range(1, BLOCK + 100)
+    assert (await verify(log, tmp_path)).records == SIZE
+    gone = await prune(log, superuser, tmp_path, cutoff)
+    assert not await prune(log, superuser, tmp_path, cutoff)
+
+    kept = [seq for seq in CALLS if seq not in gone and CALLS[seq].person == "ann"]
+    assert await seqs(log, Filter(person="ann"), after=0, limit=9) == kept[:9][::-1]
+    [note] = (await search(log, Filter(kind="prune"))).records
+    assert (note.seq, note.body["last"]) == (SIZE + 1, gone[-1])
+    for result in (await verify(log, tmp_path), verify_export(*await exported(log, tmp_path))):
+        assert (
+            result.ok
+            and result.records == SIZE + 1 - len(gone)
+            and "Remit pruned" in result.message
+        )
+    await Checkpoints(log, tmp_path / "a new replica").advance()
+    assert (await verify(other_db, tmp_path)).records == 5
+
+
+async def test_verifying_survives_a_pruning_under_its_feet(log, superuser, tmp_path):
+    steps = verifying(log, tmp_path)
+    await anext(steps)
+    await prune(log, superuser, tmp_path, at(SIZE - 50))
+    assert [step async for step in steps][-1].ok
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        "DELETE FROM audit WHERE mine AND seq <= 20",
+        "DELETE FROM audit WHERE mine AND seq <= 20; UPDATE audit_prunings SET seq = 20 WHERE mine",
+        "DELETE FROM audit_prunings WHERE mine",
+        "DELETE FROM audit WHERE mine AND seq > 35",
+        # A checkpoint is signed too, but it does not say that anything may go.
+        "DELETE FROM audit WHERE mine AND seq <= 40;"
+        "INSERT INTO audit_prunings SELECT tenant, 40, 'CHECKPOINT' FROM heads WHERE mine",
+    ],
+)
+async def test_a_cut_cannot_pass_for_a_pruning(short_log, superuser, tmp_path, cut):
+    [checkpoint] = await Checkpoints(short_log, tmp_path).read()
+    assert await prune(short_log, superuser, tmp_path, at(10))
+    cut = cut.replace("mine", f"tenant = '{short_log.tenant}'")
+    await superuser.execute(cut.replace("CHECKPOINT", checkpoint.token))
+    assert not (await verify(short_log, tmp_path)).ok
+    assert not verify_export(*await exported(short_log, tmp_path)).ok
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM audit WHERE mine AND seq = 3",
+        "UPDATE audit SET at = at - interval '1 year' WHERE mine",
+    ],
+)
+async def test_damage_is_never_pruned_away(short_log, superuser, tmp_path, damage):
+    await superuser.execute(damage.replace("mine", f"tenant = '{short_log.tenant}'"))
+    with pytest.raises(Refused, match="damaged"):
+        await prune(short_log, superuser, tmp_path, at(10))
+    assert await short_log.pool.fetchval("SELECT min(seq) FROM audit") == 1
+
+
+async def test_the_runtime_role_cannot_prune(short_log, tmp_path):
+    async with short_log.connection() as runtime:
+        with pytest.raises(Refused, match="owner"):
+            await prune(short_log, runtime, tmp_path, at(10))
+        for table in ("audit", "audit_blocks", "audit_terms", "audit_prunings"):
+            query = "SELECT has_table_privilege($1, 'UPDATE, DELETE, TRUNCATE')"
+            assert not await runtime.fetchval(query, table)
+        assert not await runtime.fetchval("SELECT has_table_privilege('audit_prunings', 'INSERT')")
+
+
+async def test_an_owner_who_is_no_superuser_can_prune(postgres, superuser, open_db, tmp_path):
+    await superuser.execute("CREATE ROLE pruner LOGIN CREATEROLE PASSWORD 'x'")
+    await superuser.execute("CREATE DATABASE pruned OWNER pruner")
+    owner = {**postgres.connect, "user": "pruner", "password": "x", "database": "pruned"}
+    db = await fill(await open_db(await external_runtime(database_url(owner), "acme")))
+    async with connected(owner) as connection:
+        gone = await prune(db, connection, tmp_path, at(10**6))
+    assert gone == range(1, SIZE + 1)
+    assert await db.pool.fetchval("SELECT count(*) FROM audit_terms") == 0
+    assert await seqs(db, Filter()) == [SIZE + 1]
+    assert (await verify(db, tmp_path)).records == 1
