@@ -32,6 +32,7 @@ PAGE_AREAS = (
     "people",
     "effective",
     "api_keys",
+    "webhooks",
     "policies",
     "policy_editor",
     "shadow",
@@ -59,6 +60,7 @@ API_AREAS = (
     "connections",
     "people",
     "api_keys",
+    "webhooks",
     "confirmations",
     "openapi",
 )

@@ -47,4 +47,4 @@ class Tally:
                     self.reasons[outcome, leg, code] += 1
 
     def ended(self, decision: Decision, status: Status, seconds: float) -> None:
-        self.calls[decision.call.upstream if decision.call else "", status].add(seconds)
+        self.calls[decision.upstream, status].add(seconds)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from remit.api import Api
-from remit.home import Running, data_folder, find_running, setting
+from remit.api import Api, reachable
+from remit.home import Running, data_folder, setting
 
 if TYPE_CHECKING:
     from store.database import Database
@@ -90,7 +90,7 @@ class StoredLog:
 
 @contextmanager
 def audit_log(following: bool = False) -> Iterator[LiveLog | StoredLog]:
-    if running := find_running(data_folder()):
+    if running := reachable():
         yield LiveLog(running)
     else:
         with stored_log(following) as log:

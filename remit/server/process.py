@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import os
 import secrets
 import signal
@@ -17,12 +16,14 @@ import uvloop
 
 from remit.home import Running, announcing, data_folder, setting
 from remit.server.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
+from remit.server.logs import configure_logs
 from store.datafolder import MIN_KEY_CHARACTERS, claim
 
 if TYPE_CHECKING:
     from pdp.protection import Installation
     from remit.configfile.loader import ConfigFile
     from remit.demo.scene import Scene
+    from remit.server.signals import Signals
     from store.database import Database
 
 
@@ -38,7 +39,7 @@ class Parts(NamedTuple):
 
 
 def run(parts: Parts) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    configure_logs()
     admin_token = setting("REMIT_ADMIN_TOKEN")
     if parts.admin and parts.admin_url and admin_token and len(admin_token) < MIN_KEY_CHARACTERS:
         raise click.ClickException(
@@ -69,27 +70,32 @@ async def _serve(
     _cancel_on_signal()
     # Imported only now, so that a busy port or folder is reported at once.
     from admin.oidc.settings import read_settings
-    from remit.server.database import open_database
+    from remit.server.database import open_as_given
+    from remit.server.signals import Signals
     from remit.server.web import serving
-    from store.checkpoints import Checkpoints
 
     installation = _installation(parts, folder, gateway, admin)
     oidc = read_settings(os.environ) if admin else None
     read_token = secrets.token_urlsafe(32)
     async with AsyncExitStack() as stack:
-        db = await stack.enter_async_context(open_database(folder))
+        db, given = await stack.enter_async_context(open_as_given(folder))
+        signals = Signals(db, installation)
+        if admin:
+            await signals.keep_the_log(given)
         # The first checkpoint follows what the start records, and the last what the stop does.
         last_to_stop = await stack.enter_async_context(AsyncExitStack())
         scene = await _configure(stack, db, parts)
-        await last_to_stop.enter_async_context(Checkpoints(db, folder).kept())
+        await last_to_stop.enter_async_context(signals.running())
         apps: dict[socket.socket, Any] = {}
         if gateway:
-            apps[gateway] = await _gateway_app(stack, db, installation)
+            apps[gateway] = await _gateway_app(stack, db, installation, signals)
         if admin:
             from admin.app import create_app
 
             admin_token = setting("REMIT_ADMIN_TOKEN")
-            apps[admin] = create_app(db, installation, admin_token, read_token, oidc)
+            apps[admin] = signals.around(
+                create_app(db, installation, admin_token, read_token, oidc)
+            )
         await stack.enter_async_context(serving(apps))
         # What exists now lives as long as the process, so collections need not visit it.
         gc.freeze()
@@ -159,10 +165,12 @@ async def _configure(stack: AsyncExitStack, db: "Database", parts: Parts) -> "Sc
     return None
 
 
-async def _gateway_app(stack: AsyncExitStack, db: "Database", installation: "Installation") -> Any:
+async def _gateway_app(
+    stack: AsyncExitStack, db: "Database", installation: "Installation", signals: "Signals"
+) -> Any:
     from gateway.app import create_app
     from gateway.state import Gateway
 
     gateway = Gateway(db, installation)
     await stack.enter_async_context(gateway.running())
-    return create_app(gateway)
+    return signals.around(create_app(gateway), gateway)

@@ -1,0 +1,70 @@
+"""How far each webhook has got, and whose turn it is to take it further."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from store.database import Database
+
+# Longer than one delivery may take. If the process dies, another goes on after this.
+TURN_SECONDS = 15
+CHECKPOINT_SECONDS = 60
+MAX_REMEMBERED = 500
+
+
+class Cursor(Struct):
+    name: str
+    seq: int
+    due_at: datetime
+    sent: list[str]
+    # In a row.
+    failures: int
+    error: str
+    delivered_at: datetime | None
+    # The last one that was delivered.
+    checkpoint: int
+    checkpoint_at: datetime | None
+
+
+class TurnLost(Exception):
+    """The webhook was deleted, or this process was so slow that another took over."""
+
+
+_COLUMNS = ", ".join(Cursor.__struct_fields__)
+
+
+async def list_cursors(db: Database, *, due: bool = False) -> dict[str, Cursor]:
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            f"SELECT {_COLUMNS} FROM webhook_cursors WHERE due_at <= now() OR NOT $1", due
+        )
+    return {row["name"]: Cursor(*row) for row in rows}
+
+
+async def take_turn(db: Database, name: str) -> Cursor:
+    async with db.connection() as connection:
+        row = await connection.fetchrow(
+            "UPDATE webhook_cursors SET due_at = now() + make_interval(secs => $2)"
+            f" WHERE name = $1 AND due_at <= now() RETURNING {_COLUMNS}",
+            *(name, TURN_SECONDS),
+        )
+    if row is None:
+        raise TurnLost
+    return Cursor(*row)
+
+
+async def store_cursor(db: Database, cursor: Cursor, due_in: float) -> None:
+    """Keep the turn with TURN_SECONDS, or give it up with how long everyone is to wait."""
+    del cursor.sent[:-MAX_REMEMBERED]
+    async with db.connection() as connection:
+        due_at = await connection.fetchval(
+            "UPDATE webhook_cursors SET seq = $2, sent = $4, failures = $5, error = $6,"
+            " delivered_at = $7, checkpoint = $8, checkpoint_at = $9,"
+            " due_at = now() + make_interval(secs => $10)"
+            " WHERE name = $1 AND due_at = $3 RETURNING due_at",
+            *(getattr(cursor, field) for field in Cursor.__struct_fields__),
+            due_in,
+        )
+    if due_at is None:
+        raise TurnLost
+    cursor.due_at = due_at
