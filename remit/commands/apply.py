@@ -1,10 +1,13 @@
 """`remit apply`."""
 
+from difflib import unified_diff
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
+from pdp.config import Policy
 from remit.api import Api, printable, wait_option
 from remit.configfile.loader import load
 
@@ -29,10 +32,18 @@ def apply(file: Path, dry_run: bool, prune: bool, wait: int | None) -> None:
     click.echo(outcome if edits else "No changes.")
 
 
+def _source(policy: dict[str, Any]) -> str:
+    return msgspec.convert(policy, Policy).source
+
+
 def _show(edit: dict[str, Any]) -> None:
     mark, colour = MARKS[edit["action"]]
     name = "" if edit["kind"] == "settings" else " " + (edit["key"] or '""')
     fields = f" ({', '.join(edit['fields'])})" if edit["fields"] else ""
     click.secho(printable(f"{mark} {edit['kind']}{name}{fields}"), fg=colour)
+    if edit["kind"] in ("policies", "candidates") and edit["action"] == "update":
+        old, new = (_source(edit[side]).expandtabs(4).splitlines() for side in ("before", "after"))
+        for line in list(unified_diff(old, new, n=1, lineterm=""))[2:]:
+            click.echo(printable(f"    {line}"))
     for widening in edit.get("widenings", ()):
         click.echo(printable(f"    widens: {widening}"))

@@ -151,6 +151,18 @@ async def test_a_change_is_tried_and_promoted_from_the_command_line(world, comma
     assert (await command(*imagined)).startswith("Denied")
 
 
+async def test_an_export_with_policies_in_their_own_files_applies_back(world, command, tmp_path):
+    texts = {"Docs": NO_DOCS + " // ${HOME}", "docs": NO_DOCS, "windows": NO_DOCS + "\r\n"}
+    await world.configure(policies=[{"name": name, "cedar": texts[name]} for name in texts])
+    await command("export", "--to", tmp_path)
+    assert "exists" in await command("export", "--to", tmp_path, status=1)
+    assert await command("apply", tmp_path / "remit.yaml", "--prune") == "No changes.\n"
+    (tmp_path / "policies/all.cedar").write_text(NO_DOCS)
+    plan = await command("apply", tmp_path / "remit.yaml", "--dry-run")
+    assert "~ policies all (cedar)" in plan
+    assert "    -permit (principal, action, resource);" in plan
+
+
 async def test_only_so_many_analyses_run_at_once(office, world, monkeypatch):
     monkeypatch.setattr(policies, "_analyses", asyncio.Semaphore(1))
     script, body = office.client(READ_TOKEN), {"policies": [{"name": "p", "cedar": NO_DOCS}]}

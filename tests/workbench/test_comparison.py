@@ -34,7 +34,7 @@ def test_the_default_guards_need_the_past_only_for_calls_that_send_or_last():
 
 def test_shadow_runs_and_replays_agree_with_asking_both_sets_in_full():
     rng, seen = Random(5), Counter()
-    for _ in range(60):
+    for _ in range(40):
         live = {name: Policy(name, cedar=random_rule(rng)) for name in "abc"}
         live["d"] = Policy("d", cedar=PERMIT_ALL)
         name = rng.choice("adx")

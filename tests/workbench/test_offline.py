@@ -86,12 +86,13 @@ def test_check_gives_the_file_and_line_of_each_fault(policy):
         "remit_yaml": CONFIG.replace("resource);", "resource) when { context.teir > 1 };", 1)
         + "  - {name: more, file: more.json}\n",
         "more_json": '[{"effect": "Permit "},\n {"effect": "allow"}]',
-        "lone_cedar": "\ufeff// A comment\r\n\r\npermit (principal action);",
+        "lone_cedar": "\ufeff// A note\r\n\r\npermit (principal in Group::“a”, action, resource);",
     }
     done = policy("check", "remit.yaml", "lone.cedar", **files)
     assert done.exit_code == 1
     places = [line.split(": ")[0] for line in done.output.splitlines()[1:]]
     assert places == ["lone.cedar:3", "more.json:2", "remit.yaml:6"]
+    assert "U+201C can stand only inside straight quotes" in done.output
 
 
 def test_contains_compares_the_policies_and_agents_of_two_files(policy):

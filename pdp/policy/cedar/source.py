@@ -19,6 +19,7 @@ _TOKEN = re.compile(
     r"|(?P<end>;)|(?P<operator>&&|\|\||[-+*.]|\b(?:if|when|unless)\b)|\w+|\S",
     re.DOTALL,
 )
+_TEXTS = re.compile(r'"(?:[^"\\]|\\.)*+"?|//.*')
 _UNFINISHED = "unexpected end of input"
 
 
@@ -75,6 +76,8 @@ def _located(message: str, text: str, line: int) -> PolicyError:
     offset = bisect_left(range(len(lines) - 1), True, key=lambda n: _is_faulty(lines[: n + 1]))
     if re.search(r"(?<![\w\".])\d+\.\d", lines[offset]):
         message += ': write a fraction as decimal("1.5")'
+    elif stray := re.search(r"[^\t\r -~]", _TEXTS.sub("", lines[offset])):
+        message += f": U+{ord(stray[0]):04X} can stand only inside straight quotes or a comment"
     return PolicyError(message[:500], line + offset)
 
 
