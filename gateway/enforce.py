@@ -58,6 +58,8 @@ async def enforce(
     while decision.outcome == "pending" and (left := deadline - time.monotonic()) > 0:
         if on_hold:
             await on_hold(decision)
+        if gateway.draining:
+            break
         state = await gateway.waiting_room.answer(decision.approval, min(left, HEARTBEAT_SECONDS))
         if state != "pending":
             rejected = state in ("rejected", "refused")

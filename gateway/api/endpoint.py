@@ -7,6 +7,7 @@ from starlette.types import Receive, Scope, Send
 from gateway.api import decisions, listing, outage, receipts
 from gateway.api.forward_auth import PREFIX, judge_request
 from gateway.api.request import Json, Operation, Request
+from gateway.load import Share
 from gateway.mcp.endpoint import read_body
 from gateway.mcp.headers import Addresses, header_map
 from gateway.mcp.hub import Hub
@@ -56,8 +57,13 @@ class Api:
         if operation is None or scope["method"] != "POST":
             known = f"This API takes a POST to {', '.join(self._operations)}."
             return 405 if operation else 404, {"error": known}
-        caller = await self._hub.gateway.authenticate(headers, "POST", scope["path"])
-        request = Request(self._hub, caller, parse(await read_body(headers, receive)), receive)
+        gateway = self._hub.gateway
+        caller = await gateway.authenticate(headers, "POST", scope["path"], scope.get("client"))
+        with Share(gateway.load, caller.session, headers, receive) as receive:
+            body = parse(await read_body(headers, receive))
+            return await self._run(operation, Request(self._hub, caller, body, receive))
+
+    async def _run(self, operation: Operation, request: Request) -> tuple[int, Json]:
         try:
             return 200, await operation(request)
         except asyncio.CancelledError:

@@ -45,7 +45,9 @@ async def judge_request(gateway: Gateway, scope: Scope) -> tuple[int, Json, Head
     except Refused as error:
         return 403, {"error": str(error)}, ()
     headers = header_map(scope["headers"])
-    caller = await gateway.authenticate(headers, method, origin + target.partition("?")[0])
+    caller = await gateway.authenticate(
+        headers, method, origin + target.partition("?")[0], scope.get("client")
+    )
 
     if name not in gateway.rulebook.config.upstreams:
         await gateway.catch_up()
