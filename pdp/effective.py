@@ -26,6 +26,8 @@ class Holding(Struct):
 class ToolAuthority(Struct):
     # `<upstream>__*` stands for the tools that a `"*"` row covers.
     tool: str
+    # Its row's. The arguments of a call can raise it.
+    tier: ActionTier
     max_tier: ActionTier
     # The highest tier that some holder may call with no threshold asking for a person.
     unasked_tier: ActionTier | None
@@ -59,7 +61,7 @@ def effective(
     shapes = [(c[0], len(c), max(map(_end, c))) for c in alike.values()]
     found = (_authority(rulebook, person, shapes, *tool) for tool in _tools(rulebook, live))
     by_name = sorted(filter(None, found), key=lambda tool: tool.tool)
-    tools = sorted(by_name, key=lambda tool: tool.max_tier, reverse=True)
+    tools = sorted(by_name, key=lambda tool: (tool.tier, tool.max_tier), reverse=True)
     return Effective(
         person=person.id,
         max_tier=max((tool.max_tier for tool in tools), default=None),
@@ -108,6 +110,7 @@ def _authority(
     unasked = [t for tiers, chain, _, _ in held for t in tiers if not _asks(rulebook, chain, t)]
     return ToolAuthority(
         tool=action,
+        tier=row.tier,
         max_tier=max(max(tiers) for tiers, _, _, _ in held),
         unasked_tier=max(unasked, default=None),
         agents=sorted({chain[-1].agent for _, chain, _, _ in held}),

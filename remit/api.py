@@ -85,7 +85,9 @@ def signed_in() -> Running | None:
     """The installation of `remit login`, with that login's token."""
     login = load_login()
     if login and login.admin_url:
-        return Running(login.gateway_url, login.admin_url, "", login.token, login.tenant)
+        return Running(
+            login.gateway_url, login.admin_url, "", login.token, login.tenant, login.networked
+        )
     running = find_running(data_folder()) if login else None
     return running._replace(read_token=login.token) if running and login else None
 
@@ -123,7 +125,7 @@ class Api:
             self._token = setting(given[0]) or ""
             if not self.running.tenant:
                 caller = self.get("/v1/me")
-                known = {name: caller[name] for name in ("tenant", "gateway_url")}
+                known = {name: caller[name] for name in ("tenant", "gateway_url", "networked")}
                 self.running = self.running._replace(**known)
         if (tenant := setting("REMIT_TENANT")) and self.running.tenant not in ("", tenant):
             raise click.ClickException(

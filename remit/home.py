@@ -21,6 +21,7 @@ class Running(NamedTuple):
     # It lies on disk, so it can only read, and ask a person to confirm.
     read_token: str
     tenant: str
+    networked: bool = False
 
 
 def setting(name: str) -> str | None:

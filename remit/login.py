@@ -17,6 +17,7 @@ class Login(NamedTuple):
     gateway_url: str
     token: str
     tenant: str
+    networked: bool
 
 
 def login_file() -> Path:

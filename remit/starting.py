@@ -3,7 +3,6 @@
 import os
 import re
 from typing import Any
-from urllib.parse import urlsplit
 
 import click
 
@@ -15,8 +14,6 @@ from remit.errors import RemitError
 from remit.exchange import ExchangeFailed, exchange
 from remit.home import data_folder
 from remit.sessionfile import Credentials
-
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> dict[str, Any]:
@@ -31,7 +28,7 @@ def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> d
         return dict(api.post("/v1/sessions", wanted, wait))
     if path:
         _check_writable(path)
-    local = urlsplit(api.running.gateway_url).hostname in LOOPBACK
+    local = not api.running.networked
     key = None if local else Key.generate()
     session = api.post("/v1/sessions", wanted | ({"dpop_jkt": key.thumbprint} if key else {}), wait)
     home = str(data_folder()) if local else ""

@@ -1,10 +1,38 @@
 """What a person holds: their ways in, and the delegations that they have handed out."""
 
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pdp.config import Person
 from pdp.grants import Delegation
 from store.database import Change, Database
 from store.sessions import DELEGATION_COLUMNS, delegation_from
 
 _LIVE = "revoked_at IS NULL AND expires_at > now()"
+T = TypeVar("T", bound=str)
+
+
+class Provided(Struct):
+    """The groups and roles that the identity provider decides for one person."""
+
+    groups: set[str]
+    roles: set[str]
+
+    def kept_in(self, stated: Person, stored: Person) -> Person:
+        """A file neither drops what the provider gave nor restores what it took away."""
+        return replace(
+            stated,
+            name=stated.name or stored.name,
+            groups=_kept(stated.groups, stored.groups, self.groups),
+            roles=_kept(stated.roles, stored.roles, self.roles),
+        )
+
+
+def _kept(stated: tuple[T, ...], stored: tuple[T, ...], provided: set[str]) -> tuple[T, ...]:
+    wanted = {n for n in stated if n not in provided} | {n for n in stored if n in provided}
+    return tuple(name for name in dict.fromkeys((*stored, *stated)) if name in wanted)
 
 
 async def end_access(change: Change, person: str) -> None:
@@ -17,10 +45,11 @@ async def end_access(change: Change, person: str) -> None:
         await change.connection.execute(statement, person)
 
 
-async def linked_people(db: Database) -> list[str]:
+async def linked_people(db: Database) -> dict[str, Provided]:
     """Those who sign in through the identity provider."""
     async with db.connection() as connection:
-        return [row[0] for row in await connection.fetch("SELECT person FROM identities")]
+        rows = await connection.fetch("SELECT person, groups, roles FROM identities")
+    return {person: Provided(set(groups), set(roles)) for person, groups, roles in rows}
 
 
 async def live_delegations(db: Database, person: str) -> dict[str, Delegation]:

@@ -83,10 +83,9 @@ async def save(
             if current.versions.get((kind, key), 0) != version:
                 cause = "has changed meanwhile" if version else "already exists"
                 raise Refused(f"{key or kind!r} {cause}. Look at it again before saving.")
-        # No file can list those who join by signing in.
-        spared = {("people", person) for person in await linked_people(db)} if prune else set()
+        linked = await linked_people(db) if merge or prune else {}
         plan = await asyncio.to_thread(
-            make_plan, current, put, delete, merge=merge, prune=prune, home=home, spared=spared
+            make_plan, current, put, delete, merge=merge, prune=prune, home=home, linked=linked
         )
         await _check_new_policies(plan, checked, home)
         if dry_run or not plan.edits:

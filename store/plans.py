@@ -1,6 +1,6 @@
 """Works out what a save would change, without changing anything."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -25,6 +25,7 @@ from pdp.narrowing import widenings
 from pdp.policy.defaults import DEFAULT_POLICIES
 from pdp.problems import Problem
 from pdp.validation import dangling, normalised
+from store.access import Provided
 from store.errors import Invalid
 from store.secrets import masked, masked_webhook, restored, restored_webhook
 
@@ -82,7 +83,7 @@ def make_plan(
     merge: bool,
     prune: bool,
     home: str | None,
-    spared: Set[Key] = frozenset(),
+    linked: Mapping[str, Provided] = {},
 ) -> Plan:
     """Raises Invalid with every problem found."""
     before = items_of(current)
@@ -96,11 +97,15 @@ def make_plan(
         if isinstance(item, Problem):
             problems.append(item)
             continue
+        if isinstance(item, Person) and item.id in linked and item.id in current.people:
+            item = linked[item.id].kept_in(item, current.people[item.id])
         key = (kind, key_of(kind, item))
         typed[key] = key_of(kind, given)
         if stated.setdefault(key, item) != item:
             problems.append(Problem(kind, typed[key], (), "It is stated twice, in different ways."))
 
+    # No file can list those who join by signing in.
+    spared = {("people", person) for person in linked}
     gone = {*delete, *(set(_pruned(before, stated)) - spared if prune else ())} - stated.keys()
     gone |= {("pins", name) for kind, name in gone if kind == "upstreams"}
     after = {key: item for key, item in (before | stated).items() if key not in gone}

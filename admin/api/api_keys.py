@@ -32,13 +32,14 @@ class Caller(Struct):
     key: ApiKey | None
     tenant: str
     gateway_url: str
+    networked: bool
 
 
 @api.get("/me", Right.SEE_OWN, scope="any")
 async def get_caller(visit: Visit) -> Caller:
     """Say whom this token acts as, and where."""
-    visitor = visit.visitor
-    return Caller(visitor.person, visitor.key, visit.db.tenant, visit.installation.gateway_url)
+    who, where = visit.visitor, visit.installation
+    return Caller(who.person, who.key, visit.db.tenant, where.gateway_url, where.networked)
 
 
 @api.get("/api-keys", Right.SEE_OWN)

@@ -68,6 +68,10 @@ class Operation:
 
     def arguments(self, asked: Asked) -> dict[str, Any]:
         arguments: dict[str, Any] = dict(asked.path)
+        if asked.query and "query" not in self.types:
+            raise HTTPException(
+                400, f"This takes no parameters, such as {next(iter(asked.query))!r}."
+            )
         try:
             if "query" in self.types:
                 arguments["query"] = msgspec.convert(asked.query, self.types["query"], strict=False)

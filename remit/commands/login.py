@@ -45,9 +45,8 @@ def login(url: str | None, wait: int) -> None:
     if sys.stderr.isatty() and offer["url"].startswith(f"{place.admin_url}/"):
         click.launch(offer["url"])
     caller = _once_accepted(Api(place, token=token), wait)
-    save_login(
-        Login(place.admin_url if url else "", caller["gateway_url"], token, caller["tenant"])
-    )
+    about = {name: caller[name] for name in ("gateway_url", "tenant", "networked")}
+    save_login(Login(place.admin_url if url else "", token=token, **about))
     who, until = caller["person"]["id"], caller["key"]["expires_at"][:10]
     click.echo(printable(f"Signed in to {place.admin_url} as {who}, until {until}."))
 

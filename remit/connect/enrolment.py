@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import click
 import msgspec
@@ -34,7 +33,7 @@ def enrol(
     old = None
     with suppress(RemitError):
         old = sessionfile.load(str(path))
-    local = urlsplit(api.running.gateway_url).hostname in starting.LOOPBACK
+    local = not api.running.networked
     key, home = (None, str(data_folder())) if local else (Key.generate(), "")
     hook_files = (app.hook_file, app.switch[0] if app.switch else None)
     request = {

@@ -103,7 +103,9 @@ async def _serve(
             from remit.server.console import Console
 
             urls = (installation.gateway_url, installation.admin_url)
-            announce(Running(*urls, local_address(admin), read_token, db.tenant))
+            announce(
+                Running(*urls, local_address(admin), read_token, db.tenant, installation.networked)
+            )
             await Console(db, installation, scene, oidc).run()
         else:
             print(f"The gateway is ready at {installation.gateway_url}/mcp", flush=True)

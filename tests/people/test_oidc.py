@@ -125,6 +125,30 @@ async def test_pruning_spares_those_who_joined_and_the_disabled_stay_out(office,
     assert (await sign_in(office, "bo"))[1].status_code == 403
 
 
+async def test_a_file_neither_drops_nor_restores_what_the_provider_decides(office, provider):
+    for groups in (["staff", "finance"], ["staff", "contractors"]):
+        provider.account("bo", **BO, groups=groups)
+        await sign_in(office, "bo")
+    file = {"document": {"people": [{"id": "bo@example.com", "groups": ["finance", "on call"]}]}}
+    await office.client(ADMIN_TOKEN).post("/v1/config/apply", json=file)
+    groups = (await office.config()).people["bo@example.com"].groups
+    assert groups == ("staff", "contractors", "on call")
+
+
+async def test_unlinking_passes_the_person_on_without_what_the_old_account_held(office, provider):
+    provider.account("bo", **BO, groups=["staff", "finance"])
+    provider.account("successor", **BO, groups=["staff"])
+    old, _ = await sign_in(office, "bo")
+    ada, _ = await sign_in(office, "ada")
+    assert "bo at " in text_of(await ada.get("/people/bo@example.com"))
+    found = (await ada.get("/people?text=FINANCE")).text
+    assert re.findall(r'href="/people/(\w+)', found) == ["bo"]
+    await ada.submit("/people/-/unlink", person="bo@example.com")
+    assert (await sign_in(office, "successor"))[1].status_code == 303
+    assert (await office.config()).people["bo@example.com"].groups == ("staff",)
+    assert (await old.get("/")).status_code == 401
+
+
 async def test_an_answer_works_once_and_only_for_the_sign_in_that_asked(office, monkeypatch):
     browser, answer = await authorized(office, "ada", then="//elsewhere.example/")
     _, other = await authorized(office, "ada")

@@ -107,3 +107,4 @@ async def test_the_log_is_filtered_and_a_mistyped_filter_is_an_error(office, wor
     assert (await script.get("/v1/audit?since=2999-01-01T00:00:00Z")).json() == []
     for query in ("persn=member", "person=member&person=owner", "limit=0"):
         assert (await script.get(f"/v1/audit?{query}")).status_code == 400
+    assert (await script.post("/v1/config/apply?dry_run=true", json={})).status_code == 400
