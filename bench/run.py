@@ -11,10 +11,10 @@ import subprocess
 import sys
 import time
 
+from bench.analysis import analysis
 from bench.audit_scale import audit
 from bench.bridge import bridge
 from bench.policies import containment, policies, shadow
-from bench.analysis import analysis
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk

@@ -19,11 +19,13 @@ WHERE relnamespace = current_schema()::regnamespace AND relrowsecurity
         OR (relname, attname) = ('books', 'name')
     )
 """
+# One way to lock stays, for the audit index. Its key is one that other tenants cannot guess.
 _PRYING_FUNCTIONS = r"""
 SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
 WHERE pronamespace = 'pg_catalog'::regnamespace
     AND proname ~ '^pg_(stat_get_|(try_)?advisory_|lock_status|blocking_pids|\w+_size$)'
-    AND proname <> 'pg_column_size' AND has_function_privilege('public', oid, 'EXECUTE')
+    AND proname NOT IN ('pg_column_size', 'pg_advisory_xact_lock')
+    AND has_function_privilege('public', oid, 'EXECUTE')
 """
 
 

@@ -15,7 +15,7 @@ from remit.api import printable
 from remit.bridge.session import Session
 from remit.errors import RemitError
 from remit.home import data_folder
-from remit.starting import LOOPBACK
+from remit.server.addresses import is_loopback
 from remit.transport import Transport
 
 
@@ -75,6 +75,6 @@ def _origin(url: str) -> str:
         origin = Transport(url).origin.lower()
     except RemitError as error:
         raise click.BadParameter(str(error), param_hint="--url") from None
-    if origin.startswith("http:") and urlsplit(origin).hostname not in LOOPBACK:
+    if origin.startswith("http:") and not is_loopback(urlsplit(origin).hostname or ""):
         raise click.BadParameter("A gateway on a network needs https.", param_hint="--url")
     return origin.removesuffix(":443" if origin.startswith("https:") else ":80")

@@ -37,8 +37,8 @@ def create(name: str, as_json: bool) -> None:
     click.echo(f"Made tenant {name}. Keep these settings: they are not shown again.", err=True)
     if not secluded:
         click.echo(
-            "Tenants can still read Postgres's counters of each other's activity and take advisory "
-            "locks. To stop that, run `remit migrate` once with a superuser's URL.",
+            "Tenants can still read Postgres's counters of each other's activity. To stop that, "
+            "run `remit migrate` once with a superuser's URL.",
             err=True,
         )
 

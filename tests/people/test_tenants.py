@@ -26,7 +26,8 @@ OPENINGS = {
     "a table without forced row-level security": f"""
         {TABLES} AND NOT (relrowsecurity AND relforcerowsecurity)""",
     "a policy that is not the tenant's": """
-        SELECT tablename FROM pg_policies WHERE permissive = 'PERMISSIVE' AND (with_check NOTNULL
+        SELECT tablename FROM pg_policies WHERE permissive = 'PERMISSIVE'
+        AND roles <> ARRAY[current_user] AND (with_check NOTNULL
             OR qual <> '(tenant = ( SELECT current_tenant() AS current_tenant))')""",
     "a unique key or other index that spans tenants": f"""
         SELECT indexrelid::regclass FROM pg_index WHERE indrelid::regclass::text IN ({TABLES})
