@@ -113,6 +113,8 @@ def change(kind: str, body: dict[str, Any]) -> str:
     actor, agent, person = (body.get(field, "") for field in ("actor", "agent", "person"))
     section = body.get("section")
     item = item_name(section, body.get("key", "")) if section in KINDS else ""
+    whose = f"the account of {person}" if person else "the shared account"
+    account = f"{whose} at {body.get('upstream')}"
     sentences = {
         "config": f"{actor} reviewed the tools of {body.get('key')}"
         if section == "pins" and body.get("action") != "delete"
@@ -128,6 +130,10 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "client": f"{actor} {_PAST.get(body.get('action', ''))} the client {body.get('client')}",
         "token_reuse": f"A {body.get('reused')} of {agent} was used twice, which ended its session",
         "prune": f"Records {body.get('first')} to {body.get('last')} were pruned for their age",
+        "account": {
+            "connect": f"{actor} connected {account}",
+            "disconnect": f"{actor} disconnected {account}",
+        }.get(body.get("action", ""), f"The provider ended {account}"),
         "key_rotation": f"{actor} rotated the signing and encryption keys",
         "sign-in": f"{person} signed in",
         "approval": {

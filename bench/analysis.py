@@ -61,7 +61,9 @@ def analysis(rig: Rig) -> None:
 
 def _microseconds(work: Callable[[], object], repeats: int) -> float:
     work()
-    return min(timeit.repeat(work, timer=time.process_time, number=repeats, repeat=3)) / repeats * 1e6
+    return (
+        min(timeit.repeat(work, timer=time.process_time, number=repeats, repeat=3)) / repeats * 1e6
+    )
 
 
 def _medians() -> None:

@@ -90,6 +90,10 @@ class Upstream(Model, frozen=True):
     concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 128
     mask_credentials: bool = False
 
+    @property
+    def per_person(self) -> bool:
+        return self.oauth is not None and self.oauth.account == "person"
+
 
 class Pins(Model, frozen=True):
     """The definitions of an upstream's tools as they were when accepted."""

@@ -115,9 +115,12 @@ class Rulebook:
         own_home = self.installation.home if is_local(upstream) else None
         home = upstream.home or upstream.env.get("HOME") or ""
         known_home = home if home.startswith("/") else own_home
+        cwd = upstream.cwd or None
+        if upstream.command or upstream.url:
+            cwd = base_folder(upstream.profile, upstream.command, cwd, known_home)
         return Setting(
             upstream=upstream.name,
-            cwd=base_folder(upstream.profile, upstream.command, upstream.cwd or None, known_home),
+            cwd=cwd,
             home=known_home,
             dialect=upstream.dialect,
             floor=self.config.settings.floor,

@@ -10,7 +10,18 @@ from msgspec.structs import replace
 from catalog.identities import absolute_path, canonical_prefix
 from catalog.profiles import profile_names
 from catalog.rows import dialect_named
-from pdp.config import KINDS, Agent, Config, Hierarchy, Item, Label, Upstream, Webhook, key_of
+from pdp.config import (
+    KINDS,
+    Agent,
+    Config,
+    Hierarchy,
+    Item,
+    Label,
+    Upstream,
+    UpstreamOAuth,
+    Webhook,
+    key_of,
+)
 from pdp.labels import BUILT_IN_HIERARCHIES, Ranks, loosely, ranks_of, spell_label
 from pdp.problems import Problem
 
@@ -100,6 +111,7 @@ def _upstream(upstream: Upstream, home: str | None) -> Upstream:
         upstream,
         url=url,
         headers=headers,
+        oauth=_oauth(upstream),
         profile=profile,
         dialect=dialect,
         cwd=_folder(upstream.cwd, home, "cwd"),
@@ -118,6 +130,20 @@ def _webhook(webhook: Webhook) -> Webhook:
     if secret.startswith("whsec_") and not _BASE64.fullmatch(secret.removeprefix("whsec_")):
         raise Fault("After `whsec_`, a secret must be base64.", "secret")
     return replace(webhook, url=url, secret=secret, events=tuple(dict.fromkeys(webhook.events)))
+
+
+def _oauth(upstream: Upstream) -> UpstreamOAuth | None:
+    if (oauth := upstream.oauth) is None:
+        return None
+    if upstream.per_person and upstream.shared:
+        raise Fault("People who use their own accounts cannot share a connection.", "shared")
+    if "authorization" in map(str.lower, upstream.headers) or "@" in urlsplit(upstream.url).netloc:
+        raise Fault("With OAuth, drop the Authorization header or the URL's password.", "headers")
+    client_id, secret = oauth.client_id.strip(), oauth.client_secret.strip()
+    if secret and not client_id:
+        raise Fault("A client secret needs its client id.", "oauth", "client_id")
+    scopes = tuple(" ".join(oauth.scopes).split())
+    return replace(oauth, client_id=client_id, client_secret=secret, scopes=scopes)
 
 
 def _is_web_address(url: str) -> bool:

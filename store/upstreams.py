@@ -27,6 +27,8 @@ class UpstreamStatus(Struct, frozen=True, kw_only=True):
     checked_at: datetime
     # Why it is down. Like `stderr`, it has the upstream's secrets masked.
     error: str = ""
+    # It is down for want of a connected account, whether or not it has `oauth` yet.
+    needs_account: bool = False
     protocol: str = ""
     server_name: str = ""
     server_version: str = ""

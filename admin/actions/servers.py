@@ -56,11 +56,12 @@ class Server:
     pins: Pins | None
 
     @property
-    def state(self) -> Literal["external", "connecting", "up", "down"]:
+    def state(self) -> Literal["external", "connecting", "up", "down", "unconnected"]:
         if not (self.upstream.url or self.upstream.command):
             return "external"
-        current = self.status and self.status.config_version >= self.version
-        return self.status.state if self.status and current else "connecting"
+        if self.status is None or self.status.config_version < self.version:
+            return "connecting"
+        return "unconnected" if self.status.needs_account else self.status.state
 
     @property
     def discovered(self) -> dict[str, Definition]:

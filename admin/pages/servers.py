@@ -10,6 +10,7 @@ from starlette.responses import Response
 from admin.actions import servers
 from admin.client_configs import read_servers
 from admin.forms import Form, Mistake, checked, convert
+from admin.pages.accounts import connect
 from admin.pages.items import delete_item, existing, form_for, lines_of, save_item
 from admin.rendering import redirect, render
 from admin.rights import Right
@@ -18,8 +19,9 @@ from admin.site import Visit
 from admin.text import diff
 from catalog.profiles import profile_names
 from catalog.rows import DIALECTS
-from pdp.config import Upstream
+from pdp.config import Upstream, UpstreamOAuth
 from pdp.rulebook import Rulebook
+from store.accounts.connecting import redirect_uri
 from store.config import save
 from store.upstreams import request_check
 
@@ -74,6 +76,17 @@ async def check(visit: Visit, form: Form, name: str) -> Response:
     return redirect(visit, f"/servers/{name}", "Checking. The result appears here.")
 
 
+@pages.post("/servers/{name}/oauth", Right.CONFIGURE)
+async def use_oauth(visit: Visit, form: Form, name: str) -> Response:
+    upstream = existing(visit.config.upstreams, name)
+    if upstream.oauth is None:
+        oauth = convert(form.filled("account"), UpstreamOAuth)
+        read = {("upstreams", name): visit.config.versions["upstreams", name]}
+        put = [("upstreams", msgspec.structs.replace(upstream, oauth=oauth))]
+        await save(visit.db, visit.actor, put, expect=read)
+    return await connect(visit, form, name)
+
+
 @pages.get("/servers/{name}/edit", Right.CONFIGURE)
 async def edit(visit: Visit, name: str) -> Response:
     upstream = existing(visit.config.upstreams, name)
@@ -84,6 +97,7 @@ async def edit(visit: Visit, name: str) -> Response:
         command=shlex.join(upstream.command),
         env=lines_of(upstream.env, "="),
         headers=lines_of(upstream.headers, ": "),
+        **_oauth_values(upstream.oauth),
     )
     return _editor(visit, form, upstream)
 
@@ -108,8 +122,11 @@ def _adder(visit: Visit, form: Form) -> Response:
 
 
 def _editor(visit: Visit, form: Form, saved: Upstream) -> Response:
+    callback = redirect_uri(visit.installation.admin_url, saved.name)
     choices = {"profiles": profile_names(), "dialects": DIALECTS}
-    return render(visit, "server_edit.html", form=form, saved=saved, **choices)
+    return render(
+        visit, "server_edit.html", form=form, saved=saved, redirect_uri=callback, **choices
+    )
 
 
 def _command(typed: str) -> list[str]:
@@ -124,12 +141,26 @@ def _command(typed: str) -> list[str]:
     return words
 
 
+def _oauth_values(oauth: UpstreamOAuth | None) -> dict[str, object]:
+    values = {**msgspec.structs.asdict(oauth), "scopes": " ".join(oauth.scopes)} if oauth else {}
+    return {f"oauth.{name}": value for name, value in values.items()}
+
+
+def _typed_oauth(form: Form) -> dict[str, Any] | None:
+    fields = form.filled("account", "client_id", "client_secret", under="oauth.")
+    if "account" in fields:
+        return {**fields, "scopes": form.words("oauth.scopes")}
+    if fields:
+        raise Mistake("Choose one, or clear the client's id and secret.", "oauth.account")
+    return None
+
+
 def _typed(form: Form, saved: Upstream) -> Upstream:
-    """The form's fields, and the saved item's rows and account settings."""
+    """The form's fields, and the saved item's rows."""
     fields: dict[str, Any] = {
         "name": saved.name,
         "tools": msgspec.to_builtins(saved.tools),
-        "oauth": msgspec.to_builtins(saved.oauth),
+        "oauth": _typed_oauth(form),
         "command": _command(form["command"]),
         "env": form.pairs("env", "="),
         "headers": form.pairs("headers", ":"),

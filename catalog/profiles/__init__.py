@@ -94,18 +94,31 @@ def _launches(word: str, profile: Profile) -> bool:
     return name in profile.launchers or program in profile.launchers
 
 
+def served_folders(profile: str, command: Sequence[str]) -> Sequence[str] | None:
+    """The folders on the command line of a server that serves those and starts paths from them.
+
+    Empty for any other server. None for one that is started elsewhere or through a wrapper.
+    """
+    for position, word in enumerate(command):
+        if any(known.rooted and _launches(word, known) for known in _profiles().values()):
+            if " " in word and position and command[position - 1].startswith("-"):
+                # The whole script of an `sh -c`.
+                return None
+            rest = command[position + 1 :]
+            # `npx -p PACKAGE PROGRAM` names it twice.
+            return served_folders("", rest) or rest
+    return None if profile and _profile(profile).rooted else ()
+
+
 def base_folder(
     profile: str, command: Sequence[str], cwd: str | None, home: str | None
 ) -> str | None:
-    """Where the server's relative paths start, or None if that cannot be told."""
-    if not profile or not _profile(profile).rooted:
-        return cwd
-    for position, word in enumerate(command):
-        if _launches(word, _profile(profile)):
-            folders = command[position + 1 :]
-            try:
-                # With several, the server tries each in turn.
-                return absolute_path(folders[0], cwd, home) if len(folders) == 1 else None
-            except Unidentifiable:
-                return None
-    return cwd
+    """Where a running server's relative paths start, or None if that cannot be told."""
+    folders = served_folders(profile, command)
+    # With several, the server tries each in turn.
+    if folders is None or len(folders) > 1:
+        return None
+    try:
+        return absolute_path(folders[0], cwd, home) if folders else cwd
+    except Unidentifiable:
+        return None

@@ -41,7 +41,9 @@ async def _introduction(exchange: Exchange) -> Json:
                 if kind == "resources" and offer.get("subscribe"):
                     ours["subscribe"] = True
         theirs = server.hello.get("instructions")
-        if exchange.scope and view.live and isinstance(theirs, str):
+        # Said to an administrator's account, they may be about that person.
+        personal = server.upstream.per_person
+        if exchange.scope and view.live and isinstance(theirs, str) and not personal:
             instructions.append(theirs)
     return {"capabilities": capabilities, "instructions": "\n\n".join(instructions)}
 

@@ -17,7 +17,7 @@ from gateway.mcp.exchange import Exchange
 from gateway.mcp.parking import Parked, unpark
 from gateway.mcp.targets import Target
 from gateway.upstreams import wire
-from gateway.upstreams.requester import fixed_roots, has_fixed_roots
+from gateway.upstreams.roots import fixed_roots, has_fixed_roots
 from gateway.upstreams.wire import Failure, Json, RpcError
 
 # Before repeating a call whose upstream asked for nothing but to be called again.

@@ -9,6 +9,7 @@ from gateway.mcp.exchange import Exchange
 from gateway.mcp.headers import param_headers
 from gateway.mcp.lists import owners_of
 from gateway.upstreams import wire
+from gateway.upstreams.accounts import NotConnected
 from gateway.upstreams.listing import SEPARATOR, Listing
 from gateway.upstreams.server import Server
 from gateway.upstreams.wire import Failure, Json, RpcError
@@ -36,14 +37,25 @@ class Target(Struct):
 
 async def find(exchange: Exchange) -> Target:
     """Nothing is withheld on old news: the configuration may have changed a moment ago."""
-    finder = _FINDERS[exchange.method]
-    target = await finder(exchange)
+    target = await _find(exchange)
     if not target.withheld:
         return target
     await exchange.hub.gateway.catch_up()
     if server := exchange.hub.upstreams.servers.get(target.upstream):
         await server.wait_until_settled()
-    return await finder(exchange)
+    return await _find(exchange)
+
+
+async def _find(exchange: Exchange) -> Target:
+    target = await _FINDERS[exchange.method](exchange)
+    if target.server and target.server.accounts:
+        try:
+            await target.server.accounts.grant(exchange.person)
+        except Failure as failure:
+            code = "not_connected" if isinstance(failure, NotConnected) else "upstream_down"
+            message = f"The upstream {target.upstream} {failure}. Then repeat the call."
+            target.withheld = Reason("catalog", code, message, f"upstreams/{target.upstream}")
+    return target
 
 
 async def find_again(exchange: Exchange, decided: Target) -> Target:

@@ -4,18 +4,15 @@ import asyncio
 import re
 import socket
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from ssl import SSLContext
 from urllib.parse import unquote
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 
+from store.addresses import Address, is_public, look_up
 from store.errors import Refused
 from store.oauth_clients import MAX_URI
-
-Address = IPv4Address | IPv6Address
 
 MAX_DOCUMENT_BYTES = 16 * 1024
 FETCH_SECONDS = 5
@@ -24,23 +21,6 @@ _URL = re.compile(
     r"https://([A-Za-z0-9.-]+)(?::\d{1,5})?(/[\w\-.~:/@!$&'()*+,;=%]+)(?:\?[\w\-.~=&%+]*)?",
     re.ASCII,
 )
-_UNICAST_V6 = ip_network("2000::/3")
-# These count as global in some or all Python versions, but lead to a tunnel or a cloud's own host.
-_SPECIAL = tuple(
-    map(
-        ip_network,
-        ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2001::/23", "2002::/16"),
-    )
-)
-# A slow name server must not hold the threads that calls need.
-_lookups = ThreadPoolExecutor(4, "client-metadata")
-
-
-def is_public(address: Address) -> bool:
-    if address.version == 6 and address not in _UNICAST_V6:
-        return False
-    special = any(address in network for network in _SPECIAL)
-    return address.is_global and not address.is_multicast and not special
 
 
 class Pinned(AbstractResolver):
@@ -77,7 +57,7 @@ async def fetch_document(
         raise Refused("A client_id that is a URL needs https, a host name and a plain path.")
     try:
         async with asyncio.timeout(FETCH_SECONDS):
-            addresses = await asyncio.wrap_future(_lookups.submit(_addresses_of, parts[1]))
+            addresses = await look_up(parts[1])
             if allowed := list(filter(permitted, addresses)):
                 return await _get(url, aiohttp.TCPConnector(resolver=Pinned(allowed), ssl=tls))
     except (aiohttp.ClientError, OSError, ValueError):
@@ -87,11 +67,6 @@ async def fetch_document(
         f"The client's metadata could not be fetched from {url}. Its host must have a public "
         f"address and a valid certificate, and answer within {FETCH_SECONDS} s."
     )
-
-
-def _addresses_of(host: str) -> list[Address]:
-    found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return [ip_address(place[0]) for *_, place in found]
 
 
 async def _get(url: str, connector: aiohttp.TCPConnector) -> bytes:

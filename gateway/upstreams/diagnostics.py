@@ -1,8 +1,10 @@
 """An upstream's own words about its troubles, kept short and free of its secrets."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from catalog.credentials import mask_text
 from gateway.upstreams.wire import encode
 from pdp.config import Upstream
 
@@ -15,7 +17,8 @@ _CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 class Diagnostics:
-    def __init__(self, upstream: Upstream) -> None:
+    def __init__(self, upstream: Upstream, tokens: Callable[[], list[str]] = list) -> None:
+        self._tokens = tokens
         self._secrets = sorted(_secrets(upstream), key=len, reverse=True)
         # Enough that a secret cut in two by the limit lies outside the part that is shown.
         self._margin = len(self._secrets[0].encode()) if self._secrets else 0
@@ -39,9 +42,9 @@ class Diagnostics:
 
     def mask(self, text: str) -> str:
         text = _CONTROLS.sub("", text)
-        for secret in self._secrets:
+        for secret in (*self._tokens(), *self._secrets):
             text = text.replace(secret, MASKED)
-        return text
+        return mask_text(text)
 
 
 def _secrets(upstream: Upstream) -> set[str]:

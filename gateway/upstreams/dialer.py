@@ -5,10 +5,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-import aiohttp
-
 from gateway.upstreams import wire
-from gateway.upstreams.http import Credentials, HttpWithSse, StreamableHttp
+from gateway.upstreams.accounts import AccountCredentials, Accounts
+from gateway.upstreams.http import Credentials, HttpClient, HttpWithSse, StreamableHttp
 from gateway.upstreams.link import Link
 from gateway.upstreams.requester import Requester, offered
 from gateway.upstreams.stdio import Stdio
@@ -29,12 +28,14 @@ class Dialer:
     def __init__(
         self,
         upstream: Upstream,
-        client: aiohttp.ClientSession,
+        client: HttpClient,
+        accounts: Accounts | None,
         closing: Tasks,
         on_stderr: Callable[[bytes], None],
     ) -> None:
         self._upstream = upstream
         self._client = client
+        self._accounts = accounts
         self._closing = closing
         self._on_stderr = on_stderr
         self.speaks_modern = False
@@ -45,6 +46,8 @@ class Dialer:
 
     def credentials(self, person: str) -> Credentials:
         """For a link that acts for this person, or for Remit itself if there is none."""
+        if self._accounts:
+            return AccountCredentials(self._upstream.headers, self._accounts, person)
         return Credentials(self._upstream.headers)
 
     async def detect(self) -> Link:

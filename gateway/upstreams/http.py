@@ -31,10 +31,11 @@ MAX_REDIRECTS = 3
 EVENT_STREAM = "text/event-stream"
 POSTING = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
 LISTENING = {"Accept": EVENT_STREAM}
+HttpClient = aiohttp.ClientSession
 BROKEN = (aiohttp.ClientError, OSError, ValueError)
 
 
-def http_client() -> aiohttp.ClientSession:
+def http_client() -> HttpClient:
     """One for all upstreams. It keeps no cookies, which would pass between sessions."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
@@ -55,7 +56,7 @@ class Credentials:
         """Asked before every request. A Failure raised here is what the agent is told."""
         return self._headers
 
-    async def renew(self, refused: Headers, challenge: str) -> bool:
+    async def renew(self, refused: Headers) -> bool:
         """These headers got a 401. True means that there are better ones to try, once."""
         return False
 
@@ -64,7 +65,7 @@ class Http:
     """What the two transports share."""
 
     def __init__(
-        self, client: aiohttp.ClientSession, url: str, credentials: Credentials, receiver: Receiver
+        self, client: HttpClient, url: str, credentials: Credentials, receiver: Receiver
     ) -> None:
         self._client = client
         try:
@@ -94,8 +95,12 @@ class Http:
                 response.release()
                 self._url = self._redirected(response)
             elif response.status == 401 and not renewed:
-                challenge = response.headers.get("WWW-Authenticate", "")
-                if not (renewed := await self._credentials.renew(proof, challenge)):
+                try:
+                    renewed = await self._credentials.renew(proof)
+                except BaseException:
+                    response.release()
+                    raise
+                if not renewed:
                     return response
                 response.release()
             else:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from gateway.upstreams import wire
-from gateway.upstreams.requester import Requester, fixed_roots, has_fixed_roots, offered
+from gateway.upstreams import masking, wire
+from gateway.upstreams.requester import Requester, offered
+from gateway.upstreams.roots import fixed_roots, has_fixed_roots
 from gateway.upstreams.tasks import Tasks
 from gateway.upstreams.transport import Headers, TransportFactory
 from gateway.upstreams.wire import Failure, Json, Message, RpcError, SessionGone
@@ -41,6 +42,7 @@ class Link:
         # Only a link that serves one session passes on what cannot be traced to a request.
         self._private = private
         self.last_requester: Requester | None = None
+        self._masking = masking.Notifications(self.tasks) if upstream.mask_credentials else None
         self._ids = itertools.count(1)
         self._questions: dict[int | str, asyncio.Task[None]] = {}
         self._loop = asyncio.get_running_loop()
@@ -90,6 +92,12 @@ class Link:
         if isinstance(message, Failure):
             # A new one, so that only the request that was turned away counts as unsent.
             raise Failure(str(message))
+        # Tools are reviewed and pinned as they are.
+        if self._masking and method != "tools/list":
+            await self._masking.passed_on()
+            message.error = await masking.masked(message.error)
+            if wire.is_object(message.result):
+                message.result = await masking.masked_result(message.result)
         if message.error is not None:
             raise RpcError.relayed(message.error)
         if not wire.is_object(message.result):
@@ -170,17 +178,23 @@ class Link:
             token = params.get("progressToken")
             request = self.requests.get(token) if isinstance(token, int) else None
             if request and request.requester and not request.answer.done():
-                request.requester.notify(method, params)
+                self._pass_on(request.requester.notify, method, params)
         elif method == "notifications/cancelled":
             question = params.get("requestId")
             if isinstance(question, int | str) and question in self._questions:
                 self._questions[question].cancel()
         elif method in ("notifications/message", "notifications/elicitation/complete"):
             if requester := self._addressee(stream_of):
-                requester.notify(method, params)
+                self._pass_on(requester.notify, method, params)
         else:
             for hear in self.hearers:
-                hear(method, params)
+                self._pass_on(hear, method, params)
+
+    def _pass_on(self, hear: Hear, method: str, params: Json) -> None:
+        if self._masking:
+            self._masking.pass_on(hear, method, params)
+        else:
+            hear(method, params)
 
     def _addressee(self, stream_of: int | None) -> Requester | None:
         """Whom a log line or a question is for. If it could be for two delegations, nobody."""
@@ -217,4 +231,7 @@ class Link:
             raise RpcError(wire.METHOD_NOT_FOUND, "Method not found")
         if requester is None:
             raise RpcError(wire.INVALID_REQUEST, "Remit cannot tell which client this is for.")
-        return await requester.ask(question.method, question.params or {})
+        params = question.params or {}
+        if self._masking:
+            params = await masking.masked(params)
+        return await requester.ask(question.method, params)

@@ -9,11 +9,13 @@ from time import monotonic
 
 from gateway.state import Gateway
 from gateway.upstreams import wire
+from gateway.upstreams.accounts import NotConnected
 from gateway.upstreams.link import Link
 from gateway.upstreams.server import Host, Server
 from gateway.upstreams.slot import backoff
 from gateway.upstreams.tasks import log, wait_for
-from gateway.upstreams.wire import Failure, Json, RpcError
+from gateway.upstreams.wire import Failure, Json, Rejected, RpcError
+from store.accounts.discovery import discover
 from store.config import save
 from store.errors import Refused, Unavailable
 from store.upstreams import (
@@ -46,16 +48,22 @@ class Monitor:
         self._protocol = ""
         self._latency_ms: float | None = None
         self._saved_tools: dict[str, Json] | None = None
+        self._account = ""
+        self._needs_account = False
+        self._offers_oauth: bool | None = None
 
     def check_now(self) -> None:
         """An administrator asked. A process is started afresh, as its program may be new."""
         self._due, self._failures, self._restart = 0, 0, True
+        self._offers_oauth = None
         self._server.changed.set()
 
     async def run(self) -> None:
         server = self._server
         while True:
             server.changed.clear()
+            with suppress(Unavailable):
+                await self._follow_accounts()
             doubted = server.suspect or server.contradicted
             if monotonic() >= self._due or (doubted and not self._failures):
                 await self._check()
@@ -71,6 +79,16 @@ class Monitor:
             server.tried.set()
             await asyncio.sleep(PAUSE_SECONDS)
             await wait_for(server.changed, wait)
+
+    async def _follow_accounts(self) -> None:
+        """Links end with their account, and Remit's own is tried as soon as it has another."""
+        if accounts := self._server.accounts:
+            await accounts.load()
+            self._server.drop(lambda slot: accounts.find(slot.person) is None)
+            own = accounts.find("")
+            if self._account != (account := own.id if own else ""):
+                self._account, self._due = account, 0
+                self._server.own.close()
 
     async def _check(self) -> None:
         server, own = self._server, self._server.own
@@ -95,6 +113,7 @@ class Monitor:
     async def _contact(self) -> str:
         """What is wrong with the upstream, if anything."""
         server, own = self._server, self._server.own
+        self._needs_account = False
         try:
             if link := own.live:
                 try:
@@ -116,8 +135,26 @@ class Monitor:
         except RpcError as error:
             return f"refused to list its tools: {str(error)[:300]}"
         except Failure as failure:
+            self._needs_account = await self._wants_account(failure)
+            if self._needs_account and not server.accounts:
+                return "signs people in with OAuth, and has no account connected"
             return str(failure)
         return ""
+
+    async def _wants_account(self, failure: Failure) -> bool:
+        upstream = self._server.upstream
+        has_key = "authorization" in map(str.lower, upstream.headers)
+        if (
+            upstream.oauth
+            or has_key
+            or not (isinstance(failure, Rejected) and failure.status == 401)
+        ):
+            return isinstance(failure, NotConnected)
+        if self._offers_oauth is None:
+            self._offers_oauth = False
+            with suppress(Refused):
+                self._offers_oauth = bool(await discover(upstream.url))
+        return self._offers_oauth
 
     async def _examine(self, link: Link) -> None:
         started = monotonic()
@@ -170,6 +207,7 @@ class Monitor:
             config_version=config.versions.get(("upstreams", server.name), 0),
             checked_at=datetime.now(UTC),
             error=server.error and f"The server {server.error}.",
+            needs_account=self._needs_account,
             protocol=self._protocol,
             server_name=str(about.get("name", ""))[:100],
             server_version=str(about.get("version", ""))[:100],

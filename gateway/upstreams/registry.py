@@ -5,14 +5,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-import aiohttp
 import msgspec
 
 from gateway.state import Gateway
 from gateway.upstreams import wire
-from gateway.upstreams.http import http_client
+from gateway.upstreams.http import HttpClient, http_client
 from gateway.upstreams.monitor import Monitor
-from gateway.upstreams.requester import has_fixed_roots
+from gateway.upstreams.roots import has_fixed_roots
 from gateway.upstreams.server import Server
 from gateway.upstreams.slot import Slot
 from gateway.upstreams.tasks import Tasks
@@ -33,7 +32,7 @@ class _Watch(NamedTuple):
 
 
 class Upstreams:
-    http: aiohttp.ClientSession
+    http: HttpClient
 
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
@@ -163,4 +162,4 @@ class Upstreams:
 
 def _connection(upstream: Upstream) -> Upstream:
     """The settings whose change needs new links."""
-    return msgspec.structs.replace(upstream, tools={}, dialect="", mask_credentials=False)
+    return msgspec.structs.replace(upstream, tools={}, dialect="")

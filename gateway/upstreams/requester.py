@@ -1,8 +1,8 @@
 """The client on whose behalf an upstream is asked, and what the upstream is told about it."""
 
-from pathlib import Path
 from typing import Protocol
 
+from gateway.upstreams.roots import has_fixed_roots, has_own_root
 from gateway.upstreams.wire import Json
 from pdp.config import Upstream
 
@@ -26,23 +26,14 @@ class Requester(Protocol):
         """Pass on a request from the upstream. Raises RpcError unless the client gives a result."""
 
 
-def has_fixed_roots(upstream: Upstream) -> bool:
-    """Roots can widen what a server offers, so these upstreams never get a client's."""
-    return bool(upstream.cwd or upstream.profile)
-
-
-def fixed_roots(upstream: Upstream) -> Json:
-    return {"roots": [{"uri": Path(upstream.cwd).absolute().as_uri()}] if upstream.cwd else []}
-
-
 def offered(upstream: Upstream, capabilities: Json) -> Json:
     """A client's capabilities, less those that are not relayed or not the client's to offer."""
     offer = dict(capabilities)
     offer.pop("tasks", None)
     if isinstance(extensions := offer.get("extensions"), dict):
         offer["extensions"] = {k: v for k, v in extensions.items() if k != TASKS_EXTENSION}
-    if upstream.cwd:
+    if has_own_root(upstream):
         offer["roots"] = {}
-    elif upstream.profile:
+    elif has_fixed_roots(upstream):
         offer.pop("roots", None)
     return offer

@@ -7,13 +7,15 @@ from functools import partial
 from time import monotonic
 from typing import Protocol
 
-import aiohttp
 import msgspec
 from msgspec import Raw
 
+from gateway.state import Gateway
 from gateway.upstreams import wire
+from gateway.upstreams.accounts import Accounts
 from gateway.upstreams.diagnostics import Diagnostics
 from gateway.upstreams.dialer import Dialer
+from gateway.upstreams.http import HttpClient
 from gateway.upstreams.link import Link
 from gateway.upstreams.listing import Listing, fetch_listing
 from gateway.upstreams.requester import Requester, offered
@@ -36,7 +38,8 @@ SlotKey = tuple[str, bytes]
 class Host(Protocol):
     """What all servers share."""
 
-    http: aiohttp.ClientSession
+    gateway: Gateway
+    http: HttpClient
     closing: Tasks
 
     def make_room(self, for_slot: Slot) -> None:
@@ -50,8 +53,9 @@ class Server:
     def __init__(self, upstream: Upstream, host: Host) -> None:
         self.name = upstream.name
         self.upstream = upstream
-        self.diagnostics = Diagnostics(upstream)
-        self.own = Slot("", host.closing)
+        self.accounts = Accounts(host.gateway, upstream, host.closing) if upstream.oauth else None
+        self.diagnostics = Diagnostics(upstream, self.accounts.tokens if self.accounts else list)
+        self.own = Slot("", "", host.closing)
         self.slots: dict[SlotKey, Slot] = {}
         # From the last successful contact.
         self.hello: Json = {}
@@ -70,7 +74,9 @@ class Server:
         self.retired = False
         self.in_flight = 0
         self._host = host
-        self._dialer = Dialer(upstream, host.http, host.closing, self.diagnostics.add_stderr)
+        self._dialer = Dialer(
+            upstream, host.http, self.accounts, host.closing, self.diagnostics.add_stderr
+        )
         self._turns = asyncio.Semaphore(upstream.concurrency)
 
     def offers(self, capability: str) -> Json | None:
@@ -163,7 +169,7 @@ class Server:
                 if not idle:
                     raise Failure("has too many connections from this session")
                 self.slots.pop(min(idle, key=lambda k: self.slots[k].used_at)).close()
-            slot = self.slots[key] = Slot(requester.session, self._host.closing)
+            slot = self.slots[key] = Slot(requester.session, requester.person, self._host.closing)
         slot.visits.add(requester.visit)
         return slot
 
@@ -193,7 +199,8 @@ class Server:
                     self.hello = link.hello
                 link.hearers.append(partial(self._hear, slot))
                 # A modern HTTP upstream keeps no state by link, so Remit's own listing serves.
-                if not (slot.session and link.modern and self.upstream.url):
+                alike = link.modern and self.upstream.url and not self.upstream.per_person
+                if not (slot.session and alike):
                     await self.read_tools(slot, link)
             opened, link = link, None
             return opened

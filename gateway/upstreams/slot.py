@@ -23,9 +23,10 @@ def backoff(failures: int) -> float:
 
 
 class Slot:
-    def __init__(self, session: str, closing: Tasks) -> None:
+    def __init__(self, session: str, person: str, closing: Tasks) -> None:
         # Empty for Remit's own link, which also serves everyone if the upstream is shared.
         self.session = session
+        self.person = person
         self.link: Link | None = None
         self.opening: asyncio.Task[Link] | None = None
         self.busy = 0

@@ -9,6 +9,7 @@ from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import cast
 
+from gateway.upstreams.roots import command_of
 from gateway.upstreams.tasks import wait_for
 from gateway.upstreams.transport import Headers, Receiver
 from gateway.upstreams.wire import MAX_MESSAGE_BYTES, Failure, SessionGone, decode_messages
@@ -57,7 +58,7 @@ class Stdio(asyncio.SubprocessProtocol):
             )
             self._process, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                *upstream.command,
+                *command_of(upstream),
                 env=inherited | home | upstream.env,
                 cwd=upstream.cwd or None,
                 start_new_session=True,

@@ -77,7 +77,7 @@ def test_recognition(command, tools, expected):
 
 @pytest.mark.parametrize(
     ("folders", "expected"),
-    [(["/data/"], "/data"), (["~/w"], "/h/w"), (["."], "/run"), (["/a", "/b"], None), ([], None)],
+    [(["/data/"], "/data"), (["~/w"], "/h/w"), (["."], "/run"), (["/a", "/b"], None), ([], "/run")],
 )
 def test_the_filesystem_server_starts_paths_from_its_folder(folders, expected):
     assert base_folder("filesystem", ["npx", FILESYSTEM, *folders], "/run", "/h") == expected

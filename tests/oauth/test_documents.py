@@ -14,7 +14,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from gateway.oauth import authorization, documents
-from gateway.oauth.documents import fetch_document, is_public
+from gateway.oauth.documents import fetch_document
+from store.addresses import is_public
 from store.errors import Refused
 from tests.oauth.replica import CALLBACK
 
@@ -102,7 +103,7 @@ async def test_the_gateway_applies_that_check(site, local, monkeypatch):
 
 
 async def test_the_name_is_looked_up_once(site, monkeypatch):
-    monkeypatch.setattr(documents, "_addresses_of", lambda _: [ip_address("127.0.0.1")])
+    monkeypatch.setattr("store.addresses._addresses_of", lambda _: [ip_address("127.0.0.1")])
     monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: pytest.fail("a second lookup"))
     assert b"Editor" in await site.fetch(f"{site.url}/client")
 

@@ -65,12 +65,12 @@ def said(result):
 class Replica:
     """One running gateway."""
 
-    def __init__(self, db, folder, port=0, public_url=None):
+    def __init__(self, db, folder, port=0, public_url=None, admin_url="http://127.0.0.1:1"):
         self.socket = socket.create_server(("127.0.0.1", port))
         self.port = self.socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         installation = Installation(
-            public_url or self.url, "http://127.0.0.1:1", bool(public_url), f"{folder}/remit", None
+            public_url or self.url, admin_url, bool(public_url), f"{folder}/remit", None
         )
         self.gateway = Gateway(db, installation)
 
@@ -103,12 +103,12 @@ class Rig:
         self.http_upstreams = {}
         self.numbers = itertools.count(1)
 
-    async def start(self):
+    async def start(self, **options):
         self.http = await self.stack.enter_async_context(aiohttp.ClientSession())
         # Checking the one fixed policy would start a process for every test.
         with patch("store.config.check_policies", return_value=[]):
             await save(self.db, "test", [(KIND_OF[type(item)], item) for item in BASICS])
-        self.replica = await self.another_replica()
+        self.replica = await self.another_replica(**options)
         self.token = await self.new_token()
 
     async def another_replica(self, **options):
@@ -122,9 +122,9 @@ class Rig:
         await save(self.db, "test", [(KIND_OF[type(item)], item) for item in items])
         await self.replica.gateway.catch_up()
 
-    async def new_token(self, agent="coder", **wish):
+    async def new_token(self, agent="coder", person="owner", **wish):
         rulebook = self.replica.gateway.rulebook
-        self.session = await start_session(self.db, "test", rulebook, "owner", agent, Wish(**wish))
+        self.session = await start_session(self.db, "test", rulebook, person, agent, Wish(**wish))
         return token_for(self.db, self.session)
 
     async def describe(self, transport="stdio", era=MODERN, name=None, **settings):

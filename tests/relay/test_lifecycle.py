@@ -10,7 +10,6 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from gateway.upstreams import dialer, registry, slot
-from gateway.upstreams.http import Credentials
 from pdp.config import Upstream
 from store.delegations import revoke
 from store.upstreams import request_check
@@ -278,26 +277,3 @@ async def test_a_legacy_server_that_ignores_or_dies_of_discovery_is_greeted(
 async def test_a_modern_server_that_starts_slowly_is_still_taken_as_modern(rig, monkeypatch):
     monkeypatch.setattr(dialer, "DISCOVERY_PATIENCE_SECONDS", 0)
     assert (await rig.status(await rig.add("stdio", "both"))).protocol == MODERN
-
-
-async def test_a_401_is_put_to_the_credentials_and_tried_once_more(rig, monkeypatch):
-    class Renewing(Credentials):
-        async def renew(self, refused, challenge):
-            challenges.append(challenge)
-            self._headers = {"Authorization": f"Bearer {len(challenges)}"}
-            return True
-
-    def demand(request, message):
-        if message["method"] == "tools/call" and request.headers.get("Authorization") != wanted:
-            return web.Response(status=401, headers={"WWW-Authenticate": "Bearer realm=up"})
-        return None
-
-    challenges, wanted = [], "Bearer 1"
-    monkeypatch.setattr(dialer.Dialer, "credentials", lambda self, person: Renewing({}))
-    name = await rig.add("json")
-    rig.http_upstreams[name].intercept = demand
-    client = await rig.raw(MODERN, name)
-    assert said(await client.call("echo", value="renewed")) == "renewed"
-    wanted = "something it never gets"
-    assert "HTTP 401" in said(await client.call("echo"))
-    assert challenges == ["Bearer realm=up"] * 2

@@ -210,6 +210,17 @@ class Request:
                 self.notify("message", level=level, data=f"at {level}")
         return text("done")
 
+    async def tool_leak(self, secret, padding=0, fail=False):
+        for step in range(2):
+            message = f"{secret} {' ' * (0 if step else padding)}"
+            self.notify(
+                "progress", progressToken=self.meta["progressToken"], progress=step, message=message
+            )
+        self.notify("message", level="error", data={"key": secret})
+        if fail:
+            raise Failed({"code": 1, "message": f"bad {secret}", "data": [secret]})
+        return text(f"{' ' * padding} {secret}", structuredContent={secret: 2**70})
+
     async def tool_headers(self, region=""):
         return text(self.headers)
 

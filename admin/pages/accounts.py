@@ -1,0 +1,47 @@
+"""Accounts at the servers that sign people in with OAuth."""
+
+from urllib.parse import urlsplit
+
+from starlette.responses import Response
+
+from admin.actions import accounts
+from admin.forms import Form
+from admin.rendering import redirect, render
+from admin.rights import Right
+from admin.routing import MenuEntry, Pages
+from admin.site import Visit
+
+pages = Pages(MenuEntry("Set up", "Accounts", "/accounts", "account", Right.SEE_OWN))
+
+
+@pages.get("/accounts", Right.SEE_OWN)
+async def overview(visit: Visit) -> Response:
+    return render(visit, "accounts.html", servers=await accounts.all_accounts(visit))
+
+
+@pages.get("/accounts/{name}", Right.SEE_OWN)
+async def show(visit: Visit, name: str) -> Response:
+    return render(visit, "accounts.html", servers=[await accounts.find(visit, name)])
+
+
+@pages.post("/accounts/{name}/connect", Right.ACT)
+async def connect(visit: Visit, form: Form, name: str) -> Response:
+    """A page that moves on, as `form-action 'self'` would stop a redirect."""
+    url = await accounts.begin(visit, name)
+    response = render(visit, "account_leaving.html", url=url, host=urlsplit(url).hostname)
+    response.headers["refresh"] = f"0; url={url}"
+    return response
+
+
+@pages.get("/accounts/{name}/callback", Right.ACT)
+async def callback(visit: Visit, name: str) -> Response:
+    """The cookie is enough here, since getting the state took the browser's key."""
+    await accounts.finish(visit, name, visit.request.query_params)
+    area = "servers" if visit.visitor.may(Right.CONFIGURE) else "accounts"
+    return redirect(visit, f"/{area}/{name}", f"Connected to {name}.")
+
+
+@pages.post("/accounts/{name}/disconnect", Right.ACT)
+async def disconnect(visit: Visit, form: Form, name: str) -> Response:
+    await accounts.disconnect(visit, name, form["person"])
+    return redirect(visit, f"/accounts/{name}", f"Disconnected from {name}.")

@@ -1,0 +1,51 @@
+"""The roots that an upstream is given in place of a client's. They may replace what it serves."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from catalog.profiles import served_folders
+from gateway.upstreams.wire import Json
+from pdp.config import Upstream
+
+_SEPARATORS = re.compile(r"[\s=,:;'\"]+")
+
+
+def has_fixed_roots(upstream: Upstream) -> bool:
+    """If so, it never gets a client's."""
+    return _roots(upstream.profile, upstream.command, upstream.cwd) is not None
+
+
+def has_own_root(upstream: Upstream) -> bool:
+    return bool(_roots(upstream.profile, upstream.command, upstream.cwd))
+
+
+def fixed_roots(upstream: Upstream) -> Json:
+    roots = _roots(upstream.profile, upstream.command, upstream.cwd) or ()
+    return {"roots": [{"uri": Path(root).as_uri()} for root in roots]}
+
+
+def command_of(upstream: Upstream) -> tuple[str, ...]:
+    """A server that takes folders and has none gets `cwd` as one. A root would reach it late."""
+    profile, command = upstream.profile, upstream.command
+    completed = (*command, upstream.cwd)
+    lacks_folders = not served_folders(profile, command) and served_folders(profile, completed)
+    return completed if upstream.cwd and lacks_folders else command
+
+
+@lru_cache(maxsize=1024)
+def _roots(profile: str, command: tuple[str, ...], cwd: str) -> tuple[str, ...] | None:
+    """`cwd`, unless the server may have been given folders of its own."""
+    folders = served_folders(profile, (*command, cwd) if cwd else command)
+    if folders is None or folders:
+        return ()
+    if cwd:
+        return () if _names_another_folder(command, cwd) else (cwd,)
+    return () if profile or _names_another_folder(command, "") else None
+
+
+def _names_another_folder(command: tuple[str, ...], cwd: str) -> bool:
+    words = {piece for word in command[1:] for piece in (word, *_SEPARATORS.split(word)) if piece}
+    paths = (os.path.join(cwd, os.path.expanduser(word)) for word in words if word[:2] != "//")
+    return any(os.path.isdir(path) and os.path.normpath(path) != cwd for path in paths)
