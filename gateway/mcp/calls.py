@@ -10,8 +10,10 @@ from gateway.enforce import Attempt, Decision, enforce, report, report_output, s
 from gateway.mcp import rounds
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.parking import modern_question
+from gateway.mcp.reply import RETRY_AFTER
 from gateway.mcp.rounds import Round
 from gateway.mcp.targets import Target, find, find_again
+from gateway.tracing import traced
 from gateway.upstreams import wire
 from gateway.upstreams.wire import Failure, Json, RpcError
 from store.errors import Unavailable
@@ -27,6 +29,7 @@ Fields = dict[str, Raw]
 _fields = msgspec.json.Decoder(Fields).decode
 
 
+@traced
 async def call(exchange: Exchange) -> Json:
     gateway = exchange.hub.gateway
     try:
@@ -49,6 +52,7 @@ async def call(exchange: Exchange) -> Json:
     except Failure as failure:
         return _refusal(exchange, f"The upstream {target.upstream} {failure}.")
     except Unavailable as error:
+        exchange.reply.extra_headers = (RETRY_AFTER,)
         return _refusal(exchange, str(error))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
+from gateway.load import Share
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.headers import HeaderMap, check_envelope, is_modern
 from gateway.mcp.hub import Hub
@@ -52,28 +53,32 @@ async def serve(
     hub: Hub, upstream: str, headers: HeaderMap, scope: Scope, receive: Receive, send: Send
 ) -> None:
     """Raises RpcError, with its HTTP status, for a request that is not fit to be dispatched."""
+    gateway, method = hub.gateway, scope["method"]
     try:
-        caller = await hub.gateway.authenticate(headers, scope["method"], scope["path"])
+        caller = await gateway.authenticate(headers, method, scope["path"], scope.get("client"))
     except Unauthenticated as error:
         body = wire.answer(None, RpcError(wire.INVALID_REQUEST, str(error)))
         await send_json(send, 401, body, [(b"www-authenticate", error.challenge.encode())])
         return
-    posted = scope["method"] == "POST"
-    if posted:
-        body = await read_body(headers, receive)
-        value = parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
-    reply = Reply(receive, send, headers.get(b"accept", b"*/*"))
-    post = Post(hub, caller, upstream, headers, reply)
-    try:
-        if not posted:
-            answer = await _get_or_delete(post, scope["method"])
-        elif isinstance(value, list):
-            answer = await _answer_batch(post, value)
-        else:
-            answer = await _answer(post, value)
-        await reply.finish(*answer)
-    finally:
-        reply.close()
+    with Share(gateway.load, caller.session, headers, receive) as receive:
+        posted = method == "POST"
+        if posted:
+            body = await read_body(headers, receive)
+            value = (
+                parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
+            )
+        reply = Reply(receive, send, headers.get(b"accept", b"*/*"))
+        post = Post(hub, caller, upstream, headers, reply)
+        try:
+            if not posted:
+                answer = await _get_or_delete(post, method)
+            elif isinstance(value, list):
+                answer = await _answer_batch(post, value)
+            else:
+                answer = await _answer(post, value)
+            await reply.finish(*answer)
+        finally:
+            reply.close()
 
 
 async def read_body(headers: HeaderMap, receive: Receive) -> bytes:

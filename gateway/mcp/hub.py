@@ -32,6 +32,7 @@ class Hub:
         async with self.upstreams.running():
             unsubscribe = self.gateway.db.notices.subscribe(TOPIC, self.replicas.hear)
             self.gateway.on_session_change(self._session_changed)
+            self.gateway.on_drain(lambda: self._session_changed(""))
             self.tasks.start(self._tidy())
             try:
                 yield

@@ -14,6 +14,7 @@ QUICK_SECONDS = 0.05
 KEEP_ALIVE_SECONDS = 15
 MAX_BACKLOG_BYTES = 16 * 2**20
 JSON = (b"content-type", b"application/json")
+RETRY_AFTER = (b"retry-after", b"1")
 STREAM_HEADERS = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -26,6 +27,8 @@ Screen = Callable[[bytes], Awaitable[None]]
 
 async def send_json(send: Send, status: int, body: bytes, extra: HeaderLines = ()) -> None:
     headers = [JSON, (b"content-length", b"%d" % len(body)), *extra]
+    if status in (429, 503):
+        headers.append(RETRY_AFTER)
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})
 

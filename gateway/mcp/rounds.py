@@ -16,6 +16,7 @@ from msgspec import Raw, Struct
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.parking import Parked, unpark
 from gateway.mcp.targets import Target
+from gateway.tracing import traced
 from gateway.upstreams import wire
 from gateway.upstreams.roots import fixed_roots, has_fixed_roots
 from gateway.upstreams.wire import Failure, Json, RpcError
@@ -65,6 +66,7 @@ def _purpose(exchange: Exchange) -> str:
     return f"round/{exchange.delegation}/{exchange.hub.gateway.db.keys.digest(call).hex()}"
 
 
+@traced
 def send(exchange: Exchange, target: Target, turn: Round) -> Coroutine[Any, Any, Raw]:
     """Send one round upstream."""
     server, params = target.server, target.params

@@ -37,11 +37,11 @@ class Changes:
             self._news.set()
 
     async def run(self) -> None:
-        """Until the client leaves or its delegation ends."""
+        """Until the client leaves, its delegation ends or the gateway stops."""
         exchange = self._exchange
         hub, reply = exchange.hub, exchange.reply
         reply.on_gone.append(self._news.set)
-        while not reply.gone:
+        while not reply.gone and not hub.gateway.draining:
             self._news.clear()
             with suppress(Unavailable):
                 if not (await hub.gateway.view(exchange.caller)).live:

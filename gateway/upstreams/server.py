@@ -22,6 +22,7 @@ from gateway.upstreams.requester import Requester, offered
 from gateway.upstreams.slot import Slot
 from gateway.upstreams.tasks import Tasks, wait_for
 from gateway.upstreams.transport import Headers
+from gateway.upstreams.turns import Turns
 from gateway.upstreams.wire import Failure, Json, RpcError, SessionGone
 from pdp.config import Upstream
 
@@ -77,7 +78,7 @@ class Server:
         self._dialer = Dialer(
             upstream, host.http, self.accounts, host.closing, self.diagnostics.add_stderr
         )
-        self._turns = asyncio.Semaphore(upstream.concurrency)
+        self._turns = Turns(upstream.concurrency)
 
     def offers(self, capability: str) -> Json | None:
         offer = wire.object_at(self.hello, "capabilities").get(capability)
@@ -119,11 +120,14 @@ class Server:
         slot.busy += 1
         self.in_flight += 1
         try:
-            async with asyncio.timeout(self.upstream.timeout), self._turns:
+            async with asyncio.timeout(self.upstream.timeout):
+                await self._turns.take(requester.session)
                 try:
                     return await self._request(slot, requester, method, params, headers, check)
                 except SessionGone:
                     return await self._request(slot, requester, method, params, headers, check)
+                finally:
+                    self._turns.give_back(requester.session)
         except TimeoutError:
             raise self._failure(f"did not answer within {self.upstream.timeout:g} s") from None
         except Failure as failure:

@@ -14,7 +14,9 @@ from tests.admin.office import ADMIN_TOKEN
 from tests.people.test_api_access import key_of
 
 # These establish who a person is or what they agree to, so they take a person at a browser.
-NEED_A_BROWSER = re.compile(r"/(sign-in|sign-out|oidc|login|confirm|consent)\b.*")
+NEED_A_BROWSER = re.compile(
+    r"/(sign-in|sign-out|oidc|login|confirm|consent|accounts/{name}/callback)\b.*"
+)
 
 
 def named_in(function):
