@@ -98,7 +98,7 @@ async def test_a_faulty_policy_is_kept_and_its_line_is_selected(office, first_ru
     source = "\npermit (principal, action, resource);\nforbid (principal action);"
     await page.get_by_label("Name").fill("mine")
     await page.get_by_role("textbox", name="Rules").fill(source)
-    await button(page, "Save").click()
+    await button(page, "Review and save").click()
     await button(page, "Line 3").click()
     await expect(page.locator("#source")).to_have_value(source)
     selected = await page.locator("#source").evaluate("field => field.selectionStart")
