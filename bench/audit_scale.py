@@ -3,11 +3,14 @@
 import asyncio
 import random
 import statistics
+import subprocess
 import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import httpx
+import psutil
 
 from bench.rig import Rig, print_table, resident_megabytes
 from catalog.analysis import Evidence, Resource
@@ -20,7 +23,7 @@ from store.embedded import EmbeddedPostgres
 from store.records import DecisionRecord, ResultRecord
 from store.tenants import embedded_runtime
 from tests.support import MASTER_KEY
-from tests.support.running import Remit, tenant_env
+from tests.support.running import PROGRAM, Remit, tenant_env
 
 DAYS = 29
 CALLS_PER_COMMIT = 2000
@@ -117,17 +120,27 @@ def _time_requests(remit: Remit, records: int) -> None:
         browser.post(remit.sign_in_link(), data={"browser_key": "k" * 64})
         rows = [_timed(path, lambda p: browser.get(p, follow_redirects=True)) for path in pages]
     rows += [_timed(path, lambda p: remit.api("GET", p)) for path in queries]
-    print_table(("Request", "Median ms", "Slowest ms", "Complete"), *rows)
+    print_table(("Request", "Median ms", "Slowest ms", "CPU ms", "Complete"), *rows)
 
 
 def _timed(path: str, get) -> tuple[object, ...]:
-    times = []
+    times, cpu = [], _cpu_seconds()
     for _ in range(REPEATS):
         began = time.perf_counter()
         text = get(path).raise_for_status().text
         times.append((time.perf_counter() - began) * 1000)
     complete = "no" if "Search further back" in text else "yes"
-    return path, round(statistics.median(times)), round(max(times)), complete
+    cpu = (_cpu_seconds() - cpu) / REPEATS * 1000
+    return path, round(statistics.median(times)), round(max(times)), round(cpu), complete
+
+
+def _cpu_seconds(*processes: psutil.Process) -> float:
+    """Of these, or else of Remit and Postgres together."""
+    total = 0.0
+    for process in processes or psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def _time_verifying(remit: Remit, records: int) -> None:
@@ -138,10 +151,15 @@ def _time_verifying(remit: Remit, records: int) -> None:
             memory.append(resident_megabytes(remit.process.pid))
 
     threading.Thread(target=watch, daemon=True).start()
-    began = time.perf_counter()
-    verdict = remit.run("audit", "verify").stdout.strip()
+    server = psutil.Process(remit.process.pid)
+    began, cpu = time.perf_counter(), _cpu_seconds(server)
+    verdict = subprocess.check_output(
+        [*PROGRAM, "audit", "verify"], env=remit.env, text=True
+    ).strip()
     seconds = time.perf_counter() - began
     done.set()
     early = max(memory[: len(memory) // 4 + 1])
-    print(f"\n{verdict}\nThat is {records / seconds:,.0f} records a second. Remit held ", end="")
-    print(f"{memory[0]} MB before, up to {early} in the first quarter and {max(memory)} in all.")
+    rates = records / seconds, records / (_cpu_seconds(server) - cpu)
+    print(f"\n{verdict}")
+    print("That is {:,.0f} records a second, and {:,.0f} a second of Remit's CPU.".format(*rates))
+    print(f"MB: {memory[0]} before, up to {early} in the first quarter, {max(memory)} in all.")
