@@ -36,6 +36,6 @@ async def _migrate(url: str) -> None:
         if setting("REMIT_TENANT") or password or tenant in known or not known:
             role = await add_tenant(owner, tenant, password)
             done += f" The runtime role of tenant {tenant} is {role}"
-        if len(await list_tenants(owner)) > 1:
+        if (await list_tenants(owner)).keys() - {DEFAULT_TENANT}:
             await seclude(owner)
     click.echo(done)

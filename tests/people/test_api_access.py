@@ -22,7 +22,7 @@ MEMBERS_READ = re.compile(
 MEMBERS_CHANGE = re.compile(
     r"/v1/(approvals|sessions|delegations|connections|api-keys|accounts)\b.*"
 )
-CHANGES_NOTHING = re.compile(r"/v1/(classify|explain|containment|replay).*")
+CHANGES_NOTHING = re.compile(r"/v1/(classify|explain|containment|replay|audit/verify).*")
 STOPS = re.compile(r"/v1/(delegations/.*revoke|api-keys/.*revoke|approvals/.*/(reject|withdraw))")
 
 
@@ -184,6 +184,6 @@ async def test_to_a_member_what_is_anothers_looks_like_what_is_missing(office, w
             ]
             assert first.status_code == second.status_code >= 400, route.path
             assert text_of(first) == text_of(second).replace(missing, real), route.path
-    for path in ("/v1/sessions", "/v1/api-keys"):
+    for path in ("/v1/sessions", "/v1/api-keys", "/v1/audit"):
         assert (await login.get(path, params={"person": "owner"})).json() == []
     assert [one["person"]["id"] for one in (await login.get("/v1/principals")).json()] == ["member"]

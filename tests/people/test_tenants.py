@@ -185,3 +185,14 @@ async def test_each_tenant_runs_its_own_processes_with_its_own_keys(seen_by, sha
         assert red.api("GET", "/v1/audit/key").json() != blue.api("GET", "/v1/audit/key").json()
         red.admin_token = blue.admin_token = key
         assert [one.api("GET", "/v1/me").status_code for one in (red, blue)] == [200, 401]
+
+
+async def test_an_owner_who_is_no_superuser_is_told_what_stays_open(postgres, superuser, tmp_path):
+    await superuser.execute("CREATE ROLE keeper LOGIN CREATEROLE PASSWORD 'secret'")
+    await superuser.execute("CREATE DATABASE kept OWNER keeper")
+    owner = postgres.connect | {"user": "keeper", "password": "secret", "database": "kept"}
+    command = Remit(tmp_path, {"REMIT_DATABASE_URL": database_url(owner)})
+    assert "superuser" in command.run("tenant", "create", "red").stderr
+    chief = {"REMIT_DATABASE_URL": database_url(postgres.connect | {"database": "kept"})}
+    command.run("migrate", env=chief)
+    assert "superuser" not in command.run("tenant", "create", "blue").stderr
