@@ -125,7 +125,7 @@ def csv_row(cells: Iterable[object]) -> bytes:
 
 def csv_cells(line: bytes) -> list[object]:
     record = json.loads(line)
-    for name in ("previous", "checkpoint"):
+    for name in ("previous", "pruned", "checkpoint"):
         record.pop(name, None)
     if record["kind"] == "decision":
         record["resources"] = "\n".join(each["id"] for each in record.get("resources", ()))

@@ -12,7 +12,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from remit.server.logs import JsonLines, Text
+from remit.server.signals import Signals
 from store.errors import Unavailable
+from tests.enforce.world import INSTALLATION
 from tests.signals.receiver import Receiver
 from tests.support import ROOT, eventually, require_module
 from tests.support.running import ENVELOPE, PROGRAM, PROTOCOL, Remit, tenant_env
@@ -143,6 +145,12 @@ def test_only_the_token_reads_metrics(remit):
         assert "remit_audit_damaged 0.0" in scrape(url).text
         for token in ("x", remit.coder["token"], remit.admin_token):
             assert scrape(url, token).status_code == 401
+
+
+async def test_by_default_nothing_stands_between_a_request_and_the_app(db, monkeypatch):
+    monkeypatch.delenv("REMIT_METRICS_TOKEN", raising=False)
+    app = object()
+    assert Signals(db, INSTALLATION).around(app) is app
 
 
 @pytest.mark.parametrize("source", TRACES)
