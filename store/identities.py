@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pdp.config import Config, Person, Role
 from store.access import end_access
+from store.accounts.vault import forget_holder
 from store.config import load_config, save
 from store.database import Database
 from store.delegations import revoke_within
@@ -163,4 +164,5 @@ async def unlink(db: Database, actor: str, person: str) -> None:
         await change.connection.execute("DELETE FROM identities WHERE person = $1", person)
         await end_access(change, person)
         await revoke_within(db, change, person=person)
+        await forget_holder(db, change, person)
         change.record("account-unlinked", person=person, subject=identity.subject)

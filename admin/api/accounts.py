@@ -45,7 +45,7 @@ async def _describe_disconnection(visit: Visit, name: str, body: Disconnection) 
     return Proposal(f"disconnect an account from {name}", {"Account": whose})
 
 
-@api.post("/accounts/{name}/disconnect", Right.ACT, _describe_disconnection)
+@api.post("/accounts/{name}/disconnect", Right.ACT, _describe_disconnection, scope="stop")
 async def disconnect_account(visit: Visit, name: str, body: Disconnection) -> ServerAccounts:
     """Disconnect the account that your calls use. An administrator may name another person."""
     await accounts.disconnect(visit, name, body.person)

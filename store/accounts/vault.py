@@ -111,6 +111,13 @@ async def disconnect(db: Database, actor: str, upstream: Upstream, holder: str) 
             await grant.client.configured_as(upstream.oauth).revoke(grant.tokens)
 
 
+async def forget_holder(db: Database, change: Change, holder: str) -> None:
+    """For when someone else is about to become this person."""
+    gone = "DELETE FROM accounts WHERE holder = $1 RETURNING upstream"
+    for (upstream,) in await change.connection.fetch(gone, holder):
+        await _announce(db, change, "disconnect", upstream, holder)
+
+
 async def renew(db: Database, upstream: Upstream, spent: Grant) -> Grant | None:
     """What follows `spent`, from another process or from the provider. None if nothing does.
 

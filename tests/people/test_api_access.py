@@ -23,7 +23,9 @@ MEMBERS_CHANGE = re.compile(
     r"/v1/(approvals|sessions|delegations|connections|api-keys|accounts)\b.*"
 )
 CHANGES_NOTHING = re.compile(r"/v1/(classify|explain|containment|replay|audit/verify).*")
-STOPS = re.compile(r"/v1/(delegations/.*revoke|api-keys/.*revoke|approvals/.*/(reject|withdraw))")
+STOPS = re.compile(
+    r"/v1/(delegations|api-keys|approvals|accounts).*/(revoke|reject|withdraw|disconnect)"
+)
 
 
 async def key_of(office, person, *scopes):
@@ -66,7 +68,8 @@ async def test_each_role_is_held_to_its_rights_whatever_its_key_says(office, fir
     await office.put(people=[{"id": "bo", "roles": ["admin"]}])
     key, login = await key_of(office, "bo", *SCOPE_RIGHTS), await login_of(office, "bo")
     never = {
-        ("POST", f"/v1/{path}") for path in ("approvals/{id}/approve", "api-keys", "connections")
+        ("POST", f"/v1/{path}")
+        for path in ("approvals/{id}/approve", "api-keys", "connections", "accounts/{name}/connect")
     }
     for role, expected in {
         "member": those(MEMBERS_READ, MEMBERS_CHANGE),
@@ -81,8 +84,7 @@ async def test_each_role_is_held_to_its_rights_whatever_its_key_says(office, fir
 async def test_a_key_is_held_to_its_scopes(office, first_run):
     me = {("GET", "/v1/me")}
     assert await open_to(await key_of(office, "owner", "read")) == those()
-    stopper = await open_to(await key_of(office, "owner", "stop"))
-    assert {one for one in stopper if "/accounts" not in one[1]} == me | those("", STOPS)
+    assert await open_to(await key_of(office, "owner", "stop")) == me | those("", STOPS)
     assert await open_to(await key_of(office, "owner", "sessions")) == me | those(
         "", "/v1/sessions.*"
     )

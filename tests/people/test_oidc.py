@@ -143,7 +143,13 @@ async def test_unlinking_passes_the_person_on_without_what_the_old_account_held(
     assert "bo at " in text_of(await ada.get("/people/bo@example.com"))
     found = (await ada.get("/people?text=FINANCE")).text
     assert re.findall(r'href="/people/(\w+)', found) == ["bo"]
+    await office.put(upstreams=[{"name": "mail", "url": "https://mail.example", "oauth": {}}])
+    await office.db.pool.execute(
+        "INSERT INTO accounts (upstream, holder, id, binding, issuer, connected_by)"
+        " VALUES ('mail', 'bo@example.com', '', '', '', '')"
+    )
     await ada.submit("/people/-/unlink", person="bo@example.com")
+    assert not await office.db.pool.fetch("SELECT FROM accounts")
     assert (await sign_in(office, "successor"))[1].status_code == 303
     assert (await office.config()).people["bo@example.com"].groups == ("staff",)
     assert (await old.get("/")).status_code == 401
