@@ -69,12 +69,12 @@ def shadow(rig: Rig) -> None:
     with Remit(rig.folder / "shadow") as remit:
         variant = _Variant(rig, remit, candidates=[{"name": "trial", "cedar": rule}])
         rounds = [(rig.load(rig.remit), variant.load()) for _ in range(rig.rounds)]
-        time.sleep(2)
+        time.sleep(3)
         found = remit.api("GET", "/v1/shadow").json()
         decided = len(remit.records("decision"))
     _print_beside("shadow", rounds)
     print(
-        f"\nOf {decided:,} calls, {found['judged']:,} were judged within 2 s of the last,"
+        f"\nOf {decided:,} calls, {found['judged']:,} were judged within 3 s of the last,"
         f" {found['differing']:,} differently, and {found['skipped']:,} were skipped."
     )
 

@@ -27,7 +27,7 @@ from store.errors import Unavailable
 from store.shadow import add_findings
 from store.workers import Worker, WorkerFailed, started
 
-PAUSE_SECONDS = 0.25
+PAUSE_SECONDS = 1
 PATIENCE_SECONDS = 30
 BATCH = 1000
 MAX_BACKLOG_BYTES = 2**24
