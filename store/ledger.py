@@ -52,6 +52,8 @@ class Job(Struct):
     done: "asyncio.Future[tuple[Any, int]] | None" = None
     # It joined a long queue, so it counts against its session's share.
     counted: bool = False
+    # A posted job's record, after a commit that failed and yet may have gone through.
+    doubtful: Entry | None = None
 
 
 class Ledger:
@@ -69,6 +71,7 @@ class Ledger:
         self._timer: asyncio.TimerHandle | None = None
         self._connection: asyncpg.Connection[asyncpg.Record] | None = None
         self._closing = False
+        self._drafts: list[Draft] = []
         # Told of each commit: its drafts, and the seconds that deciding and writing took.
         self.on_commit: Callable[[list[Draft], float], None] = lambda _drafts, _seconds: None
         # Callers who were turned away, or whose commit failed.
@@ -158,14 +161,17 @@ class Ledger:
 
     async def _commit(self, batch: list[Job], names: set[str]) -> bool:
         """False if the configuration has changed, and then nothing was committed."""
+        self._drafts = []
         if not self._connection or self._connection.is_closed():
             self._connection = await self._db.connect()
         connection, began = self._connection, time.monotonic()
+        if any(job.doubtful for job in batch):
+            batch[:] = await _unrecorded(connection, batch)
         books = {name: self._books[name] for name in names if name in self._books}
         if len(books) < len(names):
             books |= await self._load(connection, names - books.keys())
         epoch = self._epoch()
-        drafts = [_settled(job, books) for job in batch]
+        drafts = self._drafts = [_settled(job, books) for job in batch]
 
         first = None
         if not any(draft.writes for draft in drafts):
@@ -218,6 +224,8 @@ class Ledger:
             if job.done and not job.done.done():
                 job.done.set_exception(failure)
                 self.unserved += 1
+        for job, draft in zip(batch, self._drafts, strict=False):
+            job.doubtful = draft.record
         if not self._closing and len(self._waiting) < MAX_WAITING // 2:
             self._waiting[:0] = [job for job in batch if not job.done]
         if not any(job.done for job in self._waiting) and not self._closing:
@@ -249,6 +257,18 @@ async def _admit(
         [draft.record for draft in drafts if draft.record],
     )
     return first
+
+
+async def _unrecorded(connection: Connection, batch: list[Job]) -> list[Job]:
+    """Leaves out the results that are in the chain already."""
+    # Waits for a commit that is still under way.
+    await connection.execute("SELECT FROM heads FOR NO KEY UPDATE")
+    rows = await connection.fetch(
+        "SELECT body FROM audit WHERE decision = ANY($1)",
+        [job.doubtful[-2] for job in batch if job.doubtful],
+    )
+    recorded = {row["body"] for row in rows}
+    return [job for job in batch if not job.doubtful or job.doubtful[-1] not in recorded]
 
 
 async def _stale_books(connection: Connection, batch: list[Job], books: Books) -> set[str]:
