@@ -19,8 +19,8 @@ AS_THE_AGENT_ALLOWS = Wish()
 
 
 def token_for(db: Database, delegation: Delegation) -> str:
-    """It names the delegation and nothing more: rights and expiry are looked up on every call."""
-    claims = {"sub": delegation.id, "iat": datetime.now(UTC)}
+    """It only names the delegation and its session: rights are looked up on every call."""
+    claims = {"sid": delegation.session, "sub": delegation.id, "iat": datetime.now(UTC)}
     return db.keys.sign(claims, TOKEN_AUDIENCE)
 
 

@@ -53,8 +53,10 @@ class Held(Struct, frozen=True):
     refresh: bytes | None
 
 
-def access_token(db: Database, delegation: str, terms: Terms) -> str:
+def access_token(db: Database, delegation: str, terms: Terms, session: str = "") -> str:
+    """A root is its own session. That claim comes first, where a proxy can route by it."""
     claims = {
+        "sid": session or delegation,
         "sub": delegation,
         "jti": secrets.token_urlsafe(9),
         "cnf": terms.thumbprint and {"jkt": terms.thumbprint},

@@ -47,7 +47,7 @@ async def exchange(
         raise OAuthError("invalid_request", str(error)) from None
     ends = min(child.expires_at.timestamp(), terms.expires or float("inf"))
     return {
-        "access_token": access_token(gateway.db, child.id, terms),
+        "access_token": access_token(gateway.db, child.id, terms, child.session),
         "issued_token_type": ACCESS_TOKEN,
         "token_type": "DPoP" if terms.thumbprint else "Bearer",
         "expires_in": max(int(ends - time.time()), 0),
