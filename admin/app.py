@@ -59,6 +59,7 @@ API_AREAS = (
     "policies",
     "clients",
     "keys",
+    "backup",
     "connections",
     "people",
     "api_keys",

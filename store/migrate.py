@@ -1,6 +1,7 @@
 """Brings a database's schema up to date from the numbered files in `migrations`."""
 
 import hashlib
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
@@ -9,6 +10,7 @@ from store.database import Connection
 from store.errors import Refused
 
 LOCK = int.from_bytes(b"remit")
+LOGIN_NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
 
 
 def shipped() -> dict[str, str]:
@@ -59,3 +61,22 @@ async def _note(owner: Connection, name: str, sql: str) -> None:
 
 def _checksum(sql: str) -> str:
     return hashlib.sha256(sql.encode()).hexdigest()
+
+
+async def add_login(owner: Connection, login: str, role: str, password: str) -> None:
+    """A name of the operator's choice that becomes the runtime role on logging in."""
+    if not LOGIN_NAME.fullmatch(login):
+        raise Refused(f"{login!r} cannot name a role. Use lower-case letters, digits and _.")
+    async with schema_change(owner):
+        found = await owner.fetchrow(
+            "SELECT rolconfig = array['role=' || $2] FROM pg_roles WHERE rolname = $1", login, role
+        )
+        if found and not found[0]:
+            raise Refused(f"The role {login} exists for something else. Choose another name.")
+        if not found:
+            await owner.execute(
+                f'CREATE ROLE "{login}" LOGIN NOINHERIT IN ROLE "{role}";'
+                f'ALTER ROLE "{login}" SET role = "{role}"'
+            )
+        literal = await owner.fetchval("SELECT quote_literal($1::text)", password)
+        await owner.execute(f'ALTER ROLE "{login}" PASSWORD {literal}')

@@ -3,13 +3,14 @@
 import asyncio
 import gc
 import os
+import resource
 import secrets
 import signal
 import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 import uvloop
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
     from remit.configfile.loader import ConfigFile
     from remit.demo.scene import Scene
     from remit.server.signals import Signals
+    from remit.server.web import Service
     from store.database import Database
+
+OPEN_FILES = 65_536
 
 
 class Parts(NamedTuple):
@@ -45,6 +49,7 @@ def run(parts: Parts) -> None:
         raise click.ClickException(
             f"On a network, REMIT_ADMIN_TOKEN needs at least {MIN_KEY_CHARACTERS} characters."
         )
+    _allow_many_clients()
     folder = data_folder()
     with ExitStack() as stack:
         announce = None
@@ -60,6 +65,15 @@ def run(parts: Parts) -> None:
             uvloop.run(_serve(parts, folder, gateway, admin, announce))
 
 
+def _allow_many_clients() -> None:
+    """Each is an open file, and many systems start a process with room for 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    if soft < wanted:
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 async def _serve(
     parts: Parts,
     folder: Path,
@@ -72,10 +86,12 @@ async def _serve(
     from admin.oidc.settings import read_settings
     from remit.server.database import open_as_given
     from remit.server.signals import Signals
-    from remit.server.web import serving
+    from remit.server.strangers import limiting_sign_in, trusted_proxies
+    from remit.server.web import Service, serving
 
     installation = _installation(parts, folder, gateway, admin)
     oidc = read_settings(os.environ) if admin else None
+    proxies = trusted_proxies(installation.networked)
     read_token = secrets.token_urlsafe(32)
     async with AsyncExitStack() as stack:
         db, given = await stack.enter_async_context(open_as_given(folder))
@@ -86,17 +102,16 @@ async def _serve(
         last_to_stop = await stack.enter_async_context(AsyncExitStack())
         scene = await _configure(stack, db, parts)
         await last_to_stop.enter_async_context(signals.running())
-        apps: dict[socket.socket, Any] = {}
+        services = []
         if gateway:
-            apps[gateway] = await _gateway_app(stack, db, installation, signals)
+            services.append(await _gateway_service(stack, db, installation, signals, gateway))
         if admin:
             from admin.app import create_app
 
-            admin_token = setting("REMIT_ADMIN_TOKEN")
-            apps[admin] = signals.around(
-                create_app(db, installation, admin_token, read_token, oidc)
-            )
-        await stack.enter_async_context(serving(apps))
+            app = create_app(db, installation, setting("REMIT_ADMIN_TOKEN"), read_token, oidc)
+            app.state.embedded_owner = None if setting("REMIT_DATABASE_URL") else given
+            services.append(Service(admin, signals.around(limiting_sign_in(app))))
+        await stack.enter_async_context(serving(services, proxies))
         # What exists now lives as long as the process, so collections need not visit it.
         gc.freeze()
         if admin and announce:
@@ -167,12 +182,17 @@ async def _configure(stack: AsyncExitStack, db: "Database", parts: Parts) -> "Sc
     return None
 
 
-async def _gateway_app(
-    stack: AsyncExitStack, db: "Database", installation: "Installation", signals: "Signals"
-) -> Any:
+async def _gateway_service(
+    stack: AsyncExitStack,
+    db: "Database",
+    installation: "Installation",
+    signals: "Signals",
+    listener: socket.socket,
+) -> "Service":
     from gateway.app import create_app
     from gateway.state import Gateway
+    from remit.server.web import Service
 
     gateway = Gateway(db, installation)
     await stack.enter_async_context(gateway.running())
-    return signals.around(create_app(gateway), gateway)
+    return Service(listener, signals.around(create_app(gateway), gateway), gateway.drain)

@@ -1,56 +1,83 @@
-"""Serves an ASGI app on a socket that is already listening."""
+"""Serves an ASGI app on a socket that is already listening, and drains it at the end."""
 
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import uvicorn
 
 # Longer than the idle time of common clients and proxies, so that they are the ones to hang up.
 KEEP_ALIVE_SECONDS = 95
-# Event streams never end by themselves.
+# For calls in flight. Container runtimes commonly kill after 30.
+DRAIN_SECONDS = 20
 GRACE_SECONDS = 2
+# A proxy's open connections are served this much longer, and each answer closes its own.
+# Closing them at once would lose the requests that are just being written.
+NOTICE_SECONDS = 1
+
+
+class Service(NamedTuple):
+    listener: socket.socket
+    app: Any
+    # Ends the app's endless requests. An app that has this gets time to finish the others.
+    drain: Callable[[], None] | None = None
 
 
 class Server(uvicorn.Server):
+    def __init__(self, service: Service, proxies: Sequence[str]) -> None:
+        super().__init__(_config(service, proxies))
+        self.service = service
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the process, which has more to stop than one server."""
         yield
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for listening in self.servers:
+            listening.close()
+        self.server_state.default_headers = [(b"connection", b"close")]
+        if self.service.drain:
+            self.service.drain()
+        if self.config.proxy_headers:
+            await asyncio.sleep(NOTICE_SECONDS)
+        await super().shutdown(sockets)
+
 
 @asynccontextmanager
-async def serving(apps: Mapping[socket.socket, Any]) -> AsyncIterator[None]:
-    servers = {listener: Server(_config(app)) for listener, app in apps.items()}
-    tasks = [asyncio.create_task(server.serve([listener])) for listener, server in servers.items()]
+async def serving(services: Sequence[Service], proxies: Sequence[str] = ()) -> AsyncIterator[None]:
+    """`proxies` are the networks whose X-Forwarded-For is believed."""
+    servers = [Server(service, proxies) for service in services]
+    tasks = [asyncio.create_task(server.serve([server.service.listener])) for server in servers]
     try:
-        while not all(server.started for server in servers.values()):
+        while not all(server.started for server in servers):
             for ended in (await asyncio.wait(tasks, timeout=0.01))[0]:
                 ended.result()
         yield
     finally:
-        # Cutting off the open streams is expected, and each would be logged as a crash.
+        # Cutting off what is still open is expected, and each would be logged as a crash.
         logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
-        for server in servers.values():
+        for server in servers:
             server.should_exit = True
         await asyncio.wait(tasks)
 
 
-def _config(app: Any) -> uvicorn.Config:
+def _config(service: Service, proxies: Sequence[str]) -> uvicorn.Config:
     return uvicorn.Config(
-        app,
+        service.app,
         http="httptools",
         ws="none",
         lifespan="on",
         log_config=None,
         # Sign-in links are in paths.
         access_log=False,
-        proxy_headers=False,
+        proxy_headers=bool(proxies),
+        forwarded_allow_ips=list(proxies),
         server_header=False,
         date_header=False,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=GRACE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS if service.drain else GRACE_SECONDS,
     )

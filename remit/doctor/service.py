@@ -1,0 +1,64 @@
+"""Checks of a running installation, or of whether one could start."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+import click
+import httpx
+
+from admin.oidc.settings import is_protected
+from remit.api import Api
+from remit.doctor.findings import Finding
+from remit.home import Running
+from remit.server.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen
+
+ANSWER_SECONDS = 5
+
+
+def examine(running: Running | None, *, external: bool) -> Iterator[Finding]:
+    if running:
+        yield from _gateway(running)
+        yield from _upstreams(Api(running))
+    elif not external:
+        yield "warning", "Remit is not running in this data folder. Start it with `remit up`."
+        for port, option in ((GATEWAY_PORT, "--port"), (ADMIN_PORT, "--admin-port")):
+            try:
+                listen(Place(LOOPBACK, port, option)).close()
+            except click.ClickException as error:
+                yield "warning", error.message
+
+
+def _gateway(running: Running) -> Iterator[Finding]:
+    url = running.gateway_url
+    for address in (url, running.admin_url):
+        if not is_protected(address):
+            yield "fault", f"{address} sends tokens over the network unencrypted. Put TLS in front."
+    local = urlsplit(url).hostname in (LOOPBACK, "localhost", "::1")
+    try:
+        with httpx.Client(timeout=ANSWER_SECONDS, trust_env=not local) as http:
+            ready = http.get(f"{url}/readyz")
+            metadata = http.get(f"{url}/.well-known/oauth-authorization-server")
+    except httpx.HTTPError as error:
+        yield "fault", f"The gateway cannot be reached at {url}: {error or 'no answer'}"
+        return
+    if not ready.is_success:
+        yield "fault", f"The gateway is not ready ({ready.status_code}): {ready.text[:200]}"
+    elif not metadata.is_success:
+        cause = "Its --public-url must be this address, and a proxy must pass Host on"
+        yield "fault", f"The gateway at {url} answers {metadata.status_code}. {cause}."
+    else:
+        yield "ok", f"The gateway is ready at {url}/mcp."
+
+
+def _upstreams(api: Api) -> Iterator[Finding]:
+    servers = api.get("/v1/servers")
+    if not servers:
+        yield "warning", f"No server is registered. Add one at {api.running.admin_url}/servers."
+    for server in servers:
+        name, state = server["name"], server["state"]
+        if state == "down":
+            yield "fault", f"Server {name} is down: {server['error']}"
+        elif state == "connecting":
+            yield "warning", f"No gateway has reached server {name} yet."
+        elif state == "up":
+            yield "ok", f"Server {name} is up."
