@@ -40,6 +40,9 @@ class Rig(ExitStack):
 
     # How long an audit log to measure with.
     records: int
+    # How long to soak, and what orders the faults and races.
+    minutes: float
+    seed: int
 
     def __init__(
         self, seconds: float, rounds: int, clients: int, stdio: bool = False, tools: int = 0

@@ -15,6 +15,7 @@ from bench.analysis import analysis
 from bench.audit_scale import audit
 from bench.bridge import bridge
 from bench.policies import containment, policies, shadow
+from bench.resilience import crowd, faults, races, soak
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk
@@ -101,6 +102,7 @@ SCENARIOS = {
         *(throughput, latency, start, stdio, large, listing, analysis),
         *(chain, dpop, sessions, hook, sdk, bridge),
         *(policies, shadow, containment, audit),
+        *(faults, races, crowd, soak),
     )
 }
 HEADLINE = ["throughput", "latency", "start"]
@@ -115,13 +117,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="runs to take the median of")
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--records", type=int, default=300_000, help="in the log, for `audit`")
+    parser.add_argument("--minutes", type=float, default=10, help="of `soak`")
+    parser.add_argument("--seed", type=int, default=1, help="of `faults` and `races`")
     options = parser.parse_args()
     if unknown := set(options.scenario) - SCENARIOS.keys():
         parser.error(f"no scenario {unknown.pop()!r}; choose from {', '.join(SCENARIOS)}")
-    if min(options.seconds, options.rounds, options.clients, options.records) <= 0:
-        parser.error("--seconds, --rounds, --clients and --records must be above zero")
+    if min(options.seconds, options.rounds, options.clients, options.records, options.minutes) <= 0:
+        parser.error("--seconds, --rounds, --clients, --records and --minutes must be above zero")
     with Rig(options.seconds, options.rounds, options.clients) as rig:
-        rig.records = options.records
+        rig.records, rig.minutes, rig.seed = options.records, options.minutes, options.seed
         for name in options.scenario or HEADLINE:
             print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n", flush=True)
             SCENARIOS[name](rig)
