@@ -6,6 +6,7 @@ import json
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ from tests.support.running import ENVELOPE, PROTOCOL, Remit
 
 Json = dict[str, Any]
 WITNESS = [sys.executable, "-m", "bench.witness"]
+READY_SECONDS = 90
 TOOLS = {
     "read_file": {"tier": "READ_ONLY", "arguments": {"path": "path"}},
     # Held for a person.
@@ -126,6 +128,24 @@ class Cluster(ExitStack):
     def start_gateway(self, index: int) -> None:
         self.gateways[index].launch("serve", "gateway", "--port", self.ports[index])
 
+    def supervise(self) -> None:
+        """A gateway that starts while its database is away exits, to be started again."""
+        for index, gateway in enumerate(self.gateways):
+            if gateway.process.poll() is not None:
+                if "is ready" in gateway.output or "Traceback" in gateway.output:
+                    raise RuntimeError(f"A gateway crashed:\n{gateway.output[-3000:]}")
+                gateway.stop()
+                self.start_gateway(index)
+
+    async def until_ready(self) -> None:
+        deadline = time.monotonic() + READY_SECONDS
+        for port, gateway in zip(self.ports, self.gateways, strict=True):
+            while not await asyncio.to_thread(is_ready, port):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"A gateway is not ready:\n{gateway.output[-3000:]}")
+                self.supervise()
+                await asyncio.sleep(0.2)
+
     def next_path(self, folder: str = "calls") -> str:
         """Different for every call, so that the witness's lines match the audit's records."""
         return f"/srv/{folder}/{next(self._numbers)}"
@@ -157,6 +177,7 @@ class Cluster(ExitStack):
 
     async def until_serving(self) -> None:
         """Until each gateway has relayed a call to each upstream."""
+        await self.until_ready()
         async with self.client() as client:
             session = await client.session()
             for index, name in itertools.product(range(len(self.ports)), ("web", "local")):
@@ -198,7 +219,7 @@ class Client:
         return Answer("failed" if result["isError"] else "allow")
 
     async def until_allowed(self, session: Json, gateway: int, tool: str) -> None:
-        async with asyncio.timeout(90):
+        async with asyncio.timeout(READY_SECONDS):
             while (
                 await self.call(session, gateway, tool, self._cluster.next_path())
             ).outcome != "allow":

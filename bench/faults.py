@@ -9,7 +9,7 @@ from contextlib import suppress
 import aiohttp
 import psutil
 
-from bench.cluster import Client, Cluster, Json, is_ready
+from bench.cluster import Client, Cluster, Json
 from bench.evidence import Granted
 
 TEAMS = 4
@@ -101,9 +101,7 @@ class Faults:
 
     async def kill_gateway(self) -> None:
         """It starts again while the next faults come."""
-        async with asyncio.timeout(RECOVERY_SECONDS):
-            while not all([await asyncio.to_thread(is_ready, p) for p in self._cluster.ports]):
-                await asyncio.sleep(4 * PAUSE_SECONDS)
+        await self._cluster.until_ready()
         index = self.dice.randrange(2)
         self._cluster.gateways[index].process.kill()
         self._cluster.gateways[index].stop()
@@ -174,6 +172,7 @@ async def storm(
             deck = deck or faults.dice.sample(kinds, len(kinds))
             fault = deck.pop()
             await asyncio.sleep(faults.dice.uniform(0, 0.2))
+            cluster.supervise()
             await fault(faults)
             injected[fault.__name__] += 1
             # Answers that were already on their way prove no recovery.

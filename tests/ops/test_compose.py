@@ -80,7 +80,9 @@ def site(postgres, tmp_path_factory):
         }
         parts["migrate"].run(*services["migrate"]["command"])
         for name in ("admin", *GATEWAYS):
-            command = [ports[name] if word.isdigit() else word for word in services[name]["command"]]
+            command = [
+                ports[name] if word.isdigit() else word for word in services[name]["command"]
+            ]
             parts[name].launch(*command)
         (folder / "nginx.conf").write_text(proxy_configuration(folder, ports))
         options = ("-p", folder, "-c", "nginx.conf", "-g", "daemon off; pid nginx.pid;")
