@@ -132,8 +132,9 @@ class Cluster(ExitStack):
         """A gateway that starts while its database is away exits, to be started again."""
         for index, gateway in enumerate(self.gateways):
             if gateway.process.poll() is not None:
-                if "is ready" in gateway.output or "Traceback" in gateway.output:
+                if "is ready" in gateway.output:
                     raise RuntimeError(f"A gateway crashed:\n{gateway.output[-3000:]}")
+                print(f"A gateway did not start: {gateway.output[-2000:].strip()}", flush=True)
                 gateway.stop()
                 self.start_gateway(index)
 

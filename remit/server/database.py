@@ -9,6 +9,7 @@ from remit.home import setting
 from store.database import Database
 from store.datafolder import master_key
 from store.embedded import EmbeddedPostgres
+from store.errors import UNREACHABLE, Unavailable
 from store.tenants import DEFAULT_TENANT, embedded_runtime, external_runtime
 
 
@@ -41,6 +42,9 @@ async def open_as_given(
             server = stack.enter_context(EmbeddedPostgres(embedded_folder(folder)))
             given = server.connect
             connect = await embedded_runtime(given, tenant or DEFAULT_TENANT, create=create)
-        db = await Database.open(connect, key)
+        try:
+            db = await Database.open(connect, key)
+        except UNREACHABLE as error:
+            raise Unavailable from error
         stack.push_async_callback(db.close)
         yield db, given
