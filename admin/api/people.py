@@ -38,7 +38,7 @@ async def get_effective(visit: Visit, id: str) -> Effective:
 
 
 async def _describe_unlinking(visit: Visit, id: str) -> Proposal:
-    effect = "Their sessions, keys and accounts end, and the next account with their address becomes them"
+    effect = "All that they hold ends, and the next account with their address becomes them"
     return Proposal("unlink this person's account", {"Person": id, "Effect": effect})
 
 

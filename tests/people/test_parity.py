@@ -6,12 +6,10 @@ import re
 import textwrap
 from functools import cache
 
-import pytest
 from openapi_spec_validator import validate
 
 from admin.app import OPERATIONS, PAGES
 from tests.admin.office import ADMIN_TOKEN
-from tests.people.test_api_access import key_of
 
 # These establish who a person is or what they agree to, so they take a person at a browser.
 NEED_A_BROWSER = re.compile(
@@ -73,29 +71,26 @@ async def test_items_are_replaced_and_deleted_and_keep_their_history(office, fir
     assert "hunter2" not in history.text
 
 
-@pytest.mark.parametrize(
-    ("path", "cursor", "place"),
-    [
+async def test_pages_add_up_to_the_whole_list(office, world):
+    await office.put(people=[{"id": "bo"}])
+    script = office.client(ADMIN_TOKEN)
+    for _ in range(3):
+        await (await world.session()).call("mail", to="a@example.com")
+        await script.post("/v1/api-keys", json={"name": "script", "scopes": ["read"]})
+    for path, cursor, place in (
         ("/v1/sessions", "before", lambda item: item["created_at"]),
         ("/v1/approvals", "after", lambda item: item["created_at"]),
         ("/v1/api-keys", "before", lambda item: item["created_at"]),
         ("/v1/principals", "after", lambda item: item["person"]["id"]),
         ("/v1/audit", "before", lambda item: item["seq"]),
-    ],
-)
-async def test_pages_add_up_to_the_whole_list(office, world, path, cursor, place):
-    await office.put(people=[{"id": "bo"}])
-    for _ in range(3):
-        await (await world.session()).call("mail", to="a@example.com")
-        if path == "/v1/api-keys":
-            await key_of(office, "bo", "read")
-    script, found, query = office.client(ADMIN_TOKEN), [], {"limit": 2}
-    while page := (await script.get(path, params=query)).raise_for_status().json():
-        assert len(page) <= 2
-        found += page
-        query[cursor] = place(page[-1])
-    assert len(found) > 2
-    assert found == (await script.get(path)).json()
+    ):
+        found, query = [], {"limit": 2}
+        while page := (await script.get(path, params=query)).raise_for_status().json():
+            assert len(page) <= 2
+            found += page
+            query[cursor] = place(page[-1])
+        assert len(found) > 2
+        assert found == (await script.get(path)).json()
 
 
 async def test_the_log_is_filtered_and_a_mistyped_filter_is_an_error(office, world):
