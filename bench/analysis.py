@@ -1,6 +1,7 @@
 """What it costs to understand a call, and how long any one call holds the event loop."""
 
 import asyncio
+import gc
 import json
 import statistics
 import time
@@ -121,16 +122,17 @@ def _large_calls() -> Iterator[tuple[str, str, dict[str, object]]]:
     yield "recursive read", "bash", {"command": "grep -r x teams"}
     yield "recursive read, with exclusions", "bash", {"command": "rg -g '!data' -g '!b' x teams"}
     yield "glob above every rule", "bash", {"command": "cat teams/*/*.md"}
-    yield "100 globs above every rule", "bash", {"command": "cat teams/*/{1..100}.md"}
+    globs = " ".join(f"teams/*/{n}.md" for n in range(500))
+    yield "500 globs above every rule", "bash", {"command": f"cat {globs}"}
 
 
 async def _longest_stall(call: asyncio.Future) -> float:
-    """The most milliseconds that the process computed between two turns of the loop."""
+    """The most milliseconds that the loop's thread computed between two turns of the loop."""
     longest = 0.0
     while not call.done():
-        before = time.process_time()
+        before = time.thread_time()
         await asyncio.sleep(0.001)
-        longest = max(longest, time.process_time() - before)
+        longest = max(longest, time.thread_time() - before)
     return longest * 1000
 
 
@@ -142,6 +144,8 @@ async def _stalls(postgres: EmbeddedPostgres) -> None:
         await world.start(db)
         await world.configure(labels=_rules(RULES))
         holder = await world.session()
+        # As `remit up` does once it has started.
+        gc.freeze()
         for name, tool, arguments in _large_calls():
             started = time.perf_counter()
             call = asyncio.ensure_future(holder.call(tool, **arguments))

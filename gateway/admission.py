@@ -1,5 +1,6 @@
 """One call's turn with the ledger: its verdict, what it spends, its approval and its record."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -26,6 +27,7 @@ from pdp.facts import Call, Facts
 from pdp.meters import bill_for
 from pdp.rulebook import Rulebook, action_name
 from pdp.steps import enter, unknown_tool
+from pdp.targets import Judged
 from pdp.verdict import Reason, Verdict
 from store import approvals
 from store.ledger import Books, Draft, Write
@@ -57,6 +59,8 @@ class Case(Struct, frozen=True):
     books: tuple[str, ...]
     # The approval that this very request waited on was rejected.
     rejected: bool
+    # The targets of a call that has so many that they were found off the event loop.
+    judged: Sequence[Judged] = ()
 
 
 def admit(gateway: Gateway, case: Case, books: Books) -> Draft:
@@ -80,7 +84,7 @@ def admit(gateway: Gateway, case: Case, books: Books) -> Draft:
         decision.reasons = verdict.reasons
     else:
         bill = bill_for(call, facts, paid=earlier is not None)
-        verdict = decide(call, facts, bill)
+        verdict = decide(call, facts, bill, case.judged)
         decision.outcome, decision.reasons = verdict.outcome, verdict.reasons
         if verdict.outcome == "pending":
             question = question_for(call, caller.agent, verdict)

@@ -23,6 +23,7 @@ from gateway.tracing import traced
 from pdp.facts import Call
 from pdp.meters import daily_books
 from pdp.rulebook import Rulebook, action_name
+from pdp.targets import Judged
 from pdp.verdict import Reason
 from pdp.wording import reach_hint
 from store.errors import Unavailable
@@ -76,6 +77,7 @@ async def _decide(
     for _ in range(DECISION_ATTEMPTS):
         rulebook = gateway.rulebook
         call = None
+        judged: list[Judged] = []
         if row := rulebook.row(attempt.upstream, attempt.tool):
             analysis = await analyse_call(
                 attempt.tool,
@@ -92,8 +94,10 @@ async def _decide(
             call = Call(attempt.upstream, action, attempt.arguments, digest, row, analysis, leaks)
             if attempt.private and not attempt.withheld:
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private))
+            if not rulebook.targets.is_quick(analysis.resources):
+                judged = await asyncio.to_thread(rulebook.targets.of, analysis.resources)
         books = (caller.session, *daily_books(rulebook.config, caller.person, caller.agents))
-        case = Case(rulebook, caller, attempt, call, digest, books, rejected)
+        case = Case(rulebook, caller, attempt, call, digest, books, rejected, judged)
         decision, position = await gateway.ledger.submit(books, partial(admit, gateway, case))
         if isinstance(decision, Decision):
             decision.position, decision.admitted = position, time.monotonic()

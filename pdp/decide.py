@@ -17,21 +17,25 @@ from pdp.memory import carries_data, provenance_of, session_facts
 from pdp.meters import Bill
 from pdp.policy.request import Answer, Provenance, Request
 from pdp.provenance import Sighting
+from pdp.targets import Judged
 from pdp.verdict import Reason, Verdict
 from pdp.wording import clock
 
 REASONS_PER_CODE = 5
 
 
-def decide(call: Call, facts: Facts, bill: Bill) -> Verdict:
-    """`bill` is what the call would cost. Nothing is spent or remembered here."""
+def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) -> Verdict:
+    """`bill` is what the call would cost. Nothing is spent or remembered here.
+
+    A caller that has the rulebook's targets for the call already may pass them as `judged`.
+    """
     rulebook, chain, tier = facts.rulebook, facts.chain, call.analysis.tier
     config = rulebook.config
     refusals = list(chain_refusals(chain, rulebook, facts.now))
     if not chain:
         return Verdict("deny", tuple(refusals), config.epoch)
 
-    judged = rulebook.targets.of(call.analysis.resources)
+    judged = judged or rulebook.targets.of(call.analysis.resources)
     targets = [one.target for one in judged]
     provenance, sighting = provenance_of(call, facts)
     request = request_of(call, facts, bill if rulebook.policies.reads_session else None, provenance)

@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,6 +24,12 @@ from pdp.labels import Labels
 from pdp.policy.policy_set import PolicySet
 from pdp.policy.request import Target
 from pdp.prefixes import PrefixSet
+
+# Past this many in one call, a glob or an exclusion no longer spares a rule below its folder.
+MAX_COMPARISONS = 200_000
+
+_QUICK_RESOURCES = 64
+_QUICK_COMPARISONS = 500
 
 # The other paths that an absolute path goes by, through symlinks.
 Links = Callable[[str], Iterable[str]]
@@ -56,25 +63,31 @@ class Targets:
         in_policies = PrefixSet(policies.prefixes)
         names.sort(key=lambda pair: fold(pair[0]))
         self._keys = [fold(name) for name, _ in names]
-        likenesses: dict[object, int] = {}
-        self._below = [
-            (
-                name,
-                p,
-                likenesses.setdefault((labels.of(p), *in_policies.covering(p)), len(likenesses)),
-            )
-            for name, p in names
-        ]
+        self._below = names
+        alike: dict[object, list[int]] = defaultdict(list)
+        for position, (_, prefix) in enumerate(names):
+            alike[labels.of(prefix), *in_policies.covering(prefix)].append(position)
+        # For each likeness, the positions of its prefixes; and for each position, its likeness.
+        self._alike = list(alike.values())
+        self._likeness = {p: number for number, group in enumerate(self._alike) for p in group}
+
+    def is_quick(self, resources: Sequence[Resource]) -> bool:
+        """Whether `of` surely takes no more than a few milliseconds."""
+        if len(resources) > _QUICK_RESOURCES:
+            return False
+        spans = [self._span(each) for each in resources if each.reach != "exact"]
+        return sum(map(len, spans)) <= _QUICK_COMPARISONS
 
     def of(self, resources: Iterable[Resource]) -> list[Judged]:
         judged: list[Judged] = []
+        comparisons = count()
         for resource in resources:
             judged.append(Judged(self._target(resource.id, resource, named=True), resource))
             others = respellings(resource.id)
             for alias in dict.fromkeys(self._aliases(resource.id, others)):
                 judged.append(Judged(self._target(alias, resource, named=True), resource, True))
             if resource.reach != "exact":
-                for inside in self._inside(resource, others):
+                for inside in self._inside(resource, others, comparisons):
                     judged.append(Judged(self._target(inside, resource, named=False), resource))
             for witness in self._policies.witnesses(resource):
                 same = fold(witness) == fold(resource.id)
@@ -100,20 +113,36 @@ class Targets:
                     begins = spelling.startswith(key.removesuffix("*"))
                     yield prefix.removesuffix("*") + rest if begins else spelling
 
-    def _inside(self, resource: Resource, others: list[str]) -> Iterator[str]:
+    def _inside(
+        self, resource: Resource, others: list[str], comparisons: Iterator[int]
+    ) -> Iterator[str]:
         """One named prefix of each likeness among those that the resource reaches."""
         seen: set[int] = set()
         for spelling in (resource, *(replace(resource, id=other) for other in others)):
-            start, end = 0, len(self._keys)
-            if resource.reach == "subtree" or kind_of(spelling.id) != "url":
-                base = fold(spelling.id)
-                base = base if resource.reach == "subtree" else base.partition(":")[0]
-                start = bisect_left(self._keys, base)
-                end = bisect_left(self._keys, base + "\U0010ffff")
-            for name, prefix, likeness in self._below[start:end]:
-                if likeness not in seen and prefix != resource.id and reaches(spelling, name):
-                    seen.add(likeness)
-                    yield prefix
+            span = self._span(spelling)
+            few = len(span) < len(self._alike)
+            present = {self._likeness[p] for p in span} if few else range(len(self._alike))
+            for likeness in sorted(set(present) - seen):
+                group = self._alike[likeness]
+                for at in range(bisect_left(group, span.start), bisect_left(group, span.stop)):
+                    name, prefix = self._below[group[at]]
+                    if prefix != resource.id and (
+                        next(comparisons) >= MAX_COMPARISONS or reaches(spelling, name)
+                    ):
+                        seen.add(likeness)
+                        yield prefix
+                        break
+
+    def _span(self, resource: Resource) -> range:
+        """The positions of the prefixes that could lie in the resource's reach."""
+        if resource.reach == "unknown" and kind_of(resource.id) == "url":
+            return range(len(self._keys))
+        base, last = fold(resource.id), "\U0010ffff"
+        if resource.reach == "unknown":
+            base = base.partition(":")[0]
+        elif base.startswith(ANY_FILE) and not base.endswith("/"):
+            last = "/" + last
+        return range(bisect_left(self._keys, base), bisect_left(self._keys, base + last))
 
 
 def _names(prefix: str, links: Links) -> list[str]:

@@ -22,6 +22,7 @@ def exclusions(reading: Reading, site: Site) -> tuple[str, ...]:
     if reading.wanders or len(site.folders) > 1:
         return ()
     excluded: list[str] = []
+    given = {(role, word.text) for _, role, word in reading.values}
     for _, role, word in reading.values:
         if role == "glob" and word.text.startswith("!"):
             excluded += _ignored(word.text[1:], reading, site)
@@ -30,7 +31,8 @@ def exclusions(reading: Reading, site: Site) -> tuple[str, ...]:
             excluded = [name for name in excluded if not _brings_back(word.text, name)]
         elif role.startswith("exclude") and _surely_excludes(role, word.text):
             names = (word.text.removesuffix("/"),)
-            excluded += presumed(_KINDS[role], names, site) if role in _KINDS else names
+            is_sure = role == "exclude" or {(r, word.text) for r in _KINDS} <= given
+            excluded += names if is_sure else presumed(_KINDS[role], names, site)
     for word in reading.operands if reading.entry.paths else ():
         if magic := EXCLUDING_PATHSPEC.match(word.text):
             excluded += site.identities(word.after(magic.end()))

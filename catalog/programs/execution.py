@@ -28,9 +28,7 @@ _SEARCH_VARIABLES = re.compile(
     r"PATH|(?:DY)?LD_LIBRARY_PATH|HOME|XDG_CONFIG_HOME|RIPGREP_CONFIG_PATH"
     r"|GIT_(?:CONFIG(?:_GLOBAL|_SYSTEM)?|TRACE\w*|TEMPLATE_DIR)"
 )
-_PATH_VARIABLES = re.compile(
-    r"GIT_(?:DIR|WORK_TREE|INDEX_FILE)|KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME"
-)
+_PATH_VARIABLES = re.compile(r"GIT_INDEX_FILE|KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME")
 # Bash evaluates a subscript, substitutions included, wherever a text is used as a number.
 _SUBSCRIPT = re.compile(r"\w\[")
 
@@ -141,6 +139,8 @@ def set_variable(name: str, value: Word, site: Site) -> None:
         guess(value, "a variable", site)
     elif _SEARCH_VARIABLES.fullmatch(name):
         findings.note(ActionTier.INTERNAL_MODIFY, "changes_programs", "a variable")
+    elif name in ("GIT_DIR", "GIT_WORK_TREE"):
+        site.path(value, "read", "a variable", subtree=True)
     elif _PATH_VARIABLES.fullmatch(name) and value.known:
         guess(value, "a variable", site, subtree=True)
 

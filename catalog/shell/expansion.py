@@ -93,7 +93,7 @@ class Expander:
             for position, value in enumerate(values):
                 if position:
                     fields.append([])
-                if isinstance(part, Arithmetic) or part.quoted or value.pattern:
+                if isinstance(part, Arithmetic) or part.quoted or value.pattern or value.optional:
                     fields[-1].append(value)
                 elif not value.known or "IFS" in self.scope.variables:
                     fields[-1].append(_LOOSE)

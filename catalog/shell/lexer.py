@@ -206,7 +206,13 @@ class Lexer(ABC):
         prefix, name = self.need(_BRACED_NAME).groups("")
         subscript = self.subscript().parts if self.take("[") else ()
         operator = self.need(_OPERATOR)[0]
+        start = self.at
         operand = self._unquoted(_BARE_IN_BRACES, in_quotes=quoted)
+        if operator[:1] in ("#", "%") and (
+            plain := _BARE_IN_BRACES.fullmatch(self.text, start, self.at)
+        ):
+            # Quotes around the whole expansion leave its pattern a pattern.
+            operand = (Text(plain[0], False),)
         if not self.take("}"):
             raise Unparsed
         operator = f"{prefix} {operator}" if prefix else operator

@@ -23,6 +23,7 @@ from catalog.shell.syntax import Node
 
 # A loop over more words than this is followed once, for an unknown word.
 _MAX_ROUNDS = 100
+_PASSED_ON: tuple[str, ...] = ("HOME", "TMPDIR")
 _USUAL_VALUES = {"TMPDIR": Word("/tmp", computed=True), "USER": SOME_NAME}
 
 
@@ -89,7 +90,7 @@ class Walker:
 
     def site(self, scope: Scope, stdin: Stream | None) -> Site:
         known = scope.variables
-        environment = {name: known[name] for name in ("HOME", "TMPDIR") if name in known}
+        environment = {name: known[name] for name in _PASSED_ON if name in known}
         return Site(self, scope.folders, environment, stdin, scope.elsewhere)
 
     def expander(self, scope: Scope, stdin: Stream | None) -> Expander:

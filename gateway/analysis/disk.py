@@ -40,11 +40,7 @@ def _repository_of(folder: str) -> str | None:
 
 def presumptions(analysis: Analysis) -> list[Question]:
     """The exclusions that hold only for folders, or only for files."""
-    asked = [question for question in analysis.questions if question.kind != "exists"]
-    both = {q.about for q in asked if q.kind == "folder"} & {
-        q.about for q in asked if q.kind == "file"
-    }
-    return [question for question in asked if question.about not in both]
+    return [question for question in analysis.questions if question.kind != "exists"]
 
 
 def without_exclusions(analysis: Analysis, doubted: list[Question]) -> Analysis:

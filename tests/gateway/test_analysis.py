@@ -101,6 +101,72 @@ def test_a_walk_past_its_bound_may_reach_any_file(app, monkeypatch):
     assert walked(app / "src", follows_links=True).resources[-1].reach == "unknown"
 
 
+async def shell(command, cwd, *, local_files=True):
+    call = ("bash", profile_rows("shell")["bash"], {"command": command}, Setting(cwd=str(cwd)))
+    return await analyse_call(*call, local_files=local_files)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep -r x . --exclude-dir=secrets",
+        "rg x -g '!secrets/'",
+        "rg x -g '!secrets/**'",
+        "find . -not -path './secrets/*' -exec cat {} +",
+        "find . -type d -name secrets -prune -o -print | xargs cat",
+    ],
+)
+async def test_excluding_a_folder_does_not_exclude_a_file_of_that_name(tmp_path, command):
+    async def is_read(**options):
+        resources = (await shell(command, tmp_path, **options)).resources
+        return any(
+            reaches(r, f"file://{tmp_path}/secrets") for r in resources if r.access == "read"
+        )
+
+    (tmp_path / "secrets").mkdir()
+    assert not await is_read()
+    assert await is_read(local_files=False)
+    (tmp_path / "secrets").rmdir()
+    (tmp_path / "secrets").touch()
+    assert await is_read()
+
+
+async def test_excluding_a_file_does_not_exclude_a_folder_of_that_name(tmp_path):
+    (tmp_path / "a/keys.d").mkdir(parents=True)
+    [resource] = (await shell("grep -r x --exclude=keys.d --exclude=*.pem", tmp_path)).resources
+    assert resource.excluded == ("*.pem",)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("git grep x src", False),
+        ("git diff HEAD~1 src/deep", False),
+        ("git grep x main", True),
+        ("git diff missing.py", True),
+        ("git cat-file -p src", True),
+        ("mv src b; git branch src; git grep x src", True),
+    ],
+)
+async def test_a_path_that_exists_narrows_git(app, command, expected):
+    assert reaches_secrets(await shell(command, app), app) is expected
+
+
+async def test_checking_out_a_name_that_exists_discards_work(app):
+    (app / "notes").touch()
+    assert (await shell("git checkout notes", app)).tier is ActionTier.DESTRUCTIVE
+    assert (await shell("git checkout main", app)).tier is ActionTier.INTERNAL_MODIFY
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["git diff", "git show HEAD:secrets/key", "cat $(git rev-parse --show-toplevel)/secrets/key"],
+)
+async def test_git_reaches_the_top_of_a_repository_that_starts_above_the_folder(app, command):
+    (app / ".git").mkdir()
+    assert reaches_secrets(await shell(command, app / "src"), app)
+
+
 def test_an_ordinary_call_never_suspends(app):
     call = analyse_call("read", READ, {"path": "door/key"}, Setting(cwd=str(app)), local_files=True)
     with pytest.raises(StopIteration):

@@ -36,6 +36,16 @@ def could_read(command, name):
     "cat secrets/key !(a)", ": " + "{a,b}" * 20 + "; cat secrets/key",
     "F=secrets/key.a; cat ${F%.a}",
     "cat $(dirname secrets/a)/key", "cat $(echo a b)$", "cat secrets/$(basename a/key)",
+    "cat $TMPDIR/srv/app/secrets/key", "cat ${TMPDIR:-secrets}/key",
+    "cat $USER/srv/app/secrets/key",
+    "cat $(git merge-base a b)/srv/app/secrets/key", "cat /srv/$(date -d x)/app/secrets/key",
+    "cat $(ls a.txt)/srv/app/secrets/key", "rg x $(find src -name none)",
+    "grep -r x $(ls)", 'cd "$(git rev-parse --show-toplevel)" && cat secrets/key',
+    "cd s* && cat key", "cd src/* && cat ../../secrets/key", "cd src/* && git diff",
+    "t=$(mktemp -d -p src); cat $t/../../secrets/key", "git diff --name-only | xargs cat",
+    'f=secrets/key.a; cat "${f%.*}"', 'f=a/secrets; cat "${f##*/}/key"',
+    "f=a/secrets; cat ${f#a/}/key", "GIT_WORK_TREE=secrets git status",
+    "git diff $(git merge-base a b)", "cd a && cat $(git rev-parse --show-toplevel)/key",
 ])  # fmt: skip
 def test_a_secret_is_reached(command):
     assert could_read(command, "secrets/key")
@@ -55,6 +65,13 @@ def test_a_secret_is_reached(command):
     "grep secrets/key a", "echo secrets/key", "ssh h.example cat /srv/app/secrets/key",
     "cd src && cat secrets/key", "cd src || exit; cat secrets/key", 'head -n "$N" a',
     't=$(mktemp -d); cat "$t/a"', 'for f in src/*.c; do cat "${f%.c}.h" "doc/$(basename $f)"; done',
+    'cd "$(git rev-parse --show-toplevel)" && cat a', 'cat "$(pwd)/a" $TMPDIR/a /tmp/$USER.log',
+    't=$(mktemp -d "${TMPDIR:-/tmp}/a.XXXX"); cat $t/a', "cat $(mktemp -t a.XXX --suffix=.py)",
+    "cat logs/$(date +%F)/a a-$(git rev-parse --short HEAD).log",
+    "tail $(ls -t logs/*.log | head -1)",
+    'f=$(ls logs/*.log | head -1); cat "$f"', "for i in $(seq 3); do cat out/$i.txt; done",
+    'for d in pkg/*; do (cd "$d" && cat a); done', "git diff $(git merge-base a b) -- src",
+    'for f in src/*.c; do cat "${f%.*}.h" "doc/${f##*/}" "$(dirname $f)/$(basename $f .c)"; done',
 ])  # fmt: skip
 def test_work_beside_a_secret_does_not_reach_it(command):
     assert not could_read(command, "secrets/key")
