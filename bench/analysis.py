@@ -19,6 +19,7 @@ from catalog.findings import MAX_RESOURCES
 from catalog.profiles import profile_rows
 from catalog.setting import Setting
 from gateway.analysis import INLINE_LIMIT
+from gateway.mcp.parsing import MAX_VALUES
 from pdp.config import Label
 from pdp.labels import Labels
 from pdp.policy.policy_set import PolicySet
@@ -115,10 +116,15 @@ def _large_calls() -> Iterator[tuple[str, str, dict[str, object]]]:
     yield "1,000 paths, held", "bash", {"command": "rm " + " ".join(paths)}
     yield "1,000 folders", "search", {"path": [f"/srv/app/teams/{n}" for n in range(1000)]}
     yield "1,000 URLs", "fetch", {"url": [f"https://h{n}.example/a/b" for n in range(1000)]}
-    items = [{"id": n, "tag": "a"} for n in range(200_000)]
-    yield "200,000 JSON items", "echo", {"items": items}
-    yield "200,000 JSON items, sent", "mail", {"to": "a@b.example", "items": items}
-    yield "200,000 arguments", "read", {"path": "a"} | {f"k{n}": n for n in range(200_000)}
+    items = [{"id": n} for n in range(MAX_VALUES // 2 - 10)]
+    yield "the most JSON items", "echo", {"items": items}
+    yield "the most JSON items, sent", "mail", {"to": "a@b.example", "items": items}
+    yield (
+        "the most JSON items, beside SQL",
+        "query",
+        {"sql": "SELECT 1" + " " * 2000, "items": items},
+    )
+    yield "the most arguments", "read", {"path": "a"} | {f"k{n}": n for n in range(MAX_VALUES - 10)}
     yield "recursive read", "bash", {"command": "grep -r x teams"}
     yield "recursive read, with exclusions", "bash", {"command": "rg -g '!data' -g '!b' x teams"}
     yield "glob above every rule", "bash", {"command": "cat teams/*/*.md"}

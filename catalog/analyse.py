@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from catalog.analysis import Access, Analysis, Evidence, Reach, Resource
-from catalog.arguments import member, strings_at
+from catalog.arguments import MAX_VALUES, member, strings_at
 from catalog.files import Files
 from catalog.findings import Findings
 from catalog.identities import (
@@ -56,6 +56,8 @@ def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting)
     findings = Findings()
     if not isinstance(arguments, dict):
         findings.fault("wrong_type", "arguments")
+    elif len(arguments) > MAX_VALUES:
+        findings.fault("too_many_arguments")
     else:
         if row.arguments:
             _read_arguments(row, arguments, setting, findings)

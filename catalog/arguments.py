@@ -92,8 +92,24 @@ def _encoded_list(text: str) -> list[str]:
         return []
 
 
+def without_content(row: Row, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments with the same analysis, in which lists and objects that it skips are tiny."""
+    read = {
+        name
+        for key, role in row.arguments.items()
+        if role != "text"
+        for name in (key, _steps(key)[0])
+    }
+    return {
+        name: [None] if value and isinstance(value, list | dict) and name not in read else value
+        for name, value in arguments.items()
+    }
+
+
 def is_small(row: Row, arguments: Mapping[str, Any], limit: int) -> bool:
     """Whether analysis would read at most about `limit` characters. Takes bounded time."""
+    if len(arguments) > MAX_VALUES:
+        return True
     pending: list[Any] = []
     for selector, role in row.arguments.items():
         if role not in ("text", "code"):

@@ -17,24 +17,39 @@ def _set(words: str) -> frozenset[str]:
 
 _DESTROYS = _set(
     """delete remove rm drop destroy purge truncate wipe erase kill terminate prune clear reset
-    revoke uninstall discard revert restore rollback flush shutdown reboot unlink del clean"""
+    revoke uninstall discard revert restore rollback flush shutdown reboot unlink del clean cleanup
+    cancel abort void stop restart scale drain evict undo archive trash empty expire overwrite
+    unpublish deprovision decommission teardown disable deactivate suspend ban kick force nuke"""
 )
-_RUNS = _set("run exec execute eval evaluate invoke spawn bash shell terminal")
+_RUNS = _set(
+    """run exec execute eval evaluate invoke spawn bash shell terminal repl interact trigger"""
+)
+_INFRASTRUCTURE = _set("terraform tofu pulumi ansible")
 _SENDS = _set(
-    """send post publish push upload download fetch navigate browse crawl scrape reply notify
-    invite share deploy transfer pay refund charge submit forward install clone tweet click"""
+    """send post publish push upload download fetch navigate browse crawl scrape reply notify invite
+    share deploy transfer pay refund charge submit forward install clone tweet click call dial
+    sms"""
 )
 _WRITES = _set(
     """write create add update edit set insert append put save move rename copy patch apply modify
-    replace upsert commit checkout toggle mkdir make merge close assign store import start stop"""
+    replace upsert commit checkout toggle mkdir make merge close assign store import start change
+    mark approve reject accept resolve acknowledge subscribe unsubscribe rebuild refresh enable sync
+    transition register upgrade generate record attach join leave lock unlock pin manage"""
 )
 _READS = _set(
-    """get list read search find show describe view query count status diff log info inspect
-    lookup stat grep glob ls cat"""
+    """get list read search find show describe view query count diff inspect retrieve lookup stat
+    grep glob ls cat"""
 )
+# These are as often the object of a verb, so they mean reading only after one of the subjects.
+_READ_NOUNS = _set("status log logs info")
+_SUBJECTS = _set("git file fs server system service container pod docker kubectl")
+_PEOPLE = _set("comment message mail email attendees guests invitees")
+_REMOTE = _set("id bucket host hostname pod namespace container server ssh remote branch cluster")
+_OPERATIONS = _set("action operation method op verb subcommand mode")
+_SWITCHES = _set("force hard delete remove prune purge drop destroy")
 _LISTS = _set("list ls")
 _RECURSIVE = _set(
-    "search grep find glob tree move rename copy delete remove rm zip archive sync upload"
+    """search grep find glob tree move rename copy delete remove rm zip archive sync upload"""
 )
 _OUTSIDE = _set("web mail email inbox message messages issue issues comment comments page browser")
 
@@ -44,7 +59,7 @@ _ENDS = _set("source src destination dest dst target from to")
 _WORKING_FOLDERS = _set("cwd workdir workingdir workingdirectory workingfolder")
 _RECIPIENTS = _set("to cc bcc recipient recipients")
 _BY_LAST_WORD: dict[str, Role] = {
-    **dict.fromkeys(("url", "urls", "href", "endpoint", "webhook"), "url"),
+    **dict.fromkeys(("url", "urls", "href", "endpoint", "webhook", "link", "website"), "url"),
     **dict.fromkeys(("uri", "uris"), "uri"),
     **dict.fromkeys(("command", "commands", "cmd", "cmdline", "commandline"), "shell"),
     **dict.fromkeys(("table", "tables", "tablename"), "table"),
@@ -52,6 +67,7 @@ _BY_LAST_WORD: dict[str, Role] = {
     "sql": "sql",
     "argv": "argv",
 }
+_NOT_TEXT = _set("recursive depth env pipeline")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -60,7 +76,8 @@ def suggest_row(definition: Mapping[str, Any]) -> Row:
     name = set(_words(str(definition.get("name", ""))))
     hints = _object(definition.get("annotations"))
     fields = dict(_fields(_object(definition.get("inputSchema"))))
-    about_sql = bool(name & {"sql", "query"}) or _mentions_sql(definition)
+    # Outside a tool that reads, a query that is not SQL is in some other language, and so opaque.
+    about_sql = bool(name & {"sql", "query"} or not name & _READS) or _mentions_sql(definition)
     roles = {
         selector: role
         for selector, schema in fields.items()
@@ -73,7 +90,7 @@ def suggest_row(definition: Mapping[str, Any]) -> Row:
             key: "subpath" if role in ("path", "tree") else role for key, role in roles.items()
         }
     roles = _refined(roles, fields)
-    tier = _tier(name, hints, set(roles.values()))
+    tier = _tier(definition, fields, hints, set(roles.values()))
     local = hints.get("openWorldHint") is False
     untrusted = (
         bool(identities or name & _OUTSIDE)
@@ -84,23 +101,53 @@ def suggest_row(definition: Mapping[str, Any]) -> Row:
     return Row(tier=tier, arguments=roles, identities=identities, untrusted_output=untrusted)
 
 
-def _tier(name: set[str], hints: Mapping[str, Any], roles: set[Role]) -> ActionTier:
+def _tier(
+    definition: Mapping[str, Any],
+    fields: Mapping[str, Mapping[str, Any]],
+    hints: Mapping[str, Any],
+    roles: set[Role],
+) -> ActionTier:
+    words = _words(str(definition.get("name", "")))
+    name, nouns = set(words), {word for selector in fields for word in _words(selector)}
+    for selector, schema in fields.items():
+        if _is_operation(selector) and isinstance(schema.get("enum"), list):
+            name.update(_words(" ".join(map(str, schema["enum"][:_MAX_NODES]))))
     judged = bool(roles & {"shell", "argv", "sql"})
-    if name & _DESTROYS or (name & _RUNS and not judged and not name & _READS):
+    reads = bool(name & _READS or (name & _READ_NOUNS and words and words[0] in _SUBJECTS))
+    runs = bool(name & _RUNS and (not reads or _RUNS.intersection(words[:1]))) or (
+        {"send", "keys"} <= name or bool(name & _INFRASTRUCTURE and "apply" in name)
+    )
+    if name & _DESTROYS or (runs and not judged) or any(_destroys(*f) for f in fields.items()):
         return ActionTier.DESTRUCTIVE
-    if name & _SENDS or roles & {"url", "email"}:
+    changes, is_remote = bool(name & _WRITES), bool((name | nouns) & _REMOTE)
+    to_people = (changes or not reads) and (name | nouns - {"message"}) & _PEOPLE
+    if name & _SENDS or roles & {"url", "email"} or to_people:
+        return ActionTier.EXTERNAL_COMMS
+    if is_remote and roles & {"shell", "argv"}:
         return ActionTier.EXTERNAL_COMMS
     if judged:
-        return ActionTier.INTERNAL_MODIFY if name & _WRITES else ActionTier.READ_ONLY
+        return ActionTier.INTERNAL_MODIFY if changes else ActionTier.READ_ONLY
     read_only = hints.get("readOnlyHint")
-    if not name & _WRITES:
-        if read_only is True or (name & _READS and read_only is not False):
+    if not changes:
+        if read_only is True or (reads and read_only is not False):
             return ActionTier.READ_ONLY
         if hints.get("destructiveHint") is True:
             return ActionTier.DESTRUCTIVE
-    on_files = bool(roles & {"path", "tree", "patch", "cwd"}) and bool(name & _WRITES)
+    on_files = bool(roles & {"path", "tree", "patch", "cwd"}) and changes and not is_remote
     open_world = hints.get("openWorldHint", not on_files)
     return ActionTier.INTERNAL_MODIFY if open_world is False else ActionTier.EXTERNAL_COMMS
+
+
+def _is_operation(selector: str) -> bool:
+    return "".join(_words(selector)).removesuffix("name") in _OPERATIONS
+
+
+def _destroys(selector: str, schema: Mapping[str, Any]) -> bool:
+    """A switch such as `force`, or an operation that the caller is free to name."""
+    if "boolean" in _types(schema):
+        return bool(_SWITCHES.intersection(_words(selector)[:1]))
+    is_free = _holds_text(schema) and "enum" not in schema
+    return is_free and _is_operation(selector) and selector != "mode"
 
 
 def _role(selector: str, schema: Mapping[str, Any], name: set[str], about_sql: bool) -> Role | None:
@@ -120,6 +167,8 @@ def _role(selector: str, schema: Mapping[str, Any], name: set[str], about_sql: b
         return "code"
     if whole in _RECIPIENTS and (name & {"mail", "email"} or schema.get("format") == "email"):
         return "email"
+    if whole in ("code", "script", "cypher", "pipeline") and not name & (_READS | _WRITES):
+        return "code"
     if schema.get("format") in ("uri", "url"):
         return "url"
     on_files = name & (_FILE_NOUNS | _FOLDER_NOUNS)
@@ -175,7 +224,9 @@ def _fields(root: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
                 for key, child in properties.items()
                 if re.fullmatch(r"[^.\[\]]+", key) and (selector or prefix == "")
             ]
-        elif selector and (selector in ("recursive", "depth", "env") or _holds_text(schema)):
+        elif selector and (
+            selector in _NOT_TEXT or _holds_text(schema) or _destroys(selector, schema)
+        ):
             yield selector, schema
 
 

@@ -1,6 +1,7 @@
 """The catalog's findings in words, for approvers, auditors and refused agents."""
 
 from catalog.analysis import Effect, Evidence, Resource
+from catalog.arguments import MAX_VALUES
 from catalog.findings import MAX_RESOURCES
 from catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL, path_of
 from catalog.identities.errors import CAUSES
@@ -73,6 +74,7 @@ SENTENCES: dict[str, str] = {
     "wrong_type": "{source} has a type that the tool's catalog row does not expect",
     "misspelt_argument": "an argument is spelled almost like {source}: use exactly that name",
     "two_folders": "{source} is a second working folder: give only one",
+    "too_many_arguments": f"the call has more than {MAX_VALUES} arguments",
     "too_many_resources": f"the call names more than {MAX_RESOURCES} resources: split it up",
     "bad_name": "{source} must be one plain name, without slashes or spaces",
     "climbs_out": "{source} holds `..` or a control character",

@@ -17,7 +17,13 @@ def covers(prefix: str, identity: str) -> bool:
     """Whether the identity is at or below the prefix, as spelled."""
     if prefix.endswith("*"):
         return identity.startswith(prefix[:-1])
-    return not prefix or prefix in lineage(identity)
+    return not prefix or _is_ancestor(prefix, identity)
+
+
+def _is_ancestor(prefix: str, identity: str) -> bool:
+    # Only a mail domain covers what does not start with it.
+    could_be = identity.startswith(prefix) or prefix.startswith("mailto:")
+    return could_be and prefix in lineage(identity)
 
 
 def reaches(resource: Resource, prefix: str) -> bool:
@@ -32,7 +38,7 @@ def reaches(resource: Resource, prefix: str) -> bool:
         return False
     if resource.reach == "unknown":
         return kind_of(target) == kind_of(base)
-    if base not in lineage(target):
+    if not _is_ancestor(base, target):
         return False
     below = _segments(prefix)[len(_segments(resource.id)) :]
     if _is_excluded(resource, prefix, below):

@@ -13,11 +13,13 @@ _EXTENSIONS = (
     "bak|bin|c|cc|cfg|cjs|conf|cpp|crt|cs|css|csv|dat|db|env|go|gz|h|hpp|html|ini|ipynb|jar|java"
     "|patch|diff|jpe?g|js|jsonl?|jsx|key|kt|lock|log|md|mjs|mp[34]|out|p12|parquet|pdf|pem|php|pkl|pl|png"
     "|proto|py|rb|rs|rst|scss|sh|sql|sqlite3?|svg|swift|tar|tf|tfstate|tfvars|tgz|toml|tsv|tsx?|txt"
+    "|avi|bz2|docx?|dump|deb|rpm|gem|gif|ico|mkv|mov|rar|tex|wav|webm|webp|xz|zst|csproj|sln|exs?|dart|lua|scala"
     "|vue|whl|xlsx?|xml|ya?ml|zip"
 )
 _RELATIVE = re.compile(
     rf"(?!(?:application|text|image|multipart)/[\w.+-]+$|s/.*/[gi]*$|[\w-]+\.(?:com|org|net|io)/)"
-    rf"(?:[\w.*\0-]++/[^\s:]*+|\.[A-Za-z][\w.-]*+|[\w.*-]+\.(?:{_EXTENSIONS}))"
+    rf"(?:[\w.*\0-]++/[^\s:]*+|\.[A-Za-z][\w.-]*+|[\w.*-]+\.(?:{_EXTENSIONS})"
+    r"|src|lib|tests)"
 )
 # A test's name, a line number, or Go's way to say "and below".
 _SELECTOR = re.compile(r"::.*|(?::\d+)+$|(?<=/)\.\.\.$", re.S)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -37,15 +38,22 @@ _ASSIGNMENT = re.compile(r"([^=/\0]*)=")
 _VERBS = (
     "delete|del|destroy|remove|rm|rmi|rb|rmr|purge|prune|drop|terminate|wipe|erase|truncate|nuke"
     "|uninstall|unpublish|yank|deregister|revoke|flush|flushall|flushdb|reset|kill|deletion|clean"
-    "|cleanup|clear|teardown|down|undeploy|forget|expire"
+    "|cleanup|clear|teardown|down|undeploy|forget|expire|undefine|discard|obliterate|expunge|evict"
 )
 _DESTROYING_WORD = re.compile(
-    rf"(?!(?:get|list|describe|show)-)(?:[a-z0-9]++[-:_])*?(?:{_VERBS})(?:[-:_][a-z0-9]++)*+", re.I
+    rf"(?!(?:get|list|describe|show)-)(?:[a-z0-9]++[-:_.])*?(?:{_VERBS})"
+    r"(?:(?-i:[A-Z])\w*+)?(?:[-:_][a-z0-9]++)*+",
+    re.I,
 )
 _DESTROYING_OPTION = re.compile(r"--(?:force-)?(?:delete|destroy|purge|prune|wipe|erase|drop)\b")
-# A program that nobody has described may be one more wrapper.
+_CODE_OPTION = re.compile(r"-[ecE]|-{0,2}(?:eval|exec|execute|command|expr|batch)")
+_OFTEN_WRAPPED = re.compile(
+    r"(?:/usr)?(?:/bin/)?(?:rm|rmdir|shred|dd|find|xargs|sudo|env|cat|cp|mv|tar|rsync|curl|wget|ssh"
+    r"|git|gh|docker|kubectl|helm|terraform|aws|psql|mysql|sqlite3|(?:ba|z)?sh|python3?|remit)"
+)
 _WRAPPED_COMMAND = re.compile(
     r"(?:^|[ =;&|])(?:rm -|(?:(?:ba|z|da)?sh|python[0-9.]*+|node|perl|ruby) -[a-z]?[ce] )"
+    r"|(?:^| )--eval[=:]"
 )
 _LOOPBACK = re.compile(r"(?:.*@)?(?:localhost|127\.[0-9.]+|::1)", re.I)
 _OWN_MODULE = re.compile(r"(?:\w+\.)+\w+|app|main|src|server|cli|tests?|scripts?")
@@ -80,8 +88,7 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         findings.untrusted_output = True
         findings.carries_data |= bool(arguments or site.stdin)
         _look_for_destruction([Word(name), *arguments], "", site)
-        if _WRAPPED_COMMAND.search(joined(arguments).text):
-            findings.opaque("inline_code")
+        _look_for_commands(arguments, site)
     for word in arguments:
         guess(_value_of(word), "", site, subtree=not is_script)
     return UNKNOWN_STREAM
@@ -175,6 +182,20 @@ def _look_for_destruction(words: Sequence[Word], source: str, site: Site) -> Non
     for word in words:
         if _DESTROYING_WORD.fullmatch(word.text[:100]) or _DESTROYING_OPTION.match(word.text):
             site.shell.findings.note(ActionTier.DESTRUCTIVE, "destroying_word", source)
+
+
+def _look_for_commands(arguments: Sequence[Word], site: Site) -> None:
+    """A program that nobody has described may be one more wrapper, or one more interpreter."""
+    gives_code = any(
+        _CODE_OPTION.fullmatch(option.text) and re.search(r"[ (;]", value.text)
+        for option, value in pairwise(arguments)
+    )
+    if gives_code or _WRAPPED_COMMAND.search(joined(arguments).text):
+        site.shell.findings.opaque("inline_code")
+    for position, word in enumerate(arguments[:-1]):
+        if _OFTEN_WRAPPED.fullmatch(word.text):
+            site.shell.run_program(arguments[position:], site)
+            return
 
 
 def _value_of(word: Word) -> Word:

@@ -65,7 +65,7 @@ class Reading:
                 if text == "--":
                     self.dashes, options_ended = len(self.operands), True
                     continue
-                if text in ("--help", "--version") and self._is_alone():
+                if text in self.entry.probes and self._is_alone():
                     self.only_asks_for_help = True
                     return
                 if self._take_option(word):
@@ -93,6 +93,8 @@ class Reading:
         """Step into a subcommand, or over what must be the value of an unknown option."""
         subcommands = self.entry.subcommands
         below = subcommands.get(word.text)
+        if below is None and word.literal and ":" in word.text:
+            below = subcommands.get("*:*")
         after_unknown, self._after_unknown = self._after_unknown, False
         if after_unknown and self._left and self._left[-1].text in subcommands:
             self.doubtful |= below is not None

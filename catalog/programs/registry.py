@@ -48,6 +48,7 @@ class Entry:
     touches: dict[str, str] = field(default_factory=dict)
     flags: dict[str, Flag] = field(default_factory=dict)
     subcommands: dict[str, "Entry"] = field(default_factory=dict)
+    probes: frozenset[str] = frozenset({"--help", "--version"})
 
 
 def lookup(name: str, own: tuple[Program, ...] = ()) -> Entry | None:
@@ -127,6 +128,7 @@ def _prepare(command: Command, name: str, parent: Entry | None) -> Entry:
         model.touches | command.touches,
         inherited | model.flags | _flags(command),
         model.subcommands,
+        model.probes.union(command.probes.split(), parent.probes if parent else ()),
     )
     for word, sub in _subcommands(command):
         entry.subcommands[word] = _prepare(sub, f"{name} {word}", entry)

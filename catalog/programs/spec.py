@@ -61,6 +61,8 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     # Options that change nothing: without a value, and with one.
     switches: str = ""
     values: str = ""
+    # Options that, given alone, only print help or a version, as `--help` and `--version` do.
+    probes: str = ""
     options: dict[str, str | Option] = {}
     # Globs on operands, each with the tier that a match raises the call to.
     when: dict[str, ActionTier] = {}
@@ -75,7 +77,7 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
         _check_operands(self.operands)
         _check(" ".join((self.implied, self.paths, *self.touches.values())), ROLES, "role")
         _check(self.traits, TRAITS, "trait")
-        for spelling in " ".join((self.switches, self.values, *self.options)).split():
+        for spelling in " ".join((self.switches, self.values, self.probes, *self.options)).split():
             if not spelling.startswith(("-", "+")) and not spelling.endswith("="):
                 raise ValueError(f"the option {spelling!r} must start with - or end with =")
         for option in self.options.values():

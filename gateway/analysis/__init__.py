@@ -11,7 +11,7 @@ import anyio.to_thread
 
 from catalog.analyse import analyse, unanalysed
 from catalog.analysis import Analysis
-from catalog.arguments import is_small
+from catalog.arguments import is_small, without_content
 from catalog.rows import Row
 from catalog.setting import Setting
 from catalog.tiers import ActionTier
@@ -58,7 +58,7 @@ async def analyse_call(
 async def _analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis:
     if not isinstance(arguments, dict) or is_small(row, arguments, INLINE_LIMIT):
         return analyse(tool, row, arguments, setting)
-    return await _analyse_elsewhere(tool, row, arguments, setting)
+    return await _analyse_elsewhere(tool, row, without_content(row, arguments), setting)
 
 
 async def _analyse_elsewhere(

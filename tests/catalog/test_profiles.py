@@ -147,3 +147,24 @@ def test_a_schema_that_refers_to_itself_gets_a_suggestion():
     node = {"properties": {"path": {"type": "string"}, "next": {"$ref": "#/$defs/node"}}}
     row = suggest_row({"name": "read", "inputSchema": {**node, "$defs": {"node": node}}})
     assert row.arguments["next.path"] == "path"
+
+
+def schema_of(value):
+    if isinstance(value, list):
+        return {"type": "array", "items": schema_of(value[0])}
+    if isinstance(value, str):
+        return {"type": "string"} | ({"enum": value.split("|")} if "|" in value else {})
+    return {"type": {bool: "boolean", int: "integer", dict: "object"}[type(value)]}
+
+
+OTHER_TOOLS = (Path(__file__).parents[1] / "cases/suggestions.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("line", [line for line in OTHER_TOOLS if line[0] != "#"])
+def test_a_suggested_row_gives_a_call_its_tier(line):
+    tiers, name, rest = line.split(" ", 2)
+    arguments, end = json.JSONDecoder().raw_decode(rest)
+    hints = {hint[1:]: hint[0] == "+" for hint in rest[end:].split()}
+    row = suggest_row(definition(name, {k: schema_of(v) for k, v in arguments.items()}, hints))
+    sent = {k: v.rpartition("|")[2] if isinstance(v, str) else v for k, v in arguments.items()}
+    assert int(tiers[0]) <= analyse(name, row, sent, Setting(cwd="/a")).tier.rank <= int(tiers[-1])
