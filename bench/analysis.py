@@ -13,7 +13,7 @@ from functools import partial
 import msgspec
 
 from bench.rig import Rig, print_table
-from catalog.analyse import MAX_TEXT, analyse
+from catalog.analyse import analyse
 from catalog.analysis import Resource
 from catalog.findings import MAX_RESOURCES
 from catalog.profiles import profile_rows
@@ -107,7 +107,7 @@ def _lookups() -> None:
 
 def _large_calls() -> Iterator[tuple[str, str, dict[str, object]]]:
     for name, (tool, argument, start, piece, end) in SHAPES.items():
-        for size in (INLINE_LIMIT - 1, 100_000, MAX_TEXT):
+        for size in (INLINE_LIMIT - 1, 100_000, 2**20):
             text = start + piece * ((size - len(start + end)) // len(piece)) + end
             yield name, tool, {argument: text}
     paths = [f"/srv/app/teams/{n}/data/Report.csv" for n in range(MAX_RESOURCES)]

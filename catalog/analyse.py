@@ -26,7 +26,7 @@ from catalog.sql import classify_sql, classify_table_name
 from catalog.tiers import ActionTier
 
 # The characters of command, SQL and patch text in one call. More than that is opaque.
-MAX_TEXT = 1_000_000
+MAX_TEXT = 2_000_000
 
 # What a tool does to its `path` and to its service's objects, by the rank of its tier.
 _PATH_ACCESS: tuple[Access, ...] = ("read", "read", "write", "use", "use")

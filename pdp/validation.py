@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from catalog.identities import absolute_path, canonical_prefix
 from catalog.profiles import profile_names
+from catalog.programs.registry import unknown_models
+from catalog.programs.spec import Program
 from catalog.rows import dialect_named
 from pdp.config import (
     KINDS,
@@ -58,6 +60,8 @@ def normalised(kind: str, item: Item, ranks: Ranks, home: str | None) -> Item | 
                 return _hierarchy(item)
             case Webhook():
                 return _webhook(item)
+            case Program() if like := next(unknown_models(item), ""):
+                raise Fault(f"{like!r} is no built-in program or subcommand.", "like")
         return item
     except Fault as fault:
         return Problem(kind, key_of(kind, item), fault.path, str(fault))

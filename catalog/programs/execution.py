@@ -86,6 +86,8 @@ def run_editing_script(language: str, word: Word, source: str, site: Site) -> No
     if word.known and len(word.text) <= MAX_SCRIPT_LENGTH:
         site.shell.spend(len(word.text) // 4)
         files = sed_files(word.text) if language == "sed" else awk_files(word.text)
+    if len(word.text) > MAX_SCRIPT_LENGTH:
+        site.path(UNKNOWN, "use", source)
     if files is None:
         run_code(word, source, site)
     for access, path in files or ():

@@ -68,6 +68,19 @@ def _tenants(encoded: bytes) -> Entry:
     return _prepare(program, program.name, None)
 
 
+def unknown_models(command: Command) -> Iterator[str]:
+    """Each `like` in a description that names nothing built in."""
+    if command.like:
+        program, *path = command.like.split() or [""]
+        described = _described(program) if program in _sources() else None
+        for word in path:
+            described = described and dict(_subcommands(described)).get(word)
+        if described is None:
+            yield command.like
+    for _, below in _subcommands(command):
+        yield from unknown_models(below)
+
+
 def built_in_names() -> Iterator[str]:
     return iter(_sources())
 

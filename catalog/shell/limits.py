@@ -1,10 +1,10 @@
 """The budgets of one analysis. Past any of them a command line is opaque."""
 
-MAX_LENGTH = 1 << 20
+MAX_LENGTH = 2_000_000
 MAX_STEPS = 20_000
 MAX_NESTING = 32
 # Variables can double a text at every step, and a loop can read one again and again.
-MAX_CHARACTERS = 16 * MAX_LENGTH
+MAX_CHARACTERS = 8 * MAX_LENGTH
 
 
 class Unparsed(Exception):

@@ -4,6 +4,7 @@ import pytest
 from catalog.programs.registry import built_in_names, lookup
 from catalog.programs.spec import ROLES, TRAITS, Program
 from catalog.tiers import ActionTier
+from pdp.validation import normalised
 from tests.shell import identity, judge
 from tests.support import ROOT
 
@@ -47,6 +48,14 @@ def test_every_built_in_description_is_valid():
 ])  # fmt: skip
 def test_a_tenant_adds_programs_and_overrides_tiers(command, tier):
     assert judge(command, programs=PROGRAMS).tier.rank == tier
+
+
+@pytest.mark.parametrize(("like", "is_known"), [
+    ("grep", True), ("git log", True), ("gerp", False), ("git lgo", False),
+])  # fmt: skip
+def test_a_description_cannot_be_like_something_unknown(like, is_known):
+    program = msgspec.convert({"name": "a", "subcommands": {"b": {"like": like}}}, Program)
+    assert (normalised("programs", program, {}, None) == program) is is_known
 
 
 def test_a_tenants_program_yields_resources():

@@ -77,6 +77,10 @@ def test_work_beside_a_secret_does_not_reach_it(command):
     assert not could_read(command, "secrets/key")
 
 
+def test_a_script_too_long_to_read_may_reach_anything():
+    assert could_read("sed '" + "p;" * 33_000 + "r a' b", "secrets/key")
+
+
 def test_an_exclusion_tied_to_the_top_spares_no_deeper_folder():
     assert could_read("rg -g '!secrets/**' x", "web/secrets/key")
 
