@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any, NamedTuple
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 # Longer than the idle time of common clients and proxies, so that they are the ones to hang up.
 KEEP_ALIVE_SECONDS = 95
@@ -17,6 +18,7 @@ GRACE_SECONDS = 2
 # A proxy's open connections are served this much longer, and each answer closes its own.
 # Closing them at once would lose the requests that are just being written.
 NOTICE_SECONDS = 1
+MAX_HEAD_BYTES = 2**17
 
 
 class Service(NamedTuple):
@@ -24,6 +26,25 @@ class Service(NamedTuple):
     app: Any
     # Ends the app's endless requests. An app that has this gets time to finish the others.
     drain: Callable[[], None] | None = None
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """Uvicorn's own would collect a request's URL and headers without end."""
+
+    _unfinished = 0
+
+    def data_received(self, data: bytes) -> None:
+        earlier = self.cycle
+        self._unfinished += len(data)
+        super().data_received(data)
+        if self.cycle is not earlier:
+            self._unfinished = 0
+        elif self._unfinished > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The URL and headers are over {MAX_HEAD_BYTES >> 10} KiB.")
+
+    def on_body(self, body: bytes) -> None:
+        self._unfinished = 0
+        super().on_body(body)
 
 
 class Server(uvicorn.Server):
@@ -68,7 +89,7 @@ async def serving(services: Sequence[Service], proxies: Sequence[str] = ()) -> A
 def _config(service: Service, proxies: Sequence[str]) -> uvicorn.Config:
     return uvicorn.Config(
         service.app,
-        http="httptools",
+        http=BoundedProtocol,
         ws="none",
         lifespan="on",
         log_config=None,

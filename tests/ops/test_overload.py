@@ -1,10 +1,14 @@
 """One session, or one address, gets a share and no more."""
 
 import asyncio
+import logging
+import socket
 
 import httpx
 import pytest
+from starlette.applications import Starlette
 from starlette.responses import Response
+from starlette.routing import Route
 
 from gateway import load, tokens
 from gateway.enforce import report
@@ -13,7 +17,7 @@ from gateway.oauth.limits import network_of
 from gateway.tokens import Unauthenticated
 from gateway.upstreams.turns import Turns
 from gateway.upstreams.wire import RpcError
-from remit.server import strangers
+from remit.server import strangers, web
 from store import ledger
 from store.delegations import get_delegation, token_for
 from store.errors import Unavailable
@@ -151,3 +155,23 @@ async def test_signing_in_is_limited_and_other_pages_are_not(monkeypatch):
         answers = [await browser.get(p) for p in ("/sign-in/x", "/oidc/start", "/sign-in/y", "/")]
     assert [answer.status_code for answer in answers] == [200, 200, 429, 200]
     assert answers[2].headers["retry-after"]
+
+
+async def test_headers_without_end_are_cut_off_and_a_large_body_is_not():
+    async def measure(request):
+        return Response(str(len(await request.body())))
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    host, port = listener.getsockname()
+    app = Starlette(routes=[Route("/", measure, methods=["POST"])])
+    async with web.serving([web.Service(listener, app)]):
+        async with httpx.AsyncClient(trust_env=False) as client:
+            answer = await client.post(f"http://{host}:{port}", content=bytes(2**22))
+        assert answer.text == str(2**22)
+        _, writer = await asyncio.open_connection(host, port)
+        writer.write(b"POST / HTTP/1.1\r\nendless: ")
+        with pytest.raises(ConnectionError):
+            for _ in range(1000):
+                writer.write(b"x" * 2**15)
+                await writer.drain()
+    logging.getLogger("uvicorn.error").setLevel(logging.NOTSET)
