@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from remit.home import hide_secret_settings
+
 # `some-name` is the function `some_name` in `remit.commands.some_name`. Help keeps this order.
 COMMANDS = {
     "up": "Run the gateway, the admin app and their database.",
@@ -75,3 +77,4 @@ def cli() -> None:
 
     New here? Try `remit up --demo`.
     """
+    hide_secret_settings()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 RUNNING = "running.json"
 START_SECONDS = 60
+SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_PASSWORD", "_DATABASE_URL")
 
 
 class Running(NamedTuple):
@@ -26,6 +27,22 @@ class Running(NamedTuple):
 
 def setting(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
+
+
+def hide_secret_settings() -> None:
+    """Leave them in `os.environ` alone, so that a child gets them only if it is given that.
+
+    `ps e` and /proc show any program of this user the environment that a process was started with.
+    """
+    for name in os.environ:
+        if name.startswith("REMIT_") and name.endswith(SECRET_ENDINGS):
+            import ctypes
+
+            getenv = ctypes.CDLL(None).getenv
+            getenv.restype = ctypes.c_void_p
+            if value := getenv(os.fsencode(name)):
+                ctypes.memset(value, 0, len(ctypes.string_at(value)))
+            os.unsetenv(name)
 
 
 def data_folder() -> Path:

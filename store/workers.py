@@ -38,10 +38,12 @@ class Worker:
 @asynccontextmanager
 async def started(module: str) -> AsyncIterator[Worker]:
     paths = (str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH"))
+    # A worker needs none of Remit's settings, and `ps e` would show its secrets.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("REMIT_")}
     process = await asyncio.create_subprocess_exec(
         # -P: nothing is imported from the working folder, which an agent may write to.
         *(sys.executable, "-P", "-m", module),
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))},
+        env={**inherited, "PYTHONPATH": os.pathsep.join(filter(None, paths))},
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         limit=_MAX_ANSWER_BYTES,

@@ -5,6 +5,7 @@ import json
 from contextlib import asynccontextmanager
 
 import httpx2
+import psutil
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
@@ -149,6 +150,9 @@ def test_a_script_of_the_same_user_cannot_approve(remit, files, session):
     assert [approval["id"] for approval in remit.pending()] == [pending["id"]]
     on_disk = b"".join(path.read_bytes() for path in remit.home.rglob("*") if path.is_file())
     assert remit.admin_token.encode() not in on_disk
+    process = psutil.Process(remit.process.pid)
+    for each in (process, *process.children(recursive=True)):
+        assert remit.admin_token not in str(each.environ())
 
 
 async def test_the_chain_verifies_holds_no_secret_and_shows_damage(remit, session, superuser):
