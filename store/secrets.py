@@ -12,10 +12,18 @@ from pdp.config import Upstream, Webhook
 MASK = "********"
 NO_SUCH_SECRET = f"{MASK} stands for a stored secret, and none fits here. Give the value."
 
-_SECRET_NAME = r"[\w-]*(?:token|secret|passw(?:or)?d|key|auth(?:orization)?|credentials?)"
+_SECRET_NAME = (
+    r"[\w-]*(?:token|secret|pass(?:w(?:or)?d|phrase)?|pwd|key|auth(?:orization)?|credentials?)"
+)
 _SECRET_FLAG = re.compile(rf"(?:--{_SECRET_NAME}|--header|-H)", re.IGNORECASE)
-_SECRET_PAIR = re.compile(rf"(?<![\w-])({_SECRET_NAME}[\"']?\s*[=:]\s*).+", re.IGNORECASE)
-_URL = re.compile(r"([a-z][\w+.-]*://)([^/?#]*@)?([^?#]*)(.*)", re.IGNORECASE | re.DOTALL)
+# One word can be a whole command line, as after `sh -c`, or a connection string.
+_SECRET_PAIR = re.compile(
+    rf"(?<![\w-])({_SECRET_NAME}[\"']?\s*[=:]\s*|{_SECRET_FLAG.pattern}[\s=]+).+",
+    re.IGNORECASE | re.DOTALL,
+)
+# People leave `/`, `?` and `#` unescaped in a password. Digits after the colon are a port.
+_LOGIN = r"[^/?#@:\[\s]*:(?!\d+[/?#])\S*@|[^/?#\s]*@"
+_URL = re.compile(rf"(?<![\w+.])([a-z][\w+.-]*://)({_LOGIN})?([^?#;\s]*)([?#;].*)?", re.IGNORECASE)
 
 
 def masked(upstream: Upstream) -> Upstream:
@@ -96,6 +104,10 @@ def _masked_word(word: str) -> str:
         if redact(scheme + place) != scheme + place:
             place = f"{place.partition('/')[0]}/{MASK}"
         parts = (scheme, login and f"{MASK}@", place, query and f"?{MASK}")
-        return _masked_word(word[: url.start()]) + "".join(filter(None, parts))
+        before, after = word[: url.start()], word[url.end() :]
+        # A name just before the address makes all of it the secret.
+        if (shown := _masked_word(before + "x")).endswith(MASK):
+            return shown
+        return _masked_word(before) + "".join(filter(None, parts)) + _masked_word(after)
     word = _SECRET_PAIR.sub(rf"\1{MASK}", word)
     return word if mask_text(word) == word else MASK

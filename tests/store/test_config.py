@@ -133,3 +133,23 @@ async def test_a_superuser_or_the_wrong_master_key_is_refused(db, tenant, postgr
         await Database.open(postgres.connect, db.master_key)
     with pytest.raises(Refused, match="master key"):
         await Database.open(tenant, b"another key")
+
+
+@pytest.mark.parametrize(
+    ("word", "kept"),
+    [
+        ("srv --token hunter2 /srv", "srv --token "),
+        ("mcp-remote https://a.example/mcp --api-key hunter2", "https://a.example/mcp --api-key"),
+        ("mcp-remote https://a.example/mcp -H 'X-Team: hunter2'", "https://a.example/mcp -H"),
+        ("--header=X-Team: hunter2", "--header="),
+        ("Server=db;Uid=app;Pwd=hunter2", "Server=db;Uid=app;"),
+        ("jdbc:sqlserver://db;password=hunter2", "sqlserver://db"),
+        ("postgres://app:hunter2/x#y@db/shop", "@db/shop"),
+        ("https://a.example:8443/@scope/mcp?key=hunter2", "a.example:8443/@scope/mcp"),
+        ("SECRET=https://a.example/hunter2", "SECRET="),
+    ],
+)
+def test_a_secret_inside_one_word_of_a_command_is_hidden(word, kept):
+    [shown] = masked(Upstream("local", command=(word,))).command
+    assert "hunter2" not in shown
+    assert kept in shown
