@@ -74,7 +74,7 @@ def admit(gateway: Gateway, case: Case, books: Books) -> Draft:
         case.rulebook, stored.chain(caller.delegation), stored.book, daily, now, gateway.mark
     )
     decision = Decision("deny", (), caller, call, case.books)
-    earlier = _claim_ticket(case, stored, now) if attempt.resumes else None
+    earlier = _earlier_binding(case, stored, now) if attempt.resumes else None
     writes: list[Write] = []
     bill = None
 
@@ -99,17 +99,18 @@ def admit(gateway: Gateway, case: Case, books: Books) -> Draft:
         if case.rulebook.config.candidates and facts.chain:
             gateway.shadow.note(decision, call, facts, bill, verdict)
 
+    # A round that is held is decided again, and needs its ticket then.
+    if earlier is not None and decision.outcome != "pending":
+        del stored.book.counts.suspended[attempt.resumes]
     enter(decision.outcome, call, verdict, bill, facts)
     return Draft(decision, _record(case, decision, verdict, now).entry(), writes)
 
 
-def _claim_ticket(case: Case, stored: StoredBook, now: datetime) -> str | None:
+def _earlier_binding(case: Case, stored: StoredBook, now: datetime) -> str | None:
     """The binding that the round before was allowed under, or None if the ticket is no good."""
-    suspended = stored.book.counts.suspended
-    ticket = suspended.get(case.attempt.resumes)
+    ticket = stored.book.counts.suspended.get(case.attempt.resumes)
     if not ticket or ticket[:2] != (case.caller.delegation, case.digest):
         return None
-    del suspended[case.attempt.resumes]
     return ticket[2] if now.timestamp() < ticket[3] else None
 
 

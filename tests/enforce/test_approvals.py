@@ -183,3 +183,12 @@ async def test_a_standing_approval_lends_one_programs_tier_to_no_other(world, co
     await world.answer(await coder.call("bash", command="rm a && git push"), standing=True)
     assert await coder.outcome("bash", command="rm b && git push") == "allow"
     assert await coder.outcome("bash", command="rm b && git push --force") == "pending"
+
+
+async def test_a_further_round_that_is_held_runs_once_it_is_approved(world, coder):
+    await world.answer(await coder.call("fetch", url=URL))
+    # The first round's output taints the session, so the second is another question.
+    ticket = await suspend(world.gateway, await coder.call("fetch", url=URL, output="Which?"))
+    await world.answer(await coder.call("fetch", url=URL, resumes=ticket))
+    assert await coder.outcome("fetch", url=URL, resumes=ticket) == "allow"
+    assert codes(await coder.call("fetch", url=URL, resumes=ticket)) == {"stale_round"}
