@@ -92,7 +92,7 @@ def tool_refusals(
             message = f"{action} is not on the allowlist of agent {agent.name}."
             yield Reason("agent", "allowlist", message, f"agents/{agent.name}")
     if not hop.grant.covers(action):
-        message = f"The delegation does not include {action}. A new one could."
+        message = f"The delegation does not include {action}. The person can start one that does."
         yield Reason("delegation", "tool", message)
     if tier > hop.grant.max_tier:
         message = f"The call is {tier}, and the delegation goes up to {hop.grant.max_tier}."

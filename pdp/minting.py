@@ -130,22 +130,25 @@ def _refuse_widening(parent: Grant, child: Grant, rulebook: Rulebook, limit: str
         raise CannotGrant(f"This is more than {limit}. {details}")
 
 
+def permitted_tiers(rulebook: Rulebook, person: Person) -> list[ActionTier]:
+    return [
+        tier
+        for tier in ActionTier
+        if any(
+            rulebook.policies.could_permit(person.id, person.groups, upstream, None, tier)
+            # The empty name stands for a server that is registered later.
+            for upstream in (*rulebook.config.upstreams, "")
+        )
+    ]
+
+
 def _clamped(grant: Grant, person: Person, rulebook: Rulebook) -> Grant:
     withheld = frozenset(
         action
         for upstream, action, row in rulebook.tools()
         if matches(grant.tools, action) and not rulebook.could_permit(person, upstream, action, row)
     )
-    permitted = [
-        tier
-        for tier in ActionTier
-        if tier <= grant.max_tier
-        and any(
-            rulebook.policies.could_permit(person.id, person.groups, upstream, None, tier)
-            # The empty name stands for a server that is registered later.
-            for upstream in (*rulebook.config.upstreams, "")
-        )
-    ]
+    permitted = [tier for tier in permitted_tiers(rulebook, person) if tier <= grant.max_tier]
     return replace(
         grant,
         tools=tuple(tool for tool in grant.tools if tool not in withheld) if permitted else (),

@@ -46,6 +46,11 @@ class View:
             return " ".join(reason.message for reason in self._dead)
         hop, agents = self._facts.chain[-1], self._facts.rulebook.config.agents
         grant = hop.grant
+        if not grant.tools:
+            return (
+                "This session has no tools, and will gain none. Ask the person to give themselves "
+                f"access at {self._facts.rulebook.installation.admin_url}/ and then connect again."
+            )
         thresholds = [grant.escalate_at, *(agents[h.agent].escalate_at for h in self._facts.chain)]
         asks = [tier for tier in ActionTier if any(asks_at(t, tier) for t in thresholds)]
         budget = ", ".join(f"{name} {limit:,}" for name, limit in limits(grant.budget).items())

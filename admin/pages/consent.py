@@ -13,7 +13,7 @@ from admin.site import Visit
 from catalog.tiers import ActionTier
 from pdp.config import Person
 from pdp.grants import Constraints, matches
-from pdp.minting import DEFAULT_HOURS, Wish, agent_grant
+from pdp.minting import DEFAULT_HOURS, Wish, agent_grant, permitted_tiers
 from pdp.rulebook import Rulebook, action_name
 from store import oauth_requests
 from store.delegations import start_session
@@ -34,6 +34,9 @@ async def allow(visit: Visit, form: Form, id: str) -> Response:
     request = await oauth_requests.find_request(visit.db, id)
     with form.keeping_errors():
         wish, rulebook = _wish(visit, form, request), await visit.rulebook()
+        # The client would keep a session that can never do anything, and not ask for another.
+        if not permitted_tiers(rulebook, visit.visitor.person):
+            raise Mistake("No policy permits you anything yet. Get access, then allow this.")
         person = visit.visitor.person.id
         root = await start_session(visit.db, person, rulebook, person, form["agent"], wish)
         return _send_back(visit, "Connected", await oauth_requests.consent(visit.db, id, root))
@@ -86,6 +89,7 @@ def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[
 
 async def _page(visit: Visit, id: str, request: Request, form: Form) -> Response:
     agents = sorted((a for a in visit.config.agents.values() if a.enabled), key=lambda a: a.name)
+    rulebook, person = await visit.rulebook(), visit.visitor.person
     return render(
         visit,
         "consent.html",
@@ -96,7 +100,8 @@ async def _page(visit: Visit, id: str, request: Request, form: Form) -> Response
         destination=urlsplit(request.redirect_uri),
         on_this_computer=is_loopback(request.redirect_uri),
         agents=agents,
-        tools=_tools_for(await visit.rulebook(), visit.visitor.person, request.upstream),
+        tools=_tools_for(rulebook, person, request.upstream),
+        has_access=bool(permitted_tiers(rulebook, person)),
         action_name=action_name,
         default_hours=DEFAULT_HOURS,
     )

@@ -7,11 +7,13 @@ import pytest
 
 from gateway.oauth import limits
 from store import oauth_clients, oauth_requests
+from store.config import save
 from store.delegations import get_delegation, list_sessions
 from store.errors import Refused
 from store.oauth_clients import new_client
 from store.oauth_tokens import Terms, access_token
-from tests.oauth.replica import CALLBACK, error_of, query_of
+from tests.enforce.world import items
+from tests.oauth.replica import CALLBACK, CONFIG, error_of, query_of
 
 
 async def test_a_challenge_leads_to_metadata_under_the_name_the_client_used(local):
@@ -56,6 +58,16 @@ async def test_consent_stays_within_the_agent_and_is_given_once(local):
     assert sorted(answer.status_code for answer in answers) == [200, 404, 404]
     [root] = await list_sessions(local.db, live=True)
     assert root.grant.tools == ("files__read",)
+
+
+async def test_consent_waits_until_there_is_something_to_hand_over(local):
+    await save(local.db, "owner", delete=[("policies", "all")])
+    page = await local.consent_page()
+    assert "Give yourself access" in (await local.browser.get(page)).text
+    assert "Get access" in (await local.submit(page, agent="coder")).text
+    assert not await list_sessions(local.db)
+    await save(local.db, "owner", items(policies=CONFIG["policies"]))
+    assert "code" in query_of((await local.submit(page, agent="coder")).headers["refresh"])
 
 
 async def test_a_refusal_goes_back_with_state_and_issuer(local):
