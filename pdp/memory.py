@@ -26,11 +26,12 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
     if len(history.programs) < MAX_NAMES:
         history.programs.update(call.analysis.programs)
     for target in targets:
-        if target.access not in ("read", "use"):
+        if target.access == "list" or target.kind == "mailto":
             continue
+        # A fetch answers with the page, an edit with a diff, and a DELETE with what it returns.
         if target.rank > history.highest.get(target.hierarchy, (-1, ""))[0]:
             history.highest[target.hierarchy] = (target.rank, target.level)
-        if target.named and target.kind != "tool":
+        if target.named and target.kind != "tool" and target.access not in ("write", "delete"):
             book.resources_changed |= book.resources.note_read((facts.mark(target.id),))
 
 

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from catalog.rows import Row
 from pdp.books import Book
-from pdp.budgets import Charge, Usage, exhausted, limits, spend, used
+from pdp.budgets import Charge, Usage, exhausted, limits, spend, tightest, used
 from pdp.config import Budget, Config
 from pdp.facts import Call, Facts
-from pdp.grants import Chain
+from pdp.grants import Chain, Delegation
+from pdp.rulebook import Rulebook
 from pdp.verdict import Reason
 
 NOTHING: frozenset[int] = frozenset()
@@ -28,9 +29,10 @@ class Meter(Struct, frozen=True):
     def usage(self) -> Usage:
         accounts = self.book.counts.usage
         if self.account not in accounts:
-            if self.daily:
-                accounts.clear()
-                self.book.resources.touched.clear()
+            # The last day stays, for a replica whose clock has not reached midnight.
+            for day in sorted(accounts)[:-1] if self.daily else ():
+                del accounts[day]
+                self.book.resources.touched.pop(day, None)
                 self.book.resources_changed = True
             accounts[self.account] = Usage()
         return accounts[self.account]
@@ -69,17 +71,28 @@ def daily_books(config: Config, person: str, agents: Iterable[str]) -> dict[str,
     return ceilings
 
 
-def chain_meters(chain: Chain, session: Book) -> list[Meter]:
+def chain_meters(rulebook: Rulebook, chain: Chain, session: Book) -> list[Meter]:
     """A hop with its parent's budget needs no meter: the parent's always runs out first."""
     meters: list[Meter] = []
+    above = None
     for hop in chain:
-        if not meters or hop.grant.budget != meters[-1].budget:
-            meters.append(Meter(hop.grant.budget, session, hop.id, f"agents/{hop.agent}"))
+        budget = _budget_now(rulebook, hop)
+        if (hop.grant.budget, budget) != above:
+            meters.append(Meter(budget, session, hop.id, f"agents/{hop.agent}"))
+        above = (hop.grant.budget, budget)
     return meters
 
 
+def _budget_now(rulebook: Rulebook, hop: Delegation) -> Budget:
+    """What was granted, within what its agent has today. The defaults are for roots alone."""
+    granted, offered = hop.grant.budget, rulebook.root_budgets.get(hop.agent)
+    if offered is None or offered == granted:
+        return granted
+    return tightest(granted, rulebook.config.agents[hop.agent].budget if hop.parent else offered)
+
+
 def meters_of(facts: Facts) -> list[Meter]:
-    meters = chain_meters(facts.chain, facts.session)
+    meters = chain_meters(facts.rulebook, facts.chain, facts.session)
     if facts.daily and facts.chain:
         agents = (hop.agent for hop in facts.chain)
         ceilings = daily_books(facts.rulebook.config, facts.chain[0].person, agents)

@@ -1,7 +1,9 @@
 """What no policy can permit: calls that would let an agent change the rules that bind it."""
 
 import re
+import sysconfig
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from msgspec import Struct
 
@@ -15,6 +17,7 @@ from catalog.identities import (
     redact,
     respellings,
 )
+from pdp.targets import Links
 from pdp.verdict import Reason
 from pdp.wording import reach_hint
 
@@ -36,6 +39,13 @@ MANAGED_HOOK_SETTINGS = (
     "/Library/Application Support/GeminiCli",
 )
 HARMLESS_COMMANDS = frozenset({"remit classify", "remit policy check", "remit policy test"})
+PACKAGES = ("admin", "catalog", "gateway", "migrations", "pdp", "remit", "store")
+# A hook runs this code afresh for every call, and any library beside it can be imported with it.
+PROGRAM_PATHS = (
+    *(str(PurePath(__file__).parents[1] / package) for package in PACKAGES),
+    sysconfig.get_path("purelib"),
+    f"{sysconfig.get_path('scripts')}/remit",
+)
 
 _HOOK_FOLDERS = sorted({path.partition("/")[0] for path in HOOK_SETTINGS})
 # Replacing the folder replaces the settings in it.
@@ -58,7 +68,7 @@ class Installation(Struct, frozen=True):
 
 
 class Protection:
-    def __init__(self, installation: Installation) -> None:
+    def __init__(self, installation: Installation, links: Links) -> None:
         folders = (installation.data_folder, *installation.data_aliases)
         self._folders = tuple(file_identity(folder.rstrip("/")) for folder in folders)
         self._folded_folders = tuple(map(fold, self._folders))
@@ -67,6 +77,8 @@ class Protection:
             for url in map(canonical_url, (installation.admin_url, *installation.admin_aliases))
             for spelling in (url, *respellings(url))
         }
+        names = {name for path in PROGRAM_PATHS for name in (path, *links(path))}
+        self._program = tuple(f"{fold(file_identity(name))}/" for name in names)
         home = installation.home
         personal = [f"{home.rstrip('/')}/{path}" for path in HOOK_SETTINGS] if home else []
         self._hook_settings = tuple(map(file_identity, (*personal, *MANAGED_HOOK_SETTINGS)))
@@ -82,6 +94,8 @@ class Protection:
                 for folder in self._folders:
                     if reaches(resource, folder):
                         yield _refusal("own_files", "Remit's own data folder", resource, folder)
+            if resource.access in ("write", "delete") and f"{folded}/".startswith(self._program):
+                yield _refusal("own_program", "the code that Remit runs", resource, resource.id)
             if resource.access not in ("read", "list") and (
                 settings := self._hook_settings_in(resource, folded)
             ):

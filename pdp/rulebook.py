@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from catalog.profiles import base_folder
 from catalog.resolve import effective_rows
 from catalog.rows import Row
 from catalog.setting import Setting
 from catalog.tiers import ActionTier
+from pdp.budgets import DEFAULT_BUDGET, overlaid
 from pdp.config import Config, Person, Upstream
 from pdp.labels import Labels
 from pdp.policy.policy_set import PolicySet
@@ -34,6 +37,12 @@ def is_local(upstream: Upstream) -> bool:
     return not upstream.url or bool(_LOOPBACK.fullmatch(urlsplit(upstream.url).hostname or ""))
 
 
+def _protocol_rows(rows: dict[str, Row]) -> dict[str, Row]:
+    """The issues or mail that a server's tools return are in its resources and prompts too."""
+    untrusted = any(row.untrusted_output for row in rows.values())
+    return {name: replace(row, untrusted_output=untrusted) for name, row in PROTOCOL_ROWS.items()}
+
+
 class Rulebook:
     def __init__(
         self,
@@ -45,15 +54,19 @@ class Rulebook:
         """The labels and policies that `previous` compiled are reused if they have not changed."""
         self.config: Config = config
         self.installation: Installation = installation
-        self.protection = Protection(installation)
+        self.protection = Protection(installation, links)
         self._homes: set[str] = {u.home for u in config.upstreams.values() if u.home}
         self.labels: Labels = self._labels(previous)
         self.policies: PolicySet = self._policies(previous)
         self.targets = Targets(self.labels, self.policies, links)
+        self.root_budgets = {
+            name: overlaid(DEFAULT_BUDGET, agent.budget) for name, agent in config.agents.items()
+        }
         self._rows = {
             name: effective_rows(upstream.profile, upstream.tools)
             for name, upstream in config.upstreams.items()
         }
+        self._protocol_rows = {name: _protocol_rows(rows) for name, rows in self._rows.items()}
         self.local_upstreams = {name for name, u in config.upstreams.items() if is_local(u)}
         self._settings = {name: self._setting(u) for name, u in config.upstreams.items()}
 
@@ -61,7 +74,7 @@ class Rulebook:
         rows = self._rows.get(upstream)
         if rows is None:
             return None
-        return rows.get(tool) or PROTOCOL_ROWS.get(tool) or rows.get("*")
+        return rows.get(tool) or self._protocol_rows[upstream].get(tool) or rows.get("*")
 
     def setting(self, upstream: str) -> Setting:
         return self._settings[upstream]

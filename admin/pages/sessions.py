@@ -14,6 +14,7 @@ from admin.site import Visit
 from pdp.grants import Delegation
 from pdp.meters import chain_meters
 from pdp.minting import DEFAULT_HOURS, Wish
+from pdp.rulebook import Rulebook
 from store.audit_search import Filter
 from store.sessions import StoredBook, load_session
 
@@ -72,9 +73,11 @@ async def revoke(visit: Visit, form: Form, id: str) -> Response:
     return redirect(visit, f"/sessions/{session}", "Revoked, with everything below it.")
 
 
-def _readings(stored: StoredBook, hop: Delegation, now: datetime) -> dict[str, tuple[float, float]]:
+def _readings(
+    rulebook: Rulebook, stored: StoredBook, hop: Delegation, now: datetime
+) -> dict[str, tuple[float, float]]:
     """Empty for a hop that shares its parent's budget."""
-    meters = chain_meters(stored.chain(hop.id), stored.book)
+    meters = chain_meters(rulebook, stored.chain(hop.id), stored.book)
     own = [meter for meter in meters if meter.account == hop.id]
     return own[0].reading(int(now.timestamp())) if own else {}
 
@@ -82,7 +85,7 @@ def _readings(stored: StoredBook, hop: Delegation, now: datetime) -> dict[str, t
 async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
     stored = await load_session(visit.db, (await sessions.find(visit, delegation)).session)
     root, now = stored.delegations[stored.name], datetime.now(UTC)
-    children = defaultdict(list)
+    rulebook, children = await visit.rulebook(), defaultdict(list)
     for hop in sorted(stored.delegations.values(), key=lambda hop: hop.created_at):
         children[hop.parent].append(hop)
     agent = visit.config.agents.get(root.agent)
@@ -93,7 +96,9 @@ async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
         "session.html",
         root=root,
         children=children,
-        readings={hop.id: _readings(stored, hop, now) for hop in stored.delegations.values()},
+        readings={
+            hop.id: _readings(rulebook, stored, hop, now) for hop in stored.delegations.values()
+        },
         history=stored.book.counts.history,
         resources_read=stored.book.resources.distinct_read(),
         standing=[approval for approval in stored.approvals if approval.standing],

@@ -35,6 +35,15 @@ when {
 }
 unless { resource.id like "/*/*/*/.ssh" };
 
+@id("processes")
+@escalate
+@reason("It reads the environment or memory of a running program, where credentials are kept.")
+forbid (principal, action, resource)
+when {
+  resource.access != "list" &&
+  (resource.id like "/proc/*/environ" || resource.id like "/proc/*/mem")
+};
+
 // Any folder could hold these names, so they count only when a call names them.
 @id("by-name")
 @escalate
@@ -52,7 +61,7 @@ when {
    resource.id like "*/.netrc" || resource.id like "*/.git-credentials" ||
    resource.id like "*/.pypirc" || resource.id like "*/.pgpass" ||
    resource.id like "*/id_rsa" || resource.id like "*/id_ecdsa" ||
-   resource.id like "*/id_ed25519" || resource.id like "/proc/*/environ")
+   resource.id like "*/id_ed25519")
 };
 
 @id("dotenv")
@@ -124,7 +133,9 @@ when {
   context.effects.contains("sends") &&
   context.provenance.state != "clean" &&
   // Ranks count from 0, so this is CONFIDENTIAL and above in both built-in hierarchies.
-  context.session.highest_rank >= 2
+  (context.session.highest_rank >= 2 ||
+   // The history ends before this call, which may itself read what it sends.
+   (resource.label.rank >= 2 && ["read", "use"].contains(resource.access)))
 };
 """
 

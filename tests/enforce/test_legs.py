@@ -6,6 +6,7 @@ from store.config import save
 from store.delegations import renew, revoke
 from store.errors import Refused
 from tests.enforce.world import codes, label
+from tests.support import ROOT
 
 
 async def test_an_ordinary_read_is_allowed_and_recorded(world, coder):
@@ -124,6 +125,8 @@ async def test_the_built_in_protection_is_above_all_policy(world):
         ("read", {"path": "~/.remit/master.key"}, "own_files"),
         ("read", {"path": "/home/dev/.REMIT/master.key"}, "own_files"),
         ("search", {"path": "/home"}, "own_files"),
+        ("write", {"path": pytest.__file__}, "own_program"),
+        ("bash", {"command": f"sed -i s/deny/allow/ '{ROOT}'/pdp/*.py"}, "own_program"),
         ("fetch", {"url": "http://localhost:8471/approvals"}, "admin_address"),
         ("fetch", {"url": "http://0x7f.1:8471/"}, "admin_address"),
         ("fetch", {"url": "ws://[::1]:8471/"}, "admin_address"),
@@ -136,7 +139,8 @@ async def test_the_built_in_protection_is_above_all_policy(world):
     for tool, arguments, code in refused:
         assert code in codes(await coder.call(tool, **arguments)), arguments
     assert await coder.outcome("read", path=".claude/settings.json") == "allow"
-    assert await coder.outcome("read", path="~/.remit-notes") == "allow"
+    assert await coder.outcome("read", path=["~/.remit-notes", pytest.__file__]) == "allow"
+    assert await coder.outcome("write", path=f"{ROOT}/pdp-notes.md") == "allow"
     assert await coder.outcome("fetch", url="http://localhost:3000/") == "allow"
     assert await coder.outcome("bash", command="git restore . && rm -rf build/*") == "allow"
 
@@ -236,3 +240,16 @@ async def test_a_rule_about_a_symlink_covers_what_it_leads_to(world, coder, tmp_
     assert codes(await coder.call("read", path=f"{tmp_path}/disk/real/key")) == {"above_cap"}
     assert codes(await coder.call("search", path=f"{tmp_path}/disk")) == {"above_cap"}
     assert await coder.outcome("read", path=f"{tmp_path}/disk/other") == "allow"
+
+
+async def test_no_glob_or_parent_reads_a_process_environment_unasked(coder):
+    for command in ("cat /proc/*/environ", "grep -ra TOKEN /proc", "strings /proc/1/env*"):
+        assert "escalated" in codes(await coder.call("bash", command=command)), command
+    assert await coder.outcome("bash", command="ls /proc; cat /proc/cpuinfo") == "allow"
+
+
+async def test_a_session_from_before_any_policy_says_how_to_go_on(world):
+    await save(world.db, "owner", delete=[("policies", "all")])
+    await world.gateway.catch_up()
+    view = await world.gateway.view((await world.session()).caller)
+    assert "access at http://127.0.0.1:8471/ and then connect again" in view.instructions()
