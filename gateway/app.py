@@ -17,6 +17,8 @@ from gateway.upstreams import wire
 from gateway.upstreams.wire import RpcError
 from store.errors import Unavailable
 
+REUSED_BYTES = 2**23
+
 
 def create_app(gateway: Gateway) -> ASGIApp:
     """Serve it inside `gateway.running()`. Its lifespan runs the upstreams."""
@@ -26,6 +28,9 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(_app: object) -> AsyncIterator[None]:
+        # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise
+        # each large result is copied into fresh pages.
+        bytes(REUSED_BYTES)
         async with hub.running():
             yield
 

@@ -21,7 +21,7 @@ from gateway.mcp.exchange import Exchange
 from gateway.mcp.rounds import Round
 from gateway.mcp.targets import Target
 from gateway.upstreams import wire
-from gateway.upstreams.wire import Json
+from gateway.upstreams.wire import Fields, Json
 
 FIELDS = ("traceparent", "tracestate")
 MAX_FIELD = 512
@@ -75,8 +75,8 @@ async def enforce(step: Callable[..., Awaitable[Decision]], *given: Any, **more:
 
 
 async def send(
-    step: Callable[..., Awaitable[Raw]], exchange: Exchange, target: Target, turn: Round
-) -> Raw:
+    step: Callable[..., Awaitable[Fields]], exchange: Exchange, target: Target, turn: Round
+) -> Fields:
     with _span(f"{exchange.method} {target.upstream}", SpanKind.CLIENT) as span:
         span.set_attributes({"mcp.method.name": exchange.method, "remit.upstream": target.upstream})
         ours: dict[str, str] = {}

@@ -3,7 +3,6 @@
 import asyncio
 from functools import partial
 
-import msgspec
 from msgspec import Raw
 
 from gateway.enforce import Attempt, Decision, enforce, report, report_output, suspend
@@ -15,7 +14,7 @@ from gateway.mcp.rounds import Round
 from gateway.mcp.targets import Target, find, find_again
 from gateway.tracing import traced
 from gateway.upstreams import wire
-from gateway.upstreams.wire import Failure, Json, RpcError
+from gateway.upstreams.wire import Failure, Fields, Json, RpcError
 from store.errors import Unavailable
 
 # Outside the range that JSON-RPC and MCP reserve.
@@ -24,9 +23,6 @@ MAX_ROUNDS = 100
 COMPLETE = Raw(b'"complete"')
 INPUT_REQUIRED = Raw(b'"input_required"')
 TRUE = Raw(b"true")
-# A result's top level, with every value left as it came.
-Fields = dict[str, Raw]
-_fields = msgspec.json.Decoder(Fields).decode
 
 
 @traced
@@ -86,8 +82,7 @@ async def _relay(exchange: Exchange, target: Target, turn: Round, decision: Deci
     try:
         if target.server and target.server.retired:
             target = await find_again(exchange, target)
-        raw = await rounds.send(exchange, target, turn)
-        result = _split(raw)
+        result = await rounds.send(exchange, target, turn)
     except RpcError as error:
         body = wire.encode(error.body)
         report(gateway, decision, "error", len(body))
@@ -97,17 +92,11 @@ async def _relay(exchange: Exchange, target: Target, turn: Round, decision: Deci
         cancelled = isinstance(error, asyncio.CancelledError)
         report(gateway, decision, "cancelled" if cancelled else "failed", 0)
         raise
-    report(gateway, decision, "error" if result.get("isError") == TRUE else "ok", len(raw))
+    failed = result.get("isError") == TRUE
+    report(gateway, decision, "error" if failed else "ok", wire.size_of(result))
     if exchange.screen:
-        await _screen(exchange, bytes(raw))
+        await _screen(exchange, wire.encode(result))
     return result
-
-
-def _split(raw: Raw) -> Fields:
-    try:
-        return _fields(raw)
-    except ValueError as error:
-        raise Failure(f"sent a malformed result ({error})") from None
 
 
 async def _screen(exchange: Exchange, output: bytes) -> None:

@@ -35,18 +35,25 @@ async def list_tools(exchange: Exchange) -> Json:
     if exchange.params.get("cursor"):
         raise _bad_cursor()
     servers = await exchange.servers()
+    await open_personally(exchange, servers)
     listings = await asyncio.gather(*(server.tools(exchange, FRESH_SECONDS) for server in servers))
     view = await exchange.hub.gateway.view(exchange.caller)
     config, prefixed = exchange.hub.gateway.rulebook.config, not exchange.scope
     tools = [
         listing.tools[name].as_listed(prefixed, exchange.modern)
         for server, listing in zip(servers, listings, strict=True)
-        if not server.trouble
+        if not server.trouble_for(exchange)
         for name, standing in listing.standings(config, server.name).items()
         if standing == "accepted" and view.could_call(server.name, name)
     ]
-    troubles = {server.name: server.trouble for server in servers if server.trouble}
+    troubles = {s.name: trouble for s in servers if (trouble := s.trouble_for(exchange))}
     return _listed(exchange, {"tools": tools}, troubles)
+
+
+async def open_personally(exchange: Exchange, servers: list[Server]) -> None:
+    personal = [server for server in servers if server.upstream.per_person]
+    if personal and (await exchange.hub.gateway.view(exchange.caller)).live:
+        await asyncio.gather(*(one.open_personally(exchange, PATIENCE_SECONDS) for one in personal))
 
 
 async def list_entries(exchange: Exchange) -> Json:
@@ -149,8 +156,8 @@ async def _from_each(
 
     async def attempt(server: Server) -> T | Failure:
         try:
-            if server.trouble:
-                raise Failure(server.trouble)
+            if trouble := server.trouble_for(exchange):
+                raise Failure(trouble)
             async with asyncio.timeout(None if exchange.scope else PATIENCE_SECONDS):
                 return await fetch(server)
         except TimeoutError:

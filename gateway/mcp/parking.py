@@ -11,7 +11,7 @@ from msgspec import Raw
 from gateway.mcp.exchange import Exchange
 from gateway.results import ROUND_SECONDS
 from gateway.upstreams import wire
-from gateway.upstreams.wire import Failure, Json, RpcError
+from gateway.upstreams.wire import Failure, Fields, Json, RpcError
 
 MAX_UNHEARD = 100
 
@@ -37,12 +37,12 @@ class Parked:
         self._news = asyncio.Event()
         self._unheard: deque[tuple[str, Json]] = deque(maxlen=MAX_UNHEARD)
 
-    async def start(self, request: Coroutine[Any, Any, Raw]) -> Raw:
+    async def start(self, request: Coroutine[Any, Any, Fields]) -> Fields:
         self._call = self._exchange.hub.tasks.start(request)
         self._call.add_done_callback(self._ended)
         return await self.advance(self._exchange, {})
 
-    async def advance(self, exchange: Exchange, responses: Json) -> Raw:
+    async def advance(self, exchange: Exchange, responses: Json) -> Fields:
         """Hand over the client's answers, then wait for the result or for further questions."""
         self._exchange = exchange
         while self._unheard:
@@ -64,8 +64,12 @@ class Parked:
             self._forget_later()
         exchange.hub.parked[self._key] = self
         questions = {key: question for key, (question, _) in self._questions.items()}
-        result = {"inputRequests": questions, "requestState": self._key}
-        return Raw(wire.encode({"resultType": "input_required", **result}))
+        result = {
+            "resultType": "input_required",
+            "inputRequests": questions,
+            "requestState": self._key,
+        }
+        return {key: Raw(wire.encode(value)) for key, value in result.items()}
 
     def notify(self, method: str, params: Json) -> None:
         if self._exchange.reply.finished:
@@ -86,7 +90,7 @@ class Parked:
         finally:
             self._questions.pop(key, None)
 
-    def _ended(self, call: asyncio.Task[Raw]) -> None:
+    def _ended(self, call: asyncio.Task[Fields]) -> None:
         self._news.set()
         if call.cancelled() or isinstance(call.exception(), Failure):
             for _, answer in self._questions.values():
@@ -101,7 +105,7 @@ class Parked:
         asyncio.get_running_loop().call_later(ROUND_SECONDS, parked.pop, self._key, None)
 
 
-async def unpark(exchange: Exchange, key: str, responses: Json) -> Raw:
+async def unpark(exchange: Exchange, key: str, responses: Json) -> Fields:
     if (parked := exchange.hub.parked.get(key)) is None:
         raise Failure("no longer waits for this answer, or waits at another replica of the gateway")
     return await parked.advance(exchange, responses)

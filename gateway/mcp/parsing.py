@@ -1,6 +1,7 @@
 """Reading a client's JSON so that it can mean only one thing."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -26,6 +27,8 @@ JUDGED_PARAMS = frozenset(
 )
 _FOLDED_PARAMS = {name.casefold() for name in JUDGED_PARAMS}
 _decode = msgspec.json.Decoder().decode
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
+_NOT_MARKS = bytes(set(range(256)) - set(b"[{,:"))
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
 
 
@@ -35,8 +38,9 @@ def malformed(message: str, code: int = INVALID_REQUEST) -> RpcError:
 
 def parse(body: bytes) -> Any:
     body = body.removeprefix(BOM)
-    brackets = body.count(b"{") + body.count(b"[")
-    if len(body) > MAX_VALUES and _values(body) > MAX_VALUES:
+    marks = body.translate(None, _NOT_MARKS)
+    colons = marks.count(b":")
+    if len(marks) - colons > MAX_VALUES and _values(body) > MAX_VALUES:
         raise malformed(f"The request has over {MAX_VALUES:,} values.")
     try:
         value = _decode(body)
@@ -44,10 +48,10 @@ def parse(body: bytes) -> Any:
         raise _too_deep() from None
     except ValueError as error:
         raise malformed(f"The request is not valid JSON: {error}.", PARSE_ERROR) from None
-    if brackets > MAX_DEPTH:
+    if len(marks) - colons - marks.count(b",") > MAX_DEPTH:
         _check_depth(value)
     # A repeated key loses a colon on the way back out, unless an escaped colon makes up for it.
-    if encode(value).count(b":") != body.count(b":") or b"\\u003" in body:
+    if encode(value).count(b":") != colons or _ESCAPED_COLON.search(body):
         json.loads(body, object_pairs_hook=_refuse_repeats)
     return value
 

@@ -11,7 +11,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.parking import Parked, unpark
@@ -19,7 +19,7 @@ from gateway.mcp.targets import Target
 from gateway.tracing import traced
 from gateway.upstreams import wire
 from gateway.upstreams.roots import fixed_roots, has_fixed_roots
-from gateway.upstreams.wire import Failure, Json, RpcError
+from gateway.upstreams.wire import Failure, Fields, Json, RpcError
 
 # Before repeating a call whose upstream asked for nothing but to be called again.
 POLL_SECONDS = 0.25
@@ -67,7 +67,7 @@ def _purpose(exchange: Exchange) -> str:
 
 
 @traced
-def send(exchange: Exchange, target: Target, turn: Round) -> Coroutine[Any, Any, Raw]:
+def send(exchange: Exchange, target: Target, turn: Round) -> Coroutine[Any, Any, Fields]:
     """Send one round upstream."""
     server, params = target.server, target.params
     assert server, "a call without a server is withheld, and so denied"
@@ -106,13 +106,11 @@ class _InputRequired(Struct, rename="camel"):
     request_state: str | None = None
 
 
-async def proceed(
-    exchange: Exchange, target: Target, result: dict[str, Raw], ticket: str
-) -> Round | Json:
+async def proceed(exchange: Exchange, target: Target, result: Fields, ticket: str) -> Round | Json:
     """After `input_required`: the next round if it can be made here, or the client's result."""
     assert target.server
     upstream = target.server.upstream
-    shown = wire.decode_result(Raw(wire.encode(result)))
+    shown = wire.decode_result(result)
     try:
         asked = msgspec.convert(shown, _InputRequired)
     except msgspec.ValidationError as error:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.headers import param_headers
-from gateway.mcp.lists import owners_of
+from gateway.mcp.lists import open_personally, owners_of
 from gateway.upstreams import wire
 from gateway.upstreams.accounts import NotConnected
 from gateway.upstreams.listing import SEPARATOR, Listing
@@ -77,10 +77,13 @@ async def find_tool(exchange: Exchange) -> Target:
     listing = await server.tools(exchange)
     found = listing.find(name, tool, prefixed=not exchange.scope)
     if found is None:
+        await open_personally(exchange, [server])
         listing = await server.tools(exchange, RECENT_SECONDS)
         found = listing.find(name, tool, prefixed=not exchange.scope)
     if found is None:
-        target.withheld = _unknown_tool(server, listing.unusable.get(tool))
+        target.withheld = _unknown_tool(
+            server, server.trouble_for(exchange), listing.unusable.get(tool)
+        )
         return target
     target.tool = found.name
     target.params = {**exchange.params, "name": found.name}
@@ -152,10 +155,10 @@ def _arguments(exchange: Exchange) -> Json:
     return arguments
 
 
-def _unknown_tool(server: Server, fault: str | None) -> Reason:
+def _unknown_tool(server: Server, trouble: str, fault: str | None) -> Reason:
     setting = f"upstreams/{server.name}"
-    if server.trouble:
-        message = f"The upstream {server.name} {server.trouble}. Try again later."
+    if trouble:
+        message = f"The upstream {server.name} {trouble}. Try again later."
         return Reason("catalog", "upstream_down", message, setting)
     if fault:
         return Reason("catalog", "unusable_tool", f"This tool cannot be served. {fault}", setting)
@@ -176,6 +179,8 @@ def _check_still_accepted(
 ) -> None:
     """The link may have opened, or its tools changed, after the call was decided."""
     if now is not judged:
+        if target.tool not in now.tools:
+            raise Failure("does not list this tool for this session")
         config = exchange.hub.gateway.rulebook.config
         if unaccepted(config, target.upstream, now, target.tool):
             raise Failure("has changed this tool, which now needs an administrator's review")

@@ -100,8 +100,8 @@ class Accounts:
 
 
 def _is_due(grant: Grant) -> bool:
-    tokens = grant.tokens
-    return bool(tokens.refresh and tokens.renew_at and tokens.renew_at <= time.time())
+    due = grant.tokens.renew_at if grant.tokens.refresh else grant.tokens.ends_at
+    return due is not None and due <= time.time()
 
 
 class AccountCredentials(Credentials):

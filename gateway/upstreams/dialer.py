@@ -50,19 +50,19 @@ class Dialer:
             return AccountCredentials(self._upstream.headers, self._accounts, person)
         return Credentials(self._upstream.headers)
 
-    async def detect(self) -> Link:
-        """Remit's own link, in the newest era that the upstream speaks."""
+    async def detect(self, requester: Requester | None = None) -> Link:
+        """A link in the newest era that the upstream speaks. With no requester, Remit's own."""
         protocol = self._upstream.protocol
         if protocol and protocol not in (wire.MODERN, *wire.LEGACY):
             known = ", ".join((wire.MODERN, *wire.LEGACY))
             raise Failure(f"is set to protocol {protocol!r}, which is not one of {known}")
         try:
-            link = await self._detect(protocol, old_transport=False)
+            link = await self._detect(requester, protocol, old_transport=False)
         except Rejected as rejected:
             if rejected.status not in WRONG_TRANSPORT or protocol == wire.MODERN:
                 raise
             try:
-                link = await self._detect(protocol or wire.LEGACY[0], old_transport=True)
+                link = await self._detect(requester, protocol or wire.LEGACY[0], old_transport=True)
             except Rejected:
                 raise rejected from None
         self.speaks_modern = link.modern
@@ -90,10 +90,12 @@ class Dialer:
                 _begin_modern(link, await _discover(link))
             return link
 
-    async def _detect(self, protocol: str, old_transport: bool) -> Link:
+    async def _detect(
+        self, requester: Requester | None, protocol: str, old_transport: bool
+    ) -> Link:
         capabilities = {} if self._upstream.shared else EVERY_CAPABILITY
         if protocol not in wire.LEGACY:
-            async with self._opening(None) as link:
+            async with self._opening(requester) as link:
                 if protocol:
                     _begin_modern(link, await _discover(link))
                     return link
@@ -105,7 +107,7 @@ class Dialer:
                     if not link.failure:
                         raise
                     self._closing.start(link.close())
-        async with self._opening(None, old_transport) as link:
+        async with self._opening(requester, old_transport) as link:
             await self._initialize(link, capabilities)
             return link
 

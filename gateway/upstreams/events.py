@@ -14,7 +14,7 @@ class EventReader:
 
     def restart(self) -> None:
         """Forget an event that a broken connection left unfinished."""
-        self._partial = bytearray()
+        self._partial: list[bytes] = []
         self._after_return = False
         self._kind = b""
         self._data: list[bytes] = []
@@ -25,26 +25,30 @@ class EventReader:
         if self._after_return:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
-        for piece in chunk.splitlines(keepends=True):
-            self._size += len(piece)
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        start = 0
+        while start < len(chunk):
+            end = chunk.find(b"\n", start)
+            self._partial.append(chunk[start:] if end < 0 else chunk[start:end])
+            self._size += len(self._partial[-1]) + 1
             if self._size > MAX_MESSAGE_BYTES:
                 raise Failure(f"sent an event of over {MAX_MESSAGE_BYTES >> 20} MiB")
-            self._partial += piece
-            if not piece.endswith((b"\n", b"\r")):
-                continue
-            line = bytes(self._partial).rstrip(b"\r\n")
+            if end < 0:
+                return
+            line, start = b"".join(self._partial), end + 1
             self._partial.clear()
             if line:
                 self._read_field(line.removeprefix(BOM))
                 continue
             kind, data = self._kind or b"message", b"\n".join(self._data)
             self._kind, self._data, self._size = b"", [], 0
-            if data.strip():
+            if data and not data.isspace():
                 yield kind, data
 
     def _read_field(self, line: bytes) -> None:
-        name, _, value = line.partition(b":")
-        value = value.removeprefix(b" ")
+        name = line[: len("retry:")].partition(b":")[0]
+        value = line[len(name) + (2 if line.startswith(b": ", len(name)) else 1) :]
         if name == b"data":
             self._data.append(value)
         elif name == b"event":

@@ -164,7 +164,7 @@ class StreamableHttp(Http):
             elif request_id is not None:
                 if not headers:
                     self._note_session(response)
-                if not response.headers.get("Content-Type", "").startswith(EVENT_STREAM):
+                if not response.headers.get("Content-Type", "").lower().startswith(EVENT_STREAM):
                     if not self._deliver(decode_messages(await _body(response)), request_id):
                         raise Failure("sent a response that does not answer the request")
                 else:
@@ -204,7 +204,11 @@ class StreamableHttp(Http):
 
     async def _get(self, headers: Headers, events: EventReader) -> ClientResponse:
         resume = {"Last-Event-ID": events.last_id} if events.last_id else {}
-        return await self._request("GET", LISTENING | self._session | headers | resume)
+        try:
+            return await self._request("GET", LISTENING | self._session | headers | resume)
+        except SessionGone as gone:
+            # The call that this would resume has been sent, and must not count as unread.
+            raise Failure(str(gone)) from None
 
     async def _follow(self, response: ClientResponse, headers: Headers, request_id: int) -> None:
         """Read a request's stream. A legacy upstream may cut it and expect us to resume it."""
@@ -283,7 +287,8 @@ async def _body(response: ClientResponse) -> bytes:
     chunks, size = [], 0
     try:
         while not response.content.at_eof():
-            chunks.append(await response.content.readany())
+            # Unlike `readany`, this does not join the chunks that are waiting.
+            chunks.append((await response.content.readchunk())[0])
             size += len(chunks[-1])
             if size > MAX_MESSAGE_BYTES:
                 raise Failure(f"sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB")

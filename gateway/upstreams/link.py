@@ -5,14 +5,12 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from msgspec import Raw
-
 from gateway.upstreams import masking, wire
 from gateway.upstreams.requester import Requester, offered
 from gateway.upstreams.roots import fixed_roots, has_fixed_roots
 from gateway.upstreams.tasks import Tasks
 from gateway.upstreams.transport import Headers, TransportFactory
-from gateway.upstreams.wire import Failure, Json, Message, RpcError, SessionGone
+from gateway.upstreams.wire import Failure, Fields, Json, Message, RpcError, SessionGone
 from pdp.config import Upstream
 
 MAX_QUESTIONS = 64
@@ -63,7 +61,7 @@ class Link:
         param_headers: Headers | None = None,
         *,
         version: str | None = None,
-    ) -> Raw:
+    ) -> Fields:
         """The result as it came. Raises RpcError for the upstream's error, Failure for none."""
         if self.failure:
             raise Failure(str(self.failure))
@@ -95,14 +93,12 @@ class Link:
         # Tools are reviewed and pinned as they are.
         if self._masking and method != "tools/list":
             await self._masking.passed_on()
+            if message.error is None:
+                return await masking.masked_result(wire.fields_of(message))
             message.error = await masking.masked(message.error)
-            if wire.is_object(message.result):
-                message.result = await masking.masked_result(message.result)
         if message.error is not None:
             raise RpcError.relayed(message.error)
-        if not wire.is_object(message.result):
-            raise Failure("sent an answer whose result is not an object")
-        return message.result
+        return wire.fields_of(message)
 
     def _dress(
         self, version: str, request_id: int, method: str, params: Json, requester: Requester | None

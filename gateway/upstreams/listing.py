@@ -18,6 +18,7 @@ SEPARATOR = "__"
 # The shortest limit among well-known clients and model APIs.
 MAX_NAME = 64
 MAX_PAGES = 10_000
+_cursor = msgspec.json.Decoder(str | None).decode
 
 
 class Tool(Struct, frozen=True):
@@ -100,11 +101,6 @@ def _fault(tool: Tool) -> str | None:
     return None
 
 
-class _Page(Struct, rename="camel"):
-    tools: Raw
-    next_cursor: str | None = None
-
-
 async def fetch_listing(link: Link, known: Iterable[Listing]) -> Listing:
     """Read every page. A listing that says the same as a known one is that very object."""
     pages: list[Raw] = []
@@ -112,11 +108,13 @@ async def fetch_listing(link: Link, known: Iterable[Listing]) -> Listing:
     cursor: str | None = "" if link.offers("tools") else None
     try:
         while cursor is not None:
-            raw = await link.request("tools/list", {"cursor": cursor} if cursor else {})
-            page = msgspec.json.decode(raw, type=_Page)
-            pages.append(page.tools)
-            digest.update(page.tools)
-            cursor, size = page.next_cursor or None, size + len(raw)
+            page = await link.request("tools/list", {"cursor": cursor} if cursor else {})
+            if "tools" not in page:
+                raise ValueError("it has no `tools`")
+            pages.append(page["tools"])
+            digest.update(page["tools"])
+            size += wire.size_of(page)
+            cursor = _cursor(page.get("nextCursor", b"null")) or None
             if len(pages) > MAX_PAGES or size > wire.MAX_MESSAGE_BYTES:
                 raise Failure("sent a list of tools that does not end")
         for listing in known:

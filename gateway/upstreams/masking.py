@@ -11,7 +11,7 @@ from msgspec import Raw
 from catalog.credentials import mask_credentials
 from gateway.upstreams import wire
 from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.wire import Failure, Json
+from gateway.upstreams.wire import Failure, Fields, Json
 
 INLINE_BYTES = 2**14
 MAX_WAITING = 1000
@@ -22,8 +22,10 @@ _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-async def masked_result(raw: Raw) -> Raw:
-    return _result(raw) if len(raw) <= INLINE_BYTES else await asyncio.to_thread(_result, raw)
+async def masked_result(fields: Fields) -> Fields:
+    if wire.size_of(fields) <= INLINE_BYTES:
+        return _result(fields)
+    return await asyncio.to_thread(_result, fields)
 
 
 async def masked(value: Any) -> Any:
@@ -32,15 +34,15 @@ async def masked(value: Any) -> Any:
     return await asyncio.to_thread(mask_credentials, value)
 
 
-def _result(raw: Raw) -> Raw:
+def _result(fields: Fields) -> Fields:
     try:
-        result = _decode(raw)
+        result = {key: _decode(raw) for key, raw in fields.items()}
         _spare(result, *HANDLES)
         for block in (*_objects(result.get("content")), *_objects(result.get("contents"))):
             # Chance puts the shape of a key into a large picture now and then.
             _spare(block, "data" if block.get("type") in ("image", "audio") else "blob")
             _spare(wire.object_at(block, "resource"), "blob")
-        return Raw(_encode(mask_credentials(result)))
+        return {key: Raw(_encode(value)) for key, value in mask_credentials(result).items()}
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a result that cannot be searched for credentials ({error})") from None
 

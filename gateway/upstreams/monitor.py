@@ -49,7 +49,6 @@ class Monitor:
         self._latency_ms: float | None = None
         self._saved_tools: dict[str, Json] | None = None
         self._account = ""
-        self._needs_account = False
         self._offers_oauth: bool | None = None
 
     def check_now(self) -> None:
@@ -88,7 +87,8 @@ class Monitor:
             own = accounts.find("")
             if self._account != (account := own.id if own else ""):
                 self._account, self._due = account, 0
-                self._server.own.close()
+                if not (own and self._server.own.busy):
+                    self._server.own.close()
 
     async def _check(self) -> None:
         server, own = self._server, self._server.own
@@ -102,6 +102,7 @@ class Monitor:
         if own.live or restart or server.suspect or not (resting and own.expired):
             error = await self._contact()
         server.suspect = False
+        server.needs_account &= bool(error)
         self._failures = self._failures + 1 if error else 0
         retry = min(backoff(self._failures), RETRY_URL_SECONDS if server.upstream.url else math.inf)
         self._due = monotonic() + (retry if error else CHECK_EVERY_SECONDS)
@@ -113,7 +114,6 @@ class Monitor:
     async def _contact(self) -> str:
         """What is wrong with the upstream, if anything."""
         server, own = self._server, self._server.own
-        self._needs_account = False
         try:
             if link := own.live:
                 try:
@@ -131,12 +131,14 @@ class Monitor:
             self._protocol = link.version
             await self._examine(link)
         except TimeoutError:
+            server.needs_account = False
             return f"did not answer within {CHECK_SECONDS} s"
         except RpcError as error:
+            server.needs_account = False
             return f"refused to list its tools: {str(error)[:300]}"
         except Failure as failure:
-            self._needs_account = await self._wants_account(failure)
-            if self._needs_account and not server.accounts:
+            server.needs_account = await self._wants_account(failure)
+            if server.needs_account and not server.accounts:
                 return "signs people in with OAuth, and has no account connected"
             return str(failure)
         return ""
@@ -207,7 +209,7 @@ class Monitor:
             config_version=config.versions.get(("upstreams", server.name), 0),
             checked_at=datetime.now(UTC),
             error=server.error and f"The server {server.error}.",
-            needs_account=self._needs_account,
+            needs_account=server.needs_account,
             protocol=self._protocol,
             server_name=str(about.get("name", ""))[:100],
             server_version=str(about.get("version", ""))[:100],

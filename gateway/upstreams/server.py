@@ -3,12 +3,12 @@
 import asyncio
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Protocol
 
 import msgspec
-from msgspec import Raw
 
 from gateway.state import Gateway
 from gateway.upstreams import wire
@@ -23,7 +23,7 @@ from gateway.upstreams.slot import Slot
 from gateway.upstreams.tasks import Tasks, wait_for
 from gateway.upstreams.transport import Headers
 from gateway.upstreams.turns import Turns
-from gateway.upstreams.wire import Failure, Json, RpcError, SessionGone
+from gateway.upstreams.wire import Failure, Fields, Json, RpcError, SessionGone
 from pdp.config import Upstream
 
 # Long enough for npx or uvx to download a server.
@@ -65,6 +65,7 @@ class Server:
         self.seen_in_sessions: dict[str, Json] = {}
         # Kept up by the monitor, which `changed` wakes.
         self.error = ""
+        self.needs_account = False
         self.tried = asyncio.Event()
         self.changed = asyncio.Event()
         # No tool is about to be pinned at first sight.
@@ -100,6 +101,21 @@ class Server:
         """Why it cannot be used now, if it cannot."""
         return self.error or ("" if self.tried.is_set() else "is still starting")
 
+    def trouble_for(self, requester: Requester) -> str:
+        """That Remit's own link lacks an account is nothing to a person who has theirs."""
+        slot = self.slots.get(self._key(requester)) if self.needs_account else None
+        return "" if slot and slot.live and self.upstream.per_person else self.trouble
+
+    async def open_personally(self, requester: Requester, seconds: float) -> None:
+        """Where people have their own accounts, each may have other tools."""
+        if self.accounts and self.upstream.per_person and (self.needs_account or not self.error):
+            with suppress(Failure, TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self.accounts.grant(requester.person)
+                    if not (slot := self.slot(requester)).live:
+                        await self.open(slot, requester)
+                        await wait_for(self.settled, PINNING_SECONDS)
+
     def is_modern_for(self, requester: Requester) -> bool:
         """An upstream that speaks both eras is spoken to in the client's, so nothing is bridged."""
         dialer = self._dialer
@@ -114,7 +130,7 @@ class Server:
         params: Json,
         headers: Headers | None = None,
         check: Callable[[Listing], None] | None = None,
-    ) -> Raw:
+    ) -> Fields:
         """Ask on the session's link. `check` sees that link's tools first, and may raise."""
         slot = self.slot(requester)
         slot.busy += 1
@@ -145,7 +161,7 @@ class Server:
         params: Json,
         headers: Headers | None,
         check: Callable[[Listing], None] | None,
-    ) -> Raw:
+    ) -> Fields:
         link = slot.live or await self.open(slot, requester)
         if check:
             check(slot.listing or self.listing)
@@ -218,6 +234,10 @@ class Server:
 
     async def _dial(self, slot: Slot, requester: Requester) -> Link:
         key = self._key(requester)
+        if self.upstream.per_person and not self.hello:
+            first = await self._dialer.detect(requester)
+            self.hello = first.hello
+            self._host.closing.start(first.close())
         link = await self._dialer.dial(requester, self.is_modern_for(requester))
         # Dialling may have shown that the upstream is modern only, which changes the key.
         if self.slots.get(key) is slot and self._key(requester) not in self.slots:

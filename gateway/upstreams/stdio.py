@@ -26,6 +26,7 @@ GUARD = 'read group; read _; [ -n "$group" ] && kill -s KILL -- "-$group"'
 GRACE_SECONDS = 1
 LAST_WORDS_SECONDS = 0.1
 _LOOKS_LIKE_ANSWER = re.compile(rb'\s*\{.*?"(jsonrpc|result|error)"\s*:')
+_HAS_METHOD = re.compile(rb'\s*\{[^{\[]*"method"\s*:\s*"')
 _REQUEST_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})')
 
 
@@ -100,7 +101,7 @@ class Stdio(asyncio.SubprocessProtocol):
         if fd != 1:
             self._on_stderr(data)
             return
-        *lines, rest = data.split(b"\n")
+        *lines, rest = data.split(b"\n") if b"\n" in data else (data,)
         if lines and self._line:
             lines[0] = b"".join((self._line, lines[0]))
             self._line.clear()
@@ -143,7 +144,7 @@ class Stdio(asyncio.SubprocessProtocol):
 
     def _read_garbage(self, line: bytes, failure: Failure) -> None:
         """Many servers print stray text, which is no fault. A broken answer fails its call."""
-        if not _LOOKS_LIKE_ANSWER.match(line, endpos=200):
+        if not _LOOKS_LIKE_ANSWER.match(line, endpos=200) or _HAS_METHOD.match(line, endpos=200):
             if line.strip():
                 self._on_stderr(b"(on stdout) %b\n" % line)
         elif found := _REQUEST_ID.search(line[:40]) or _REQUEST_ID.search(line[-40:]):

@@ -9,6 +9,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 Json = dict[str, Any]
+# A result's top level. Its values are left as they came, and are never built in memory.
+Fields = dict[str, Raw]
 
 MODERN = "2026-07-28"
 # Newest first. These open with `initialize`.
@@ -93,12 +95,13 @@ class Message(Struct):
     id: int | str | None = None
     method: str = ""
     params: Json | None = None
-    # Left as it came, so that it reaches the client unchanged and is never built in memory.
-    result: Raw = Raw()
+    # Only an object is valid, but anything else must fail its own request and no other.
+    result: Fields | list[Raw] | str | float | bool | None = None
     error: Any = None
 
 
 _decode = msgspec.json.Decoder(Message | list[Message]).decode
+_NO_PARAMS = re.compile(rb'"params"\s*:\s*\[\s*\](?=\s*(?:}\s*\Z|,\s*"(?:id|jsonrpc|method)"))')
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE | re.DOTALL)
 
 
@@ -110,17 +113,29 @@ def decode_messages(data: bytes) -> list[Message]:
         except msgspec.DecodeError:
             # JavaScript that cuts a string inside an emoji writes half a surrogate pair.
             whole = _ESCAPE.sub(lambda m: rb"\ufffd" if m[1] else m[0], data.removeprefix(BOM))
-            decoded = _decode(whole)
+            # PHP writes an empty object as an empty list.
+            decoded = _decode(_NO_PARAMS.sub(b'"params":{}', whole, count=1))
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent something that is not JSON-RPC ({error})") from None
     return decoded if isinstance(decoded, list) else [decoded]
 
 
-def decode_result(raw: Raw) -> Json:
+def fields_of(message: Message) -> Fields:
+    if not isinstance(message.result, dict):
+        raise Failure("sent an answer whose result is not an object")
+    return message.result
+
+
+def decode_result(fields: Fields) -> Json:
     try:
-        return msgspec.json.decode(raw, type=Json)
+        return {key: msgspec.json.decode(raw) for key, raw in fields.items()}
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a malformed result ({error})") from None
+
+
+def size_of(fields: Fields) -> int:
+    """Of the result when encoded, if its keys are plain."""
+    return sum(map(len, fields)) + sum(map(len, fields.values())) + 4 * len(fields) + 1
 
 
 def is_object(raw: Raw) -> bool:
@@ -137,7 +152,7 @@ def notification(method: str, params: Json | None = None) -> bytes:
     return encode({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})})
 
 
-def answer(request_id: int | str | None, outcome: Json | Raw | RpcError) -> bytes:
+def answer(request_id: int | str | None, outcome: Json | RpcError) -> bytes:
     if isinstance(outcome, RpcError):
         return encode({"jsonrpc": "2.0", "id": request_id, "error": outcome.body})
     return encode({"jsonrpc": "2.0", "id": request_id, "result": outcome})

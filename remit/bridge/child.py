@@ -62,7 +62,7 @@ class Child:
             del self._waiting[number], self.client_ids[number]
         if isinstance(outcome, Failure):
             raise outcome
-        if outcome.error is None and not wire.is_object(outcome.result):
+        if outcome.error is None and not isinstance(outcome.result, dict):
             raise Failure("sent a result that is not an object")
         return outcome
 

@@ -186,8 +186,8 @@ class Bridge(StdioServer):
 
         def note_version(raw: bytes, received: list[Message]) -> None:
             nonlocal version
-            if received[-1].result:
-                version = str(wire.decode_result(received[-1].result).get("protocolVersion"))
+            if isinstance(hello := received[-1].result, dict):
+                version = str(wire.decode_result(hello).get("protocolVersion"))
             receive(raw, received)
 
         if visit := await self._exchange(client, {}, line, note_version):
@@ -223,7 +223,7 @@ class Bridge(StdioServer):
         pending = dict(self._standing)
 
         def settle(key: str, _raw: bytes, received: list[Message]) -> None:
-            if received[-1].result:
+            if received[-1].result is not None:
                 pending.pop(key, None)
 
         for pause in islice(_pauses(), RESTORE_ATTEMPTS):
@@ -290,10 +290,10 @@ def _modern_headers(method: str, params: Json) -> dict[str, str]:
 
 
 def _mirroring_tools(listed: Message) -> dict[str, Json]:
-    if b'"x-mcp-header"' not in bytes(listed.result):
+    if b'"x-mcp-header"' not in wire.encode(listed.result):
         return {}
     return {
         tool["name"]: tool["inputSchema"]
-        for tool in wire.decode_result(listed.result)["tools"]
+        for tool in wire.decode_result(wire.fields_of(listed))["tools"]
         if b'"x-mcp-header"' in wire.encode(tool["inputSchema"])
     }

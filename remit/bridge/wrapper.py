@@ -97,7 +97,7 @@ class Wrapper(StdioServer):
         answer = await self.child.request(request_id, method, params)
         if answer.error is not None:
             raise RpcError.relayed(answer.error)
-        result = wire.decode_result(answer.result)
+        result = wire.decode_result(wire.fields_of(answer))
         if method in LISTS:
             result = await self._lists.filtered(method, result)
             result |= {"ttlMs": 0, "cacheScope": "private"} if is_modern(params) else {}
@@ -141,7 +141,7 @@ class Wrapper(StdioServer):
         if method == "resources/read" and is_modern(params):
             self.write(wire.answer(request_id, {"ttlMs": 0, **output, "cacheScope": "private"}))
         else:
-            self.write(wire.answer(request_id, answer.result))
+            self.write(wire.answer(request_id, wire.fields_of(answer)))
 
     async def _run(
         self, outage: Outage, decision: Decision, request_id: RequestId, method: str, params: Json
@@ -230,7 +230,7 @@ def _question(method: str, params: Json) -> Json:
 
 def _plain(answer: Message) -> Json:
     try:
-        return dict(json.loads(bytes(answer.result)))
+        return dict(json.loads(wire.encode(wire.fields_of(answer))))
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a malformed result ({error})") from None
 

@@ -1,17 +1,17 @@
 """From an upstream's 401 to its authorization server (RFC 9728, RFC 8414, OpenID Discovery)."""
 
 import re
-from typing import Any, TypeVar
-from urllib.parse import urljoin, urlsplit
+from typing import TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
 
-from store.accounts.web import Web
+from store.accounts.web import Web, joined
 from store.addresses import Zone
 from store.errors import Refused
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Struct)
 RESOURCE = "/.well-known/oauth-protected-resource"
 OAUTH = "/.well-known/oauth-authorization-server"
 OPENID = "/.well-known/openid-configuration"
@@ -52,7 +52,7 @@ async def discover(url: str) -> Provider:
     origin, path = _split(url)
     places = [origin + RESOURCE + path, origin + RESOURCE]
     if named := challenge.get("resource_metadata"):
-        places = [web.check(urljoin(origin, named) if named.startswith("/") else named)]
+        places = [joined(origin, named)]
     # Servers of protocol 2025-03-26 publish none, and are their own authorization servers.
     resource = await _first(web, places, _Resource) or _Resource(origin + path, [origin])
     if not _covers(web.check(resource.resource), url):
@@ -88,10 +88,10 @@ async def _metadata(web: Web, issuer: str) -> Metadata:
 
 
 async def _first(web: Web, places: list[str], shape: type[T]) -> T | None:
-    required = shape.__struct_fields__[0]  # type: ignore[attr-defined]
+    """Some sites answer every path with JSON, so a document is known by its first field."""
     for place in dict.fromkeys(places):
-        document: dict[str, Any] = await web.document(place)
-        if required in document:
+        document = await web.document(place)
+        if shape.__struct_fields__[0] in document:
             try:
                 return msgspec.convert(document, shape)
             except msgspec.ValidationError as error:

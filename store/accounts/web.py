@@ -38,6 +38,10 @@ class Web:
         """As far inside as this URL, which an administrator gave."""
         web = cls(Zone.PUBLIC)
         web.zone = min(map(zone_of, await web._look_up(url)))
+        try:
+            web.check(url)
+        except Refused:
+            raise Refused("For OAuth, the server needs an https URL in plain ASCII.") from None
         return web
 
     def check(self, url: str) -> str:
@@ -58,7 +62,7 @@ class Web:
             answer = await self.send("GET", url)
             if not (300 <= answer.status < 400 and answer.location):
                 return answer.body if answer.status == 200 else {}
-            url = urljoin(url, answer.location)
+            url = joined(url, answer.location)
         return {}
 
     async def send(
@@ -103,6 +107,13 @@ class Web:
         except (OSError, ValueError):
             raise Refused(f"The name {host} cannot be found.") from None
         return self._addresses[host]
+
+
+def joined(url: str, reference: str) -> str:
+    try:
+        return urljoin(url, reference)
+    except ValueError:
+        raise Refused(f"The server points to {reference[:200]!r}, which is no URL.") from None
 
 
 async def _send(

@@ -71,6 +71,36 @@ async def test_each_persons_calls_carry_their_own_token_which_rests_encrypted(sc
     assert not any(path == "/elsewhere" for path, _ in scene.provider.seen)
 
 
+async def test_a_member_is_served_while_no_administrator_has_an_account(scene):
+    await scene.register()
+    await scene.status(needs_account=True)
+    await scene.connect("member")
+    for era in ERAS:
+        whoami = await scene.caller("member", era)
+        assert await whoami() == "member"
+        assert await whoami.client.tool_names() == {"notes__whoami"}
+    owner = await scene.caller()
+    listed = (await owner.client.request("tools/list"))["result"]
+    assert (
+        not listed["tools"] and "/accounts/notes" in listed["_meta"]["remit/unavailable"]["notes"]
+    )
+    assert "/accounts/notes" in await owner()
+
+
+async def test_a_token_that_is_refused_again_is_not_tried_for_ever_or_shown(scene):
+    await scene.register(account="shared")
+    await scene.connect()
+    await scene.status(state="up")
+    whoami = await scene.caller()
+
+    async def refuse(scope, receive, send):
+        error = {"code": 1, "message": scene.provider.seen[-1][1]["authorization"]}
+        await JSONResponse({"error": error}, 401)(scope, receive, send)
+
+    scene.provider.instead["/mcp"] = refuse
+    assert (await whoami()).endswith("HTTP 401 Unauthorized: Bearer [secret].")
+
+
 async def test_a_token_is_renewed_once_for_all_calls_and_replicas(scene):
     provider, rig = scene.provider, scene.rig
     await scene.register(account="shared")

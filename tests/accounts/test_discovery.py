@@ -1,5 +1,6 @@
 """Hostile and unusual metadata. Every address here is that of the test's own server."""
 
+import ssl
 from ipaddress import ip_address
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from store.accounts.discovery import OAUTH, OPENID, RESOURCE, discover
 from store.accounts.web import Web
 from store.addresses import Zone, zone_of
 from store.errors import Refused
+from tests.oauth.test_documents import certificate
 
 
 @pytest.fixture
@@ -84,6 +86,25 @@ async def test_metadata_leads_no_further_inside_than_its_server(site):
             await Web(zone).document(site.url.replace("http", scheme) + OAUTH)
     assert not site.seen
     assert await (await Web.around(site.url)).document(site.url + OAUTH) == site.metadata
+
+
+async def test_a_certificate_is_checked_against_the_name_though_the_address_is_pinned(
+    tmp_path, monkeypatch
+):
+    async def answer(request):
+        return web.json_response({"host": request.url.host})
+
+    pem, tls = certificate(tmp_path / "site.pem"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    monkeypatch.setattr("store.accounts.web._tls", lambda: ssl.create_default_context(cafile=pem))
+    runner = web.ServerRunner(web.Server(answer))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+    port, fetch = runner.addresses[0][1], Web(Zone.LOOPBACK).document
+    assert await fetch(f"https://localhost:{port}/") == {"host": "localhost"}
+    with pytest.raises(Refused, match="certificate"):
+        await fetch(f"https://127.0.0.1:{port}/")
+    await runner.cleanup()
 
 
 def test_zones():

@@ -40,6 +40,15 @@ BASICS = (
     Agent(name="coder", caps="none", trust=TrustTier.PLATFORM_TRUSTED),
     Policy(name="everything", cedar="permit (principal, action, resource);"),
 )
+# Imported, so that its compiled form is used, and without the slow import of ssl by asyncio.
+LAUNCHER = f"""
+import sys
+sys.modules["ssl"] = None
+sys.path.append({str(Path(scripted.__file__).parent)!r})
+import upstream
+upstream.main()
+"""
+SCRIPTED = (sys.executable, "-ISc", LAUNCHER)
 KIND_OF = {model: kind for kind, (model, _) in KINDS.items() if kind != "candidates"}
 
 
@@ -133,7 +142,7 @@ class Rig:
         eras = ["modern", LEGACY] if era == "both" else ["modern" if era == MODERN else era]
         arguments = (str(self.folder / f"{name}.journal"), *eras)
         if transport == "stdio":
-            where = {"command": (sys.executable, "-IS", scripted.__file__, *arguments)}
+            where = {"command": (*SCRIPTED, *arguments)}
         else:
             http = HttpUpstream(scripted.Server(*arguments), streams=transport == "sse")
             self.http_upstreams[name] = http

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from gateway.upstreams.wire import decode_messages
 from tests.relay.rig import ERAS, LEGACY, MODERN, said, until
 from tests.relay.upstream import LONG_NAMES, ODD, PAGE, Server
 
@@ -179,6 +180,15 @@ async def test_an_upstream_sees_its_own_credential_and_nothing_of_the_agents(rig
                 "headers",
                 "=?base64?c8O8ZA==?=",
             )
+
+
+async def test_an_odd_notification_costs_neither_the_call_nor_the_process(rig):
+    client = await rig.raw(MODERN, await rig.add("stdio"))
+    answer = '{"jsonrpc":"2.0","id":ID,"result":{"content":[{"text":"done"}]}}'
+    for params in ("[]", '"text"'):
+        odd = f'{{"jsonrpc":"2.0","method":"notifications/odd","params":{params}}}'
+        assert said(await client.call("verbatim", answer=f"{odd}\n{answer}")) == "done"
+    assert decode_messages(b'{"method":"notifications/odd","params":[]}')[0].params == {}
 
 
 async def test_results_as_real_servers_write_them_are_passed_on(rig):

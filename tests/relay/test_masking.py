@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from msgspec import Raw
+from msgspec.json import decode
 
+from gateway.upstreams import wire
 from gateway.upstreams.masking import masked_result
 from tests.relay.rig import ERAS, said
 from tests.relay.upstream import PREFIX
@@ -32,6 +33,6 @@ async def test_escapes_and_repeated_keys_hide_nothing_and_the_rest_is_kept():
     escaped = "\\u0067" + KEY[1:]
     kept = f'"n":1.00000000000000000001,"requestState":"{KEY}"'
     picture = f'"content":[{{"type":"image","data":"/{KEY}"}}]'
-    raw = f'{{"a":"{KEY}","a":1,"b":"{escaped}",{kept},{picture}}}'
-    masked = bytes(await masked_result(Raw(raw.encode()))).decode()
-    assert masked == f'{{"a":1,"b":"[redacted]",{kept},{picture}}}'
+    raw = f'{{"x":{{"a":"{KEY}","a":1}},"b":"{escaped}",{kept},{picture}}}'
+    masked = wire.encode(await masked_result(decode(raw, type=wire.Fields))).decode()
+    assert masked == f'{{"x":{{"a":1}},"b":"[redacted]",{kept},{picture}}}'

@@ -8,11 +8,15 @@ from pathlib import Path
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from tests.relay import upstream as scripted
+from tests.relay.rig import MODERN, until
 from tests.support import NODE_MODULES, eventually, require, require_npm
 from tests.support.running import Remit, tenant_env
 
+# A launcher that ignores signals and the end of its input, with a child of its own.
+STUBBORN = 'trap "" TERM HUP; sleep 60 & "$@"; sleep 60'
 PERMIT = {"name": "all", "cedar": "permit (principal, action, resource);"}
 
 
@@ -67,14 +71,23 @@ def test_the_typescript_client_uses_four_real_servers_at_once(four_servers, fold
     assert seen["resource"] and seen["prompt"]["role"] == "user"
 
 
-@pytest.mark.parametrize("ending", ["kill", "terminate"])
-def test_no_process_outlives_the_gateway(postgres, tmp_path, ending):
-    # A launcher that ignores signals and the end of its input, with a child of its own.
-    stubborn = 'trap "" TERM HUP; sleep 60 & "$@"; sleep 60'
+async def test_no_process_outlives_a_gateway_that_stops(rig, monkeypatch):
+    monkeypatch.setattr("gateway.upstreams.stdio.GRACE_SECONDS", 0.05)
+    server, before = await rig.describe(), set(psutil.Process().children(recursive=True))
+    await rig.put(replace(server, command=("sh", "-c", STUBBORN, "sh", *server.command)))
+    await (await rig.raw(MODERN, server.name)).call("echo")
+    started = set(psutil.Process().children(recursive=True)) - before
+    started = [process for process in started if process.name() in ("sh", "sleep")]
+    assert [process.name() for process in started].count("sleep") == 2
+    await rig.replica.__aexit__()
+    await until(lambda: not any(map(is_alive, started)))
+
+
+def test_no_process_outlives_a_gateway_that_is_killed(postgres, tmp_path):
     server = [sys.executable, scripted.__file__, str(tmp_path / "journal"), "modern"]
     upstream = {
         "name": "up",
-        "command": ["sh", "-c", stubborn, "sh", *server],
+        "command": ["sh", "-c", STUBBORN, "sh", *server],
         "tools": {"*": {"tier": "READ_ONLY"}},
     }
     (tmp_path / "remit.yaml").write_text(
@@ -85,7 +98,7 @@ def test_no_process_outlives_the_gateway(postgres, tmp_path, ending):
         assert "isError" not in remit.call(remit.session("assistant"), "up__echo")["result"]
         started = psutil.Process(remit.process.pid).children(recursive=True)
         assert [process.name() for process in started].count("sleep") == 2
-        getattr(remit.process, ending)()
+        remit.process.kill()
         eventually(lambda: not any(map(is_alive, started)), 20)
 
 

@@ -30,7 +30,9 @@ async def test_roots_widen_nothing_and_the_file_that_is_judged_is_the_one_opened
         "linked": ((*node, link), top, [link, a], a),
     }
     upstreams = [
-        Upstream(name, command=tuple(map(str, command)), cwd=str(cwd), profile="filesystem")
+        Upstream(
+            name, command=tuple(map(str, command)), cwd=str(cwd), profile="filesystem", shared=True
+        )
         for name, (command, cwd, _, _) in cases.items()
     ]
     secrets = (f'Resource::"file://{folder}/secret.txt"' for folder in (a, b))

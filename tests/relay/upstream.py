@@ -284,5 +284,9 @@ async def serve_stdio(server):
         tasks.add(asyncio.create_task(conversation.receive(json.loads(line), send)))
 
 
-if __name__ == "__main__":
+def main():
     asyncio.run(serve_stdio(Server(*sys.argv[1:])))
+
+
+if __name__ == "__main__":
+    main()
