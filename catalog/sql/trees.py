@@ -15,6 +15,8 @@ from catalog.tiers import ActionTier
 
 MAX_NESTING = 50
 MAX_TYPE_NESTING = 4
+# The compiled parser recurses on each join, and would overflow its stack.
+MAX_JOINS = 500
 
 _ROOTS = (exp.Query, exp.Values, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Set)
 _CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into, exp.Create)
@@ -96,6 +98,8 @@ def _parse(tokens: list[Token], text: str, reading: Reading) -> exp.Expr | None:
     # The parser backtracks, on some input exponentially. Counting nodes bounds most of that.
     parser = reading.dialect.parser(max_nodes=100 + 3 * len(tokens))
     if _is_too_deep(tokens, parser.TYPE_TOKENS):
+        return None
+    if len(tokens) > MAX_JOINS and sum(t.token_type is TokenType.JOIN for t in tokens) > MAX_JOINS:
         return None
     try:
         trees = parser.parse(tokens, text)

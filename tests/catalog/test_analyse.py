@@ -141,6 +141,12 @@ def test_dialects(dialect, sql, tier, resource):
     assert resource in touched(analysis)
 
 
+def test_endless_joins_are_opaque_and_do_not_crash_the_parser():
+    analysis = call({"q": "sql"}, {"q": "SELECT * FROM t" + " JOIN t" * 60_000})
+    assert "opaque" in analysis.effects
+    assert any(resource.reach == "unknown" for resource in analysis.resources)
+
+
 def test_text_past_the_budget_is_opaque_and_may_reach_anything():
     analysis = call({"q": "sql"}, {"q": "SELECT 1" + " " * MAX_TEXT})
     assert "opaque" in analysis.effects
