@@ -145,9 +145,15 @@ class Api:
                 *whole, rest = (rest + chunk).split(b"\n")
                 yield from (line + b"\n" for line in whole)
 
-    def post(self, path: str, body: object, wait: int | None = None) -> Any:
+    def post(
+        self,
+        path: str,
+        body: object,
+        wait: int | None = None,
+        seconds: float | None = ANSWER_SECONDS,
+    ) -> Any:
         """Ask for a change. Without the admin token, a person must confirm it in the browser."""
-        with self._request("POST", path, json.dumps(body).encode()) as response:
+        with self._request("POST", path, json.dumps(body).encode(), seconds) as response:
             answer = json.load(response)
         return self._confirmed(answer["confirmation"], wait) if response.status == 202 else answer
 

@@ -31,7 +31,7 @@ def backup(file: Path | None, wait: int | None) -> None:
         raise click.ClickException(f"{file.parent} is not a folder that you can write to.")
     folder = data_folder()
     if running := find_running(folder):
-        answer = Api(running).post("/v1/backup", {}, wait)
+        answer = Api(running).post("/v1/backup", {}, wait, seconds=None)
         made, has_key = answer["path"], answer["has_key"]
     else:
         made, has_key = asyncio.run(_while_stopped(folder))

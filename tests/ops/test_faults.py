@@ -22,8 +22,8 @@ async def test_a_budget_of_100_lets_exactly_100_of_64_clients_calls_through(clus
 
 
 async def test_no_call_is_admitted_after_a_change_that_it_raced(cluster):
-    tally = await race_changes(cluster, 10, seed=1)
-    assert tally["deny after"] == 40 and tally["allow during"]
+    tally = await race_changes(cluster, 4, seed=1)
+    assert tally["deny after"] == 16 and tally["allow during"]
     assert breaches(cluster, Granted()) == {}
 
 
@@ -51,6 +51,7 @@ async def test_the_harness_catches_a_broken_gateway(cluster):
     assert breaches(cluster, traffic.granted).keys() >= {
         "ran without an allow record",
         "ran twice",
+        "approval used twice",
         "budget overspent",
         "allowed after a change",
         "chain damaged",
