@@ -138,8 +138,11 @@ class Faults:
             await self._traffic.flowing()
 
     async def refuse_audit(self) -> None:
-        async with self._cluster.injecting("audit"):
-            await asyncio.sleep(self.dice.uniform(0.1, 0.4))
+        count = "SELECT last_value FROM refused_writes"
+        goal = await self._cluster.value(count) + self.dice.randint(5, 15)
+        async with self._cluster.injecting("audit"), asyncio.timeout(RECOVERY_SECONDS):
+            while await self._cluster.value(count) < goal:
+                await asyncio.sleep(PAUSE_SECONDS)
 
 
 KINDS = (

@@ -7,7 +7,7 @@ import asyncpg
 
 from gateway.mcp import rounds
 from remit.__main__ import main
-from store import ledger
+from store import approvals, ledger
 
 send, sent = rounds.send, itertools.count()
 
@@ -26,12 +26,17 @@ async def send_again(*arguments):
     return await send(*arguments)
 
 
-async def find_all_stale(connection, batch, books):
+async def find_none_stale(connection, batch, books):
     return set()
+
+
+async def leave_unused(connection, approval):
+    pass
 
 
 if __name__ == "__main__":
     ledger._admit = admit_unchecked
-    ledger._stale_books = find_all_stale
+    ledger._stale_books = find_none_stale
+    approvals.update = leave_unused
     rounds.send = send_again
     main()
