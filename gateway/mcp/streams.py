@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.lists import owners_of
-from gateway.mcp.reply import KEEP_ALIVE_SECONDS
 from gateway.upstreams import wire
 from gateway.upstreams.server import Server
 from gateway.upstreams.subscriptions import Subscription
@@ -15,6 +14,8 @@ from gateway.upstreams.wire import Failure, Json, RpcError
 from store.errors import Unavailable
 
 MAX_SUBSCRIPTIONS = 200
+# With no news at all, only expiry can end a stream, and that is not urgent.
+RECHECK_SECONDS = 120
 KINDS = tuple(wire.LIST_CHANGES.values())
 UPDATED = "notifications/resources/updated"
 
@@ -49,7 +50,7 @@ class Changes:
             changed, self._changed = self._changed, set()
             for kind in sorted(changed.intersection(self._kinds)):
                 reply.push(wire.notification(f"notifications/{kind}/list_changed", self._tag))
-            await wait_for(self._news, KEEP_ALIVE_SECONDS)
+            await wait_for(self._news, RECHECK_SECONDS)
 
 
 async def stream_to_visit(exchange: Exchange) -> None:
