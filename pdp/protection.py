@@ -3,7 +3,6 @@
 import re
 import sysconfig
 from collections.abc import Iterator
-from pathlib import PurePath
 
 from msgspec import Struct
 
@@ -42,7 +41,7 @@ HARMLESS_COMMANDS = frozenset({"remit classify", "remit policy check", "remit po
 PACKAGES = ("admin", "catalog", "gateway", "migrations", "pdp", "remit", "store")
 # A hook runs this code afresh for every call, and any library beside it can be imported with it.
 PROGRAM_PATHS = (
-    *(str(PurePath(__file__).parents[1] / package) for package in PACKAGES),
+    *(__file__.removesuffix("pdp/protection.py") + package for package in PACKAGES),
     sysconfig.get_path("purelib"),
     f"{sysconfig.get_path('scripts')}/remit",
 )
