@@ -193,8 +193,8 @@ def test_the_log_tells_what_was_raised_and_where_but_not_its_words(formatter, ca
             raise ExceptionGroup(PLANTED, [KeyError(PLANTED)]) from cause
     except ExceptionGroup as error:
         logging.getLogger("store.x").error("Failed: %s, %s", error, Unavailable(), exc_info=error)
-    logging.getLogger("sqlglot").warning(f"'{PLANTED}' contains unsupported syntax.")
-    logging.getLogger("uvicorn.error").error("Bad request %s", PLANTED)
+    logging.getLogger("a.library").warning(f"'{PLANTED}' contains unsupported syntax.")
+    logging.getLogger("uvicorn.asgi").error("Bad request %s", PLANTED)
     lines = [formatter.format(record) for record in caplog.records]
     assert len(lines) == 3 and "PLANTED" not in str(lines)
     for word in ("ValueError", "KeyError", "cannot reach its database", "test_running.py"):
