@@ -115,8 +115,11 @@ def base_folder(
 ) -> str | None:
     """Where a running server's relative paths start, or None if that cannot be told."""
     folders = served_folders(profile, command)
+    if folders is None:
+        # For a URL, `cwd` can mean nothing else. For a wrapper it may be only the process's folder.
+        return cwd if not command or command[-1].rstrip("/") == cwd else None
     # With several, the server tries each in turn.
-    if folders is None or len(folders) > 1:
+    if len(folders) > 1:
         return None
     try:
         return absolute_path(folders[0], cwd, home) if folders else cwd

@@ -126,7 +126,9 @@ async def test_a_credential_is_not_sent_unasked(world):
 
 async def test_a_book_does_not_grow_with_the_calls(world, coder):
     async def size_after(numbers):
-        await asyncio.gather(*(coder.call("read", path=f"f{n}", output="") for n in numbers))
+        for start in numbers[::200]:
+            paths = (f"f{n}" for n in range(start, start + 200))
+            await asyncio.gather(*(coder.call("read", path=path, output="") for path in paths))
         return await world.db.pool.fetchval("SELECT length(counts) + length(resources) FROM books")
 
     early, late = await size_after(range(600)), await size_after(range(600, 3000))
