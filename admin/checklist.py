@@ -24,9 +24,9 @@ async def first_steps(visit: Visit) -> list[Step]:
     registered, rulebook = await servers.all_servers(visit), await visit.rulebook()
     person = visit.visitor.person
     usable = [
-        (name, f"{name}__{tool.name}", tool.row)
+        (name, f"{name}__{tool}", server.row(tool))
         for name, server in registered.items()
-        for tool in server.standing("accepted")
+        for tool in server.named("accepted")
     ]
     permitted = any(rulebook.could_permit(person, *tool) for tool in usable)
     agent = next((agent.name for agent in visit.config.agents.values() if agent.enabled), None)

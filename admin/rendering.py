@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from admin import text, vocabulary, wording
 from admin.failures import explain
 from admin.forms import Form
-from admin.rights import NOBODY, Right
+from admin.rights import NOBODY, Right, Visitor
 from admin.signin import KEY_HEADER, cookie_name, set_cookie
 from admin.site import Visit
 from catalog import words
@@ -43,6 +43,7 @@ def _templates() -> Environment:
     templates.globals.update(words=vocabulary, say=wording, Right=Right, link=link)
     templates.filters.update(
         visible=text.visible,
+        visible_plain=text.visible_plain,
         prose=text.prose,
         sentence=lambda phrase: phrase[:1].upper() + phrase[1:],
         by_danger=wording.by_danger,
@@ -92,13 +93,25 @@ def _render(
         "config": visit and visit.config,
         "installation": request.app.state.site.installation,
         "provider": request.app.state.site.provider,
-        "menu": [entry for entry in request.app.state.menu if visitor.may(entry.right)],
+        "menu": _menu(request, visitor),
+        "path": request.url.path,
         "here": getattr(request.state, "menu_entry", None),
         "address": "/" + address.strip("/\\?") if request.method == "GET" else "",
         "editable": visitor.may(Right.CONFIGURE),
         "note": "",
     }
     return HTMLResponse(_templates().get_template(template).render(frame | values), status)
+
+
+def _menu(request: Request, visitor: Visitor) -> list[list[Any]]:
+    """The entries that the visitor may open, in groups. The first of a group stands for it."""
+    groups: dict[str, list[Any]] = {}
+    for entry in request.app.state.menu:
+        if visitor.may(entry.right):
+            groups.setdefault(entry.under if entry.under in groups else entry.path, []).append(
+                entry
+            )
+    return list(groups.values())
 
 
 def redirect(visit: Visit, path: str, note: str = "") -> Response:

@@ -26,6 +26,8 @@ class MenuEntry:
     # A symbol in templates/icons.html.
     icon: str
     right: Right
+    # The path of the entry that this is a tab of. Whoever may not open that finds this in the menu.
+    under: str = ""
 
 
 @dataclass(frozen=True)

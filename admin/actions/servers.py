@@ -76,37 +76,41 @@ class Server:
         return recognise(upstream.command, upstream.url, self.discovered.values()) or ""
 
     @cached_property
-    def tools(self) -> dict[str, Tool]:
-        upstream = self.upstream
-        rows = effective_rows(self.profile, upstream.tools)
-        in_force = rows if self.profile == upstream.profile else {}
-        standings = review_tools(upstream, self.pins, self.discovered)
+    def _rows(self) -> Mapping[str, Row]:
+        return effective_rows(self.profile, self.upstream.tools)
+
+    @cached_property
+    def standings(self) -> dict[str, Standing]:
+        """Every tool, by name. Far cheaper than making each `Tool`."""
+        in_force = self._rows if self.profile == self.upstream.profile else {}
+        standings = review_tools(self.upstream, self.pins, self.discovered)
         if self.state == "external":
             # Its caller reports the tools that it was asked to run. There is nothing to pin.
             accepted = [name for name in in_force if name != "*"]
             standings = dict.fromkeys([*self.discovered, *accepted], "accepted")
-        tools = {}
-        for name, standing in sorted(standings.items()):
-            definition = pin(self.discovered.get(name, {}))
-            row = rows.get(name) or rows.get("*") or suggest_row(self.discovered[name])
-            pinned = pin(self.pins.tools[name]) if self.pins and name in self.pins.tools else None
-            served = name in in_force or "*" in in_force
-            source = self._source(name, rows)
-            tools[name] = Tool(name, standing if served else "new", definition, pinned, row, source)
-        return tools
+        return {
+            name: standing if name in in_force or "*" in in_force else "new"
+            for name, standing in sorted(standings.items())
+        }
 
-    def standing(self, standing: Standing) -> list[Tool]:
-        return [tool for tool in self.tools.values() if tool.standing == standing]
+    def named(self, standing: Standing) -> list[str]:
+        return [name for name, found in self.standings.items() if found == standing]
 
-    def _source(self, name: str, rows: Mapping[str, Row]) -> Source:
-        if name in rows:
-            return "own" if name in self.upstream.tools else "profile"
-        return "wildcard" if "*" in rows else "suggested"
+    def row(self, name: str) -> Row:
+        return self._rows.get(name) or self._rows.get("*") or suggest_row(self.discovered[name])
 
     def tool(self, name: str) -> Tool:
-        if name not in self.tools:
+        if name not in self.standings:
             raise NotFound(f"{self.upstream.name} does not list a tool called {name!r}.")
-        return self.tools[name]
+        definition = pin(self.discovered.get(name, {}))
+        pinned = pin(self.pins.tools[name]) if self.pins and name in self.pins.tools else None
+        standing, source = self.standings[name], self._source(name)
+        return Tool(name, standing, definition, pinned, self.row(name), source)
+
+    def _source(self, name: str) -> Source:
+        if name in self._rows:
+            return "own" if name in self.upstream.tools else "profile"
+        return "wildcard" if "*" in self._rows else "suggested"
 
 
 async def all_servers(visit: Visit) -> dict[str, Server]:

@@ -58,7 +58,7 @@ async def list_servers(visit: Visit) -> list[ServerState]:
             server.status.error if server.status else "",
             server.status.latency_ms if server.status else None,
             server.profile,
-            list(server.tools.values()),
+            [server.tool(tool) for tool in server.standings],
         )
         for name, server in (await servers.all_servers(visit)).items()
     ]

@@ -11,7 +11,9 @@ from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 
-pages = Pages(MenuEntry("Set up", "Accounts", "/accounts", "account", Right.SEE_OWN))
+pages = Pages(
+    MenuEntry("Set up", "Accounts", "/accounts", "account", Right.SEE_OWN, under="/servers")
+)
 
 
 @pages.get("/accounts", Right.SEE_OWN)

@@ -14,7 +14,7 @@ from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from store.errors import NotFound
 
-pages = Pages(MenuEntry("Set up", "API keys", "/api-keys", "key", Right.SEE_OWN))
+pages = Pages(MenuEntry("Set up", "API keys", "/api-keys", "key", Right.SEE_OWN, under="/people"))
 PAGE_SIZE = 50
 SCOPES = {
     "read": ("Read", "All that you can see, except calls' arguments."),

@@ -10,7 +10,7 @@ from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from store.oauth_clients import list_clients, remove_client
 
-pages = Pages(MenuEntry("Set up", "Clients", "/clients", "client", Right.SEE_ALL))
+pages = Pages(MenuEntry("Set up", "Clients", "/clients", "client", Right.SEE_ALL, under="/agents"))
 PAGE_SIZE = 100
 
 

@@ -13,7 +13,7 @@ from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from pdp.explanation import Explanation
 
-pages = Pages(MenuEntry("Rules", "Explain", "/explain", "explain", Right.SEE_ALL))
+pages = Pages(MenuEntry("Rules", "Explain", "/explain", "explain", Right.SEE_ALL, under="/try"))
 
 
 @pages.get("/explain", Right.SEE_ALL)

@@ -1,5 +1,7 @@
 """Label rules, and the hierarchies that their levels come from."""
 
+from collections.abc import Mapping
+
 from starlette.responses import Response
 
 from admin.forms import Form, Mistake, convert
@@ -10,10 +12,11 @@ from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from pdp.config import Hierarchy, Label
 from pdp.labels import ranks_of
+from pdp.prefixes import PrefixSet
 from store.config import save
 
 pages = Pages(MenuEntry("Rules", "Labels", "/labels", "label", Right.SEE_ALL))
-MAX_SHOWN = 300
+MAX_SHOWN = 100
 
 
 @pages.get("/labels", Right.SEE_ALL)
@@ -75,10 +78,17 @@ def _levels(visit: Visit) -> dict[str, tuple[str, str]]:
     }
 
 
+def _found(labels: Mapping[str, Label], typed: str) -> list[Label]:
+    """The rules that contain the text and, if it names a resource, the one that labels it."""
+    identity = f"file://{typed}" if typed.startswith("/") else typed
+    deciding = PrefixSet(labels).covering(identity)[:1] if ":" in identity else []
+    wanted = typed.casefold()
+    return [rule for key, rule in labels.items() if key in deciding or wanted in key.casefold()]
+
+
 def _page(visit: Visit, form: Form, hierarchy_form: Form) -> Response:
     search = Form(visit.request.query_params)
-    wanted = search["q"].casefold()
-    labels = [label for prefix, label in visit.config.labels.items() if wanted in prefix.casefold()]
+    labels = _found(visit.config.labels, search["q"])
     return render(
         visit,
         "labels.html",

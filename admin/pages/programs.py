@@ -15,7 +15,9 @@ from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from catalog.programs.spec import Program
 
-pages = Pages(MenuEntry("Rules", "Programs", "/programs", "program", Right.SEE_ALL))
+pages = Pages(
+    MenuEntry("Set up", "Programs", "/programs", "program", Right.SEE_ALL, under="/settings")
+)
 MAX_DETAILS_LENGTH = 100_000
 
 

@@ -8,7 +8,7 @@ from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 
-pages = Pages(MenuEntry("Rules", "Review", "/review", "review", Right.SEE_ALL))
+pages = Pages(MenuEntry("Rules", "Review", "/review", "review", Right.SEE_ALL, under="/policies"))
 
 
 @pages.get("/review", Right.SEE_ALL)

@@ -2,7 +2,7 @@
 
 import asyncio
 import shlex
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from starlette.responses import Response
@@ -23,10 +23,13 @@ from pdp.config import Upstream, UpstreamOAuth
 from pdp.rulebook import Rulebook
 from store.accounts.connecting import redirect_uri
 from store.config import save
-from store.upstreams import request_check
+from store.upstreams import Standing, request_check
 
 pages = Pages(MenuEntry("Set up", "Servers", "/servers", "server", Right.SEE_ALL))
 WAYS = {"command": "Command", "url": "URL", "paste": "Paste from a client"}
+PAGE_SIZE = 150
+URGENCY: tuple[Standing, ...] = ("changed", "new", "accepted")
+Offset = Annotated[int, msgspec.Meta(ge=0)]
 
 
 @pages.get("/servers", Right.SEE_ALL)
@@ -60,14 +63,27 @@ async def show(visit: Visit, name: str) -> Response:
 
 
 def _page(visit: Visit, server: servers.Server, rulebook: Rulebook) -> Response:
-    """Slow for a server with thousands of tools."""
-    changes = [(tool, diff(tool.pinned, tool.definition)) for tool in server.standing("changed")]
     name, person = server.upstream.name, visit.visitor.person
     permitted = any(
-        rulebook.could_permit(person, name, f"{name}__{tool.name}", tool.row)
-        for tool in server.standing("accepted")
+        rulebook.could_permit(person, name, f"{name}__{tool}", server.row(tool))
+        for tool in server.named("accepted")
     )
-    return render(visit, "server.html", server=server, changes=changes, permitted=permitted)
+    search = Form(visit.request.query_params)
+    wanted, start = search["q"].casefold(), convert(search["start"] or 0, Offset)
+    found = [t for standing in URGENCY for t in server.named(standing) if wanted in t.casefold()]
+    shown = [server.tool(tool) for tool in found[start : start + PAGE_SIZE]]
+    return render(
+        visit,
+        "server.html",
+        server=server,
+        tools={standing: [t for t in shown if t.standing == standing] for standing in URGENCY},
+        diff=diff,
+        permitted=permitted,
+        search=search,
+        start=start,
+        found=len(found),
+        page_size=PAGE_SIZE,
+    )
 
 
 @pages.post("/servers/{name}/check", Right.CONFIGURE)

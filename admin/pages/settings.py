@@ -11,7 +11,7 @@ from admin.site import Visit
 from catalog.tiers import ActionTier, TrustTier
 from pdp.config import Settings
 
-pages = Pages(MenuEntry("Rules", "Settings", "/settings", "settings", Right.SEE_ALL))
+pages = Pages(MenuEntry("Set up", "Settings", "/settings", "settings", Right.SEE_ALL))
 
 
 @pages.get("/settings", Right.SEE_ALL)

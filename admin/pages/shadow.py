@@ -11,7 +11,7 @@ from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from store import shadow
 
-pages = Pages(MenuEntry("Rules", "Shadow", "/shadow", "shadow", Right.SEE_ALL))
+pages = Pages(MenuEntry("Rules", "Shadow", "/shadow", "shadow", Right.SEE_ALL, under="/policies"))
 
 
 @pages.get("/shadow", Right.SEE_ALL)

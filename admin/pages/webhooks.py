@@ -13,7 +13,9 @@ from admin.site import Visit
 from pdp.config import Webhook, WebhookEvent
 from store.webhooks.cursors import list_cursors
 
-pages = Pages(MenuEntry("Set up", "Webhooks", "/webhooks", "bell", Right.SEE_ALL))
+pages = Pages(
+    MenuEntry("Set up", "Webhooks", "/webhooks", "bell", Right.SEE_ALL, under="/settings")
+)
 
 
 @pages.get("/webhooks", Right.SEE_ALL)

@@ -27,7 +27,9 @@ async def furnish(office, world):
     held = await root.call("mail", to="eve@example.com", body=HOSTILE, **{HOSTILE: 1})
     await (await world.session("member")).call("bash", command=f"rm -r build '{HOSTILE}'")
 
-    client = new_client(HOSTILE.replace("\u202e", ""), [f"https://{LONG}.example/back"], "dynamic")
+    client = new_client(
+        HOSTILE.replace("\u202e", ""), [f"https://{LONG}.example/back"], "administrator"
+    )
     await register(office.db, client, "owner")
     request = oauth_requests.Request(client, client.redirect_uris[0], "", "http://127.0.0.1:8470")
     document = {"agents": [{"name": "new", "caps": "none"}]}
@@ -65,7 +67,11 @@ async def _configure(office, world):
         agents=[{"name": LONG, "trust": "PLATFORM_TRUSTED", "caps": {"commercial": "INTERNAL"}}],
         upstreams=[
             {"name": "files", "command": ["npx", "server-filesystem", "/srv/app"]},
-            {"name": "odd", "url": "https://odd.example/mcp", "tools": {LONG: {"tier": "READ_ONLY"}}},
+            {
+                "name": "odd",
+                "url": "https://odd.example/mcp",
+                "tools": {LONG: {"tier": "READ_ONLY"}},
+            },
             {"name": "broken", "command": ["serve"], "env": {"KEY": "secret"}},
             {"name": "tracker", "url": "https://tracker.example/mcp", "oauth": {}},
         ],

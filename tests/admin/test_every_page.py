@@ -21,12 +21,16 @@ NOT_PAGES = {
 }
 OTHER_VIEWS = ["/policies/-/new?view=form", "/servers/-/new?way=paste", "/nowhere"]
 PHONE, DESKTOP = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
-AXE = """async (options) => (await axe.run({resultTypes: ["violations"], ...options})).violations
-    .map(({id, nodes}) => `${id}: ${nodes[0].html.slice(0, 120)}`)"""
+AXE = """async (options) => {
+    // The menu is the same everywhere, and is much of the work.
+    const context = {exclude: location.pathname === "/" ? [] : ["#menu"]};
+    const {violations} = await axe.run(context, {resultTypes: ["violations"], ...options});
+    return violations.map(({id, nodes}) => `${id}: ${nodes[0].html.slice(0, 120)}`);
+}"""
 # A card hides what overflows it, so the width of the page alone would not tell.
 TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll(".card")]
     .filter((box) => box.scrollWidth > box.clientWidth + 1)
-    .map((box) => `too wide: ${box.innerText.slice(0, 60)}`)"""
+    .map((box) => `too wide: ${JSON.stringify(box.innerText.slice(0, 60))}`)"""
 
 
 @pytest.fixture

@@ -156,6 +156,16 @@ async def test_a_change_is_shown_as_a_diff_and_only_what_was_shown_is_accepted(o
     assert config.upstreams["notes"].tools["add"] == row
 
 
+async def test_many_tools_come_in_pages_and_only_those_shown_are_accepted(office, owner):
+    await office.put(upstreams=[{"name": "big", "command": ["serve"]}])
+    await office.discover("big", [definition(f"get_{n:03}") for n in range(160)])
+    assert "150 of 160 tools to review" in text_of(await owner.get("/servers/big"))
+    assert "get_159" in text_of(await owner.get("/servers/big?start=150"))
+    assert (await owner.get("/servers/big?start=-1")).status_code == 400
+    await edit(owner, "/servers/big?q=GET_15", action="/servers/big/accept")
+    assert set((await office.config()).pins["big"].tools) == {f"get_15{n}" for n in range(10)}
+
+
 async def test_a_tool_that_a_caller_reported_can_be_accepted(office, owner):
     await office.put(upstreams=[{"name": "hooked", "tools": {"echo": {"tier": "REASONING"}}}])
     await office.discover("hooked", [definition("Deploy", url="string")])
@@ -198,6 +208,9 @@ async def test_activity_keeps_outcomes_apart_and_links_a_denial_to_its_setting(o
     record = await owner.get(f"/activity/{denied.position}")
     assert 'href="/agents/coder"' in record.text
     assert "<b>key" not in record.text
+    rules = text_of(await owner.get(re.search(r'href="(/labels\?q=[^"#]*)', record.text)[1]))
+    assert "/srv/app/secrets HIGHLY-CONFIDENTIAL" in rules
+    assert "/srv/app/customers" not in rules
     for seq in range(1, denied.position + 1):
         assert (await owner.get(f"/activity/{seq}")).status_code == 200
 
