@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from catalog.identities import host_of, redact
 from catalog.words import describe
 from pdp.facts import Call, Facts
 from pdp.grants import asks_at
@@ -37,7 +38,7 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
 
     judged = judged or rulebook.targets.of(call.analysis.resources)
     targets = [one.target for one in judged]
-    provenance, sighting = provenance_of(call, facts)
+    provenance, sighting, traced = provenance_of(call, facts)
     request = request_of(call, facts, bill if rulebook.policies.reads_session else None, provenance)
     answers = rulebook.policies.evaluate(request, targets)
 
@@ -56,7 +57,7 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
         else [*escalations(rulebook, judged, answers), *_threshold_holds(call, facts)]
     )
     if holds and provenance.state != "clean":
-        holds.append(_provenance_note(provenance, sighting))
+        holds.append(_provenance_note(sighting, traced))
     return Verdict(
         "deny" if refusals else "pending" if holds else "allow",
         _distinct(refusals or holds),
@@ -111,12 +112,15 @@ def _threshold_holds(call: Call, facts: Facts) -> Iterator[Reason]:
                 return
 
 
-def _provenance_note(provenance: Provenance, sighting: Sighting | None) -> Reason:
+def _provenance_note(sighting: Sighting | None, traced: str) -> Reason:
     output = "untrusted output"
     if sighting:
         output += f" from {sighting.source}, fetched at {clock(sighting.at)}"
-    if provenance.state == "traced":
-        return Reason("principal", "traced", f"Something that this call names came from {output}.")
+    if traced:
+        # Of a URL, it is the host that is looked for.
+        target = redact(traced).removeprefix("mailto:")
+        target = target if traced.startswith("mailto:") else host_of(target) or target
+        return Reason("principal", "traced", f"{target} came from {output}.")
     return Reason("principal", "tainted", f"The session has read {output}.")
 
 

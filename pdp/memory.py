@@ -72,11 +72,11 @@ def session_facts(facts: Facts, meters: list[Meter]) -> SessionFacts:
     )
 
 
-def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None]:
-    """Whether untrusted output may be behind the call, and which output if that is known."""
+def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None, str]:
+    """Whether untrusted output may be behind the call; which, if known; and what it named."""
     taint = facts.session.counts.history.taint
     if taint is None:
-        return CLEAN, None
+        return CLEAN, None, ""
     resources = call.analysis.resources
     if call.analysis.programs and "sends" in call.analysis.effects:
         # To stage a file that an issue named, and push, is what fixing a bug looks like.
@@ -86,10 +86,10 @@ def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None
         for mention in ways_to_mention(resource.id):
             found = facts.session.traces.find(facts.mark(mention))
             if isinstance(found, Sighting):
-                return Provenance("traced", found.source), found
+                return Provenance("traced", found.source), found, resource.id
             if found:
-                return Provenance("traced"), None
-    return Provenance("tainted", taint.source), taint
+                return Provenance("traced"), None, resource.id
+    return Provenance("tainted", taint.source), taint, ""
 
 
 def carries_data(call: Call, facts: Facts) -> bool:

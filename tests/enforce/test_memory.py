@@ -98,7 +98,7 @@ async def test_a_send_to_an_address_from_a_page_is_held_and_names_the_page(world
         "policies/guard-sensitive-send",
         "policies/guard-traced-target",
     }
-    assert f"came from untrusted output from {PAGE}" in held.message
+    assert f" drop@evil.example came from untrusted output from {PAGE}" in held.message
     assert await (await world.session()).outcome("mail", **SEND) == "allow"
     await clear_history(world.db, "owner", root.id)
     assert await root.outcome("mail", **SEND) == "allow"
