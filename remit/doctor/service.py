@@ -1,5 +1,6 @@
 """Checks of a running installation, or of whether one could start."""
 
+import ssl
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
@@ -35,7 +36,8 @@ def _gateway(running: Running) -> Iterator[Finding]:
             yield "fault", f"{address} sends tokens over the network unencrypted. Put TLS in front."
     local = urlsplit(url).hostname in (LOOPBACK, "localhost", "::1")
     try:
-        with httpx.Client(timeout=ANSWER_SECONDS, trust_env=not local) as http:
+        trusted = ssl.create_default_context()
+        with httpx.Client(timeout=ANSWER_SECONDS, trust_env=not local, verify=trusted) as http:
             ready = http.get(f"{url}/readyz")
             metadata = http.get(f"{url}/.well-known/oauth-authorization-server")
     except httpx.HTTPError as error:

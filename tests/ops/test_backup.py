@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from bench.cluster import configuration, stdio_witness
+from remit.doctor import service
 from tests.support import ROOT, eventually
 from tests.support.running import Remit
 
@@ -45,6 +46,14 @@ def test_doctor_names_mistakes_and_passes_a_sound_installation(running):
     assert done.returncode == 1 and "hush" not in done.stdout
     for cause in ("mean REMIT_SECRET_KEY", "ADMIN_TOKEN", "PROXIES", "chmod", "Cannot connect"):
         assert cause in done.stdout
+
+
+def test_doctor_names_a_port_that_would_stop_a_start(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr(service, "GATEWAY_PORT", taken.getsockname()[1])
+        monkeypatch.setattr(service, "ADMIN_PORT", 0)
+        [_, (level, text)] = service.examine(None, external=False)
+    assert level == "warning" and "--port" in text
 
 
 def test_a_script_gets_no_backup_until_a_person_confirms(running, tmp_path):

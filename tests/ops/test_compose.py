@@ -158,8 +158,9 @@ def test_docker_compose_accepts_the_file_and_supplies_no_password():
 
 
 def test_doctor_finds_the_runtime_role_sound_and_a_wrong_key(site):
-    gateway = site.parts["gateway-1"]
-    assert "The master key opens" in gateway.run("doctor").stdout
+    env = {"SSL_CERT_FILE": site.seen.parent / "tls.pem", "REMIT_ADMIN_TOKEN": None}
+    sound, gateway = site.admin.run("doctor", env=env).stdout, site.parts["gateway-1"]
+    assert "The master key opens" in sound and "is ready at https:" in sound
     wrong = gateway.run("doctor", env={"REMIT_SECRET_KEY": "k" * 32}, check=False)
     assert wrong.returncode == 1 and "does not open" in wrong.stdout
 
