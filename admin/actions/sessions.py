@@ -22,6 +22,7 @@ class Started(Struct, omit_defaults=True):
     expires_at: datetime
     # Comes with a bearer token on a network, which lasts ten minutes.
     refresh_token: str | None = None
+    warning: str = ""
 
 
 def acting_as(visit: Visit, named: str) -> Person:
@@ -46,7 +47,13 @@ async def start(
     root = await delegations.start_session(visit.db, visit.actor, rulebook, owner, agent, wish)
     token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt)
     kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"
-    return Started(root.id, token, kind, url, root.expires_at, refresh_token)
+    warning = ""
+    if not root.grant.tools and wish.tools != ():
+        warning = (
+            f"This session has no tools, because no policy permits {owner} any. Grant access at "
+            f"{visit.installation.admin_url}/policies/-/grant and start another."
+        )
+    return Started(root.id, token, kind, url, root.expires_at, refresh_token, warning)
 
 
 async def find(visit: Visit, delegation: str) -> Delegation:

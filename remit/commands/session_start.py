@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from remit import sessionfile
-from remit.api import wait_option
+from remit.api import printable, wait_option
 from remit.starting import start_child, start_session
 
 
@@ -48,6 +48,8 @@ def session_start(
     else:
         parent = sys.stdin.read() if parent == "-" else parent
         session = start_child(parent, wanted | ({"scope": " ".join(tools)} if tools else {}))
+    if "warning" in session:
+        click.echo(printable(session["warning"]), err=True)
     if as_json:
         click.echo(json.dumps(session))
         return

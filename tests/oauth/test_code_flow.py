@@ -66,7 +66,9 @@ async def test_consent_waits_until_there_is_something_to_hand_over(local):
     assert "Give yourself access" in (await local.browser.get(page)).text
     assert "Get access" in (await local.submit(page, agent="coder")).text
     assert not await list_sessions(local.db)
+    assert "/policies/-/grant" in (await local.session())["warning"]
     await save(local.db, "owner", items(policies=CONFIG["policies"]))
+    assert "warning" not in await local.session()
     assert "code" in query_of((await local.submit(page, agent="coder")).headers["refresh"])
 
 
