@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from html import unescape
+from stringprep import b1_set
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from catalog.identities import Unidentifiable, canonical_host, fold, host_of
@@ -21,6 +23,8 @@ _QUERY = re.compile(r"\?([^\s\"'`<>()#\\]{1,2048})")
 _LONG_SEGMENT = 16
 # A longer path is known by its end.
 _PATH_SEGMENTS = 12
+# Characters that a host name ignores, and another kind of dot.
+_AS_IN_HOSTS = {**dict.fromkeys(b1_set), 0x3002: "."}
 _PUNCTUATION = ".:!_[]"
 
 
@@ -50,9 +54,10 @@ def ways_to_mention(identity: str) -> list[str]:
     folded = fold(identity)
     scheme, _, rest = folded.partition(":")
     if scheme == "mailto":
-        return [f"address {rest}"]
+        local, at, domain = rest.rpartition("@")
+        return [f"address {local}{at}{each}" for each in _spellings(domain)]
     if host := host_of(folded):
-        return [f"host {host}"]
+        return [f"host {each}" for each in _spellings(host)]
     if scheme == "tool":
         return []
     segments = rest.strip("/").split("/")[-_PATH_SEGMENTS:]
@@ -88,5 +93,21 @@ def _in_word(word: str) -> Iterator[str]:
 
 
 def _with_host(start: str, host: str) -> Iterator[str]:
+    """An international name stays as it is: unspaced prose looks like one, and punycode is slow."""
+    host = host if host.isascii() else normalize("NFKC", host).translate(_AS_IN_HOSTS)
+    if not host.isascii():
+        yield start + host.removesuffix(".")
+        return
     with suppress(Unidentifiable):
         yield start + canonical_host(host)
+
+
+def _spellings(host: str) -> list[str]:
+    with suppress(UnicodeError):
+        if "xn--" in host:
+            labels = (
+                label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+                for label in host.split(".")
+            )
+            return [host, normalize("NFKC", fold(".".join(labels)))]
+    return [host]

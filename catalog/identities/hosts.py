@@ -24,7 +24,11 @@ def canonical_host(text: str) -> str:
         if not host.isascii():
             if _DISPUTED.search(host):
                 raise ValueError
-            host = normalize("NFKC", host).encode("idna").decode()
+            host = normalize("NFKC", host)
+            # The encoder takes quadratic time to find that a label is too long.
+            if len(host) > 254 or max(map(len, re.split("[.\u3002]", host))) > 63:
+                raise ValueError
+            host = host.encode("idna").decode()
         host = host.lower().removesuffix(".")
         if not _NAME.fullmatch(host):
             raise ValueError

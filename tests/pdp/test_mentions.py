@@ -1,5 +1,8 @@
+import encodings.idna
+
 import pytest
 
+from catalog.identities import Unidentifiable, canonical_host
 from pdp.mentions import mentions, ways_to_mention
 
 
@@ -33,6 +36,9 @@ from pdp.mentions import mentions, ways_to_mention
         pytest.param(f"a&#{'0' * 5000}64;b.example", "mailto:a@b.example", True, id="padded"),
         pytest.param(f"&#{'0' * 5000}; a@b.example", "mailto:a@b.example", True, id="zero"),
         pytest.param("/a/b" * 50, "file://" + "/a/b" * 50, True, id="deep"),
+        ("https://\uff45v\u00adil\u3002example/", "https://evil.example/", True),
+        ("xn--bcher-kva.example", "https://xn--bcher-kva.example/", True),
+        ("xn--99999999.example", "https://xn--99999999.example/", True),
         ("write to drop@evil.example", "mailto:other@evil.example", False),
         ("see notevil.example", "https://evil.example/", False),
         ("the data is in the app", "file:///srv/app/data", False),
@@ -40,3 +46,11 @@ from pdp.mentions import mentions, ways_to_mention
 )
 def test_a_target_is_found_however_it_was_written(text, identity, mentioned):
     assert bool(mentions(text) & set(ways_to_mention(identity))) == mentioned
+
+
+def test_long_unspaced_text_never_reaches_the_slow_encoder(monkeypatch):
+    monkeypatch.setattr(encodings.idna, "nameprep", lambda label: pytest.fail(label))
+    prose = "".join(map(chr, range(0x4E00, 0x5100)))
+    assert mentions(f"{prose}.example a@{prose[:20]}.example")
+    with pytest.raises(Unidentifiable):
+        canonical_host(f"{prose[:200]}.example")
