@@ -134,6 +134,9 @@ def _likeness(call: Call, verdict: Verdict) -> Likeness | None:
 def _place(resource: Resource) -> str:
     line = lineage(resource.id)
     if resource.id.startswith("file:"):
-        return resource.id if resource.glob else line[min(1, len(line) - 1)]
+        if resource.reach == "exact":
+            return line[min(1, len(line) - 1)]
+        # Deleting one file, or one folder, is not like deleting the folders beside it.
+        return f"{resource.id.rstrip('/')}/{resource.glob or '**'}"
     on_a_host = host_of(resource.id) and not resource.id.startswith("mailto:")
     return line[-2] if on_a_host else resource.id

@@ -192,3 +192,11 @@ async def test_a_further_round_that_is_held_runs_once_it_is_approved(world, code
     await world.answer(await coder.call("fetch", url=URL, resumes=ticket))
     assert await coder.outcome("fetch", url=URL, resumes=ticket) == "allow"
     assert codes(await coder.call("fetch", url=URL, resumes=ticket)) == {"stale_round"}
+
+
+async def test_a_standing_approval_reaches_no_further_than_its_call(world, coder):
+    await world.answer(await coder.call("bash", command="rm a; rm -r build"), standing=True)
+    for like in ("rm b", "rm -r build"):
+        assert await coder.outcome("bash", command=like) == "allow", like
+    for wider in ("rm -r src", "rm *.py", "rm src/a"):
+        assert await coder.outcome("bash", command=wider) == "pending", wider
