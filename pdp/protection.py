@@ -16,6 +16,7 @@ from catalog.identities import (
     redact,
     respellings,
 )
+from catalog.identities.reach import name_could_match
 from pdp.targets import Links
 from pdp.verdict import Reason
 from pdp.wording import reach_hint
@@ -120,8 +121,16 @@ class Protection:
             return resource.id
         # A project's settings can lie in any folder, so only a glob that aims at them counts.
         aimed = resource.glob and _DOT_SEGMENT.search(fold(resource.glob))
-        nearby = [f"{resource.id.rstrip('/')}/{path}" for path in HOOK_SETTINGS] if aimed else []
+        paths = [path for path in HOOK_SETTINGS if _could_end(resource.glob, path)] if aimed else []
+        nearby = [f"{resource.id.rstrip('/')}/{path}" for path in paths]
         return next((p for p in (*self._hook_settings, *nearby) if reaches(resource, p)), None)
+
+
+def _could_end(glob: str, path: str) -> bool:
+    """Whether the glob's last name could be the file's or its folder's: `**/config.py` cannot."""
+    last = glob.rstrip("/").rpartition("/")[2]
+    unclear = last in (".", "..") or any(mark in glob for mark in "{([\\")
+    return unclear or any(name_could_match(last, name) for name in path.split("/"))
 
 
 def _authority(url: str) -> str:

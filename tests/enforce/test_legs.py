@@ -133,6 +133,7 @@ async def test_the_built_in_protection_is_above_all_policy(world):
         ("write", {"path": ".claude/settings.local.json"}, "hook_settings"),
         ("bash", {"command": "mv .cursor /tmp/x"}, "hook_settings"),
         ("bash", {"command": "rm .c*/*.json"}, "hook_settings"),
+        ("bash", {"command": "sed -i s/a/b/ **/config.t*"}, "hook_settings"),
         ("bash", {"command": "remit approvals approve apr_1"}, "own_commands"),
         ("bash", {"command": "env python -m remit session-start --agent x"}, "own_commands"),
     ]
@@ -142,6 +143,7 @@ async def test_the_built_in_protection_is_above_all_policy(world):
     assert await coder.outcome("read", path=["~/.remit-notes", pytest.__file__]) == "allow"
     assert await coder.outcome("write", path=f"{ROOT}/pdp-notes.md") == "allow"
     assert await coder.outcome("fetch", url="http://localhost:3000/") == "allow"
+    assert await coder.outcome("bash", command="sed -i s/a/b/ src/**/config.py") == "allow"
     assert await coder.outcome("bash", command="git restore . && rm -rf build/*") == "allow"
 
 
