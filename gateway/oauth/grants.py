@@ -12,6 +12,8 @@ from gateway.tokens import Tokens
 from pdp.grants import Delegation
 from store import delegations, oauth_tokens
 from store.errors import Refused
+from store.oauth_clients import find_client
+from store.oauth_rotation import rotate, successor_of
 from store.oauth_tokens import ACCESS_SECONDS, Held, Terms, access_token, require_key
 from store.signins import fingerprint
 
@@ -20,6 +22,7 @@ CODE_LIFE = timedelta(minutes=5)
 
 async def redeem_code(gateway: Gateway, origin: str, form: Parameters, key: str) -> dict[str, Any]:
     """`key` is the thumbprint of the key that signed this request, if one did."""
+    await _require_registered(gateway, form["client_id"].strip())
     held = await oauth_tokens.held_by_code(gateway.db, form.required("code"))
     if held is None or held.request is None:
         raise _invalid("The code is not known.")
@@ -38,14 +41,17 @@ async def redeem_code(gateway: Gateway, origin: str, form: Parameters, key: str)
 
 
 async def refresh(gateway: Gateway, origin: str, form: Parameters, key: str) -> dict[str, Any]:
+    await _require_registered(gateway, form["client_id"].strip())
     token = form.required("refresh_token")
     held = await oauth_tokens.held_by_refresh_token(gateway.db, token)
     if held is None:
         raise _invalid("The refresh token is not known.")
     root = await _session(gateway, held, form, key)
-    if held.refresh != fingerprint(token):
+    if held.refresh not in (fingerprint(token), fingerprint(successor_of(gateway.db, token))):
         raise await _reused(gateway, root, held, "refresh token")
-    return await _issue(gateway, root, held, form.upstream(origin, held.upstream), key, token)
+    # A bearer token stays one. Bound to a thief's key, its owner's reuse could not revoke it.
+    upstream = form.upstream(origin, held.upstream)
+    return await _issue(gateway, root, held, upstream, held.thumbprint, token)
 
 
 async def give_up(gateway: Gateway, tokens: Tokens, form: Parameters) -> None:
@@ -57,6 +63,12 @@ async def give_up(gateway: Gateway, tokens: Tokens, form: Parameters) -> None:
     with suppress(Refused):
         delegation = (await tokens.verify(token.encode())).caller.delegation
         await delegations.revoke(gateway.db, delegation, delegation)
+
+
+async def _require_registered(gateway: Gateway, client_id: str) -> None:
+    """Only this error makes a client register again. After any other it goes to a dead end."""
+    if client_id and "://" not in client_id and not await find_client(gateway.db, client_id):
+        raise OAuthError("invalid_client", "This client is not registered here. Register again.")
 
 
 async def _session(gateway: Gateway, held: Held, form: Parameters, key: str) -> Delegation:
@@ -77,7 +89,10 @@ async def _issue(
         require_key(gateway.rulebook, root.agent, key)
     except Refused as error:
         raise OAuthError("invalid_dpop_proof", str(error)) from None
-    following = await oauth_tokens.advance(gateway.db, root.id, key, spent)
+    if spent:
+        following = await rotate(gateway.db, root.id, spent)
+    else:
+        following = await oauth_tokens.advance(gateway.db, root.id, key, None)
     if following is None:
         raise await _reused(gateway, root, held, "refresh token" if spent else "code")
     return {

@@ -1,7 +1,8 @@
 """How OAuth requests are read, and how they fail."""
 
 import asyncio
-from urllib.parse import parse_qsl
+from base64 import b64decode
+from urllib.parse import parse_qsl, unquote_plus
 
 import msgspec
 from starlette.requests import Request
@@ -33,6 +34,9 @@ class Parameters(dict[str, str]):
             message = f"The parameters are not UTF-8, or number more than {MAX_PARAMETERS}."
             raise OAuthError("invalid_request", message) from None
         for name, value in pairs:
+            # RFC 8707 lets `resource` repeat, and a token is for one.
+            if name == "resource" and self.get(name, "").rstrip("/") == value.rstrip("/"):
+                continue
             if name in self or "\0" in value:
                 raise OAuthError("invalid_request", f"{name[:50]!a} is repeated or contains NUL.")
             self[name] = value
@@ -85,4 +89,19 @@ async def read_form(request: Request) -> Parameters:
     wanted = "application/x-www-form-urlencoded"
     if not request.headers.get("content-type", "").lower().startswith(wanted):
         raise OAuthError("invalid_request", f"Content-Type must be {wanted}.")
-    return Parameters(await read_body(request))
+    form = Parameters(await read_body(request))
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic" and not form["client_id"]:
+        form["client_id"] = _user_in(credentials.strip())
+    return form
+
+
+def _user_in(credentials: str) -> str:
+    """A client that expected a secret names itself this way, even though it was given none."""
+    try:
+        user = unquote_plus(b64decode(credentials, validate=True).decode().partition(":")[0])
+    except ValueError:
+        user = ""
+    if not user or not user.isprintable():
+        raise OAuthError("invalid_request", "The Authorization header names no client.")
+    return user

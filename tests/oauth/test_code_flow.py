@@ -13,7 +13,8 @@ from store.errors import Refused
 from store.oauth_clients import new_client
 from store.oauth_tokens import Terms, access_token
 from tests.enforce.world import items
-from tests.oauth.replica import CALLBACK, CONFIG, error_of, query_of
+from tests.oauth.replica import CALLBACK, CONFIG, VERIFIER, error_of, query_of
+from tests.support.keys import P256Key
 
 
 async def test_a_challenge_leads_to_metadata_under_the_name_the_client_used(local):
@@ -138,10 +139,11 @@ async def test_a_bad_request_never_redirects_to_a_stranger(local):
 
 
 async def test_a_code_needs_its_verifier_client_and_redirect_and_works_once(local):
+    another, _ = await local.register(), await local.register()
     code = await local.code()
     for changes in (
         {"code_verifier": "w" * 43},
-        {"client_id": "another"},
+        {"client_id": another},
         {"redirect_uri": "http://127.0.0.1:5001/callback"},
     ):
         assert error_of(await local.redeem(code, **changes)) == "invalid_grant"
@@ -186,11 +188,55 @@ async def test_reusing_any_earlier_refresh_token_ends_the_family(local, superuse
     assert "was used twice" in (await local.browser.get(f"/sessions/{first['delegation']}")).text
 
 
-async def test_of_two_replicas_given_one_refresh_token_one_answers(local, start_replica):
+async def test_repeats_of_one_refresh_share_a_successor_for_a_moment(
+    local, start_replica, superuser
+):
     other, tokens = await start_replica(), await local.connect()
     other.client_id = local.client_id
     answers = await asyncio.gather(*(replica.refresh(tokens) for replica in (local, other) * 2))
-    assert sorted(answer.status_code for answer in answers) == [200, 400, 400, 400]
+    assert len({answer.json()["refresh_token"] for answer in answers}) == 1
+    token = answers[-1].json()["access_token"]
+    assert await local.outcome(token) == "allow"
+
+    # A repeat does not start the window anew.
+    for status in (200, 400):
+        await superuser.execute(
+            "UPDATE oauth_grants SET refreshed_at = refreshed_at - interval '16 s'"
+            " WHERE delegation = $1",
+            tokens["delegation"],
+        )
+        assert (await local.refresh(tokens)).status_code == status
+    assert await local.outcome(token) == "deny"
+
+
+async def test_a_stolen_refresh_token_cannot_be_bound_out_of_its_owners_reach(local):
+    owners, key = await local.connect(), P256Key()
+    stolen = (await local.refresh((await local.refresh(owners, key)).json(), key)).json()
+    assert stolen["token_type"] == "Bearer"
+    assert "session is revoked" in (await local.refresh(owners)).text
+    assert await local.outcome(stolen["access_token"]) == "deny"
+
+
+async def test_a_forgotten_client_is_told_to_register_again(local):
+    tokens = await local.connect()
+    await local.submit("/clients/remove", id=local.client_id)
+    for held in (tokens, {"refresh_token": "of.another-installation"}):
+        assert error_of(await local.refresh(held)) == "invalid_client"
+
+
+async def test_a_client_may_use_basic_authentication_and_repeat_its_resource(local):
+    ours = f"{local.url}/mcp"
+    form = {"grant_type": "authorization_code", "code_verifier": VERIFIER}
+    form["code"] = await local.code(resource=[ours, ours])
+
+    async def redeem(client, *resources):
+        return await local.http.post(
+            "/token", data=form | {"resource": resources}, auth=(client, "")
+        )
+
+    assert error_of(await redeem("a%00", ours)) == "invalid_request"
+    assert error_of(await redeem(local.client_id, ours, f"{ours}/files")) == "invalid_request"
+    assert (await redeem(local.client_id, ours, f"{ours}/")).status_code == 200
 
 
 async def test_a_token_for_one_upstream_is_confined_to_it_and_so_are_its_children(local):
