@@ -13,7 +13,7 @@ from gateway.api.decisions import answer_for, unregistered
 from gateway.api.request import Json
 from gateway.decision import Attempt, runs_at_caller
 from gateway.enforce import enforce
-from gateway.mcp.headers import header_map
+from gateway.mcp.headers import HeaderMap, header_map
 from gateway.mcp.reply import HeaderLines
 from gateway.state import Gateway
 from pdp.verdict import Reason
@@ -23,6 +23,8 @@ PREFIX = "/v1/forward-auth/"
 MAX_URL = 16_384
 BODILESS = ("GET", "HEAD", "OPTIONS")
 METHOD_OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
+# Proxies keep `Upgrade` to themselves, but hand on the rest of a handshake.
+UPGRADES = (b"upgrade", b"sec-websocket-key", b"sec-websocket-version")
 
 _ADDRESS = re.compile(rf"{PREFIX}(nginx|traefik|envoy)/([\w-]{{1,40}})(.*)", re.ASCII | re.DOTALL)
 _METHOD = re.compile(r"[A-Z][A-Z-]{0,19}")
@@ -30,7 +32,8 @@ _ORIGIN = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?", re.ASC
 _TARGET = re.compile(r"/[!\"$-~]*")
 # Servers disagree on where these lead: dot segments, empty ones, parameters, hidden separators.
 _UNCLEAR_PATH = re.compile(r"/\.\.?(?:/|$)|//|[;\\\x00-\x1f]|%[\da-fA-F]{2}")
-_OVERRIDE = re.compile(r"(?:^|[&;])_method=")
+# PHP reads a dot in a parameter's name as an underscore, and drops spaces before it.
+_OVERRIDE = re.compile(r"(?:^|[&;])[ +]*[_.]method=", re.IGNORECASE)
 
 
 async def judge_request(gateway: Gateway, scope: Scope) -> tuple[int, Json, HeaderLines]:
@@ -52,7 +55,7 @@ async def judge_request(gateway: Gateway, scope: Scope) -> tuple[int, Json, Head
     if name not in gateway.rulebook.config.upstreams:
         await gateway.catch_up()
     upstream = gateway.rulebook.config.upstreams.get(name)
-    withheld = _unclear(target, any(header in headers for header in METHOD_OVERRIDES))
+    withheld = _unclear(target, headers)
     if not upstream:
         withheld = unregistered(name, "http")
     elif not runs_at_caller(upstream):
@@ -96,9 +99,13 @@ def _original(proxy: str, scope: Scope, rest: str) -> tuple[str, str, str]:
     return method, origin, target
 
 
-def _unclear(target: str, overridden: bool) -> Reason | None:
+def _unclear(target: str, headers: HeaderMap) -> Reason | None:
     path, _, query = target.partition("?")
-    if overridden or _OVERRIDE.search(unquote(query)):
+    names = {name.replace(b"_", b"-") for name in headers}
+    if names.intersection(UPGRADES):
+        message = "An upgraded connection, such as a WebSocket, would carry calls that go unjudged."
+        return Reason("catalog", "upgrade", message)
+    if names.intersection(METHOD_OVERRIDES) or _OVERRIDE.search(unquote(query)):
         return Reason("catalog", "method_override", "Send the request with its real method.")
     if "%2f" in path.lower() or _UNCLEAR_PATH.search(unquote(path)):
         message = "Servers read this path in different ways. Leave out `..`, `//`, `;` and `%2F`."

@@ -101,6 +101,9 @@ def test_a_held_request_is_refused_at_once_with_the_link(nginx, free, holding):
         ("/open#/../admin", {}),
         ("/items/1", {"X-HTTP-Method-Override": "DELETE"}),
         ("/items/1?_method=DELETE", {}),
+        ("/items/1?a=1&_METHOD=DELETE", {}),
+        ("/items/1?.method=DELETE", {}),
+        ("/items/1", {"Upgrade": "websocket", "Sec-WebSocket-Key": "a"}),
     ],
 )
 def test_a_client_cannot_have_another_url_judged(nginx, free, target, headers):
