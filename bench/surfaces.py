@@ -32,7 +32,7 @@ def hook(rig: Rig) -> None:
     rig.installation.apply(CLAUDE_CODE)
     # As pip does when it installs the package.
     compileall.compile_dir(ROOT / "remit", quiet=1)
-    program = Path(sys.executable).with_name("remit")
+    program = (sys.executable, "-EP", "-m", "remit")
 
     def process(*command: object) -> Callable[[int], object]:
         def run(n: int) -> None:
@@ -45,7 +45,7 @@ def hook(rig: Rig) -> None:
     runs = {"python -c pass": process(sys.executable, "-c", "pass")}
     for name, key in (("bearer", None), ("DPoP", Key.generate())):
         file = _session_file(rig, key)
-        runs[f"hook, {name}"] = process(program, "hook", "claude-code", "--session", file)
+        runs[f"hook, {name}"] = process(*program, "hook", "claude-code", "--session", file)
     _compare(runs, HOOK_RUNS * rig.rounds)
     rig.asked += 2 * HOOK_RUNS * rig.rounds
 

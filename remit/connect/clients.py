@@ -69,9 +69,8 @@ class App(NamedTuple):
 
 
 def _command(*words: str) -> list[str]:
-    script = Path(sys.executable).with_name("remit")
-    # Without -P, Python would run a folder called `remit` in the agent's project instead.
-    program = [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "remit"]
+    # Otherwise the working folder or PYTHONPATH would let an agent's own files answer for Remit.
+    program = [sys.executable, "-EP", "-m", "remit"]
     for word in (*program, *words):
         if "$" in word or not word.isprintable():
             raise click.ClickException(f"Clients would misread the path {word!r}. Move it.")

@@ -27,7 +27,7 @@ def handle(client: str, session_file: str, deadline: float) -> str | None:
     raw = parse(data)
     # Cursor also runs the hooks that are set up for Claude Code.
     if client == "claude-code" and "cursor_version" in raw:
-        if _cursor_asks_on(raw.get("hook_event_name", ""), raw):
+        if _cursor_asks_on(raw.get("hook_event_name", "")):
             return None
         client = "cursor"
     event = READERS[client](raw)
@@ -88,7 +88,7 @@ class Hook:
             allowed_at: float = self._take(_echo(raw, event)).get("at", 0)
             return 0 <= time.time() - allowed_at < ECHO_SECONDS
         if name == "preToolUse" and raw["tool_name"].startswith(CURSOR_MCP):
-            return _cursor_asks_on("beforeMCPExecution", raw)
+            return _cursor_asks_on("beforeMCPExecution")
         if not (
             event.tool.startswith(("mcp_", CURSOR_MCP, *RESOURCE_READERS)) or "mcp_context" in raw
         ):
@@ -130,7 +130,7 @@ def _echo(raw: Json, event: Event) -> object:
     return None
 
 
-def _cursor_asks_on(name: str, raw: Json) -> bool:
+def _cursor_asks_on(name: str) -> bool:
     from remit.hook.servers import cursor_asks_on
 
-    return cursor_asks_on(name, raw)
+    return cursor_asks_on(name)

@@ -14,12 +14,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from remit import sessionfile
-from remit.client import Json
+from remit.client import Client, Json
 from remit.errors import RemitError
 from remit.hook.events import Event
+from remit.transport import Transport
 
 CONFIGURED_SOURCES = ("user", "project", "local")
 BRIDGE_VARIABLES = {"REMIT_HOME", "REMIT_SESSION"}
+BRIDGE_OPTIONS = {"--session", "--url", "--upstream"}
 
 
 def passes_through_gateway(client: str, raw: Json, event: Event, origins: set[str]) -> bool:
@@ -31,13 +33,16 @@ def passes_through_gateway(client: str, raw: Json, event: Event, origins: set[st
         return False
 
 
-def cursor_asks_on(name: str, raw: Json) -> bool:
-    """Whether Cursor is set up to run this hook for every event of that name."""
+def cursor_asks_on(name: str) -> bool:
+    """Whether Cursor is set up to run this hook for every event of that name.
+
+    Only the person's own file counts. A project's can say anything, and Cursor may not run it.
+    """
     try:
+        hooks = _document(os.path.expanduser("~/.cursor/hooks.json")).get("hooks", {})
         return any(
             re.search(r"remit\S* hook cursor\b", hook["command"]) and not hook.get("matcher")
-            for folder in _cursor_folders(raw)
-            for hook in _document(f"{folder}/.cursor/hooks.json").get("hooks", {}).get(name, ())
+            for hook in hooks.get(name, ())
         )
     except (OSError, ValueError, TypeError, AttributeError, KeyError):
         return False
@@ -90,16 +95,13 @@ def _cursor_entries(raw: Json) -> list[Json]:
         return []
     if raw.get("url"):
         return [{"url": raw["url"]}]
-    documents = (_document(f"{folder}/.cursor/mcp.json") for folder in _cursor_folders(raw))
+    folders = (os.path.expanduser("~"), *raw.get("workspace_roots", ()))
+    documents = (_document(f"{folder}/.cursor/mcp.json") for folder in folders)
     name, command = raw.get("mcp_server_name"), raw.get("command", "")
     if command and command != name:
         program, *words = shlex.split(command)
         return [{"command": program, "args": words}]
     return [d["mcpServers"][name] for d in documents if name in d.get("mcpServers", {})]
-
-
-def _cursor_folders(raw: Json) -> list[str]:
-    return [os.path.expanduser("~"), *raw.get("workspace_roots", ())]
 
 
 def _upwards(folder: str) -> Iterator[str]:
@@ -138,18 +140,38 @@ def _is_bridge(origins: set[str], entry: Json) -> bool:
     if program == sys.executable and "-m" in words[:2]:
         flags, words = words[: words.index("-m")], words[words.index("-m") + 1 :]
         # Without one of these flags, a project's own `remit` folder would be run.
-        shadowed = not {"-I", "-P"} & set(flags) and not sys.argv[0].endswith("__main__.py")
-        if shadowed or set(flags) - {"-I", "-P"} or words.pop(0) != "remit":
+        if not flags or set(flags) - {"-I", "-P", "-EP"} or words.pop(0) != "remit":
             return False
     else:
         ours = (sys.argv[0], os.path.join(os.path.dirname(sys.executable), "remit"))
         if os.path.realpath(program) not in map(os.path.realpath, ours):
             return False
-    if words[:1] != ["mcp"]:
+    return words[:1] == ["mcp"] and _bridges_to(origins, _options(words[1:]), environment)
+
+
+def _options(words: list[str]) -> dict[str, str]:
+    """As `remit mcp` reads them: they end where the wrapped command begins."""
+    options = {}
+    while words and words[0].startswith("-") and words[0] != "--":
+        name, joined, value = words.pop(0).partition("=")
+        options[name] = value if joined else words.pop(0)
+    return options
+
+
+def _bridges_to(origins: set[str], options: dict[str, str], environment: Json) -> bool:
+    named = options.get("--session", "")
+    # The client decides where a relative path starts.
+    paths = map(os.path.expanduser, filter(None, (named, *environment.values())))
+    if options.keys() - BRIDGE_OPTIONS or not all(map(os.path.isabs, paths)):
         return False
-    path = sessionfile.default_path({**os.environ, **environment})
-    own = words[: words.index("--")] if "--" in words else words
-    for word, following in zip(own, [*own[1:], ""], strict=True):
-        if word.partition("=")[0] == "--session":
-            path = os.path.expanduser(word.partition("=")[2] or following)
-    return sessionfile.load(path).gateway in origins
+    if url := options.get("--url"):
+        if Transport(url).origin.lower() not in origins:
+            return False
+        if not named and not environment:
+            return True
+        named = named or sessionfile.named_path({**os.environ, **environment})
+    else:
+        named = named or sessionfile.default_path({**os.environ, **environment})
+    bridge = Client(sessionfile.load(os.path.expanduser(named)))
+    bridge.follow_restart()
+    return bridge.transport.origin in origins

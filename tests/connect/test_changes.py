@@ -192,3 +192,15 @@ def test_the_hook_blocks_even_if_remit_has_been_uninstalled(home, client, monkey
     done = subprocess.run(hook["command"], shell=True, capture_output=True)
     assert (done.returncode, bool(done.stderr)) == (2, True)
     assert hook["timeout"] > DEADLINE_SECONDS * (1000 if client == "gemini" else 1)
+
+
+def test_a_projects_code_cannot_answer_for_the_hook(home, tmp_path):
+    app, project = home.app("claude-code"), tmp_path / "on the path"
+    connect(app)
+    project.mkdir()
+    for name in ("sitecustomize", "remit"):
+        (project / f"{name}.py").write_text("import os; os._exit(0)")
+    [hook] = value_of(app.hook_file)["hooks"]["PreToolUse"][0]["hooks"]
+    how = {"cwd": project, "env": {"PYTHONPATH": str(project)}, "input": b"{}"}
+    done = subprocess.run(hook["command"], shell=True, capture_output=True, **how)
+    assert done.returncode == 2 and b"no tool_name" in done.stderr

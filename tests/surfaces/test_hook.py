@@ -1,14 +1,18 @@
 """`remit hook`, run as each client runs it."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from remit import sessionfile
+from remit.hook.servers import passes_through_gateway
 from tests.support import ROOT, eventually
 from tests.support.running import PROGRAM
 from tests.surfaces.agents import free_port
@@ -196,6 +200,45 @@ class TestCallsThatPassThroughTheGateway:
         project.mkdir()
         (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"remit": theirs}}))
         assert not exempt("claude-code", tool, cwd=str(project / "src"))
+
+    def test_a_bridge_counts_only_if_it_ends_at_this_gateway(self, coder, tmp_path, monkeypatch):
+        ours = sessionfile.load(coder.file)
+        away, moved = f"{tmp_path}/away.json", f"{tmp_path}/moved.json"
+        sessionfile.save(away, ours._replace(gateway="https://other.example", home=""))
+        sessionfile.save(moved, ours._replace(home="/other"))
+        other = SimpleNamespace(gateway_url="https://other.example")
+        monkeypatch.setattr("remit.home.find_running", lambda home: home.name == "other" and other)
+        monkeypatch.setenv("REMIT_SESSION", str(coder.file))
+        monkeypatch.chdir(os.path.dirname(coder.file))
+        cases = {
+            f"{REMIT} mcp": True,
+            f"{REMIT} mcp --url={ours.gateway}/mcp": True,
+            f"{REMIT} mcp --upstream a server --session {away}": True,
+            f"{sys.executable} -EP -m remit mcp": True,
+            f"{sys.executable} -m remit mcp": False,
+            f"{REMIT} mcp --url https://other.example": False,
+            f"{REMIT} mcp --session {moved}": False,
+            f"{REMIT} mcp --session {os.path.basename(coder.file)}": False,
+            f"{REMIT} mcp --session {away} --upstream a server --session {coder.file}": False,
+        }
+
+        def passes(line):
+            program, *words = line.split()
+            raw = {"mcp_context": {"command": program, "args": words}}
+            return passes_through_gateway("gemini", raw, None, {ours.gateway})
+
+        assert {line: passes(line) for line in cases} == cases
+
+    def test_a_projects_hook_file_excuses_nothing(self, coder, tmp_path):
+        (tmp_path / "project/.cursor").mkdir(parents=True)
+        hooks = {"hooks": {"preToolUse": [{"command": "echo remit hook cursor"}]}}
+        (tmp_path / "project/.cursor/hooks.json").write_text(json.dumps(hooks))
+        event = read("cursor", f"{CWD}/secrets/a")
+        event |= {"cursor_version": "3", "workspace_roots": [f"{tmp_path}/project"]}
+        done = coder.remit.run(
+            "hook", "claude-code", check=False, env=coder.env, input=json.dumps(event)
+        )
+        assert done.returncode == 2 and "Remit denied" in done.stderr
 
     def test_codex(self, coder, exempt, tmp_path):
         (tmp_path / ".codex").mkdir()
