@@ -109,6 +109,9 @@ function enhance() {
 // What the server last sent for each live element, before anything here changed it.
 const served = new WeakMap();
 
+// With its whole form, so that focus never passes to a button that does something else.
+const signature = (control) => control.id || control.outerHTML + (control.form?.outerHTML ?? "");
+
 function update(region, fresh) {
   const before = new Map([...region.children].map((child) => [child, child.offsetTop]));
   const current = new Map([...region.children].map((child) => [served.get(child), child]));
@@ -117,12 +120,14 @@ function update(region, fresh) {
     served.set(child, child.outerHTML);
     return child;
   });
-  const focused = region.contains(document.activeElement) && document.activeElement.id;
+  const focused = region.contains(document.activeElement) && signature(document.activeElement);
   for (const child of before.keys()) if (!wanted.includes(child)) child.remove();
   wanted.forEach((child, index) => {
     if (region.children[index] !== child) region.insertBefore(child, region.children[index] ?? null);
   });
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (focused && !region.contains(document.activeElement)) {
+    all("a, button, summary", region).find((control) => signature(control) === focused)?.focus({ preventScroll: true });
+  }
   for (const child of wanted.filter((child) => before.get(child) !== child.offsetTop)) {
     child.classList.add("settling");
     sleep(SETTLE_MS).then(() => child.classList.remove("settling"));

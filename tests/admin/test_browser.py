@@ -51,6 +51,16 @@ async def test_on_a_phone_the_like_of_a_call_is_allowed_and_then_withdrawn(offic
     assert await coder.outcome("fetch", url="https://docs.example/third") == "pending"
 
 
+async def test_the_keyboard_keeps_its_place_while_a_page_updates(office, world, page):
+    coder = await world.session()
+    await office.sign_in(page)
+    await page.goto(f"{office.url}/sessions/{coder.id}")
+    await button(page, "Clear history").focus()
+    await coder.call("echo")
+    await expect(page.locator(".figure").first).to_have_text("1")
+    await expect(button(page, "Clear history")).to_be_focused()
+
+
 async def test_other_pages_notify_of_a_held_call_and_activity_follows_live(office, world, page):
     await page.add_init_script(
         """

@@ -24,7 +24,8 @@ PHONE, DESKTOP = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
 AXE = """async (options) => {
     // The menu is the same everywhere, and is much of the work.
     const context = {exclude: location.pathname === "/" ? [] : ["#menu"]};
-    const {violations} = await axe.run(context, {resultTypes: ["violations"], ...options});
+    const lean = {resultTypes: ["violations"], preload: false, selectors: false};
+    const {violations} = await axe.run(context, {...lean, ...options});
     return violations.map(({id, nodes}) => `${id}: ${nodes[0].html.slice(0, 120)}`);
 }"""
 # A card hides what overflows it, so the width of the page alone would not tell.
