@@ -1,5 +1,6 @@
 """Every page in the route table: accessible, within a phone's width, and fit for its visitor."""
 
+import asyncio
 import html
 import re
 
@@ -20,18 +21,25 @@ NOT_PAGES = {
     "/oidc/callback",
 }
 OTHER_VIEWS = ["/policies/-/new?view=form", "/servers/-/new?way=paste", "/nowhere"]
-PHONE, DESKTOP = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
-AXE = """async (options) => {
-    // The menu is the same everywhere, and is much of the work.
-    const context = {exclude: location.pathname === "/" ? [] : ["#menu"]};
-    const lean = {resultTypes: ["violations"], preload: false, selectors: false};
-    const {violations} = await axe.run(context, {...lean, ...options});
-    return violations.map(({id, nodes}) => `${id}: ${nodes[0].html.slice(0, 120)}`);
+# Colour scheme, width, and which of axe's rules to run. Most rules depend on neither of the first.
+SCREENS = [("light", 1280, None), ("dark", 360, ["color-contrast", "link-in-text-block"])]
+INSPECT = """async ([source, runOnly, withMenu]) => {
+    const page = new DOMParser().parseFromString(source, "text/html");
+    document.title = page.title;
+    document.body.replaceWith(page.body);
+    document.querySelectorAll("details").forEach((details) => details.open = true);
+    const {violations} = await axe.run(
+        {exclude: withMenu ? [] : ["#menu"]},
+        {resultTypes: ["violations"], preload: false, selectors: false, ...runOnly && {runOnly}},
+    );
+    // A card hides what overflows it, so the width of the page alone would not tell.
+    const tooWide = [document.documentElement, ...document.querySelectorAll(".card")]
+        .filter((box) => box.scrollWidth > box.clientWidth + 1);
+    return [
+        ...violations.map(({id, nodes}) => `${id}: ${nodes[0].html.slice(0, 120)}`),
+        ...tooWide.map((box) => `too wide: ${JSON.stringify(box.innerText.slice(0, 60))}`),
+    ];
 }"""
-# A card hides what overflows it, so the width of the page alone would not tell.
-TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll(".card")]
-    .filter((box) => box.scrollWidth > box.clientWidth + 1)
-    .map((box) => `too wide: ${JSON.stringify(box.innerText.slice(0, 60))}`)"""
 
 
 @pytest.fixture
@@ -45,21 +53,32 @@ async def addresses(office, world):
     ]
 
 
-async def test_each_page_is_accessible_and_fits_in_both_colour_schemes(office, addresses, page):
-    await page.add_init_script(path=require_npm("axe-core") / "axe.min.js")
+@pytest.fixture
+async def inspectors(office, browser):
+    """A tab for each screen, to copy pages into. Starting axe anew on each is far slower."""
+    axe, tabs = require_npm("axe-core") / "axe.min.js", []
+    for scheme, width, rules in SCREENS:
+        tab = await browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 800})
+        await tab.add_init_script(path=axe)
+        await tab.goto(f"{office.url}/nowhere")
+        tabs.append((tab, rules))
+    yield tabs
+    for tab, _ in tabs:
+        await tab.close()
+
+
+async def test_each_page_is_accessible_and_fits(office, inspectors, addresses, page):
+    """The `page` fixture adds script errors and whatever the content security policy blocks."""
     await office.sign_in(page)
     faults = []
     for address in (*addresses, *OTHER_VIEWS):
-        await page.set_viewport_size(DESKTOP)
-        await page.emulate_media(color_scheme="light")
         response = await page.goto(office.url + address)
         assert response.status == (404 if address == "/nowhere" else 200), address
-        await page.evaluate("document.querySelectorAll('details').forEach((d) => d.open = true)")
-        found = await page.evaluate(AXE, {}) + await page.evaluate(TOO_WIDE)
-        await page.set_viewport_size(PHONE)
-        await page.emulate_media(color_scheme="dark")
-        found += await page.evaluate(AXE, {"runOnly": ["color-contrast", "link-in-text-block"]})
-        faults += [f"{address}: {fault}" for fault in found + await page.evaluate(TOO_WIDE)]
+        source = await page.content()
+        found = await asyncio.gather(
+            *(tab.evaluate(INSPECT, [source, rules, address == "/"]) for tab, rules in inspectors)
+        )
+        faults += [f"{address}: {fault}" for on_screen in found for fault in on_screen]
     assert not faults, "\n".join(faults)
 
 
