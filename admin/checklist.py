@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from admin.actions import servers, sessions
 from admin.site import Visit
-from store.audit_search import Filter, search
+from store.audit.search import Filter, search
 
 
 class Step(Struct):

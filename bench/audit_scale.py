@@ -16,8 +16,8 @@ from bench.rig import Rig, print_table, resident_megabytes
 from catalog.analysis import Evidence, Resource
 from catalog.tiers import ActionTier
 from pdp.verdict import Reason
-from store.audit_index import catch_up
-from store.checkpoints import Checkpoints
+from store.audit.checkpoints import Checkpoints
+from store.audit.index import catch_up
 from store.database import Database
 from store.embedded import EmbeddedPostgres
 from store.records import DecisionRecord, ResultRecord

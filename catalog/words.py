@@ -1,6 +1,6 @@
 """The catalog's findings in words, for approvers, auditors and refused agents."""
 
-from catalog.analysis import Effect, Evidence, Resource
+from catalog.analysis import Evidence, Resource
 from catalog.arguments import MAX_VALUES
 from catalog.findings import MAX_RESOURCES
 from catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL, path_of
@@ -15,14 +15,6 @@ TIER_WORDS: dict[ActionTier, str] = {
     ActionTier.INTERNAL_MODIFY: "creates or edits",
     ActionTier.EXTERNAL_COMMS: "contacts outside hosts or people",
     ActionTier.DESTRUCTIVE: "deletes, or does something that cannot be read from its text",
-}
-
-EFFECT_WORDS: dict[Effect, str] = {
-    "reads": "reads data",
-    "writes": "changes data",
-    "sends": "sends to the outside",
-    "destroys": "destroys data",
-    "opaque": "has effects that cannot be read from its text",
 }
 
 ROLE_WORDS: dict[Role, str] = {

@@ -6,12 +6,13 @@ from msgspec import Struct
 
 from gateway.load import too_much
 from gateway.oauth.limits import Peer, RateLimit, network_of
-from gateway.oauth.proofs import ALGORITHMS, BadProof, Proofs, hash_of
+from gateway.oauth.proofs import ALGORITHMS, BadProof, Proofs
 from gateway.oauth.urls import RESOURCE_METADATA, endpoint_path, origin_of, upstream_at
 from pdp.rulebook import Rulebook
 from store.database import Database
 from store.delegations import TOKEN_AUDIENCE, get_delegation
 from store.errors import NotFound, Refused
+from store.hashes import hash_of
 from store.oauth_tokens import Terms, require_key
 from store.sessions import load_session
 

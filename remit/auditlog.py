@@ -54,12 +54,12 @@ class StoredLog:
     def verifying(self, witnessed: list[str]) -> Iterator[dict[str, Any]]:
         from msgspec.structs import asdict
 
-        from store.audit_verify import verifying
+        from store.audit.verify import verifying
 
         return map(asdict, self._each(verifying(self._db, self._folder, witnessed)))
 
     def prune(self, days: int, dry_run: bool) -> range:
-        from store.audit_prune import prune
+        from store.audit.prune import prune
         from store.tenants import connected
 
         async def as_owner() -> range:
@@ -70,12 +70,12 @@ class StoredLog:
         return self._run(as_owner())
 
     def public_keys(self) -> dict[str, Any]:
-        from store.checkpoints import public_keys
+        from store.audit.checkpoints import public_keys
 
         return public_keys(self._db)
 
     def lines(self, after: int) -> Iterator[bytes]:
-        from store.audit_export import export_lines
+        from store.audit.export import export_lines
 
         for chunk in self._each(export_lines(self._db, self._folder, after)):
             yield from chunk.splitlines(keepends=True)
@@ -99,7 +99,7 @@ def audit_log(following: bool = False) -> Iterator[LiveLog | StoredLog]:
 
 @contextmanager
 def stored_log(following: bool = False) -> Iterator[StoredLog]:
-    from remit.server.database import embedded_folder, open_as_given
+    from remit.server.database import embedded_folder, open_database
     from store.datafolder import claim
 
     folder = data_folder()
@@ -112,7 +112,7 @@ def stored_log(following: bool = False) -> Iterator[StoredLog]:
             stack.enter_context(claim(folder))
         runner, opened = stack.enter_context(asyncio.Runner()), AsyncExitStack()
         stack.callback(lambda: runner.run(opened.aclose()))
-        db, given = runner.run(opened.enter_async_context(open_as_given(folder, create=False)))
+        db, given = runner.run(opened.enter_async_context(open_database(folder, create=False)))
         yield StoredLog(runner, db, given, folder)
 
 

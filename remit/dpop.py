@@ -21,7 +21,7 @@ class Key:
         self._private = openssl.ed25519.from_private_bytes(bytes.fromhex(secret))
         public = _encoded(self._private.public_key().public_bytes_raw())
         jwk = {"crv": "Ed25519", "kty": "OKP", "x": public}
-        self.thumbprint = _hash(_json(jwk))
+        self.thumbprint = hash_of(_json(jwk))
         self._header = _encoded(_json({"typ": "dpop+jwt", "alg": "EdDSA", "jwk": jwk}))
 
     @classmethod
@@ -35,7 +35,7 @@ class Key:
             "htm": method,
             "htu": url.partition("#")[0].partition("?")[0],
             "iat": int(time.time()),
-            **({"ath": _hash(token.encode())} if token else {}),
+            **({"ath": hash_of(token.encode())} if token else {}),
         }
         signed = f"{self._header}.{_encoded(_json(claims))}"
         return f"{signed}.{_encoded(self._private.sign(signed.encode()))}"
@@ -48,7 +48,7 @@ def _json(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _hash(data: bytes) -> str:
+def hash_of(data: bytes) -> str:
     return _encoded(hashlib.sha256(data).digest())
 
 

@@ -1,14 +1,13 @@
 """What `remit login` keeps. It lies on disk, so it only reads, and asks its person to confirm."""
 
 import json
-import os
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import click
 
 from remit.home import data_folder
+from remit.sessionfile import write_private
 
 
 class Login(NamedTuple):
@@ -34,8 +33,4 @@ def load_login() -> Login | None:
 
 
 def save_login(login: Login) -> None:
-    os.makedirs(data_folder(), 0o700, exist_ok=True)
-    # A temporary file is private from the start.
-    with NamedTemporaryFile("w", dir=data_folder(), delete=False) as draft:
-        json.dump(login._asdict(), draft)
-    os.replace(draft.name, login_file())
+    write_private(str(login_file()), json.dumps(login._asdict()).encode())

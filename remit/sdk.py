@@ -151,7 +151,7 @@ class Session:
 
     def child(self, agent: str = "", **bounds: Unpack[Bounds]) -> "Session":
         """A session for a sub-agent, which can hold no more than this one does."""
-        from remit.exchange import ExchangeFailed, exchange
+        from remit.exchange import exchange
 
         parent = self._client
         fields: dict[str, object] = {"agent": agent or None}
@@ -161,10 +161,7 @@ class Session:
             else:
                 fields[name] = json.dumps(dict(value)) if isinstance(value, Mapping) else value
         parent.follow_restart()
-        try:
-            new = exchange(parent.transport.origin, parent.credentials.token, fields, parent.key)
-        except ExchangeFailed as error:
-            raise RemitError(str(error)) from None
+        new = exchange(parent.transport.origin, parent.credentials.token, fields, parent.key)
         child = object.__new__(Session)
         own = parent.credentials._replace(token=new["token"], delegation=new["delegation"])
         child._client, child._private = Client(own), self._private

@@ -11,7 +11,7 @@ from remit.api import Api, installation, printable
 from remit.client import Client
 from remit.dpop import Key
 from remit.errors import RemitError
-from remit.exchange import ExchangeFailed, exchange
+from remit.exchange import exchange
 from remit.home import data_folder
 from remit.sessionfile import Credentials
 
@@ -50,7 +50,7 @@ def start_child(parent: str, fields: dict[str, Any]) -> dict[str, Any]:
         client.follow_restart()
         gateway = client.transport.origin
         child = exchange(gateway, client.credentials.token, fields, client.key)
-    except (RemitError, ExchangeFailed) as error:
+    except RemitError as error:
         raise click.ClickException(printable(str(error))) from None
     if fields.get("dpop_jkt"):
         return child

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from store.audit_verify import verify
+from store.audit.verify import verify
 from store.database import Database
 from store.datafolder import master_key, sync_folder, write_private
 from store.embedded import EmbeddedPostgres, binary

@@ -10,9 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from admin.site import Visit
-from store import audit, audit_search
+from store import audit
 from store.audit import Record
-from store.audit_search import Filter, Found
+from store.audit import search as audit_search
+from store.audit.search import Filter, Found
 from store.errors import NotFound
 from store.records import DecisionRecord
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from admin.actions.activity import count_calls
 from admin.site import Visit
-from store.audit_search import SERIES, Filter
+from store.audit.search import SERIES, Filter
 
 HEIGHT = 100
 # One denial among a million allowed calls must still show.

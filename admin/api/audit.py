@@ -13,10 +13,10 @@ from admin.api.operations import Api, Input
 from admin.rights import Right
 from admin.site import Visit
 from store.audit import Record
-from store.audit_export import export_lines
-from store.audit_search import Filter
-from store.audit_verify import Verification, verify, verifying
-from store.checkpoints import public_keys
+from store.audit.checkpoints import public_keys
+from store.audit.export import export_lines
+from store.audit.search import Filter
+from store.audit.verify import Verification, verify, verifying
 
 api = Api("Audit")
 

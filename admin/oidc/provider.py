@@ -1,10 +1,8 @@
 """The conversation with the provider: discovery, the code flow, and checking its ID token."""
 
 import asyncio
-import hashlib
 import ssl
 import time
-from base64 import urlsafe_b64encode
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -16,6 +14,7 @@ from starlette.exceptions import HTTPException
 
 from admin.oidc.claims import Claims, account_of
 from admin.oidc.settings import DISCOVERY_PATH, GOOGLE, Settings, is_protected, plain_issuer
+from store.hashes import hash_of
 from store.identities import Account
 
 T = TypeVar("T")
@@ -63,7 +62,6 @@ class Provider:
         metadata = await self._metadata()
         groups = ["groups"] if "groups" in metadata.scopes_supported else []
         scopes = ["openid", *(self.settings.scopes or [*USUAL_SCOPES, *groups])]
-        challenge = urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=")
         query = {
             "response_type": "code",
             "client_id": self.settings.client_id,
@@ -71,7 +69,7 @@ class Provider:
             "scope": " ".join(dict.fromkeys(scopes)),
             "state": state,
             "nonce": nonce,
-            "code_challenge": challenge,
+            "code_challenge": hash_of(verifier.encode()),
             "code_challenge_method": "S256",
         }
         endpoint = metadata.authorization_endpoint

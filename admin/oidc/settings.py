@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from pdp.config import Role
+from pdp.validation import LOOPBACK_NAMES
 from store.errors import Refused
 
 PREFIX = "REMIT_OIDC_"
@@ -74,7 +75,7 @@ def is_protected(url: str) -> bool:
             return False
     except ValueError:
         return False
-    on_this_machine = parts.hostname in ("127.0.0.1", "localhost", "::1")
+    on_this_machine = parts.hostname in LOOPBACK_NAMES
     return parts.scheme == "https" or (parts.scheme == "http" and on_this_machine)
 
 

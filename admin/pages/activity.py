@@ -12,7 +12,7 @@ from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from admin.text import as_text
-from store.audit_search import Filter
+from store.audit.search import Filter
 
 pages = Pages(MenuEntry("Watch", "Activity", "/activity", "activity", Right.SEE_OWN))
 PAGE_SIZE = 50

@@ -15,7 +15,7 @@ from pdp.grants import Delegation
 from pdp.meters import chain_meters
 from pdp.minting import DEFAULT_HOURS, Wish
 from pdp.rulebook import Rulebook
-from store.audit_search import Filter
+from store.audit.search import Filter
 from store.sessions import StoredBook, load_session
 
 pages = Pages(MenuEntry("Watch", "Sessions", "/sessions", "session", Right.SEE_OWN))

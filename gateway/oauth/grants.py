@@ -5,13 +5,13 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from gateway.oauth.proofs import hash_of
 from gateway.oauth.protocol import OAuthError, Parameters
 from gateway.state import Gateway
 from gateway.tokens import Tokens
 from pdp.grants import Delegation
 from store import delegations, oauth_tokens
 from store.errors import Refused
+from store.hashes import hash_of
 from store.oauth_clients import find_client
 from store.oauth_rotation import rotate, successor_of
 from store.oauth_tokens import ACCESS_SECONDS, Held, Terms, access_token, require_key

@@ -16,6 +16,7 @@ from msgspec import Meta, Struct
 
 from gateway.oauth.urls import same_url
 from store.database import Database
+from store.hashes import hash_of
 from store.oauth_proofs import SpentProofs
 
 ALGORITHMS = ("ES256", "EdDSA", "Ed25519")
@@ -27,7 +28,6 @@ MAX_REMEMBERED_KEYS = 16_384
 
 _ECDSA = ec.ECDSA(hashes.SHA256())
 _FROM_URL = bytes.maketrans(b"-_+/=", b"+/!!!")
-_TO_URL = bytes.maketrans(b"+/", b"-_")
 _PADDING = (b"", b"", b"==", b"=")
 # Takes a signature and the signed bytes. Raises InvalidSignature.
 Verifier = Callable[[bytes, bytes], None]
@@ -62,11 +62,6 @@ class Claims(Struct):
 
 
 _decode_claims = msgspec.json.Decoder(Claims).decode
-
-
-def hash_of(data: bytes) -> str:
-    """SHA-256 as `ath`, thumbprints and PKCE all write it."""
-    return binascii.b2a_base64(hashlib.sha256(data).digest()).translate(_TO_URL, b"=\n").decode()
 
 
 class Proofs:

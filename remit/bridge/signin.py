@@ -1,8 +1,6 @@
 """Signing in from a gateway's address alone: OAuth with PKCE, DPoP and a loopback redirect."""
 
 import asyncio
-import base64
-import hashlib
 import json
 import secrets
 import socket
@@ -13,7 +11,7 @@ from urllib.parse import urlencode
 
 from remit.bridge.stdio import log
 from remit.client import ANSWER_SECONDS, Client, Json, Post, Steps
-from remit.dpop import Key
+from remit.dpop import Key, hash_of
 from remit.errors import RemitError
 from remit.sessionfile import Credentials
 from remit.transport import Transport
@@ -78,13 +76,12 @@ class SignIn:
             raise RemitError(message) from None
 
     def _authorization(self, client_id: str, redirect: str) -> str:
-        digest = hashlib.sha256(self._verifier.encode()).digest()
         query = {
             "response_type": "code",
             "client_id": client_id,
             "redirect_uri": redirect,
             "state": self._state,
-            "code_challenge": base64.urlsafe_b64encode(digest).rstrip(b"=").decode(),
+            "code_challenge": hash_of(self._verifier.encode()),
             "code_challenge_method": "S256",
             "resource": f"{self._gateway}/mcp",
             "dpop_jkt": self._key.thumbprint,

@@ -49,14 +49,14 @@ def check_embedded() -> None:
 
 
 async def _while_stopped(folder: Path) -> tuple[str, bool]:
-    from remit.server.database import embedded_folder, open_as_given
+    from remit.server.database import embedded_folder, open_database
     from store.backup import back_up
     from store.datafolder import claim
 
     if not embedded_folder(folder).exists():
         raise click.ClickException(f"There is nothing to back up in {folder}. Check REMIT_HOME.")
     with claim(folder):
-        async with open_as_given(folder, create=False) as (db, owner):
+        async with open_database(folder, create=False) as (db, owner):
             made = await back_up(db, owner, folder, "remit")
     return made.path, made.has_key
 

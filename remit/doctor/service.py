@@ -8,6 +8,7 @@ import click
 import httpx
 
 from admin.oidc.settings import is_protected
+from pdp.validation import LOOPBACK_NAMES
 from remit.api import Api
 from remit.doctor.findings import Finding
 from remit.home import Running
@@ -34,7 +35,7 @@ def _gateway(running: Running) -> Iterator[Finding]:
     for address in (url, running.admin_url):
         if not is_protected(address):
             yield "fault", f"{address} sends tokens over the network unencrypted. Put TLS in front."
-    local = urlsplit(url).hostname in (LOOPBACK, "localhost", "::1")
+    local = urlsplit(url).hostname in LOOPBACK_NAMES
     try:
         trusted = ssl.create_default_context()
         with httpx.Client(timeout=ANSWER_SECONDS, trust_env=not local, verify=trusted) as http:

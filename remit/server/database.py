@@ -18,13 +18,7 @@ def embedded_folder(folder: Path) -> Path:
 
 
 @asynccontextmanager
-async def open_database(folder: Path, *, create: bool = True) -> AsyncIterator[Database]:
-    async with open_as_given(folder, create=create) as (db, _):
-        yield db
-
-
-@asynccontextmanager
-async def open_as_given(
+async def open_database(
     folder: Path, *, create: bool = True
 ) -> AsyncIterator[tuple[Database, dict[str, Any]]]:
     """The tenant's database, and how to connect as the role given, which may be its owner.

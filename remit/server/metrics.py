@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.metrics import BOUNDS, Durations
 from gateway.state import Gateway
-from store.checkpoints import Checkpoints
+from store.audit.checkpoints import Checkpoints
 from store.webhooks.courier import Courier
 
 Labels = tuple[str, ...]

@@ -84,7 +84,7 @@ async def _serve(
     _cancel_on_signal()
     # Imported only now, so that a busy port or folder is reported at once.
     from admin.oidc.settings import read_settings
-    from remit.server.database import open_as_given
+    from remit.server.database import open_database
     from remit.server.signals import Signals
     from remit.server.strangers import limiting_sign_in, trusted_proxies
     from remit.server.web import Service, serving
@@ -94,7 +94,7 @@ async def _serve(
     proxies = trusted_proxies(installation.networked)
     read_token = secrets.token_urlsafe(32)
     async with AsyncExitStack() as stack:
-        db, given = await stack.enter_async_context(open_as_given(folder))
+        db, given = await stack.enter_async_context(open_database(folder))
         signals = Signals(db, installation)
         if admin:
             await signals.keep_the_log(given)

@@ -16,9 +16,9 @@ from pdp.protection import Installation
 from remit.auditlog import DAYS
 from remit.home import setting
 from remit.server.tracing import exporting
-from store.audit_index import catch_up
-from store.audit_prune import check_may_prune, prune
-from store.checkpoints import Checkpoints
+from store.audit.checkpoints import Checkpoints
+from store.audit.index import catch_up
+from store.audit.prune import check_may_prune, prune
 from store.database import Database
 from store.datafolder import MIN_KEY_CHARACTERS
 from store.errors import Refused, Unavailable

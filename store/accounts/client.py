@@ -1,7 +1,6 @@
 """Remit as an OAuth client of one provider: registering, and getting and giving up tokens."""
 
 import base64
-import hashlib
 import re
 import time
 from typing import Any
@@ -14,6 +13,7 @@ from pdp.config import UpstreamOAuth
 from store.accounts.discovery import Provider
 from store.accounts.web import Answer, Web
 from store.errors import Refused
+from store.hashes import hash_of
 
 # Ways to authenticate at the token endpoint.
 PUBLIC, BASIC, POST = "none", "client_secret_basic", "client_secret_post"
@@ -55,13 +55,12 @@ class Client(Struct, frozen=True):
     method: str = ""
 
     def authorization_url(self, redirect: str, scope: str, state: str, verifier: str) -> str:
-        challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest())
         query = {
             "response_type": "code",
             "client_id": self.id,
             "redirect_uri": redirect,
             "state": state,
-            "code_challenge": challenge.rstrip(b"=").decode(),
+            "code_challenge": hash_of(verifier.encode()),
             "code_challenge_method": "S256",
             "resource": self.provider.resource,
             **({"scope": scope} if scope else {}),

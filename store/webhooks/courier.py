@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pdp.config import Config, Webhook
 from store.audit import head
-from store.checkpoints import Checkpoints
+from store.audit.checkpoints import Checkpoints
 from store.config import load_config
 from store.database import Database
 from store.errors import Unavailable

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from pdp.config import WebhookEvent
-from store.chain import Checkpoint
+from store.audit.chain import Checkpoint
 from store.database import Database
 
 # So many positions are read at a time.

@@ -1,6 +1,6 @@
 import jwt
 
-from store.checkpoints import Checkpoints
+from store.audit.checkpoints import Checkpoints
 from store.config import load_config, save
 from store.delegations import TOKEN_AUDIENCE
 from tests.enforce.world import items

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from pdp.config import Webhook
-from store.checkpoints import Checkpoints, opened
+from store.audit.checkpoints import Checkpoints, opened
 from store.config import load_config, save
 from store.errors import Invalid
 from store.webhooks import courier, messages

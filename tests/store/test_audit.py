@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 import pytest
 
 from remit.auditlog import csv_cells, csv_row
-from store import audit, checkpoints
-from store.audit import get_record
-from store.audit_export import export_lines
-from store.audit_search import Filter, search
-from store.audit_verify import verify, verify_export, verifying
-from store.chain import Damage
-from store.checkpoints import Checkpoints, public_keys
+from store import audit
+from store.audit import checkpoints, get_record
+from store.audit.chain import Damage
+from store.audit.checkpoints import Checkpoints, public_keys
+from store.audit.export import export_lines
+from store.audit.search import Filter, search
+from store.audit.verify import verify, verify_export, verifying
 from store.errors import NotFound
 from store.records import DecisionRecord, ResultRecord, genesis, link
 

@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from catalog.analysis import Resource
-from store.audit_export import export_lines
-from store.audit_index import catch_up
-from store.audit_phrases import folded, matching, packed, pieces
-from store.audit_prune import prune
-from store.audit_search import Filter, count_calls, search
-from store.audit_summary import BLOCK
-from store.audit_verify import Progress, verify, verify_export, verifying
-from store.checkpoints import Checkpoints, public_keys
+from store.audit.checkpoints import Checkpoints, public_keys
+from store.audit.export import export_lines
+from store.audit.index import catch_up
+from store.audit.phrases import folded, matching, packed, pieces
+from store.audit.prune import prune
+from store.audit.search import Filter, count_calls, search
+from store.audit.summary import BLOCK
+from store.audit.verify import Progress, verify, verify_export, verifying
 from store.errors import Refused
 from store.records import DecisionRecord, ResultRecord
 from store.tenants import connected, external_runtime

@@ -13,10 +13,10 @@ from typing import Any, get_args
 from msgspec import Struct
 
 from store.audit import WITH_RESULTS, Record, record_from
-from store.audit_index import Terms, catch_up, fresh, terms_in
-from store.audit_phrases import folded, matching, pieces
-from store.audit_summary import BLOCK, LISTED, Summary, bits_of, minute_runs, positions
-from store.audit_summary import term as term_of
+from store.audit.index import Terms, catch_up, fresh, terms_in
+from store.audit.phrases import folded, matching, pieces
+from store.audit.summary import BLOCK, LISTED, Summary, bits_of, minute_runs, positions
+from store.audit.summary import term as term_of
 from store.database import Connection, Database
 from store.records import Status
 

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from jwt.algorithms import ECAlgorithm
 
 from store.audit import batches, head
-from store.chain import Checkpoint, Damage, Walk
+from store.audit.chain import Checkpoint, Damage, Walk
 from store.database import Database
 from store.datafolder import try_lock, write_private
 from store.errors import Unavailable

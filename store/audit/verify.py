@@ -13,11 +13,11 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from msgspec import Struct
 
 from store.audit import head
-from store.audit_export import Line, parse_line
-from store.audit_index import stored
-from store.audit_summary import BLOCK, COLUMNS, Summary, summarise
-from store.chain import Checkpoint, Damage, Walk, when
-from store.checkpoints import PRUNING, Checkpoints, opened
+from store.audit.chain import Checkpoint, Damage, Walk, when
+from store.audit.checkpoints import PRUNING, Checkpoints, opened
+from store.audit.export import Line, parse_line
+from store.audit.index import stored
+from store.audit.summary import BLOCK, COLUMNS, Summary, summarise
 from store.database import Database
 from store.errors import Refused
 

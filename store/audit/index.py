@@ -7,7 +7,7 @@ from collections.abc import Collection
 import asyncpg
 from msgspec import Struct
 
-from store.audit_summary import BLOCK, COLUMNS, Summary, summarise
+from store.audit.summary import BLOCK, COLUMNS, Summary, summarise
 from store.database import Connection, Database
 
 # Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.

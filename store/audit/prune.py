@@ -3,11 +3,11 @@
 from datetime import datetime
 from pathlib import Path
 
-from store.audit_index import LOCK_KEY, catch_up
-from store.audit_summary import BLOCK
-from store.audit_verify import check_through
-from store.chain import Damage
-from store.checkpoints import PRUNING, Checkpoints, follow, signed
+from store.audit.chain import Damage
+from store.audit.checkpoints import PRUNING, Checkpoints, follow, signed
+from store.audit.index import LOCK_KEY, catch_up
+from store.audit.summary import BLOCK
+from store.audit.verify import check_through
 from store.database import Connection, Database
 from store.errors import Refused
 

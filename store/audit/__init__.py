@@ -1,4 +1,4 @@
-"""Reading the audit log: one record, or the chain in order."""
+"""The audit log. This module reads it: one record, or the chain in order."""
 
 from collections.abc import AsyncIterator
 from datetime import datetime

@@ -11,8 +11,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from store.audit import MAX_SEQ, batches, head
-from store.chain import Damage
-from store.checkpoints import Checkpoints
+from store.audit.chain import Damage
+from store.audit.checkpoints import Checkpoints
 from store.database import Database
 from store.records import genesis
 
