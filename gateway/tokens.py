@@ -136,7 +136,8 @@ def check_terms(rulebook: Rulebook, verified: Verified) -> None:
     if terms.expires and time.time() >= terms.expires:
         raise Refused("The token has expired.")
     if rulebook.installation.networked and not terms.thumbprint:
-        require_key(rulebook, verified.caller.agent, "")
+        for agent in verified.caller.agents:
+            require_key(rulebook, agent, "")
         if not terms.expires:
             raise Refused("On a network, a bearer token must be short-lived. Sign in with OAuth.")
 
@@ -144,7 +145,9 @@ def check_terms(rulebook: Rulebook, verified: Verified) -> None:
 def _challenge(rulebook: Rulebook, headers: dict[bytes, bytes], path: str, code: str) -> str:
     """Offers both schemes. The one that the client tried comes first, with the error."""
     origin = origin_of(rulebook.installation, headers.get(b"host", b""))
-    where = f'resource_metadata="{origin}{RESOURCE_METADATA}{endpoint_path(upstream_at(path))}"'
+    # A client may insist that the metadata names the very URL that it used (RFC 9728, 3.3).
+    endpoint = "/mcp" if upstream_at(path) is None else path
+    where = f'resource_metadata="{origin}{RESOURCE_METADATA}{endpoint}"'
     error = code and f', error="{code}"'
     bearer, dpop = f"Bearer {where}", f'DPoP {where}, algs="{" ".join(ALGORITHMS)}"'
     if headers.get(b"authorization", b"").lower().startswith(b"dpop"):

@@ -90,7 +90,7 @@ async def session_tokens(
             " VALUES ($1, '', '', '')",
             root.id,
         )
-    return access_token(db, root.id, Terms.brief()), await advance(db, root.id, "", None)
+    return access_token(db, root.id, Terms.brief()), await first_refresh_token(db, root.id, "")
 
 
 async def held_by_code(db: Database, code: str) -> Held | None:
@@ -102,18 +102,17 @@ async def held_by_refresh_token(db: Database, token: str) -> Held | None:
     return await _held(db, "family", token.partition(".")[0])
 
 
-async def advance(db: Database, delegation: str, thumbprint: str, spent: str | None) -> str | None:
-    """The next refresh token after `spent`, or the first. None if it has been issued already."""
-    family = spent.partition(".")[0] if spent else secrets.token_urlsafe(24)
+async def first_refresh_token(db: Database, delegation: str, thumbprint: str) -> str | None:
+    """It fixes the key that all later ones are bound to. None if it has been issued already."""
+    family = secrets.token_urlsafe(24)
     token = f"{family}.{secrets.token_urlsafe(32)}"
     async with db.connection() as connection:
-        advanced = await connection.fetchval(
+        issued = await connection.fetchval(
             "UPDATE oauth_grants SET family = $2, refresh = $3, thumbprint = $4"
-            " WHERE delegation = $1 AND refresh IS NOT DISTINCT FROM $5 RETURNING true",
+            " WHERE delegation = $1 AND refresh IS NULL RETURNING true",
             *(delegation, fingerprint(family), fingerprint(token), thumbprint),
-            fingerprint(spent) if spent else None,
         )
-    return token if advanced else None
+    return token if issued else None
 
 
 async def revoke_for_reuse(db: Database, root: Delegation, client: str, what: str) -> None:

@@ -92,7 +92,7 @@ async def _issue(
     if spent:
         following = await rotate(gateway.db, root.id, spent)
     else:
-        following = await oauth_tokens.advance(gateway.db, root.id, key, None)
+        following = await oauth_tokens.first_refresh_token(gateway.db, root.id, key)
     if following is None:
         raise await _reused(gateway, root, held, "refresh token" if spent else "code")
     return {

@@ -19,7 +19,7 @@ from tests.support.keys import P256Key
 
 async def test_a_challenge_leads_to_metadata_under_the_name_the_client_used(local):
     origin, host = "http://localhost:9", {"host": "localhost:9"}
-    for path in ("/mcp", "/mcp/files"):
+    for path in ("/mcp", "/mcp/", "/mcp/files", "/mcp/files/"):
         refused = await local.http.post(path, headers=host)
         where = f"/.well-known/oauth-protected-resource{path}"
         assert refused.status_code == 401

@@ -120,8 +120,12 @@ async def test_on_a_network_bearer_tokens_are_brief_and_only_for_an_exempt_agent
     endless = token_for(networked.db, await get_delegation(networked.db, started["delegation"]))
     assert "must be short-lived" in await networked.outcome(endless)
 
+    helper = {"name": "helper", "allow_bearer": True, **AGENT}
+    await save(networked.db, "owner", items(agents=[helper]))
+    child = (await networked.exchange(tokens[0], agent="helper")).json()["access_token"]
     await save(networked.db, "owner", items(agents=[{"name": "plain", **AGENT}]))
-    assert "needs a token bound" in await networked.outcome(tokens[0])
+    for token in (tokens[0], child):
+        assert "needs a token bound" in await networked.outcome(token)
     assert error_of(await networked.refresh(connected)) == "invalid_dpop_proof"
 
 
