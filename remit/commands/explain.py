@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from remit.api import Api, segment
-from remit.commands.policy_live import json_option, say
+from remit.commands.policy.live import json_option, say
 
 _OUTCOMES = {"allow": "Allowed", "pending": "Held for a person", "deny": "Denied"}
 _CHANGES = {

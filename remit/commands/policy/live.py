@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from remit.api import Api, printable, segment, wait_option
-from remit.commands.policy_offline import FILE
+from remit.commands.policy.offline import FILE
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from remit.commands.policy_offline import FILE
+from remit.commands.policy.offline import FILE
 
 Answers = Iterator[tuple[str, Any]]
 _WORDS = {"contained": "contained", "not_contained": "NOT CONTAINED", "unknown": "unknown"}

@@ -2,10 +2,10 @@
 
 import click
 
-from remit.commands.policy_contains import contains
-from remit.commands.policy_live import promote, replay, review, rollback, shadow, versions
-from remit.commands.policy_offline import check, test
-from remit.commands.policy_xacml import xacml
+from remit.commands.policy.containment import contains
+from remit.commands.policy.live import promote, replay, review, rollback, shadow, versions
+from remit.commands.policy.offline import check, test
+from remit.commands.policy.standalone import xacml
 
 policy = click.Group(
     commands=[check, test, contains, xacml, shadow, replay, promote, versions, rollback, review],
