@@ -115,6 +115,18 @@ async def first_refresh_token(db: Database, delegation: str, thumbprint: str) ->
     return token if issued else None
 
 
+async def next_refresh_token(db: Database, delegation: str, spent: str) -> str | None:
+    """None if `spent` has been used already."""
+    token = f"{spent.partition('.')[0]}.{secrets.token_urlsafe(32)}"
+    async with db.connection() as connection:
+        issued = await connection.fetchval(
+            "UPDATE oauth_grants SET refresh = $3 WHERE delegation = $1 AND refresh = $2"
+            " RETURNING true",
+            *(delegation, fingerprint(spent), fingerprint(token)),
+        )
+    return token if issued else None
+
+
 async def revoke_for_reuse(db: Database, root: Delegation, client: str, what: str) -> None:
     """Two parties hold the same secret and one is a thief, so neither keeps the session."""
     async with db.change("remit") as change:

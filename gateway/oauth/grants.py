@@ -13,7 +13,6 @@ from store import delegations, oauth_tokens
 from store.errors import Refused
 from store.hashes import hash_of
 from store.oauth_clients import find_client
-from store.oauth_rotation import rotate, successor_of
 from store.oauth_tokens import ACCESS_SECONDS, Held, Terms, access_token, require_key
 from store.signins import fingerprint
 
@@ -47,7 +46,7 @@ async def refresh(gateway: Gateway, origin: str, form: Parameters, key: str) -> 
     if held is None:
         raise _invalid("The refresh token is not known.")
     root = await _session(gateway, held, form, key)
-    if held.refresh not in (fingerprint(token), fingerprint(successor_of(gateway.db, token))):
+    if held.refresh != fingerprint(token):
         raise await _reused(gateway, root, held, "refresh token")
     # A bearer token stays one. Bound to a thief's key, its owner's reuse could not revoke it.
     upstream = form.upstream(origin, held.upstream)
@@ -90,7 +89,7 @@ async def _issue(
     except Refused as error:
         raise OAuthError("invalid_dpop_proof", str(error)) from None
     if spent:
-        following = await rotate(gateway.db, root.id, spent)
+        following = await oauth_tokens.next_refresh_token(gateway.db, root.id, spent)
     else:
         following = await oauth_tokens.first_refresh_token(gateway.db, root.id, key)
     if following is None:

@@ -188,25 +188,11 @@ async def test_reusing_any_earlier_refresh_token_ends_the_family(local, superuse
     assert "was used twice" in (await local.browser.get(f"/sessions/{first['delegation']}")).text
 
 
-async def test_repeats_of_one_refresh_share_a_successor_for_a_moment(
-    local, start_replica, superuser
-):
+async def test_of_two_replicas_given_one_refresh_token_one_answers(local, start_replica):
     other, tokens = await start_replica(), await local.connect()
     other.client_id = local.client_id
     answers = await asyncio.gather(*(replica.refresh(tokens) for replica in (local, other) * 2))
-    assert len({answer.json()["refresh_token"] for answer in answers}) == 1
-    token = answers[-1].json()["access_token"]
-    assert await local.outcome(token) == "allow"
-
-    # A repeat does not start the window anew.
-    for status in (200, 400):
-        await superuser.execute(
-            "UPDATE oauth_grants SET refreshed_at = refreshed_at - interval '16 s'"
-            " WHERE delegation = $1",
-            tokens["delegation"],
-        )
-        assert (await local.refresh(tokens)).status_code == status
-    assert await local.outcome(token) == "deny"
+    assert sorted(answer.status_code for answer in answers) == [200, 400, 400, 400]
 
 
 async def test_a_stolen_refresh_token_cannot_be_bound_out_of_its_owners_reach(local):
