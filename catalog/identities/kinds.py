@@ -13,13 +13,16 @@ NETWORK_SCHEMES = frozenset(
 )
 # Some file systems skip these when they compare names.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+# Normalising sorts a run of accents in quadratic time. A joiner after thirty ends the run.
+_LONG_RUN = re.compile(r"[^\w\x00-\x7f\u034f]{30}(?=[^\w\x00-\x7f\u034f])")
 
 
 def fold(identity: str) -> str:
     """Remove letter case and Unicode form. Separators are neither made nor lost."""
     if identity.isascii():
         return identity.lower()
-    return normalize("NFC", normalize("NFD", _IGNORABLE.sub("", identity)).casefold())
+    identity = _LONG_RUN.sub("\\g<0>\u034f", _IGNORABLE.sub("", identity))
+    return normalize("NFC", normalize("NFD", identity).casefold())
 
 
 def kind_of(identity: str) -> str:

@@ -2,7 +2,7 @@ import encodings.idna
 
 import pytest
 
-from catalog.identities import Unidentifiable, canonical_host
+from catalog.identities import Unidentifiable, canonical_host, fold
 from pdp.mentions import mentions, ways_to_mention
 
 
@@ -54,3 +54,9 @@ def test_long_unspaced_text_never_reaches_the_slow_encoder(monkeypatch):
     assert mentions(f"{prose}.example a@{prose[:20]}.example")
     with pytest.raises(Unidentifiable):
         canonical_host(f"{prose[:200]}.example")
+
+
+def test_a_pile_of_accents_is_sorted_in_short_runs():
+    folded = fold("x" + "\u0301" * 100 + "\u0316" * 100)
+    assert max(map(len, folded.split("\u034f"))) <= 31
+    assert fold(folded) == folded
