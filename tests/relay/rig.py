@@ -44,7 +44,7 @@ BASICS = (
 LAUNCHER = f"""
 import sys
 sys.modules["ssl"] = None
-sys.path.append({str(Path(scripted.__file__).parent)!r})
+sys.path.append({scripted.__file__!r}.removesuffix("upstream.py"))
 import upstream
 upstream.main()
 """
