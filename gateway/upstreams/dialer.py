@@ -7,7 +7,8 @@ from functools import partial
 
 from gateway.upstreams import wire
 from gateway.upstreams.accounts import AccountCredentials, Accounts
-from gateway.upstreams.http import Credentials, HttpClient, HttpWithSse, StreamableHttp
+from gateway.upstreams.client import HttpClient
+from gateway.upstreams.http import Credentials, HttpWithSse, StreamableHttp
 from gateway.upstreams.link import Link
 from gateway.upstreams.requester import Requester, offered
 from gateway.upstreams.stdio import Stdio

@@ -2,18 +2,18 @@
 
 import asyncio
 from contextlib import suppress
+from http.client import responses
 
-import aiohttp
-from aiohttp import ClientResponse
+import pyqwest
+from pyqwest import Response
 from yarl import URL
 
+from gateway.upstreams.client import BROKEN, HttpClient, failure_of, read_body, usual_headers
 from gateway.upstreams.events import EventReader
 from gateway.upstreams.tasks import Tasks
 from gateway.upstreams.transport import Headers, Receiver
 from gateway.upstreams.wire import (
-    MAX_MESSAGE_BYTES,
     METHOD_NOT_FOUND,
-    REMIT,
     Failure,
     Message,
     Rejected,
@@ -22,28 +22,11 @@ from gateway.upstreams.wire import (
     object_at,
 )
 
-CONNECT_SECONDS = 10
-# Below the 5 s after which Node and uvicorn close an idle connection. A call written to a
-# connection that is being closed is lost, and cannot be repeated because it may have arrived.
-KEEP_ALIVE_SECONDS = 4
 FAREWELL_SECONDS = 1
 MAX_REDIRECTS = 3
 EVENT_STREAM = "text/event-stream"
 POSTING = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
 LISTENING = {"Accept": EVENT_STREAM}
-HttpClient = aiohttp.ClientSession
-BROKEN = (aiohttp.ClientError, OSError, ValueError)
-
-
-def http_client() -> HttpClient:
-    """One for all upstreams. It keeps no cookies, which would pass between sessions."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
-        headers={"User-Agent": f"remit/{REMIT['version']}"},
-        read_bufsize=2**20,
-    )
 
 
 class Credentials:
@@ -69,45 +52,43 @@ class Http:
     ) -> None:
         self._client = client
         try:
-            self._url = URL(url.strip())
+            given = URL(url.strip())
+            self._go_to(given.with_user(None))
         except ValueError as error:
-            raise _failure(error) from None
+            raise failure_of(error) from None
+        self._usual = usual_headers(given)
         self._credentials = credentials
         self._receiver = receiver
         self._tasks = Tasks()
 
-    async def _request(
-        self, method: str, headers: Headers, body: bytes | None = None
-    ) -> ClientResponse:
+    def _go_to(self, url: URL) -> None:
+        self._url, self._address = url, str(url)
+
+    async def _request(self, method: str, headers: Headers, body: bytes | None = None) -> Response:
         """Sent again only after a 401 or a redirect, which both say that it was not acted on."""
         renewed = False
         for _ in range(MAX_REDIRECTS + 1):
             proof = await self._credentials.headers()
             try:
-                response = await self._client.request(
-                    method, self._url, data=body, headers=proof | headers, allow_redirects=False
-                )
+                lines = pyqwest.Headers()
+                # Unlike a dict's, this update replaces a name in any letter case.
+                for some in (self._usual, proof, headers):
+                    lines.update(some.items())
+                request = pyqwest.Request(method, self._address, lines, body)
+                response = await self._client.execute(request)
             except BROKEN as error:
-                raise _failure(error) from None
-            if response.status < 300:
-                return response
-            if response.status < 400:
-                response.release()
-                self._url = self._redirected(response)
-            elif response.status == 401 and not renewed:
-                try:
-                    renewed = await self._credentials.renew(proof)
-                except BaseException:
-                    response.release()
-                    raise
-                if not renewed:
-                    return response
-                response.release()
-            else:
+                raise failure_of(error, self._url) from None
+            if 300 <= response.status < 400:
+                self._go_to(self._redirected(response))
+            elif (
+                response.status != 401
+                or renewed
+                or not (renewed := await self._credentials.renew(proof))
+            ):
                 return response
         raise Failure("redirects too often")
 
-    def _redirected(self, response: ClientResponse) -> URL:
+    def _redirected(self, response: Response) -> URL:
         target = self._within_origin(response.headers.get("Location", ""))
         if response.status not in (307, 308):
             raise Failure(f"answered HTTP {response.status}, pointing to {target.path}")
@@ -124,15 +105,17 @@ class Http:
         return target
 
     async def _read_events(
-        self, response: ClientResponse, events: EventReader, request_id: int | None = None
+        self, response: Response, events: EventReader, request_id: int | None = None
     ) -> bool:
         """Pass events on until the stream ends (False) or the request has its answer (True)."""
         answered = False
         events.restart()
         with suppress(*BROKEN):
-            while not answered and (chunk := await response.content.readany()):
-                for kind, data in events.feed(chunk):
+            async for chunk in response.content:
+                for kind, data in events.feed(bytes(chunk)):
                     answered |= self._read_event(kind, data, request_id)
+                if answered:
+                    break
         return answered
 
     def _read_event(self, kind: bytes, data: bytes, request_id: int | None) -> bool:
@@ -164,25 +147,23 @@ class StreamableHttp(Http):
             elif request_id is not None:
                 if not headers:
                     self._note_session(response)
-                if not response.headers.get("Content-Type", "").lower().startswith(EVENT_STREAM):
-                    if not self._deliver(decode_messages(await _body(response)), request_id):
+                if not _streams(response):
+                    if not self._deliver(decode_messages(await read_body(response)), request_id):
                         raise Failure("sent a response that does not answer the request")
                 else:
                     await self._follow(response, headers, request_id)
                     # The stream is about to end. Waiting for that keeps the connection.
                     self._tasks.start(_drain(response))
-                    return
         except BaseException:
-            response.close()
+            await response.aclose()
             raise
-        response.release()
 
     async def listen(self, headers: Headers) -> None:
         events, has_streamed = EventReader(), False
         while True:
             with suppress(Failure):
                 async with await self._get(headers, events) as response:
-                    if response.status != 200 or response.content_type != EVENT_STREAM:
+                    if response.status != 200 or not _streams(response):
                         if has_streamed and self._session and response.status == 404:
                             self._receiver.lose(SessionGone("no longer knows Remit's session"))
                         return
@@ -195,14 +176,14 @@ class StreamableHttp(Http):
         if self._session:
             with suppress(Failure, TimeoutError):
                 async with asyncio.timeout(FAREWELL_SECONDS):
-                    (await self._request("DELETE", self._session)).release()
+                    await self._request("DELETE", self._session)
 
-    def _note_session(self, response: ClientResponse) -> None:
+    def _note_session(self, response: Response) -> None:
         """Only `initialize` goes without protocol headers, and its response names the session."""
         if session := response.headers.get("Mcp-Session-Id"):
             self._session = {"Mcp-Session-Id": session}
 
-    async def _get(self, headers: Headers, events: EventReader) -> ClientResponse:
+    async def _get(self, headers: Headers, events: EventReader) -> Response:
         resume = {"Last-Event-ID": events.last_id} if events.last_id else {}
         try:
             return await self._request("GET", LISTENING | self._session | headers | resume)
@@ -210,7 +191,7 @@ class StreamableHttp(Http):
             # The call that this would resume has been sent, and must not count as unread.
             raise Failure(str(gone)) from None
 
-    async def _follow(self, response: ClientResponse, headers: Headers, request_id: int) -> None:
+    async def _follow(self, response: Response, headers: Headers, request_id: int) -> None:
         """Read a request's stream. A legacy upstream may cut it and expect us to resume it."""
         events = EventReader()
         answered = await self._read_events(response, events, request_id)
@@ -223,11 +204,11 @@ class StreamableHttp(Http):
                     raise Failure("closed the connection before it answered")
                 answered = await self._read_events(resumed, events, request_id)
 
-    async def _read_refusal(self, response: ClientResponse, request_id: int | None) -> None:
+    async def _read_refusal(self, response: Response, request_id: int | None) -> None:
         """An error status may still carry the request's JSON-RPC answer."""
         message = Message()
         with suppress(Failure, ValueError):
-            (message,) = decode_messages(await _body(response))
+            (message,) = decode_messages(await read_body(response))
         error = object_at({"error": message.error}, "error")
         status = response.status
         if self._session and status == 404 and error.get("code") != METHOD_NOT_FOUND:
@@ -249,8 +230,8 @@ class HttpWithSse(Http):
     async def open(self) -> None:
         self._announced = asyncio.Event()
         response = await self._request("GET", LISTENING)
-        if response.status != 200 or response.content_type != EVENT_STREAM:
-            response.close()
+        if response.status != 200 or not _streams(response):
+            await response.aclose()
             raise _rejected(response)
         self._tasks.start(self._read_all(response))
         await self._announced.wait()
@@ -266,57 +247,34 @@ class HttpWithSse(Http):
     async def close(self) -> None:
         self._tasks.cancel()
 
-    async def _read_all(self, response: ClientResponse) -> None:
+    async def _read_all(self, response: Response) -> None:
         try:
             await self._read_events(response, EventReader())
             self._receiver.lose(Failure("closed its event stream"))
         except Failure as failure:
             self._receiver.lose(failure)
         finally:
-            response.close()
             self._announced.set()
+            await response.aclose()
 
     def _read_event(self, kind: bytes, data: bytes, request_id: int | None) -> bool:
         if kind == b"endpoint":
-            self._url = self._within_origin(data.decode(errors="replace").strip())
+            self._go_to(self._within_origin(data.decode(errors="replace").strip()))
             self._announced.set()
         return super()._read_event(kind, data, request_id)
 
 
-async def _body(response: ClientResponse) -> bytes:
-    chunks, size = [], 0
-    try:
-        while not response.content.at_eof():
-            # Unlike `readany`, this does not join the chunks that are waiting.
-            chunks.append((await response.content.readchunk())[0])
-            size += len(chunks[-1])
-            if size > MAX_MESSAGE_BYTES:
-                raise Failure(f"sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB")
-    except BROKEN as error:
-        raise _failure(error) from None
-    return b"".join(chunks)
+def _streams(response: Response) -> bool:
+    return response.headers.get("content-type", "").lower().startswith(EVENT_STREAM)
 
 
-async def _drain(response: ClientResponse) -> None:
+async def _drain(response: Response) -> None:
     async with response, asyncio.timeout(FAREWELL_SECONDS):
-        await _body(response)
+        await read_body(response)
 
 
-def _rejected(response: ClientResponse, detail: str = "") -> Rejected:
+def _rejected(response: Response, detail: str = "") -> Rejected:
     if response.status in (401, 403) and not detail:
         detail = "check its credentials"
-    summary = f"answered HTTP {response.status} {response.reason or ''}".rstrip()
+    summary = f"answered HTTP {response.status} {responses.get(response.status, '')}".rstrip()
     return Rejected(response.status, f"{summary}: {detail[:300]}" if detail else summary)
-
-
-def _failure(error: Exception) -> Failure:
-    """In words that leave out the URL, whose path or query may be a secret."""
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return Failure(f"cannot be reached at {error.host}:{error.port} ({error.os_error})")
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return Failure(f"did not accept a connection within {CONNECT_SECONDS} s")
-    if isinstance(error, aiohttp.ClientResponseError):
-        return Failure("sent something that is not HTTP")
-    if isinstance(error, ValueError):
-        return Failure("has a URL or a header that HTTP cannot carry")
-    return Failure("closed the connection before it answered")

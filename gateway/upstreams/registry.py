@@ -9,7 +9,7 @@ import msgspec
 
 from gateway.state import Gateway
 from gateway.upstreams import wire
-from gateway.upstreams.http import HttpClient, http_client
+from gateway.upstreams.client import HttpClient, http_client
 from gateway.upstreams.monitor import Monitor
 from gateway.upstreams.roots import has_fixed_roots
 from gateway.upstreams.server import Server

@@ -13,9 +13,9 @@ import msgspec
 from gateway.state import Gateway
 from gateway.upstreams import wire
 from gateway.upstreams.accounts import Accounts
+from gateway.upstreams.client import HttpClient
 from gateway.upstreams.diagnostics import Diagnostics
 from gateway.upstreams.dialer import Dialer
-from gateway.upstreams.http import HttpClient
 from gateway.upstreams.link import Link
 from gateway.upstreams.listing import Listing, fetch_listing
 from gateway.upstreams.requester import Requester, offered

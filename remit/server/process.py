@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 OPEN_FILES = 65_536
 
+GC_OBJECTS = 50_000
+
 
 class Parts(NamedTuple):
     """What this process runs. A part without a place runs elsewhere."""
@@ -114,6 +116,9 @@ async def _serve(
         await stack.enter_async_context(serving(services, proxies))
         # What exists now lives as long as the process, so collections need not visit it.
         gc.freeze()
+        # Nearly all that a call makes is freed when it ends. Collecting every 700 objects, as
+        # Python does, would visit the calls in flight again and again.
+        gc.set_threshold(GC_OBJECTS)
         if admin and announce:
             from remit.server.console import Console
 

@@ -5,7 +5,7 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -19,6 +19,7 @@ GRACE_SECONDS = 2
 # Closing them at once would lose the requests that are just being written.
 NOTICE_SECONDS = 1
 MAX_HEAD_BYTES = 2**17
+_USUAL_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: "
 
 
 class Service(NamedTuple):
@@ -28,10 +29,38 @@ class Service(NamedTuple):
     drain: Callable[[], None] | None = None
 
 
+class JoiningTransport:
+    """Sends a response's head and its body in one packet, where uvicorn would write twice."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+        # Whether the next write is the head of a response whose body comes straight after.
+        self.body_follows = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            head, self._head = self._head, b""
+            self._transport.writelines((head, data))
+        elif self.body_follows and data.startswith(_USUAL_HEAD):
+            self._head, self.body_follows = data, False
+        else:
+            self._transport.write(data)
+
+
 class BoundedProtocol(HttpToolsProtocol):
     """Uvicorn's own would collect a request's URL and headers without end."""
 
     _unfinished = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._joining = JoiningTransport(transport)
+        self.transport = cast(asyncio.Transport, self._joining)
 
     def data_received(self, data: bytes) -> None:
         earlier = self.cycle
@@ -44,6 +73,8 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._unfinished = 0
+        # To a POST, a head with a length is always followed by its body.
+        self._joining.body_follows = self.scope["method"] == "POST"
         super().on_body(body)
 
 
