@@ -55,10 +55,13 @@ _PATTERNS = (
     ("@", re.compile("://" + _URL_PASSWORD)),
 )
 _SHORTEST = 14
+# One search for all the literals is quicker on a short text, and slower on a long one.
+_SHORT = 256
+_ANY_LITERAL = re.compile("|".join(re.escape(literal) for literal, _ in _PATTERNS))
 
 
 def mask_text(text: str) -> str:
-    if len(text) >= _SHORTEST:
+    if len(text) >= _SHORTEST and (len(text) > _SHORT or _ANY_LITERAL.search(text)):
         for literal, pattern in _PATTERNS:
             if literal in text:
                 text = pattern.sub("://" + MASK if literal == "@" else MASK, text)

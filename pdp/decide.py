@@ -39,8 +39,10 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
     judged = judged or rulebook.targets.of(call.analysis.resources)
     targets = [one.target for one in judged]
     provenance, sighting, traced = provenance_of(call, facts)
-    request = request_of(call, facts, bill if rulebook.policies.reads_session else None, provenance)
-    answers = rulebook.policies.evaluate(request, targets)
+    policies, clean = rulebook.policies, provenance.state == "clean"
+    reads_session = policies.reads_clean_session if clean else policies.reads_session
+    request = request_of(call, facts, bill if reads_session else None, provenance)
+    answers = policies.evaluate(request, targets)
 
     refusals += _catalog_refusals(call)
     refusals += rulebook.protection.refusals(call.analysis)
@@ -56,7 +58,7 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
         if refusals
         else [*escalations(rulebook, judged, answers), *_threshold_holds(call, facts)]
     )
-    if holds and provenance.state != "clean":
+    if holds and not clean:
         holds.append(_provenance_note(sighting, traced))
     return Verdict(
         "deny" if refusals else "pending" if holds else "allow",

@@ -50,6 +50,8 @@ class Delegation(Struct, frozen=True):
 
 Chain = tuple[Delegation, ...]
 
+_THRESHOLD_RANKS = {tier.name: tier.rank for tier in ActionTier} | {"never": len(ActionTier)}
+
 
 def matches(patterns: Iterable[str], action: str) -> bool:
     """Whether a pattern covers the tool's name. Also says whether one covers another pattern."""
@@ -60,7 +62,7 @@ def matches(patterns: Iterable[str], action: str) -> bool:
 
 
 def asks_at(threshold: Threshold, tier: ActionTier) -> bool:
-    return threshold != "never" and tier >= ActionTier[threshold]
+    return tier.rank >= _THRESHOLD_RANKS[threshold]
 
 
 def chain_of(delegations: Mapping[str, Delegation], leaf: str) -> Chain:

@@ -1,6 +1,7 @@
 """Identities as the audit log records them."""
 
 import re
+from functools import lru_cache
 
 from catalog.credentials import MASK, mask_text
 
@@ -14,6 +15,8 @@ _USERINFO = re.compile(r"(?<=//)[^/]*@")
 _PARAMETER = re.compile(r"(?<=[=])[^/;&]+")
 
 
+# One call's resources, evidence and reasons name the same identities.
+@lru_cache(256)
 def redact(identity: str) -> str:
     """Drop credentials and query strings, and mask whatever looks like a token."""
     scheme, colon, rest = identity.partition(":")

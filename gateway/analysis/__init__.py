@@ -46,7 +46,7 @@ async def analyse_call(
     analysis = await _analyse(tool, row, arguments, setting)
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
-    if (better := informed(setting, analysis)) is not setting:
+    if analysis.programs and (better := informed(setting, analysis)) is not setting:
         analysis = await _analyse(tool, row, arguments, better)
     if analysis.questions and presumptions(analysis):
         analysis = await anyio.to_thread.run_sync(with_true_exclusions, analysis)

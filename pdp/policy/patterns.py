@@ -1,5 +1,6 @@
 """Text patterns over identities. Matching is by plain search, so no input makes it slow."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from pdp.policy.engine import Pattern
@@ -34,11 +35,16 @@ class PatternIndex:
             folder = pattern[0][: pattern[0].rfind("/") + 1]
             self._by_folder.setdefault(folder, []).append((max(pattern, key=len), pattern))
         self._lengths = sorted({len(folder) for folder in self._by_folder})
+        # Patterns that start anywhere are tried on every text, so one search rules them all out.
+        anywhere = (re.escape(longest) for longest, _ in self._by_folder.get("", ()))
+        self._any_piece = re.compile("|".join(anywhere)).search
 
     def matching(self, text: str) -> Iterator[Pattern]:
         for length in self._lengths:
             if length > len(text):
                 return
+            if not length and not self._any_piece(text):
+                continue
             for longest, pattern in self._by_folder.get(text[:length], ()):
                 if longest in text and matches(pattern, text):
                     yield pattern

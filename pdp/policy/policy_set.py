@@ -20,6 +20,7 @@ from pdp.policy.request import Answer, PolicyError, Request, Rule, Target
 from pdp.policy.witnesses import Restriction, Witnesses
 
 _ACCESSES = frozenset(get_args(Access))
+_CLEAN = Known({("context", "provenance", "state"): "clean"})
 _ENGINE_FAILED = "The policy engine failed on this call."
 _HISTORY: frozenset[Path] = frozenset([("context", "session"), ("context", "provenance")])
 
@@ -43,7 +44,7 @@ class _Member:
         self.alone: CompiledPolicy | None = None
         self.fault: Rule | None = None
         self.restrictions: list[Restriction] = []
-        self.reads_session = False
+        self.reads_session = self.reads_clean_session = False
         self.has_exceptions = False
         try:
             self._adopt(compile_policy(policy, homes))
@@ -59,11 +60,13 @@ class _Member:
                 rule.effect == "permit" and (each.identities or each.patterns)
                 for rule, each in zip(compiled, self.restrictions, strict=True)
             )
-            self.reads_session = "session" in ContextView(r.condition for r in compiled).keys
+            readers = [r for r in compiled if "session" in ContextView([r.condition]).keys]
+            self.reads_session = bool(readers)
+            self.reads_clean_session = any(outcomes(r.condition, _CLEAN) != NO for r in readers)
         else:
             self.alone = compiled
             self.restrictions = [Restriction(compiled.identities, compiled.patterns, _ACCESSES)]
-            self.reads_session = compiled.reads_session
+            self.reads_session = self.reads_clean_session = compiled.reads_session
             self.has_exceptions = bool(compiled.identities or compiled.patterns)
 
     def answers(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
@@ -120,6 +123,8 @@ class PolicySet:
         # Identities that only ever widen what is allowed need no judging of their own.
         self.prefixes = frozenset(name for each in restrictions for name in each.identities)
         self.reads_session = any(member.reads_session for member in members)
+        # The default guards look at a session only once it is tainted.
+        self.reads_clean_session = any(member.reads_clean_session for member in members)
         # The policies whose permits may leave out some identities: `permit ... unless`.
         self.with_exceptions = frozenset(m.name for m in members if m.has_exceptions)
         self._witnesses = Witnesses(restrictions)
