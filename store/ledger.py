@@ -126,6 +126,7 @@ class Ledger:
         try:
             while self._waiting or not self._closing:
                 await self._wake.wait()
+                await self._let_batch_fill()
                 taken, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
                 if self._shares:
                     self._shares -= Counter(job.books[0] for job in taken if job.counted)
@@ -135,6 +136,15 @@ class Ledger:
                     await self._write(batch)
         finally:
             self._disconnect()
+
+    async def _let_batch_fill(self) -> None:
+        """A commit costs as much as several calls, so wait while each turn brings more."""
+        seen = -1
+        while seen < len(self._waiting) < MAX_BATCH // 2:
+            seen = len(self._waiting)
+            # A request is read in one turn and reaches the queue in the next.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
 
     def _wake_after(self, seconds: float) -> None:
         def ring() -> None:
