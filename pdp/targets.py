@@ -31,6 +31,7 @@ MAX_COMPARISONS = 200_000
 _QUICK_RESOURCES = 64
 _QUICK_COMPARISONS = 500
 
+FEW = 64
 # The other paths that an absolute path goes by, through symlinks.
 Links = Callable[[str], Iterable[str]]
 
@@ -58,7 +59,9 @@ class Targets:
             for short in short_names(prefix):
                 self._long_names[short].append(prefix)
         self._folded = PrefixSet(self._spellings)
-        self._all_folded = all(fold(name) == prefix for name, prefix in names)
+        # Only under these can an identity that is already folded have another spelling.
+        unusual = tuple(fold(name).removesuffix("*") for name, p in names if fold(name) != p)
+        self._unusual = unusual if len(unusual) <= FEW else ("",)
         # Prefixes with one label, under the same prefixes of policies, are judged alike.
         in_policies = PrefixSet(policies.prefixes)
         names.sort(key=lambda pair: fold(pair[0]))
@@ -100,7 +103,7 @@ class Targets:
     def _aliases(self, identity: str, others: list[str]) -> Iterator[str]:
         """The identity as each rule would spell it that covers it under another spelling."""
         folded = fold(identity)
-        if self._all_folded and folded == identity and not others:
+        if folded == identity and not others and not folded.startswith(self._unusual):
             return
         yield from self._long_names.get(folded, ())
         for spelling in (folded, *map(fold, others)):

@@ -9,6 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import uvicorn
 from mcp.server import MCPServer
+from sse_starlette.sse import AppStatus
 from starlette.responses import HTMLResponse
 
 from tests.support.running import Remit, tenant_env
@@ -37,6 +38,8 @@ CONFIG = """
 def office():
     """The address of a server with tools and a page, and the list of whom it has mailed."""
     server, mailed = MCPServer("office", log_level="WARNING"), []
+    # Otherwise its streams end at once, if any other uvicorn of this process has been stopped.
+    AppStatus.disable_automatic_graceful_drain()
 
     @server.custom_route("/news", ["GET"])
     async def news(_request):

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import combinations
 from typing import NamedTuple, get_args
 
 from catalog.analysis import Access, Effect, Resource
@@ -20,7 +21,12 @@ from pdp.policy.request import Answer, PolicyError, Request, Rule, Target
 from pdp.policy.witnesses import Restriction, Witnesses
 
 _ACCESSES = frozenset(get_args(Access))
-_CLEAN = Known({("context", "provenance", "state"): "clean"})
+# A call of a clean session, with each set of effects that it could have.
+_CLEAN_CALLS = [
+    Known({("context", "provenance", "state"): "clean", ("context", "effects"): frozenset(effects)})
+    for count in range(len(get_args(Effect)) + 1)
+    for effects in combinations(get_args(Effect), count)
+]
 _ENGINE_FAILED = "The policy engine failed on this call."
 _HISTORY: frozenset[Path] = frozenset([("context", "session"), ("context", "provenance")])
 
@@ -62,7 +68,9 @@ class _Member:
             )
             readers = [r for r in compiled if "session" in ContextView([r.condition]).keys]
             self.reads_session = bool(readers)
-            self.reads_clean_session = any(outcomes(r.condition, _CLEAN) != NO for r in readers)
+            self.reads_clean_session = any(
+                outcomes(r.condition, known) != NO for r in readers for known in _CLEAN_CALLS
+            )
         else:
             self.alone = compiled
             self.restrictions = [Restriction(compiled.identities, compiled.patterns, _ACCESSES)]

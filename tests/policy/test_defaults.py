@@ -127,3 +127,8 @@ def test_the_guards(effect, state, rank, fields, guard):
     session = SessionFacts(highest_rank=rank)
     call = request(effects=[effect], provenance=Provenance(state), session=session, **fields)
     assert holding(call, [target("https://a.example/", "send")]) == {guard} - {None}
+
+
+def test_the_defaults_read_a_session_only_once_it_is_tainted():
+    policies = PolicySet(DEFAULT_POLICIES, "/home/dev")
+    assert (policies.reads_clean_session, policies.reads_session) == (False, True)
