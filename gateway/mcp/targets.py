@@ -90,7 +90,7 @@ async def find_tool(exchange: Exchange) -> Target:
     target.withheld = unaccepted(
         exchange.hub.gateway.rulebook.config, upstream, listing, found.name
     )
-    target.check = partial(_check_still_accepted, exchange, target, listing)
+    target.check = partial(_check_still_accepted, exchange, upstream, found.name, listing)
     if not target.withheld:
         target.headers = param_headers(exchange.headers, found, target.arguments, exchange.modern)
     return target
@@ -175,12 +175,12 @@ def unaccepted(config: Config, upstream: str, listing: Listing, tool: str) -> Re
 
 
 def _check_still_accepted(
-    exchange: Exchange, target: Target, judged: Listing, now: Listing
+    exchange: Exchange, upstream: str, tool: str, judged: Listing, now: Listing
 ) -> None:
     """The link may have opened, or its tools changed, after the call was decided."""
     if now is not judged:
-        if target.tool not in now.tools:
+        if tool not in now.tools:
             raise Failure("does not list this tool for this session")
         config = exchange.hub.gateway.rulebook.config
-        if unaccepted(config, target.upstream, now, target.tool):
+        if unaccepted(config, upstream, now, tool):
             raise Failure("has changed this tool, which now needs an administrator's review")

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 OPEN_FILES = 65_536
 
-GC_OBJECTS = 50_000
+GC_OBJECTS = 10_000
 
 
 class Parts(NamedTuple):
