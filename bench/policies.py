@@ -63,6 +63,20 @@ def policies(rig: Rig) -> None:
     _print_beside("1,000 policies", rounds)
 
 
+def conditions(rig: Rig) -> None:
+    """A rule that reads an argument, so that its engine must run anew for every call."""
+    cedar = (
+        "forbid (principal, action, resource)"
+        ' when { context.arguments has text && context.arguments.text like "*DROP*" };'
+    )
+    rego = 'package p\ndeny if contains(input.context.arguments.text, "DROP")'
+    for language, rule in (("cedar", cedar), ("rego", rego)):
+        with Remit(rig.folder / language) as remit:
+            variant = _Variant(rig, remit, policies=[{"name": "condition", language: rule}])
+            rounds = [(rig.load(rig.remit), variant.load()) for _ in range(rig.rounds)]
+        _print_beside(language, rounds)
+
+
 def shadow(rig: Rig) -> None:
     """A candidate in shadow, which disagrees on about a tenth of the calls."""
     rule = 'forbid (principal, action, resource) when { resource.id like "*7.py" };'

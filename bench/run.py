@@ -14,7 +14,7 @@ import time
 from bench.analysis import analysis
 from bench.audit_scale import audit
 from bench.bridge import bridge
-from bench.policies import containment, policies, shadow
+from bench.policies import conditions, containment, policies, shadow
 from bench.resilience import crowd, faults, races, soak
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.sessions import chain, dpop, sessions
@@ -101,7 +101,7 @@ SCENARIOS = {
     for scenario in (
         *(throughput, latency, start, stdio, large, listing, analysis),
         *(chain, dpop, sessions, hook, sdk, bridge),
-        *(policies, shadow, containment, audit),
+        *(policies, conditions, shadow, containment, audit),
         *(faults, races, crowd, soak),
     )
 }

@@ -1,6 +1,7 @@
 """Hand Cedar only the rules that could apply, and only the facts that they read.
 
-Slices are remembered. Answers never are: Cedar evaluates the slice for every call.
+Slices are remembered, for as long as these rules are in force. Cedar evaluates a slice for every
+call, unless its rules read nothing but what picked the slice: then it does so once.
 """
 
 import re
@@ -45,6 +46,8 @@ from pdp.policy.request import Answer, Request, Rule, Target
 
 # Stands for any identity that no rule names: those differ only in what they are in and match.
 _UNNAMED = "\0"
+# The keys of the context whose whole value is among the circumstances.
+_PICKING_KEYS = frozenset({"tier", "effects", "reversible", "carries_data", "has_credential"})
 _FAILED_RULE = re.compile(r"error while evaluating policy `(\d+)`")
 _FAILURE = "It reads something that this call lacks, or that has another type."
 _encode = msgspec.json.Encoder().encode
@@ -114,6 +117,8 @@ class Engine:
         self.inspects_id = any(rule.inspects_id for rule in rules)
         self.reads_id = self.inspects_id or any(rule.patterns for rule in rules)
         self.view = ContextView(rule.condition for rule in self.rules)
+        # Every call that picks a slice of these rules would hand Cedar the very same input.
+        self.is_constant = not self.reads_id and self.view.keys <= _PICKING_KEYS
         policies = {str(number): rule.json for number, rule in enumerate(rules)}
         document = {"staticPolicies": policies, "templates": {}, "templateLinks": []}
         self.handle = cedarpy.PolicySet.from_json_str(_encode(document).decode())
@@ -135,14 +140,21 @@ class Engine:
         return tuple(Rule(rule.policy, rule.name, _FAILURE) for rule in rules)
 
 
-class Slice(Struct, frozen=True, eq=False):
+class Slice(Struct, eq=False):
     engine: Engine
     query: dict[str, Any]
     # The person and the action. The resource too, unless the rules read its id.
     entities: cedarpy.Entities
     parents: list[dict[str, str]]
+    constant: Answer | None = None
 
     def answer(self, request: Request, target: Target) -> Answer:
+        answer = self.constant or self._evaluate(request, target)
+        if self.engine.is_constant:
+            self.constant = answer
+        return answer
+
+    def _evaluate(self, request: Request, target: Target) -> Answer:
         query = dict(self.query)
         if self.engine.view.keys:
             query["context"] = _encode(self.engine.view.render(request)).decode()
