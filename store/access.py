@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from pdp.config import Person
 from pdp.grants import Delegation
+from store import api_keys
 from store.database import Change, Database
+from store.delegations import revoke_within
 from store.sessions import DELEGATION_COLUMNS, delegation_from
 
 _LIVE = "revoked_at IS NULL AND expires_at > now()"
@@ -43,6 +45,14 @@ async def end_access(change: Change, person: str) -> None:
         "UPDATE api_keys SET revoked_at = now() WHERE person = $1 AND revoked_at IS NULL",
     ):
         await change.connection.execute(statement, person)
+
+
+async def end_all_access(db: Database, change: Change) -> None:
+    """Everyone's sessions, keys and sign-ins, and whatever is waiting to become one."""
+    await revoke_within(db, change)
+    await api_keys.revoke_within(change)
+    for table in ("sign_ins", "sign_in_links", "confirmations", "oauth_requests"):
+        await change.connection.execute(f"DELETE FROM {table}")
 
 
 async def linked_people(db: Database) -> dict[str, Provided]:

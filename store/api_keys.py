@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from store.database import Database
+from store.database import Change, Database
 from store.errors import NotFound, Refused
 from store.sessions import new_id
 from store.signins import fingerprint
@@ -15,6 +15,8 @@ Scope = Literal["read", "stop", "sessions", "configure"]
 # Lets secret scanners know one.
 PREFIX = "remit_key_"
 MAX_LIVE_PER_PERSON = 100
+# The identity provider does not tell when someone leaves. They only stop signing in.
+MAX_ABSENCE = timedelta(days=30)
 _LIVE = "revoked_at IS NULL AND expires_at > now()"
 
 
@@ -89,6 +91,13 @@ async def authenticate(db: Database, secret: str) -> ApiKey | None:
     return ApiKey(*row) if row else None
 
 
+async def owner_is_absent(db: Database, key: ApiKey) -> bool:
+    """Whether it has been too long since the identity provider last vouched for the owner."""
+    absent = "SELECT signed_in_at < now() - $2::interval FROM identities WHERE person = $1"
+    async with db.connection() as connection:
+        return bool(await connection.fetchval(absent, key.person, MAX_ABSENCE))
+
+
 async def list_keys(
     db: Database, person: str | None, before: datetime | None, limit: int
 ) -> list[ApiKey]:
@@ -118,8 +127,15 @@ async def get_key(db: Database, id_: str, person: str | None) -> ApiKey:
 
 async def revoke(db: Database, actor: str, key: ApiKey) -> None:
     async with db.change(actor) as change:
-        if await change.connection.fetchval(
-            f"UPDATE api_keys SET revoked_at = now() WHERE id = $1 AND {_LIVE} RETURNING true",
-            key.id,
-        ):
-            change.record("api-key-revoked", key=key.id, person=key.person, name=key.name)
+        await revoke_within(change, key.id)
+
+
+async def revoke_within(change: Change, only: str | None = None) -> None:
+    """Revoke the key with this id, or every key."""
+    rows = await change.connection.fetch(
+        f"UPDATE api_keys SET revoked_at = now() WHERE ($1::text IS NULL OR id = $1) AND {_LIVE}"
+        " RETURNING id, person, name",
+        only,
+    )
+    for key, person, name in rows:
+        change.record("api-key-revoked", key=key, person=person, name=name)

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from store.access import end_all_access
 from store.audit.verify import verify
 from store.database import Database
 from store.datafolder import master_key, sync_folder, write_private
@@ -143,12 +144,9 @@ async def _reopen(
     db = await Database.open(await embedded_runtime(owner, tenant), master_key(folder))
     try:
         async with db.change(actor) as change:
-            # Any of these may have been used since the backup, and must not work a second time.
-            await change.connection.execute(
-                "UPDATE approvals SET state = 'expired', arguments = NULL"
-                " WHERE state IN ('pending', 'approved')"
-            )
             change.record("restore", backup_made_at=made_at)
+            # Any of it may have been revoked or used up since, and the backup cannot tell which.
+            await end_all_access(db, change)
         verdict = await verify(db, folder)
     finally:
         await db.close()

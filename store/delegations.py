@@ -122,6 +122,8 @@ async def revoke_within(db: Database, change: Change, **equal: str | None) -> li
     """Revoke the delegations whose columns have these values, and all below them."""
     wanted = {column: value for column, value in equal.items() if value is not None}
     condition = " AND ".join(f"{column} = ${n}" for n, column in enumerate(wanted, 1))
+    # Only when no column is named at all. One that is None must not widen a revocation.
+    condition = condition if equal else "true"
     rows = await change.connection.fetch(
         f"""
         WITH RECURSIVE doomed (doomed_id, doomed_session) AS (

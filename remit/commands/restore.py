@@ -26,4 +26,4 @@ def restore(file: Path) -> None:
         manifest, verdicts = asyncio.run(backup.restore(file, folder, "remit"))
     click.echo(f"Restored {folder} as it was at {manifest.made_at:%Y-%m-%d %H:%M} UTC.")
     click.echo(printable("\n".join(verdicts)))
-    click.echo("Sessions that were revoked after that time work again, so revoke them anew.")
+    click.echo("Its sessions, API keys and sign-ins are revoked, since any could have been by now.")

@@ -16,6 +16,7 @@ from tests.support import ROOT, eventually
 from tests.support.running import Remit
 
 NO_TOKEN = {"REMIT_ADMIN_TOKEN": None}
+KEY = "k" * 64
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +58,7 @@ def test_doctor_names_a_port_that_would_stop_a_start(monkeypatch):
 
 
 def test_a_script_gets_no_backup_until_a_person_confirms(running, tmp_path):
-    file, key = tmp_path / "backup.tar", "k" * 64
+    file = tmp_path / "backup.tar"
     env = {name: value for name, value in running.env.items() if name not in NO_TOKEN}
     command = [*running.program, "backup", file, "--wait", "60"]
     with (
@@ -65,16 +66,32 @@ def test_a_script_gets_no_backup_until_a_person_confirms(running, tmp_path):
         subprocess.Popen(command, env=env, cwd=ROOT, stderr=subprocess.PIPE, text=True) as script,
     ):
         url = next(line.strip() for line in script.stderr if "/confirm/" in line)
-        browser.post(running.sign_in_link(), data={"browser_key": key})
-        page = browser.get(url).text
+        browser.post(running.sign_in_link(), data={"browser_key": KEY})
+        page = browser.get(url, headers={"remit-key": KEY}).text
         assert "The master key" in page
         assert not file.exists() and not list(running.home.glob("*.tar"))
         shown = re.search(r'name="shown" value="(\w+)"', page)[1]
-        browser.post(url, data={"browser_key": key, "shown": shown})
+        browser.post(url, data={"browser_key": KEY, "shown": shown})
     assert script.returncode == 0 and tarfile.is_tarfile(file)
 
 
-def test_a_backup_made_under_load_restores_tokens_and_the_chain(running, tmp_path):
+def ways_in(remit, session, api_key, cookies):
+    """Which of the credentials work."""
+    session = session | {"url": f"{remit.gateway_url}/mcp"}
+    with httpx.Client(base_url=remit.admin_url, trust_env=False) as client:
+        by_key = client.get("/v1/me", headers={"authorization": f"Bearer {api_key}"})
+        cookie = f"remit_sign_in_{client.base_url.port}={cookies[0]}"
+        by_cookie = client.get("/", headers={"cookie": cookie, "remit-key": KEY})
+    return [outcome(remit, session) == "allow", by_key.is_success, by_cookie.is_success]
+
+
+def test_a_backup_made_under_load_restores_the_chain_and_no_credential(running, tmp_path):
+    with httpx.Client(trust_env=False) as browser:
+        browser.post(running.sign_in_link(), data={"browser_key": KEY})
+        cookies = list(browser.cookies.values())
+        form = {"browser_key": KEY, "name": "ci", "scopes.read": "on"}
+        made = browser.post(f"{running.admin_url}/api-keys", data=form).text
+    api_key = re.search(r"remit_key_\w+", made)[0]
     session, file = running.session("coder"), tmp_path / "backup.tar"
     assert outcome(running, session, "write_file") == "pending"
     running.api("POST", f"/v1/approvals/{running.pending()[0]['id']}/approve").raise_for_status()
@@ -85,6 +102,7 @@ def test_a_backup_made_under_load_restores_tokens_and_the_chain(running, tmp_pat
             assert outcome(running, session, path=f"/srv/{(number := number + 1)}") == "allow"
         backing_up.result()
     assert outcome(running, session, "write_file") == "allow"
+    assert ways_in(running, session, api_key, cookies) == [True] * 3
     assert file.stat().st_mode & 0o777 == 0o600 and not list(running.home.glob("*.tar"))
     assert "overwrites nothing" in running.run("backup", file, check=False).stderr
 
@@ -92,10 +110,10 @@ def test_a_backup_made_under_load_restores_tokens_and_the_chain(running, tmp_pat
         assert "DAMAGED" not in restored.run("restore", file).stdout
         assert "overwrites nothing" in restored.run("restore", file, check=False).stderr
         restored.run("backup", tmp_path / "while-stopped.tar", env=NO_TOKEN)
-        session["url"] = f"{restored.up().gateway_url}/mcp"
-        assert outcome(restored, session) == "allow"
-        # The approval was used after the backup was made.
-        assert outcome(restored, session, "write_file") == "pending"
+        assert ways_in(restored.up(), session, api_key, cookies) == [False] * 3
+        assert outcome(restored, restored.session("coder")) == "allow"
+        assert session["delegation"] in {r["delegation"] for r in restored.records("revocation")}
+        assert len(restored.records("api-key-revoked")) == 1
         assert restored.api("GET", "/v1/audit/verify").json()["ok"]
         assert len(restored.records("restore")) == 1
 
