@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 import msgspec
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
@@ -24,6 +26,14 @@ HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 # Requests a second from one address, and how many may come at once.
 STORING_RATE = (2, 60)
 TOKEN_RATE = (100, 1000)
+# For clients that are web pages. No cookie counts here, and the gateway has checked Origin already.
+CORS = Middleware(
+    CORSMiddleware,
+    allow_origins=["*"],
+    allow_methods=["GET", "POST"],
+    allow_headers=["*"],
+    expose_headers=["retry-after"],
+)
 
 
 def oauth_routes(gateway: Gateway) -> list[Route]:
@@ -48,6 +58,8 @@ class Server:
         self, method: str, path: str, handler: Handler, limit: RateLimit | None = None
     ) -> Route:
         async def serve(request: Request) -> Response:
+            if request.method == "OPTIONS":
+                return Response(status_code=204, headers={"allow": method})
             host = request.headers.get("host", "").encode("latin-1")
             try:
                 if limit and not limit.allows(network_of(request.client)):
@@ -62,7 +74,10 @@ class Server:
             response.headers.update(HEADERS)
             return response
 
-        return Route(path, serve, methods=[method])
+        # A browser goes there, and no page may fetch it (RFC 9700, 2.6).
+        if path == "/authorize":
+            return Route(path, serve, methods=[method])
+        return Route(path, serve, methods=[method, "OPTIONS"], middleware=[CORS])
 
     async def describe_resource(self, request: Request, origin: str) -> Response:
         path = request.path_params["path"]

@@ -306,3 +306,24 @@ async def test_malformed_requests_get_an_oauth_error(local):
     for header in (b"[" * 9000, b'{"kid": []}', b"{}", b"\xff"):
         token = urlsafe_b64encode(header).decode().rstrip("=") + ".e30.e30"
         assert "not valid" in await local.outcome(token)
+
+
+async def test_a_page_on_this_machine_may_read_the_endpoints_and_no_other_site(local):
+    async def allows(origin, method, path):
+        asking = {"access-control-request-method": method, "access-control-request-headers": "dpop"}
+        preflight = await local.http.options(path, headers={"origin": origin, **asking})
+        answer = await local.http.request(method, path, headers={"origin": origin})
+        readable = ["access-control-allow-origin" in each.headers for each in (preflight, answer)]
+        assert "access-control-allow-credentials" not in answer.headers
+        return [preflight.is_success, *readable]
+
+    for method, path in (
+        ("GET", "/.well-known/oauth-protected-resource/mcp"),
+        ("GET", "/.well-known/oauth-authorization-server"),
+        *(("POST", path) for path in ("/register", "/token", "/revoke")),
+    ):
+        assert all(await allows("http://localhost:6274", method, path)), path
+        assert not any(await allows("https://page.example", method, path)), path
+    assert not any(await allows("http://localhost:6274", "GET", "/authorize"))
+    metadata = {"redirect_uris": [CALLBACK]}
+    assert not (await local.http.request("OPTIONS", "/register", json=metadata)).content
