@@ -11,7 +11,14 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 from opentelemetry import context, trace
-from opentelemetry.trace import Span, SpanKind, StatusCode
+from opentelemetry.trace import (
+    NonRecordingSpan,
+    Span,
+    SpanContext,
+    SpanKind,
+    StatusCode,
+    TraceFlags,
+)
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -20,6 +27,7 @@ from gateway.decision import Decision
 from gateway.mcp.exchange import Exchange
 from gateway.mcp.rounds import Round
 from gateway.mcp.targets import Target
+from gateway.tracing import sampler_is_chosen
 from gateway.upstreams import wire
 from gateway.upstreams.wire import Fields, Json
 
@@ -89,7 +97,14 @@ async def send(
 
 def _parent(carrier: Mapping[str, object], otherwise: context.Context) -> context.Context:
     fields = {k: v for k in FIELDS if isinstance(v := carrier.get(k), str) and len(v) <= MAX_FIELD}
-    return _w3c.extract(fields, otherwise)
+    found = _w3c.extract(fields, otherwise)
+    sent = trace.get_current_span(found).get_span_context()
+    if not sent.is_remote or sampler_is_chosen():
+        return found
+    # The default sampler obeys the parent's flag, with which an agent could hide its calls.
+    flags = TraceFlags(sent.trace_flags | TraceFlags.SAMPLED)
+    sampled = SpanContext(sent.trace_id, sent.span_id, True, flags, sent.trace_state)
+    return trace.set_span_in_context(NonRecordingSpan(sampled), found)
 
 
 @contextmanager

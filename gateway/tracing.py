@@ -23,6 +23,10 @@ def wanted_exporter() -> str:
     return _variable("TRACES_EXPORTER") or ("otlp" if endpoint else "none")
 
 
+def sampler_is_chosen() -> bool:
+    return bool(_variable("TRACES_SAMPLER"))
+
+
 def traced(step: Step) -> Step:
     """Run the step inside the function of the same name in `gateway.spans`."""
     if wanted_exporter() == "none":

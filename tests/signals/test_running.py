@@ -87,8 +87,8 @@ def remit(postgres, tmp_path_factory, receiver):
 
 
 def traced_call(session, header, meta=None):
-    """Gives the `traceparent` that the upstream saw."""
-    envelope = ENVELOPE | ({"traceparent": f"00-{meta}-{PARENT}-01"} if meta else {})
+    """Asks not to be sampled, in vain. Gives the `traceparent` that the upstream saw."""
+    envelope = ENVELOPE | ({"traceparent": f"00-{meta}-{PARENT}-00"} if meta else {})
     params = {"name": "app__echo", "arguments": {"text": PLANTED}, "_meta": envelope}
     answer = httpx.post(
         session["url"],
@@ -99,7 +99,7 @@ def traced_call(session, header, meta=None):
             "mcp-protocol-version": PROTOCOL,
             "mcp-method": "tools/call",
             "mcp-name": "app__echo",
-            "traceparent": f"00-{header}-{PARENT}-01",
+            "traceparent": f"00-{header}-{PARENT}-00",
         },
         trust_env=False,
         verify=False,
