@@ -104,6 +104,11 @@ async def _key_visitor(site: Site, config: Config, secret: str) -> Visitor:
     person = config.people.get(key.person) if key else None
     if key is None or person is None or not person.enabled:
         raise Unauthenticated("This key is unknown, has expired or was revoked.")
+    if site.provider and await api_keys.owner_is_absent(site.db, key):
+        raise Unauthenticated(
+            f"This key works again once {person.id} signs in at {site.installation.admin_url}. "
+            f"They have not done so for {api_keys.MAX_ABSENCE.days} days."
+        )
     return Visitor(person, "login" if key.login else "api key", key)
 
 

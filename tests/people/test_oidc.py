@@ -155,6 +155,19 @@ async def test_unlinking_passes_the_person_on_without_what_the_old_account_held(
     assert (await old.get("/")).status_code == 401
 
 
+async def test_a_key_rests_while_its_owner_stays_away_from_the_provider(office):
+    ada, _ = await sign_in(office, "ada")
+    made = await ada.submit("/api-keys", {"scopes.read": "on"}, name="script")
+    script = office.client(re.search(r"remit_key_\w+", made.text)[0])
+    for days, status in ((29, 200), (31, 401)):
+        away = "UPDATE identities SET signed_in_at = now() - make_interval(days => $1)"
+        await office.db.pool.execute(away, days)
+        assert (await script.get("/v1/me")).status_code == status
+    assert "signs in" in (await script.get("/v1/me")).json()["error"]
+    await sign_in(office, "ada")
+    assert (await script.get("/v1/me")).status_code == 200
+
+
 async def test_an_answer_works_once_and_only_for_the_sign_in_that_asked(office, monkeypatch):
     browser, answer = await authorized(office, "ada", then="//elsewhere.example/")
     _, other = await authorized(office, "ada")
