@@ -39,6 +39,7 @@ _FILE_ROLES: dict[Role, tuple[Access | None, bool]] = {
     "names": ("list", True),
     "input": ("read", False),
     "output": ("write", False),
+    "new_folder": ("write", False),
 }
 _BASES = ("cwd", "repository")
 # Given none of these, a tool is taken to work on its own folder.
@@ -136,7 +137,8 @@ def _read_arguments(
         for value in [shlex.join(values)] if role == "argv" else values:
             if role in _FILE_ROLES:
                 fixed, subtree = _FILE_ROLES[role]
-                files.path(value, fixed or own, selector, subtree=subtree)
+                empty = role == "new_folder"
+                files.path(value, fixed or own, selector, subtree=subtree, empty_folder=empty)
             elif role not in ("shell", "argv", "sql", "patch"):
                 _read_name(value, role, selector, row, files)
             elif (budget := budget - len(value)) < 0:

@@ -29,6 +29,8 @@ class Resource(Struct, frozen=True, omit_defaults=True):
     follows_links: bool = False
     # The absolute path as written, when it has `..`: after a symlink that leads somewhere else.
     written: str = ""
+    # The write only makes a folder, if none is there.
+    empty_folder: bool = False
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from catalog.analysis import Access, Resource
 from catalog.findings import Findings
 from catalog.identities import (
@@ -29,11 +31,21 @@ class Files:
     def __init__(self, cwd: str | None, home: str | None, findings: Findings) -> None:
         self.cwd, self.home, self.findings = cwd, home, findings
 
-    def path(self, text: str, access: Access, source: str, *, subtree: bool = False) -> None:
+    def path(
+        self,
+        text: str,
+        access: Access,
+        source: str,
+        *,
+        subtree: bool = False,
+        empty_folder: bool = False,
+    ) -> None:
         findings = self.findings
         try:
             for reading in self._readings(text, source):
                 resource = path_resource(reading, self.cwd, self.home, access, subtree=subtree)
+                if empty_folder:
+                    resource = replace(resource, empty_folder=True)
                 findings.touch(resource, source)
                 if "/proc/" in resource.id and _PROCESS_LINK.match(resource.id, 7):
                     self.anywhere(access, source)

@@ -15,6 +15,7 @@ Role = Literal[
     "names",
     "input",
     "output",
+    "new_folder",
     "glob",
     "name_glob",
     "cwd",

@@ -24,6 +24,7 @@ ROLE_WORDS: dict[Role, str] = {
     "names": "a folder whose entries are listed at every depth",
     "input": "an optional file that is read",
     "output": "an optional file that is written",
+    "new_folder": "a folder that is made, with nothing in it",
     "glob": "a pattern of paths",
     "name_glob": "a pattern of paths whose names are listed",
     "cwd": "the folder that the other arguments start from",

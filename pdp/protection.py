@@ -117,13 +117,24 @@ class Protection:
         return any(_authority(url) in self._admin for url in (as_web, *respellings(as_web)))
 
     def _hook_settings_in(self, resource: Resource, folded: str) -> str | None:
-        if _HOOK_PATH.search(folded):
-            return resource.id
+        if found := _HOOK_PATH.search(folded):
+            own = [path for path in HOOK_SETTINGS if f"/{path}".startswith(f"{found[0]}/")]
+            if not own or not _spares(resource, own):
+                return resource.id
         # A project's settings can lie in any folder, so only a glob that aims at them counts.
         aimed = resource.glob and _DOT_SEGMENT.search(fold(resource.glob))
         paths = [path for path in HOOK_SETTINGS if _could_end(resource.glob, path)] if aimed else []
         nearby = [f"{resource.id.rstrip('/')}/{path}" for path in paths]
         return next((p for p in (*self._hook_settings, *nearby) if reaches(resource, p)), None)
+
+
+def _spares(folder: Resource, settings: list[str]) -> bool:
+    """Whether the call only makes the folder, or works on other files directly in it."""
+    if folder.empty_folder:
+        return True
+    names = [path.partition("/")[2] for path in settings]
+    shallow = bool(folder.glob) and "**" not in folder.glob
+    return shallow and not any(reaches(folder, f"{folder.id}/{name}") for name in names)
 
 
 def _could_end(glob: str, path: str) -> bool:

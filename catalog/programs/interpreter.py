@@ -223,6 +223,8 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
             roles.site.path(word, "read", entry.name)
         else:
             roles.apply(role, word, operand=True)
+    if "into" in reading.pattern and len(operands) == 1:
+        roles.land_alone(operands[0][1])
     if reads_files and any(w.loose for w in reading.operands + [word for *_, word in values]):
         roles.site.path(UNKNOWN, "read", entry.name)
     if reading.implied and _implies_folder(reading, roles):

@@ -12,6 +12,7 @@ from catalog.programs.arguments import HOLE, UNKNOWN, Word
 from catalog.programs.exclusions import EXCLUDING_PATHSPEC, FILE_NAME, exclusions
 from catalog.programs.guesses import ANCHORED, URL, guess, without_selector
 from catalog.programs.options import Reading
+from catalog.programs.planting import could_start
 from catalog.programs.site import Site
 from catalog.tiers import ActionTier
 
@@ -32,6 +33,7 @@ _REMOTE_PATH = re.compile(r"(?:[^/:@]*+@)?(\[[^\]/]*+\]|[^/:]++)::?")
 _HOST = re.compile(r"(?:[^@]*+@)?([\w.\0*:\[\]-]++)")
 _ATTACHED_FILE = re.compile(r"(?:[\w.\[\]-]*+(?::?=)?@|[\w.-]*+=<)([^;]+)")
 _BIND_SOURCE = re.compile(r"(?:^|,)(?:source|src)=([^,]*)")
+_PLAIN_FILE = re.compile(r"\w[\w.-]*\.\w+")
 _COMMIT = re.compile(r"(?:[A-Z]+_)?HEAD(?:[~^@].*)?|.*[~^]\d*")
 # Branches are often named `docs/...` or `test/...`, so those say nothing.
 _TRACKED_PATH = re.compile(
@@ -52,6 +54,8 @@ class Roles:
         # The paths that it was given, and those among them that it copies or moves.
         self.paths: list[Word] = []
         self.copied: list[Word] = []
+        # The last name of each source on another host.
+        self.fetched: list[str] = []
         self.was_given_code = False
         # Whether it was given something that may stand for a whole commit.
         self.implies_all = self.ignores_paths = False
@@ -61,6 +65,8 @@ class Roles:
     def apply(self, role: str, word: Word, *, operand: bool = False) -> None:
         if role in FILE_ROLES:
             self._file(role, word, operand)
+        elif role == "unpack":
+            self._unpack(word, operand)
         elif role in ActionTier.__members__:
             if "harmless" not in self.traits:
                 note_tier(ActionTier[role], self.source, self.site)
@@ -132,6 +138,8 @@ class Roles:
                 self._file("write", word, True)
             case "into":
                 self._into(word)
+            case "make_folder":
+                site.path(word, "write", source, empty_folder=True)
             case "mount":
                 self._mount(word)
             case "revision":
@@ -142,17 +150,60 @@ class Roles:
 
     def _into(self, word: Word) -> None:
         """A destination that may be a folder, in which the sources keep their names."""
-        recursive = "recursive" in self.traits
-        is_folder = word.text.endswith(("/", "/.")) or word.text == "."
+        site, recursive = self.site, "recursive" in self.traits
+        exists = site.is_existing_folder(word)
+        is_folder = exists or word.text.endswith("/")
         access: Access = "list" if "harmless" in self.traits else "write"
         if not is_folder and len(self.copied) == 1 and FILE_NAME.fullmatch(_last(word.text)[:256]):
-            self.site.path(word, access, self.source)
+            site.path(word, access, self.source)
             return
+        hidden = _last(word.text).startswith(".")
+        if hidden and not is_folder:
+            # It may become a copy of a link to a folder.
+            site.path(word, access, self.source)
         for copied in self.copied or [UNKNOWN]:
-            name = _last(copied.pattern or copied.text)
-            bounded = name.strip(".") and copied.known and (is_folder or not recursive)
-            glob = (name + "/**" if recursive else name) if bounded and "[" not in name else ""
-            self.site.path(word, access, self.source, subtree=True, glob=glob)
+            name = self._kept_name(copied)
+            bounded = name and (is_folder or not recursive) and "[" not in name
+            glob = (name + "/**" if recursive else name) if bounded else ""
+            site.path(word, access, self.source, subtree=True, glob=glob)
+            spelled = all(each.literal and not each.pattern for each in (copied, word))
+            if name and spelled and (is_folder or hidden or name.startswith(".")):
+                inside = Word(f"{word.text}/{name}")
+                site.path(inside, access, self.source, subtree=recursive)
+                if recursive and access == "write":
+                    site.fill(inside, self.source)
+        # A folder that does not exist yet becomes the source, whatever that holds.
+        if access == "write" and ((recursive and not exists) or not self._tells_names()):
+            site.fill(word, self.source)
+
+    def _kept_name(self, copied: Word) -> str:
+        """What a source is called at its destination, as a glob. Empty if that is not known."""
+        name = _last(copied.pattern or copied.text)
+        return name if name.strip(".") and copied.known and "any_names" not in self.traits else ""
+
+    def _tells_names(self) -> bool:
+        """Whether no source could bring in a file that is run later without saying so."""
+        if "any_names" in self.traits or not (self.copied or self.fetched):
+            return False
+        for copied in self.copied:
+            name = self._kept_name(copied)
+            vague = copied.computed or (name.startswith(".") and "[" in name)
+            if not name or (vague and could_start(name)):
+                return False
+        return all(map(_PLAIN_FILE.fullmatch, self.fetched))
+
+    def _unpack(self, word: Word, operand: bool) -> None:
+        self._file("write_tree", word, operand)
+        if "harmless" not in self.traits:
+            self.site.fill(word, self.source)
+            if "escapes" in self.traits:
+                self.site.path(UNKNOWN, "write", self.source)
+
+    def land_alone(self, word: Word) -> None:
+        """Given one operand, `ln` works in this folder, and a glob's last match is the target."""
+        if word.pattern:
+            self._file("write_tree", word, False)
+        self._into(Word("."))
 
     def _mount(self, word: Word) -> None:
         bind = _BIND_SOURCE.search(word.text)
@@ -259,13 +310,17 @@ class Roles:
                 if attached := _ATTACHED_FILE.match(text):
                     site.path(Word(attached[1]), "read", source)
             case "source":
-                if not self._far(word):
+                if self._far(word):
+                    self.fetched.append(re.split("[:/]", text)[-1][:256])
+                else:
                     self._file("read", word, True)
             case "target":
                 if self._far(word):
                     self.findings.carries_data = True
                 elif "--delete" in {flag.name[:8] for flag in self.reading.flags}:
                     self._file("delete_tree", word, True)
+                    if "harmless" not in self.traits:
+                        site.fill(word, source)
                 else:
                     self._into(word)
             case "repository":

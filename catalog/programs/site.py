@@ -1,7 +1,8 @@
 """Where a program runs, and how its arguments become resources there."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from msgspec import Struct
@@ -14,11 +15,13 @@ from catalog.identities import (
     ANY_URL,
     Unidentifiable,
     absolute_path,
+    file_identity,
     glob_resource,
     path_resource,
     url_resource,
 )
 from catalog.programs.arguments import HOLE, Stream, Word, without_wildcards
+from catalog.programs.planting import aimed_at, filled_into, is_around
 from catalog.setting import Setting
 from catalog.tiers import ActionTier
 
@@ -109,6 +112,7 @@ class Site(Struct, frozen=True):
         glob: str = "",
         excluded: tuple[str, ...] = (),
         follows_links: bool = False,
+        empty_folder: bool = False,
     ) -> None:
         findings = self.shell.findings
         try:
@@ -128,9 +132,35 @@ class Site(Struct, frozen=True):
                 )
             if access == "write" and _DISK.match(resource.id):
                 resource = replace(resource, access="delete")
+            if empty_folder:
+                resource = replace(resource, empty_folder=True)
             findings.touch(resource, source)
+            if access == "write" and resource.glob:
+                self._plant(aimed_at(resource), source)
             if authored:
                 self.shell.authored.add(resource.id)
+
+    def fill(self, word: Word, source: str) -> None:
+        """The folder gets files whose names the text does not tell."""
+        setting = self.shell.setting
+        top = setting.project or setting.cwd
+        with suppress(Unidentifiable):
+            for folder in self.resources(word, "write"):
+                self._plant(filled_into(folder.id, top and file_identity(top)), source)
+
+    def _plant(self, identities: Iterable[str], source: str) -> None:
+        findings = self.shell.findings
+        for identity in identities:
+            findings.mention(Resource(identity, "write"))
+            findings.note(ActionTier.INTERNAL_MODIFY, "could_write", source, identity)
+
+    def is_existing_folder(self, word: Word) -> bool:
+        """Whether it must be one, since the call works in it or below it."""
+        setting, named = self.shell.setting, self.identities(word)
+        known = [file_identity(each) for each in (setting.project, setting.cwd) if each]
+        return word.text.rstrip("/").rpartition("/")[2] in (".", "..") or (
+            bool(named) and all(any(is_around(one, each) for each in known) for one in named)
+        )
 
     def enter(self, word: Word, source: str) -> Folders:
         """The folders that changing to `word` could lead to."""

@@ -17,7 +17,7 @@ ROLES = frozenset(
     | {"listing", "download", "exclude", "exclude_file", "exclude_folder", "include", "glob"}
     | {"url", "address", "host", "mail", "data", "source", "target", "repository", "package"}
     | {"database", "script", "shell", "code", "sed", "awk", "sql", "patch", "suffix", "filter"}
-    | {"git_setting", "git_value", "command", "joined", "module", "each"}
+    | {"git_setting", "git_value", "command", "joined", "module", "each", "unpack", "make_folder"}
 )
 TRAITS = frozenset(
     {"strict", "options_first", "own_options", "no_clusters", "bundled", "attached"}
@@ -25,7 +25,7 @@ TRAITS = frozenset(
     | {"harmless", "overrides", "whole_repository", "elsewhere", "new_home", "carries_data"}
     | {"detours", "reads_tables", "runs_input", "sql_input", "patch_input", "no_input"}
     | {"any_object", "assigns", "prints_temporary", "prints_top", "prints_changes"}
-    | {"prints_entries", "prints_numbers"}
+    | {"prints_entries", "prints_numbers", "any_names", "escapes"}
     | {"prints_paths", "prints_name", "passes_lines", "alters_lines"}
 )
 TIERS = frozenset(ActionTier.__members__)

@@ -2,6 +2,7 @@
 
 SENTENCES = {
     "modifies": "{source} changes local files or state",
+    "could_write": "{source} could write {resource}, which is run later",
     "destroys": "{source} deletes, overwrites or stops something",
     "destroying_word": "{source} is given a word that usually means deleting",
     "unknown_program": "runs a program that nobody has described",

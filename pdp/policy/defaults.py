@@ -110,7 +110,8 @@ forbid (principal, action, resource)
 when {
   resource.named && resource.kind == "file" && ["write", "use"].contains(resource.access) &&
   (resource.id like "*/.git/hooks" || resource.id like "*/.git/hooks/*" ||
-   resource.id like "*/.git/config" || resource.id like "*/.husky/*" ||
+   resource.id like "*/.git/config" || resource.id like "*/.git/*config.worktree" ||
+   resource.id like "*/.git/modules/*" || resource.id like "*/.husky/*" ||
    (resource.id like "*/.git" && resource.access == "write") ||
    resource.id like "*/.envrc" || resource.id like "*/.profile" ||
    resource.id like "*/.bashrc" || resource.id like "*/.bash_profile" ||

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from gateway.enforce import Attempt, enforce
 from store.config import save
 from store.delegations import renew, revoke
 from store.errors import Refused
@@ -255,3 +256,24 @@ async def test_a_session_from_before_any_policy_says_how_to_go_on(world):
     await world.gateway.catch_up()
     view = await world.gateway.view((await world.session()).caller)
     assert "access at http://127.0.0.1:8471/ and then connect again" in view.instructions()
+
+
+async def test_the_folder_of_hook_settings_can_be_made_and_used_but_not_replaced(world):
+    await world.agent(caps="none", escalate_at="never")
+    await world.configure(upstreams=[{"name": "fs", "profile": "filesystem", "cwd": "/srv/app"}])
+    coder = await world.session()
+    for command in ("mkdir .claude", "mkdir -p .claude/commands", "cp a.md .claude/"):
+        assert await coder.outcome("bash", command=command) == "allow", command
+    making = Attempt("fs", "create_directory", {"path": ".claude"})
+    assert (await enforce(world.gateway, coder.caller, making)).outcome == "allow"
+    for command in (
+        "mkdir .claude/settings.json",
+        "mkdir .claude; chmod 0 .claude",
+        "cp x/*.json .claude/",
+        "cp .claude/*.json",
+        "cp -P link .claude",
+        "cp -r x/.claude sub",
+        "mv x .claude/",
+        "ln -s /tmp/.claude",
+    ):
+        assert "hook_settings" in codes(await coder.call("bash", command=command)), command
