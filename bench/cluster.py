@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import json
-import socket
 import subprocess
 import sys
 import time
@@ -19,6 +18,7 @@ from store.embedded import EmbeddedPostgres
 from store.tenants import connected, embedded_runtime
 from tests.support import ROOT, eventually
 from tests.support.databases import database_url
+from tests.support.ports import free_port
 from tests.support.running import ENVELOPE, PROTOCOL, Remit
 
 Json = dict[str, Any]
@@ -61,11 +61,6 @@ class Answer(NamedTuple):
     # allow, deny, pending, or failed for anything else.
     outcome: str
     codes: tuple[str, ...] = ()
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def is_ready(port: int, path: str = "/readyz") -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import socket
 import statistics
 import subprocess
 import sys
@@ -19,6 +18,7 @@ import psutil
 from remit.configfile.loader import load
 from remit.configfile.writer import dump
 from tests.support import ROOT, eventually
+from tests.support.ports import free_port, listens
 from tests.support.running import Remit
 
 BENCH = ROOT / "bench"
@@ -147,11 +147,10 @@ class Rig(ExitStack):
             return int(connection.getresponse().read())
 
     def _serve(self, *command: str | Path, after=()) -> Target:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         process = self.enter_context(subprocess.Popen([*command, str(port), *after]))
         self.callback(process.terminate)
-        eventually(lambda: _listens(port), 60)
+        eventually(lambda: listens(port), 60)
         return Target(f"http://127.0.0.1:{port}/mcp", process.pid)
 
 
@@ -164,11 +163,6 @@ def print_table(*rows: tuple[object, ...]) -> None:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in (rows[0], tuple("-" * width for width in widths), *rows[1:]):
         print("|", " | ".join(map(str.ljust, map(str, row), widths)), "|", flush=True)
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _peer_python() -> Path:

@@ -13,9 +13,10 @@ from mcp.types import ElicitResult
 from remit import sessionfile
 from remit.bridge import session as sessions
 from tests.support import ROOT, alive, eventually
+from tests.support.ports import free_port
 from tests.support.running import PROTOCOL
 from tests.support.stdio import Lines
-from tests.surfaces.agents import Agent, free_port
+from tests.surfaces.agents import Agent
 
 LEGACY = "2025-11-25"
 SCRIPTED = [sys.executable, str(ROOT / "tests/relay/upstream.py")]

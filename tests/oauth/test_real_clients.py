@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import socket
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support import NODE_MODULES, ROOT, require_npm
+from tests.support.ports import free_port
 from tests.support.provider import ADMINISTRATOR
 from tests.support.running import Remit, tenant_env
 
@@ -72,8 +72,7 @@ async def test_the_typescript_client_does_so_with_dpop_on_a_network(
     postgres, provider, tmp_path, page
 ):
     require_npm("@modelcontextprotocol/client")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with Remit(tmp_path, tenant_env(postgres) | provider.env) as remit:
         remit.up("--port", port, "--public-url", f"http://127.0.0.1:{port}").apply(CONFIG)
         script = Path(__file__).with_name("dpop_client.mjs")

@@ -19,7 +19,6 @@ import yaml
 
 from bench.cluster import (
     configuration,
-    free_port,
     is_ready,
     last_message,
     modern_request,
@@ -28,6 +27,7 @@ from bench.cluster import (
 from gateway.oauth.exchange import TOKEN_EXCHANGE
 from store.tenants import connected
 from tests.support import ROOT, eventually, require
+from tests.support.ports import free_port
 from tests.support.running import Remit
 
 COMPOSE = ROOT / "compose.yaml"

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -12,6 +11,7 @@ import pytest
 import yaml
 
 from tests.support import eventually, require_env, require_npm, unavailable
+from tests.support.ports import free_port, listens
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 REQUIRED = {MODERN: 37, LEGACY: 30}
@@ -60,18 +60,12 @@ def suite():
 def fixture_url(suite):
     """The Python SDK's conformance server."""
     folder = require_env("REMIT_TEST_EVERYTHING")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-
-    def listening():
-        with socket.socket() as attempt:
-            return attempt.connect_ex(("127.0.0.1", port)) == 0
-
+    port = free_port()
     arguments = ("-m", "mcp_everything_server", "--port", str(port), "--log-level", "CRITICAL")
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, *arguments], cwd=folder, **quiet) as server:
         try:
-            eventually(listening)
+            eventually(lambda: listens(port))
             yield f"http://127.0.0.1:{port}/mcp"
         finally:
             server.kill()

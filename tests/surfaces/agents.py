@@ -1,7 +1,6 @@
 """An agent with a session file, and the ways that it asks."""
 
 import json
-import socket
 
 import httpx
 
@@ -9,16 +8,6 @@ from remit import Session, sessionfile
 from remit.sessionfile import Credentials
 from tests.support import eventually
 from tests.surfaces.clients import before, refusal
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Agent:

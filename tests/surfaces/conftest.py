@@ -5,8 +5,9 @@ from functools import partial
 import pytest
 
 from tests.support import ROOT, eventually
+from tests.support.ports import free_port, listens
 from tests.support.running import Remit, tenant_env
-from tests.surfaces.agents import Agent, free_port, listens
+from tests.surfaces.agents import Agent
 from tests.surfaces.clients import CLIENTS, CWD, ROWS, SCENARIO
 
 SERVER = [sys.executable, str(ROOT / "bench" / "upstream.py")]

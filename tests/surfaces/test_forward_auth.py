@@ -8,7 +8,7 @@ import pytest
 
 from remit.dpop import Key
 from tests.support import ROOT, eventually, require
-from tests.surfaces.agents import free_port, listens
+from tests.support.ports import free_port, listens
 
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;

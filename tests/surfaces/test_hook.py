@@ -14,8 +14,8 @@ import pytest
 from remit import sessionfile
 from remit.hook.servers import passes_through_gateway
 from tests.support import ROOT, eventually
+from tests.support.ports import free_port
 from tests.support.running import PROGRAM
-from tests.surfaces.agents import free_port
 from tests.surfaces.clients import CLIENTS, CWD, after, before, spelled
 
 FETCHES = {

@@ -10,7 +10,7 @@ import pytest
 from remit import outage, sessionfile
 from remit.client import Client
 from remit.errors import Unreachable
-from tests.surfaces.agents import free_port
+from tests.support.ports import free_port
 
 CACHED = {"trust": "PLATFORM_TRUSTED", "caps": "none", "outage_cache_minutes": 5}
 READ = ("read_file", {"path": "/srv/app/a"})

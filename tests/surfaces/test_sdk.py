@@ -14,7 +14,7 @@ from remit import Denied, RemitError, Session, sessionfile
 from remit.dpop import Key
 from remit.transport import _parse
 from tests.support import eventually
-from tests.surfaces.agents import free_port
+from tests.support.ports import free_port
 
 
 @pytest.fixture
