@@ -171,7 +171,6 @@ CREATE TABLE audit (
     body text NOT NULL,
     PRIMARY KEY (tenant, seq)
 );
-CREATE INDEX ON audit (tenant, session, seq) WHERE session IS NOT NULL;
 CREATE INDEX ON audit (tenant, decision) WHERE decision IS NOT NULL;
 CALL confine('audit', 'SELECT, INSERT');
 

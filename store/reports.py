@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from store.audit.index import in_session
 from store.database import Database
 from store.records import DecisionRecord
 from store.upstreams import STATUS_TOPIC, Definition, UpstreamStatus
@@ -29,10 +30,10 @@ async def recorded_uses(db: Database, session: str, since: int) -> set[str]:
     """The `use` of each of the session's reused decisions, after a position in the chain."""
     async with db.connection() as connection:
         rows = await connection.fetch(
-            "SELECT body FROM audit WHERE session = $1 AND seq > $2 AND kind = 'decision'"
+            "SELECT body FROM audit WHERE seq = ANY($1) AND session = $2 AND kind = 'decision'"
             """ AND body LIKE '%"reuses":%'""",
+            await in_session(connection, session, since),
             session,
-            since,
         )
     return {msgspec.json.decode(body).get("use", "") for (body,) in rows}
 

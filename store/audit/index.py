@@ -7,7 +7,7 @@ from collections.abc import Collection
 import asyncpg
 from msgspec import Struct
 
-from store.audit.summary import BLOCK, COLUMNS, Summary, summarise
+from store.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
 from store.database import Connection, Database
 
 # Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.
@@ -69,7 +69,7 @@ async def stored(connection: Connection, block: int) -> Summary | None:
     )
     if row is None:
         return None
-    terms = {(term, of): int.from_bytes(bits) for term, of, bits in row[5]}
+    terms = {(name, of): int.from_bytes(bits) for name, of, bits in row[5]}
     return Summary(row[0], row[1], row[2], row[3], row[4], terms)
 
 
@@ -85,9 +85,28 @@ async def terms_in(
         max(blocks, default=-1),
     )
     found: Terms = defaultdict(int, tail.terms if tail else {})
-    for term, block, bits in rows:
-        found[term, block] |= int.from_bytes(bits)
+    for name, block, bits in rows:
+        found[name, block] |= int.from_bytes(bits)
     return found
+
+
+async def in_session(connection: Connection, session: str, after: int) -> list[int]:
+    """The positions of a session's later records. It makes no summary, so a gateway may ask."""
+    [(last, unsummarised)] = await connection.fetch(
+        f"SELECT seq / {BLOCK}, ARRAY(SELECT generate_series($1::bigint, seq / {BLOCK})"
+        " EXCEPT SELECT block FROM audit_blocks WHERE block >= $1) FROM heads",
+        after // BLOCK,
+    )
+    found = await connection.fetchval(
+        "SELECT ARRAY(SELECT seq FROM unnest($1::bigint[]) block, LATERAL ("
+        f" SELECT seq FROM audit WHERE seq >= block * {BLOCK} AND seq < (block + 1) * {BLOCK}"
+        " AND session = $2 OFFSET 0) records)",
+        unsummarised,
+        session,
+    )
+    terms = await terms_in(connection, [term("session", session)], (after // BLOCK, last), None)
+    summarised = (seq for (_, block), bits in terms.items() for seq in positions(block, bits))
+    return sorted(seq for seq in {*found, *summarised} if seq > after)
 
 
 async def _store(connection: Connection, block: int, summary: Summary) -> None:
