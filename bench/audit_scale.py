@@ -4,7 +4,6 @@ import asyncio
 import random
 import statistics
 import subprocess
-import threading
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -134,32 +133,40 @@ def _timed(path: str, get) -> tuple[object, ...]:
     return path, round(statistics.median(times)), round(max(times)), round(cpu), complete
 
 
-def _cpu_seconds(*processes: psutil.Process) -> float:
-    """Of these, or else of Remit and Postgres together."""
-    total = 0.0
-    for process in processes or psutil.Process().children(recursive=True):
+def _cpu_seconds() -> float:
+    """Of Remit, its commands and Postgres together."""
+    total = sum(psutil.Process().cpu_times()[2:4])
+    for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:4])
     return total
 
 
 def _time_verifying(remit: Remit, records: int) -> None:
-    memory, done = [resident_megabytes(remit.process.pid)], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            memory.append(resident_megabytes(remit.process.pid))
-
-    threading.Thread(target=watch, daemon=True).start()
     server = psutil.Process(remit.process.pid)
-    began, cpu = time.perf_counter(), _cpu_seconds(server)
-    verdict = subprocess.check_output(
-        [*PROGRAM, "audit", "verify"], env=remit.env, text=True
-    ).strip()
-    seconds = time.perf_counter() - began
-    done.set()
+    _time_command(remit, records, server, "audit", "verify")
+    export, key = remit.home.parent / "audit.jsonl", remit.home.parent / "key.json"
+    for path, command in ((export, "export"), (key, "key")):
+        with path.open("wb") as file:
+            subprocess.run([*PROGRAM, "audit", command], env=remit.env, stdout=file, check=True)
+    _time_command(remit, records, None, "audit", "verify", str(export), "--key", str(key))
+
+
+def _time_command(remit: Remit, records: int, server: psutil.Process | None, *words: str) -> None:
+    """The memory is that of the server with its workers, or else of the command."""
+    memory, began, cpu = [], time.perf_counter(), _cpu_seconds()
+    with psutil.Popen([*PROGRAM, *words], env=remit.env, stdout=subprocess.PIPE) as command:
+        while command.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                holder = server or command
+                family = (holder, *holder.children())
+                memory.append(sum(resident_megabytes(each.pid) for each in family))
+            time.sleep(0.1)
+        verdict = command.stdout.read().decode().strip()
+    if command.returncode:
+        raise SystemExit(verdict)
+    rates = records / (time.perf_counter() - began), records / (_cpu_seconds() - cpu)
     early = max(memory[: len(memory) // 4 + 1])
-    rates = records / seconds, records / (_cpu_seconds(server) - cpu)
-    print(f"\n{verdict}")
-    print("That is {:,.0f} records a second, and {:,.0f} a second of Remit's CPU.".format(*rates))
+    print(f"\n{'The database' if server else 'An export'}: {verdict}")
+    print("That is {:,.0f} records a second, and {:,.0f} a second of CPU.".format(*rates))
     print(f"MB: {memory[0]} before, up to {early} in the first quarter, {max(memory)} in all.")

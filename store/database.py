@@ -54,7 +54,7 @@ class Database:
         master_key: bytes,
     ) -> None:
         self.pool = pool
-        self._connect = connect
+        self.connect_options = connect
         self.tenant = tenant
         self.notices = Notices(connect, channel)
         self.master_key = master_key
@@ -104,7 +104,9 @@ class Database:
 
     async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
         """A connection outside the pool, for the caller to close."""
-        connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(**self._connect)
+        connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(
+            **self.connect_options
+        )
         return connection
 
     @asynccontextmanager

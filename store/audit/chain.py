@@ -35,6 +35,9 @@ class Walk:
         if checkpoint.seq > self.seq:
             self._ahead.setdefault(checkpoint.seq, []).append(checkpoint)
 
+    def expected(self) -> list[int]:
+        return sorted(self._ahead)
+
     def step(self, seq: int, claimed: bytes, body: bytes) -> None:
         expected = self.seq + 1
         if seq != expected:
@@ -42,6 +45,10 @@ class Walk:
             raise Damage(expected, f"Record {expected} is missing: {found}.")
         if link(self.hash, seq, body) != claimed:
             raise Damage(seq, f"Record {seq} was changed: it does not match its hash.")
+        self.reach(seq, claimed)
+
+    def reach(self, seq: int, claimed: bytes) -> None:
+        """Move on to a record whose links hold. None that is `expected` may be passed over."""
         if seq in self._ahead:
             for checkpoint in self._ahead.pop(seq):
                 if checkpoint.hash != claimed.hex():

@@ -4,10 +4,10 @@ from datetime import datetime
 from pathlib import Path
 
 from store.audit.chain import Damage
+from store.audit.checking import check_through
 from store.audit.checkpoints import PRUNING, Checkpoints, follow, signed
 from store.audit.index import LOCK_KEY, catch_up
 from store.audit.summary import BLOCK
-from store.audit.verify import check_through
 from store.database import Connection, Database
 from store.errors import Refused
 
@@ -40,9 +40,8 @@ async def prune(
         doomed = range(doomed.start, min(doomed.stop, vouching + 1))
         for checkpoint in kept:
             walk.expect(checkpoint)
-        async for rows in check_through(db, walk, doomed[-1]):
-            if any(row["at"] >= before for row in rows):
-                raise Damage(None, "The database passed off recent records as old ones.")
+        if max([latest async for latest in check_through(db, walk, doomed[-1])]) >= before:
+            raise Damage(None, "The database passed off recent records as old ones.")
         link = walk.hash
         await follow(db, walk, vouching)
         if walk.signed < vouching:

@@ -1,12 +1,14 @@
 """Searches and counts the audit log through its summaries, reading only the records to show."""
 
+import asyncio
 import math
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
 from datetime import UTC, datetime
 from functools import reduce
-from itertools import pairwise
+from itertools import islice, pairwise
 from operator import and_
 from typing import Any, get_args
 
@@ -28,6 +30,9 @@ FIRST_STEP = 2
 LARGEST_STEP = 64
 EVERY_PLACE = (1 << BLOCK) - 1
 FOREVER = (datetime(1, 1, 2, tzinfo=UTC), datetime(9999, 12, 30, tzinfo=UTC))
+
+# The phrases and places of each block.
+Texts = dict[int, tuple[str, bytes]]
 
 
 class Filter(Struct, frozen=True):
@@ -67,19 +72,17 @@ async def search(
         return Found([])
     records: list[Record] = []
     resume, rising = None, after is not None
-    async with db.connection() as connection:
-        blocks = _candidates(connection, wanted, extent.open, lowest, highest, rising)
-        async with aclosing(blocks):
-            async for block, bits in blocks:
-                if bits:
-                    seqs = [seq for seq in positions(block, bits) if lowest <= seq <= highest]
-                    records += await _read(connection, wanted, seqs, limit - len(records), rising)
-                edge = (block + 1) * BLOCK - 1 if rising else block * BLOCK
-                if len(records) == limit:
-                    break
-                if time.monotonic() > deadline and lowest < edge < highest:
-                    resume = edge
-                    break
+    async with aclosing(_candidates(db, wanted, extent.open, lowest, highest, rising)) as blocks:
+        async for block, bits in blocks:
+            if bits:
+                seqs = [seq for seq in positions(block, bits) if lowest <= seq <= highest]
+                records += await _read(db, wanted, seqs, limit - len(records), rising)
+            edge = (block + 1) * BLOCK - 1 if rising else block * BLOCK
+            if len(records) == limit:
+                break
+            if time.monotonic() > deadline and lowest < edge < highest:
+                resume = edge
+                break
     return Found(sorted(records, key=lambda record: -record.seq), resume)
 
 
@@ -142,28 +145,47 @@ def _period(wanted: Filter) -> tuple[datetime, datetime]:
 
 
 async def _candidates(
-    connection: Connection, wanted: Filter, open_block: int, lowest: int, highest: int, rising: bool
+    db: Database, wanted: Filter, open_block: int, lowest: int, highest: int, rising: bool
 ) -> AsyncGenerator[tuple[int, int], None]:
     """Each block of the period, in the order of the search, with the places that fit."""
     names, needle = _terms(wanted), folded(wanted.text or "")
-    blocks: list[int] = await connection.fetchval(
-        "SELECT ARRAY(SELECT block FROM audit_blocks"
-        " WHERE block BETWEEN $1 AND $2 AND latest >= $3 AND earliest < $4 ORDER BY block)",
-        *(lowest // BLOCK, min(highest // BLOCK, open_block - 1), *_period(wanted)),
-    )
+    async with db.connection() as connection:
+        blocks: list[int] = await connection.fetchval(
+            "SELECT ARRAY(SELECT block FROM audit_blocks"
+            " WHERE block BETWEEN $1 AND $2 AND latest >= $3 AND earliest < $4 ORDER BY block)",
+            *(lowest // BLOCK, min(highest // BLOCK, open_block - 1), *_period(wanted)),
+        )
+        tail = await fresh(connection, open_block, text=bool(needle))
     if highest // BLOCK == open_block:
         blocks.append(open_block)
-    tail = await fresh(connection, open_block, text=bool(needle))
-    blocks, step = blocks if rising else blocks[::-1], FIRST_STEP
+
+    async def look_up(some: list[int]) -> tuple[dict[int, int], Texts]:
+        async with db.connection() as connection:
+            terms = await terms_in(connection, names, some, tail)
+            fitting = {block: _having(terms, names, block) for block in some}
+            texts = await _texts(connection, fitting, needle, open_block, tail) if needle else {}
+        return fitting, texts
+
+    # The database is at work on the next step while this one is looked through.
+    steps = (asyncio.create_task(look_up(some)) for some in _steps(blocks[:: 1 if rising else -1]))
+    started = deque(islice(steps, 1))
+    try:
+        while started:
+            started.extend(islice(steps, 1))
+            fitting, texts = await started.popleft()
+            for block, bits in fitting.items():
+                if needle and bits:
+                    bits &= bits_of(matching(*texts[block], needle)) if block in texts else 0
+                yield block, bits
+    finally:
+        await asyncio.gather(*started, return_exceptions=True)
+
+
+def _steps(blocks: list[int]) -> Iterator[list[int]]:
+    step = FIRST_STEP
     while blocks:
-        some, blocks, step = blocks[:step], blocks[step:], min(step * 2, LARGEST_STEP)
-        terms = await terms_in(connection, names, some, tail)
-        fitting = {block: _having(terms, names, block) for block in some}
-        texts = await _texts(connection, fitting, needle, open_block, tail) if needle else {}
-        for block, bits in fitting.items():
-            if needle and bits:
-                bits &= bits_of(matching(*texts[block], needle)) if block in texts else 0
-            yield block, bits
+        yield blocks[:step]
+        blocks, step = blocks[step:], min(step * 2, LARGEST_STEP)
 
 
 async def _texts(
@@ -172,7 +194,7 @@ async def _texts(
     needle: str,
     open_block: int,
     tail: Summary | None,
-) -> dict[int, tuple[str, bytes]]:
+) -> Texts:
     rows = await connection.fetch(
         "SELECT block, phrases, places FROM audit_blocks WHERE block = ANY($1)"
         " AND 0 < ALL(SELECT strpos(phrases, piece) FROM unnest($2::text[]) piece)",
@@ -184,17 +206,18 @@ async def _texts(
 
 
 async def _read(
-    connection: Connection, wanted: Filter, seqs: list[int], limit: int, rising: bool
+    db: Database, wanted: Filter, seqs: list[int], limit: int, rising: bool
 ) -> list[Record]:
     """The columns are checked again, so that no summary decides whose records someone sees."""
     values: dict[str, Any] = {f: value for f in FIELDS if (value := getattr(wanted, f))}
     checks = "".join(f" AND {field} = ${n}" for n, field in enumerate(values, start=5))
-    rows = await connection.fetch(
-        f"""{WITH_RESULTS} WHERE seq = ANY(ARRAY(
-            SELECT found FROM unnest($1::bigint[]) s (found), LATERAL (
-                SELECT FROM audit WHERE seq = found AND at >= $2 AND at < $3{checks} OFFSET 0
-            ) fits LIMIT $4
-        ))""",
-        *(seqs if rising else seqs[::-1], *_period(wanted), limit, *values.values()),
-    )
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            f"""{WITH_RESULTS} WHERE seq = ANY(ARRAY(
+                SELECT found FROM unnest($1::bigint[]) s (found), LATERAL (
+                    SELECT FROM audit WHERE seq = found AND at >= $2 AND at < $3{checks} OFFSET 0
+                ) fits LIMIT $4
+            ))""",
+            *(seqs if rising else seqs[::-1], *_period(wanted), limit, *values.values()),
+        )
     return [record_from(row) for row in rows]

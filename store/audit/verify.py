@@ -2,22 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import suppress
-from datetime import datetime
+from contextlib import aclosing, suppress
 from pathlib import Path
 
-import asyncpg
 import jwt
-import msgspec
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from msgspec import Struct
 
 from store.audit import head
 from store.audit.chain import Checkpoint, Damage, Walk, when
+from store.audit.checking import check_through
 from store.audit.checkpoints import PRUNING, Checkpoints, opened
 from store.audit.export import Line, parse_line
-from store.audit.index import stored
-from store.audit.summary import BLOCK, COLUMNS, Summary, summarise
 from store.database import Database
 from store.errors import Refused
 
@@ -33,26 +29,9 @@ class Verification(Struct, frozen=True):
     message: str
 
 
-class Searchable(Struct, gc=False):
-    """The fields of a record that the table repeats as columns."""
-
-    at: datetime
-    kind: str
-    session: str | None = None
-    person: str | None = None
-    agent: str | None = None
-    tool: str | None = None
-    outcome: str | None = None
-    decision: int | None = None
-
-
 class Progress(Struct, frozen=True):
     checked: int
     total: int
-
-
-_searchable = msgspec.json.Decoder(Searchable).decode
-_Block = tuple[list[asyncpg.Record], Summary | None]
 
 
 async def verify(db: Database, folder: Path) -> Verification:
@@ -78,8 +57,9 @@ async def verifying(
         await asyncio.to_thread(_expect, walk, witnessed, db.keys.public_keys)
         newest, newest_hash = await head(db)
         await _check_none(db, "seq <= $1", walk.start, "before the chain's start")
-        async for _ in check_through(db, walk, newest):
-            yield Progress(walk.seq - walk.start, newest - walk.start)
+        async with aclosing(check_through(db, walk, newest)) as blocks:
+            async for _ in blocks:
+                yield Progress(walk.seq - walk.start, newest - walk.start)
         walk.finish()
         if walk.hash != newest_hash:
             raise Damage(walk.signed + 1, "The chain does not end in the hash that its head holds.")
@@ -94,22 +74,6 @@ async def verifying(
             yield _damaged(walk, damage)
     else:
         yield _intact(walk, pruning)
-
-
-async def check_through(db: Database, walk: Walk, last: int) -> AsyncIterator[list[asyncpg.Record]]:
-    """Lead the walk to a position, giving the checked rows of each block. Raises Damage."""
-    # The database reads the next block while this one is checked.
-    coming = asyncio.create_task(_read_block(db, walk.seq + 1, last))
-    try:
-        while walk.seq < last:
-            block = (walk.seq + 1) // BLOCK
-            end = min((block + 1) * BLOCK - 1, last)
-            rows, summary = await coming
-            coming = asyncio.create_task(_read_block(db, end + 1, last))
-            await asyncio.to_thread(_check_block, walk, block, end, rows, summary)
-            yield rows
-    finally:
-        await asyncio.gather(coming, return_exceptions=True)
 
 
 def verify_export(
@@ -167,41 +131,6 @@ async def _pruned_since(checkpoints: Checkpoints, pruning: Checkpoint | None) ->
     with suppress(Damage):
         return await checkpoints.pruning() != pruning
     return False
-
-
-async def _read_block(db: Database, first: int, last: int) -> _Block:
-    """The rows from `first` to its block's end, and their summary unless `last` comes sooner."""
-    end = (first // BLOCK + 1) * BLOCK - 1
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"SELECT {COLUMNS}, body, hash FROM audit WHERE seq BETWEEN $1 AND $2 ORDER BY seq",
-            first,
-            min(end, last),
-        )
-        return rows, await stored(connection, first // BLOCK) if end <= last else None
-
-
-def _check_block(
-    walk: Walk, block: int, end: int, rows: list[asyncpg.Record], summary: Summary | None
-) -> None:
-    first = walk.seq + 1
-    for seq, at, kind, session, person, agent, tool, outcome, decision, body, claimed in rows:
-        walk.step(seq, claimed, encoded := body.encode())
-        columns = Searchable(at, kind, session, person, agent, tool, outcome, decision)
-        try:
-            agrees = _searchable(encoded) == columns
-        except msgspec.DecodeError:
-            agrees = False
-        if not agrees:
-            raise Damage(seq, f"Record {seq} was changed: its columns differ from its content.")
-    if walk.seq < end:
-        raise Damage(walk.seq + 1, f"Records {walk.seq + 1} to {end} are missing.")
-    if summary and summary != summarise(block, rows):
-        raise Damage(
-            first,
-            f"The summary of records {first} to {end} was changed, so searches may miss them. "
-            f"Remit makes it again once block {block} is deleted from the table audit_blocks.",
-        )
 
 
 async def _check_none(db: Database, condition: str, bound: int, where: str) -> None:

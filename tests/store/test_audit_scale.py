@@ -8,9 +8,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 
 from catalog.analysis import Resource
-from store.audit.checkpoints import Checkpoints, public_keys
+from store.audit import checking
+from store.audit.checkpoints import Checkpoints, public_keys, signed
 from store.audit.export import export_lines
 from store.audit.index import catch_up
 from store.audit.phrases import folded, matching, packed, pieces
@@ -19,7 +21,8 @@ from store.audit.search import Filter, count_calls, search
 from store.audit.summary import BLOCK
 from store.audit.verify import Progress, verify, verify_export, verifying
 from store.errors import Refused
-from store.records import DecisionRecord, ResultRecord
+from store.records import DecisionRecord, ResultRecord, link
+from store.reports import ReusedRecord, recorded_uses
 from store.tenants import connected, external_runtime
 from tests.support.databases import database_url
 
@@ -127,6 +130,20 @@ async def test_searches_and_counts_agree_with_reading_every_record(log):
     assert list(map(Counter, counts)) == expected
 
 
+async def test_reused_decisions_are_found_with_or_without_summaries(db, superuser):
+    reused = {9: "s", 20: "s", 21: "other", BLOCK: "s", 2 * BLOCK - 1: "s", SIZE: "s"}
+    records = list(RECORDS)
+    for seq, session in reused.items():
+        call = asdict(CALLS[1]) | {"session": session}
+        records[seq - 1] = ReusedRecord(**call, reuses=1, reused_at="", use=str(seq))
+    await fill(db, records)
+    expected = {"20", str(BLOCK), str(2 * BLOCK - 1), str(SIZE)}
+    assert await recorded_uses(db, "s", 9) == expected
+    await superuser.execute("DELETE FROM audit_blocks WHERE tenant = $1 AND block = 0", db.tenant)
+    assert await recorded_uses(db, "s", 9) == expected
+    assert not await recorded_uses(db, "s", 2**62)
+
+
 async def test_a_search_out_of_time_says_where_to_go_on(log):
     found, stops = await search(log, Filter(person="rare"), seconds=0), []
     while found.resume:
@@ -159,6 +176,60 @@ async def test_a_summary_that_hides_records_is_damage_until_it_is_made_again(
     await superuser.execute(f"DELETE FROM audit_blocks WHERE {mine} AND block = 0")
     assert await seqs(log, Filter(person="rare")) == [1]
     assert (await verify(log, tmp_path)).ok
+
+
+@pytest.fixture
+def checked_here(monkeypatch):
+    """Gives even a short log a worker, and lists the stretches that were not left to it."""
+    firsts, check = [], checking.check
+
+    def noted(walk, stretch, *rest):
+        firsts.append(stretch.first)
+        return check(walk, stretch, *rest)
+
+    monkeypatch.setattr(checking, "check", noted)
+    monkeypatch.setattr(checking, "MANY_BLOCKS", 1)
+    monkeypatch.setattr(checking, "WORKERS", 1)
+    return firsts
+
+
+async def test_workers_check_a_long_log_and_its_checkpoints(db, superuser, tmp_path, checked_here):
+    for records in (RECORDS[: BLOCK + 9], RECORDS[BLOCK + 9 : -5], RECORDS[-5:]):
+        await Checkpoints(await fill(db, records), tmp_path).advance()
+    result = await verify(db, tmp_path)
+    assert (result.ok, result.records, result.checkpoints, checked_here) == (True, SIZE, 3, [1])
+    forged = signed(db, BLOCK + 20, bytes(32))
+    assert [step async for step in verifying(db, tmp_path, [forged])][-1].bad_seq == BLOCK + 10
+
+    edit = "UPDATE audit SET person = 'x' WHERE tenant = $1 AND seq = $2"
+    await superuser.execute(edit, db.tenant, BLOCK + 30)
+    assert (await verify(db, tmp_path)).bad_seq == BLOCK + 30
+
+
+async def test_a_block_must_follow_from_the_hash_that_was_checked(
+    db, superuser, tmp_path, checked_here, monkeypatch
+):
+    """The database shows a worker one hash before its block, and the walk another."""
+    await fill(db, RECORDS[:BLOCK])
+    read, edit = checking.read, "UPDATE audit SET hash = $3 WHERE tenant = $1 AND seq = $2"
+    true = await db.pool.fetchval("SELECT hash FROM audit WHERE seq = $1", BLOCK - 1)
+    forged = link(bytes(32), BLOCK, RECORDS[BLOCK - 1].entry()[-1].encode())
+    await superuser.execute(edit, db.tenant, BLOCK - 1, bytes(32))
+    await superuser.execute(edit, db.tenant, BLOCK, forged)
+    await superuser.execute("UPDATE heads SET hash = $2 WHERE tenant = $1", db.tenant, forged)
+
+    async def two_faced(connection, stretch):
+        async with superuser.transaction():
+            await superuser.execute(edit, db.tenant, BLOCK - 1, true)
+            await superuser.execute(f'SET LOCAL ROLE "{role}"')
+            seen = await read(superuser, stretch)
+            await superuser.execute("RESET ROLE")
+            await superuser.execute(edit, db.tenant, BLOCK - 1, bytes(32))
+        return seen
+
+    role = await db.pool.fetchval("SELECT current_user")
+    monkeypatch.setattr(checking, "read", two_faced)
+    assert (await verify(db, tmp_path)).bad_seq == BLOCK
 
 
 async def test_pruning_leaves_a_chain_that_verifies_online_and_exported(

@@ -1,0 +1,131 @@
+"""Checks one block of the stored chain: its links, its columns and its summary.
+
+Run as a module, this is a worker that checks blocks from the stored hash before each.
+"""
+
+import asyncio
+import gc
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import asyncpg
+import msgspec
+from msgspec import Struct
+
+from store.audit.chain import Damage, Walk
+from store.audit.index import stored
+from store.audit.summary import BLOCK, COLUMNS, Summary, summarise
+from store.database import Connection
+from store.errors import UNREACHABLE
+from store.workers import serve
+
+# More than a block has, so that only garbage sets the collector off.
+GC_OBJECTS = 200_000
+
+
+class Stretch(Struct, frozen=True):
+    """Positions within one block."""
+
+    first: int
+    last: int
+    # Those whose hashes are wanted, in order, ending with `last`.
+    stops: list[int]
+
+
+class Job(Struct, frozen=True):
+    connect: dict[str, Any]
+    stretch: Stretch
+
+
+class Sound(Struct, frozen=True):
+    """A stretch holds together. It is part of the chain only if the chain leads to `previous`."""
+
+    previous: bytes
+    # At each of its stops.
+    hashes: list[bytes]
+    latest: datetime
+
+
+class Searchable(Struct, gc=False):
+    """The fields of a record that the table repeats as columns."""
+
+    at: datetime
+    kind: str
+    session: str | None = None
+    person: str | None = None
+    agent: str | None = None
+    tool: str | None = None
+    outcome: str | None = None
+    decision: int | None = None
+
+
+_searchable = msgspec.json.Decoder(Searchable).decode
+
+
+async def read(
+    connection: Connection, stretch: Stretch
+) -> tuple[list[asyncpg.Record], Summary | None]:
+    """Its rows, and its block's summary if it goes to the block's end."""
+    rows = await connection.fetch(
+        f"SELECT {COLUMNS}, body, hash FROM audit WHERE seq BETWEEN $1 AND $2 ORDER BY seq",
+        stretch.first,
+        stretch.last,
+    )
+    whole = (stretch.last + 1) % BLOCK == 0
+    return rows, await stored(connection, stretch.last // BLOCK) if whole else None
+
+
+def check(
+    walk: Walk, stretch: Stretch, rows: list[asyncpg.Record], summary: Summary | None
+) -> datetime:
+    """Lead the walk through the stretch, and give its latest record's time. Raises Damage."""
+    first, last, block = stretch.first, stretch.last, stretch.last // BLOCK
+    for seq, at, kind, session, person, agent, tool, outcome, decision, body, claimed in rows:
+        walk.step(seq, claimed, encoded := body.encode())
+        columns = Searchable(at, kind, session, person, agent, tool, outcome, decision)
+        try:
+            agrees = _searchable(encoded) == columns
+        except msgspec.DecodeError:
+            agrees = False
+        if not agrees:
+            raise Damage(seq, f"Record {seq} was changed: its columns differ from its content.")
+    if walk.seq < last:
+        raise Damage(walk.seq + 1, f"Records {walk.seq + 1} to {last} are missing.")
+    if summary and summary != summarise(block, rows):
+        raise Damage(
+            first,
+            f"The summary of records {first} to {last} was changed, so searches may miss them. "
+            f"Remit makes it again once block {block} is deleted from the table audit_blocks.",
+        )
+    latest: datetime = summary.latest if summary else max(row["at"] for row in rows)
+    return latest
+
+
+class _Checker:
+    def __init__(self, runner: asyncio.Runner) -> None:
+        self._run = runner.run
+        self._connection: Any = None
+
+    def answers(self, job: Job) -> Iterator[Sound | None]:
+        """None leaves it to the asker to find out what is wrong."""
+        try:
+            yield self._run(self._examine(job.connect, job.stretch))
+        except (Damage, *UNREACHABLE):
+            yield None
+
+    async def _examine(self, connect: dict[str, Any], stretch: Stretch) -> Sound | None:
+        self._connection = connection = self._connection or await asyncpg.connect(**connect)
+        before = stretch.first - 1
+        previous = await connection.fetchval("SELECT hash FROM audit WHERE seq = $1", before)
+        if previous is None:
+            return None
+        rows, summary = await read(connection, stretch)
+        latest = check(Walk(before, previous), stretch, rows, summary)
+        return Sound(previous, [rows[seq - stretch.first]["hash"] for seq in stretch.stops], latest)
+
+
+if __name__ == "__main__":
+    gc.set_threshold(GC_OBJECTS)
+    with asyncio.Runner() as runner:
+        serve(Job, _Checker(runner).answers)
