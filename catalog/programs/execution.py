@@ -28,6 +28,10 @@ _SEARCH_VARIABLES = re.compile(
     r"PATH|(?:DY)?LD_LIBRARY_PATH|HOME|XDG_CONFIG_HOME|RIPGREP_CONFIG_PATH"
     r"|GIT_(?:CONFIG(?:_GLOBAL|_SYSTEM)?|TRACE\w*|TEMPLATE_DIR)"
 )
+# These turn a client to another machine, unless they name a socket.
+_HOST_VARIABLES = re.compile(
+    r"(?:(?:DOCKER|CONTAINER|MYSQL)_HOST|DOCKER_CONTEXT|PG(?:HOST|HOSTADDR|SERVICE))=(?!/|unix:|$)"
+)
 _PATH_VARIABLES = re.compile(r"GIT_INDEX_FILE|KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME")
 # Bash evaluates a subscript, substitutions included, wherever a text is used as a number.
 _SUBSCRIPT = re.compile(r"\w\[")
@@ -141,6 +145,9 @@ def set_variable(name: str, value: Word, site: Site) -> None:
         guess(value, "a variable", site)
     elif _SEARCH_VARIABLES.fullmatch(name):
         findings.note(ActionTier.INTERNAL_MODIFY, "changes_programs", "a variable")
+    elif _HOST_VARIABLES.match(f"{name}={value.text}"):
+        findings.note(ActionTier.EXTERNAL_COMMS, "sends", "a variable")
+        guess(value if URL.match(value.text) else Word(f"tcp://{value.text}"), "a variable", site)
     elif name in ("GIT_DIR", "GIT_WORK_TREE"):
         site.path(value, "read", "a variable", subtree=True)
     elif _PATH_VARIABLES.fullmatch(name) and value.known:

@@ -18,7 +18,8 @@ from catalog.programs.arguments import (
     joined,
 )
 from catalog.programs.grammars import GRAMMARS, run_for_each
-from catalog.programs.guesses import ANCHORED, guess, guess_in_code
+from catalog.programs.guesses import ANCHORED, guess, guess_in_code, looks_like_path
+from catalog.programs.names import OUTPUT_OPTION, sounds_destructive, task_tier
 from catalog.programs.options import Reading
 from catalog.programs.outputs import output_of
 from catalog.programs.registry import Conditions, Entry, lookup
@@ -35,17 +36,6 @@ _NUMBERED = re.compile(
 _COMMON_SCRIPT_NAMES = ("init", "install", "serve", "test", "build", "sync", "reset", "watch")
 _SCRIPT_NAME = re.compile(r".+\.(?:py|[cm]?[jt]s|rb|sh|pl|php)")
 _ASSIGNMENT = re.compile(r"([^=/\0]*)=")
-_VERBS = (
-    "delete|del|destroy|remove|rm|rmi|rb|rmr|purge|prune|drop|terminate|wipe|erase|truncate|nuke"
-    "|uninstall|unpublish|yank|deregister|revoke|flush|flushall|flushdb|reset|kill|deletion|clean"
-    "|cleanup|clear|teardown|down|undeploy|forget|expire|undefine|discard|obliterate|expunge|evict"
-)
-_DESTROYING_WORD = re.compile(
-    rf"(?!(?:get|list|describe|show)-)(?:[a-z0-9]++[-:_.])*?(?:{_VERBS})"
-    r"(?:(?-i:[A-Z])\w*+)?(?:[-:_][a-z0-9]++)*+",
-    re.I,
-)
-_DESTROYING_OPTION = re.compile(r"--(?:force-)?(?:delete|destroy|purge|prune|wipe|erase|drop)\b")
 _CODE_OPTION = re.compile(r"-[ecE]|-{0,2}(?:eval|exec|execute|command|expr|batch)")
 _OFTEN_WRAPPED = re.compile(
     r"(?:/usr)?(?:/bin/)?(?:rm|rmdir|shred|dd|find|xargs|sudo|env|cat|cp|mv|tar|rsync|curl|wget|ssh"
@@ -159,6 +149,7 @@ def _judge_tier(reading: Reading, site: Site) -> None:
             findings.note(floor, "unknown_usage", entry.name)
             findings.carries_data = True
             _look_for_destruction(reading.operands, entry.name, site)
+            _look_for_commands(reading.undescribed, site)
     if reading.doubtful or (reading.unknown and "strict" in reading.traits):
         findings.note(floor, "unknown_usage", entry.name)
         if reading.unknown and (reading.rest or "command" in reading.pattern):
@@ -166,6 +157,11 @@ def _judge_tier(reading: Reading, site: Site) -> None:
             findings.opaque("computed_command", entry.name)
     if reading.unknown and not _only_reads(entry):
         _look_for_destruction(reading.unknown, entry.name, site)
+    if not _only_reads(entry) and _WRAPPED_COMMAND.search(joined(reading.undescribed).text):
+        findings.opaque("inline_code", entry.name)
+    if "runs_tasks" in reading.traits:
+        for word in [*reading.matched, *reading.operands[: reading.dashes]]:
+            note_tier(task_tier(word.text), entry.name, site)
 
 
 def _only_reads(entry: Entry) -> bool:
@@ -180,7 +176,7 @@ def _match(conditions: Conditions, word: Word, source: str, site: Site) -> None:
 
 def _look_for_destruction(words: Sequence[Word], source: str, site: Site) -> None:
     for word in words:
-        if _DESTROYING_WORD.fullmatch(word.text[:100]) or _DESTROYING_OPTION.match(word.text):
+        if sounds_destructive(word.text):
             site.shell.findings.note(ActionTier.DESTRUCTIVE, "destroying_word", source)
 
 
@@ -234,7 +230,9 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
             roles.apply(role, word)
     for word in reading.unknown:
         value = _value_of(word)
-        if not _only_reads(entry) or ANCHORED.match(value.text):
+        if OUTPUT_OPTION.match(word.text) and looks_like_path(value.text):
+            roles.site.path(value, "write", entry.name)
+        elif not _only_reads(entry) or ANCHORED.match(value.text):
             guess(value, entry.name, roles.site)
     for path, role in entry.touches.items():
         home = roles.site.environment.get("HOME", UNKNOWN).text

@@ -22,6 +22,10 @@ class Reading:
         self.values: list[tuple[Flag, str, Word]] = []
         self.operands: list[Word] = []
         self.unknown: list[Word] = []
+        # The unknown options, and the operands that could be anything, in their order.
+        self.undescribed: list[Word] = []
+        # The subcommands that only `*:*` describes.
+        self.matched: list[Word] = []
         # How many operands came before `--`, if there was one.
         self.dashes: int | None = None
         # A role that takes the rest of the line, with those words.
@@ -80,6 +84,8 @@ class Reading:
                 self._take_rest(role, word)
                 return
             self.operands.append(word)
+            if self.pattern in ((), ("guess...",)) or "runs_tasks" in self.traits:
+                self.undescribed.append(word)
             options_ended |= role in _ENDS_OPTIONS or "options_first" in self.traits
 
     def _is_alone(self) -> bool:
@@ -95,6 +101,7 @@ class Reading:
         below = subcommands.get(word.text)
         if below is None and word.literal and ":" in word.text:
             below = subcommands.get("*:*")
+            self.matched.append(word)
         after_unknown, self._after_unknown = self._after_unknown, False
         if after_unknown and self._left and self._left[-1].text in subcommands:
             self.doubtful |= below is not None
@@ -162,6 +169,7 @@ class Reading:
         if flag is None:
             if not self.unknown or self.unknown[-1] is not word:
                 self.unknown.append(word)
+                self.undescribed.append(word)
             self._after_unknown = value is None
             return
         self.flags.append(flag)

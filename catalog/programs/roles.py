@@ -63,6 +63,9 @@ class Roles:
         self.excluded = exclusions(reading, site) if reading.values or reading.entry.paths else ()
 
     def apply(self, role: str, word: Word, *, operand: bool = False) -> None:
+        if (role in FILE_ROLES or role == "use") and URL.match(word.text):
+            # Many programs open a URL that is given in place of a file.
+            guess(word, self.source, self.site)
         if role in FILE_ROLES:
             self._file(role, word, operand)
         elif role == "unpack":
@@ -338,6 +341,8 @@ class Roles:
                     guess(word, source, site)
                 elif host := re.search(r"\bhost(?:addr)?=(\S+)", text):
                     self._host(Word(host[1]))
+                elif not word.known or "service=" in text:
+                    note_tier(ActionTier.EXTERNAL_COMMS, source, site)
             case _:
                 return False
         return True

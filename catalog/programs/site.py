@@ -33,7 +33,9 @@ _SINKS = frozenset({"-", "/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty"})
 _SINKS |= {"/dev/fd/1", "/dev/fd/2", "/dev/fd/63"}
 _SOURCES = _SINKS | {"/dev/stdin", "/dev/fd/0", "/dev/zero", "/dev/random", "/dev/urandom"}
 _SOURCES |= {":memory:"}
-_DISK = re.compile(r"file:///dev/(?:[shv]d|xvd|nvme|mmcblk|r?disk|mapper|md|dm-|loop|k?mem)")
+_DISK = re.compile(
+    r"file:///(?:dev/(?:[shv]d|xvd|nvme|mmcblk|r?disk|mapper|md|dm-|loop|k?mem)|proc/sysrq-trigger)"
+)
 # These lead wherever the process that opens them has been.
 _PROCESS_LINK = re.compile(r"file:///(?:proc/.+/(?:cwd|root|fd)|dev/fd|dev/stdin)(?:/|$)")
 _FIXED_ORIGIN = re.compile(r"(?:[A-Za-z][\w+.-]*://)?[^/\0{]+/")

@@ -25,7 +25,7 @@ TRAITS = frozenset(
     | {"harmless", "overrides", "whole_repository", "elsewhere", "new_home", "carries_data"}
     | {"detours", "reads_tables", "runs_input", "sql_input", "patch_input", "no_input"}
     | {"any_object", "assigns", "prints_temporary", "prints_top", "prints_changes"}
-    | {"prints_entries", "prints_numbers", "any_names", "escapes"}
+    | {"prints_entries", "prints_numbers", "any_names", "escapes", "runs_tasks"}
     | {"prints_paths", "prints_name", "passes_lines", "alters_lines"}
 )
 TIERS = frozenset(ActionTier.__members__)
