@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
 
-from catalog.identities import canonical_prefix, covers, host_of, kind_of
+from catalog.identities import as_typed, canonical_prefix, covers, host_of, kind_of
 from catalog.identities.kinds import NETWORK_SCHEMES
 from catalog.tiers import ActionTier
 from pdp.grants import Constraints, Grant, asks_at, matches
@@ -115,7 +115,7 @@ def _completions(stem: str, host: str, word: str) -> Iterator[str]:
 def _is_identity(text: str) -> bool:
     with suppress(ValueError):
         named = text.partition(":")[2].strip("/@") and not text.startswith("mailto:@")
-        return bool(named) and canonical_prefix(text, None) == text
+        return bool(named) and canonical_prefix(as_typed(text), None) == text
     return False
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from catalog.identities import canonical_prefix, host_of
+from catalog.identities import as_typed, canonical_prefix, host_of
 from catalog.tiers import ActionTier
 from pdp.budgets import DEFAULT_BUDGET, overlaid, tightest
 from pdp.config import Agent, Budget, Model, Person, Threshold, ToolPattern
@@ -105,7 +105,8 @@ def _agent(rulebook: Rulebook, name: str) -> Agent:
 
 def wished(base: Grant, wish: Wish, rulebook: Rulebook) -> Grant:
     tools = base.tools if wish.tools is None else wish.tools
-    constraints = wish.constraints or base.constraints
+    inherited = replace(base.constraints, id_prefix=as_typed(base.constraints.id_prefix))
+    constraints = wish.constraints or inherited
     asked_caps = base.caps if wish.caps is None else {} if wish.caps == "none" else wish.caps
     try:
         caps = dict(spell_label(rulebook.labels.ranks, *cap) for cap in asked_caps.items())

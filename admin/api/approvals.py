@@ -32,7 +32,7 @@ class WaitingCall(Struct):
     created_at: datetime
     expires_at: datetime
     url: str
-    arguments: dict[str, Any] | UnsetType
+    arguments: dict[str, Any] | UnsetType = UNSET
 
 
 class ApprovalQuery(Input, frozen=True):

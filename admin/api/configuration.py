@@ -5,11 +5,13 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from admin.actions.confirmations import Proposal
 from admin.api.operations import Api, Input
 from admin.rights import Right
 from admin.site import Visit
+from catalog.identities import as_typed
 from catalog.programs.spec import Program
 from pdp.config import (
     KINDS,
@@ -83,6 +85,7 @@ async def export_config(visit: Visit) -> Document:
     """Get the whole configuration, with its secrets masked."""
     config = visit.config
     sections = {kind: list(getattr(config, kind).values()) for kind in KINDS if kind != "settings"}
+    sections["labels"] = [replace(one, prefix=as_typed(one.prefix)) for one in sections["labels"]]
     stated = ("settings", "") in config.versions
     return Document(**sections, settings=config.settings if stated else None)
 

@@ -10,6 +10,7 @@ from admin.rendering import redirect, render
 from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
+from catalog.identities import as_typed
 from pdp.config import Hierarchy, Label
 from pdp.labels import ranks_of
 from pdp.prefixes import PrefixSet
@@ -25,7 +26,8 @@ async def overview(visit: Visit) -> Response:
     label_form, hierarchy_form = Form(), Form()
     if label := visit.config.labels.get(query.get("prefix", "\0")):
         level = _choice(label.hierarchy, label.level)
-        label_form = Form({"prefix": label.prefix, "everything": not label.prefix, "level": level})
+        prefix = as_typed(label.prefix)
+        label_form = Form({"prefix": prefix, "everything": not prefix, "level": level})
     if hierarchy := visit.config.hierarchies.get(query.get("hierarchy", "")):
         hierarchy_form = Form({"name": hierarchy.name, "levels": ", ".join(hierarchy.levels)})
     return _page(visit, label_form, hierarchy_form)

@@ -11,7 +11,7 @@ from catalog.identities.paths import (
     path_of,
     path_resource,
 )
-from catalog.identities.prefixes import canonical_prefix
+from catalog.identities.prefixes import as_typed, canonical_prefix
 from catalog.identities.reach import covers, reaches
 from catalog.identities.redaction import redact
 from catalog.identities.spellings import respellings, short_names
@@ -23,6 +23,7 @@ __all__ = [
     "ANY_URL",
     "Unidentifiable",
     "absolute_path",
+    "as_typed",
     "canonical_host",
     "canonical_prefix",
     "canonical_uri",

@@ -43,6 +43,14 @@ def canonical_prefix(text: str, home: str | None) -> str:
         raise ValueError(f"{text[:200]!r} {error}") from None
 
 
+def as_typed(prefix: str) -> str:
+    """What to type to get a canonical prefix again. A table's capitals need their quotes back."""
+    if not prefix.startswith("table:"):
+        return prefix
+    parts = prefix.removeprefix("table:").split(".")
+    return "table:" + ".".join(part if part == part.lower() else f'"{part}"' for part in parts)
+
+
 def _partial(stem: str, home: str | None) -> str:
     if re.fullmatch(r"[^/]+://[^/]+", stem):
         return stem.lower()
@@ -80,7 +88,7 @@ def _canonical(text: str, home: str | None) -> str:
         raise ValueError("has a query or a fragment, which identities never have")
     if scheme == "github":
         rest = unquote(rest).lower().rstrip("/").removesuffix(".git")
-        if not re.fullmatch(r"\w[\w.-]*(?:/(?!\.+$)[\w.-]+)?", rest, re.ASCII):
+        if not re.fullmatch(r"\w[\w.-]*(?:/(?!\.+$)[\w.-]+)?(?<!\.git)", rest, re.ASCII):
             raise ValueError("is not a name such as github:owner/repo")
     return canonical_uri(f"{scheme}:{rest}")
 

@@ -45,7 +45,8 @@ def test_every_operation_that_changes_something_can_be_confirmed():
 
 
 async def test_answers_fit_the_openapi_document(office, world):
-    await (await world.session()).call("mail", to="a@example.com")
+    for person in ("owner", "member"):
+        await (await world.session(person)).call("mail", to="a@example.com")
     script = office.client(ADMIN_TOKEN)
     document = (await office.client().get("/v1/openapi.json")).json()
     assert sum(map(len, document["paths"].values())) == len(OPERATIONS)
@@ -74,6 +75,9 @@ async def test_the_admin_token_acts_at_once_and_may_name_a_person(office, world)
 
 async def test_an_export_holds_no_secret_and_applies_as_no_change(office, first_run):
     await office.put(upstreams=[{"name": "a", "command": ["run"], "env": {"KEY": "hunter2"}}])
+    await office.put(labels=[{"prefix": 'table:a."B"', "hierarchy": "nato", "level": "SECRET"}])
+    form = await (await office.signed_in()).get("/labels?prefix=table:a.B")
+    assert 'value="table:a.&#34;B&#34;"' in form.text
     script = office.client(ADMIN_TOKEN)
     exported = await script.get("/v1/config")
     assert "hunter2" not in exported.text

@@ -22,6 +22,11 @@ async def test_a_child_is_narrower_and_falls_with_any_hop_above_it(local):
     assert "revoked" in (await local.exchange(leaf["access_token"])).text
 
 
+async def test_a_child_inherits_a_prefix_that_has_capitals(local):
+    root = await local.session(constraints={"id_prefix": 'table:"Sales"'})
+    assert (await local.exchange(root["token"])).is_success
+
+
 async def test_a_refusal_names_what_widened_or_was_mistyped(local):
     bounds = {"tools": ["files__*"], "max_tier": "READ_ONLY", "hours": 1, "budget": {"calls": 9}}
     token = (await local.session(**bounds))["token"]

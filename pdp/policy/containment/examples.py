@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from catalog.identities import canonical_prefix, kind_of
+from catalog.identities import as_typed, canonical_prefix, kind_of
 from catalog.tiers import ActionTier
 from pdp.policy.cedar.tree import RESOURCE_ID, Path
 from pdp.policy.containment.logic import Logic, Term
@@ -116,7 +116,7 @@ def _openings(chosen: list[Pattern]) -> tuple[str, ...]:
 
 def _is_identity(text: str) -> bool:
     with suppress(ValueError):
-        return bool(text) and canonical_prefix(text, None) == text
+        return bool(text) and canonical_prefix(as_typed(text), None) == text
     return False
 
 
