@@ -74,13 +74,15 @@ def claude_code(event: Json) -> Event:
 
 def codex(event: Json) -> Event:
     call = claude_code(event)
-    if call.tool == "Bash" and not call.status and (workdir := _workdir(event)):
+    # The hook starts in the session's folder. Any other `cwd` is already the command's own.
+    unmoved = os.path.realpath(call.cwd) == os.getcwd()
+    if call.tool == "Bash" and not call.status and unmoved and (workdir := _workdir(event)):
         return call._replace(arguments={"workdir": workdir} | call.arguments)
     return call
 
 
 def _workdir(event: Json) -> object:
-    """Codex leaves a command's own folder out of the event, but writes it in the transcript."""
+    """Older versions leave a command's own folder out of the event. The transcript has it."""
     path, call_id = event.get("transcript_path"), event.get("tool_use_id")
     if not (isinstance(path, str) and isinstance(call_id, str) and os.path.isfile(path)):
         return None

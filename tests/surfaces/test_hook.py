@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -150,12 +151,16 @@ def test_a_path_that_gemini_would_rewrite_is_blocked(coder, tool, path):
     assert "another file" in coder.use("gemini", tool, file_path=path)
 
 
-def test_a_codex_command_is_judged_in_the_folder_that_its_transcript_gives(coder, tmp_path):
-    event = before("codex", "Bash", {"command": "cat key"}, transcript_path=str(tmp_path / "t"))
+@pytest.mark.parametrize("in_event", [True, False])
+def test_a_codex_command_is_judged_in_its_own_folder(coder, tmp_path, monkeypatch, in_event):
+    monkeypatch.setattr(coder.remit, "cwd", tmp_path)
+    command, workdir = "cat ../secrets/key", "src" if in_event else f"{CWD}/src"
+    event = before("codex", "Bash", {"command": command}, transcript_path=str(tmp_path / "t"))
+    event["cwd"] = f"{CWD}/src" if in_event else str(tmp_path)
     call = {"type": "function_call", "name": "exec_command", "call_id": event["tool_use_id"]}
-    call["arguments"] = json.dumps({"cmd": "cat key", "workdir": f"{CWD}/secrets"})
+    call["arguments"] = json.dumps({"cmd": command, "workdir": workdir})
     (tmp_path / "t").write_text(json.dumps({"type": "response_item", "payload": call}) + "\n")
-    assert "/srv/app/secrets" in coder.hook("codex", event)
+    assert "/srv/app/secrets/key" in coder.hook("codex", event)
 
 
 def test_cursor_telling_of_one_read_twice_is_one_decision(coder):
@@ -210,20 +215,21 @@ class TestCallsThatPassThroughTheGateway:
         monkeypatch.setattr("remit.home.find_running", lambda home: home.name == "other" and other)
         monkeypatch.setenv("REMIT_SESSION", str(coder.file))
         monkeypatch.chdir(os.path.dirname(coder.file))
+        remit, python = shlex.quote(str(REMIT)), shlex.quote(sys.executable)
         cases = {
-            f"{REMIT} mcp": True,
-            f"{REMIT} mcp --url={ours.gateway}/mcp": True,
-            f"{REMIT} mcp --upstream a server --session {away}": True,
-            f"{sys.executable} -EP -m remit mcp": True,
-            f"{sys.executable} -m remit mcp": False,
-            f"{REMIT} mcp --url https://other.example": False,
-            f"{REMIT} mcp --session {moved}": False,
-            f"{REMIT} mcp --session {os.path.basename(coder.file)}": False,
-            f"{REMIT} mcp --session {away} --upstream a server --session {coder.file}": False,
+            f"{remit} mcp": True,
+            f"{remit} mcp --url={ours.gateway}/mcp": True,
+            f"{remit} mcp --upstream a server --session {away}": True,
+            f"{python} -EP -m remit mcp": True,
+            f"{python} -m remit mcp": False,
+            f"{remit} mcp --url https://other.example": False,
+            f"{remit} mcp --session {moved}": False,
+            f"{remit} mcp --session {os.path.basename(coder.file)}": False,
+            f"{remit} mcp --session {away} --upstream a server --session {coder.file}": False,
         }
 
         def passes(line):
-            program, *words = line.split()
+            program, *words = shlex.split(line)
             raw = {"mcp_context": {"command": program, "args": words}}
             return passes_through_gateway("gemini", raw, None, {ours.gateway})
 
