@@ -75,7 +75,7 @@ async def test_garbage_from_an_upstream_fails_only_its_own_call(rig):
         '{"jsonrpc": "2.0", "id": ID, "result": {"value": NaN}}',
         '{"jsonrpc": "2.0", "id": ID, "result": "text"}',
         '{"jsonrpc": "2.0", "id": ID}',
-        '{"jsonrpc": "2.0", "id": ID, "result": {"deep": %s}}' % ("[" * 9000 + "]" * 9000),
+        '{"jsonrpc": "2.0", "id": ID, "result": {"deep": %s}}' % ("[" * 10**6 + "]" * 10**6),
     ]
     over_http = ["<html>Bad gateway</html>", '{"jsonrpc": "2.0", "id": 999999, "result": {}}']
     for transport in ("stdio", "json", "sse"):
