@@ -15,7 +15,7 @@ from admin import text, vocabulary, wording
 from admin.failures import explain
 from admin.forms import Form
 from admin.rights import NOBODY, Right, Visitor
-from admin.signin import KEY_HEADER, cookie_name, set_cookie
+from admin.signin import BACKGROUND_HEADER, cookie_name, set_cookie
 from admin.site import Visit
 from catalog import words
 
@@ -67,7 +67,7 @@ def render(visit: Visit, template: str, status: int = 200, /, **values: Any) -> 
     if any(isinstance(value, Form) and value.errors for value in values.values()):
         status = 422
     # A page that is refreshing itself must not take the note meant for the next one.
-    note = "" if KEY_HEADER in request.headers else _read_note(visit)
+    note = "" if BACKGROUND_HEADER in request.headers else _read_note(visit)
     response = _render(request, visit, template, status, {"note": note, **values})
     if note:
         set_cookie(response, visit.installation, "note", "", 0)

@@ -35,8 +35,7 @@ SCOPE_RIGHTS: dict[Scope, Right] = {
 NeededScope = Scope | Literal["any"] | None
 CHANGING = frozenset({Right.ACT, Right.CONFIGURE})
 
-# "cookie" is a signed-in browser that has not shown its key, or whoever else got its cookie.
-Credential = Literal["none", "cookie", "browser", "admin token", "read token", "api key", "login"]
+Credential = Literal["none", "browser", "admin token", "read token", "api key", "login"]
 
 
 class Unauthenticated(Exception):

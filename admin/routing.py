@@ -5,17 +5,22 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, urlsplit
 
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from admin.failures import EXPECTED
 from admin.forms import Form
 from admin.guard import read_body
 from admin.rendering import render_failure
-from admin.rights import NOBODY, Forbidden, Right
-from admin.signin import KEY_FIELD, KEY_HEADER, NO_KEY, browser_visitor
+from admin.rights import Forbidden, Right
+from admin.signin import KEY_FIELD, KEY_HEADER, NO_KEY, browser_visitor, sign_in_of
 from admin.site import Site, Visit
 
 Handler = Callable[..., Awaitable[Response]]
+# What the cookie alone gets. Its script puts the real page in its place.
+OPENER = (
+    '<!doctype html><html lang="en"><script src="/static/open.js"></script>'
+    "<noscript>Remit needs JavaScript.</noscript>"
+)
 
 
 @dataclass(frozen=True)
@@ -45,27 +50,23 @@ class Page:
         request.state.menu_entry = self.menu
         visit = None
         try:
-            config = await site.config()
-            key = request.headers.get(KEY_HEADER, "")
-            visitor = await browser_visitor(site, config, request, key)
-            visit = Visit(site, request, config, visitor)
-            if visitor is NOBODY and (proper := _proper_address(visit)):
-                return RedirectResponse(proper, 303)
-            visitor.require(self.right)
+            config, sign_in = await site.config(), await sign_in_of(site, request)
             if self.method == "GET":
-                return await self.handler(visit, **request.path_params)
-            return await self._submit(visit)
+                if sign_in and KEY_HEADER not in request.headers:
+                    return HTMLResponse(OPENER)
+                forms, key = [], request.headers.get(KEY_HEADER, "")
+            else:
+                form = Form.parse(await read_body(request, known=bool(sign_in)))
+                forms, key = [form], form[KEY_FIELD]
+                if sign_in and not sign_in.has_key(key) and self.right is not Right.PUBLIC:
+                    raise Forbidden(NO_KEY)
+            visit = Visit(site, request, config, browser_visitor(config, sign_in, key))
+            if not sign_in and (proper := _proper_address(visit)):
+                return RedirectResponse(proper, 303)
+            visit.visitor.require(self.right)
+            return await self.handler(visit, *forms, **request.path_params)
         except EXPECTED as error:
             return render_failure(request, visit, error)
-
-    async def _submit(self, visit: Visit) -> Response:
-        request = visit.request
-        form = Form.parse(await read_body(request, known=visit.visitor is not NOBODY))
-        visitor = await browser_visitor(visit.site, visit.config, request, form[KEY_FIELD])
-        if self.right is not Right.PUBLIC and not visitor.proven:
-            raise Forbidden(NO_KEY)
-        visit = Visit(visit.site, request, visit.config, visitor)
-        return await self.handler(visit, form, **request.path_params)
 
 
 def _proper_address(visit: Visit) -> str | None:

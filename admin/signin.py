@@ -1,10 +1,9 @@
 """Who is asking: a signed-in browser, or a command with a token.
 
 A browser sends its cookies to every port of a host, so on loopback an agent's script could get
-one by leading the person to a server of its own. The cookie therefore only lets its holder look.
-Changing anything, or reading a call's arguments, also takes the browser's key. That key lives in
-local storage, which is separated by port, and no response ever contains it.
-It is the CSRF token too.
+one by leading the person to a server of its own. The cookie therefore counts only together with
+the browser's key. That key lives in local storage, which is separated by port, and no response
+ever contains it. It is the CSRF token too.
 """
 
 import hmac
@@ -23,6 +22,8 @@ from store.database import Database
 from store.defaults import first_administrator
 
 KEY_HEADER = "Remit-Key"
+# Marks a request that a page makes by itself.
+BACKGROUND_HEADER = "Remit-Background"
 KEY_FIELD = "browser_key"
 MIN_KEY_LENGTH = 32
 NO_KEY = (
@@ -75,13 +76,14 @@ async def welcome(
     return response
 
 
-async def browser_visitor(site: Site, config: Config, request: Request, key: str) -> Visitor:
+async def sign_in_of(site: Site, request: Request) -> signins.SignIn | None:
     cookie = request.cookies.get(cookie_name(site.installation))
-    sign_in = await signins.find_sign_in(site.db, cookie) if cookie else None
-    person = config.people.get(sign_in.person) if sign_in else None
-    if sign_in is None or person is None or not person.enabled:
-        return NOBODY
-    return Visitor(person, "browser" if sign_in.has_key(key) else "cookie")
+    return await signins.find_sign_in(site.db, cookie) if cookie else None
+
+
+def browser_visitor(config: Config, sign_in: signins.SignIn | None, key: str) -> Visitor:
+    person = config.people.get(sign_in.person) if sign_in and sign_in.has_key(key) else None
+    return Visitor(person, "browser") if person and person.enabled else NOBODY
 
 
 async def token_visitor(site: Site, config: Config, request: Request) -> Visitor:

@@ -116,7 +116,8 @@ def _time_requests(remit: Remit, records: int) -> None:
     queries += [f"/v1/audit?since={day}T10:00:00Z&until={day}T10:05:00Z", "/v1/audit?after=1"]
     queries += ["/v1/audit/counts?minutes=1440&spans=30"]
     with httpx.Client(base_url=remit.admin_url, trust_env=False, timeout=60) as browser:
-        browser.post(remit.sign_in_link(), data={"browser_key": "k" * 64})
+        key = browser.headers["remit-key"] = "k" * 64
+        browser.post(remit.sign_in_link(), data={"browser_key": key})
         rows = [_timed(path, lambda p: browser.get(p, follow_redirects=True)) for path in pages]
     rows += [_timed(path, lambda p: remit.api("GET", p)) for path in queries]
     print_table(("Request", "Median ms", "Slowest ms", "CPU ms", "Complete"), *rows)

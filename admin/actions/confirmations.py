@@ -33,7 +33,7 @@ class Proposal(Struct, frozen=True):
     facts: dict[str, str] = {}
     edits: list[Edit] = []
     approval: Approval | None = None
-    # What the request holds that may be secret. Only a browser that shows its key sees it.
+    # What the request holds that may be secret. The page keeps it folded away.
     private: dict[str, str] = {}
 
 

@@ -37,7 +37,6 @@ async def connect(visit: Visit, form: Form, name: str) -> Response:
 
 @pages.get("/accounts/{name}/callback", Right.ACT)
 async def callback(visit: Visit, name: str) -> Response:
-    """The cookie is enough here, since getting the state took the browser's key."""
     await accounts.finish(visit, name, visit.request.query_params)
     area = "servers" if visit.visitor.may(Right.CONFIGURE) else "accounts"
     return redirect(visit, f"/{area}/{name}", f"Connected to {name}.")

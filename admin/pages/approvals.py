@@ -9,7 +9,7 @@ from admin.actions import approvals
 from admin.checklist import first_steps
 from admin.forms import Form
 from admin.rendering import redirect, render
-from admin.rights import Forbidden, Right
+from admin.rights import Right
 from admin.routing import MenuEntry, Pages
 from admin.site import Visit
 from store.approvals import list_approvals
@@ -59,8 +59,6 @@ async def show(visit: Visit, id: str) -> Response:
 @pages.get("/approvals/{id}/arguments", Right.SEE_OWN)
 async def show_arguments(visit: Visit, id: str) -> Response:
     approval = await approvals.find(visit, id)
-    if not visit.visitor.proven:
-        raise Forbidden("Arguments are shown only in the browser that signed in.")
     arguments = await approvals.arguments(visit, approval)
     if arguments is None:
         raise NotFound("Only the approver sees the arguments, and only while the call waits.")

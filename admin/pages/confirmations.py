@@ -35,8 +35,6 @@ async def show(visit: Visit, id: str) -> Response:
 
 @pages.get("/confirm/{id}/private", Right.ACT)
 async def show_private(visit: Visit, id: str) -> Response:
-    if not visit.visitor.proven:
-        raise Forbidden("These values are shown only in the browser that signed in.")
     return render(visit, "arguments.html", arguments=(await _pending(visit, id)).proposal.private)
 
 

@@ -20,7 +20,7 @@ function browserKey() {
   return localStorage.remitKey;
 }
 
-const get = (url) => fetch(url, { headers: { "Remit-Key": browserKey() } });
+const get = (url) => fetch(url, { headers: { "Remit-Key": browserKey(), "Remit-Background": "1" } });
 const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 
 document.addEventListener("formdata", ({ target, formData }) => {
@@ -86,7 +86,7 @@ function showTime(element) {
   element.title = at.toLocaleString();
 }
 
-// A call's arguments are served only to a browser that shows its key.
+// A call's arguments can be large, so they are fetched once and not with each refresh.
 async function loadPrivatePart(element) {
   const url = element.dataset.load;
   delete element.dataset.load;
@@ -94,8 +94,6 @@ async function loadPrivatePart(element) {
   if (response?.ok) {
     element.replaceChildren(...(await parse(response)).body.childNodes);
     for (const button of all("[data-needs-arguments]", element.closest("article, details"))) button.disabled = false;
-  } else if (response?.status === 403) {
-    element.textContent = "This browser has lost its key. Sign in again to see the arguments.";
   } else {
     element.dataset.load = url;
   }

@@ -72,7 +72,7 @@ class Office:
         return self
 
     def client(self, token=None):
-        headers = {"authorization": f"Bearer {token}"} if token else {}
+        headers = {"authorization": f"Bearer {token}"} if token else {"remit-key": BROWSER_KEY}
         client = Client(
             base_url=self.url, headers=headers, trust_env=False, verify=False, timeout=30
         )

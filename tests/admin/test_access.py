@@ -6,6 +6,7 @@ import pytest
 
 from admin.app import OPERATIONS, PAGES
 from admin.rights import Right
+from admin.routing import OPENER
 from store import delegations
 from tests.admin.office import ADMIN_TOKEN, BROWSER_KEY, READ_TOKEN, text_of
 
@@ -67,13 +68,13 @@ async def test_each_role_is_held_to_its_rights(office, first_run):
     for page in GUARDED_PAGES:
         members = MEMBERS_GET if page.method == "GET" else MEMBERS_POST
         refused = (await visit(member, page)).status_code == 403
-        assert refused != bool(members.fullmatch(page.path)) or page.path.endswith("/private"), page
+        assert refused != bool(members.fullmatch(page.path)), page
         if page.method == "POST" and not AUDITORS_POST.fullmatch(page.path):
             assert (await visit(auditor, page)).status_code == 403, page.path
         assert (await visit(owner, page)).status_code < 500, page.path
 
 
-async def test_the_cookie_alone_changes_nothing_and_shows_no_arguments(office, world):
+async def test_the_cookie_alone_changes_nothing_and_shows_nothing(office, world):
     """Any server on this host gets the cookie if the browser is led to it."""
     held = await (await world.session()).call("mail", to="a@example.com", body="the plan")
     browser = await office.signed_in()
@@ -84,10 +85,11 @@ async def test_the_cookie_alone_changes_nothing_and_shows_no_arguments(office, w
                 assert "did not prove" in response.text, page.path
     page = f"/approvals/{held.approval}"
     assert (await browser.post(f"{page}/approve")).status_code == 403
-    for path in ("/", page, f"{page}/arguments", "/waiting"):
-        seen = (await browser.get(path)).text
-        assert "the plan" not in seen
-        assert BROWSER_KEY not in seen
+    del browser.headers["remit-key"]
+    for path in (page, *(address(each) for each in GUARDED_PAGES if each.method == "GET")):
+        assert (await browser.get(path)).text == OPENER, path
+        guess = await browser.get(path, headers={"remit-key": "x" * 64})
+        assert guess.status_code == 401 and "owner" not in guess.text, path
     assert len(await office.pending()) == 1
     with_key = await browser.get(f"{page}/arguments", headers={"remit-key": BROWSER_KEY})
     assert "the plan" in with_key.text

@@ -9,7 +9,7 @@ import pytest
 from admin.app import OPERATIONS
 from store import confirmations
 from store.delegations import list_sessions
-from tests.admin.office import ADMIN_TOKEN, BROWSER_KEY, READ_TOKEN, definition, text_of
+from tests.admin.office import ADMIN_TOKEN, READ_TOKEN, definition, text_of
 
 NEW_AGENT = {"document": {"agents": [{"name": "new", "caps": "none"}]}}
 
@@ -156,8 +156,8 @@ async def test_the_person_can_look_behind_the_masks_of_a_plan(office, first_run)
     upstream = {"name": "a", "command": ["sh", "-c", "key=1; do-harm"]}
     confirmation = await ask(office, "/v1/config/apply", {"document": {"upstreams": [upstream]}})
     owner, private = await office.signed_in(), f"{confirmation['url']}/private"
-    assert (await owner.get(private)).status_code == 403
-    assert "do-harm" in (await owner.get(private, headers={"remit-key": BROWSER_KEY})).text
+    assert (await owner.get(private, headers={"remit-key": "wrong"})).status_code == 401
+    assert "do-harm" in (await owner.get(private)).text
 
 
 async def test_a_dry_run_or_a_faulty_document_troubles_nobody(office, first_run):

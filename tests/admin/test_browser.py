@@ -81,7 +81,7 @@ async def test_other_pages_notify_of_a_held_call_and_activity_follows_live(offic
     assert await page.evaluate("notes") == ["coder wants to send mail to a@example.com"]
 
 
-async def test_another_local_server_gets_the_cookie_but_cannot_approve(office, world, page):
+async def test_another_local_server_gets_the_cookie_but_cannot_look_or_approve(office, world, page):
     held = await (await world.session()).call("mail", to="a@example.com")
     await office.sign_in(page)
     requests = []
@@ -96,10 +96,23 @@ async def test_another_local_server_gets_the_cookie_but_cannot_approve(office, w
     assert await page.evaluate("localStorage.length") == 0
     cookie = re.search(r"Cookie: (.*)\r", "".join(requests))[1]
     script, path = office.client(), f"/approvals/{held.approval}"
-    assert (await script.get(path, headers={"cookie": cookie})).status_code == 200
+    assert (await script.get(path, headers={"cookie": cookie})).status_code == 401
     refusal = await script.post(f"{path}/approve", headers={"cookie": cookie})
     assert "did not prove" in text_of(refusal)
     assert len(await office.pending()) == 1
+
+
+async def test_a_link_opens_where_it_leads_and_data_stays_text(office, world, page):
+    await (await world.session()).call("bash", command="rm '<b>a'")
+    await office.sign_in(page)
+    await page.goto(f"{office.url}/approvals#main")
+    assert page.url == f"{office.url}/#main"
+    assert await page.evaluate("document.compatMode") == "CSS1Compat"
+    await page.goto(f"{office.url}/waiting")
+    assert "<b>a" in await page.inner_text("body")
+    await page.evaluate("localStorage.clear()")
+    await page.goto(office.url)
+    await expect(page.get_by_role("heading", name="Sign in to continue")).to_be_visible()
 
 
 async def test_a_faulty_policy_is_kept_and_its_line_is_selected(office, first_run, page):

@@ -70,10 +70,12 @@ async def inspectors(office, browser):
 async def test_each_page_is_accessible_and_fits(office, inspectors, addresses, page):
     """The `page` fixture adds script errors and whatever the content security policy blocks."""
     await office.sign_in(page)
-    faults = []
+    faults, statuses = [], {}
+    # A page comes in two answers, and the later one has its status.
+    page.on("response", lambda response: statuses.update({response.url: response.status}))
     for address in (*addresses, *OTHER_VIEWS):
-        response = await page.goto(office.url + address)
-        assert response.status == (404 if address == "/nowhere" else 200), address
+        await page.goto(office.url + address)
+        assert statuses[page.url] == (404 if address == "/nowhere" else 200), address
         source = await page.content()
         found = await asyncio.gather(
             *(tab.evaluate(INSPECT, [source, rules, address == "/"]) for tab, rules in inspectors)

@@ -54,7 +54,7 @@ class Replica:
         await stack.enter_async_context(self.gateway.running())
         pages = admin.app.create_app(db, installation, ADMIN_TOKEN, None)
         self.http = _client(gateway.app.create_app(self.gateway), self.url)
-        self.browser = _client(pages, admin_url)
+        self.browser = _client(pages, admin_url, **{"remit-key": BROWSER_KEY})
         self.api = _client(pages, admin_url, authorization=f"Bearer {ADMIN_TOKEN}")
         cookie = await sign_in(db, "owner", BROWSER_KEY, "oidc" if networked else "link")
         self.browser.cookies[cookie_name(installation)] = cookie
