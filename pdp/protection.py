@@ -1,6 +1,8 @@
 """What no policy can permit: calls that would let an agent change the rules that bind it."""
 
 import re
+import site
+import sys
 import sysconfig
 from collections.abc import Iterator
 
@@ -43,10 +45,15 @@ PACKAGES = ("admin", "catalog", "gateway", "migrations", "pdp", "remit", "store"
 # A hook runs this code afresh for every call, and any library beside it can be imported with it.
 PROGRAM_PATHS = (
     *(__file__.removesuffix("pdp/protection.py") + package for package in PACKAGES),
-    sysconfig.get_path("purelib"),
+    *map(sysconfig.get_path, ("purelib", "platlib", "stdlib")),
+    *([site.getusersitepackages()] if site.ENABLE_USER_SITE else []),
     f"{sysconfig.get_path('scripts')}/remit",
+    f"{sys.prefix}/pyvenv.cfg",
+    sys.executable,
 )
 
+# If Remit runs from a project's own environment, `git restore .` there is still ordinary work.
+_OWN_PROJECT = re.fullmatch(r"(.+)/\.?venv", fold(file_identity(sys.prefix)))
 _HOOK_FOLDERS = sorted({path.partition("/")[0] for path in HOOK_SETTINGS})
 # Replacing the folder replaces the settings in it.
 _HOOK_PATH = re.compile(f"/(?:{'|'.join(map(re.escape, (*HOOK_SETTINGS, *_HOOK_FOLDERS)))})$")
@@ -78,7 +85,8 @@ class Protection:
             for spelling in (url, *respellings(url))
         }
         names = {name for path in PROGRAM_PATHS for name in (path, *links(path))}
-        self._program = tuple(f"{fold(file_identity(name))}/" for name in names)
+        self._program = sorted(map(file_identity, names))
+        self._folded_program = tuple(f"{fold(identity)}/" for identity in self._program)
         home = installation.home
         personal = [f"{home.rstrip('/')}/{path}" for path in HOOK_SETTINGS] if home else []
         self._hook_settings = tuple(map(file_identity, (*personal, *MANAGED_HOOK_SETTINGS)))
@@ -94,8 +102,10 @@ class Protection:
                 for folder in self._folders:
                     if reaches(resource, folder):
                         yield _refusal("own_files", "Remit's own data folder", resource, folder)
-            if resource.access in ("write", "delete") and f"{folded}/".startswith(self._program):
-                yield _refusal("own_program", "the code that Remit runs", resource, resource.id)
+            if resource.access in ("write", "delete") and (
+                code := self._program_in(resource, folded)
+            ):
+                yield _refusal("own_program", "the code that Remit runs", resource, code)
             if resource.access not in ("read", "list") and (
                 settings := self._hook_settings_in(resource, folded)
             ):
@@ -115,6 +125,14 @@ class Protection:
             return False
         as_web = "http://" + resource.id.partition("://")[2]
         return any(_authority(url) in self._admin for url in (as_web, *respellings(as_web)))
+
+    def _program_in(self, resource: Resource, folded: str) -> str | None:
+        if f"{folded}/".startswith(self._folded_program):
+            return resource.id
+        unaimed = resource.glob.partition("/")[0] in ("", "**")
+        if resource.reach != "subtree" or (unaimed and _OWN_PROJECT and folded == _OWN_PROJECT[1]):
+            return None
+        return next((path for path in self._program if reaches(resource, path)), None)
 
     def _hook_settings_in(self, resource: Resource, folded: str) -> str | None:
         if found := _HOOK_PATH.search(folded):

@@ -1,3 +1,5 @@
+import json
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -128,6 +130,10 @@ async def test_the_built_in_protection_is_above_all_policy(world):
         ("search", {"path": "/home"}, "own_files"),
         ("write", {"path": pytest.__file__}, "own_program"),
         ("bash", {"command": f"sed -i s/deny/allow/ '{ROOT}'/pdp/*.py"}, "own_program"),
+        ("bash", {"command": f"sed -i s/deny/allow/ '{ROOT}'/pd?/legs.py"}, "own_program"),
+        ("bash", {"command": f"cp -r other/. '{sys.prefix}/lib'"}, "own_program"),
+        ("write", {"path": sys.executable}, "own_program"),
+        ("write", {"path": json.__file__}, "own_program"),
         ("fetch", {"url": "http://localhost:8471/approvals"}, "admin_address"),
         ("fetch", {"url": "http://0x7f.1:8471/"}, "admin_address"),
         ("fetch", {"url": "ws://[::1]:8471/"}, "admin_address"),
@@ -143,6 +149,7 @@ async def test_the_built_in_protection_is_above_all_policy(world):
     assert await coder.outcome("read", path=".claude/settings.json") == "allow"
     assert await coder.outcome("read", path=["~/.remit-notes", pytest.__file__]) == "allow"
     assert await coder.outcome("write", path=f"{ROOT}/pdp-notes.md") == "allow"
+    assert await coder.outcome("bash", command=f"sed -i s/a/b/ '{ROOT}'/*.md") == "allow"
     assert await coder.outcome("fetch", url="http://localhost:3000/") == "allow"
     assert await coder.outcome("bash", command="sed -i s/a/b/ src/**/config.py") == "allow"
     assert await coder.outcome("bash", command="git restore . && rm -rf build/*") == "allow"
@@ -277,3 +284,11 @@ async def test_the_folder_of_hook_settings_can_be_made_and_used_but_not_replaced
         "ln -s /tmp/.claude",
     ):
         assert "hook_settings" in codes(await coder.call("bash", command=command)), command
+
+
+@pytest.mark.skipif(sys.prefix != f"{ROOT}/.venv", reason="Remit runs from another environment")
+async def test_a_project_that_holds_remits_environment_can_be_worked_on_as_a_whole(world):
+    await world.agent(caps="none", escalate_at="never")
+    coder = await world.session()
+    assert await coder.outcome("bash", command=f"cd '{ROOT}' && git restore .") == "allow"
+    assert "own_program" in codes(await coder.call("bash", command=f"rm -r '{ROOT}/.venv'"))
