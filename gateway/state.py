@@ -17,6 +17,7 @@ from gateway.waiting import WaitingRoom
 from pdp.books import marker
 from pdp.config import Config
 from pdp.facts import Facts
+from pdp.legs import chain_refusals
 from pdp.protection import Installation
 from pdp.rulebook import Rulebook
 from pdp.view import View
@@ -104,6 +105,11 @@ class Gateway:
         stored = await load_session(self.db, caller.session)
         chain = stored.chain(caller.delegation)
         return View(Facts(self.rulebook, chain, stored.book, {}, datetime.now(UTC), self.mark))
+
+    async def has_ended(self, session: str, delegation: str) -> bool:
+        """As far as this process has heard. Only an admission is exact."""
+        stored = self.ledger.remembered(session) or await load_session(self.db, session)
+        return any(chain_refusals(stored.chain(delegation), self.rulebook, datetime.now(UTC)))
 
     async def catch_up(self) -> None:
         """Bring the snapshot up to the configuration that is committed now."""

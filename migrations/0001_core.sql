@@ -203,26 +203,22 @@ CREATE TYPE book_entry AS (name text, version bigint, counts bytea, resources by
 -- returns NULL if the configuration or any book is no longer what the decisions were made from.
 CREATE FUNCTION admit(decided_epoch bigint, changed book_entry[], entries audit_entry[])
 RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    book book_entry;
 BEGIN
     PERFORM FROM heads WHERE epoch = decided_epoch FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
-    FOREACH book IN ARRAY changed LOOP
-        PERFORM FROM books WHERE name = book.name AND version = book.version;
-        IF NOT FOUND THEN
-            RETURN NULL;
-        END IF;
-    END LOOP;
-    FOREACH book IN ARRAY changed LOOP
-        UPDATE books SET
-            version = version + 1,
-            counts = book.counts,
-            resources = coalesce(book.resources, resources),
-            traces = coalesce(book.traces, traces)
-        WHERE name = book.name;
-    END LOOP;
+    PERFORM FROM unnest(changed) book
+    WHERE book.version IS DISTINCT FROM (SELECT version FROM books WHERE name = book.name);
+    IF FOUND THEN
+        RETURN NULL;
+    END IF;
+    -- Every book exists. Unlike an update with a join, this goes by the key whatever the plan.
+    INSERT INTO books (name, version, counts, resources, traces) SELECT * FROM unnest(changed)
+    ON CONFLICT (tenant, name) DO UPDATE SET
+        version = books.version + 1,
+        counts = excluded.counts,
+        resources = coalesce(excluded.resources, books.resources),
+        traces = coalesce(excluded.traces, books.traces);
     RETURN append_records(entries);
 END $$;

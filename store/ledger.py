@@ -113,6 +113,9 @@ class Ledger:
         self._waiting.append(Job(books, settle))
         self._wake_after(LINGER_SECONDS)
 
+    def remembered(self, book: str) -> StoredBook | None:
+        return self._books.get(book)
+
     def forget(self, book: str) -> None:
         """Saves a refused commit when a book is known to have changed."""
         self._books.pop(book, None)

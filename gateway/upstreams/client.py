@@ -4,6 +4,7 @@ It is pyqwest, which does its work off the event loop's thread. A cancelled requ
 connection, which is how modern MCP cancels, and a request that was written is never sent again.
 """
 
+import os
 from base64 import b64encode
 
 from pyqwest import (
@@ -31,6 +32,8 @@ HttpClient = HTTPTransport
 
 def http_client() -> HttpClient:
     """One for all upstreams. It keeps no cookies, which would pass between sessions."""
+    # One thread keeps up with the event loop. More only wake each other.
+    os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
     return HTTPTransport(
         http_version=HTTPVersion.HTTP1,
         tls_include_system_certs=True,

@@ -83,7 +83,7 @@ class Monitor:
         """Links end with their account, and Remit's own is tried as soon as it has another."""
         if accounts := self._server.accounts:
             await accounts.load()
-            self._server.drop(lambda slot: accounts.find(slot.person) is None)
+            self._server.slots.drop(lambda slot: accounts.find(slot.person) is None)
             own = accounts.find("")
             if self._account != (account := own.id if own else ""):
                 self._account, self._due = account, 0

@@ -81,7 +81,7 @@ class Upstreams:
             slot
             for server in self.servers.values()
             if server.upstream.command
-            for slot in server.slots.values()
+            for slot in server.slots
             if slot.live or slot.opening
         ]
         if for_slot.session and len(running) >= MAX_PROCESSES:
@@ -93,12 +93,12 @@ class Upstreams:
     def leave(self, visit: str) -> None:
         """A legacy client has said goodbye. Links that nobody else has used will soon close."""
         for server in self.servers.values():
-            for slot in server.slots.values():
+            for slot in server.slots:
                 slot.visits.discard(visit)
 
     def roots_changed(self, visit: str) -> None:
         for server in self.servers.values():
-            for slot in () if has_fixed_roots(server.upstream) else server.slots.values():
+            for slot in () if has_fixed_roots(server.upstream) else server.slots:
                 if visit in slot.visits and slot.live and not slot.live.modern:
                     slot.live.tell(wire.notification("notifications/roots/list_changed"))
 
@@ -141,21 +141,21 @@ class Upstreams:
 
     def _session_changed(self, session: str) -> None:
         """With no session named, any of them may have changed."""
-        linked = {key[0] for server in self.servers.values() for key in server.slots}
-        for changed in linked & {session} if session else linked:
+        linked = [server.slots.by_session.keys() for server in self.servers.values()]
+        for changed in set().union(*(own & {session} if session else own for own in linked)):
             self._tasks.start(self._drop_if_revoked(changed))
 
     async def _drop_if_revoked(self, session: str) -> None:
         root = (await load_session(self.gateway.db, session)).delegations[session]
         if root.revoked_at:
             for server in self.servers.values():
-                server.drop(lambda slot: slot.session == session)
+                server.slots.drop_session(session)
 
     async def _reap(self) -> None:
         while True:
             await asyncio.sleep(REAP_EVERY_SECONDS)
             for server in self.servers.values():
-                server.drop(lambda slot: slot.expired)
+                server.slots.drop(lambda slot: slot.expired)
                 if server.upstream.command and server.own.expired:
                     server.own.close()
 

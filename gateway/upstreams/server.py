@@ -19,7 +19,7 @@ from gateway.upstreams.dialer import Dialer
 from gateway.upstreams.link import Link
 from gateway.upstreams.listing import Listing, fetch_listing
 from gateway.upstreams.requester import Requester, offered
-from gateway.upstreams.slot import Slot
+from gateway.upstreams.slot import Slot, Slots
 from gateway.upstreams.tasks import Tasks, wait_for
 from gateway.upstreams.transport import Headers
 from gateway.upstreams.turns import Turns
@@ -30,10 +30,9 @@ from pdp.config import Upstream
 OPEN_SECONDS = 120
 RELIST_PATIENCE_SECONDS = 1
 PINNING_SECONDS = 2
-MAX_LINKS_PER_SESSION = 4
 RETIRED = "was reconfigured or removed before the call was sent"
-# A session, and for a legacy link the capabilities it was opened with.
-SlotKey = tuple[str, bytes]
+
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 class Host(Protocol):
@@ -57,7 +56,7 @@ class Server:
         self.accounts = Accounts(host.gateway, upstream, host.closing) if upstream.oauth else None
         self.diagnostics = Diagnostics(upstream, self.accounts.tokens if self.accounts else list)
         self.own = Slot("", "", host.closing)
-        self.slots: dict[SlotKey, Slot] = {}
+        self.slots = Slots()
         # From the last successful contact.
         self.hello: Json = {}
         self.listing = Listing(self.name)
@@ -103,7 +102,11 @@ class Server:
 
     def trouble_for(self, requester: Requester) -> str:
         """That Remit's own link lacks an account is nothing to a person who has theirs."""
-        slot = self.slots.get(self._key(requester)) if self.needs_account else None
+        slot = (
+            self.slots.get(requester.session, self._offer(requester))
+            if self.needs_account
+            else None
+        )
         return "" if slot and slot.live and self.upstream.per_person else self.trouble
 
     async def open_personally(self, requester: Requester, seconds: float) -> None:
@@ -163,6 +166,9 @@ class Server:
         check: Callable[[Listing], None] | None,
     ) -> Fields:
         link = slot.live or await self.open(slot, requester)
+        # It may have waited long for its turn or its link.
+        if await self._host.gateway.has_ended(requester.session, requester.delegation):
+            raise Failure("was not sent the call, whose delegation ended while it waited")
         if check:
             check(slot.listing or self.listing)
         if requester.log_level and not link.modern and slot.session:
@@ -181,23 +187,18 @@ class Server:
             raise Failure(RETIRED)
         if self.upstream.shared:
             return self.own
-        key = self._key(requester)
-        if (slot := self.slots.get(key)) is None:
-            siblings = [k for k in self.slots if k[0] == requester.session]
-            if len(siblings) >= MAX_LINKS_PER_SESSION:
-                idle = [k for k in siblings if not self.slots[k].busy]
-                if not idle:
-                    raise Failure("has too many connections from this session")
-                self.slots.pop(min(idle, key=lambda k: self.slots[k].used_at)).close()
-            slot = self.slots[key] = Slot(requester.session, requester.person, self._host.closing)
+        offer = self._offer(requester)
+        if (slot := self.slots.get(requester.session, offer)) is None:
+            slot = Slot(requester.session, requester.person, self._host.closing)
+            self.slots.add(slot, offer)
         slot.visits.add(requester.visit)
         return slot
 
-    def _key(self, requester: Requester) -> SlotKey:
+    def _offer(self, requester: Requester) -> bytes:
+        """A legacy link keeps the capabilities that it was opened with."""
         if self.is_modern_for(requester):
-            return requester.session, b""
-        offer = offered(self.upstream, requester.capabilities)
-        return requester.session, msgspec.json.encode(offer, order="sorted")
+            return b""
+        return _sorted_json(offered(self.upstream, requester.capabilities))
 
     async def open(self, slot: Slot, requester: Requester | None) -> Link:
         if self.retired:
@@ -233,20 +234,19 @@ class Server:
                 self._host.closing.start(link.close())
 
     async def _dial(self, slot: Slot, requester: Requester) -> Link:
-        key = self._key(requester)
+        offer = self._offer(requester)
         if self.upstream.per_person and not self.hello:
             first = await self._dialer.detect(requester)
             self.hello = first.hello
             self._host.closing.start(first.close())
         link = await self._dialer.dial(requester, self.is_modern_for(requester))
-        # Dialling may have shown that the upstream is modern only, which changes the key.
-        if self.slots.get(key) is slot and self._key(requester) not in self.slots:
-            self.slots[self._key(requester)] = self.slots.pop(key)
+        # Dialling may have shown that the upstream is modern only, which is offered nothing.
+        self.slots.move(slot, offer, self._offer(requester))
         return link
 
     async def tools(self, requester: Requester, max_age: float = math.inf) -> Listing:
         """The tools as this session's link has them, or else as Remit's own link does."""
-        slot = self.slots.get(self._key(requester))
+        slot = self.slots.get(requester.session, self._offer(requester))
         if slot is None or slot.listing is None or not slot.live:
             slot = self.own
         if not slot.relisting and monotonic() - slot.listed_at > max_age:
@@ -285,7 +285,7 @@ class Server:
             self.contradicted |= not news.keys().isdisjoint(self.listing.definitions)
         else:
             self.listing, self.seen_in_sessions = listing, {}
-            for other in self.slots.values():
+            for other in self.slots:
                 if other.listing:
                     self.relist(other)
         self.unsettle()
@@ -298,15 +298,11 @@ class Server:
         if kind:
             self._host.announce(self.name, kind, slot.session)
 
-    def drop(self, unwanted: Callable[[Slot], bool]) -> None:
-        for key in [key for key, slot in self.slots.items() if unwanted(slot)]:
-            self.slots.pop(key).close()
-
     def retire(self) -> None:
         self.retired = True
         self.tried.set()
         self.settled.set()
-        self.drop(lambda _: True)
+        self.slots.drop(lambda _: True)
         self.own.close()
 
 

@@ -1,8 +1,8 @@
-"""A place for one link, which is opened on demand and opened again after it is lost."""
+"""Places for links. Each is opened on demand, and opened again after it is lost."""
 
 import asyncio
 import math
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from time import monotonic
 from typing import Any
 
@@ -16,6 +16,7 @@ IDLE_SECONDS = 900.0
 LINGER_SECONDS = 10.0
 FREE_RESTARTS = 2
 MAX_BACKOFF_SECONDS = 30
+MAX_LINKS_PER_SESSION = 4
 
 
 def backoff(failures: int) -> float:
@@ -92,3 +93,42 @@ class Slot:
         await link.lost.wait()
         self._failure, self._failed_at = str(link.failure), monotonic()
         await link.close()
+
+
+class Slots:
+    """One upstream's slots: by session, and for a legacy link by the capabilities it offered."""
+
+    def __init__(self) -> None:
+        self.by_session: dict[str, dict[bytes, Slot]] = {}
+
+    def __iter__(self) -> Iterator[Slot]:
+        return (slot for own in self.by_session.values() for slot in own.values())
+
+    def get(self, session: str, offer: bytes) -> Slot | None:
+        own = self.by_session.get(session)
+        return own.get(offer) if own else None
+
+    def add(self, slot: Slot, offer: bytes) -> None:
+        own = self.by_session.setdefault(slot.session, {})
+        if len(own) >= MAX_LINKS_PER_SESSION:
+            idle = [key for key in own if not own[key].busy]
+            if not idle:
+                raise Failure("has too many connections from this session")
+            own.pop(min(idle, key=lambda key: own[key].used_at)).close()
+        own[offer] = slot
+
+    def move(self, slot: Slot, old: bytes, new: bytes) -> None:
+        own = self.by_session.get(slot.session, {})
+        if own.get(old) is slot and new not in own:
+            own[new] = own.pop(old)
+
+    def drop_session(self, session: str) -> None:
+        for slot in self.by_session.pop(session, {}).values():
+            slot.close()
+
+    def drop(self, unwanted: Callable[[Slot], bool]) -> None:
+        for slot in list(filter(unwanted, self)):
+            own = self.by_session.pop(slot.session)
+            if rest := {offer: other for offer, other in own.items() if other is not slot}:
+                self.by_session[slot.session] = rest
+            slot.close()

@@ -136,6 +136,23 @@ async def test_a_slow_upstream_meets_its_limits_and_delays_no_other(rig):
         assert said(answer) == f"The upstream {slow} did not answer within 1 s."
 
 
+async def test_a_call_that_waits_its_turn_is_not_sent_after_a_revocation(rig):
+    name = await rig.add("json", concurrency=1, shared=True)
+    first = asyncio.create_task((await rig.raw(MODERN, name)).call("echo", delay=60))
+    await until(lambda: rig.received(name))
+    waiting = asyncio.create_task((await rig.raw(MODERN, name, await rig.new_token())).call("echo"))
+
+    async def both_admitted():
+        return len(await rig.decisions()) == 2
+
+    await until(both_admitted)
+    await revoke(rig.db, "test", rig.session.id)
+    await until(lambda: not rig.replica.gateway.ledger.remembered(rig.session.id))
+    first.cancel()
+    assert "delegation ended while it waited" in said(await waiting)
+    assert len(rig.received(name)) == 1
+
+
 async def test_processes_return_to_the_baseline_when_clients_leave(rig, monkeypatch):
     monkeypatch.setattr(slot, "LINGER_SECONDS", 0)
     unrelated = children()
