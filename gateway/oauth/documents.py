@@ -65,7 +65,9 @@ async def fetch_document(
     # One answer for all of these, or it would tell which internal names exist.
     raise Refused(
         f"The client's metadata could not be fetched from {url}. Its host must have a public "
-        f"address and a valid certificate, and answer within {FETCH_SECONDS} s."
+        f"address and a valid certificate, and answer within {FETCH_SECONDS} s. If Remit has no "
+        "direct route to it, register the client on the admin app's Clients page and give it that "
+        "id, or use `remit connect`."
     )
 
 
