@@ -42,16 +42,19 @@ def snippets(url: str, token: str = "") -> list[Snippet]:
     def as_json(section: str, **server: object) -> str:
         return json.dumps({section: {"remit": {**server, **headers}}}, indent=2)
 
+    def then(sign_in: str) -> str:
+        return "" if token else f" Then sign in with `{sign_in}`."
+
     claude = ["claude", "mcp", "add", "--transport", "http", "remit", url]
     return [
         Snippet(
             "Claude Code",
-            "Run this in your project's folder.",
+            "Run this in your project's folder." + then("claude mcp login remit"),
             shlex.join([*claude, "--header", f"Authorization: {bearer}"] if token else claude),
         ),
         Snippet(
             "Codex",
-            "Add this to `~/.codex/config.toml`.",
+            "Add this to `~/.codex/config.toml`." + then("codex mcp login remit"),
             f"[mcp_servers.remit]\nurl = {json.dumps(url)}"
             + (token and f"\nhttp_headers = {{ Authorization = {json.dumps(bearer)} }}"),
         ),
@@ -63,7 +66,7 @@ def snippets(url: str, token: str = "") -> list[Snippet]:
         ),
         Snippet(
             "Gemini CLI",
-            "Add this to `~/.gemini/settings.json`.",
+            "Add this to `~/.gemini/settings.json`." + then("/mcp auth remit"),
             as_json("mcpServers", httpUrl=url),
         ),
         Snippet(

@@ -44,6 +44,16 @@ CREATE TABLE oauth_grants (
 CREATE INDEX ON oauth_grants (tenant, client);
 CALL confine('oauth_grants', 'SELECT, INSERT, UPDATE');
 
+-- The name of the client that a session was started for, so that people can tell sessions apart.
+CREATE TABLE session_clients (
+    tenant text COLLATE "C",
+    session text,
+    name text NOT NULL,
+    PRIMARY KEY (tenant, session),
+    FOREIGN KEY (tenant, session) REFERENCES delegations
+);
+CALL confine('session_clients', 'SELECT, INSERT');
+
 CREATE TABLE spent_proofs (
     tenant text COLLATE "C",
     id bytea,

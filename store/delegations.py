@@ -31,6 +31,7 @@ async def start_session(
     person: str,
     agent: str,
     wish: Wish = AS_THE_AGENT_ALLOWS,
+    client: str = "",
 ) -> Delegation:
     now = datetime.now(UTC)
     try:
@@ -42,7 +43,20 @@ async def start_session(
     async with db.change(actor) as change:
         await change.connection.execute("INSERT INTO books (name) VALUES ($1)", session)
         await _insert(change, root)
+        if client:
+            await change.connection.execute(
+                "INSERT INTO session_clients (session, name) VALUES ($1, $2)", session, client
+            )
     return root
+
+
+async def client_names(db: Database, sessions: list[str]) -> dict[str, str]:
+    """For those of the sessions that were started for a client, what it called itself."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT session, name FROM session_clients WHERE session = ANY($1)", sessions
+        )
+    return {row["session"]: row["name"] for row in rows}
 
 
 async def delegate(

@@ -38,13 +38,15 @@ def acting_as(visit: Visit, named: str) -> Person:
 
 
 async def start(
-    visit: Visit, agent: str, wish: Wish, person: str = "", dpop_jkt: str = ""
+    visit: Visit, agent: str, wish: Wish, person: str = "", dpop_jkt: str = "", client: str = ""
 ) -> Started:
     owner = acting_as(visit, person).id
     rulebook = await visit.rulebook()
     if agent in visit.config.agents:
         require_key(rulebook, agent, dpop_jkt)
-    root = await delegations.start_session(visit.db, visit.actor, rulebook, owner, agent, wish)
+    root = await delegations.start_session(
+        visit.db, visit.actor, rulebook, owner, agent, wish, client
+    )
     token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt)
     kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"
     warning = ""

@@ -198,5 +198,7 @@ async def connect_client(visit: Visit, body: NewConnection) -> Connected:
     lacking = _unpermitted(await visit.rulebook(), person, names)
     if body.client in lacking:
         return Connected(person.id, wanted.agent, edits, lacking)
-    started = await sessions.start(visit, wanted.agent, wanted.wish(), person.id, wanted.dpop_jkt)
+    started = await sessions.start(
+        visit, wanted.agent, wanted.wish(), person.id, wanted.dpop_jkt, body.client
+    )
     return Connected(person.id, wanted.agent, edits, lacking, started, started.expires_at)

@@ -38,7 +38,9 @@ async def allow(visit: Visit, form: Form, id: str) -> Response:
         if not permitted_tiers(rulebook, visit.visitor.person):
             raise Mistake("No policy permits you anything yet. Get access, then allow this.")
         person = visit.visitor.person.id
-        root = await start_session(visit.db, person, rulebook, person, form["agent"], wish)
+        root = await start_session(
+            visit.db, person, rulebook, person, form["agent"], wish, request.client.name
+        )
         return _send_back(visit, "Connected", await oauth_requests.consent(visit.db, id, root))
     return await _page(visit, id, request, form)
 

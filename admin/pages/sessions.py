@@ -16,6 +16,7 @@ from pdp.meters import chain_meters
 from pdp.minting import DEFAULT_HOURS, Wish
 from pdp.rulebook import Rulebook
 from store.audit.search import Filter
+from store.delegations import client_names
 from store.sessions import StoredBook, load_session
 
 pages = Pages(MenuEntry("Watch", "Sessions", "/sessions", "session", Right.SEE_OWN))
@@ -36,6 +37,7 @@ async def overview(visit: Visit) -> Response:
         form=form,
         shown=SHOWN,
         sessions=found[:PAGE_SIZE],
+        clients=await client_names(visit.db, [root.id for root in found]),
         more=len(found) > PAGE_SIZE,
         now=datetime.now(UTC),
     )
@@ -95,6 +97,7 @@ async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
         visit,
         "session.html",
         root=root,
+        client=(await client_names(visit.db, [root.id])).get(root.id),
         children=children,
         readings={
             hop.id: _readings(rulebook, stored, hop, now) for hop in stored.delegations.values()

@@ -66,6 +66,8 @@ async def test_a_newcomer_connects_with_one_confirmation(remit, home, connect, a
 
     assert (command.returncode, errors) == (0, "")
     assert re.search(r'^-.*"NOTES_KEY": "\*+"', output, re.MULTILINE)
+    await admin_page.goto(f"{remit.admin_url}/sessions")
+    assert "assistant for owner in “claude-code”" in await admin_page.inner_text("main")
     assert "notes has 6 tool(s) that stay hidden" in output
     token = sessionfile.load(str(remit.home / "sessions/claude-code.json")).token
     assert token not in output + str(home.snapshot())

@@ -86,6 +86,10 @@ async def test_a_clients_name_stays_text_and_the_destination_is_shown(local):
     assert "&lt;b&gt;Remit&lt;/b&gt; official" in page.text
     assert "Name not verified" in page.text
     assert "The website app.example" in page.text
+    await local.submit(str(page.url), agent="coder")
+    [root] = await list_sessions(local.db)
+    for address in ("/sessions", f"/sessions/{root.id}"):
+        assert "&lt;b&gt;Remit&lt;/b&gt; official" in (await local.browser.get(address)).text
 
 
 @pytest.mark.parametrize(
