@@ -72,6 +72,12 @@ class Form:
         """Split at commas and line ends."""
         return [word for part in re.split("[,\n]", self[name]) if (word := part.strip())]
 
+    def json_object(self, name: str) -> dict[str, Any]:
+        try:
+            return msgspec.json.decode(self[name] or "{}", type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise Mistake(f"Enter a JSON object. {error}", name) from None
+
     def pairs(self, name: str, separator: str) -> dict[str, str]:
         """One `key<separator>value` on each line."""
         pairs: dict[str, str] = {}

@@ -1,12 +1,9 @@
 """Explain a past or an imagined call."""
 
-from typing import Any
-
-import msgspec
 from starlette.responses import Response
 
 from admin.actions.explain import explain_call, explain_record
-from admin.forms import Form, Mistake
+from admin.forms import Form
 from admin.rendering import render
 from admin.rights import Right
 from admin.routing import MenuEntry, Pages
@@ -26,10 +23,7 @@ async def blank(visit: Visit) -> Response:
 async def imagined(visit: Visit, form: Form) -> Response:
     explanation = None
     with form.keeping_errors():
-        try:
-            arguments = msgspec.json.decode(form["arguments"] or "{}", type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise Mistake(f"Enter a JSON object. {error}", "arguments") from None
+        arguments = form.json_object("arguments")
         who = form.filled("delegation") or form.filled("person", "agent")
         explanation = await explain_call(
             visit, form["tool"], arguments, **who, candidates=form.checked("candidates")

@@ -1,12 +1,9 @@
 """Try a call: its tier, what it touches and the evidence. Nothing is run or recorded."""
 
-from typing import Any
-
-import msgspec
 from starlette.responses import Response
 
 from admin.actions.classify import Classified, Text, classify_text, classify_tool
-from admin.forms import Form, Mistake, convert
+from admin.forms import Form, convert
 from admin.rendering import render
 from admin.rights import Right
 from admin.routing import MenuEntry, Pages
@@ -37,11 +34,7 @@ async def _text(visit: Visit, form: Form) -> Classified:
 
 
 async def _tool(visit: Visit, form: Form) -> Classified:
-    try:
-        arguments = msgspec.json.decode(form["arguments"] or "{}", type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise Mistake(f"Enter a JSON object. {error}", "arguments") from None
-    return await classify_tool(visit, form["tool"], arguments)
+    return await classify_tool(visit, form["tool"], form.json_object("arguments"))
 
 
 async def _page(visit: Visit, form: Form, classified: Classified | None) -> Response:

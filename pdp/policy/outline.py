@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from pdp.policy.cedar.reading import YES, Known, outcomes
 from pdp.policy.cedar.tree import CedarRule, Node, Path
 
 
@@ -18,7 +17,6 @@ class RuleOutline(Struct, frozen=True):
     text: str = ""
     # Which of `principal`, `action` and `resource` it never looks at.
     ignores: tuple[str, ...] = ()
-    unconditional: bool = False
 
 
 def outline_of(rule: CedarRule) -> RuleOutline:
@@ -30,7 +28,6 @@ def outline_of(rule: CedarRule) -> RuleOutline:
         rule.line,
         rule.text,
         tuple(name for name in ("principal", "action", "resource") if name not in read),
-        outcomes(rule.condition, Known({})) == YES,
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+from remit.commands.policy.offline import FILE
 
 
 @contextmanager
@@ -24,8 +24,8 @@ def _blaming(path: Path) -> Iterator[None]:
 
 
 @click.command()
-@click.argument("policy", type=_FILE)
-@click.argument("request", type=_FILE)
+@click.argument("policy", type=FILE)
+@click.argument("request", type=FILE)
 def xacml(policy: Path, request: Path) -> None:
     """Print the decision of an XACML 3.0 POLICY on a REQUEST, then its obligations and advice.
 
