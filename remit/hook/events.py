@@ -74,29 +74,33 @@ def claude_code(event: Json) -> Event:
 
 def codex(event: Json) -> Event:
     call = claude_code(event)
-    # The hook starts in the session's folder. Any other `cwd` is already the command's own.
-    unmoved = os.path.realpath(call.cwd) == os.getcwd()
-    if call.tool == "Bash" and not call.status and unmoved and (workdir := _workdir(event)):
+    if call.tool == "Bash" and not call.status and (workdir := _workdir(event)):
         return call._replace(arguments={"workdir": workdir} | call.arguments)
     return call
 
 
-def _workdir(event: Json) -> object:
-    """Older versions leave a command's own folder out of the event. The transcript has it."""
+def _workdir(event: Json) -> str | None:
+    """Older versions leave a command's own folder out of the event. The transcript has it.
+
+    Newer ones give that folder as `cwd`, so a relative one starts from the turn's folder instead.
+    """
     path, call_id = event.get("transcript_path"), event.get("tool_use_id")
     if not (isinstance(path, str) and isinstance(call_id, str) and os.path.isfile(path)):
         return None
     with open(path, "rb") as file:
         file.seek(max(0, os.path.getsize(path) - TRANSCRIPT_TAIL_BYTES))
-        lines = [line for line in file if call_id.encode() in line]
-    for line in reversed(lines):
+        lines = [line for line in file if call_id.encode() in line or b'"turn_context"' in line]
+    start = workdir = ""
+    for line in lines:
         try:
-            item = json.loads(line)["payload"]
-            if item["type"] == "function_call" and item["call_id"] == call_id:
-                return json.loads(item["arguments"]).get("workdir")
-        except (ValueError, LookupError, TypeError, AttributeError):
+            item = (entry := json.loads(line))["payload"]
+            if entry["type"] == "turn_context":
+                start = item["cwd"]
+            elif item["type"] == "function_call" and item["call_id"] == call_id:
+                workdir = os.path.join(start, json.loads(item["arguments"])["workdir"])
+        except (ValueError, LookupError, TypeError):
             continue
-    return None
+    return workdir if os.path.isabs(workdir) else None
 
 
 def gemini(event: Json) -> Event:

@@ -151,15 +151,23 @@ def test_a_path_that_gemini_would_rewrite_is_blocked(coder, tool, path):
     assert "another file" in coder.use("gemini", tool, file_path=path)
 
 
-@pytest.mark.parametrize("in_event", [True, False])
-def test_a_codex_command_is_judged_in_its_own_folder(coder, tmp_path, monkeypatch, in_event):
-    monkeypatch.setattr(coder.remit, "cwd", tmp_path)
-    command, workdir = "cat ../secrets/key", "src" if in_event else f"{CWD}/src"
-    event = before("codex", "Bash", {"command": command}, transcript_path=str(tmp_path / "t"))
-    event["cwd"] = f"{CWD}/src" if in_event else str(tmp_path)
+@pytest.mark.parametrize(
+    ("cwd", "workdir", "turn"),
+    [
+        (CWD, "src", CWD),
+        (CWD, f"{CWD}/src", None),
+        (f"{CWD}/src", "src", CWD),
+        (f"{CWD}/src", "src", None),
+    ],
+)
+def test_a_codex_command_is_judged_in_its_own_folder(coder, tmp_path, cwd, workdir, turn):
+    command, transcript = "cat ../secrets/key", tmp_path / "t"
+    event = before("codex", "Bash", {"command": command}, cwd=cwd, transcript_path=str(transcript))
     call = {"type": "function_call", "name": "exec_command", "call_id": event["tool_use_id"]}
     call["arguments"] = json.dumps({"cmd": command, "workdir": workdir})
-    (tmp_path / "t").write_text(json.dumps({"type": "response_item", "payload": call}) + "\n")
+    lines = [{"type": "turn_context", "payload": {"cwd": turn}}] if turn else []
+    lines.append({"type": "response_item", "payload": call})
+    transcript.write_text("\n".join(map(json.dumps, lines)))
     assert "/srv/app/secrets/key" in coder.hook("codex", event)
 
 
