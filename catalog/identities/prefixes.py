@@ -10,7 +10,7 @@ from catalog.identities.names import table_identity
 from catalog.identities.paths import absolute_path, check_name, file_identity
 from catalog.identities.urls import canonical_uri, file_url_path
 
-_TABLE_PART = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\]]+)\]|([^."`\[\]]+)')
+_TABLE_PART = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\[\]]+)\]|([^."`\[\]]+)')
 _PLAIN_TABLE_PART = re.compile(r'[^."`\[\]]+')
 # `example.com:8080` and `localhost:8080` lack a scheme; `ticket:8080` has one.
 _KIND = re.compile(r"(?!localhost:)([a-z][a-z0-9+-]+):", re.IGNORECASE | re.ASCII)

@@ -158,6 +158,8 @@ def test_large_arguments_are_fine_for_a_policy_that_goes_through_them_once():
         ("allow if { x == 1 }", "`x` is not defined"),
         (f"deny if regex.match(`{'(' * 900}{')' * 900}`, input.resource.id)", "100 groups"),
         ("allow { true }", "`if`"),
+        ("allow if\xa0true", "U+00A0 can stand only inside straight quotes"),
+        ("allow if a.x == \u201cb\u201d", "U+201C"),
         ('deny if "/srv/app/" in input.resource.ancestors', 'write "file:///srv/app"'),
         ('deny if startswith(input.resource.id, "~/.ssh/")', 'write "file:///home/dev/.ssh/"'),
     ],
@@ -167,6 +169,19 @@ def test_a_faulty_policy_is_refused_with_its_line(rules, message):
     with pytest.raises(PolicyError, match=re.escape(message)) as refusal:
         compiled(rules)
     assert refusal.value.line == 2
+
+
+@pytest.mark.parametrize("ending", ["} }", "; x = y; y = x }"])
+def test_a_fault_far_along_a_line_is_refused(ending):
+    with pytest.raises(PolicyError, match="very long line"):
+        compiled(f'allow if {{ a.x != "{"a" * 70_000}" {ending}')
+
+
+def test_an_error_after_a_long_list_denies_that_call_alone():
+    names = ",\n".join(f'"person-{number}@example.com"' for number in range(3000))
+    engine = compiled(f'allow if {{\nnot a.to in {{{names}}}\nstartswith(a.text, "x")\n}}')
+    answers = [engine.evaluate(call({"to": "a", "text": text})) for text in (5, "x", "y")]
+    assert list(map(outcome, answers)) == ["error", "permit", "nothing"]
 
 
 def test_a_policy_with_no_verdict_is_refused():

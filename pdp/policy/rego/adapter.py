@@ -17,7 +17,7 @@ from pdp.policy.rego.literals import read_literals
 from pdp.policy.rego.module import VERDICTS, Module
 from pdp.policy.rego.numbers import LIMIT
 from pdp.policy.rego.rewrite import Rewrite
-from pdp.policy.rego.syntax import Path, fault, located, new_engine, unpack
+from pdp.policy.rego.syntax import Panic, Path, fault, located, new_engine, unpack, without_panics
 from pdp.policy.request import Answer, PolicyError, Rule
 from pdp.policy.shape import example_at
 
@@ -174,7 +174,8 @@ class RegoPolicy:
 
     def _prepare(self) -> None:
         try:
-            self._engine(self._index.literals)
+            with without_panics():
+                self._engine(self._index.literals)
         except RuntimeError as error:
             raise PolicyError(located(error)[0], self._line(error)) from None
 
@@ -240,7 +241,11 @@ class RegoPolicy:
             engines[passing] = self._engine(passing)
         try:
             engines[passing].set_input_json(encoded.decode())
-            answer = engines[passing].eval_rule_as_json("data.policy.remit_answer")
+            with without_panics():
+                answer = engines[passing].eval_rule_as_json("data.policy.remit_answer")
+        except Panic:
+            del engines[passing]
+            raise
         finally:
             # A traceback must not carry them to another thread.
             del engines

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import regorus
@@ -19,8 +20,13 @@ MAX_CHAIN = 200
 Node = dict[str, Any]
 Path = tuple[str, ...]
 
-_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"?|`[^`]*+`?|#.*|\w+|\S')
+_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"?|`[^`]*+`?|#.*|\w+|[^ \t\r\n]')
+_STRAY = re.compile("[^ -~]")
 _LOCATED = re.compile(r"--> [^:\n]*:(\d+):\d+\n.*?\nerror: *([^\n]*)", re.S)
+
+
+class Panic(RuntimeError):
+    """The engine that raised this is of no further use."""
 
 
 def new_engine() -> Any:
@@ -28,6 +34,17 @@ def new_engine() -> Any:
     # Rewriting makes text longer, so the limits that count are those of `parse`.
     engine.set_policy_length_config(max_col=10**8, max_file_bytes=10**8, max_lines=10**8)
     return engine
+
+
+@contextmanager
+def without_panics() -> Iterator[None]:
+    """regorus panics over an error past column 65,535, and `except Exception` misses a panic."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        raise Panic("there is a fault in a very long line or rule: split it") from None
 
 
 def located(error: Exception) -> tuple[str, int | None]:
@@ -48,6 +65,9 @@ def _check_limits(source: str) -> None:
         is_value = token != "in" and (token[0].isalnum() or token[0] in '_"`')
         if token[0] == "#":
             continue
+        if token[0] not in '"`' and (stray := _STRAY.search(token)):
+            message = f"U+{ord(stray[0]):04X} can stand only inside straight quotes or a comment"
+            raise PolicyError(message, source.count("\n", 0, match.start()) + 1)
         if token in ",;" or (ended and is_value):
             chains[-1] = 0
         if token in ")]}":
@@ -65,7 +85,8 @@ def parse(source: str) -> Node:
     _check_limits(source)
     engine = new_engine()
     try:
-        engine.add_policy("policy", source)
+        with without_panics():
+            engine.add_policy("policy", source)
         module: Node = json.loads(engine.get_ast_as_json())[0]["ast"]
     except (RuntimeError, UnicodeError) as error:
         raise PolicyError(*located(error)) from None
