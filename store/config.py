@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import asyncpg
 import msgspec
@@ -32,6 +33,26 @@ class Version(Struct, frozen=True):
     item: Item | None
 
 
+class _Shared:
+    """What one process's readers and writers of a configuration have in common."""
+
+    def __init__(self) -> None:
+        # Without and with secrets: the item that each row gave when it was last read.
+        self.items: dict[bool, dict[tuple[str, str, str, bytes | None], Item]] = {
+            False: {},
+            True: {},
+        }
+        # Saves that raced would each be planned again for every one that won.
+        self.saving = asyncio.Lock()
+
+
+_shared: WeakKeyDictionary[Database, _Shared] = WeakKeyDictionary()
+
+
+def _shared_by(db: Database) -> _Shared:
+    return _shared.setdefault(db, _Shared())
+
+
 async def load_config(
     db: Database, previous: Config | None = None, secrets: bool = False
 ) -> Config:
@@ -49,12 +70,16 @@ async def load_config(
 
 
 def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
-    items, versions = {}, {}
+    shared = _shared_by(db)
+    known, read, items, versions = shared.items[secrets], {}, {}, {}
     for _, kind, key, version, body, sealed in rows:
         if kind:
-            whole = db.keys.unseal(f"{kind}/{key}", sealed) if sealed and secrets else body
-            items[kind, key] = _DECODERS[kind].decode(whole)
+            if (item := known.get(row := (kind, key, body, sealed))) is None:
+                whole = db.keys.unseal(f"{kind}/{key}", sealed) if sealed and secrets else body
+                item = _DECODERS[kind].decode(whole)
+            read[row] = items[kind, key] = item
             versions[kind, key] = version
+    shared.items[secrets] = read
     return config_of(rows[0]["epoch"], items, versions)
 
 
@@ -78,32 +103,42 @@ async def save(
     checked: set[Policy] = set()
     home = str(Path.home())
     for _ in range(SAVE_ATTEMPTS):
-        current = await load_config(db, secrets=True)
-        for (kind, key), version in (expect or {}).items():
-            if current.versions.get((kind, key), 0) != version:
-                cause = "has changed meanwhile" if version else "already exists"
-                raise Refused(f"{key or kind!r} {cause}. Look at it again before saving.")
-        linked = await linked_people(db) if merge or prune else {}
-        plan = await asyncio.to_thread(
-            make_plan, current, put, delete, merge=merge, prune=prune, home=home, linked=linked
-        )
-        await _check_new_policies(plan, checked, home)
-        if dry_run or not plan.edits:
-            return plan.edits
-        async with db.change(actor) as change:
-            if change.epoch == current.epoch:
-                await _write(db, change, plan)
-                return plan.edits
+        async with _shared_by(db).saving:
+            current = await load_config(db, secrets=True)
+            _check_versions(current, expect or {})
+            linked = await linked_people(db) if merge or prune else {}
+            plan = await asyncio.to_thread(
+                make_plan, current, put, delete, merge=merge, prune=prune, home=home, linked=linked
+            )
+            if not (unchecked := _new_policies(plan, checked)):
+                if dry_run or not plan.edits:
+                    return plan.edits
+                async with db.change(actor) as change:
+                    if change.epoch == current.epoch:
+                        await _write(db, change, plan)
+                        return plan.edits
+        # This can take seconds, which other saves need not wait for.
+        for kind, new in unchecked.items():
+            if faults := await check_policies(new, config_of(0, plan.items, {}), home, kind):
+                raise Invalid(faults)
+            checked.update(new)
     raise Refused("The configuration kept changing while this was being saved. Try again.")
 
 
-async def _check_new_policies(plan: Plan, checked: set[Policy], home: str) -> None:
-    for kind in ("policies", "candidates"):
-        edited = (plan.items.get((kind, edit.key)) for edit in plan.edits if edit.kind == kind)
-        new = [item for item in edited if isinstance(item, Policy) and item not in checked]
-        if new and (faults := await check_policies(new, config_of(0, plan.items, {}), home, kind)):
-            raise Invalid(faults)
-        checked.update(new)
+def _check_versions(current: Config, expect: Mapping[Key, int]) -> None:
+    for (kind, key), version in expect.items():
+        if current.versions.get((kind, key), 0) != version:
+            cause = "has changed meanwhile" if version else "already exists"
+            raise Refused(f"{key or kind!r} {cause}. Look at it again before saving.")
+
+
+def _new_policies(plan: Plan, checked: set[Policy]) -> dict[str, list[Policy]]:
+    new: dict[str, list[Policy]] = {}
+    for edit in plan.edits:
+        item = plan.items.get((edit.kind, edit.key))
+        if isinstance(item, Policy) and item not in checked:
+            new.setdefault(edit.kind, []).append(item)
+    return new
 
 
 async def _write(db: Database, change: Change, plan: Plan) -> None:

@@ -115,8 +115,9 @@ async def test_versions_go_on_after_a_deletion_and_a_widening_is_recorded(db):
 
 
 async def test_saves_at_once_lose_nothing_and_a_stale_form_is_refused(db):
-    await asyncio.gather(*(save(db, "owner", [("agents", Agent(n, "none"))]) for n in "abcdef"))
-    assert sorted((await load_config(db)).agents) == list("abcdef")
+    names = ["a", *(f"b{n}" for n in range(100))]
+    await asyncio.gather(*(save(db, "owner", [("agents", Agent(n, "none"))]) for n in names))
+    assert sorted((await load_config(db)).agents) == sorted(names)
     with pytest.raises(Refused, match="already exists"):
         await save(db, "owner", items(agents=[{**CODER, "name": "a"}]), expect={("agents", "a"): 0})
 
