@@ -1,18 +1,22 @@
 """All that a person has handed out, added up. It is a report: every call is still decided."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from catalog.rows import Row
 from catalog.tiers import ActionTier
 from pdp.config import Person
-from pdp.grants import Chain, Delegation, asks_at, chain_of
+from pdp.grants import Chain, Delegation, asks_at, chain_of, matches
 from pdp.legs import chain_refusals, tool_refusals
 from pdp.rulebook import Rulebook, action_name
+
+# One of several chains that are alike, how many they are, and when the last ends.
+Shape = tuple[Chain, int, datetime]
 
 
 class Holding(Struct):
@@ -59,8 +63,8 @@ def effective(
             shape = [(hop.agent, hop.grant) for hop in chain]
             alike[msgspec.msgpack.encode(shape, order="deterministic")].append(chain)
     shapes = [(c[0], len(c), max(map(_end, c))) for c in alike.values()]
-    found = (_authority(rulebook, person, shapes, *tool) for tool in _tools(rulebook, live))
-    by_name = sorted(filter(None, found), key=lambda tool: tool.tool)
+    found = _authorities(rulebook, person, shapes, _tools(rulebook, live))
+    by_name = sorted(found, key=lambda tool: tool.tool)
     tools = sorted(by_name, key=lambda tool: (tool.tier, tool.max_tier), reverse=True)
     return Effective(
         person=person.id,
@@ -85,21 +89,50 @@ def _tools(rulebook: Rulebook, live: Mapping[str, Delegation]) -> Iterator[tuple
             yield from ((upstream, action, row) for action in rest | {f"{prefix}*"})
 
 
-def _authority(
-    rulebook: Rulebook,
-    person: Person,
-    shapes: list[tuple[Chain, int, datetime]],
-    upstream: str,
-    action: str,
-    row: Row,
-) -> ToolAuthority | None:
+def _authorities(
+    rulebook: Rulebook, person: Person, shapes: list[Shape], tools: Iterable[tuple[str, str, Row]]
+) -> Iterator[ToolAuthority]:
+    """Tools that no grant or agent tells apart are worked out once."""
+    hops = [hop for chain, _, _ in shapes for hop in chain]
+    lists = {hop.grant.tools for hop in hops} | {
+        rulebook.config.agents[h.agent].tools for h in hops
+    }
+    withheld = {hop.grant.withheld for hop in hops}
+    named = {hop.grant.constraints.upstream for hop in hops}
+    alike: dict[object, ToolAuthority | None] = {}
+    for upstream, action, row in tools:
+        permitted = _permitted(rulebook, person, upstream, action, row)
+        likeness = (
+            *(row.tier, permitted, upstream if upstream in named else ""),
+            *(matches(patterns, action) for patterns in lists),
+            *(action in names for names in withheld),
+        )
+        if likeness not in alike:
+            alike[likeness] = _authority(rulebook, shapes, upstream, action, row, permitted)
+        if authority := alike[likeness]:
+            yield replace(authority, tool=action)
+
+
+def _permitted(
+    rulebook: Rulebook, person: Person, upstream: str, action: str, row: Row
+) -> tuple[ActionTier, ...]:
     one_tool = None if action.endswith("*") else action
-    permitted = [
+    return tuple(
         tier
         for tier in ActionTier
         if (tier is row.tier or (row.arguments and tier > row.tier))
         and rulebook.policies.could_permit(person.id, person.groups, upstream, one_tool, tier)
-    ]
+    )
+
+
+def _authority(
+    rulebook: Rulebook,
+    shapes: list[Shape],
+    upstream: str,
+    action: str,
+    row: Row,
+    permitted: tuple[ActionTier, ...],
+) -> ToolAuthority | None:
     held = [
         (tiers, chain, count, end)
         for chain, count, end in shapes

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -98,8 +99,10 @@ class Rulebook:
         highest: ActionTier = ActionTier.DESTRUCTIVE,
     ) -> bool:
         """False if no policy could permit the person any call of the tool, up to a tier."""
+        could = partial(self.policies.could_permit, person.id, person.groups, upstream)
+        # One answer for a whole server spares asking about each of its tools.
         return any(
-            self.policies.could_permit(person.id, person.groups, upstream, action, tier)
+            could(None, tier) and could(action, tier)
             for tier in ActionTier
             if row.tier <= tier <= highest and (row.arguments or tier is row.tier)
         )

@@ -1,7 +1,7 @@
 """Minting, renewing, revoking and listing delegations."""
 
 import asyncio
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 
@@ -187,6 +187,22 @@ async def list_sessions(
             ORDER BY created_at DESC LIMIT $5
             """,
             *(person, agent, live, before, limit),
+        )
+    return [delegation_from(tuple(row)) for row in rows]
+
+
+async def ending_sessions(db: Database, within: timedelta, limit: int) -> list[Delegation]:
+    """Live roots that are in the last quarter of their life and end so soon, the soonest first."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            f"""
+            SELECT {DELEGATION_COLUMNS} FROM delegations
+            WHERE parent IS NULL AND revoked_at IS NULL AND expires_at > now()
+                AND expires_at - now() < least($1, (expires_at - created_at) / 4)
+            ORDER BY expires_at LIMIT $2
+            """,
+            within,
+            limit,
         )
     return [delegation_from(tuple(row)) for row in rows]
 

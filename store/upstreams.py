@@ -41,10 +41,12 @@ class UpstreamStatus(Struct, frozen=True, kw_only=True):
     tools: dict[str, Definition] = {}
 
 
-async def load_statuses(db: Database) -> dict[str, UpstreamStatus]:
+async def load_statuses(db: Database, only: str | None = None) -> dict[str, UpstreamStatus]:
     """By name. An upstream that no gateway has tried yet is missing."""
     async with db.connection() as connection:
-        rows = await connection.fetch("SELECT name, body, tools FROM upstream_statuses")
+        rows = await connection.fetch(
+            "SELECT name, body, tools FROM upstream_statuses WHERE name = coalesce($1, name)", only
+        )
     return {
         name: msgspec.structs.replace(
             msgspec.json.decode(body, type=UpstreamStatus), tools=msgspec.json.decode(tools)

@@ -10,7 +10,7 @@ from admin.site import Visit
 from pdp.config import Config
 from pdp.grants import Delegation
 from pdp.policy.outline import RuleOutline
-from store.delegations import list_sessions
+from store.delegations import ending_sessions
 from store.traffic import Traffic, recent_traffic
 
 SOON = timedelta(days=7)
@@ -66,7 +66,7 @@ class Review(Struct):
 
 async def review(visit: Visit) -> Review:
     traffic, rulebook = await recent_traffic(visit.db), await visit.rulebook()
-    sessions = await list_sessions(visit.db, live=True, limit=MAX_SESSIONS)
+    sessions = await ending_sessions(visit.db, SOON, MAX_SESSIONS)
     config, now = visit.config, datetime.now(UTC)
 
     def assemble() -> Review:
@@ -119,9 +119,8 @@ def _expiring(config: Config, sessions: list[Delegation], now: datetime) -> Iter
         if policy.enabled and policy.expires and policy.expires < now + SOON:
             yield Expiring("policies", policy.name, f"Policy {policy.name}", policy.expires)
     for root in sessions:
-        if root.expires_at - now < min(SOON, (root.expires_at - root.created_at) / 4):
-            name = f"Session of {root.agent} for {root.person}"
-            yield Expiring("sessions", root.id, name, root.expires_at)
+        name = f"Session of {root.agent} for {root.person}"
+        yield Expiring("sessions", root.id, name, root.expires_at)
 
 
 def _heavy(permits: list[RuleUse], allowed: int) -> list[RuleUse]:

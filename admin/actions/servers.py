@@ -113,20 +113,21 @@ class Server:
         return "wildcard" if "*" in self._rows else "suggested"
 
 
-async def all_servers(visit: Visit) -> dict[str, Server]:
-    config, statuses = visit.config, await load_statuses(visit.db)
+async def all_servers(visit: Visit, only: str | None = None) -> dict[str, Server]:
+    config, statuses = visit.config, await load_statuses(visit.db, only)
     return {
         name: Server(
             upstream, config.versions["upstreams", name], statuses.get(name), config.pins.get(name)
         )
         for name, upstream in sorted(config.upstreams.items())
+        if only in (None, name)
     }
 
 
 async def find(visit: Visit, name: str) -> Server:
     if name not in visit.config.upstreams:
         raise NotFound(f"There is no server {name!r}.")
-    return (await all_servers(visit))[name]
+    return (await all_servers(visit, name))[name]
 
 
 async def accept(visit: Visit, server: Server, seen: Mapping[str, tuple[str, Row]]) -> None:

@@ -49,3 +49,13 @@ async def test_tools_under_a_catch_all_row_are_not_left_out(office, world):
     assert list((await report(office, "a%2Fb"))[1]) == ["any__list"]
     await world.session("a/b", tools=["any*"])
     assert list((await report(office, "a%2Fb"))[1]) == ["any__*", "any__list"]
+
+
+async def test_tools_that_look_alike_are_told_apart_by_each_bound(office, world):
+    rows = {name: {"tier": "READ_ONLY"} for name in "abcd"}
+    await world.configure(upstreams=[{"name": name, "tools": rows} for name in "xy"])
+    await world.policy('forbid (principal, action == Action::"x__a", resource);')
+    await world.session("member", constraints={"upstream": "x"})
+    await world.policy('forbid (principal, action == Action::"x__b", resource);')
+    await world.configure(agents=[{**CODER, "tools": ["x__a", "x__b", "x__c", "y*"]}])
+    assert list((await report(office))[1]) == ["x__c"]

@@ -186,3 +186,17 @@ async def test_the_api_compares_agents_and_grants_and_changes_nothing(office, wo
     assert await answer({"grant": {}}, {"policies": []}) == 400
     assert await answer({}) == 400
     assert await office.db.epoch() == epoch
+
+
+async def test_the_review_lists_the_sessions_that_end_first(world, superuser, command, monkeypatch):
+    sessions = [await world.session() for _ in range(4)]
+    for hours, session in enumerate(sessions[:3], start=1):
+        await superuser.execute(
+            "UPDATE delegations SET created_at = created_at - interval '1 day',"
+            " expires_at = now() + $2 WHERE id = $1",
+            *(session.id, timedelta(hours=hours)),
+        )
+    for most, shown in ((9, 3), (2, 2)):
+        monkeypatch.setattr("admin.actions.review.MAX_SESSIONS", most)
+        found = json.loads(await command("policy", "review", "--json"))["expiring"]
+        assert [each["key"] for each in found] == [session.id for session in sessions[:shown]]
