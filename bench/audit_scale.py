@@ -8,10 +8,9 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import psutil
 
-from bench.rig import Rig, print_table, resident_megabytes
+from bench.rig import Rig, print_table, resident_megabytes, signed_in
 from catalog.analysis import Evidence, Resource
 from catalog.tiers import ActionTier
 from pdp.verdict import Reason
@@ -115,10 +114,8 @@ def _time_requests(remit: Remit, records: int) -> None:
     queries = [f"/v1/audit?{query}" for query in filters]
     queries += [f"/v1/audit?since={day}T10:00:00Z&until={day}T10:05:00Z", "/v1/audit?after=1"]
     queries += ["/v1/audit/counts?minutes=1440&spans=30"]
-    with httpx.Client(base_url=remit.admin_url, trust_env=False, timeout=60) as browser:
-        key = browser.headers["remit-key"] = "k" * 64
-        browser.post(remit.sign_in_link(), data={"browser_key": key})
-        rows = [_timed(path, lambda p: browser.get(p, follow_redirects=True)) for path in pages]
+    with signed_in(remit) as browser:
+        rows = [_timed(path, browser.get) for path in pages]
     rows += [_timed(path, lambda p: remit.api("GET", p)) for path in queries]
     print_table(("Request", "Median ms", "Slowest ms", "CPU ms", "Complete"), *rows)
 

@@ -7,14 +7,17 @@ import subprocess
 import sys
 import tempfile
 import venv
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import psutil
 
+from admin.signin import KEY_FIELD, KEY_HEADER
 from remit.configfile.loader import load
 from remit.configfile.writer import dump
 from tests.support import ROOT, eventually
@@ -152,6 +155,18 @@ class Rig(ExitStack):
         self.callback(process.terminate)
         eventually(lambda: listens(port), 60)
         return Target(f"http://127.0.0.1:{port}/mcp", process.pid)
+
+
+@contextmanager
+def signed_in(remit: Remit) -> Iterator[httpx.Client]:
+    """A browser of the first administrator's."""
+    key = "k" * 64
+    options = {"trust_env": False, "timeout": 60, "follow_redirects": True}
+    with httpx.Client(base_url=remit.admin_url, headers={KEY_HEADER: key}, **options) as browser:
+        home = browser.post(remit.sign_in_link(), data={KEY_FIELD: key})
+        if "/sign-out" not in home.text:
+            raise SystemExit("Signing in did not lead to a page.")
+        yield browser
 
 
 def resident_megabytes(pid: int) -> int:

@@ -17,6 +17,7 @@ from bench.bridge import bridge
 from bench.policies import conditions, containment, policies, shadow
 from bench.resilience import crowd, faults, races, soak
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
+from bench.scale import scale
 from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk
 from tests.support.running import PROGRAM, Remit
@@ -101,7 +102,7 @@ SCENARIOS = {
     for scenario in (
         *(throughput, latency, start, stdio, large, listing, analysis),
         *(chain, dpop, sessions, hook, sdk, bridge),
-        *(policies, conditions, shadow, containment, audit),
+        *(policies, conditions, shadow, containment, audit, scale),
         *(faults, races, crowd, soak),
     )
 }

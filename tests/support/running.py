@@ -136,16 +136,24 @@ class Remit:
 
     def call(self, session, tool, **arguments):
         """One `tools/call`. Returns the whole JSON-RPC answer."""
-        params = {"name": tool, "arguments": arguments, "_meta": ENVELOPE}
+        return self.ask(session, "tools/call", {"name": tool, "arguments": arguments})
+
+    def ask(self, session, method, params):
+        params = params | {"_meta": ENVELOPE}
         response = self._http.post(
             session["url"],
-            json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params},
+            json={
+                "jsonrpc": "2.0",
+                "id": 1,
+                "method": method,
+                "params": params | {"_meta": ENVELOPE},
+            },
             headers={
                 "authorization": f"Bearer {session['token']}",
                 "accept": "application/json, text/event-stream",
                 "mcp-protocol-version": PROTOCOL,
-                "mcp-method": "tools/call",
-                "mcp-name": tool,
+                "mcp-method": method,
+                **({"mcp-name": params["name"]} if "name" in params else {}),
             },
         )
         if response.headers["content-type"].startswith("text/event-stream"):
