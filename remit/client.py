@@ -178,6 +178,11 @@ class Client:
             return self.key.headers(method, self.transport.origin + path, token)
         return {"Authorization": f"Bearer {token}"}
 
+    @property
+    def advice(self) -> str:
+        """What to add when the gateway cannot be reached."""
+        return " Is `remit up` running?" if self.credentials.home else ""
+
     def follow_restart(self) -> bool:
         """Whether the local installation now listens elsewhere. If so, requests go there."""
         if not self.credentials.home:
@@ -211,9 +216,9 @@ class Client:
     def _exchange(self, post: Post) -> "Exchanges[Json]":
         try:
             response = yield self._request(post)
-        except Unreachable:
+        except Unreachable as error:
             if not self.follow_restart():
-                raise
+                raise Unreachable(f"{error}{self.advice}") from None
             response = yield self._request(post)
         return self._answer(response)
 

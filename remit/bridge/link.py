@@ -62,8 +62,7 @@ class Link:
                 await asyncio.to_thread(client.follow_restart)
                 if client.transport.origin == origin:
                     cause = getattr(error, "os_error", "no answer in time")
-                    advice = " Is `remit up` running?" if client.credentials.home else ""
-                    message = f"The gateway at {origin} cannot be reached ({cause}).{advice}"
+                    message = f"The gateway at {origin} cannot be reached ({cause}).{client.advice}"
                     raise Unreachable(message) from None
 
 

@@ -42,7 +42,10 @@ def test_it_blocks_whatever_goes_wrong(coder, client):
     assert "tool_input" in coder.hook(client, read(client, tool_input=None))
     assert "Servers page" in coder.use(client, "Teleport")
     coder.point_at(f"http://127.0.0.1:{free_port()}")
-    assert "cannot be reached" in coder.hook(client, read(client))
+    local = sessionfile.load(coder.file)._replace(home=str(coder.file.parent))
+    sessionfile.save(str(coder.file), local)
+    down = coder.hook(client, read(client))
+    assert "cannot be reached" in down and "Is `remit up` running?" in down
     coder.file.write_text(coder.file.read_text()[:40])
     assert "damaged" in coder.hook(client, read(client))
 
