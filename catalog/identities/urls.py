@@ -12,8 +12,10 @@ from catalog.identities.paths import check_name, path_resource
 
 DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21, "ssh": 22, "sftp": 22}
 
-# `localhost:3000/a` is a host and a port, not a scheme.
-SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):(?![0-9]+(?:[/?#]|$))")
+# `localhost:3000/a` is a host and a port. To a browser, `http:2130706433` is a scheme and a host.
+SCHEME = re.compile(
+    r"((?i:https?|wss?|ftp|file)(?=:)|[A-Za-z][A-Za-z0-9+.-]*(?=:(?![0-9]+(?:[/?#]|$)))):", re.ASCII
+)
 _ANY_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):")
 _HOST_AND_PORT = re.compile(r"(\[[^\]]*\]|[^:]*)(?::(.*))?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -37,7 +39,7 @@ def url_resource(text: str, file_access: Access = "read") -> Resource:
         return Resource(name + ":")
     if not scheme or (name not in NETWORK_SCHEMES and _has_credentials(address, name)):
         address = "http://" + address.removeprefix("//")
-    return Resource(canonical_uri(address), "send")
+    return Resource(_identity(address), "send")
 
 
 def canonical_url(text: str) -> str:
@@ -46,7 +48,10 @@ def canonical_url(text: str) -> str:
 
 def canonical_uri(text: str) -> str:
     """The identity of a URI of any scheme."""
-    address = _address(text)
+    return _identity(_address(text))
+
+
+def _identity(address: str) -> str:
     match = _ANY_SCHEME.match(address)
     if not match:
         raise Unidentifiable("bad_url")

@@ -160,7 +160,7 @@ def _judge_tier(reading: Reading, site: Site) -> None:
     if not _only_reads(entry) and _WRAPPED_COMMAND.search(joined(reading.undescribed).text):
         findings.opaque("inline_code", entry.name)
     if "runs_tasks" in reading.traits:
-        for word in [*reading.matched, *reading.operands[: reading.dashes]]:
+        for word in reading.matched or reading.operands[: reading.dashes]:
             note_tier(task_tier(word.text), entry.name, site)
 
 

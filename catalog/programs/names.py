@@ -24,7 +24,9 @@ _TASK = re.compile(r"[\w:+/-]{1,100}")
 _TASK_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # A task that starts so is about the code, whatever follows: `test-deploy`, `build:release`.
 _ORDINARY = {"test", "tests", "spec", "lint", "check", "build", "assemble", "compile", "generate"}
-_SENDS = {"deploy", "publish", "upload", "push"}
+_SENDS = {"deploy", "publish"}
+# These are often the thing that is built or tested: `upload_test`, `release-build`.
+_MAY_SEND = {"upload", "push"}
 _DESTROYS = {"destroy", "drop", "wipe", "purge", "prune", "nuke", "truncate", "flush", "replant"}
 _DESTROYS |= {"uninstall", "undeploy", "unpublish", "teardown", "rollback", "downgrade"}
 _DATABASE = {"db", "database", "migrate", "schema", "flyway"}
@@ -42,6 +44,7 @@ def task_tier(name: str) -> ActionTier:
         return ActionTier.REASONING
     if _DESTROYS & {*words} or (_DATABASE & {*words} and _DESTROYS_DATA & {*words}):
         return ActionTier.DESTRUCTIVE
-    if _SENDS & {*words} or words[0] == "release":
+    may_send = _MAY_SEND & {*words} or words[0] == "release"
+    if _SENDS & {*words} or (may_send and ("and" in words or _ORDINARY.isdisjoint(words))):
         return ActionTier.EXTERNAL_COMMS
     return ActionTier.REASONING

@@ -71,11 +71,13 @@ def _variants(text: str, dialect: str) -> list[str]:
 
 
 def _read(text: str, reading: Reading) -> int:
+    tokenizer = reading.dialect.tokenizer()
     try:
-        statements = _split(reading.dialect.tokenize(text))
+        tokenizer.tokenize(text)
     except (SqlglotError, ValueError, IndexError):
+        # What comes before a quote or a comment that never ends may run all the same.
         reading.lost = True
-        return 0
+    statements = _split(tokenizer.tokens)
     for tokens in statements:
         try:
             classify_statement(tokens, text, reading)

@@ -30,6 +30,7 @@ def touched(analysis):
         ({"path": "path"}, {"path": None}, {"read /app below"}),
         ({"path": "path", "paths": "path"}, {"paths": ["a"]}, {"read /app/a"}),
         ({"path": "folder"}, {}, {"list /app"}),
+        ({"u": "url"}, {"u": "https://a.example/b/.. ?c"}, {"send https://a.example/b/..%20"}),
         ({"out": "output"}, {}, {"use tool:up/tool"}),
         ({"a[].p": "path"}, {"a": [{"p": "x"}, {"p": "y"}]}, {"read /app/x", "read /app/y"}),
         ({"o.p": "input"}, {"o.p": "x", "o": {"p": "y"}}, {"read /app/x", "read /app/y"}),
@@ -84,6 +85,7 @@ def test_an_omitted_path_with_no_known_folder_may_be_any_file():
         ("path", {"p": [f"/{n}" for n in range(1001)]}, "too_many_resources"),
         ("shell", {"p": ["rm", "x"]}, "wrong_type"),
         ("url", {"p": "https://good.example\\@evil.example/"}, "bad_url"),
+        ("url", {"p": "HTTP:3221225985/a"}, "bad_url"),
         ("url", {"p": "https://good.exa\tmple/"}, "bad_character"),
         ("url", {"p": "https://faß.example/"}, "bad_host"),
         ("url", {"p": "http://1.2.3.256/"}, "bad_host"),
@@ -139,6 +141,18 @@ def test_dialects(dialect, sql, tier, resource):
     analysis = call({"q": "sql"}, {"q": sql}, dialect=dialect)
     assert analysis.tier.rank == tier
     assert resource in touched(analysis)
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        (r"SELECT '\'; DELETE FROM pay; '", "delete table:pay"),
+        (r"SELECT '\'; DELETE FROM pay /* '", "delete table:pay"),
+        (r"SELECT '\', * FROM pay /* '", "read table:pay"),
+    ],
+)
+def test_what_one_dialect_would_run_before_an_open_quote_is_judged(sql, expected):
+    assert expected in touched(call({"q": "sql"}, {"q": sql}))
 
 
 def test_endless_joins_are_opaque_and_do_not_crash_the_parser():
