@@ -12,10 +12,16 @@ _SOURCE = "patch"
 _ENVELOPE = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.+)", re.IGNORECASE)
 _MOVE = re.compile(r"(rename|copy) (from|to|old|new) (.+)")
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
-_CONTEXT_HEADER = re.compile(r"\*\*\* (?!\d+(?:,\d+)? \*{4})")
+# GNU patch takes a name from any such line, even alone, indented or quoted as in mail.
+_HEADER = re.compile(
+    r"[ \tX]*+(?:- )*+(---[ \t]|\+\+\+[ \t]|\*\*\*[ \t]|Index:)"
+    r"(?!\d+(?:,\d+)? [-*]{4}\s*$|(?:Begin Patch|End Patch|End of File)\s*$)"
+)
+_DIFF_BODY = re.compile(r"^[ \tX]*+(?:@@ -|\*{8}|diff --git |\d[\d,]*+[acdis])", re.MULTILINE)
 _DATE = re.compile(r"\t.*| (?:\d{4}-\d\d-\d\d|[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d) \d\d:.*")
 _EPOCH = re.compile(r"[\t ](?:1970-01-01|1969-12-31) ")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
+_CONTROL = re.compile(r"[\x01-\x1f]")
 _NOTHING = "/dev/null"
 
 
@@ -31,8 +37,9 @@ def classify_patch(text: str, cwd: str | None, home: str | None, findings: Findi
 def _named_files(text: str) -> Iterator[tuple[str, Access]]:
     # What follows `---` inside a hunk is a removed line, such as an SQL comment.
     old_left = new_left = 0
-    before: list[str] = []
     current: list[str] = []
+    mark = ""
+    is_diff = _DIFF_BODY.search(text) is not None
     lines = text.removeprefix("\ufeff").split("\n")
     for raw, following in zip(lines, [*lines[1:], ""], strict=True):
         line = raw.strip()
@@ -46,10 +53,9 @@ def _named_files(text: str) -> Iterator[tuple[str, Access]]:
             yield envelope[2], "delete" if envelope[1].lower() == "delete file" else "write"
         elif line.startswith("--- ") and following.lstrip().startswith("+++ "):
             # Taken even inside a hunk: lenient tools ignore a hunk's counts.
-            before = _header_names(line[4:])
-            current = _header_names(following.strip()[4:])
-            gone = not current or _EPOCH.search(following)
-            yield from ((name, "delete" if gone else "write") for name in before + current)
+            current = _header_names(raw.lstrip()[4:]) + _header_names(following.lstrip()[4:])
+            access: Access = "delete" if _is_gone(following.lstrip()[4:]) else "write"
+            yield from ((name, access) for name in current)
         elif in_hunk:
             continue
         elif hunk := _HUNK.match(raw):
@@ -61,17 +67,28 @@ def _named_files(text: str) -> Iterator[tuple[str, Access]]:
             yield from ((name, "delete") for name in current)
         elif move := _MOVE.match(line):
             yield _unquoted(move[3]), "read" if move.group(1, 2) == ("copy", "from") else "write"
-        elif line.startswith(("+++ ", "Index: ")):
-            yield from ((name, "write") for name in _header_names(line.partition(" ")[2]))
-        elif _CONTEXT_HEADER.match(line) and following.lstrip().startswith("--- "):
-            after = _header_names(following.strip()[4:])
-            names = _header_names(line[4:]) + after
-            yield from ((name, "write" if after else "delete") for name in names)
+        elif (header := _HEADER.match(raw)) and (is_diff or header[1][0] in "+I"):
+            names = _header_names(rest := raw[header.end() :])
+            # A unified diff has the new name after `+++`, and a context diff after `---`.
+            is_new = header[1][0] == ("-" if mark == "*" else "+")
+            current, mark = [*current[-8:], *names] if is_new else names, header[1][0]
+            access = "delete" if is_new and _is_gone(rest) else "write"
+            yield from ((name, access) for name in current)
+
+
+def _is_gone(header: str) -> bool:
+    return header.split()[:1] == [_NOTHING] or _EPOCH.search(header) is not None
 
 
 def _header_names(text: str) -> list[str]:
-    name = _unquoted(_DATE.sub("", text.strip(), count=1).strip())
-    return [] if name == _NOTHING else _stripped(name)
+    if _QUOTED.match(text.lstrip()):
+        names = [_unquoted(text.strip())]
+    else:
+        names = [_unquoted(_DATE.sub("", text.strip(), count=1).strip())]
+        if "\t" not in text.lstrip():
+            # With no tab to end it, git takes the whole name, and GNU patch its first word.
+            names.append(names[0].partition(" ")[0])
+    return [each for name in names if name not in ("", _NOTHING) for each in _stripped(name)]
 
 
 def _stripped(name: str) -> list[str]:
@@ -84,7 +101,9 @@ def _stripped(name: str) -> list[str]:
 
 def _git_names(text: str) -> list[str]:
     middle = len(text) // 2
-    if quoted := _QUOTED.match(text):
+    if '"' not in text and len(words := text.split(" ")) - words.count("") == 2:
+        names = list(filter(None, words))
+    elif quoted := _QUOTED.match(text):
         names = [quoted[0], text[quoted.end() :].strip()]
     elif text[middle : middle + 1] == " " and text[2:middle] == text[middle + 3 :]:
         names = [text[:middle], text[middle + 1 :]]
@@ -96,6 +115,9 @@ def _git_names(text: str) -> list[str]:
 def _unquoted(name: str) -> str:
     """Undo git's C-style quoting. What cannot be undone gets a NUL, and so becomes a fault."""
     quoted = _QUOTED.match(name)
+    # Tools end a name at one control character or another.
+    if _CONTROL.search(quoted[1] if quoted else name):
+        return "\0"
     if not quoted:
         return name
     if re.search(r'\\(?![abfnrtv"]|[0-3][0-7]{2})', quoted[1].replace("\\\\", "")):

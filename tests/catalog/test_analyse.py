@@ -189,6 +189,28 @@ def test_patches(patch, expected):
     assert touched(call({"p": "patch"}, {"p": patch})) == expected
 
 
+@pytest.mark.parametrize(
+    "header",
+    ["--- a/key\rx\n+++ b/key\rx", "diff --git a/key\tb/key", '--- "a/k\ty"\n+++ "b/k\ty"'],
+)
+def test_a_patch_whose_names_tools_cut_differently_is_a_fault(header):
+    assert call({"p": "patch"}, {"p": header + "\n"}).faults
+
+
+@pytest.mark.parametrize(
+    "header", ["--- a/key", "*** a/key", "X--- a/key", "- --- a/key", "Index:a/key"]
+)
+def test_one_header_line_is_enough_to_name_a_file(header):
+    patch = f"--- a/x\n+++ b/x\n@@ -1 +1 @@\n-x\n+y\n{header}\n@@ -1 +1 @@\n-x\n+y\n"
+    assert touched(call({"p": "patch"}, {"p": patch})) == {"write /app/x", "write /app/key"}
+
+
+def test_a_name_in_a_patch_may_end_at_a_space_unless_a_tab_ends_it():
+    loose, ended = (f"--- a/my key{end}\n+++ b/my key{end}\n" for end in ("", "\t"))
+    assert touched(call({"p": "patch"}, {"p": loose})) == {"write /app/my", "write /app/my key"}
+    assert touched(call({"p": "patch"}, {"p": ended})) == {"write /app/my key"}
+
+
 def test_only_more_than_an_address_counts_as_carrying_data():
     fetch = profile_rows("fetch")["fetch"]
     post = profile_rows("slack")["slack_post_message"]

@@ -90,8 +90,8 @@ def scanned(text):
 
 
 def policy(language, text):
-    written = Policy("p", **{language: text})
-    if text and not list(CHECKER.faults(written)):
+    written = Policy("p", **{language: text + "\n"})
+    if not list(CHECKER.faults(written)):
         [answer] = PolicySet([written], HOME).evaluate(request(), [target()])
         assert not any("cannot be compiled" in error.reason for error in answer.errors)
 
