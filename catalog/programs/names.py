@@ -8,7 +8,7 @@ _VERBS = (
     "delete|del|destroy|remove|rm|rmi|rb|rmr|purge|prune|drop|terminate|wipe|erase|truncate|nuke"
     "|uninstall|unpublish|yank|deregister|revoke|flush|flushall|flushdb|reset|kill|deletion|clean"
     "|cleanup|clear|teardown|down|undeploy|forget|expire|undefine|discard|obliterate|expunge|evict"
-    "|abandon|gc|halt|shutdown|rimraf"
+    "|abandon|gc|halt|shutdown|rimraf|rollback"
 )
 _DESTROYING_WORD = re.compile(
     rf"(?!(?:get|list|describe|show)-)(?:[a-z0-9]++[-:_.])*?(?:{_VERBS})"
