@@ -97,11 +97,13 @@ def check_envelope(headers: HeaderMap, method: str, params: Json) -> None:
 
 def param_headers(headers: HeaderMap, tool: Tool, arguments: Json, modern: bool) -> dict[str, str]:
     """The Mcp-Param-* headers to send upstream. Those the schema names come from the arguments."""
-    given = {
-        name.decode("latin-1"): value.decode("latin-1").strip()
-        for name, value in headers.items()
-        if modern and name.startswith(PARAM_PREFIX)
-    }
+    given = {}
+    if modern and PARAM_PREFIX in b"".join(headers):
+        given = {
+            name.decode("latin-1"): value.decode("latin-1").strip()
+            for name, value in headers.items()
+            if name.startswith(PARAM_PREFIX)
+        }
     if given and not all(value.isascii() and value.isprintable() for value in given.values()):
         raise _mismatch("An Mcp-Param header has characters that must be base64-encoded.")
     if not tool.mirrors_arguments:

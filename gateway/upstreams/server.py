@@ -102,12 +102,10 @@ class Server:
 
     def trouble_for(self, requester: Requester) -> str:
         """That Remit's own link lacks an account is nothing to a person who has theirs."""
-        slot = (
-            self.slots.get(requester.session, self._offer(requester))
-            if self.needs_account
-            else None
-        )
-        return "" if slot and slot.live and self.upstream.per_person else self.trouble
+        if not (self.needs_account and self.upstream.per_person):
+            return self.trouble
+        slot = self.slots.get(requester.session, self._offer(requester))
+        return "" if slot and slot.live else self.trouble
 
     async def open_personally(self, requester: Requester, seconds: float) -> None:
         """Where people have their own accounts, each may have other tools."""
