@@ -202,7 +202,7 @@ CREATE TYPE book_entry AS (name text, version bigint, counts bytea, resources by
 -- Admits a batch of decisions and returns the position of its first record. Changes nothing and
 -- returns NULL if the configuration or any book is no longer what the decisions were made from.
 CREATE FUNCTION admit(decided_epoch bigint, changed book_entry[], entries audit_entry[])
-RETURNS bigint LANGUAGE plpgsql AS $$
+RETURNS bigint LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM FROM heads WHERE epoch = decided_epoch FOR NO KEY UPDATE;
     IF NOT FOUND THEN
