@@ -5,7 +5,10 @@ connection, which is how modern MCP cancels, and a request that was written is n
 """
 
 import os
+import sys
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from pyqwest import (
     ConnectTimeout,
@@ -34,6 +37,18 @@ def http_client() -> HttpClient:
     """One for all upstreams. It keeps no cookies, which would pass between sessions."""
     # One thread keeps up with the event loop. More only wake each other.
     os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
+    with ThreadPoolExecutor(1, initializer=_never_preempt) as starter:
+        return starter.submit(_transport).result()
+
+
+def _never_preempt() -> None:
+    """The client's thread inherits this. Otherwise each request would interrupt the event loop."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def _transport() -> HttpClient:
     return HTTPTransport(
         http_version=HTTPVersion.HTTP1,
         tls_include_system_certs=True,
