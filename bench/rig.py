@@ -22,7 +22,7 @@ from remit.configfile.loader import load
 from remit.configfile.writer import dump
 from tests.support import ROOT, eventually
 from tests.support.ports import free_port, listens
-from tests.support.running import Remit
+from tests.support.running import PROGRAM, Remit
 
 BENCH = ROOT / "bench"
 TOOLS = ROOT / ".tools"
@@ -134,9 +134,10 @@ class Rig(ExitStack):
 
     def check_audit(self) -> str:
         """Every call that Remit relayed must have its record, in a chain that verifies."""
-        lines = self.installation.run("audit", "export").stdout.splitlines()
-        outcomes = (r["outcome"] for r in map(json.loads, lines) if r["kind"] == "decision")
-        allowed = sum(outcome == "allow" for outcome in outcomes) - self.asked
+        command, env = [*PROGRAM, "audit", "export"], self.installation.env
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as export:
+            decisions = (r for r in map(json.loads, export.stdout) if r["kind"] == "decision")
+            allowed = sum(record["outcome"] == "allow" for record in decisions) - self.asked
         if allowed != self.relayed:
             raise SystemExit(f"{self.relayed:,} calls were relayed, but {allowed:,} were recorded.")
         verdict = self.installation.run("audit", "verify").stdout.strip()

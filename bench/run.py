@@ -10,10 +10,12 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from bench.analysis import analysis
 from bench.audit_scale import audit
 from bench.bridge import bridge
+from bench.chart import chart
 from bench.policies import conditions, containment, policies, shadow
 from bench.resilience import crowd, faults, races, soak
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
@@ -22,11 +24,15 @@ from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk
 from tests.support.running import PROGRAM, Remit
 
+# What `compare` has measured, for the chart.
+compared: list[tuple[str, float, float]] = []
 
-def compare(rig: Rig, **options) -> None:
+
+def compare(rig: Rig, title: str, **options) -> None:
     rows = []
     for era in ERAS:
         peer, remit = rig.alternate(rig.peer, rig.remit, protocol=era, **options)
+        compared.append((f"{title}, {era}", peer["calls_per_s"], remit["calls_per_s"]))
         for name, run in (("peer", peer), ("Remit", remit)):
             ratio = f"{run['calls_per_s'] / peer['calls_per_s']:.1f}"
             figures = ("calls_per_s", "p50_ms", "p99_ms", "cpu_us_per_call", "memory_mb")
@@ -37,25 +43,25 @@ def compare(rig: Rig, **options) -> None:
 
 def throughput(rig: Rig) -> None:
     """Calls per second from many clients. CPU and memory include Remit's Postgres."""
-    compare(rig)
+    compare(rig, "Headline")
     print(f"\nThe Remit process alone holds {resident_megabytes(rig.remit.pid)} MB.")
 
 
 def stdio(rig: Rig) -> None:
     """The same calls to a stdio upstream, whose CPU and memory count on both sides."""
     with rig.variant(stdio=True) as variant:
-        compare(variant)
+        compare(variant, "stdio")
 
 
 def large(rig: Rig) -> None:
     """Results of 1 MB, to four clients."""
-    compare(rig, call=("large", READ_FILE[1]), clients=4)
+    compare(rig, "1 MB results", call=("large", READ_FILE[1]), clients=4)
 
 
 def listing(rig: Rig) -> None:
     """One client lists 2,000 tools. Each call here is the whole list."""
     with rig.variant(tools=2000) as variant:
-        compare(variant, list=2000, clients=1)
+        compare(variant, "2,000 tools", list=2000, clients=1)
 
 
 def latency(rig: Rig) -> None:
@@ -112,7 +118,7 @@ HEADLINE = ["throughput", "latency", "start"]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "scenario", nargs="*", help=f"{', '.join(SCENARIOS)} (default: the first three)"
+        "scenario", nargs="*", help=f"all, or {', '.join(SCENARIOS)} (default: the first three)"
     )
     parser.add_argument("--seconds", type=float, default=5, help="of each run")
     parser.add_argument("--rounds", type=int, default=3, help="runs to take the median of")
@@ -120,18 +126,24 @@ def main() -> None:
     parser.add_argument("--records", type=int, default=300_000, help="in the log, for `audit`")
     parser.add_argument("--minutes", type=float, default=10, help="of `soak`")
     parser.add_argument("--seed", type=int, default=1, help="of `faults` and `races`")
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the comparisons in")
     options = parser.parse_args()
+    if options.scenario == ["all"]:
+        options.scenario = list(SCENARIOS)
     if unknown := set(options.scenario) - SCENARIOS.keys():
         parser.error(f"no scenario {unknown.pop()!r}; choose from {', '.join(SCENARIOS)}")
     if min(options.seconds, options.rounds, options.clients, options.records, options.minutes) <= 0:
         parser.error("--seconds, --rounds, --clients, --records and --minutes must be above zero")
-    with Rig(options.seconds, options.rounds, options.clients) as rig:
-        rig.records, rig.minutes, rig.seed = options.records, options.minutes, options.seed
-        for name in options.scenario or HEADLINE:
-            print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n", flush=True)
+    for name in options.scenario or HEADLINE:
+        print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n", flush=True)
+        # A rig for each, so that no scenario's figures depend on those that ran before it.
+        with Rig(options.seconds, options.rounds, options.clients) as rig:
+            rig.records, rig.minutes, rig.seed = options.records, options.minutes, options.seed
             SCENARIOS[name](rig)
-        if rig.relayed or rig.asked:
-            print(f"\n{rig.check_audit()}")
+            if rig.relayed or rig.asked:
+                print(f"\n{rig.check_audit()}")
+    if options.chart:
+        options.chart.write_text(chart(compared))
 
 
 if __name__ == "__main__":

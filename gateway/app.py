@@ -3,7 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from starlette.routing import BaseRoute, Router
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api.endpoint import Api
@@ -34,7 +36,14 @@ def create_app(gateway: Gateway) -> ASGIApp:
         async with hub.running():
             yield
 
-    routes: list[BaseRoute] = [*oauth_routes(gateway)]
+    async def signpost(_request: Request) -> Response:
+        url = gateway.installation.gateway_url
+        return PlainTextResponse(f"This is Remit. Point an MCP client at {url}/mcp\n", 404)
+
+    routes: list[BaseRoute] = [
+        Route("/", signpost, methods=["GET", "POST"]),
+        *oauth_routes(gateway),
+    ]
     router = Router(routes, lifespan=lifespan)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

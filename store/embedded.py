@@ -38,6 +38,8 @@ SETTINGS = {
     "fsync": "on",
     "synchronous_commit": "on",
     "io_method": "sync",
+    # The log is only appended to, and would fill any amount with pages that nobody reads again.
+    "shared_buffers": "32MB",
     "max_wal_senders": 0,
     "max_logical_replication_workers": 0,
     # Stretching adds nothing to passwords that are 256 random bits.

@@ -6,6 +6,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from gateway.mcp.parsing import malformed
+from gateway.oauth.urls import place_of
 from gateway.upstreams import wire
 from gateway.upstreams.listing import Tool
 from gateway.upstreams.wire import Json, RpcError
@@ -23,7 +24,7 @@ class Addresses:
 
     def __init__(self, installation: Installation) -> None:
         self._url = installation.gateway_url
-        self._own = _origin(self._url)
+        self._own = place_of(self._url)
         self._local = not installation.networked
         self._usual_host = urlsplit(self._url).netloc.encode()
 
@@ -41,15 +42,10 @@ class Addresses:
     def _is_ours(self, url: str) -> bool:
         """On one machine any port will do, since tunnels and containers change it."""
         try:
-            origin = _origin(url)
+            origin = place_of(url)
         except ValueError:
             return False
         return "@" not in url and (origin == self._own or (self._local and origin[1] in LOOPBACK))
-
-
-def _origin(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def header_map(lines: Sequence[tuple[bytes, bytes]]) -> HeaderMap:

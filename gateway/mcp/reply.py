@@ -26,7 +26,8 @@ Screen = Callable[[bytes], Awaitable[None]]
 
 
 async def send_json(send: Send, status: int, body: bytes, extra: HeaderLines = ()) -> None:
-    headers = [JSON, (b"content-length", b"%d" % len(body)), *extra]
+    length = (b"content-length", b"%d" % len(body))
+    headers = [JSON, length, *extra] if body else [length, *extra]
     if status in (429, 503):
         headers.append(RETRY_AFTER)
     await send({"type": "http.response.start", "status": status, "headers": headers})

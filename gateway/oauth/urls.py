@@ -30,7 +30,7 @@ def endpoint_path(upstream: str | None) -> str:
 def path_under(origin: str, url: str) -> str | None:
     """The URL's path, or None if it is not at this origin."""
     try:
-        ours = "@" not in urlsplit(url).netloc and _place(url) == _place(origin)
+        ours = "@" not in urlsplit(url).netloc and place_of(url) == place_of(origin)
     except ValueError:
         return None
     return unquote(urlsplit(url).path) if ours else None
@@ -42,6 +42,6 @@ def same_url(one: str, other: str) -> bool:
     return path is not None and path == path_under(other, other)
 
 
-def _place(url: str) -> tuple[str, str | None, int]:
+def place_of(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)

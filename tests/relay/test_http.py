@@ -203,3 +203,9 @@ async def test_an_unknown_upstream_in_the_url_is_named_and_its_calls_are_recorde
         assert answer["status"] == 404 and "no upstream named" in answer["error"]["message"]
         assert "no upstream of this name" in said(await client.call("echo"))
     assert [outcome for _, outcome in await rig.decisions()] == ["deny"] * 3
+
+
+async def test_the_bare_address_says_where_the_endpoint_is(rig):
+    async with rig.http.post(rig.replica.url, json={}) as response:
+        assert response.status == 404
+        assert f"{rig.replica.url}/mcp" in await response.text()

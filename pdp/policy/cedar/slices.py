@@ -178,6 +178,7 @@ class CedarRules:
         self._engine = lru_cache(1024)(Engine)
         self._reading = lru_cache(1024)(self._find_reading)
         self._of_person = lru_cache(1024)(self._find_of_person)
+        self._decisive = lru_cache(1024)(self._find_decisive)
 
     def evaluate(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
         shared = _circumstances(request)
@@ -200,7 +201,7 @@ class CedarRules:
         """Whether a rule could permit such a call, and whether one is sure to refuse it."""
         values: dict[Path, Any] = {("context", "tier"): tier, ("principal", "id"): person}
         lines = {"principal": person_line(person, groups)}
-        rules = self._of_person(person, groups)
+        rules = self._decisive(person, groups)
         if action is not None:
             values |= {("action", k): v for k, v in action_attributes(upstream, action).items()}
             lines["action"] = line = action_line(upstream, action)
@@ -249,6 +250,11 @@ class CedarRules:
     def _find_of_person(self, person: str, groups: tuple[str, ...]) -> list[Prepared]:
         line = frozenset(person_line(person, groups))
         return [rule for rule in self._rules if rule.admits("principal", line)]
+
+    def _find_decisive(self, person: str, groups: tuple[str, ...]) -> list[Prepared]:
+        """The rules that can permit or refuse a tool outright."""
+        rules = self._of_person(person, groups)
+        return [rule for rule in rules if rule.source.effect == "permit" or rule.may_refuse_all]
 
     def _make_slice(
         self,
