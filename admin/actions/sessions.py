@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from admin.rights import Forbidden, Right
 from admin.site import Visit
@@ -23,6 +23,11 @@ class Started(Struct, omit_defaults=True):
     # Comes with a bearer token on a network, which lasts ten minutes.
     refresh_token: str | None = None
     warning: str = ""
+
+
+class Listed(Delegation, frozen=True):
+    # What the client that the session was started for calls itself.
+    client: str | None = None
 
 
 def acting_as(visit: Visit, named: str) -> Person:
@@ -71,13 +76,15 @@ async def find(visit: Visit, delegation: str) -> Delegation:
 
 async def search(
     visit: Visit, person: str, agent: str, live: bool | None, before: datetime | None, limit: int
-) -> list[Delegation]:
+) -> list[Listed]:
     if person and not visit.visitor.sees(person):
         return []
     whose = visit.visitor.confined_to or person or None
-    return await delegations.list_sessions(
+    roots = await delegations.list_sessions(
         visit.db, person=whose, agent=agent or None, live=live, before=before, limit=limit
     )
+    clients = await delegations.client_names(visit.db, [root.id for root in roots])
+    return [Listed(**structs.asdict(root), client=clients.get(root.id)) for root in roots]
 
 
 async def revoke(visit: Visit, delegation: str) -> list[str]:

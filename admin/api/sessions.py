@@ -57,7 +57,7 @@ class Revoked(Struct):
 
 
 @api.get("/sessions", Right.SEE_OWN)
-async def list_sessions(visit: Visit, query: SessionQuery) -> list[Delegation]:
+async def list_sessions(visit: Visit, query: SessionQuery) -> list[sessions.Listed]:
     """List sessions, newest first.
 
     For the next page, pass the last one's `created_at` as `before`.

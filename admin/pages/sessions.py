@@ -37,7 +37,6 @@ async def overview(visit: Visit) -> Response:
         form=form,
         shown=SHOWN,
         sessions=found[:PAGE_SIZE],
-        clients=await client_names(visit.db, [root.id for root in found]),
         more=len(found) > PAGE_SIZE,
         now=datetime.now(UTC),
     )

@@ -68,6 +68,7 @@ async def test_a_newcomer_connects_with_one_confirmation(remit, home, connect, a
     assert re.search(r'^-.*"NOTES_KEY": "\*+"', output, re.MULTILINE)
     await admin_page.goto(f"{remit.admin_url}/sessions")
     assert "assistant for owner in “claude-code”" in await admin_page.inner_text("main")
+    assert remit.api("GET", "/v1/sessions").json()[0]["client"] == "claude-code"
     assert "notes has 6 tool(s) that stay hidden" in output
     token = sessionfile.load(str(remit.home / "sessions/claude-code.json")).token
     assert token not in output + str(home.snapshot())
