@@ -92,7 +92,8 @@ FOR EACH ROW EXECUTE FUNCTION raise_epoch();
 CREATE TABLE delegations (
     tenant text COLLATE "C",
     id text,
-    session text NOT NULL,
+    -- Collated like a book's name, or finding a book's delegations could not use the index.
+    session text COLLATE "C" NOT NULL,
     parent text,
     person text NOT NULL,
     agent text NOT NULL,
@@ -127,7 +128,7 @@ CALL confine('books', 'SELECT, INSERT, UPDATE');
 CREATE TABLE approvals (
     tenant text COLLATE "C",
     id text,
-    session text NOT NULL,
+    session text COLLATE "C" NOT NULL,
     delegation text NOT NULL,
     person text NOT NULL,
     binding text NOT NULL,
