@@ -105,7 +105,8 @@ CREATE TABLE delegations (
     FOREIGN KEY (tenant, parent) REFERENCES delegations,
     CHECK ((parent IS NULL) = (id = session))
 );
-CREATE INDEX ON delegations (tenant, session);
+-- With the tenant first, a planner without statistics would also take this to find an id.
+CREATE INDEX ON delegations (session, tenant);
 CREATE INDEX ON delegations (tenant, created_at) WHERE parent IS NULL;
 CREATE INDEX ON delegations (tenant, person, created_at) WHERE parent IS NULL;
 CALL confine('delegations', 'SELECT, INSERT, UPDATE (expires_at, revoked_at)');

@@ -11,7 +11,7 @@ from store.keys import PURPOSES, Keys, new_key, read_keys
 from store.notices import Connection, Notices
 from store.records import Entry, change_entry, genesis
 
-__all__ = ["Change", "Connection", "Database"]
+__all__ = ["Addition", "Change", "Connection", "Database"]
 
 CONNECT_SECONDS = 5
 COMMAND_SECONDS = 30
@@ -29,17 +29,28 @@ SESSION_SETTINGS = {
 }
 
 
-class Change:
-    """A transaction that holds the tenant's lock. Its records join the chain when it commits."""
+class Addition:
+    """A transaction whose records join the chain when it commits."""
 
-    def __init__(self, connection: Connection, actor: str, epoch: int) -> None:
+    def __init__(self, connection: Connection, actor: str) -> None:
         self.connection = connection
         self.actor = actor
-        self.epoch = epoch
         self.entries: list[Entry] = []
 
     def record(self, kind: str, /, **fields: Any) -> None:
         self.entries.append(change_entry(kind, self.actor, fields))
+
+    async def append(self) -> None:
+        if self.entries:
+            await self.connection.execute("SELECT append_records($1)", self.entries)
+
+
+class Change(Addition):
+    """One that holds the tenant's lock from the start."""
+
+    def __init__(self, connection: Connection, actor: str, epoch: int) -> None:
+        super().__init__(connection, actor)
+        self.epoch = epoch
 
 
 class Database:
@@ -127,8 +138,15 @@ class Database:
             epoch = await connection.fetchval("SELECT epoch FROM heads FOR NO KEY UPDATE")
             change = Change(connection, actor, epoch)
             yield change
-            if change.entries:
-                await connection.execute("SELECT append_records($1)", change.entries)
+            await change.append()
+
+    @asynccontextmanager
+    async def addition(self, actor: str) -> AsyncIterator[Addition]:
+        """For new rows that depend on no others. It takes the lock only to append its records."""
+        async with self.connection() as connection, connection.transaction():
+            addition = Addition(connection, actor)
+            yield addition
+            await addition.append()
 
     async def epoch(self) -> int:
         async with self.connection() as connection:

@@ -9,7 +9,7 @@ from pdp.grants import Delegation
 from pdp.minting import CannotGrant, Wish, child_grant, root_expiry, root_grant
 from pdp.rulebook import Rulebook
 from store.approvals import expire_within
-from store.database import Change, Connection, Database
+from store.database import Addition, Change, Connection, Database
 from store.errors import NotFound, Refused
 from store.sessions import DELEGATION_COLUMNS, delegation_from, new_id, session_within, touch
 
@@ -40,7 +40,7 @@ async def start_session(
         raise Refused(str(error)) from None
     session = new_id("dlg")
     root = Delegation(session, session, None, person, agent, grant, now, expires_at)
-    async with db.change(actor) as change:
+    async with db.addition(actor) as change:
         await change.connection.execute("INSERT INTO books (name) VALUES ($1)", session)
         await _insert(change, root)
         if client:
@@ -81,7 +81,7 @@ async def delegate(
     return child
 
 
-async def _insert(change: Change, new: Delegation) -> None:
+async def _insert(change: Addition, new: Delegation) -> None:
     values = list(msgspec.structs.astuple(new))
     values[5] = msgspec.json.encode(new.grant).decode()
     await change.connection.execute(
@@ -117,8 +117,8 @@ async def renew(
 
 async def revoke(db: Database, actor: str, delegation: str) -> list[str]:
     """Revoke a delegation and all below it. Returns the ids of those that were not yet revoked."""
+    await get_delegation(db, delegation)
     async with db.change(actor) as change:
-        await _delegation(change.connection, delegation)
         return await revoke_within(db, change, id=delegation)
 
 
