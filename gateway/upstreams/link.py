@@ -73,7 +73,9 @@ class Link:
         body = wire.encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
         pending: asyncio.Future[Message | Failure] = self._loop.create_future()
         self.requests[request_id] = Request(pending, requester)
-        self.last_requester = requester or self.last_requester
+        if requester:
+            # Nothing reaches a modern client between its calls, so its last one need not be kept.
+            self.last_requester = None if requester.modern else requester
         try:
             await self.transport.send(body, headers, request_id)
             message = await pending
