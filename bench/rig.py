@@ -1,6 +1,7 @@
 """The processes that scenarios measure, and the load that drives them. All on loopback."""
 
 import json
+import os
 import shlex
 import statistics
 import subprocess
@@ -28,6 +29,8 @@ BENCH = ROOT / "bench"
 TOOLS = ROOT / ".tools"
 ERAS = ("2026-07-28", "2025-11-25")
 READ_FILE = ("read_file", {"path": "/srv/app/src/{n}.py"})
+# Or the load generator takes longer to map memory for a 1 MB answer than Remit to relay it.
+KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 class Target(NamedTuple):
@@ -115,9 +118,8 @@ class Rig(ExitStack):
         }
         flags = [f"--{name}={value}" for name, value in options.items()]
         before = self._upstream_calls()
-        run = subprocess.run(
-            [sys.executable, BENCH / "load.py", target.url, *flags], stdout=subprocess.PIPE
-        )
+        command = [sys.executable, BENCH / "load.py", target.url, *flags]
+        run = subprocess.run(command, stdout=subprocess.PIPE, env=os.environ | KEEP_HEAP)
         if run.returncode:
             raise SystemExit(f"{target.url} gave wrong answers: {run.stdout.decode()}")
         if target.token:
