@@ -105,8 +105,7 @@ CREATE TABLE delegations (
     FOREIGN KEY (tenant, parent) REFERENCES delegations,
     CHECK ((parent IS NULL) = (id = session))
 );
--- With the tenant first, a planner without statistics would also take this to find an id.
-CREATE INDEX ON delegations (session, tenant);
+CREATE INDEX ON delegations (tenant, session);
 CREATE INDEX ON delegations (tenant, created_at) WHERE parent IS NULL;
 CREATE INDEX ON delegations (tenant, person, created_at) WHERE parent IS NULL;
 CALL confine('delegations', 'SELECT, INSERT, UPDATE (expires_at, revoked_at)');

@@ -9,12 +9,16 @@ ROWS_READ = (
 )
 
 
-async def test_other_sessions_are_not_read(world, db):
+async def test_other_sessions_are_not_read(world, db, superuser):
     for _ in range(SESSIONS):
         session = await world.session()
         assert (await session.call("mail", to="a@example.com")).outcome == "pending"
-    async with db.connection() as connection, connection.transaction():
-        before = await connection.fetchval(ROWS_READ)
-        [stored] = (await load_books(connection, [session.id])).values()
-        assert 0 < await connection.fetchval(ROWS_READ) - before < SESSIONS / 2
+    runtime = await db.pool.fetchval("SELECT quote_ident(current_user)")
+    # The runtime role may not read the counters.
+    async with superuser.transaction():
+        before = await superuser.fetchval(ROWS_READ)
+        await superuser.execute(f"SET LOCAL enable_seqscan = off; SET LOCAL ROLE {runtime}")
+        [stored] = (await load_books(superuser, [session.id])).values()
+        await superuser.execute("RESET ROLE")
+        assert 0 < await superuser.fetchval(ROWS_READ) - before < SESSIONS / 2
     assert (len(stored.delegations), len(stored.approvals)) == (1, 1)
