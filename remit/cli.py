@@ -63,10 +63,12 @@ class Commands(click.Group):
             where = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{where}{error.strerror or error}") from None
         except Exception as error:
-            from store.errors import Invalid, NotFound, Refused, Unavailable
+            from store.errors import UNREACHABLE, Invalid, NotFound, Refused, Unavailable
 
             if isinstance(error, Invalid | NotFound | Refused | Unavailable):
                 raise click.ClickException(str(error)) from None
+            if isinstance(error, UNREACHABLE):
+                raise click.ClickException(f"Lost the connection to Postgres: {error}") from None
             raise
 
 
