@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, cast
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from remit.server.refusals import hearing_out
+
 # Longer than the idle time of common clients and proxies, so that they are the ones to hang up.
 KEEP_ALIVE_SECONDS = 95
 # For calls in flight. Container runtimes commonly kill after 30.
@@ -119,7 +121,7 @@ async def serving(services: Sequence[Service], proxies: Sequence[str] = ()) -> A
 
 def _config(service: Service, proxies: Sequence[str]) -> uvicorn.Config:
     return uvicorn.Config(
-        service.app,
+        hearing_out(service.app) if proxies else service.app,
         http=BoundedProtocol,
         ws="none",
         lifespan="on",

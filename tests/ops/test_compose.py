@@ -9,8 +9,10 @@ import re
 import secrets
 import ssl
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPSConnection
 
 import httpx
 import psutil
@@ -189,6 +191,21 @@ def test_a_noisy_address_is_limited_alone_whatever_it_claims(site):
     stale = (noisy.post("/mcp", **modern_request("stale", "tools/list")) for _ in range(1000))
     assert next(answer for answer in stale if answer.status_code == 429).headers["retry-after"]
     assert quiet.post("/mcp", **modern_request("stale", "tools/list")).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("port", "path"), [("8470", "/mcp"), ("8470", "/v1/decide"), ("8471", "/v1/sessions")]
+)
+def test_a_refusal_leaves_the_connection_to_the_proxy_usable(site, port, path):
+    def late_body():
+        time.sleep(0.05)
+        yield b"{}"
+
+    with closing(HTTPSConnection("127.0.0.1", site.ports[port], context=site.trust)) as connection:
+        for _ in range(2):
+            connection.request("POST", path, late_body(), {"content-length": "2"})
+            response = connection.getresponse()
+            assert (response.status, bool(response.read())) == (401, True)
 
 
 def test_a_replica_drains_and_the_other_takes_over(site):
