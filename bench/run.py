@@ -120,8 +120,8 @@ def main() -> None:
     parser.add_argument(
         "scenario", nargs="*", help=f"all, or {', '.join(SCENARIOS)} (default: the first three)"
     )
-    parser.add_argument("--seconds", type=float, default=5, help="of each run")
-    parser.add_argument("--rounds", type=int, default=3, help="runs to take the median of")
+    parser.add_argument("--seconds", type=float, default=3, help="of each run")
+    parser.add_argument("--rounds", type=int, default=7, help="runs to take the median of")
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--records", type=int, default=300_000, help="in the log, for `audit`")
     parser.add_argument("--minutes", type=float, default=10, help="of `soak`")
