@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
-from admin.actions import servers, sessions
+from admin.actions import servers
 from admin.site import Visit
 from store.audit.search import Filter, search
+from store.delegations import list_sessions
 
 
 class Step(Struct):
@@ -31,7 +32,7 @@ async def first_steps(visit: Visit) -> list[Step]:
     permitted = any(rulebook.could_permit(person, *tool) for tool in usable)
     agent = next((agent.name for agent in visit.config.agents.values() if agent.enabled), None)
     # A session that was started before any policy permitted anything holds no tools.
-    live = await sessions.search(visit, person.id, "", True, None, 10)
+    live = await list_sessions(visit.db, person=person.id, live=True, limit=10)
     return [
         Step(
             "Add a server",
