@@ -29,12 +29,12 @@ from remit.cli import cli
 from remit.doctor.machine import VARIABLES
 from store.plans import make_plan
 from tests.support import ROOT, require_module
+from tests.support.manual import FENCE
 
 PAGES = {
     path: path.read_text(encoding="utf-8")
     for path in [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
-FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 
 def yaml_examples():

@@ -10,6 +10,7 @@ from pdp.problems import Problem
 from remit.configfile.loader import Rejection, load
 from remit.configfile.writer import dump
 from tests.support import ROOT
+from tests.support.manual import examples
 
 REFERENCE = ROOT / "bench" / "remit.yaml"
 AGENT = "agents:\n  - name: a\n    caps: none\n"
@@ -242,6 +243,4 @@ def test_whatever_is_exported_loads_back_unchanged(tmp_path_factory, text, value
 def test_the_manuals_examples_load(read, tmp_path):
     (tmp_path / "policies").mkdir()
     (tmp_path / "policies" / "teams.cedar").write_text("permit (principal, action, resource);")
-    page = (ROOT / "docs" / "configuration.md").read_text()
-    examples = [part.partition("```")[0] for part in page.split("```yaml\n")[1:]]
-    assert [len(read(example).items) for example in examples] == [6, 2]
+    assert [len(read(example).items) for example in examples("configuration", "yaml")] == [6, 2]

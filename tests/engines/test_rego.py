@@ -10,6 +10,7 @@ from pdp.config import Policy
 from pdp.policy.request import PolicyError, Rule
 from tests.engines.requests import call, outcome
 from tests.support import ROOT, require_module
+from tests.support.manual import examples
 
 require_module("regorus")
 
@@ -271,8 +272,7 @@ print(answer.errors[0].reason)
 
 
 def test_the_example_in_the_docs():
-    page = (ROOT / "docs" / "policy-languages.md").read_text(encoding="utf-8")
-    source = re.search(r"```rego\n(.*?)```", page, re.S)[1]
+    [source] = examples("policy-languages", "rego")
     engine = compile_policy(Policy(name="p", rego=source), None)
     calls = [call({"amount": amount}, action="shop__refund") for amount in (20, 100.01)]
     calls.append(call(resource="file:///srv/app/secrets/key"))

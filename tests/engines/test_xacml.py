@@ -23,7 +23,7 @@ from tests.engines.xacml_text import (
     target,
     value,
 )
-from tests.support import ROOT
+from tests.support.manual import examples
 
 STANDARD = "urn:oasis:names:tc:xacml:"
 AMOUNT = "context.arguments.amount"
@@ -210,8 +210,7 @@ def test_a_policy_as_an_editor_saves_it():
 
 
 def test_the_example_in_the_docs():
-    page = (ROOT / "docs" / "policy-languages.md").read_text(encoding="utf-8")
-    engine = compiled(re.search(r"```xml\n(.*?)```", page, re.S)[1])
+    engine = compiled(*examples("policy-languages", "xml"))
     calls = (call({"amount": amount}, action="shop__refund") for amount in (20, 100.01))
     assert [outcome(engine.evaluate(each)) for each in calls] == ["permit", "permit and escalate"]
 

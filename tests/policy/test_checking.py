@@ -1,5 +1,4 @@
 import asyncio
-import re
 import signal
 
 import msgspec
@@ -12,7 +11,7 @@ from pdp.policy.defaults import DEFAULT_POLICIES
 from store import policies as store_policies
 from store.policies import check_policies
 from tests.policy.calls import HOME, PERMIT_ALL, cedar, forbid_when
-from tests.support import ROOT
+from tests.support import manual
 
 REFUND = {
     "type": "object",
@@ -160,7 +159,7 @@ async def test_a_parser_that_dies_or_stalls_refuses_the_policy(monkeypatch, fate
 
 
 def test_the_examples_in_the_manual_save():
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/policies.md").read_text(), re.DOTALL)
+    blocks = manual.blocks("policies")
     assert [language for language, _ in blocks] == ["yaml", "cedar", "json"]
     examples = msgspec.convert(yaml.safe_load(blocks[0][1])["policies"], list[Policy])
     examples += [Policy("p", **{language: text}) for language, text in blocks[1:]]

@@ -1,13 +1,13 @@
 """Forward-auth: behind a real nginx, and with the headers that Envoy and Traefik send."""
 
-import re
 import subprocess
 from http.client import HTTPConnection
 
 import pytest
 
 from remit.dpop import Key
-from tests.support import ROOT, eventually, require
+from tests.support import eventually, require
+from tests.support.manual import examples
 from tests.support.ports import free_port, listens
 
 NGINX = """
@@ -42,8 +42,7 @@ def rules(installation):
 def nginx(installation, tmp_path_factory):
     """Set up exactly as the manual says."""
     folder, front, back = tmp_path_factory.mktemp("nginx"), free_port(), free_port()
-    manual = (ROOT / "docs" / "forward-auth.md").read_text()
-    locations = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1]
+    [locations] = examples("forward-auth", "nginx")
     locations = locations.replace("http://127.0.0.1:8470", installation.gateway_url)
     locations = locations.replace("http://backend", f"http://127.0.0.1:{back}")
     (folder / "nginx.conf").write_text(NGINX.format(front=front, back=back, locations=locations))
