@@ -16,6 +16,7 @@ from store.webhooks.cursors import list_cursors
 from store.webhooks.events import Event
 from tests.enforce.world import World
 from tests.signals.receiver import Receiver
+from tests.support.manual import examples
 
 SECRET = "a secret that the receiver knows"
 ADMIN = "https://admin.example"
@@ -80,6 +81,18 @@ async def test_replicas_announce_each_approval_once_and_signed(world, receiver, 
         signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
         signature = base64.b64encode(hmac.digest(SECRET.encode(), signed, "sha256")).decode()
         assert headers["webhook-signature"] == f"v1,{signature}" and b"PLANTED" not in body
+
+
+async def test_the_manuals_check_tells_a_genuine_message_from_a_changed_one(world, receiver):
+    world.courier()
+    await (await world.session()).call("mail", to="a@x.example")
+    await delivered(world, receiver)
+    [(_, headers, body)] = receiver.requests
+    [example] = examples("monitoring", "python")
+    names = {"base64": base64, "hmac": hmac, "key": SECRET.encode(), "headers": headers}
+    for names["body"], genuine in ((body, True), (body + b" ", False)):
+        exec(example, names)
+        assert names["genuine"] is genuine
 
 
 async def test_failures_are_retried_in_order_and_a_rejected_message_is_dropped(world, receiver):
