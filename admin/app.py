@@ -10,15 +10,15 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from admin.api.operations import Api, Operation, failure_response
-from admin.guard import Guard
-from admin.oidc.provider import CALLBACK, Provider
-from admin.oidc.settings import Settings
-from admin.rendering import render_failure
-from admin.routing import Page, Pages
-from admin.site import Site
-from pdp.protection import Installation
-from store.database import Database
+from remit.admin.api.operations import Api, Operation, failure_response
+from remit.admin.guard import Guard
+from remit.admin.oidc.provider import CALLBACK, Provider
+from remit.admin.oidc.settings import Settings
+from remit.admin.rendering import render_failure
+from remit.admin.routing import Page, Pages
+from remit.admin.site import Site
+from remit.pdp.checks.protection import Installation
+from remit.store.database import Database
 
 # Modules of `admin.pages`, in the order of the menu.
 PAGE_AREAS = (
@@ -68,8 +68,8 @@ API_AREAS = (
     "openapi",
 )
 
-_PAGES: list[Pages] = [import_module(f"admin.pages.{area}").pages for area in PAGE_AREAS]
-_APIS: list[Api] = [import_module(f"admin.api.{area}").api for area in API_AREAS]
+_PAGES: list[Pages] = [import_module(f"remit.admin.pages.{area}").pages for area in PAGE_AREAS]
+_APIS: list[Api] = [import_module(f"remit.admin.api.{area}").api for area in API_AREAS]
 PAGES: list[Page] = [page for area in _PAGES for page in area.routes]
 OPERATIONS: list[Operation] = [operation for area in _APIS for operation in area.routes]
 
@@ -86,7 +86,7 @@ def create_app(
         routes=[
             *(Route(route.path, route.serve, methods=[route.method]) for route in declared),
             Route("/healthz", PlainTextResponse("ok"), methods=["GET"]),
-            Mount("/static", StaticFiles(packages=[("admin", "static")])),
+            Mount("/static", StaticFiles(packages=[("remit.admin", "static")])),
         ],
         middleware=[Middleware(Guard, installation)],
         exception_handlers={HTTPException: _no_such_route},

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from admin.actions import servers
-from admin.site import Visit
-from store.audit.search import Filter, search
-from store.delegations import list_sessions
+from remit.admin.actions import servers
+from remit.admin.site import Visit
+from remit.store.audit.search import Filter, search
+from remit.store.delegations import list_sessions
 
 
 class Step(Struct):

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from pdp.config import Upstream
+from remit.pdp.config.model import Upstream
 
 # Editors allow comments and trailing commas in these files. Strings are matched to skip them.
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)

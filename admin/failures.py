@@ -3,10 +3,10 @@
 from msgspec import Struct
 from starlette.exceptions import HTTPException
 
-from admin.forms import Mistake
-from admin.rights import Forbidden, Unauthenticated
-from pdp.problems import Problem
-from store.errors import Invalid, NotFound, Refused, Unavailable
+from remit.admin.forms import Mistake
+from remit.admin.rights import Forbidden, Unauthenticated
+from remit.errors import NotFound, Refused, Unavailable
+from remit.pdp.config.problems import Invalid, Problem
 
 STATUSES: dict[type[Exception], int] = {
     Mistake: 400,

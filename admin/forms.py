@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.exceptions import HTTPException
 
-from pdp.problems import Problem
-from store.errors import Invalid, Refused
+from remit.errors import Refused
+from remit.pdp.config.problems import Invalid, Problem
 
 T = TypeVar("T")
 MAX_FIELDS = 100_000

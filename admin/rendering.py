@@ -11,13 +11,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from admin import text, vocabulary, wording
-from admin.failures import explain
-from admin.forms import Form
-from admin.rights import NOBODY, Right, Visitor
-from admin.signin import BACKGROUND_HEADER, cookie_name, set_cookie
-from admin.site import Visit
-from catalog import words
+from remit.admin import text, vocabulary, wording
+from remit.admin.failures import explain
+from remit.admin.forms import Form
+from remit.admin.rights import NOBODY, Right, Visitor
+from remit.admin.signin import BACKGROUND_HEADER, cookie_name, set_cookie
+from remit.admin.site import Visit
+from remit.catalog import words
 
 NOTE_SECONDS = 30
 MAX_NOTE_LENGTH = 500
@@ -33,7 +33,7 @@ HEADINGS = {
 @cache
 def _templates() -> Environment:
     templates = Environment(
-        loader=PackageLoader("admin"),
+        loader=PackageLoader("remit.admin"),
         autoescape=True,
         auto_reload=False,
         undefined=StrictUndefined,

@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pdp.config import Person, Role
-from store.api_keys import ApiKey, Scope
+from remit.pdp.config.model import Person, Role
+from remit.store.api_keys import ApiKey, Scope
 
 
 class Right(Enum):

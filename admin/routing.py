@@ -7,13 +7,13 @@ from urllib.parse import quote, urlsplit
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from admin.failures import EXPECTED
-from admin.forms import Form
-from admin.guard import read_body
-from admin.rendering import render_failure
-from admin.rights import Forbidden, Right
-from admin.signin import KEY_FIELD, KEY_HEADER, NO_KEY, browser_visitor, sign_in_of
-from admin.site import Site, Visit
+from remit.admin.failures import EXPECTED
+from remit.admin.forms import Form
+from remit.admin.guard import read_body
+from remit.admin.rendering import render_failure
+from remit.admin.rights import Forbidden, Right
+from remit.admin.signin import KEY_FIELD, KEY_HEADER, NO_KEY, browser_visitor, sign_in_of
+from remit.admin.site import Site, Visit
 
 Handler = Callable[..., Awaitable[Response]]
 # What the cookie alone gets. Its script puts the real page in its place.

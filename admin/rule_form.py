@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from admin.forms import Form, Mistake
-from pdp.policy.json_rules import Condition, JsonRule, to_cedar
+from remit.admin.forms import Form, Mistake
+from remit.pdp.policy.json_rules import Condition, JsonRule, to_cedar
 
 EFFECTS = {"permit": "Allow", "escalate": "Ask a person first", "forbid": "Deny"}
 OPERATORS = {

@@ -12,14 +12,14 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from admin.forms import Form
-from admin.rights import NOBODY, READER, Forbidden, Unauthenticated, Visitor
-from admin.site import Site, Visit
-from pdp.config import Config
-from pdp.protection import Installation
-from store import api_keys, signins
-from store.database import Database
-from store.defaults import first_administrator
+from remit.admin.forms import Form
+from remit.admin.rights import NOBODY, READER, Forbidden, Unauthenticated, Visitor
+from remit.admin.site import Site, Visit
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.model import Config
+from remit.store import api_keys, signins
+from remit.store.database import Database
+from remit.store.defaults import first_administrator
 
 KEY_HEADER = "Remit-Key"
 # Marks a request that a page makes by itself.

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
-from admin.oidc.provider import Provider
-from admin.rights import Visitor
-from pdp.config import Config
-from pdp.protection import Installation
-from pdp.rulebook import Rulebook
-from store.config import load_config
-from store.database import Database
+from remit.admin.oidc.provider import Provider
+from remit.admin.rights import Visitor
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.model import Config
+from remit.pdp.config.rulebook import Rulebook
+from remit.store.config import load_config
+from remit.store.database import Database
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from store.database import Database
+from remit.store.database import Database
 
 T = TypeVar("T", bound=Struct)
 LIFE_SECONDS = 600

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from catalog.tiers import ActionTier, TrustTier
+from remit.catalog.tiers import ActionTier, TrustTier
 
 TIERS = {
     ActionTier.REASONING: ("Touches nothing", "plain"),

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from admin.vocabulary import KINDS, item_name
-from catalog.analysis import Access, Resource
-from catalog.tiers import ActionTier
-from catalog.words import TIER_WORDS, describe_resource, name_of
-from pdp.approvals import Likeness, Question
-from pdp.verdict import Reason
+from remit.admin.vocabulary import KINDS, item_name
+from remit.catalog.analysis import Access, Resource
+from remit.catalog.tiers import ActionTier
+from remit.catalog.words import TIER_WORDS, describe_resource, name_of
+from remit.pdp.approvals.model import Likeness, Question
+from remit.pdp.verdict import Reason
 
 MAX_HEADLINE_TARGET = 120
 # Most dangerous first, each with the highest tier that its verb accounts for.

@@ -13,19 +13,19 @@ from functools import partial
 import msgspec
 
 from bench.rig import Rig, print_table
-from catalog.analyse import analyse
-from catalog.analysis import Resource
-from catalog.findings import MAX_RESOURCES
-from catalog.profiles import profile_rows
-from catalog.setting import Setting
-from gateway.analysis import INLINE_LIMIT
-from gateway.mcp.parsing import MAX_VALUES
-from pdp.config import Label
-from pdp.labels import Labels
-from pdp.policy.policy_set import PolicySet
-from pdp.targets import Targets
-from store.database import Database
-from store.embedded import EmbeddedPostgres
+from remit.catalog.analyse import analyse
+from remit.catalog.analysis import Resource
+from remit.catalog.findings import MAX_RESOURCES
+from remit.catalog.profiles import profile_rows
+from remit.catalog.setting import Setting
+from remit.gateway.analysis import INLINE_LIMIT
+from remit.host.postgres import EmbeddedPostgres
+from remit.pdp.checks.targets import Targets
+from remit.pdp.config.labels import Labels
+from remit.pdp.config.model import Label
+from remit.pdp.policy.policy_set import PolicySet
+from remit.store.database import Database
+from remit.wire.parsing import MAX_VALUES
 from tests.enforce.world import World, label
 from tests.support import MASTER_KEY, ROOT
 from tests.support.databases import new_tenant

@@ -10,7 +10,7 @@ import msgspec
 import psutil
 
 from bench.rig import BENCH, READ_FILE, Rig, print_table
-from remit import sessionfile
+from remit.sdk import sessionfile
 from tests.support.running import ENVELOPE, PROGRAM
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import aiohttp
 import httpx
 
-from store.embedded import EmbeddedPostgres
-from store.tenants import connected, embedded_runtime
+from remit.host.postgres import EmbeddedPostgres
+from remit.store.tenants import connected, embedded_runtime
 from tests.support import ROOT, eventually
 from tests.support.databases import database_url
 from tests.support.ports import free_port

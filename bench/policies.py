@@ -4,7 +4,7 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from bench.rig import Rig, Target, print_table
+from bench.rig import Endpoint, Rig, print_table
 from tests.support.running import Remit
 
 TOOLS = ("read_file", "write_file", "bash", "query", "echo")
@@ -36,7 +36,7 @@ class _Variant:
         remit.apply(sections)
         session = remit.session("coder")
         # With no token of its own, the rig does not look for these calls in its own audit log.
-        self._target = Target(session["url"], remit.process.pid, "bench__")
+        self._target = Endpoint(session["url"], remit.process.pid, "bench__")
         self._header = f"Authorization: Bearer {session['token']}"
 
     def load(self) -> dict[str, float]:

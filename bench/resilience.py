@@ -18,7 +18,7 @@ from bench.evidence import Granted, breaches
 from bench.faults import storm
 from bench.races import race_budget, race_changes
 from bench.rig import Rig, print_table, resident_megabytes
-from pdp.approvals import MAX_PENDING_PER_SESSION
+from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION
 from tests.support import eventually
 
 FAULTS = 204

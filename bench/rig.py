@@ -18,7 +18,7 @@ from typing import NamedTuple
 import httpx
 import psutil
 
-from admin.signin import KEY_FIELD, KEY_HEADER
+from remit.admin.signin import KEY_FIELD, KEY_HEADER
 from remit.configfile.loader import load
 from remit.configfile.writer import dump
 from tests.support import ROOT, eventually
@@ -33,7 +33,7 @@ READ_FILE = ("read_file", {"path": "/srv/app/src/{n}.py"})
 KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
-class Target(NamedTuple):
+class Endpoint(NamedTuple):
     url: str
     pid: int
     # What it puts before the upstream's tool names.
@@ -70,11 +70,11 @@ class Rig(ExitStack):
         return Rig(self.seconds, self.rounds, self.clients, **upstream)
 
     @cached_property
-    def upstream(self) -> Target:
+    def upstream(self) -> Endpoint:
         return self._serve(sys.executable, BENCH / "upstream.py", after=[str(self.tools)])
 
     @cached_property
-    def peer(self) -> Target:
+    def peer(self) -> Endpoint:
         upstream = shlex.join(self.command) or self.upstream.url
         return self._serve(_peer_python(), BENCH / "peer.py", upstream)
 
@@ -100,11 +100,11 @@ class Rig(ExitStack):
         return self.enter_context(Remit(self.folder / "home")).up("--config", self.config)
 
     @cached_property
-    def remit(self) -> Target:
+    def remit(self) -> Endpoint:
         session = self.installation.session("coder")
-        return Target(session["url"], self.installation.process.pid, "bench__", session["token"])
+        return Endpoint(session["url"], self.installation.process.pid, "bench__", session["token"])
 
-    def load(self, target: Target, call=READ_FILE, **options) -> dict[str, float]:
+    def load(self, target: Endpoint, call=READ_FILE, **options) -> dict[str, float]:
         """One run of load.py, whose options these are. A wrong answer ends the benchmark."""
         tool, arguments = call
         options = {
@@ -126,7 +126,7 @@ class Rig(ExitStack):
             self.relayed += self._upstream_calls() - before
         return json.loads(run.stdout)
 
-    def alternate(self, *targets: Target, call=READ_FILE, **options) -> list[dict[str, float]]:
+    def alternate(self, *targets: Endpoint, call=READ_FILE, **options) -> list[dict[str, float]]:
         """Each target's median figures, from runs that take turns so that noise hits all alike."""
         rounds = [[self.load(t, call, **options) for t in targets] for _ in range(self.rounds)]
         return [
@@ -152,12 +152,12 @@ class Rig(ExitStack):
             connection.request("GET", "/count")
             return int(connection.getresponse().read())
 
-    def _serve(self, *command: str | Path, after=()) -> Target:
+    def _serve(self, *command: str | Path, after=()) -> Endpoint:
         port = free_port()
         process = self.enter_context(subprocess.Popen([*command, str(port), *after]))
         self.callback(process.terminate)
         eventually(lambda: listens(port), 60)
-        return Target(f"http://127.0.0.1:{port}/mcp", process.pid)
+        return Endpoint(f"http://127.0.0.1:{port}/mcp", process.pid)
 
 
 @contextmanager

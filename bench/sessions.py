@@ -11,7 +11,7 @@ from functools import partial
 
 from bench.rig import Rig, print_table
 from remit.dpop import Key
-from remit.exchange import exchange
+from remit.sdk.exchange import exchange
 from tests.support.keys import P256Key
 from tests.support.running import Remit
 

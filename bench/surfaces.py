@@ -10,10 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.rig import Rig, print_table
-from remit import Session, sessionfile
+from remit import Session
 from remit.dpop import Key
-from remit.sessionfile import Credentials
-from remit.transport import Transport
+from remit.sdk import sessionfile
+from remit.sdk.sessionfile import Credentials
+from remit.sdk.transport import Transport
 from tests.support import ROOT
 from tests.support.running import ENVELOPE, PROTOCOL
 

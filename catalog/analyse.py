@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from catalog.analysis import Access, Analysis, Evidence, Reach, Resource
-from catalog.arguments import MAX_VALUES, member, strings_at
-from catalog.files import Files
-from catalog.findings import Findings
-from catalog.identities import (
+from remit.catalog.analysis import Access, Analysis, Evidence, Reach, Resource
+from remit.catalog.arguments import MAX_VALUES, member, strings_at
+from remit.catalog.files import Files
+from remit.catalog.findings import Findings
+from remit.catalog.identities import (
     ANY_FILE,
     ANY_TABLE,
     ANY_URL,
@@ -18,12 +18,12 @@ from catalog.identities import (
     canonical_uri,
     kind_of,
 )
-from catalog.patches import classify_patch
-from catalog.rows import Role, Row
-from catalog.setting import Setting
-from catalog.shell import classify_command
-from catalog.sql import classify_sql, classify_table_name
-from catalog.tiers import ActionTier
+from remit.catalog.patches import classify_patch
+from remit.catalog.rows import Role, Row
+from remit.catalog.setting import Setting
+from remit.catalog.shell import classify_command
+from remit.catalog.sql import classify_sql, classify_table_name
+from remit.catalog.tiers import ActionTier
 
 # The characters of command, SQL and patch text in one call. More than that is opaque.
 MAX_TEXT = 2_000_000

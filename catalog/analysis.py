@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from catalog.tiers import ActionTier
+from remit.catalog.tiers import ActionTier
 
 Effect = Literal["reads", "writes", "sends", "destroys", "opaque"]
 Reach = Literal["exact", "subtree", "unknown"]
@@ -42,7 +42,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     resource: str = ""
 
 
-class Question(Struct, frozen=True):
+class DiskQuery(Struct, frozen=True):
     """What only the file system can tell: whether a path exists, or what kind an exclusion hits."""
 
     kind: Literal["exists", "folder", "file"]
@@ -65,4 +65,4 @@ class Analysis(Struct, frozen=True):
     faults: tuple[Evidence, ...] = ()
     # The query strings of its URLs, if they are all the data that it carries. Never recorded.
     only_queries: tuple[str, ...] = ()
-    questions: tuple[Question, ...] = ()
+    questions: tuple[DiskQuery, ...] = ()

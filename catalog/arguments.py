@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from catalog.findings import Findings
-from catalog.rows import Role, Row
+from remit.catalog.findings import Findings
+from remit.catalog.rows import Role, Row
 
 MAX_VALUES = 1000
 

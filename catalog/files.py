@@ -4,16 +4,16 @@ import re
 
 from msgspec.structs import replace
 
-from catalog.analysis import Access, Resource
-from catalog.findings import Findings
-from catalog.identities import (
+from remit.catalog.analysis import Access, Resource
+from remit.catalog.findings import Findings
+from remit.catalog.identities import (
     ANY_FILE,
     Unidentifiable,
     absolute_path,
     glob_resource,
     path_resource,
 )
-from catalog.identities.urls import file_url_path
+from remit.catalog.identities.urls import file_url_path
 
 _URL = re.compile(r"(?i)file:/|(?:https?|ftps?|s3|gs)://")
 _OTHER_HOME = re.compile(r"~[A-Za-z_][\w-]*(?:/|$)")

@@ -1,8 +1,8 @@
 """What the classifiers have found so far. Findings only ever add up."""
 
-from catalog.analysis import Access, Analysis, Effect, Evidence, Question, Resource
-from catalog.identities import Unidentifiable, mail_identities, path_resource, url_resource
-from catalog.tiers import ActionTier
+from remit.catalog.analysis import Access, Analysis, DiskQuery, Effect, Evidence, Resource
+from remit.catalog.identities import Unidentifiable, mail_identities, path_resource, url_resource
+from remit.catalog.tiers import ActionTier
 
 MAX_RESOURCES = 1000
 MAX_EVIDENCE = 50
@@ -45,7 +45,7 @@ class Findings:
         self.evidence: dict[Evidence, int] = {}  # to the rank of the tier that it shows
         self.faults: dict[Evidence, None] = {}
         self.programs: dict[str, None] = {}
-        self.questions: dict[Question, None] = {}
+        self.questions: dict[DiskQuery, None] = {}
         self.carries_data = False
         self.queries: list[str] = []
         self.untrusted_output = False

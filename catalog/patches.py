@@ -4,9 +4,9 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from catalog.analysis import Access, Resource
-from catalog.findings import Findings
-from catalog.identities import ANY_FILE
+from remit.catalog.analysis import Access, Resource
+from remit.catalog.findings import Findings
+from remit.catalog.identities import ANY_FILE
 
 _SOURCE = "patch"
 _ENVELOPE = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.+)", re.IGNORECASE)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from catalog.profiles import profile_rows
-from catalog.rows import Row
+from remit.catalog.profiles import profile_rows
+from remit.catalog.rows import Row
 
 
 def effective_rows(profile: str, rows: Mapping[str, Row]) -> dict[str, Row]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from catalog.tiers import ActionTier
+from remit.catalog.tiers import ActionTier
 
 # `catalog.words.ROLE_WORDS` says what each one means.
 Role = Literal[

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from catalog.programs.spec import Program
-from catalog.tiers import ActionTier
+from remit.catalog.programs.spec import Program
+from remit.catalog.tiers import ActionTier
 
 
 @dataclass(frozen=True)

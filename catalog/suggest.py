@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from catalog.rows import Role, Row
-from catalog.tiers import ActionTier
+from remit.catalog.rows import Role, Row
+from remit.catalog.tiers import ActionTier
 
 _MAX_DEPTH = 4
 _MAX_NODES = 2000

@@ -1,13 +1,13 @@
 """The catalog's findings in words, for approvers, auditors and refused agents."""
 
-from catalog.analysis import Evidence, Resource
-from catalog.arguments import MAX_VALUES
-from catalog.findings import MAX_RESOURCES
-from catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL, path_of
-from catalog.identities.errors import CAUSES
-from catalog.rows import Role
-from catalog.shell.words import SENTENCES as SHELL_SENTENCES
-from catalog.tiers import ActionTier
+from remit.catalog.analysis import Evidence, Resource
+from remit.catalog.arguments import MAX_VALUES
+from remit.catalog.findings import MAX_RESOURCES
+from remit.catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL, path_of
+from remit.catalog.identities.errors import CAUSES
+from remit.catalog.rows import Role
+from remit.catalog.shell.words import SENTENCES as SHELL_SENTENCES
+from remit.catalog.tiers import ActionTier
 
 TIER_WORDS: dict[ActionTier, str] = {
     ActionTier.REASONING: "touches nothing",

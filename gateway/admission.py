@@ -7,11 +7,11 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
-from catalog.credentials import mask_text
-from gateway.decision import Attempt, Decision
-from gateway.state import Gateway
-from gateway.tokens import Caller
-from pdp.approvals import (
+from remit.catalog.credentials import mask_text
+from remit.gateway.decision import Attempt, Decision
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Caller
+from remit.pdp.approvals.model import (
     LIFECYCLE,
     MAX_PENDING_PER_SESSION,
     MAX_RECORDED,
@@ -22,17 +22,17 @@ from pdp.approvals import (
     redacted_evidence,
     redacted_resources,
 )
-from pdp.decide import decide
-from pdp.facts import Call, Facts
-from pdp.meters import bill_for
-from pdp.rulebook import Rulebook, action_name
-from pdp.steps import enter, unknown_tool
-from pdp.targets import Judged
-from pdp.verdict import Reason, Verdict
-from store import approvals
-from store.ledger import Books, Draft, Write
-from store.records import DecisionRecord
-from store.sessions import StoredBook, new_id
+from remit.pdp.checks.targets import Judged
+from remit.pdp.config.rulebook import Rulebook, action_name
+from remit.pdp.decide import decide
+from remit.pdp.facts import Call, Facts
+from remit.pdp.session.meters import bill_for
+from remit.pdp.steps import enter, unknown_tool
+from remit.pdp.verdict import Reason, Verdict
+from remit.store import approvals
+from remit.store.ledger import Draft, States, Write
+from remit.store.records import DecisionRecord
+from remit.store.sessions import StoredState, new_id
 
 MAX_RECORDED_NAME = 200
 
@@ -56,24 +56,24 @@ class Case(Struct, frozen=True):
     attempt: Attempt
     call: Call | None
     digest: str
-    books: tuple[str, ...]
+    states: tuple[str, ...]
     # The approval that this very request waited on was rejected.
     rejected: bool
     # The targets of a call that has so many that they were found off the event loop.
     judged: Sequence[Judged] = ()
 
 
-def admit(gateway: Gateway, case: Case, books: Books) -> Draft:
+def admit(gateway: Gateway, case: Case, states: States) -> Draft:
     """The draft's result is the Decision, or None if the call must be analysed again."""
     if case.rulebook is not gateway.rulebook:
         return Draft()
     caller, attempt, call, now = case.caller, case.attempt, case.call, datetime.now(UTC)
-    stored = books[caller.session]
-    daily = {name: books[name].book for name in case.books[1:]}
+    stored = states[caller.session]
+    daily = {name: states[name].state for name in case.states[1:]}
     facts = Facts(
-        case.rulebook, stored.chain(caller.delegation), stored.book, daily, now, gateway.mark
+        case.rulebook, stored.chain(caller.delegation), stored.state, daily, now, gateway.mark
     )
-    decision = Decision("deny", (), caller, call, case.books)
+    decision = Decision("deny", (), caller, call, case.states)
     earlier = _earlier_binding(case, stored, now) if attempt.resumes else None
     writes: list[Write] = []
     bill = None
@@ -101,14 +101,14 @@ def admit(gateway: Gateway, case: Case, books: Books) -> Draft:
 
     # A round that is held is decided again, and needs its ticket then.
     if earlier is not None and decision.outcome != "pending":
-        del stored.book.counts.suspended[attempt.resumes]
+        del stored.state.counts.suspended[attempt.resumes]
     enter(decision.outcome, call, verdict, bill, facts)
     return Draft(decision, _record(case, decision, verdict, now).entry(), writes)
 
 
-def _earlier_binding(case: Case, stored: StoredBook, now: datetime) -> str | None:
+def _earlier_binding(case: Case, stored: StoredState, now: datetime) -> str | None:
     """The binding that the round before was allowed under, or None if the ticket is no good."""
-    ticket = stored.book.counts.suspended.get(case.attempt.resumes)
+    ticket = stored.state.counts.suspended.get(case.attempt.resumes)
     if not ticket or ticket[:2] != (case.caller.delegation, case.digest):
         return None
     return ticket[2] if now.timestamp() < ticket[3] else None
@@ -117,7 +117,7 @@ def _earlier_binding(case: Case, stored: StoredBook, now: datetime) -> str | Non
 def _consult(
     gateway: Gateway,
     case: Case,
-    stored: StoredBook,
+    stored: StoredState,
     question: Question,
     decision: Decision,
     now: datetime,
@@ -163,7 +163,7 @@ def _is_open(approval: Approval) -> bool:
     return (approval.state, "expire") in LIFECYCLE
 
 
-def _standing_approval(stored: StoredBook, question: Question) -> Approval | None:
+def _standing_approval(stored: StoredState, question: Question) -> Approval | None:
     for approval in stored.approvals:
         granted, asked = approval.question.likeness, question.likeness
         if approval.standing and granted and asked and granted.covers(asked):
@@ -187,7 +187,7 @@ def _new_approval(case: Case, question: Question, binding: str, now: datetime) -
     )
 
 
-def _advance(stored: StoredBook, approval: Approval, event: Event) -> Write:
+def _advance(stored: StoredState, approval: Approval, event: Event) -> Write:
     approval.state = LIFECYCLE[approval.state, event]
     if not approval.standing:
         stored.approvals.remove(approval)

@@ -8,16 +8,16 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.api.endpoint import Api
-from gateway.mcp.endpoint import serve
-from gateway.mcp.headers import Addresses, header_map
-from gateway.mcp.hub import Hub
-from gateway.mcp.reply import send_json
-from gateway.oauth.routes import oauth_routes
-from gateway.state import Gateway
-from gateway.upstreams import wire
-from gateway.upstreams.wire import RpcError
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway.api.endpoint import Api
+from remit.gateway.mcp.endpoint import serve
+from remit.gateway.mcp.headers import Addresses, header_map
+from remit.gateway.mcp.hub import Hub
+from remit.gateway.mcp.reply import send_json
+from remit.gateway.oauth.routes import oauth_routes
+from remit.gateway.state import Gateway
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import RpcError
 
 REUSED_BYTES = 2**23
 
@@ -67,9 +67,11 @@ def create_app(gateway: Gateway) -> ASGIApp:
             else:
                 await router(scope, receive, send)
         except RpcError as error:
-            await send_json(send, error.status, wire.answer(None, error))
+            await send_json(send, error.status, jsonrpc.answer(None, error))
         except Unavailable as error:
-            await send_json(send, 503, wire.answer(None, RpcError(wire.INTERNAL_ERROR, str(error))))
+            await send_json(
+                send, 503, jsonrpc.answer(None, RpcError(jsonrpc.INTERNAL_ERROR, str(error)))
+            )
 
     return app
 
@@ -80,4 +82,4 @@ async def _probe(hub: Hub, path: str, send: Send) -> None:
         status = "calls cannot be admitted"
     elif path == "/readyz" and not hub.upstreams.ready:
         status = "upstreams are being tried"
-    await send_json(send, 200 if status == "ok" else 503, wire.encode({"status": status}))
+    await send_json(send, 200 if status == "ok" else 503, jsonrpc.encode({"status": status}))

@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateway.tokens import Caller
-from pdp.config import Upstream
-from pdp.facts import Call
-from pdp.steps import source_of
-from pdp.verdict import Outcome, Reason
+from remit.gateway.tokens import Caller
+from remit.pdp.config.model import Upstream
+from remit.pdp.facts import Call
+from remit.pdp.steps import source_of
+from remit.pdp.verdict import Outcome, Reason
 
 
 def runs_at_caller(upstream: Upstream) -> bool:
@@ -36,8 +36,8 @@ class Decision(Struct):
     caller: Caller
     # None if the tool has no row, so that there was nothing to analyse.
     call: Call | None
-    # The books that the call's result is entered in.
-    books: tuple[str, ...]
+    # The states that the call's result is entered in.
+    states: tuple[str, ...]
     approval: str = ""
     approval_url: str = ""
     # What a hold of this call was, or would be, bound to. Empty if nothing holds it.

@@ -9,24 +9,24 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from catalog.analysis import Analysis
-from catalog.credentials import holds_credential
-from catalog.identities import file_identity, reaches, redact
-from catalog.setting import Setting
-from gateway.admission import Case, admit
-from gateway.analysis import analyse_call
-from gateway.decision import Attempt, Decision, runs_at_caller
-from gateway.results import report, report_output, suspend
-from gateway.state import Gateway
-from gateway.tokens import Caller
-from gateway.tracing import traced
-from pdp.facts import Call
-from pdp.meters import daily_books
-from pdp.rulebook import Rulebook, action_name
-from pdp.targets import Judged
-from pdp.verdict import Reason
-from pdp.wording import reach_hint
-from store.errors import Unavailable
+from remit.catalog.analysis import Analysis
+from remit.catalog.credentials import holds_credential
+from remit.catalog.identities import file_identity, reaches, redact
+from remit.catalog.setting import Setting
+from remit.errors import Unavailable
+from remit.gateway.admission import Case, admit
+from remit.gateway.analysis import analyse_call
+from remit.gateway.decision import Attempt, Decision, runs_at_caller
+from remit.gateway.results import report, report_output, suspend
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Caller
+from remit.gateway.tracing import traced
+from remit.pdp.checks.targets import Judged
+from remit.pdp.checks.wording import reach_hint
+from remit.pdp.config.rulebook import Rulebook, action_name
+from remit.pdp.facts import Call
+from remit.pdp.session.meters import daily_ceilings
+from remit.pdp.verdict import Reason
 
 __all__ = ["Attempt", "Decision", "enforce", "report", "report_output", "suspend"]
 
@@ -96,9 +96,9 @@ async def _decide(
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private))
             if not rulebook.targets.is_quick(analysis.resources):
                 judged = await asyncio.to_thread(rulebook.targets.of, analysis.resources)
-        books = (caller.session, *daily_books(rulebook.config, caller.person, caller.agents))
-        case = Case(rulebook, caller, attempt, call, digest, books, rejected, judged)
-        decision, position = await gateway.ledger.submit(books, partial(admit, gateway, case))
+        states = (caller.session, *daily_ceilings(rulebook.config, caller.person, caller.agents))
+        case = Case(rulebook, caller, attempt, call, digest, states, rejected, judged)
+        decision, position = await gateway.ledger.submit(states, partial(admit, gateway, case))
         if isinstance(decision, Decision):
             decision.position, decision.admitted = position, time.monotonic()
             decision.epoch, decision.upstream = rulebook.config.epoch, call.upstream if call else ""

@@ -2,7 +2,7 @@
 
 from starlette.types import Message, Receive
 
-from gateway.upstreams.wire import INTERNAL_ERROR, RpcError
+from remit.wire.jsonrpc import INTERNAL_ERROR, RpcError
 
 # A request weighs this much, plus its body if that may be larger. So one sum bounds both.
 REQUEST_BYTES = 2**15

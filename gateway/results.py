@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from gateway.decision import Decision
-from gateway.state import Gateway
-from pdp.facts import Facts
-from pdp.memory import note_result, note_untrusted, own_mentions
-from pdp.mentions import mentions
-from pdp.meters import meters_of
-from pdp.provenance import Sighting
-from store.ledger import Books, Draft
-from store.records import ResultRecord, Status
+from remit.gateway.decision import Decision
+from remit.gateway.state import Gateway
+from remit.pdp.facts import Facts
+from remit.pdp.session.memory import note_result, note_untrusted, own_mentions
+from remit.pdp.session.mentions import mentions
+from remit.pdp.session.meters import meters_of
+from remit.pdp.session.provenance import Sighting
+from remit.store.ledger import Draft, States
+from remit.store.records import ResultRecord, Status
 
 INLINE_SCAN_BYTES = 4096
 MAX_SCANNED_CHARACTERS = 4_000_000
@@ -33,15 +33,15 @@ def report(gateway: Gateway, decision: Decision, status: Status, size: int) -> N
     gateway.tally.ended(decision, status, seconds)
     record = ResultRecord(now, decision.position, status, round(seconds * 1000, 2), size).entry()
 
-    def settle(books: Books) -> Draft:
-        stored = books[decision.caller.session]
+    def settle(states: States) -> Draft:
+        stored = states[decision.caller.session]
         chain = stored.chain(decision.caller.delegation)
-        daily = {name: books[name].book for name in decision.books[1:]}
-        facts = Facts(gateway.rulebook, chain, stored.book, daily, now, gateway.mark)
-        note_result(meters_of(facts), stored.book, size, seconds)
+        daily = {name: states[name].state for name in decision.states[1:]}
+        facts = Facts(gateway.rulebook, chain, stored.state, daily, now, gateway.mark)
+        note_result(meters_of(facts), stored.state, size, seconds)
         return Draft(record=record)
 
-    gateway.ledger.post(decision.books, settle)
+    gateway.ledger.post(decision.states, settle)
 
 
 async def report_output(gateway: Gateway, decision: Decision, raw: bytes) -> None:
@@ -64,8 +64,8 @@ async def taint(
 ) -> None:
     """Make it durable that the session has seen untrusted output. None may mention anything."""
 
-    def settle(books: Books) -> Draft:
-        note_untrusted(books[session].book, sighting, marks)
+    def settle(states: States) -> Draft:
+        note_untrusted(states[session].state, sighting, marks)
         return Draft()
 
     await gateway.ledger.submit((session,), settle)
@@ -76,8 +76,8 @@ async def suspend(gateway: Gateway, decision: Decision) -> str:
     ticket, caller = secrets.token_urlsafe(16), decision.caller
     digest = decision.call.digest if decision.call else ""
 
-    def settle(books: Books) -> Draft:
-        counts, now = books[caller.session].book.counts, time.time()
+    def settle(states: States) -> Draft:
+        counts, now = states[caller.session].state.counts, time.time()
         current = [(key, held) for key, held in counts.suspended.items() if held[3] > now]
         counts.suspended = dict(current[1 - MAX_SUSPENDED :])
         counts.suspended[ticket] = (

@@ -14,18 +14,18 @@ from itertools import groupby
 import msgspec
 from msgspec import Struct
 
-from gateway.decision import Decision
-from gateway.shadow_worker import Batch, Judged
-from pdp.candidates import Asked, Setup
-from pdp.decide import request_of
-from pdp.facts import Call, Facts
-from pdp.meters import Bill
-from pdp.rulebook import Rulebook
-from pdp.verdict import Verdict
-from store.database import Database
-from store.errors import Unavailable
-from store.shadow import add_findings
-from store.workers import Worker, WorkerFailed, started
+from remit.errors import Unavailable
+from remit.gateway.decision import Decision
+from remit.gateway.shadow_worker import Batch, Judged
+from remit.host.workers import Worker, WorkerFailed, started
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.decide import request_of
+from remit.pdp.facts import Call, Facts
+from remit.pdp.session.meters import Bill
+from remit.pdp.verdict import Verdict
+from remit.pdp.workbench.candidates import Asked, Setup
+from remit.store.database import Database
+from remit.store.shadow import add_findings
 
 PAUSE_SECONDS = 1
 PATIENCE_SECONDS = 30
@@ -62,7 +62,7 @@ class Shadow:
     def note(
         self, decision: Decision, call: Call, facts: Facts, bill: Bill, verdict: Verdict
     ) -> None:
-        """Call this before the call is entered in the books. It counts once it has a position."""
+        """Call this before the call is entered in the states. It counts once it has a position."""
         self._latest = facts.rulebook
         self._busy.set()
         if self._bytes < MAX_BACKLOG_BYTES:
@@ -138,7 +138,9 @@ class Shadow:
 
     async def _ready(self, setup: Setup) -> Worker:
         if self._worker is None:
-            self._worker = await self._process.enter_async_context(started("gateway.shadow_worker"))
+            self._worker = await self._process.enter_async_context(
+                started("remit.gateway.shadow_worker")
+            )
         if setup != self._prepared:
             self._worker.send(setup)
             self._prepared = setup

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import Struct
 
-from gateway.analysis.links import other_names
-from pdp.candidates import Asked, Comparison, Flip, Setup, note_flip
-from pdp.verdict import Outcome
-from store.workers import serve
+from remit.host.links import other_names
+from remit.host.workers import serve
+from remit.pdp.verdict import Outcome
+from remit.pdp.workbench.candidates import Asked, Comparison, Flip, Setup, note_flip
 
 _decode = msgspec.json.Decoder(Asked).decode
 

@@ -22,14 +22,14 @@ from opentelemetry.trace import (
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from catalog.credentials import mask_text
-from gateway.decision import Decision
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.rounds import Round
-from gateway.mcp.targets import Target
-from gateway.tracing import sampler_is_chosen
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Fields, Json
+from remit.catalog.credentials import mask_text
+from remit.gateway.decision import Decision
+from remit.gateway.mcp.destinations import Destination
+from remit.gateway.mcp.exchange import Exchange
+from remit.gateway.mcp.rounds import Round
+from remit.gateway.tracing import sampler_is_chosen
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Fields, Json
 
 FIELDS = ("traceparent", "tracestate")
 MAX_FIELD = 512
@@ -55,7 +55,7 @@ def continuing(app: ASGIApp) -> ASGIApp:
 
 
 async def call(step: Callable[[Exchange], Awaitable[Json]], exchange: Exchange) -> Json:
-    parent = _parent(wire.object_at(exchange.params, "_meta"), context.get_current())
+    parent = _parent(jsonrpc.object_at(exchange.params, "_meta"), context.get_current())
     with _span(exchange.method, SpanKind.SERVER, parent) as span:
         span.set_attribute("mcp.method.name", exchange.method)
         result = await step(exchange)
@@ -83,13 +83,15 @@ async def enforce(step: Callable[..., Awaitable[Decision]], *given: Any, **more:
 
 
 async def send(
-    step: Callable[..., Awaitable[Fields]], exchange: Exchange, target: Target, turn: Round
+    step: Callable[..., Awaitable[Fields]], exchange: Exchange, target: Destination, turn: Round
 ) -> Fields:
     with _span(f"{exchange.method} {target.upstream}", SpanKind.CLIENT) as span:
         span.set_attributes({"mcp.method.name": exchange.method, "remit.upstream": target.upstream})
         ours: dict[str, str] = {}
         _w3c.inject(ours)
-        meta = {k: v for k, v in wire.object_at(target.params, "_meta").items() if k not in FIELDS}
+        meta = {
+            k: v for k, v in jsonrpc.object_at(target.params, "_meta").items() if k not in FIELDS
+        }
         params = {**target.params, "_meta": meta | ours}
         onward = replace(target, params=params, headers=(target.headers or {}) | ours)
         return await step(exchange, onward, turn)

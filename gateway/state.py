@@ -6,27 +6,27 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
-from gateway.analysis import prepare
-from gateway.analysis.links import other_names
-from gateway.load import Load
-from gateway.metrics import Tally
-from gateway.oauth.limits import Peer
-from gateway.shadow import Shadow
-from gateway.tokens import Caller, Tokens
-from gateway.waiting import WaitingRoom
-from pdp.books import marker
-from pdp.config import Config
-from pdp.facts import Facts
-from pdp.legs import chain_refusals
-from pdp.protection import Installation
-from pdp.rulebook import Rulebook
-from pdp.view import View
-from store.approvals import expire_overdue
-from store.config import load_config
-from store.database import Database
-from store.errors import Unavailable
-from store.ledger import Ledger
-from store.sessions import load_session
+from remit.errors import Unavailable
+from remit.gateway.analysis import prepare
+from remit.gateway.load import Load
+from remit.gateway.metrics import Tally
+from remit.gateway.oauth.limits import Peer
+from remit.gateway.shadow import Shadow
+from remit.gateway.tokens import Caller, Tokens
+from remit.gateway.waiting import WaitingRoom
+from remit.host.links import other_names
+from remit.pdp.checks.legs import chain_refusals
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.model import Config
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.view import View
+from remit.pdp.facts import Facts
+from remit.pdp.session.state import marker
+from remit.store.approvals import expire_overdue
+from remit.store.config import load_config
+from remit.store.database import Database
+from remit.store.ledger import Ledger
+from remit.store.sessions import load_session
 
 UPKEEP_SECONDS = 1
 
@@ -104,7 +104,7 @@ class Gateway:
         await self.catch_up()
         stored = await load_session(self.db, caller.session)
         chain = stored.chain(caller.delegation)
-        return View(Facts(self.rulebook, chain, stored.book, {}, datetime.now(UTC), self.mark))
+        return View(Facts(self.rulebook, chain, stored.state, {}, datetime.now(UTC), self.mark))
 
     async def has_ended(self, session: str, delegation: str) -> bool:
         """As far as this process has heard. Only an admission is exact."""

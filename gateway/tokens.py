@@ -4,17 +4,17 @@ import time
 
 from msgspec import Struct
 
-from gateway.load import too_much
-from gateway.oauth.limits import Peer, RateLimit, network_of
-from gateway.oauth.proofs import ALGORITHMS, BadProof, Proofs
-from gateway.oauth.urls import RESOURCE_METADATA, endpoint_path, origin_of, upstream_at
-from pdp.rulebook import Rulebook
-from store.database import Database
-from store.delegations import TOKEN_AUDIENCE, get_delegation
-from store.errors import NotFound, Refused
-from store.hashes import hash_of
-from store.oauth_tokens import Terms, require_key
-from store.sessions import load_session
+from remit.errors import NotFound, Refused
+from remit.gateway.load import too_much
+from remit.gateway.oauth.limits import Peer, RateLimit, network_of
+from remit.gateway.oauth.proofs import ALGORITHMS, BadProof, Proofs
+from remit.gateway.oauth.urls import RESOURCE_METADATA, endpoint_path, origin_of, upstream_at
+from remit.outbound.hashes import hash_of
+from remit.pdp.config.rulebook import Rulebook
+from remit.store.database import Database
+from remit.store.delegations import TOKEN_AUDIENCE, get_delegation
+from remit.store.oauth.tokens import Terms, require_key
+from remit.store.sessions import load_session
 
 MAX_REMEMBERED_TOKENS = 32_768
 # Allows for clocks that differ, and for a replica that hears of a new key late.

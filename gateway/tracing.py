@@ -35,7 +35,7 @@ def traced(step: Step) -> Step:
     @wraps(step)
     def in_span(*arguments: Any, **options: Any) -> Any:
         # Late, because that module imports the ones whose steps it surrounds.
-        from gateway import spans
+        from remit.gateway import spans
 
         return getattr(spans, step.__name__)(step, *arguments, **options)
 

@@ -4,10 +4,10 @@ import asyncio
 from collections import defaultdict
 from contextlib import suppress
 
-from pdp.approvals import State
-from store.approvals import answers
-from store.database import Database
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.pdp.approvals.model import State
+from remit.store.approvals import answers
+from remit.store.database import Database
 
 POLL_SECONDS = 1
 

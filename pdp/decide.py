@@ -3,24 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from catalog.identities import host_of, redact
-from catalog.words import describe
-from pdp.facts import Call, Facts
-from pdp.grants import asks_at
-from pdp.legs import (
+from remit.catalog.identities import host_of, redact
+from remit.catalog.words import describe
+from remit.pdp.checks.legs import (
     chain_refusals,
     escalations,
     principal_refusals,
     resource_refusals,
     tool_refusals,
 )
-from pdp.memory import carries_data, provenance_of, session_facts
-from pdp.meters import Bill
-from pdp.policy.request import Answer, Provenance, Request
-from pdp.provenance import Sighting
-from pdp.targets import Judged
-from pdp.verdict import Reason, Verdict
-from pdp.wording import clock
+from remit.pdp.checks.targets import Judged
+from remit.pdp.checks.wording import clock
+from remit.pdp.delegation.grants import asks_at
+from remit.pdp.facts import Call, Facts
+from remit.pdp.policy.request import Answer, Provenance, Request
+from remit.pdp.session.memory import carries_data, provenance_of, session_facts
+from remit.pdp.session.meters import Bill
+from remit.pdp.session.provenance import Sighting
+from remit.pdp.verdict import Reason, Verdict
 
 REASONS_PER_CODE = 5
 

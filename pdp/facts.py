@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from catalog.analysis import Analysis
-from catalog.rows import Row
-from pdp.books import Book
-from pdp.grants import Chain
-from pdp.rulebook import Rulebook
+from remit.catalog.analysis import Analysis
+from remit.catalog.rows import Row
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.grants import Chain
+from remit.pdp.session.state import SessionState
 
 
 class Call(Struct, frozen=True):
@@ -28,9 +28,9 @@ class Call(Struct, frozen=True):
 class Facts(Struct, frozen=True):
     rulebook: Rulebook
     chain: Chain
-    session: Book
-    # The book of each person and agent of the chain that has a daily ceiling, by `daily_books`.
-    daily: Mapping[str, Book]
+    session: SessionState
+    # The state of each person and agent of the chain that has a daily ceiling, by `daily_ceilings`.
+    daily: Mapping[str, SessionState]
     now: datetime
-    # The keyed digest under which books keep a text.
+    # The keyed digest under which states keep a text.
     mark: Callable[[str], int]

@@ -1,10 +1,10 @@
 """The steps around a decision, which the gateway and a rehearsal both take."""
 
-from catalog.identities import redact
-from pdp.facts import Call, Facts
-from pdp.memory import remember
-from pdp.meters import Bill
-from pdp.verdict import Outcome, Reason, Verdict
+from remit.catalog.identities import redact
+from remit.pdp.facts import Call, Facts
+from remit.pdp.session.memory import remember
+from remit.pdp.session.meters import Bill
+from remit.pdp.verdict import Outcome, Reason, Verdict
 
 
 def unknown_tool(upstream: str) -> Reason:
@@ -15,7 +15,7 @@ def unknown_tool(upstream: str) -> Reason:
 def enter(
     outcome: Outcome, call: Call | None, verdict: Verdict, bill: Bill | None, facts: Facts
 ) -> None:
-    """Write a call into the books. `outcome` is the verdict's, or what an approval made of it."""
+    """Write a call into the states. `outcome` is the verdict's, or what an approval made of it."""
     if outcome == "deny":
         facts.session.counts.history.denials += 1
     elif outcome == "allow" and call and bill and not bill.paid:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pdp.policy.request import Provenance, Target
+from remit.pdp.policy.request import Provenance, Target
 
 Outcome = Literal["allow", "deny", "pending"]
 Leg = Literal["catalog", "built-in", "principal", "agent", "delegation", "approval"]

@@ -3,17 +3,17 @@
 # Every command and hook imports this package, so it loads nothing, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from remit.client import Decision
-    from remit.errors import RemitError, Unreachable
-    from remit.sdk import Denied, Session
+    from remit.sdk.client import Decision
+    from remit.sdk.errors import RemitError, Unreachable
+    from remit.sdk.session import Denied, Session
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'remit' has no attribute {name!r}")
-        from remit import errors, sdk
+        from remit.sdk import errors, session
 
-        return getattr(errors, name, None) or getattr(sdk, name)
+        return getattr(errors, name, None) or getattr(session, name)
 
 
 __all__ = ["Decision", "Denied", "RemitError", "Session", "Unreachable"]

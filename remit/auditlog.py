@@ -16,7 +16,7 @@ from remit.api import Api, reachable
 from remit.home import Running, data_folder, setting
 
 if TYPE_CHECKING:
-    from store.database import Database
+    from remit.store.database import Database
 
 T = TypeVar("T")
 # How long records may be kept. No setting gets rid of what has just happened.
@@ -54,13 +54,13 @@ class StoredLog:
     def verifying(self, witnessed: list[str]) -> Iterator[dict[str, Any]]:
         from msgspec.structs import asdict
 
-        from store.audit.verify import verifying
+        from remit.store.audit.verify import verifying
 
         return map(asdict, self._each(verifying(self._db, self._folder, witnessed)))
 
     def prune(self, days: int, dry_run: bool) -> range:
-        from store.audit.prune import prune
-        from store.tenants import connected
+        from remit.store.audit.prune import prune
+        from remit.store.tenants import connected
 
         async def as_owner() -> range:
             async with connected(self._given) as owner:
@@ -70,12 +70,12 @@ class StoredLog:
         return self._run(as_owner())
 
     def public_keys(self) -> dict[str, Any]:
-        from store.audit.checkpoints import public_keys
+        from remit.store.audit.checkpoints import public_keys
 
         return public_keys(self._db)
 
     def lines(self, after: int) -> Iterator[bytes]:
-        from store.audit.export import export_lines
+        from remit.store.audit.export import export_lines
 
         for chunk in self._each(export_lines(self._db, self._folder, after)):
             yield from chunk.splitlines(keepends=True)
@@ -99,8 +99,8 @@ def audit_log(following: bool = False) -> Iterator[LiveLog | StoredLog]:
 
 @contextmanager
 def stored_log(following: bool = False) -> Iterator[StoredLog]:
+    from remit.host.datafolder import claim
     from remit.server.database import embedded_folder, open_database
-    from store.datafolder import claim
 
     folder = data_folder()
     with ExitStack() as stack:

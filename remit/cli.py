@@ -63,7 +63,9 @@ class Commands(click.Group):
             where = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{where}{error.strerror or error}") from None
         except Exception as error:
-            from store.errors import UNREACHABLE, Invalid, NotFound, Refused, Unavailable
+            from remit.errors import NotFound, Refused, Unavailable
+            from remit.pdp.config.problems import Invalid
+            from remit.store.errors import UNREACHABLE
 
             if isinstance(error, Invalid | NotFound | Refused | Unavailable):
                 raise click.ClickException(str(error)) from None

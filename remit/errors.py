@@ -1,17 +1,14 @@
-"""What can go wrong in asking the gateway. Whichever it is, the tool must not run."""
+"""What can go wrong, in terms that can be shown to people."""
 
 
-class RemitError(Exception):
-    """No decision could be had."""
+class Unavailable(Exception):
+    def __init__(self, cause: str = "Remit cannot reach its database") -> None:
+        super().__init__(f"{cause}, so nothing was done. Try again shortly.")
 
 
-class Unreachable(RemitError):
-    """The gateway did not answer."""
+class NotFound(Exception):
+    """Missing, or not the asker's to see: both get this answer."""
 
 
-class Rejected(RemitError):
-    """The gateway answered with an error."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+class Refused(Exception):
+    """Understood, but not allowed or no longer possible. The message says why."""

@@ -8,15 +8,15 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 import msgspec
 from msgspec import Meta, inspect
 
-from pdp.config import Count, Model
-from pdp.minting import CannotGrant, Wish
-from pdp.rehearsal import Rehearsal
-from pdp.rulebook import Rulebook
-from pdp.verdict import Verdict
 from remit.configfile.nodes import Fault, Node, parse
 from remit.configfile.scalars import VARIABLE, suggestion
 from remit.configfile.shapes import Fitter
 from remit.offline import HOME, Faults
+from remit.pdp.config.model import Count, Model
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.minting import CannotGrant, GrantRequest
+from remit.pdp.verdict import Verdict
+from remit.pdp.workbench.rehearsal import Rehearsal
 
 T = TypeVar("T")
 Moment = Annotated[datetime, Meta(tz=True)]
@@ -47,7 +47,7 @@ class Case(Model, frozen=True):
     person: str = ""
     agent: str = ""
     at: Moment | None = None
-    grant: Wish = Wish()
+    grant: GrantRequest = GrantRequest()
 
 
 class Suite(Model, frozen=True):

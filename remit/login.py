@@ -7,7 +7,7 @@ from typing import NamedTuple
 import click
 
 from remit.home import data_folder
-from remit.sessionfile import write_private
+from remit.sdk.sessionfile import write_private
 
 
 class Login(NamedTuple):

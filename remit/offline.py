@@ -6,17 +6,17 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from pdp.config import Config, Item, Policy, Upstream, key_of
-from pdp.policy.defaults import DEFAULT_POLICIES
-from pdp.protection import Installation
-from pdp.rulebook import Rulebook
 from remit.configfile.loader import POLICY_SUFFIXES, VERBATIM, ConfigFile, Rejection, load
 from remit.configfile.nodes import Fault, Node, read_text
-from store.defaults import FIRST_AGENT, FIRST_PERSON, administrators
-from store.errors import Invalid
-from store.plans import config_of, make_plan
-from store.policies import check_policies
-from store.secrets import MASK
+from remit.host.policy_checks import check_policies
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.model import Config, Item, Policy, Upstream, key_of
+from remit.pdp.config.problems import Invalid
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.config.secrets import MASK
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.store.defaults import FIRST_AGENT, FIRST_PERSON, administrators
+from remit.store.plans import config_of, make_plan
 
 # The same on every machine, so that a test is too.
 HOME = "/home/user"

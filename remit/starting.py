@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from remit import sessionfile
 from remit.api import Api, installation, printable
-from remit.client import Client
 from remit.dpop import Key
-from remit.errors import RemitError
-from remit.exchange import exchange
 from remit.home import data_folder
-from remit.sessionfile import Credentials
+from remit.sdk import sessionfile
+from remit.sdk.client import Client
+from remit.sdk.errors import RemitError
+from remit.sdk.exchange import exchange
+from remit.sdk.sessionfile import Credentials
 
 
 def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> dict[str, Any]:

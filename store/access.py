@@ -5,12 +5,12 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pdp.config import Person
-from pdp.grants import Delegation
-from store import api_keys
-from store.database import Change, Database
-from store.delegations import revoke_within
-from store.sessions import DELEGATION_COLUMNS, delegation_from
+from remit.pdp.config.model import Person
+from remit.pdp.delegation.grants import Delegation
+from remit.store import api_keys
+from remit.store.database import Change, Database
+from remit.store.delegations import revoke_within
+from remit.store.sessions import DELEGATION_COLUMNS, delegation_from
 
 _LIVE = "revoked_at IS NULL AND expires_at > now()"
 T = TypeVar("T", bound=str)

@@ -6,10 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from store.database import Change, Database
-from store.errors import NotFound, Refused
-from store.sessions import new_id
-from store.signins import fingerprint
+from remit.errors import NotFound, Refused
+from remit.store.database import Change, Database
+from remit.store.sessions import new_id
+from remit.store.signins import fingerprint
 
 Scope = Literal["read", "stop", "sessions", "configure"]
 # Lets secret scanners know one.

@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from pdp.approvals import LIFECYCLE, Approval, Event, State
-from pdp.config import Person
-from store.database import Change, Connection, Database
-from store.errors import NotFound, Refused
-from store.sessions import APPROVAL_COLUMNS, approval_from, touch
+from remit.errors import NotFound, Refused
+from remit.pdp.approvals.model import LIFECYCLE, Approval, Event, State
+from remit.pdp.config.model import Person
+from remit.store.database import Change, Connection, Database
+from remit.store.sessions import APPROVAL_COLUMNS, approval_from, touch
 
 OPEN = "state IN ('pending', 'approved', 'rejected')"
 

@@ -15,13 +15,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from store.access import end_all_access
-from store.audit.verify import verify
-from store.database import Database
-from store.datafolder import master_key, sync_folder, write_private
-from store.embedded import EmbeddedPostgres, binary
-from store.errors import Refused
-from store.tenants import connected, embedded_runtime, list_tenants
+from remit.errors import Refused
+from remit.host.datafolder import master_key, sync_folder, write_private
+from remit.host.postgres import EmbeddedPostgres, binary
+from remit.store.access import end_all_access
+from remit.store.audit.verify import verify
+from remit.store.database import Database
+from remit.store.tenants import connected, embedded_runtime, list_tenants
 
 MANIFEST, DUMP, KEY = "remit-backup.json", "database.dump", "master.key"
 # In the order of restoring: a folder is an installation once it has the last.

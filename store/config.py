@@ -10,13 +10,14 @@ import asyncpg
 import msgspec
 from msgspec import Struct
 
-from pdp.config import KINDS, Config, Item, Policy
-from store.access import end_access, linked_people
-from store.database import Change, Database
-from store.delegations import revoke_within
-from store.errors import Invalid, Refused
-from store.plans import Edit, Key, Plan, config_of, make_plan, shown
-from store.policies import check_policies
+from remit.errors import Refused
+from remit.host.policy_checks import check_policies
+from remit.pdp.config.model import KINDS, Config, Item, Policy
+from remit.pdp.config.problems import Invalid
+from remit.store.access import end_access, linked_people
+from remit.store.database import Change, Database
+from remit.store.delegations import revoke_within
+from remit.store.plans import Edit, Key, Plan, config_of, make_plan, shown
 
 __all__ = ["Edit", "Version", "history", "load_config", "save"]
 

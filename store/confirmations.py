@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from store.database import Database
-from store.errors import NotFound, Refused
-from store.signins import fingerprint
+from remit.errors import NotFound, Refused
+from remit.store.database import Database
+from remit.store.signins import fingerprint
 
 TOPIC = "confirmation"
 LIFE = timedelta(minutes=10)

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import asyncpg
 
-from store.errors import UNREACHABLE, Refused, Unavailable
-from store.keys import PURPOSES, Keys, new_key, read_keys
-from store.notices import Connection, Notices
-from store.records import Entry, change_entry, genesis
+from remit.errors import Refused, Unavailable
+from remit.store.errors import UNREACHABLE
+from remit.store.keys import PURPOSES, Keys, new_key, read_keys
+from remit.store.notices import Connection, Notices
+from remit.store.records import Entry, change_entry, genesis
 
 __all__ = ["Addition", "Change", "Connection", "Database"]
 

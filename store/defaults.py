@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from catalog.tiers import TrustTier
-from pdp.config import Agent, Config, Item, Person, key_of
-from pdp.policy.defaults import DEFAULT_POLICIES
-from store.config import load_config, save
-from store.database import Database
-from store.errors import Refused
+from remit.catalog.tiers import TrustTier
+from remit.errors import Refused
+from remit.pdp.config.model import Agent, Config, Item, Person, key_of
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.store.config import load_config, save
+from remit.store.database import Database
 
 FIRST_PERSON = Person(id="owner", roles=("admin",))
 FIRST_AGENT = Agent(name="assistant", trust=TrustTier.PLATFORM_TRUSTED, caps="none")

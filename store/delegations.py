@@ -5,17 +5,23 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from pdp.grants import Delegation
-from pdp.minting import CannotGrant, Wish, child_grant, root_expiry, root_grant
-from pdp.rulebook import Rulebook
-from store.approvals import expire_within
-from store.database import Addition, Change, Connection, Database
-from store.errors import NotFound, Refused
-from store.sessions import DELEGATION_COLUMNS, delegation_from, new_id, session_within, touch
+from remit.errors import NotFound, Refused
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.minting import (
+    CannotGrant,
+    GrantRequest,
+    child_grant,
+    root_expiry,
+    root_grant,
+)
+from remit.store.approvals import expire_within
+from remit.store.database import Addition, Change, Connection, Database
+from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id, session_within, touch
 
 TOKEN_AUDIENCE = "remit-gateway"
 MAX_DELEGATIONS_PER_SESSION = 2000
-AS_THE_AGENT_ALLOWS = Wish()
+AS_THE_AGENT_ALLOWS = GrantRequest()
 
 
 def token_for(db: Database, delegation: Delegation) -> str:
@@ -30,12 +36,14 @@ async def start_session(
     rulebook: Rulebook,
     person: str,
     agent: str,
-    wish: Wish = AS_THE_AGENT_ALLOWS,
+    requested: GrantRequest = AS_THE_AGENT_ALLOWS,
     client: str = "",
 ) -> Delegation:
     now = datetime.now(UTC)
     try:
-        grant, expires_at = await asyncio.to_thread(root_grant, rulebook, person, agent, wish, now)
+        grant, expires_at = await asyncio.to_thread(
+            root_grant, rulebook, person, agent, requested, now
+        )
     except CannotGrant as error:
         raise Refused(str(error)) from None
     session = new_id("dlg")
@@ -60,7 +68,11 @@ async def client_names(db: Database, sessions: list[str]) -> dict[str, str]:
 
 
 async def delegate(
-    db: Database, rulebook: Rulebook, parent_id: str, agent: str, wish: Wish = AS_THE_AGENT_ALLOWS
+    db: Database,
+    rulebook: Rulebook,
+    parent_id: str,
+    agent: str,
+    requested: GrantRequest = AS_THE_AGENT_ALLOWS,
 ) -> Delegation:
     """Mint a child, for whoever holds the parent."""
     now = datetime.now(UTC)
@@ -70,7 +82,9 @@ async def delegate(
         if len(stored.delegations) >= MAX_DELEGATIONS_PER_SESSION:
             raise Refused(f"A session has {MAX_DELEGATIONS_PER_SESSION} delegations at most.")
         try:
-            grant, expires_at = child_grant(rulebook, stored.chain(parent_id), agent, wish, now)
+            grant, expires_at = child_grant(
+                rulebook, stored.chain(parent_id), agent, requested, now
+            )
         except CannotGrant as error:
             raise Refused(str(error)) from None
         child = Delegation(

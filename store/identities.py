@@ -6,13 +6,14 @@ import asyncpg
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pdp.config import Config, Person, Role
-from store.access import end_access
-from store.accounts.vault import forget_holder
-from store.config import load_config, save
-from store.database import Database
-from store.delegations import revoke_within
-from store.errors import Invalid, NotFound, Refused
+from remit.errors import NotFound, Refused
+from remit.outbound.accounts.vault import forget_holder
+from remit.pdp.config.model import Config, Person, Role
+from remit.pdp.config.problems import Invalid
+from remit.store.access import end_access
+from remit.store.config import load_config, save
+from remit.store.database import Database
+from remit.store.delegations import revoke_within
 
 ACTOR = "identity provider"
 SAVE_ATTEMPTS = 5

@@ -12,8 +12,8 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from store.errors import Refused
-from store.notices import Connection
+from remit.errors import Refused
+from remit.store.notices import Connection
 
 Purpose = Literal["sign", "seal", "digest"]
 PURPOSES: tuple[Purpose, ...] = ("sign", "seal", "digest")

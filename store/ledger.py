@@ -1,7 +1,7 @@
 """Admission: one writer per process decides whatever is waiting and commits it in one call.
 
-Jobs are settled in order against the books in memory. The database accepts the batch only if the
-epoch and the version of each book are still the ones used, which it checks under the tenant's
+Jobs are settled in order against the states in memory. The database accepts the batch only if the
+epoch and the version of each state are still the ones used, which it checks under the tenant's
 lock. So no call is admitted under a configuration, revocation, approval or count that has since
 changed, whatever notices were lost.
 """
@@ -16,15 +16,16 @@ from typing import Any
 import asyncpg
 from msgspec import Struct
 
-from store.database import Connection, Database
-from store.errors import UNREACHABLE, Unavailable
-from store.records import Entry
-from store.sessions import StoredBook, load_books
+from remit.errors import Unavailable
+from remit.store.database import Connection, Database
+from remit.store.errors import UNREACHABLE
+from remit.store.records import Entry
+from remit.store.sessions import StoredState, load_states
 
 MAX_BATCH = 128
 MAX_WAITING = 16_384
 MAX_WAITING_PER_SESSION = 1024
-MAX_REMEMBERED_BOOKS = 16_384
+MAX_REMEMBERED_STATES = 16_384
 COMMIT_SECONDS = 8
 EPOCH_ATTEMPTS = 10
 # Records that nobody waits for ride along with the next decision, or go after this long.
@@ -33,7 +34,7 @@ RETRY_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
-Books = Mapping[str, StoredBook]
+States = Mapping[str, StoredState]
 Write = Callable[[Connection], Awaitable[None]]
 
 
@@ -46,9 +47,9 @@ class Draft(Struct):
 
 
 class Job(Struct):
-    books: Sequence[str]
-    # Changes the books in place. It runs again, on fresh books, if they turn out to be stale.
-    settle: Callable[[Books], Draft]
+    states: Sequence[str]
+    # Changes the states in place. It runs again, on fresh states, if they turn out to be stale.
+    settle: Callable[[States], Draft]
     done: "asyncio.Future[tuple[Any, int]] | None" = None
     # It joined a long queue, so it counts against its session's share.
     counted: bool = False
@@ -64,7 +65,7 @@ class Ledger:
         self._db = db
         self._epoch = epoch
         self._catch_up = catch_up
-        self._books: dict[str, StoredBook] = {}
+        self._states: dict[str, StoredState] = {}
         self._waiting: list[Job] = []
         self._shares: Counter[str] = Counter()
         self._wake = asyncio.Event()
@@ -82,16 +83,16 @@ class Ledger:
         return len(self._waiting)
 
     def submit(
-        self, books: Sequence[str], settle: Callable[[Books], Draft]
+        self, states: Sequence[str], settle: Callable[[States], Draft]
     ) -> Awaitable[tuple[Any, int]]:
         """Gives the draft's result and its record's position, once both are durable.
 
-        The first of the books is the session's.
+        The first of the states is the session's.
         """
         if crowded := self._closing or len(self._waiting) >= MAX_BATCH:
-            self._take_share(books[0])
+            self._take_share(states[0])
         done: asyncio.Future[tuple[Any, int]] = asyncio.get_running_loop().create_future()
-        self._waiting.append(Job(books, settle, done, crowded))
+        self._waiting.append(Job(states, settle, done, crowded))
         self._wake.set()
         return done
 
@@ -108,17 +109,17 @@ class Ledger:
         self.unserved += 1
         raise Unavailable(cause)
 
-    def post(self, books: Sequence[str], settle: Callable[[Books], Draft]) -> None:
+    def post(self, states: Sequence[str], settle: Callable[[States], Draft]) -> None:
         """Queue a job that nobody waits for. It is settled before any job that comes later."""
-        self._waiting.append(Job(books, settle))
+        self._waiting.append(Job(states, settle))
         self._wake_after(LINGER_SECONDS)
 
-    def remembered(self, book: str) -> StoredBook | None:
-        return self._books.get(book)
+    def remembered(self, state: str) -> StoredState | None:
+        return self._states.get(state)
 
-    def forget(self, book: str) -> None:
-        """Saves a refused commit when a book is known to have changed."""
-        self._books.pop(book, None)
+    def forget(self, state: str) -> None:
+        """Saves a refused commit when a state is known to have changed."""
+        self._states.pop(state, None)
 
     def close(self) -> None:
         """Makes `run` return once all that is waiting has been tried."""
@@ -132,7 +133,7 @@ class Ledger:
                 await self._let_batch_fill()
                 taken, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
                 if self._shares:
-                    self._shares -= Counter(job.books[0] for job in taken if job.counted)
+                    self._shares -= Counter(job.states[0] for job in taken if job.counted)
                 if not self._waiting and not self._closing:
                     self._wake.clear()
                 if batch := [job for job in taken if not (job.done and job.done.cancelled())]:
@@ -157,7 +158,7 @@ class Ledger:
         self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, ring)
 
     async def _write(self, batch: list[Job]) -> None:
-        names = {name for job in batch for name in job.books}
+        names = {name for job in batch for name in job.states}
         try:
             for _ in range(EPOCH_ATTEMPTS):
                 async with asyncio.timeout(COMMIT_SECONDS):
@@ -180,49 +181,49 @@ class Ledger:
         connection, began = self._connection, time.monotonic()
         if any(job.doubtful for job in batch):
             batch[:] = await _unrecorded(connection, batch)
-        books = {name: self._books[name] for name in names if name in self._books}
-        if len(books) < len(names):
-            books |= await self._load(connection, names - books.keys())
+        states = {name: self._states[name] for name in names if name in self._states}
+        if len(states) < len(names):
+            states |= await self._load(connection, names - states.keys())
         epoch = self._epoch()
-        drafts = self._drafts = [_settled(job, books) for job in batch]
+        drafts = self._drafts = [_settled(job, states) for job in batch]
 
         first = None
         if not any(draft.writes for draft in drafts):
-            first = await _admit(connection, epoch, books, drafts)
+            first = await _admit(connection, epoch, states, drafts)
         if first is None:
             # Deciding again under the lock means that a busy replica cannot starve this one.
             async with connection.transaction():
                 if await connection.fetchval("SELECT epoch FROM heads FOR NO KEY UPDATE") != epoch:
                     return False
-                stale = await _stale_books(connection, batch, books)
-                books |= await self._load(connection, stale)
+                stale = await _stale_states(connection, batch, states)
+                states |= await self._load(connection, stale)
                 for index, job in enumerate(batch):
-                    if not stale.isdisjoint(job.books):
-                        drafts[index] = _settled(job, books)
+                    if not stale.isdisjoint(job.states):
+                        drafts[index] = _settled(job, states)
                 for write in (write for draft in drafts for write in draft.writes):
                     await write(connection)
-                first = await _admit(connection, epoch, books, drafts)
+                first = await _admit(connection, epoch, states, drafts)
                 if first is None:
-                    raise RuntimeError("a book changed under the tenant's lock")
+                    raise RuntimeError("a state changed under the tenant's lock")
 
-        for stored in books.values():
+        for stored in states.values():
             stored.mark_stored()
         _answer(batch, drafts, first)
         self.on_commit(drafts, time.monotonic() - began)
         return True
 
-    async def _load(self, connection: Connection, names: set[str]) -> dict[str, StoredBook]:
-        books = await load_books(connection, names) if names else {}
-        if missing := names - books.keys():
+    async def _load(self, connection: Connection, names: set[str]) -> dict[str, StoredState]:
+        states = await load_states(connection, names) if names else {}
+        if missing := names - states.keys():
             await connection.execute(
                 "INSERT INTO books (name) SELECT unnest($1::text[]) ON CONFLICT DO NOTHING",
                 sorted(missing),
             )
-            books |= await load_books(connection, missing)
-        self._books |= books
-        while len(self._books) > MAX_REMEMBERED_BOOKS:
-            self.forget(next(iter(self._books)))
-        return books
+            states |= await load_states(connection, missing)
+        self._states |= states
+        while len(self._states) > MAX_REMEMBERED_STATES:
+            self.forget(next(iter(self._states)))
+        return states
 
     def _fail(self, batch: list[Job], error: Exception) -> None:
         self._disconnect()
@@ -251,22 +252,22 @@ class Ledger:
         self._connection = None
 
 
-def _settled(job: Job, books: Books) -> Draft:
+def _settled(job: Job, states: States) -> Draft:
     """A fault in one job fails that job alone."""
     try:
-        return job.settle(books)
+        return job.settle(states)
     except Exception:
         log.exception("A call could not be decided")
         return Draft(Unavailable("Remit failed while deciding the call"))
 
 
 async def _admit(
-    connection: Connection, epoch: int, books: Books, drafts: list[Draft]
+    connection: Connection, epoch: int, states: States, drafts: list[Draft]
 ) -> int | None:
     first: int | None = await connection.fetchval(
         "SELECT admit($1, $2, $3)",
         epoch,
-        [stored.entry() for stored in books.values()],
+        [stored.entry() for stored in states.values()],
         [draft.record for draft in drafts if draft.record],
     )
     return first
@@ -284,12 +285,12 @@ async def _unrecorded(connection: Connection, batch: list[Job]) -> list[Job]:
     return [job for job in batch if not job.doubtful or job.doubtful[-1] not in recorded]
 
 
-async def _stale_books(connection: Connection, batch: list[Job], books: Books) -> set[str]:
-    """The books that have changed, and every book that a job on one of those also wrote in."""
-    rows = await connection.fetch("SELECT name, version FROM books WHERE name = ANY($1)", [*books])
-    stale = {name for name, version in rows if books[name].version != version}
+async def _stale_states(connection: Connection, batch: list[Job], states: States) -> set[str]:
+    """The states that have changed, and every state that a job on one of those also wrote in."""
+    rows = await connection.fetch("SELECT name, version FROM books WHERE name = ANY($1)", [*states])
+    stale = {name for name, version in rows if states[name].version != version}
     while True:
-        wider = stale.union(*(job.books for job in batch if not stale.isdisjoint(job.books)))
+        wider = stale.union(*(job.states for job in batch if not stale.isdisjoint(job.states)))
         if wider == stale:
             return stale
         stale = wider

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
 
-from store.database import Connection
-from store.errors import Refused
+from remit.errors import Refused
+from remit.store.database import Connection
 
 LOCK = int.from_bytes(b"remit")
 LOGIN_NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
@@ -15,7 +15,7 @@ LOGIN_NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
 
 def shipped() -> dict[str, str]:
     """Each migration's SQL by its file name, in order."""
-    found = sorted(files("migrations").iterdir(), key=lambda file: file.name)
+    found = sorted(files("remit.migrations").iterdir(), key=lambda file: file.name)
     return {file.name: file.read_text("utf-8") for file in found if file.name.endswith(".sql")}
 
 

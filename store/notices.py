@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
 
-from store.errors import UNREACHABLE
+from remit.store.errors import UNREACHABLE
 
 if TYPE_CHECKING:
     Connection: TypeAlias = (

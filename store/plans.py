@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pdp.config import (
+from remit.pdp.config.labels import Ranks, ranks_of
+from remit.pdp.config.model import (
     KINDS,
     Agent,
     Config,
@@ -19,15 +20,13 @@ from pdp.config import (
     Webhook,
     key_of,
 )
-from pdp.labels import Ranks, ranks_of
-from pdp.minting import agent_grant
-from pdp.narrowing import widenings
-from pdp.policy.defaults import DEFAULT_POLICIES
-from pdp.problems import Problem
-from pdp.validation import dangling, normalised
-from store.access import Provided
-from store.errors import Invalid
-from store.secrets import masked, masked_webhook, restored, restored_webhook
+from remit.pdp.config.problems import Invalid, Problem
+from remit.pdp.config.secrets import masked, masked_webhook, restored, restored_webhook
+from remit.pdp.config.validation import dangling, normalised
+from remit.pdp.delegation.minting import agent_grant
+from remit.pdp.delegation.narrowing import widenings
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.store.access import Provided
 
 Key = tuple[str, str]
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from catalog.analysis import Effect, Evidence, Resource
-from catalog.tiers import ActionTier
-from pdp.verdict import Outcome, Reason
+from remit.catalog.analysis import Effect, Evidence, Resource
+from remit.catalog.tiers import ActionTier
+from remit.pdp.verdict import Outcome, Reason
 
 Status = Literal["ok", "error", "failed", "cancelled"]
 # The `audit_entry` type: at, kind, session, person, agent, tool, outcome, decision, body.

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from pdp.candidates import Setup
-from pdp.config import Config, Policy
-from pdp.protection import Installation
-from store.database import Database
-from store.errors import Refused
-from store.replay_worker import Finish, Records, Replay, Start
-from store.workers import WorkerFailed, started
+from remit.errors import Refused
+from remit.host.workers import WorkerFailed, started
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.model import Config, Policy
+from remit.pdp.workbench.candidates import Setup
+from remit.store.database import Database
+from remit.store.replay_worker import Finish, Records, Replay, Start
 
 DEFAULT_CALLS = 5000
 MAX_CALLS = 100_000
@@ -37,7 +37,7 @@ async def replay(
         await _saved_at(db),
     )
     try:
-        async with started("store.replay_worker") as worker:
+        async with started("remit.store.replay_worker") as worker:
             worker.send(start)
             before = 2**63 - 1
             while calls > 0 and (rows := await _decisions(db, before, min(calls, BATCH))):

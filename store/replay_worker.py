@@ -6,11 +6,11 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from pdp.candidates import Asked, Comparison, Difference, Flip, Setup, note_flip
-from pdp.policy.cedar.tree import Path
-from pdp.policy.request import Provenance, Request, SessionFacts
-from store.records import DecisionRecord
-from store.workers import serve
+from remit.host.workers import serve
+from remit.pdp.policy.cedar.tree import Path
+from remit.pdp.policy.request import Provenance, Request, SessionFacts
+from remit.pdp.workbench.candidates import Asked, Comparison, Difference, Flip, Setup, note_flip
+from remit.store.records import DecisionRecord
 
 MAX_LISTED = 500
 # What a record does not keep, and the word for it in a report.

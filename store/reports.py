@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from store.audit.index import in_session
-from store.database import Database
-from store.records import DecisionRecord
-from store.upstreams import STATUS_TOPIC, Definition, UpstreamStatus
+from remit.store.audit.index import in_session
+from remit.store.database import Database
+from remit.store.records import DecisionRecord
+from remit.store.upstreams import STATUS_TOPIC, Definition, UpstreamStatus
 
 
 class ReusedRecord(DecisionRecord, kw_only=True):

@@ -1,4 +1,4 @@
-"""Books as they are stored. A session's book comes with its delegations and open approvals."""
+"""States as they are stored. A session's state comes with its delegations and open approvals."""
 
 import secrets
 from collections.abc import Collection, Sequence
@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pdp.approvals import Approval, Question
-from pdp.books import Book, Counts, Resources
-from pdp.grants import Chain, Delegation, Grant, chain_of
-from pdp.provenance import Traces
-from store.database import Change, Connection, Database
-from store.errors import NotFound
+from remit.errors import NotFound
+from remit.pdp.approvals.model import Approval, Question
+from remit.pdp.delegation.grants import Chain, Delegation, Grant, chain_of
+from remit.pdp.session.provenance import Traces
+from remit.pdp.session.state import Counts, Resources, SessionState
+from remit.store.database import Change, Connection, Database
 
 DELEGATION_COLUMNS = (
     "id, session, parent, person, agent, bounds, created_at, expires_at, revoked_at"
@@ -29,10 +29,10 @@ _decode_grant = msgspec.json.Decoder(Grant).decode
 _decode_question = msgspec.json.Decoder(Question).decode
 
 
-class StoredBook(Struct):
+class StoredState(Struct):
     name: str
     version: int
-    book: Book
+    state: SessionState
     delegations: dict[str, Delegation]
     # Those that are waiting for an answer, answered but not yet claimed, or standing.
     approvals: list[Approval]
@@ -44,14 +44,14 @@ class StoredBook(Struct):
         return self.chains[leaf]
 
     def entry(self) -> BookEntry:
-        book = self.book
-        resources = _pack(book.resources) if book.resources_changed else None
-        traces = _pack(book.traces) if book.traces_changed else None
-        return self.name, self.version, _pack(book.counts), resources, traces
+        state = self.state
+        resources = _pack(state.resources) if state.resources_changed else None
+        traces = _pack(state.traces) if state.traces_changed else None
+        return self.name, self.version, _pack(state.counts), resources, traces
 
     def mark_stored(self) -> None:
         self.version += 1
-        self.book.resources_changed = self.book.traces_changed = False
+        self.state.resources_changed = self.state.traces_changed = False
 
 
 def new_id(prefix: str) -> str:
@@ -69,8 +69,8 @@ def approval_from(row: Sequence[Any]) -> Approval:
     return Approval(*values)
 
 
-async def load_books(connection: Connection, names: Collection[str]) -> dict[str, StoredBook]:
-    """Those of the books that exist, read in one statement so that their parts agree."""
+async def load_states(connection: Connection, names: Collection[str]) -> dict[str, StoredState]:
+    """Those of the states that exist, read in one statement so that their parts agree."""
     rows = await connection.fetch(
         f"""
         SELECT name, version, counts, resources, traces,
@@ -84,10 +84,10 @@ async def load_books(connection: Connection, names: Collection[str]) -> dict[str
         list(names),
     )
     return {
-        name: StoredBook(
+        name: StoredState(
             name,
             version,
-            Book(
+            SessionState(
                 msgspec.msgpack.decode(counts, type=Counts) if counts else Counts(),
                 msgspec.msgpack.decode(resources, type=Resources) if resources else Resources(),
                 msgspec.msgpack.decode(traces, type=Traces) if traces else Traces(),
@@ -99,14 +99,14 @@ async def load_books(connection: Connection, names: Collection[str]) -> dict[str
     }
 
 
-async def session_within(connection: Connection, session: str) -> StoredBook:
-    stored = (await load_books(connection, [session.replace("\0", "")])).get(session)
+async def session_within(connection: Connection, session: str) -> StoredState:
+    stored = (await load_states(connection, [session.replace("\0", "")])).get(session)
     if not stored or not stored.delegations:
         raise NotFound(f"There is no session {session!r}.")
     return stored
 
 
-async def load_session(db: Database, session: str) -> StoredBook:
+async def load_session(db: Database, session: str) -> StoredState:
     async with db.connection() as connection:
         return await session_within(connection, session)
 
@@ -123,7 +123,7 @@ async def touch(db: Database, change: Change, sessions: Collection[str]) -> None
 async def clear_history(db: Database, actor: str, session: str) -> None:
     async with db.change(actor) as change:
         stored = await session_within(change.connection, session)
-        stored.book.clear_history()
+        stored.state.clear_history()
         await change.connection.execute(
             "UPDATE books SET counts = $2, resources = $3, traces = $4 WHERE name = $1",
             session,

@@ -6,11 +6,11 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from pdp.candidates import Flip, trial_of
-from pdp.config import Config
-from store.config import Edit, save
-from store.database import Database
-from store.errors import Refused
+from remit.errors import Refused
+from remit.pdp.config.model import Config
+from remit.pdp.workbench.candidates import Flip, trial_of
+from remit.store.config import Edit, save
+from remit.store.database import Database
 
 MAX_SORTS = 500
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from store.database import Database
+from remit.store.database import Database
 
 Method = Literal["link", "oidc"]
 LINK_LIFE = timedelta(minutes=10)

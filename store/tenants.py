@@ -8,9 +8,10 @@ from typing import Any
 
 import asyncpg
 
-from store.database import CONNECT_SECONDS, Connection
-from store.errors import UNREACHABLE, Refused
-from store.migrate import migrate, missing, schema_change
+from remit.errors import Refused
+from remit.store.database import CONNECT_SECONDS, Connection
+from remit.store.errors import UNREACHABLE
+from remit.store.migrate import migrate, missing, schema_change
 
 DEFAULT_TENANT = "default"
 # With the group's name before it, this fits the 63 bytes of a role's name.

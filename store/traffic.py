@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct, field
 
-from store.database import Database
+from remit.store.database import Database
 
 WINDOW_RECORDS = 100_000
 WINDOW_DAYS = 30

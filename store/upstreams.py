@@ -7,8 +7,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from pdp.config import Pins, Upstream
-from store.database import Database
+from remit.pdp.config.model import Pins, Upstream
+from remit.store.database import Database
 
 Definition = dict[str, Any]
 Standing = Literal["accepted", "new", "changed"]

@@ -10,8 +10,11 @@ import click
 import pytest
 import yaml
 
-from catalog.rows import Role, Row
-from pdp.config import (
+from remit import fixtures, offline
+from remit.catalog.rows import Role, Row
+from remit.cli import cli
+from remit.doctor.machine import VARIABLES
+from remit.pdp.config.model import (
     KINDS,
     Agent,
     Budget,
@@ -23,11 +26,8 @@ from pdp.config import (
     UpstreamOAuth,
     Webhook,
 )
-from pdp.policy.languages import compile_policy
-from remit import fixtures, offline
-from remit.cli import cli
-from remit.doctor.machine import VARIABLES
-from store.plans import make_plan
+from remit.pdp.policy.languages import compile_policy
+from remit.store.plans import make_plan
 from tests.support import ROOT, require_module
 from tests.support.manual import FENCE
 

@@ -5,13 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from admin.rights import Right
-from admin.site import Visit
-from pdp.config import Upstream
-from store.accounts import connecting, vault
-from store.accounts.vault import Account
-from store.config import load_config
-from store.errors import NotFound
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.errors import NotFound
+from remit.outbound.accounts import connecting, vault
+from remit.outbound.accounts.vault import Account
+from remit.pdp.config.model import Upstream
+from remit.store.config import load_config
 
 
 class ServerAccounts(Struct):

@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from admin.site import Visit
-from store import audit
-from store.audit import Record
-from store.audit import search as audit_search
-from store.audit.search import Filter, Found
-from store.errors import NotFound
-from store.records import DecisionRecord
+from remit.admin.site import Visit
+from remit.errors import NotFound
+from remit.store import audit
+from remit.store.audit import Record
+from remit.store.audit import search as audit_search
+from remit.store.audit.search import Filter, Found
+from remit.store.records import DecisionRecord
 
 # No person's id holds a space.
 NO_ONE = " "

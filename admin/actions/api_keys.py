@@ -5,12 +5,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from admin.rights import SCOPE_RIGHTS, Forbidden, Right
-from admin.site import Visit
-from store import api_keys
-from store.api_keys import ApiKey, Scope
-from store.confirmations import CODE_LETTERS
-from store.signins import fingerprint
+from remit.admin.rights import SCOPE_RIGHTS, Forbidden, Right
+from remit.admin.site import Visit
+from remit.store import api_keys
+from remit.store.api_keys import ApiKey, Scope
+from remit.store.confirmations import CODE_LETTERS
+from remit.store.signins import fingerprint
 
 KeyName = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]+\Z", max_length=100)]
 DEFAULT_DAYS = 90

@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Any
 
-from admin.actions.sessions import acting_as
-from admin.rights import Forbidden
-from admin.site import Visit
-from admin.text import visible_plain
-from admin.wording import intent
-from pdp.approvals import Approval
-from store import approvals
-from store.errors import NotFound
+from remit.admin.actions.sessions import acting_as
+from remit.admin.rights import Forbidden
+from remit.admin.site import Visit
+from remit.admin.text import visible_plain
+from remit.admin.wording import intent
+from remit.errors import NotFound
+from remit.pdp.approvals.model import Approval
+from remit.store import approvals
 
 
 async def waiting(visit: Visit, after: datetime | None = None, limit: int = 1000) -> list[Approval]:

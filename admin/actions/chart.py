@@ -4,9 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from admin.actions.activity import count_calls
-from admin.site import Visit
-from store.audit.search import SERIES, Filter
+from remit.admin.actions.activity import count_calls
+from remit.admin.site import Visit
+from remit.store.audit.search import SERIES, Filter
 
 HEIGHT = 100
 # One denial among a million allowed calls must still show.

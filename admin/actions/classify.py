@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from admin.forms import Mistake
-from admin.site import Visit
-from catalog.analyse import analyse
-from catalog.analysis import Analysis
-from catalog.rows import Row, dialect_named
-from catalog.setting import Setting
-from catalog.tiers import ActionTier
-from store.errors import Refused
+from remit.admin.forms import Mistake
+from remit.admin.site import Visit
+from remit.catalog.analyse import analyse
+from remit.catalog.analysis import Analysis
+from remit.catalog.rows import Row, dialect_named
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+from remit.errors import Refused
 
 
 class Text(Struct, frozen=True, forbid_unknown_fields=True):

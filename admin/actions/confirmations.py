@@ -5,10 +5,10 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from admin.site import Visit
-from pdp.approvals import Approval
-from store import confirmations
-from store.config import Edit
+from remit.admin.site import Visit
+from remit.pdp.approvals.model import Approval
+from remit.store import confirmations
+from remit.store.config import Edit
 
 
 class Asked(Struct, frozen=True):

@@ -4,23 +4,23 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
-from admin.actions import activity
-from admin.site import Visit
-from pdp.approvals import redacted_resources
-from pdp.books import marker
-from pdp.candidates import promoted
-from pdp.config import Policy
-from pdp.explanation import Explanation, deciding, leg_results, remedies
-from pdp.facts import Facts
-from pdp.meters import daily_books
-from pdp.minting import CannotGrant, Wish
-from pdp.policy.policy_set import PolicySet
-from pdp.rehearsal import Rehearsal
-from pdp.rulebook import Rulebook
-from store.config import history
-from store.delegations import get_delegation
-from store.errors import Refused
-from store.sessions import load_books
+from remit.admin.actions import activity
+from remit.admin.site import Visit
+from remit.errors import Refused
+from remit.pdp.approvals.model import redacted_resources
+from remit.pdp.config.model import Policy
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.minting import CannotGrant, GrantRequest
+from remit.pdp.facts import Facts
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.session.meters import daily_ceilings
+from remit.pdp.session.state import marker
+from remit.pdp.workbench.candidates import promoted
+from remit.pdp.workbench.explanation import Explanation, deciding, leg_results, remedies
+from remit.pdp.workbench.rehearsal import Rehearsal
+from remit.store.config import history
+from remit.store.delegations import get_delegation
+from remit.store.sessions import load_states
 
 MAX_POLICIES_QUOTED = 50
 
@@ -75,7 +75,7 @@ async def explain_call(
     else:
         person = person or visit.actor or _only(visit.config.people, "person")
         agent = agent or _only(visit.config.agents, "agent")
-        start = (rulebook, person, agent, Wish(), datetime.now(UTC))
+        start = (rulebook, person, agent, GrantRequest(), datetime.now(UTC))
         try:
             rehearsal = await asyncio.to_thread(Rehearsal.start, *start)
         except CannotGrant as error:
@@ -109,9 +109,9 @@ async def _resumed(visit: Visit, rulebook: Rulebook, delegation: str) -> Rehears
     """On copies of the books, which are then thrown away."""
     hop = await get_delegation(visit.db, delegation)
     async with visit.db.connection() as connection:
-        stored = (await load_books(connection, [hop.session]))[hop.session]
+        stored = (await load_states(connection, [hop.session]))[hop.session]
         chain = stored.chain(hop.id)
-        names = daily_books(rulebook.config, hop.person, (each.agent for each in chain))
-        daily = {name: each.book for name, each in (await load_books(connection, names)).items()}
+        names = daily_ceilings(rulebook.config, hop.person, (each.agent for each in chain))
+        daily = {name: each.state for name, each in (await load_states(connection, names)).items()}
     mark = marker(visit.db.keys.digest)
-    return Rehearsal(Facts(rulebook, chain, stored.book, daily, datetime.now(UTC), mark))
+    return Rehearsal(Facts(rulebook, chain, stored.state, daily, datetime.now(UTC), mark))

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from admin.site import Visit
-from pdp.config import Person
-from pdp.effective import Effective, effective
-from store import access, identities
-from store.errors import NotFound, Refused
-from store.identities import Identity
+from remit.admin.site import Visit
+from remit.errors import NotFound, Refused
+from remit.pdp.config.model import Person
+from remit.pdp.delegation.effective import Effective, effective
+from remit.store import access, identities
+from remit.store.identities import Identity
 
 
 class Principal(Struct):

@@ -6,16 +6,17 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from admin.site import Visit
-from admin.text import diff
-from pdp.candidates import promoted
-from pdp.config import Policy
-from pdp.policy.containment import Containment
-from store.config import Edit, history, save
-from store.errors import Invalid, NotFound, Refused
-from store.policies import check_containment, check_policies
-from store.replay import DEFAULT_CALLS, replay
-from store.replay_worker import Replay
+from remit.admin.site import Visit
+from remit.admin.text import diff
+from remit.errors import NotFound, Refused
+from remit.host.policy_checks import check_containment, check_policies
+from remit.pdp.config.model import Policy
+from remit.pdp.config.problems import Invalid
+from remit.pdp.policy.containment import Containment
+from remit.pdp.workbench.candidates import promoted
+from remit.store.config import Edit, history, save
+from remit.store.replay import DEFAULT_CALLS, replay
+from remit.store.replay_worker import Replay
 
 MAX_ANALYSES = 4
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from admin.site import Visit
-from pdp.config import Config
-from pdp.grants import Delegation
-from pdp.policy.outline import RuleOutline
-from store.delegations import ending_sessions
-from store.traffic import Traffic, recent_traffic
+from remit.admin.site import Visit
+from remit.pdp.config.model import Config
+from remit.pdp.delegation.grants import Delegation
+from remit.pdp.policy.outline import RuleOutline
+from remit.store.delegations import ending_sessions
+from remit.store.traffic import Traffic, recent_traffic
 
 SOON = timedelta(days=7)
 MAX_SESSIONS = 1000

@@ -9,15 +9,15 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from admin.site import Visit
-from catalog.profiles import profile_rows, recognise
-from catalog.resolve import effective_rows
-from catalog.rows import Row
-from catalog.suggest import suggest_row
-from pdp.config import Item, Pins, Upstream
-from store.config import save
-from store.errors import NotFound, Refused
-from store.upstreams import (
+from remit.admin.site import Visit
+from remit.catalog.profiles import profile_rows, recognise
+from remit.catalog.resolve import effective_rows
+from remit.catalog.rows import Row
+from remit.catalog.suggest import suggest_row
+from remit.errors import NotFound, Refused
+from remit.pdp.config.model import Item, Pins, Upstream
+from remit.store.config import save
+from remit.store.upstreams import (
     Definition,
     Standing,
     UpstreamStatus,
@@ -49,7 +49,7 @@ class Tool:
 
 
 @dataclass
-class Server:
+class ServerView:
     upstream: Upstream
     version: int
     status: UpstreamStatus | None
@@ -113,10 +113,10 @@ class Server:
         return "wildcard" if "*" in self._rows else "suggested"
 
 
-async def all_servers(visit: Visit, only: str | None = None) -> dict[str, Server]:
+async def all_servers(visit: Visit, only: str | None = None) -> dict[str, ServerView]:
     config, statuses = visit.config, await load_statuses(visit.db, only)
     return {
-        name: Server(
+        name: ServerView(
             upstream, config.versions["upstreams", name], statuses.get(name), config.pins.get(name)
         )
         for name, upstream in sorted(config.upstreams.items())
@@ -124,13 +124,13 @@ async def all_servers(visit: Visit, only: str | None = None) -> dict[str, Server
     }
 
 
-async def find(visit: Visit, name: str) -> Server:
+async def find(visit: Visit, name: str) -> ServerView:
     if name not in visit.config.upstreams:
         raise NotFound(f"There is no server {name!r}.")
     return (await all_servers(visit, name))[name]
 
 
-async def accept(visit: Visit, server: Server, seen: Mapping[str, tuple[str, Row]]) -> None:
+async def accept(visit: Visit, server: ServerView, seen: Mapping[str, tuple[str, Row]]) -> None:
     """Serve these tools. Each comes with the fingerprint that was reviewed and its row."""
     built_in = profile_rows(server.profile) if server.profile else {}
     rows = dict(server.upstream.tools)
@@ -147,7 +147,7 @@ async def accept(visit: Visit, server: Server, seen: Mapping[str, tuple[str, Row
     await _save(visit, upstream, pins)
 
 
-async def withdraw(visit: Visit, server: Server, name: str) -> None:
+async def withdraw(visit: Visit, server: ServerView, name: str) -> None:
     """Hide and deny a tool again."""
     upstream = server.upstream
     if "*" in upstream.tools:

@@ -4,14 +4,14 @@ from datetime import datetime
 
 from msgspec import Struct, structs
 
-from admin.rights import Forbidden, Right
-from admin.site import Visit
-from pdp.config import Person
-from pdp.grants import Delegation
-from pdp.minting import Wish
-from store import delegations, sessions
-from store.errors import NotFound, Refused
-from store.oauth_tokens import require_key, session_tokens
+from remit.admin.rights import Forbidden, Right
+from remit.admin.site import Visit
+from remit.errors import NotFound, Refused
+from remit.pdp.config.model import Person
+from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.minting import GrantRequest
+from remit.store import delegations, sessions
+from remit.store.oauth.tokens import require_key, session_tokens
 
 
 class Started(Struct, omit_defaults=True):
@@ -43,19 +43,24 @@ def acting_as(visit: Visit, named: str) -> Person:
 
 
 async def start(
-    visit: Visit, agent: str, wish: Wish, person: str = "", dpop_jkt: str = "", client: str = ""
+    visit: Visit,
+    agent: str,
+    requested: GrantRequest,
+    person: str = "",
+    dpop_jkt: str = "",
+    client: str = "",
 ) -> Started:
     owner = acting_as(visit, person).id
     rulebook = await visit.rulebook()
     if agent in visit.config.agents:
         require_key(rulebook, agent, dpop_jkt)
     root = await delegations.start_session(
-        visit.db, visit.actor, rulebook, owner, agent, wish, client
+        visit.db, visit.actor, rulebook, owner, agent, requested, client
     )
     token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt)
     kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"
     warning = ""
-    if not root.grant.tools and wish.tools != ():
+    if not root.grant.tools and requested.tools != ():
         warning = (
             f"This session has no tools, because no policy permits {owner} any. Grant access at "
             f"{visit.installation.admin_url}/policies/-/grant and start another."

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from admin.actions import accounts
-from admin.actions.accounts import ServerAccounts
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input
-from admin.rights import Right
-from admin.site import Visit
+from remit.admin.actions import accounts
+from remit.admin.actions.accounts import ServerAccounts
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api, Input
+from remit.admin.rights import Right
+from remit.admin.site import Visit
 
 api = Api("Accounts")
 

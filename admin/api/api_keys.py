@@ -2,16 +2,16 @@
 
 from msgspec import Struct
 
-from admin import tickets
-from admin.actions import api_keys
-from admin.actions.api_keys import Login, MadeKey, NewKey
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input, Limit, Moment
-from admin.rights import Right
-from admin.site import Visit
-from pdp.config import Person
-from store.api_keys import ApiKey
-from store.errors import Refused
+from remit.admin import tickets
+from remit.admin.actions import api_keys
+from remit.admin.actions.api_keys import Login, MadeKey, NewKey
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api, Input, Limit, Moment
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.errors import Refused
+from remit.pdp.config.model import Person
+from remit.store.api_keys import ApiKey
 
 api = Api("API keys")
 

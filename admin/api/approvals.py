@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 
-from admin.actions import approvals
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input, Limit, Moment
-from admin.rights import Right
-from admin.site import Visit
-from admin.wording import the_like
-from catalog.tiers import ActionTier
-from pdp.approvals import Approval, State
-from store.errors import Refused
+from remit.admin.actions import approvals
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api, Input, Limit, Moment
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.admin.wording import the_like
+from remit.catalog.tiers import ActionTier
+from remit.errors import Refused
+from remit.pdp.approvals.model import Approval, State
 
 api = Api("Approvals")
 

@@ -8,15 +8,15 @@ from msgspec import Meta, Struct
 from msgspec.json import encode
 from starlette.responses import StreamingResponse
 
-from admin.actions import activity
-from admin.api.operations import Api, Input
-from admin.rights import Right
-from admin.site import Visit
-from store.audit import Record
-from store.audit.checkpoints import public_keys
-from store.audit.export import export_lines
-from store.audit.search import Filter
-from store.audit.verify import Verification, verify, verifying
+from remit.admin.actions import activity
+from remit.admin.api.operations import Api, Input
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.store.audit import Record
+from remit.store.audit.checkpoints import public_keys
+from remit.store.audit.export import export_lines
+from remit.store.audit.search import Filter
+from remit.store.audit.verify import Verification, verify, verifying
 
 api = Api("Audit")
 

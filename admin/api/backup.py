@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api
-from admin.rights import Right
-from admin.site import Visit
-from store.backup import Backup, back_up
-from store.errors import Refused
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.errors import Refused
+from remit.store.backup import Backup, back_up
 
 api = Api("Backups")
 

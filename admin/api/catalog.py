@@ -4,15 +4,15 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from admin.actions import classify, servers
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input
-from admin.api.sessions import Done
-from admin.rights import Right
-from admin.site import Visit
-from admin.text import outline
-from catalog.rows import Row
-from store.upstreams import request_check
+from remit.admin.actions import classify, servers
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api, Input
+from remit.admin.api.sessions import Done
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.admin.text import outline
+from remit.catalog.rows import Row
+from remit.store.upstreams import request_check
 
 api = Api("Catalog")
 
@@ -64,7 +64,7 @@ async def list_servers(visit: Visit) -> list[ServerState]:
     ]
 
 
-def _seen(server: servers.Server, body: Acceptance) -> dict[str, tuple[str, Row]]:
+def _seen(server: servers.ServerView, body: Acceptance) -> dict[str, tuple[str, Row]]:
     return {
         name: (reviewed.fingerprint, reviewed.row or server.tool(name).row)
         for name, reviewed in body.tools.items()

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input, Limit
-from admin.api.sessions import Revoked
-from admin.rights import Right
-from admin.site import Visit
-from store import oauth_clients
-from store.oauth_clients import MAX_NAME, Client
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api, Input, Limit
+from remit.admin.api.sessions import Revoked
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.store.oauth import clients as oauth_clients
+from remit.store.oauth.clients import MAX_NAME, Client
 
 api = Api("OAuth clients")
 ClientId = Annotated[str, Meta(pattern=r"^[!-~]*\Z")]

@@ -7,13 +7,14 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input
-from admin.rights import Right
-from admin.site import Visit
-from catalog.identities import as_typed
-from catalog.programs.spec import Program
-from pdp.config import (
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api, Input
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.catalog.identities import as_typed
+from remit.catalog.programs.spec import Program
+from remit.errors import NotFound
+from remit.pdp.config.model import (
     KINDS,
     Agent,
     Hierarchy,
@@ -26,9 +27,8 @@ from pdp.config import (
     Upstream,
     Webhook,
 )
-from store.config import Edit, history, save
-from store.errors import NotFound
-from store.secrets import masked
+from remit.pdp.config.secrets import masked
+from remit.store.config import Edit, history, save
 
 api = Api("Configuration")
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 import msgspec
 from starlette.responses import Response
 
-from admin.actions.confirmations import Answer
-from admin.api.operations import Api, json_response
-from admin.rights import Right
-from admin.site import Visit
-from store import confirmations
+from remit.admin.actions.confirmations import Answer
+from remit.admin.api.operations import Api, json_response
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.store import confirmations
 
 api = Api("Confirmations")
 WAIT_SECONDS = 20

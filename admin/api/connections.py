@@ -11,26 +11,26 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from admin.actions import sessions
-from admin.actions.confirmations import Proposal
-from admin.api.configuration import as_sent
-from admin.api.operations import Api, Input
-from admin.api.sessions import NewSession, describe_start
-from admin.rights import Forbidden, Right
-from admin.site import Visit
-from catalog.identities import file_identity
-from catalog.profiles import profile_names
-from catalog.tiers import ActionTier
-from pdp.config import Item, Person, Policy, Upstream, key_of
-from pdp.grants import Delegation
-from pdp.minting import CannotGrant, root_expiry
-from pdp.policy.starter import permit_policy
-from pdp.protection import HOOK_SETTINGS
-from pdp.rulebook import Rulebook
-from store.config import Edit, save
-from store.defaults import FIRST_AGENT
-from store.errors import NotFound, Refused
-from store.secrets import masked
+from remit.admin.actions import sessions
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.configuration import as_sent
+from remit.admin.api.operations import Api, Input
+from remit.admin.api.sessions import NewSession, describe_start
+from remit.admin.rights import Forbidden, Right
+from remit.admin.site import Visit
+from remit.catalog.identities import file_identity
+from remit.catalog.profiles import profile_names
+from remit.catalog.tiers import ActionTier
+from remit.errors import NotFound, Refused
+from remit.pdp.checks.protection import HOOK_SETTINGS
+from remit.pdp.config.model import Item, Person, Policy, Upstream, key_of
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.config.secrets import masked
+from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.minting import CannotGrant, root_expiry
+from remit.pdp.policy.starter import permit_policy
+from remit.store.config import Edit, save
+from remit.store.defaults import FIRST_AGENT
 
 api = Api("Connections")
 RealPath = Annotated[str, Meta(pattern=r"^/[^\x00-\x1f\x7f]+\Z", max_length=4096)]
@@ -199,6 +199,6 @@ async def connect_client(visit: Visit, body: NewConnection) -> Connected:
     if body.client in lacking:
         return Connected(person.id, wanted.agent, edits, lacking)
     started = await sessions.start(
-        visit, wanted.agent, wanted.wish(), person.id, wanted.dpop_jkt, body.client
+        visit, wanted.agent, wanted.requested(), person.id, wanted.dpop_jkt, body.client
     )
     return Connected(person.id, wanted.agent, edits, lacking, started, started.expires_at)

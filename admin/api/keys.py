@@ -1,10 +1,10 @@
 """The keys that sign tokens and encrypt secrets."""
 
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api
-from admin.rights import Right
-from admin.site import Visit
-from store import rotation
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.store import rotation
 
 api = Api("Keys")
 

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 from starlette.responses import Response, StreamingResponse
 
-from admin.actions.confirmations import ConfirmationNeeded
-from admin.api.operations import Api, Operation
-from admin.failures import Failure
-from admin.rights import ROLE_RIGHTS, Right
-from admin.site import Visit
+from remit.admin.actions.confirmations import ConfirmationNeeded
+from remit.admin.api.operations import Api, Operation
+from remit.admin.failures import Failure
+from remit.admin.rights import ROLE_RIGHTS, Right
+from remit.admin.site import Visit
 
 api = Api("OpenAPI")
 Schemas = dict[Any, dict[str, Any]]

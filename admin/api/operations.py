@@ -12,12 +12,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from admin.actions.confirmations import Asked, Proposal, ask_to_confirm
-from admin.failures import EXPECTED, explain
-from admin.guard import read_body
-from admin.rights import NOBODY, READER, NeededScope, Right, Visitor
-from admin.signin import token_visitor
-from admin.site import Site, Visit
+from remit.admin.actions.confirmations import Asked, Proposal, ask_to_confirm
+from remit.admin.failures import EXPECTED, explain
+from remit.admin.guard import read_body
+from remit.admin.rights import NOBODY, READER, NeededScope, Right, Visitor
+from remit.admin.signin import token_visitor
+from remit.admin.site import Site, Visit
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 # Says what a request would do. None means that this request changes nothing.

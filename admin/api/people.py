@@ -1,13 +1,13 @@
 """People. They are changed as the rest of the configuration is."""
 
-from admin.actions import people
-from admin.actions.confirmations import Proposal
-from admin.actions.people import Principal
-from admin.api.operations import Api, Input, Limit
-from admin.api.sessions import Done
-from admin.rights import Right
-from admin.site import Visit
-from pdp.effective import Effective
+from remit.admin.actions import people
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.actions.people import Principal
+from remit.admin.api.operations import Api, Input, Limit
+from remit.admin.api.sessions import Done
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.pdp.delegation.effective import Effective
 
 api = Api("People")
 

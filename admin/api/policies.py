@@ -6,20 +6,20 @@ from typing import Annotated, Any
 from msgspec import Meta
 from starlette.exceptions import HTTPException
 
-from admin.actions import explain, policies, review
-from admin.actions.confirmations import Proposal
-from admin.api.configuration import Applied
-from admin.api.operations import Api, Input
-from admin.rights import Right
-from admin.site import Visit
-from pdp.config import Agent, Policy
-from pdp.explanation import Explanation
-from pdp.minting import Wish
-from pdp.policy.containment import Containment
-from store import replay, shadow
-from store.containment import grant_containment
-from store.errors import NotFound
-from store.replay_worker import Replay
+from remit.admin.actions import explain, policies, review
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.configuration import Applied
+from remit.admin.api.operations import Api, Input
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.errors import NotFound
+from remit.pdp.config.model import Agent, Policy
+from remit.pdp.delegation.minting import GrantRequest
+from remit.pdp.policy.containment import Containment
+from remit.pdp.workbench.containment import grant_containment
+from remit.pdp.workbench.explanation import Explanation
+from remit.store import replay, shadow
+from remit.store.replay_worker import Replay
 
 api = Api("Policies")
 
@@ -28,7 +28,7 @@ class Side(Input, frozen=True):
     """Exactly one of these."""
 
     policies: list[Policy] | None = None
-    grant: Wish | None = None
+    grant: GrantRequest | None = None
     agent: Agent | None = None
 
     def __post_init__(self) -> None:

@@ -5,30 +5,32 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from admin.actions import sessions
-from admin.actions.confirmations import Proposal
-from admin.api.operations import Api, Input, Limit, Moment
-from admin.rights import Right
-from admin.site import Visit
-from admin.text import outline
-from admin.vocabulary import THRESHOLDS
-from pdp.config import Name, PersonId
-from pdp.grants import Delegation
-from pdp.minting import DEFAULT_HOURS, Wish
-from store.errors import Refused
-from store.oauth_tokens import Thumbprint
-from store.sessions import load_session
+from remit.admin.actions import sessions
+from remit.admin.actions.confirmations import Proposal
+from remit.admin.api.operations import Api, Input, Limit, Moment
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.admin.text import outline
+from remit.admin.vocabulary import THRESHOLDS
+from remit.errors import Refused
+from remit.pdp.config.model import Name, PersonId
+from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest
+from remit.store.oauth.tokens import Thumbprint
+from remit.store.sessions import load_session
 
 api = Api("Sessions")
 
 
-class NewSession(Wish, frozen=True, kw_only=True):
+class NewSession(GrantRequest, frozen=True, kw_only=True):
     agent: str
     person: str = ""
     dpop_jkt: Thumbprint = ""
 
-    def wish(self) -> Wish:
-        return Wish(**{name: getattr(self, name) for name in Wish.__struct_fields__})
+    def requested(self) -> GrantRequest:
+        return GrantRequest(
+            **{name: getattr(self, name) for name in GrantRequest.__struct_fields__}
+        )
 
 
 class SessionQuery(Input, frozen=True):
@@ -86,7 +88,7 @@ async def describe_start(visit: Visit, body: NewSession) -> Proposal:
         "Lasts": f"{body.hours or min(DEFAULT_HOURS, agent.max_session_hours):g} hours",
         "Its token": "Goes to the command that asked",
     }
-    if bounds := {k: v for k, v in msgspec.to_builtins(body.wish()).items() if k != "hours"}:
+    if bounds := {k: v for k, v in msgspec.to_builtins(body.requested()).items() if k != "hours"}:
         facts["Narrowed to"] = "\n".join(outline(bounds))
     return Proposal(f"start a session of agent {agent.name}", facts)
 
@@ -97,7 +99,7 @@ async def start_session(visit: Visit, body: NewSession) -> sessions.Started:
 
     A bound that is left out is the agent's own. `dpop_jkt` binds the token to a DPoP key.
     """
-    return await sessions.start(visit, body.agent, body.wish(), body.person, body.dpop_jkt)
+    return await sessions.start(visit, body.agent, body.requested(), body.person, body.dpop_jkt)
 
 
 async def _about(visit: Visit, delegation: str) -> dict[str, str]:

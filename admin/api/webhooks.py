@@ -4,10 +4,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from admin.api.operations import Api
-from admin.rights import Right
-from admin.site import Visit
-from store.webhooks.cursors import list_cursors
+from remit.admin.api.operations import Api
+from remit.admin.rights import Right
+from remit.admin.site import Visit
+from remit.store.webhooks.cursors import list_cursors
 
 api = Api("Webhooks")
 

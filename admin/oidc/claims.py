@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from admin.oidc.settings import EVERYONE, GOOGLE, Settings
-from admin.rights import Forbidden
-from store.identities import Account
+from remit.admin.oidc.settings import EVERYONE, GOOGLE, Settings
+from remit.admin.rights import Forbidden
+from remit.store.identities import Account
 
 Claims = Mapping[str, Any]
 MAX_GROUPS = 2000

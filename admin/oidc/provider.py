@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Struct
 from starlette.exceptions import HTTPException
 
-from admin.oidc.claims import Claims, account_of
-from admin.oidc.settings import DISCOVERY_PATH, GOOGLE, Settings, is_protected, plain_issuer
-from store.hashes import hash_of
-from store.identities import Account
+from remit.admin.oidc.claims import Claims, account_of
+from remit.admin.oidc.settings import DISCOVERY_PATH, GOOGLE, Settings, is_protected, plain_issuer
+from remit.outbound.hashes import hash_of
+from remit.store.identities import Account
 
 T = TypeVar("T")
 CALLBACK = "/oidc/callback"

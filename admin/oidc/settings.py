@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from pdp.config import Role
-from pdp.validation import LOOPBACK_NAMES
-from store.errors import Refused
+from remit.errors import Refused
+from remit.pdp.config.model import Role
+from remit.pdp.config.validation import LOOPBACK_NAMES
 
 PREFIX = "REMIT_OIDC_"
 ROLE_SETTINGS: dict[Role, str] = {"admin": "ADMINS", "auditor": "AUDITORS", "member": "MEMBERS"}

@@ -4,12 +4,12 @@ from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
-from admin.actions import accounts
-from admin.forms import Form
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
+from remit.admin.actions import accounts
+from remit.admin.forms import Form
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
 
 pages = Pages(
     MenuEntry("Set up", "Accounts", "/accounts", "account", Right.SEE_OWN, under="/servers")

@@ -4,15 +4,15 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from starlette.responses import Response
 
-from admin.actions import activity
-from admin.actions.chart import PERIODS, chart
-from admin.forms import Form, convert
-from admin.rendering import render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from admin.text import as_text
-from store.audit.search import Filter
+from remit.admin.actions import activity
+from remit.admin.actions.chart import PERIODS, chart
+from remit.admin.forms import Form, convert
+from remit.admin.rendering import render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.admin.text import as_text
+from remit.store.audit.search import Filter
 
 pages = Pages(MenuEntry("Watch", "Activity", "/activity", "activity", Right.SEE_OWN))
 PAGE_SIZE = 50

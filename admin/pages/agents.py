@@ -2,10 +2,10 @@
 
 from starlette.responses import Response
 
-from admin.actions import sessions
-from admin.client_configs import snippets
-from admin.forms import Form, convert
-from admin.pages.items import (
+from remit.admin.actions import sessions
+from remit.admin.client_configs import snippets
+from remit.admin.forms import Form, convert
+from remit.admin.pages.items import (
     budget_values,
     delete_item,
     existing,
@@ -13,15 +13,15 @@ from admin.pages.items import (
     save_item,
     typed_budget,
 )
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from catalog.tiers import TrustTier
-from pdp.budgets import DEFAULT_BUDGET, limits
-from pdp.config import Agent
-from pdp.labels import ranks_of
-from pdp.minting import DEFAULT_HOURS, Wish
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.catalog.tiers import TrustTier
+from remit.pdp.config.labels import ranks_of
+from remit.pdp.config.model import Agent
+from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest
+from remit.pdp.session.budgets import DEFAULT_BUDGET, limits
 
 pages = Pages(MenuEntry("Set up", "Agents", "/agents", "agent", Right.SEE_OWN))
 
@@ -69,8 +69,8 @@ async def connect(visit: Visit, form: Form, name: str) -> Response:
     """Answers with the page itself, because the token is not kept for a second look."""
     agent = existing(visit.config.agents, name)
     with form.keeping_errors():
-        wish = convert(form.numbers("hours") | form.filled("max_tier"), Wish)
-        started = await sessions.start(visit, name, wish)
+        requested = convert(form.numbers("hours") | form.filled("max_tier"), GrantRequest)
+        started = await sessions.start(visit, name, requested)
         pastes = snippets(started.url, started.token)
         root = await sessions.find(visit, started.delegation)
         return render(visit, "connected.html", agent=agent, root=root, snippets=pastes)

@@ -4,15 +4,15 @@ from datetime import datetime
 
 from starlette.responses import Response
 
-from admin import tickets
-from admin.actions import api_keys
-from admin.actions.api_keys import DEFAULT_DAYS, LOGIN_LIFE, Login, MadeKey, NewKey
-from admin.forms import Form, Mistake, convert
-from admin.rendering import redirect, render
-from admin.rights import SCOPE_RIGHTS, Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from store.errors import NotFound
+from remit.admin import tickets
+from remit.admin.actions import api_keys
+from remit.admin.actions.api_keys import DEFAULT_DAYS, LOGIN_LIFE, Login, MadeKey, NewKey
+from remit.admin.forms import Form, Mistake, convert
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import SCOPE_RIGHTS, Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.errors import NotFound
 
 pages = Pages(MenuEntry("Set up", "API keys", "/api-keys", "key", Right.SEE_OWN, under="/people"))
 PAGE_SIZE = 50

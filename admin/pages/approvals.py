@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 
 from starlette.responses import JSONResponse, Response
 
-from admin.actions import approvals
-from admin.checklist import first_steps
-from admin.forms import Form
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from store.approvals import list_approvals
-from store.errors import NotFound
+from remit.admin.actions import approvals
+from remit.admin.checklist import first_steps
+from remit.admin.forms import Form
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.errors import NotFound
+from remit.store.approvals import list_approvals
 
 pages = Pages(MenuEntry("Watch", "Approvals", "/", "approve", Right.SEE_OWN))
 MAX_SHOWN = 50

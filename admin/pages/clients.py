@@ -2,13 +2,13 @@
 
 from starlette.responses import Response
 
-from admin.api.clients import NewClient, register_client
-from admin.forms import Form, convert
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from store.oauth_clients import list_clients, remove_client
+from remit.admin.api.clients import NewClient, register_client
+from remit.admin.forms import Form, convert
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.store.oauth.clients import list_clients, remove_client
 
 pages = Pages(MenuEntry("Set up", "Clients", "/clients", "client", Right.SEE_ALL, under="/agents"))
 PAGE_SIZE = 100

@@ -5,17 +5,18 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from admin.actions.confirmations import Answer, Asked, Proposal
-from admin.api.operations import Operation, failure_response
-from admin.failures import EXPECTED
-from admin.forms import Form
-from admin.rendering import redirect, render
-from admin.rights import Forbidden, Right
-from admin.routing import Pages
-from admin.site import Visit
-from admin.text import diff
-from store import confirmations
-from store.errors import Invalid, Refused
+from remit.admin.actions.confirmations import Answer, Asked, Proposal
+from remit.admin.api.operations import Operation, failure_response
+from remit.admin.failures import EXPECTED
+from remit.admin.forms import Form
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Forbidden, Right
+from remit.admin.routing import Pages
+from remit.admin.site import Visit
+from remit.admin.text import diff
+from remit.errors import Refused
+from remit.pdp.config.problems import Invalid
+from remit.store import confirmations
 
 pages = Pages()
 

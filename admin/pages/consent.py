@@ -5,20 +5,20 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from admin.forms import Form, Mistake, convert
-from admin.rendering import render
-from admin.rights import Right
-from admin.routing import Pages
-from admin.site import Visit
-from catalog.tiers import ActionTier
-from pdp.config import Person
-from pdp.grants import Constraints, matches
-from pdp.minting import DEFAULT_HOURS, Wish, agent_grant, permitted_tiers
-from pdp.rulebook import Rulebook, action_name
-from store import oauth_requests
-from store.delegations import start_session
-from store.oauth_clients import is_loopback
-from store.oauth_requests import Request
+from remit.admin.forms import Form, Mistake, convert
+from remit.admin.rendering import render
+from remit.admin.rights import Right
+from remit.admin.routing import Pages
+from remit.admin.site import Visit
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Person
+from remit.pdp.config.rulebook import Rulebook, action_name
+from remit.pdp.delegation.grants import Constraints, matches
+from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest, agent_grant, permitted_tiers
+from remit.store.delegations import start_session
+from remit.store.oauth import requests as oauth_requests
+from remit.store.oauth.clients import is_loopback
+from remit.store.oauth.requests import AuthorizationRequest
 
 pages = Pages()
 TOOL_FIELD = "tool."
@@ -33,13 +33,13 @@ async def offer(visit: Visit, id: str) -> Response:
 async def allow(visit: Visit, form: Form, id: str) -> Response:
     request = await oauth_requests.find_request(visit.db, id)
     with form.keeping_errors():
-        wish, rulebook = _wish(visit, form, request), await visit.rulebook()
+        requested, rulebook = _wish(visit, form, request), await visit.rulebook()
         # The client would keep a session that can never do anything, and not ask for another.
         if not permitted_tiers(rulebook, visit.visitor.person):
             raise Mistake("No policy permits you anything yet. Get access, then allow this.")
         person = visit.visitor.person.id
         root = await start_session(
-            visit.db, person, rulebook, person, form["agent"], wish, request.client.name
+            visit.db, person, rulebook, person, form["agent"], requested, request.client.name
         )
         return _send_back(visit, "Connected", await oauth_requests.consent(visit.db, id, root))
     return await _page(visit, id, request, form)
@@ -57,21 +57,23 @@ def _send_back(visit: Visit, heading: str, url: str) -> Response:
     return response
 
 
-def _wish(visit: Visit, form: Form, request: Request) -> Wish:
+def _wish(visit: Visit, form: Form, request: AuthorizationRequest) -> GrantRequest:
     agent = visit.config.agents.get(form["agent"])
     if agent is None:
         raise Mistake("Choose an agent.", "agent")
     fields = form.numbers("hours") | form.filled("max_tier", "escalate_at")
     ticked = [name.removeprefix(TOOL_FIELD) for name in form.values if name.startswith(TOOL_FIELD)]
     if ticked:
-        chosen = convert({"tools": ticked}, Wish).tools or ()
+        chosen = convert({"tools": ticked}, GrantRequest).tools or ()
         allowed = agent_grant(agent).tools
         shared = {tool for tool in chosen if matches(allowed, tool)}
         shared |= {tool for tool in allowed if matches(chosen, tool)}
         if not shared:
             raise Mistake(f"Agent {agent.name} may use none of the tools that you ticked.")
         fields["tools"] = sorted(shared)
-    return replace(convert(fields, Wish), constraints=Constraints(upstream=request.upstream))
+    return replace(
+        convert(fields, GrantRequest), constraints=Constraints(upstream=request.upstream)
+    )
 
 
 def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[str, ActionTier]]:
@@ -89,7 +91,7 @@ def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[
     return {name: tools for name, tools in offered.items() if only in ("", name)}
 
 
-async def _page(visit: Visit, id: str, request: Request, form: Form) -> Response:
+async def _page(visit: Visit, id: str, request: AuthorizationRequest, form: Form) -> Response:
     agents = sorted((a for a in visit.config.agents.values() if a.enabled), key=lambda a: a.name)
     rulebook, person = await visit.rulebook(), visit.visitor.person
     return render(

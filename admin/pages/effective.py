@@ -2,12 +2,12 @@
 
 from starlette.responses import Response
 
-from admin.actions import people
-from admin.pages import sessions
-from admin.rendering import render
-from admin.rights import Right
-from admin.routing import Pages
-from admin.site import Visit
+from remit.admin.actions import people
+from remit.admin.pages import sessions
+from remit.admin.rendering import render
+from remit.admin.rights import Right
+from remit.admin.routing import Pages
+from remit.admin.site import Visit
 
 pages = Pages(sessions.pages.menu)
 SHOWN = 200

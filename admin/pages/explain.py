@@ -2,13 +2,13 @@
 
 from starlette.responses import Response
 
-from admin.actions.explain import explain_call, explain_record
-from admin.forms import Form
-from admin.rendering import render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from pdp.explanation import Explanation
+from remit.admin.actions.explain import explain_call, explain_record
+from remit.admin.forms import Form
+from remit.admin.rendering import render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.pdp.workbench.explanation import Explanation
 
 pages = Pages(MenuEntry("Rules", "Explain", "/explain", "explain", Right.SEE_ALL, under="/try"))
 

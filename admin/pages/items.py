@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 import msgspec
 from starlette.responses import Response
 
-from admin.forms import Form, Mistake, convert, plain_number
-from admin.rendering import redirect
-from admin.site import Visit
-from admin.vocabulary import BUDGETS, KINDS, item_name
-from catalog.tiers import ActionTier
-from pdp import config
-from pdp.config import Item, key_of
-from store.config import save
-from store.errors import NotFound
+from remit.admin.forms import Form, Mistake, convert, plain_number
+from remit.admin.rendering import redirect
+from remit.admin.site import Visit
+from remit.admin.vocabulary import BUDGETS, KINDS, item_name
+from remit.catalog.tiers import ActionTier
+from remit.errors import NotFound
+from remit.pdp.config import model as config
+from remit.pdp.config.model import Item, key_of
+from remit.store.config import save
 
 T = TypeVar("T")
 COUNTED_BY = ("calls_per_tier", "calls_per_tool")

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 
 from starlette.responses import Response
 
-from admin.forms import Form, Mistake, convert
-from admin.pages.items import delete_item
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from catalog.identities import as_typed
-from pdp.config import Hierarchy, Label
-from pdp.labels import ranks_of
-from pdp.prefixes import PrefixSet
-from store.config import save
+from remit.admin.forms import Form, Mistake, convert
+from remit.admin.pages.items import delete_item
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.catalog.identities import as_typed
+from remit.pdp.config.labels import ranks_of
+from remit.pdp.config.model import Hierarchy, Label
+from remit.pdp.config.prefixes import PrefixSet
+from remit.store.config import save
 
 pages = Pages(MenuEntry("Rules", "Labels", "/labels", "label", Right.SEE_ALL))
 MAX_SHOWN = 100

@@ -11,17 +11,17 @@ import secrets
 from msgspec import Struct
 from starlette.responses import Response
 
-from admin import tickets
-from admin.forms import Form
-from admin.oidc.provider import CALLBACK, Provider, ProviderFailed
-from admin.rendering import render
-from admin.rights import Forbidden, Right
-from admin.routing import Pages
-from admin.signin import shown_key, welcome
-from admin.site import Visit
-from store import identities
-from store.errors import NotFound
-from store.signins import fingerprint
+from remit.admin import tickets
+from remit.admin.forms import Form
+from remit.admin.oidc.provider import CALLBACK, Provider, ProviderFailed
+from remit.admin.rendering import render
+from remit.admin.rights import Forbidden, Right
+from remit.admin.routing import Pages
+from remit.admin.signin import shown_key, welcome
+from remit.admin.site import Visit
+from remit.errors import NotFound
+from remit.store import identities
+from remit.store.signins import fingerprint
 
 pages = Pages()
 OWN_PAGE = re.compile(r"/(?![/\\]|oidc/|sign-in/)[!-~]{0,800}")

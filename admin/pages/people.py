@@ -4,14 +4,14 @@ from typing import get_args
 
 from starlette.responses import Response
 
-from admin.actions import people
-from admin.forms import Form, Mistake, convert
-from admin.pages.items import budget_values, existing, form_for, save_item, typed_budget
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from pdp.config import Person, Role
+from remit.admin.actions import people
+from remit.admin.forms import Form, Mistake, convert
+from remit.admin.pages.items import budget_values, existing, form_for, save_item, typed_budget
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.pdp.config.model import Person, Role
 
 pages = Pages(MenuEntry("Set up", "People", "/people", "person", Right.SEE_ALL))
 PAGE_SIZE = 100

@@ -5,14 +5,14 @@ from itertools import count
 
 from starlette.responses import Response
 
-from admin.forms import Form, Mistake, checked, convert
-from admin.pages.items import save_item
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from catalog.tiers import ActionTier
-from pdp.policy.starter import permit_policy
+from remit.admin.forms import Form, Mistake, checked, convert
+from remit.admin.pages.items import save_item
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.catalog.tiers import ActionTier
+from remit.pdp.policy.starter import permit_policy
 
 MENU = MenuEntry("Rules", "Policies", "/policies", "policy", Right.SEE_ALL)
 pages = Pages(MENU)

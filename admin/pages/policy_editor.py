@@ -7,20 +7,20 @@ from typing import NamedTuple
 import msgspec
 from starlette.responses import Response
 
-from admin import rule_form
-from admin.actions import policies
-from admin.forms import Form, Mistake, convert
-from admin.pages.items import delete_item, existing, form_for, save_item
-from admin.pages.policies import LANGUAGES, MENU
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import Pages
-from admin.site import Visit
-from pdp.config import Policy
-from pdp.policy.containment import Containment
-from pdp.policy.json_rules import JsonRule, dump_rules, load_rules, rule_lines
-from pdp.policy.request import PolicyError
-from store.config import save
+from remit.admin import rule_form
+from remit.admin.actions import policies
+from remit.admin.forms import Form, Mistake, convert
+from remit.admin.pages.items import delete_item, existing, form_for, save_item
+from remit.admin.pages.policies import LANGUAGES, MENU
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import Pages
+from remit.admin.site import Visit
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.containment import Containment
+from remit.pdp.policy.json_rules import JsonRule, dump_rules, load_rules, rule_lines
+from remit.pdp.policy.request import PolicyError
+from remit.store.config import save
 
 pages = Pages(MENU)
 NEW_RULE = JsonRule("permit")

@@ -7,13 +7,13 @@ import msgspec
 import yaml
 from starlette.responses import Response
 
-from admin.forms import Form, Mistake, convert
-from admin.pages.items import delete_item, existing, form_for, save_item
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from catalog.programs.spec import Program
+from remit.admin.forms import Form, Mistake, convert
+from remit.admin.pages.items import delete_item, existing, form_for, save_item
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.catalog.programs.spec import Program
 
 pages = Pages(
     MenuEntry("Set up", "Programs", "/programs", "program", Right.SEE_ALL, under="/settings")

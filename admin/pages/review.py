@@ -2,11 +2,11 @@
 
 from starlette.responses import Response
 
-from admin.actions.review import review
-from admin.rendering import render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
+from remit.admin.actions.review import review
+from remit.admin.rendering import render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
 
 pages = Pages(MenuEntry("Rules", "Review", "/review", "review", Right.SEE_ALL, under="/policies"))
 

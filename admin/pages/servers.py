@@ -7,23 +7,23 @@ from typing import Annotated, Any
 import msgspec
 from starlette.responses import Response
 
-from admin.actions import servers
-from admin.client_configs import read_servers
-from admin.forms import Form, Mistake, checked, convert
-from admin.pages.accounts import connect
-from admin.pages.items import delete_item, existing, form_for, lines_of, save_item
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from admin.text import diff
-from catalog.profiles import profile_names
-from catalog.rows import DIALECTS
-from pdp.config import Upstream, UpstreamOAuth
-from pdp.rulebook import Rulebook
-from store.accounts.connecting import redirect_uri
-from store.config import save
-from store.upstreams import Standing, request_check
+from remit.admin.actions import servers
+from remit.admin.client_configs import read_servers
+from remit.admin.forms import Form, Mistake, checked, convert
+from remit.admin.pages.accounts import connect
+from remit.admin.pages.items import delete_item, existing, form_for, lines_of, save_item
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.admin.text import diff
+from remit.catalog.profiles import profile_names
+from remit.catalog.rows import DIALECTS
+from remit.outbound.accounts.connecting import redirect_uri
+from remit.pdp.config.model import Upstream, UpstreamOAuth
+from remit.pdp.config.rulebook import Rulebook
+from remit.store.config import save
+from remit.store.upstreams import Standing, request_check
 
 pages = Pages(MenuEntry("Set up", "Servers", "/servers", "server", Right.SEE_ALL))
 WAYS = {"command": "Command", "url": "URL", "paste": "Paste from a client"}
@@ -62,7 +62,7 @@ async def show(visit: Visit, name: str) -> Response:
     return await asyncio.to_thread(_page, visit, server, await visit.rulebook())
 
 
-def _page(visit: Visit, server: servers.Server, rulebook: Rulebook) -> Response:
+def _page(visit: Visit, server: servers.ServerView, rulebook: Rulebook) -> Response:
     name, person = server.upstream.name, visit.visitor.person
     permitted = any(
         rulebook.could_permit(person, name, f"{name}__{tool}", server.row(tool))

@@ -5,19 +5,19 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
-from admin.actions import activity, sessions
-from admin.forms import Form, convert
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from pdp.grants import Delegation
-from pdp.meters import chain_meters
-from pdp.minting import DEFAULT_HOURS, Wish
-from pdp.rulebook import Rulebook
-from store.audit.search import Filter
-from store.delegations import client_names
-from store.sessions import StoredBook, load_session
+from remit.admin.actions import activity, sessions
+from remit.admin.forms import Form, convert
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest
+from remit.pdp.session.meters import chain_meters
+from remit.store.audit.search import Filter
+from remit.store.delegations import client_names
+from remit.store.sessions import StoredState, load_session
 
 pages = Pages(MenuEntry("Watch", "Sessions", "/sessions", "session", Right.SEE_OWN))
 PAGE_SIZE = 50
@@ -56,7 +56,7 @@ async def show(visit: Visit, id: str) -> Response:
 @pages.post("/sessions/{id}/renew", Right.ACT)
 async def renew(visit: Visit, form: Form, id: str) -> Response:
     with form.keeping_errors():
-        await sessions.renew(visit, id, convert(form.numbers("hours"), Wish).hours)
+        await sessions.renew(visit, id, convert(form.numbers("hours"), GrantRequest).hours)
         return redirect(visit, f"/sessions/{id}", "Renewed. The agent's token goes on working.")
     return await _page(visit, id, form)
 
@@ -75,10 +75,10 @@ async def revoke(visit: Visit, form: Form, id: str) -> Response:
 
 
 def _readings(
-    rulebook: Rulebook, stored: StoredBook, hop: Delegation, now: datetime
+    rulebook: Rulebook, stored: StoredState, hop: Delegation, now: datetime
 ) -> dict[str, tuple[float, float]]:
     """Empty for a hop that shares its parent's budget."""
-    meters = chain_meters(rulebook, stored.chain(hop.id), stored.book)
+    meters = chain_meters(rulebook, stored.chain(hop.id), stored.state)
     own = [meter for meter in meters if meter.account == hop.id]
     return own[0].reading(int(now.timestamp())) if own else {}
 
@@ -101,8 +101,8 @@ async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
         readings={
             hop.id: _readings(rulebook, stored, hop, now) for hop in stored.delegations.values()
         },
-        history=stored.book.counts.history,
-        resources_read=stored.book.resources.distinct_read(),
+        history=stored.state.counts.history,
+        resources_read=stored.state.resources.distinct_read(),
         standing=[approval for approval in stored.approvals if approval.standing],
         events=list(map(activity.event, records)),
         form=form or Form({"hours": hours}),

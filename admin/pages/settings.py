@@ -2,14 +2,14 @@
 
 from starlette.responses import Response
 
-from admin.forms import Form, convert
-from admin.pages.items import form_for, save_item
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from catalog.tiers import ActionTier, TrustTier
-from pdp.config import Settings
+from remit.admin.forms import Form, convert
+from remit.admin.pages.items import form_for, save_item
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.catalog.tiers import ActionTier, TrustTier
+from remit.pdp.config.model import Settings
 
 pages = Pages(MenuEntry("Set up", "Settings", "/settings", "settings", Right.SEE_ALL))
 

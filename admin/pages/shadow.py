@@ -2,14 +2,14 @@
 
 from starlette.responses import Response
 
-from admin.actions.policies import changes, replayed
-from admin.forms import Form
-from admin.pages.items import delete_item
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from store import shadow
+from remit.admin.actions.policies import changes, replayed
+from remit.admin.forms import Form
+from remit.admin.pages.items import delete_item
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.store import shadow
 
 pages = Pages(MenuEntry("Rules", "Shadow", "/shadow", "shadow", Right.SEE_ALL, under="/policies"))
 

@@ -2,13 +2,13 @@
 
 from starlette.responses import RedirectResponse, Response
 
-from admin.forms import Form
-from admin.rendering import render
-from admin.rights import NOBODY, Right, Unauthenticated
-from admin.routing import Pages
-from admin.signin import cookie_name, set_cookie, shown_key, welcome
-from admin.site import Visit
-from store import signins
+from remit.admin.forms import Form
+from remit.admin.rendering import render
+from remit.admin.rights import NOBODY, Right, Unauthenticated
+from remit.admin.routing import Pages
+from remit.admin.signin import cookie_name, set_cookie, shown_key, welcome
+from remit.admin.site import Visit
+from remit.store import signins
 
 pages = Pages()
 

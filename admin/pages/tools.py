@@ -4,19 +4,19 @@ import msgspec
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from admin.actions import servers
-from admin.actions.servers import Server, Tool
-from admin.forms import Form, convert
-from admin.pages import servers as server_pages
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import Pages
-from admin.site import Visit
-from admin.text import diff, outline
-from catalog.rows import Row
-from catalog.tiers import ActionTier
-from catalog.words import ROLE_WORDS
-from store.errors import Refused
+from remit.admin.actions import servers
+from remit.admin.actions.servers import ServerView, Tool
+from remit.admin.forms import Form, convert
+from remit.admin.pages import servers as server_pages
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import Pages
+from remit.admin.site import Visit
+from remit.admin.text import diff, outline
+from remit.catalog.rows import Row
+from remit.catalog.tiers import ActionTier
+from remit.catalog.words import ROLE_WORDS
+from remit.errors import Refused
 
 pages = Pages(server_pages.pages.menu)
 REVERSIBLE = {"true": "Yes", "false": "No"}
@@ -86,7 +86,7 @@ def _typed(form: Form, before: Row) -> Row:
     return convert(fields, Row)
 
 
-def _editor(visit: Visit, form: Form, server: Server, tool: Tool) -> Response:
+def _editor(visit: Visit, form: Form, server: ServerView, tool: Tool) -> Response:
     schema = tool.definition.get("inputSchema")
     properties = schema.get("properties") if isinstance(schema, dict) else None
     declared = list(properties) if isinstance(properties, dict) else []

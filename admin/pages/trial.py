@@ -2,13 +2,13 @@
 
 from starlette.responses import Response
 
-from admin.actions.classify import Classified, Text, classify_text, classify_tool
-from admin.forms import Form, convert
-from admin.rendering import render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from catalog.rows import DIALECTS
+from remit.admin.actions.classify import Classified, Text, classify_text, classify_tool
+from remit.admin.forms import Form, convert
+from remit.admin.rendering import render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.catalog.rows import DIALECTS
 
 pages = Pages(MenuEntry("Rules", "Try a call", "/try", "try", Right.SEE_ALL))
 MODES = {"shell": "Shell command", "sql": "SQL", "tool": "Tool call"}

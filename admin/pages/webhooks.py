@@ -4,14 +4,14 @@ from typing import get_args
 
 from starlette.responses import Response
 
-from admin.forms import Form, Mistake, convert
-from admin.pages.items import delete_item, existing, form_for, save_item
-from admin.rendering import redirect, render
-from admin.rights import Right
-from admin.routing import MenuEntry, Pages
-from admin.site import Visit
-from pdp.config import Webhook, WebhookEvent
-from store.webhooks.cursors import list_cursors
+from remit.admin.forms import Form, Mistake, convert
+from remit.admin.pages.items import delete_item, existing, form_for, save_item
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import MenuEntry, Pages
+from remit.admin.site import Visit
+from remit.pdp.config.model import Webhook, WebhookEvent
+from remit.store.webhooks.cursors import list_cursors
 
 pages = Pages(
     MenuEntry("Set up", "Webhooks", "/webhooks", "bell", Right.SEE_ALL, under="/settings")

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address, IPv6Address
 from unicodedata import normalize
 from urllib.parse import unquote
 
-from catalog.identities.errors import Unidentifiable
+from remit.catalog.identities.errors import Unidentifiable
 
 _NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
 _NUMBER = re.compile(r"0x[0-9a-f]*|[0-9]+")

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from catalog.identities.errors import Unidentifiable
-from catalog.identities.hosts import canonical_host
-from catalog.identities.paths import check_name
+from remit.catalog.identities.errors import Unidentifiable
+from remit.catalog.identities.hosts import canonical_host
+from remit.catalog.identities.paths import check_name
 
 _LOCAL_PART = r"[^\x00-\x1f\x7f\s<>@%?#,;:\"()\\\[\]]+"
 _ADDRESS = rf"({_LOCAL_PART})(?:@([^\s<>@,;\"()]+))?"

@@ -3,8 +3,8 @@
 import re
 from fnmatch import fnmatchcase
 
-from catalog.analysis import Access, Resource
-from catalog.identities.errors import Unidentifiable
+from remit.catalog.analysis import Access, Resource
+from remit.catalog.identities.errors import Unidentifiable
 
 MAX_NAME_LENGTH = 8192
 MAX_DEPTH = 256

@@ -3,12 +3,12 @@
 import re
 from urllib.parse import unquote
 
-from catalog.identities.errors import Unidentifiable
-from catalog.identities.hosts import canonical_host
-from catalog.identities.kinds import NETWORK_SCHEMES
-from catalog.identities.names import table_identity
-from catalog.identities.paths import absolute_path, check_name, file_identity
-from catalog.identities.urls import canonical_uri, file_url_path
+from remit.catalog.identities.errors import Unidentifiable
+from remit.catalog.identities.hosts import canonical_host
+from remit.catalog.identities.kinds import NETWORK_SCHEMES
+from remit.catalog.identities.names import table_identity
+from remit.catalog.identities.paths import absolute_path, check_name, file_identity
+from remit.catalog.identities.urls import canonical_uri, file_url_path
 
 _TABLE_PART = re.compile(r'"([^"]+)"|`([^`]+)`|\[([^\[\]]+)\]|([^."`\[\]]+)')
 _PLAIN_TABLE_PART = re.compile(r'[^."`\[\]]+')

@@ -4,8 +4,8 @@ import re
 from fnmatch import fnmatchcase
 from unicodedata import normalize
 
-from catalog.analysis import Resource
-from catalog.identities.kinds import ANY_FILE, ANY_TABLE, fold, kind_of, lineage
+from remit.catalog.analysis import Resource
+from remit.catalog.identities.kinds import ANY_FILE, ANY_TABLE, fold, kind_of, lineage
 
 # Classes that mean the same in every shell, and once folded.
 _PLAIN_CLASS = re.compile(r"\[(?:[a-z]-[a-z]|[0-9]-[0-9]|[a-z0-9_.])+\]")

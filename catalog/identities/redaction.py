@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from catalog.credentials import MASK, mask_text
+from remit.catalog.credentials import MASK, mask_text
 
 _RUN = re.compile(r"[A-Za-z0-9_=+%-]{16,}")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{16,}")

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import unquote
 
-from catalog.identities.kinds import ANY_TABLE, fold, host_of
-from catalog.identities.urls import canonical_url_path
+from remit.catalog.identities.kinds import ANY_TABLE, fold, host_of
+from remit.catalog.identities.urls import canonical_url_path
 
 _DEFAULT_SCHEMAS = ("public", "main", "dbo")
 _WEB = {"http": ":80", "https": ":443", "ws": ":80", "wss": ":443"}

@@ -3,12 +3,12 @@
 import re
 from urllib.parse import quote, unquote
 
-from catalog.analysis import Access, Resource
-from catalog.identities.errors import Unidentifiable
-from catalog.identities.hosts import canonical_host
-from catalog.identities.kinds import NETWORK_SCHEMES
-from catalog.identities.names import mail_identities
-from catalog.identities.paths import check_name, path_resource
+from remit.catalog.analysis import Access, Resource
+from remit.catalog.identities.errors import Unidentifiable
+from remit.catalog.identities.hosts import canonical_host
+from remit.catalog.identities.kinds import NETWORK_SCHEMES
+from remit.catalog.identities.names import mail_identities
+from remit.catalog.identities.paths import check_name, path_resource
 
 DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21, "ssh": 22, "sftp": 22}
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from catalog.identities import Unidentifiable, absolute_path
-from catalog.rows import Row
+from remit.catalog.identities import Unidentifiable, absolute_path
+from remit.catalog.rows import Row
 
 _VERSION = re.compile(r"(?<=.)(?:[@:=<>~\[]).*")
 _SCRIPT = re.compile(r".*node_modules/((?:@[^/]+/)?[^/.][^/]*)/.*")

@@ -4,10 +4,10 @@ import re
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from catalog.analysis import Question
-from catalog.programs.arguments import Word
-from catalog.programs.options import Reading
-from catalog.programs.site import Site
+from remit.catalog.analysis import DiskQuery
+from remit.catalog.programs.arguments import Word
+from remit.catalog.programs.options import Reading
+from remit.catalog.programs.site import Site
 
 EXCLUDING_PATHSPEC = re.compile(r":[!^]|:\(exclude\)")
 FILE_NAME = re.compile(r"[^/]*[^/.]\.[A-Za-z]\w*\*?|\.env[\w.*]*|\.\w+rc")
@@ -53,7 +53,7 @@ def _ignored(glob: str, reading: Reading, site: Site) -> tuple[str, ...]:
 
 def presumed(kind: Kind, names: tuple[str, ...], site: Site) -> tuple[str, ...]:
     """Exclusions that leave out only one kind of entry. The gateway checks them on the disk."""
-    site.shell.findings.questions.update((Question(kind, name), None) for name in names)
+    site.shell.findings.questions.update((DiskQuery(kind, name), None) for name in names)
     return names
 
 

@@ -2,11 +2,11 @@
 
 import re
 
-from catalog.programs.arguments import HOLE, UNKNOWN, Word
-from catalog.programs.guesses import URL, guess, guess_in_code
-from catalog.programs.scripts import MAX_SCRIPT_LENGTH, awk_files, sed_files
-from catalog.programs.site import Site
-from catalog.tiers import ActionTier
+from remit.catalog.programs.arguments import HOLE, UNKNOWN, Word
+from remit.catalog.programs.guesses import URL, guess, guess_in_code
+from remit.catalog.programs.scripts import MAX_SCRIPT_LENGTH, awk_files, sed_files
+from remit.catalog.programs.site import Site
+from remit.catalog.tiers import ActionTier
 
 _COMMAND_VARIABLES = re.compile(
     r"(?:\w+_)?(?:PAGER|EDITOR|ASKPASS|RSH)|MANPAGER|VISUAL|BROWSER|PROMPT_COMMAND"
@@ -99,7 +99,7 @@ def run_editing_script(language: str, word: Word, source: str, site: Site) -> No
 
 
 def run_sql(word: Word, dialect: str, source: str, site: Site) -> None:
-    from catalog.sql import classify_sql
+    from remit.catalog.sql import classify_sql
 
     findings = site.shell.findings
     text = _READING_CLIENT_COMMAND.sub(";", word.text)
@@ -117,7 +117,7 @@ def run_sql(word: Word, dialect: str, source: str, site: Site) -> None:
 
 
 def apply_patch(word: Word, source: str, site: Site) -> None:
-    from catalog.patches import classify_patch
+    from remit.catalog.patches import classify_patch
 
     if not word.known or any(HOLE in (folder or "") for folder in site.folders):
         site.shell.findings.opaque("computed_command", source)

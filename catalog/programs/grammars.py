@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from catalog.programs.arguments import (
+from remit.catalog.programs.arguments import (
     HOLE,
     UNKNOWN,
     UNKNOWN_STREAM,
@@ -14,12 +14,12 @@ from catalog.programs.arguments import (
     joined,
     without_wildcards,
 )
-from catalog.programs.exclusions import presumed
-from catalog.programs.execution import hides_code
-from catalog.programs.options import Reading
-from catalog.programs.outputs import path_part
-from catalog.programs.registry import lookup
-from catalog.programs.site import Site
+from remit.catalog.programs.exclusions import presumed
+from remit.catalog.programs.execution import hides_code
+from remit.catalog.programs.options import Reading
+from remit.catalog.programs.outputs import path_part
+from remit.catalog.programs.registry import lookup
+from remit.catalog.programs.site import Site
 
 _FIND_SWITCH = re.compile(
     r"[()!,]|-(?:a|and|o|or|not|true|false|print0?|ls|prune|quit|empty|depth|d|xdev|mount|follow"

@@ -2,9 +2,9 @@
 
 import re
 
-from catalog.identities import Unidentifiable, url_resource
-from catalog.programs.arguments import Word
-from catalog.programs.site import Site
+from remit.catalog.identities import Unidentifiable, url_resource
+from remit.catalog.programs.arguments import Word
+from remit.catalog.programs.site import Site
 
 URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,20}://")
 ANCHORED = re.compile(r"\.{0,2}/|\.\.?$|~/")

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from catalog.analysis import Resource
-from catalog.identities import ANY_TABLE
-from catalog.programs import execution
-from catalog.programs.arguments import (
+from remit.catalog.analysis import Resource
+from remit.catalog.identities import ANY_TABLE
+from remit.catalog.programs import execution
+from remit.catalog.programs.arguments import (
     HOLE,
     UNKNOWN,
     UNKNOWN_STREAM,
@@ -17,15 +17,15 @@ from catalog.programs.arguments import (
     Word,
     joined,
 )
-from catalog.programs.grammars import GRAMMARS, run_for_each
-from catalog.programs.guesses import ANCHORED, guess, guess_in_code, looks_like_path
-from catalog.programs.names import OUTPUT_OPTION, sounds_destructive, task_tier
-from catalog.programs.options import Reading
-from catalog.programs.outputs import output_of
-from catalog.programs.registry import Conditions, Entry, lookup
-from catalog.programs.roles import Roles, note_tier
-from catalog.programs.site import Site
-from catalog.tiers import ActionTier
+from remit.catalog.programs.grammars import GRAMMARS, run_for_each
+from remit.catalog.programs.guesses import ANCHORED, guess, guess_in_code, looks_like_path
+from remit.catalog.programs.names import OUTPUT_OPTION, sounds_destructive, task_tier
+from remit.catalog.programs.options import Reading
+from remit.catalog.programs.outputs import output_of
+from remit.catalog.programs.registry import Conditions, Entry, lookup
+from remit.catalog.programs.roles import Roles, note_tier
+from remit.catalog.programs.site import Site
+from remit.catalog.tiers import ActionTier
 
 _SYSTEM_FOLDER = re.compile(r"(?:/usr(?:/local)?|/opt/(?:homebrew|local)|/snap)?/s?bin")
 _TOOL_FOLDER = re.compile(r"(?:.*/)?\.?bin")

@@ -2,7 +2,7 @@
 
 import re
 
-from catalog.tiers import ActionTier
+from remit.catalog.tiers import ActionTier
 
 _VERBS = (
     "delete|del|destroy|remove|rm|rmi|rb|rmr|purge|prune|drop|terminate|wipe|erase|truncate|nuke"

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from catalog.programs.arguments import HOLE, Word
-from catalog.programs.registry import Entry, Flag
+from remit.catalog.programs.arguments import HOLE, Word
+from remit.catalog.programs.registry import Entry, Flag
 
 # Each of these takes the rest of the line, options included.
 TAKES_THE_REST = frozenset({"command", "joined", "module", "each"})

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from catalog.programs.arguments import NAME_OR_NOTHING, SOME_NAME, UNKNOWN_STREAM, Stream, Word
-from catalog.programs.exclusions import FILE_NAME
-from catalog.programs.options import Reading
-from catalog.programs.roles import Roles
-from catalog.programs.site import Site
+from remit.catalog.programs.arguments import (
+    NAME_OR_NOTHING,
+    SOME_NAME,
+    UNKNOWN_STREAM,
+    Stream,
+    Word,
+)
+from remit.catalog.programs.exclusions import FILE_NAME
+from remit.catalog.programs.options import Reading
+from remit.catalog.programs.roles import Roles
+from remit.catalog.programs.site import Site
 
 # With these in an argument, the output may hold a slash, a blank or `..`.
 _NOT_ONE_NAME = re.compile(r"[/\0]|\.\.|^\+.*(?:\s|%[-_0^#EO\d]*[Dxcnt+])|^\+\.*$", re.S)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from catalog.analysis import Resource
-from catalog.identities import fold
-from catalog.identities.reach import glob_could_match, name_could_match
+from remit.catalog.analysis import Resource
+from remit.catalog.identities import fold
+from remit.catalog.identities.reach import glob_could_match, name_could_match
 
 # Each is hidden or in a hidden folder, so a plain `*` matches none.
 RUN_LATER = (

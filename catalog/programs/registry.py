@@ -10,8 +10,8 @@ from importlib.resources import files
 
 import msgspec
 
-from catalog.programs.spec import ROLES, TIERS, TRAITS, Command, Option, Program
-from catalog.tiers import ActionTier
+from remit.catalog.programs.spec import ROLES, TIERS, TRAITS, Command, Option, Program
+from remit.catalog.tiers import ActionTier
 
 Conditions = tuple[tuple[re.Pattern[str], ActionTier], ...]
 

@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from catalog.analysis import Access, Question, Resource
-from catalog.identities import Unidentifiable, url_resource
-from catalog.programs import execution
-from catalog.programs.arguments import HOLE, UNKNOWN, Word
-from catalog.programs.exclusions import EXCLUDING_PATHSPEC, FILE_NAME, exclusions
-from catalog.programs.guesses import ANCHORED, URL, guess, without_selector
-from catalog.programs.options import Reading
-from catalog.programs.planting import could_start
-from catalog.programs.site import Site
-from catalog.tiers import ActionTier
+from remit.catalog.analysis import Access, DiskQuery, Resource
+from remit.catalog.identities import Unidentifiable, url_resource
+from remit.catalog.programs import execution
+from remit.catalog.programs.arguments import HOLE, UNKNOWN, Word
+from remit.catalog.programs.exclusions import EXCLUDING_PATHSPEC, FILE_NAME, exclusions
+from remit.catalog.programs.guesses import ANCHORED, URL, guess, without_selector
+from remit.catalog.programs.options import Reading
+from remit.catalog.programs.planting import could_start
+from remit.catalog.programs.site import Site
+from remit.catalog.tiers import ActionTier
 
 # The access of each plain file role, and whether it always covers what lies below.
 FILE_ROLES: dict[str, tuple[Access, bool]] = {
@@ -253,7 +253,7 @@ class Roles:
         identities = self.site.identities(word)
         if len(identities) != len(self.site.folders) or any("/.git/" in i for i in identities):
             return False
-        self.findings.questions.update((Question("exists", each), None) for each in identities)
+        self.findings.questions.update((DiskQuery("exists", each), None) for each in identities)
         return self.site.shell.setting.existing.issuperset(identities)
 
     def pathspec(self, role: str, word: Word) -> None:

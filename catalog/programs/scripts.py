@@ -2,7 +2,7 @@
 
 import re
 
-from catalog.analysis import Access
+from remit.catalog.analysis import Access
 
 Files = list[tuple[Access, str]]
 

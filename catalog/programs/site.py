@@ -8,9 +8,9 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from catalog.analysis import Access, Resource
-from catalog.findings import Findings
-from catalog.identities import (
+from remit.catalog.analysis import Access, Resource
+from remit.catalog.findings import Findings
+from remit.catalog.identities import (
     ANY_FILE,
     ANY_URL,
     Unidentifiable,
@@ -20,10 +20,10 @@ from catalog.identities import (
     path_resource,
     url_resource,
 )
-from catalog.programs.arguments import HOLE, Stream, Word, without_wildcards
-from catalog.programs.planting import aimed_at, filled_into, is_around
-from catalog.setting import Setting
-from catalog.tiers import ActionTier
+from remit.catalog.programs.arguments import HOLE, Stream, Word, without_wildcards
+from remit.catalog.programs.planting import aimed_at, filled_into, is_around
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
 
 # Every folder that could be the working one. HOLE is unknowable; None was never configured.
 # HOLE and then a glob is any folder that the glob matches.

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from catalog.tiers import ActionTier
+from remit.catalog.tiers import ActionTier
 
 # What an argument can be. docs/shell.md says what each means.
 ROLES = frozenset(

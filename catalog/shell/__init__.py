@@ -1,11 +1,11 @@
 """What a shell command line does, read from its text without running it."""
 
-from catalog.analysis import Resource
-from catalog.findings import Findings
-from catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL
-from catalog.setting import Setting
-from catalog.shell.limits import MAX_LENGTH, TooLarge
-from catalog.shell.walker import Walker
+from remit.catalog.analysis import Resource
+from remit.catalog.findings import Findings
+from remit.catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL
+from remit.catalog.setting import Setting
+from remit.catalog.shell.limits import MAX_LENGTH, TooLarge
+from remit.catalog.shell.walker import Walker
 
 
 def classify_command(text: str, setting: Setting, findings: Findings) -> None:

@@ -2,8 +2,8 @@
 
 import re
 
-from catalog.shell.limits import Budget
-from catalog.shell.syntax import Parameter, Part, Parts, Text
+from remit.catalog.shell.limits import Budget
+from remit.catalog.shell.syntax import Parameter, Part, Parts, Text
 
 # A longer range of numbers is taken as a wildcard.
 MAX_RANGE = 32

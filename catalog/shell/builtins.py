@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from catalog.programs.arguments import HOLE, UNKNOWN, Stream, Word, joined
-from catalog.programs.execution import hides_code, run_script
-from catalog.programs.guesses import guess
-from catalog.programs.site import Site
-from catalog.shell.scope import Outcome, Scope
-from catalog.shell.syntax import DECLARERS
-from catalog.tiers import ActionTier
+from remit.catalog.programs.arguments import HOLE, UNKNOWN, Stream, Word, joined
+from remit.catalog.programs.execution import hides_code, run_script
+from remit.catalog.programs.guesses import guess
+from remit.catalog.programs.site import Site
+from remit.catalog.shell.scope import Outcome, Scope
+from remit.catalog.shell.syntax import DECLARERS
+from remit.catalog.tiers import ActionTier
 
 if TYPE_CHECKING:
-    from catalog.shell.walker import Walker
+    from remit.catalog.shell.walker import Walker
 
 _DECLARATION = re.compile(r"([A-Za-z_]\w*)(\[.*\])?(\+?=)?", re.S)
 _NAME = re.compile(r"[A-Za-z_]\w*")

@@ -5,13 +5,20 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from catalog.findings import Findings
-from catalog.programs.arguments import HOLE, SOME_NAME, UNKNOWN, Stream, Word, without_wildcards
-from catalog.programs.execution import hides_code
-from catalog.shell.braces import expand_braces
-from catalog.shell.limits import Budget
-from catalog.shell.scope import Scope
-from catalog.shell.syntax import (
+from remit.catalog.findings import Findings
+from remit.catalog.programs.arguments import (
+    HOLE,
+    SOME_NAME,
+    UNKNOWN,
+    Stream,
+    Word,
+    without_wildcards,
+)
+from remit.catalog.programs.execution import hides_code
+from remit.catalog.shell.braces import expand_braces
+from remit.catalog.shell.limits import Budget
+from remit.catalog.shell.scope import Scope
+from remit.catalog.shell.syntax import (
     DECLARERS,
     Arithmetic,
     Parameter,

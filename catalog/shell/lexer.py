@@ -4,8 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from typing import Self
 
-from catalog.shell.limits import Budget, Unparsed
-from catalog.shell.syntax import (
+from remit.catalog.shell.limits import Budget, Unparsed
+from remit.catalog.shell.syntax import (
     Arithmetic,
     Node,
     Parameter,

@@ -2,9 +2,9 @@
 
 import re
 
-from catalog.shell.lexer import Lexer
-from catalog.shell.limits import Budget, Unparsed
-from catalog.shell.syntax import (
+from remit.catalog.shell.lexer import Lexer
+from remit.catalog.shell.limits import Budget, Unparsed
+from remit.catalog.shell.syntax import (
     DECLARERS,
     Assignment,
     Block,

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from catalog.programs.arguments import UNKNOWN, Stream, Word
-from catalog.programs.site import Site
-from catalog.shell.expansion import Expander
-from catalog.shell.syntax import Redirect
+from remit.catalog.programs.arguments import UNKNOWN, Stream, Word
+from remit.catalog.programs.site import Site
+from remit.catalog.shell.expansion import Expander
+from remit.catalog.shell.syntax import Redirect
 
 _DESCRIPTOR = re.compile(r"[0-9]*-?")
 _SOCKET = re.compile(r"/dev/(tcp|udp)/([^/]*)/?(.*)", re.S)

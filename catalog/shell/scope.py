@@ -3,8 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from catalog.programs.arguments import HOLE, UNKNOWN, UNKNOWN_STREAM, Stream, Word
-from catalog.programs.site import Folders
+from remit.catalog.programs.arguments import HOLE, UNKNOWN, UNKNOWN_STREAM, Stream, Word
+from remit.catalog.programs.site import Folders
 
 MAX_FOLDERS = 8
 

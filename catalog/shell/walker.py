@@ -5,21 +5,21 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from catalog.findings import Findings
-from catalog.programs import grammars, interpreter
-from catalog.programs.arguments import HOLE, SOME_NAME, UNKNOWN, UNKNOWN_STREAM, Stream, Word
-from catalog.programs.execution import set_variable
-from catalog.programs.guesses import guess_in_text
-from catalog.programs.site import Site
-from catalog.setting import Setting
-from catalog.shell import syntax
-from catalog.shell.builtins import BUILTINS, Call
-from catalog.shell.expansion import Expander
-from catalog.shell.limits import Budget
-from catalog.shell.parser import parse
-from catalog.shell.redirection import keeps_output, redirect
-from catalog.shell.scope import Outcome, Scope
-from catalog.shell.syntax import Node
+from remit.catalog.findings import Findings
+from remit.catalog.programs import grammars, interpreter
+from remit.catalog.programs.arguments import HOLE, SOME_NAME, UNKNOWN, UNKNOWN_STREAM, Stream, Word
+from remit.catalog.programs.execution import set_variable
+from remit.catalog.programs.guesses import guess_in_text
+from remit.catalog.programs.site import Site
+from remit.catalog.setting import Setting
+from remit.catalog.shell import syntax
+from remit.catalog.shell.builtins import BUILTINS, Call
+from remit.catalog.shell.expansion import Expander
+from remit.catalog.shell.limits import Budget
+from remit.catalog.shell.parser import parse
+from remit.catalog.shell.redirection import keeps_output, redirect
+from remit.catalog.shell.scope import Outcome, Scope
+from remit.catalog.shell.syntax import Node
 
 # A loop over more words than this is followed once, for an unknown word.
 _MAX_ROUNDS = 100

@@ -2,9 +2,9 @@
 
 import re
 
-from catalog.analysis import Access, Resource
-from catalog.findings import Findings
-from catalog.identities import Unidentifiable, table_identity
+from remit.catalog.analysis import Access, Resource
+from remit.catalog.findings import Findings
+from remit.catalog.identities import Unidentifiable, table_identity
 
 _PART = r"\"[^\".]+\"|`[^`.]+`|\[[^\].]+\]|'[^'.]+'|[\w$-]+"
 _TABLE_NAME = re.compile(rf"(?:{_PART})(?:\.(?:{_PART}))*")
@@ -14,7 +14,7 @@ def classify_sql(
     text: str, dialect: str, findings: Findings, *, cwd: str | None = None, home: str | None = None
 ) -> None:
     """Judge every statement. With no dialect, the text is read as each common one reads it."""
-    from catalog.sql.scripts import classify_script
+    from remit.catalog.sql.scripts import classify_script
 
     classify_script(text, dialect, findings, cwd, home)
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 import msgspec
 
-from catalog.analysis import Access
-from catalog.tiers import ActionTier
+from remit.catalog.analysis import Access
+from remit.catalog.tiers import ActionTier
 
 
 class Statement(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,7 +37,7 @@ class _Knowledge(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 _KNOWN = msgspec.toml.decode(
-    files("catalog.sql").joinpath("knowledge.toml").read_bytes(), type=_Knowledge
+    files("remit.catalog.sql").joinpath("knowledge.toml").read_bytes(), type=_Knowledge
 )
 
 STATEMENTS = [(re.compile(rf"(?:{rule.pattern})(?!\w)"), rule) for rule in _KNOWN.statement]

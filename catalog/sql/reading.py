@@ -5,9 +5,15 @@ from dataclasses import dataclass
 
 from sqlglot.dialects.dialect import Dialect
 
-from catalog.analysis import Access, Resource
-from catalog.findings import Findings
-from catalog.identities import ANY_FILE, ANY_TABLE, Unidentifiable, glob_resource, table_identity
+from remit.catalog.analysis import Access, Resource
+from remit.catalog.findings import Findings
+from remit.catalog.identities import (
+    ANY_FILE,
+    ANY_TABLE,
+    Unidentifiable,
+    glob_resource,
+    table_identity,
+)
 
 
 @dataclass(slots=True)

@@ -8,11 +8,11 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from catalog.findings import Findings
-from catalog.identities import Unidentifiable
-from catalog.rows import dialect_named
-from catalog.sql.reading import Reading
-from catalog.sql.statements import classify_statement
+from remit.catalog.findings import Findings
+from remit.catalog.identities import Unidentifiable
+from remit.catalog.rows import dialect_named
+from remit.catalog.sql.reading import Reading
+from remit.catalog.sql.statements import classify_statement
 
 # Its warnings quote the SQL, which must not reach a log.
 logging.getLogger("sqlglot").disabled = True

@@ -6,11 +6,11 @@ from itertools import pairwise
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from catalog.analysis import Access
-from catalog.sql.knowledge import STATEMENTS, Statement
-from catalog.sql.reading import Reading
-from catalog.sql.trees import judge_tree
-from catalog.sql.words import (
+from remit.catalog.analysis import Access
+from remit.catalog.sql.knowledge import STATEMENTS, Statement
+from remit.catalog.sql.reading import Reading
+from remit.catalog.sql.trees import judge_tree
+from remit.catalog.sql.words import (
     STRING,
     Word,
     judge_functions,
@@ -21,7 +21,7 @@ from catalog.sql.words import (
     unswallowed,
     words_of,
 )
-from catalog.tiers import ActionTier
+from remit.catalog.tiers import ActionTier
 
 _QUERIES = frozenset({"SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "VALUES", "TABLE"})
 _WRAPPERS = frozenset({"EXPLAIN", "DESCRIBE", "DESC", "ANALYZE", "PREPARE", "DECLARE"})

@@ -8,10 +8,10 @@ from sqlglot import exp
 from sqlglot.parser import Parser
 from sqlglot.tokenizer_core import Token, TokenType
 
-from catalog.analysis import Access
-from catalog.sql.knowledge import is_known_function
-from catalog.sql.reading import Reading
-from catalog.tiers import ActionTier
+from remit.catalog.analysis import Access
+from remit.catalog.sql.knowledge import is_known_function
+from remit.catalog.sql.reading import Reading
+from remit.catalog.tiers import ActionTier
 
 MAX_NESTING = 50
 MAX_TYPE_NESTING = 4

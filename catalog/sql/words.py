@@ -6,10 +6,10 @@ from typing import NamedTuple
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from catalog.analysis import Access
-from catalog.sql.knowledge import ACTIVE_FUNCTIONS
-from catalog.sql.reading import Reading
-from catalog.tiers import ActionTier
+from remit.catalog.analysis import Access
+from remit.catalog.sql.knowledge import ACTIVE_FUNCTIONS
+from remit.catalog.sql.reading import Reading
+from remit.catalog.tiers import ActionTier
 
 STRING, QUOTED = "'", '"'
 _STRINGS = frozenset(kind for kind in TokenType if kind.name.endswith("STRING"))

@@ -9,14 +9,14 @@ import anyio
 import anyio.to_process
 import anyio.to_thread
 
-from catalog.analyse import analyse, unanalysed
-from catalog.analysis import Analysis
-from catalog.arguments import is_small, without_content
-from catalog.rows import Row
-from catalog.setting import Setting
-from catalog.tiers import ActionTier
-from gateway.analysis.disk import informed, presumptions, with_true_exclusions, without_exclusions
-from gateway.analysis.links import is_quick, with_links
+from remit.catalog.analyse import analyse, unanalysed
+from remit.catalog.analysis import Analysis
+from remit.catalog.arguments import is_small, without_content
+from remit.catalog.rows import Row
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+from remit.host.disk import informed, presumptions, with_true_exclusions, without_exclusions
+from remit.host.links import is_quick, with_links
 
 # Characters. Up to here even text made to be slow takes only milliseconds.
 INLINE_LIMIT = 1024

@@ -6,26 +6,26 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from catalog.profiles import profile_names
-from gateway.api.outage import voucher_for
-from gateway.api.receipts import receipt_for
-from gateway.api.request import Json, Request
-from gateway.api.unknown_tools import queue_tool
-from gateway.decision import Attempt, Decision, runs_at_caller
-from gateway.enforce import enforce
-from gateway.mcp.targets import MAX_NAME, unaccepted
-from gateway.results import taint
-from gateway.state import Gateway
-from pdp.config import Model, UpstreamName
-from pdp.provenance import Sighting
-from pdp.verdict import Reason
+from remit.catalog.profiles import profile_names
+from remit.gateway.api.outage import voucher_for
+from remit.gateway.api.receipts import receipt_for
+from remit.gateway.api.request import ApiRequest, Json
+from remit.gateway.api.unknown_tools import queue_tool
+from remit.gateway.decision import Attempt, Decision, runs_at_caller
+from remit.gateway.enforce import enforce
+from remit.gateway.mcp.destinations import MAX_NAME, unaccepted
+from remit.gateway.results import taint
+from remit.gateway.state import Gateway
+from remit.pdp.config.model import Model, UpstreamName
+from remit.pdp.session.provenance import Sighting
+from remit.pdp.verdict import Reason
 
 AbsolutePath = Annotated[str, Meta(pattern=r"^/[^\x00]*\Z", max_length=4096)]
 HOOKED_CLIENTS = ("claude-code", "codex", "cursor", "gemini")
 OWN_WORD = "a source that the caller reported"
 
 
-class Question(Model, frozen=True):
+class DecisionRequest(Model, frozen=True):
     upstream: UpstreamName
     tool: Annotated[str, Meta(pattern=r"^[^\x00]+\Z", max_length=MAX_NAME)]
     arguments: dict[str, Any] | None = None
@@ -37,8 +37,8 @@ class Question(Model, frozen=True):
     private: Annotated[tuple[AbsolutePath, ...], Meta(max_length=8)] = ()
 
 
-async def decide(request: Request) -> Json:
-    gateway, caller, question = request.gateway, request.caller, request.body(Question)
+async def decide(request: ApiRequest) -> Json:
+    gateway, caller, question = request.gateway, request.caller, request.body(DecisionRequest)
     if question.tainted:
         await taint(gateway, caller.session, Sighting(OWN_WORD, time.time(), 0))
     attempt = _attempt(request, question)
@@ -85,7 +85,7 @@ def unregistered(name: str, profile: str = "") -> Reason:
     return Reason("catalog", "unknown_upstream", message)
 
 
-def _attempt(request: Request, question: Question) -> Attempt:
+def _attempt(request: ApiRequest, question: DecisionRequest) -> Attempt:
     gateway, name = request.gateway, question.upstream
     config = gateway.rulebook.config
     upstream, server = config.upstreams.get(name), request.hub.upstreams.servers.get(name)

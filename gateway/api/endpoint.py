@@ -4,19 +4,19 @@ import asyncio
 
 from starlette.types import Receive, Scope, Send
 
-from gateway.api import decisions, listing, outage, receipts
-from gateway.api.forward_auth import PREFIX, judge_request
-from gateway.api.request import Json, Operation, Request
-from gateway.load import Share
-from gateway.mcp.endpoint import read_body
-from gateway.mcp.headers import Addresses, header_map
-from gateway.mcp.hub import Hub
-from gateway.mcp.parsing import parse
-from gateway.mcp.reply import HeaderLines, send_json
-from gateway.tokens import Unauthenticated
-from gateway.upstreams import wire
-from gateway.upstreams.wire import RpcError
-from store.errors import Refused, Unavailable
+from remit.errors import Refused, Unavailable
+from remit.gateway.api import decisions, listing, outage, receipts
+from remit.gateway.api.forward_auth import PREFIX, judge_request
+from remit.gateway.api.request import ApiRequest, Json, Operation
+from remit.gateway.load import Share
+from remit.gateway.mcp.endpoint import read_body
+from remit.gateway.mcp.headers import Addresses, header_map
+from remit.gateway.mcp.hub import Hub
+from remit.gateway.mcp.reply import HeaderLines, send_json
+from remit.gateway.tokens import Unauthenticated
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import RpcError
+from remit.wire.parsing import parse
 
 
 class Api:
@@ -48,7 +48,7 @@ class Api:
             status, answer = 400, {"error": str(error)}
         except Unavailable as error:
             status, answer = 503, {"error": str(error)}
-        await send_json(send, status, wire.encode(answer), extra)
+        await send_json(send, status, jsonrpc.encode(answer), extra)
 
     async def _operate(self, scope: Scope, receive: Receive) -> tuple[int, Json]:
         headers = header_map(scope["headers"])
@@ -61,9 +61,9 @@ class Api:
         caller = await gateway.authenticate(headers, "POST", scope["path"], scope.get("client"))
         with Share(gateway.load, caller.session, headers, receive) as receive:
             body = parse(await read_body(headers, receive))
-            return await self._run(operation, Request(self._hub, caller, body, receive))
+            return await self._run(operation, ApiRequest(self._hub, caller, body, receive))
 
-    async def _run(self, operation: Operation, request: Request) -> tuple[int, Json]:
+    async def _run(self, operation: Operation, request: ApiRequest) -> tuple[int, Json]:
         try:
             return 200, await operation(request)
         except asyncio.CancelledError:

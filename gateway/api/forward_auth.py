@@ -9,15 +9,15 @@ from urllib.parse import unquote
 
 from starlette.types import Scope
 
-from gateway.api.decisions import answer_for, unregistered
-from gateway.api.request import Json
-from gateway.decision import Attempt, runs_at_caller
-from gateway.enforce import enforce
-from gateway.mcp.headers import HeaderMap, header_map
-from gateway.mcp.reply import HeaderLines
-from gateway.state import Gateway
-from pdp.verdict import Reason
-from store.errors import Refused
+from remit.errors import Refused
+from remit.gateway.api.decisions import answer_for, unregistered
+from remit.gateway.api.request import Json
+from remit.gateway.decision import Attempt, runs_at_caller
+from remit.gateway.enforce import enforce
+from remit.gateway.mcp.headers import HeaderMap, header_map
+from remit.gateway.mcp.reply import HeaderLines
+from remit.gateway.state import Gateway
+from remit.pdp.verdict import Reason
 
 PREFIX = "/v1/forward-auth/"
 MAX_URL = 16_384

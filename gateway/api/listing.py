@@ -5,15 +5,15 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from gateway.api.decisions import unregistered
-from gateway.api.request import Json, Request
-from gateway.api.unknown_tools import queue_tool
-from gateway.decision import Attempt
-from gateway.mcp.lists import expand
-from gateway.mcp.targets import MAX_URI
-from gateway.upstreams.wire import NAMED_BY
-from pdp.config import Model, UpstreamName
-from store.errors import Refused
+from remit.errors import Refused
+from remit.gateway.api.decisions import unregistered
+from remit.gateway.api.request import ApiRequest, Json
+from remit.gateway.api.unknown_tools import queue_tool
+from remit.gateway.decision import Attempt
+from remit.gateway.mcp.destinations import MAX_URI
+from remit.gateway.mcp.lists import expand
+from remit.pdp.config.model import Model, UpstreamName
+from remit.wire.jsonrpc import NAMED_BY
 
 MAX_ENTRIES = 200
 # A value of each JSON type, which is how the queue of new tools learns an argument's type.
@@ -35,7 +35,7 @@ class Listing(Model, frozen=True, rename="camel"):
     resource_templates: Names = ()
 
 
-async def visible(request: Request) -> Json:
+async def visible(request: ApiRequest) -> Json:
     """True or false for each entry. Nothing is decided. A tool without a row goes up for review."""
     gateway, listing = request.gateway, request.body(Listing)
     view, name = await gateway.view(request.caller), listing.upstream

@@ -10,25 +10,25 @@ from weakref import WeakValueDictionary
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from catalog.analysis import Analysis
-from catalog.rows import Row
-from catalog.tiers import ActionTier
-from gateway.api.receipts import seal, unseal
-from gateway.api.request import Json, Request
-from gateway.decision import Decision
-from gateway.state import Gateway
-from gateway.tokens import Caller
-from pdp.budgets import DEFAULT_BUDGET
-from pdp.config import Budget, Model
-from pdp.facts import Call, Facts
-from pdp.memory import note_untrusted, remember
-from pdp.meters import bill_for
-from pdp.provenance import Sighting
-from pdp.rulebook import Rulebook
-from store.errors import Refused
-from store.ledger import Books, Draft
-from store.records import DecisionRecord
-from store.reports import ReusedRecord, decision_at, recorded_uses
+from remit.catalog.analysis import Analysis
+from remit.catalog.rows import Row
+from remit.catalog.tiers import ActionTier
+from remit.errors import Refused
+from remit.gateway.api.receipts import seal, unseal
+from remit.gateway.api.request import ApiRequest, Json
+from remit.gateway.decision import Decision
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Caller
+from remit.pdp.config.model import Budget, Model
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.facts import Call, Facts
+from remit.pdp.session.budgets import DEFAULT_BUDGET
+from remit.pdp.session.memory import note_untrusted, remember
+from remit.pdp.session.meters import bill_for
+from remit.pdp.session.provenance import Sighting
+from remit.store.ledger import Draft, States
+from remit.store.records import DecisionRecord
+from remit.store.reports import ReusedRecord, decision_at, recorded_uses
 
 MAX_USES = 500
 # A call that names more is not worth a voucher that is as large.
@@ -70,13 +70,13 @@ async def voucher_for(gateway: Gateway, decision: Decision) -> Json | None:
         not minutes
         or analysis.tier > ActionTier.READ_ONLY
         or len(analysis.resources) > MAX_RESOURCES
-        or len(decision.books) > 1
+        or len(decision.states) > 1
         or any(agent.budget != Budget() for agent in agents)
         or _may_depend_on_history(rulebook, caller, call)
     ):
         return None
     chain, _ = await gateway.ledger.submit(
-        decision.books, lambda books: Draft(books[caller.session].chain(caller.delegation))
+        decision.states, lambda states: Draft(states[caller.session].chain(caller.delegation))
     )
     if any(hop.grant.budget != DEFAULT_BUDGET for hop in chain):
         return None
@@ -111,7 +111,7 @@ class Spools:
     def __init__(self) -> None:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def accept(self, request: Request) -> Json:
+    async def accept(self, request: ApiRequest) -> Json:
         """Record calls that ran during an outage. Handing one in twice records it once."""
         gateway, caller = request.gateway, request.caller
         uses, unreadable = {}, 0
@@ -140,18 +140,18 @@ def _enter(
     use: Use,
     voucher: Voucher,
     original: DecisionRecord,
-    books: Books,
+    states: States,
 ) -> Draft:
     """The call has run, so it is counted whatever would be decided now."""
-    stored, now = books[caller.session], datetime.now(UTC)
+    stored, now = states[caller.session], datetime.now(UTC)
     rulebook, analysis = gateway.rulebook, voucher.analysis
     call = Call(voucher.upstream, voucher.action, {}, voucher.digest, voucher.row, analysis)
-    facts = Facts(rulebook, stored.chain(caller.delegation), stored.book, {}, now, gateway.mark)
+    facts = Facts(rulebook, stored.chain(caller.delegation), stored.state, {}, now, gateway.mark)
     bill_for(call, facts).pay()
     remember(call, (one.target for one in rulebook.targets.of(analysis.resources)), facts)
     if analysis.untrusted_output:
         # Nobody saw this output, so it may have mentioned anything.
-        note_untrusted(stored.book, Sighting(voucher.source, use.at, voucher.position), None)
+        note_untrusted(stored.state, Sighting(voucher.source, use.at, voucher.position), None)
     record = ReusedRecord(
         **asdict(replace(original, at=now)),
         reuses=voucher.position,

@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import UNSET, Struct
 
-from gateway.api.request import Json, Request
-from gateway.decision import Decision
-from gateway.results import marks_of, report, taint
-from gateway.state import Gateway
-from gateway.tokens import Caller
-from pdp.config import Count, Model
-from pdp.meters import daily_books
-from pdp.provenance import Sighting
-from store.errors import Refused
-from store.records import Status
-from store.reports import has_result
+from remit.errors import Refused
+from remit.gateway.api.request import ApiRequest, Json
+from remit.gateway.decision import Decision
+from remit.gateway.results import marks_of, report, taint
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Caller
+from remit.pdp.config.model import Count, Model
+from remit.pdp.session.meters import daily_ceilings
+from remit.pdp.session.provenance import Sighting
+from remit.store.records import Status
+from remit.store.reports import has_result
 
 MAX_REMEMBERED_REPORTS = 16_384
 
@@ -74,7 +74,7 @@ class Results:
         # Results are written a moment after they are accepted, so the log alone would not do.
         self._reported: dict[int, None] = {}
 
-    async def accept(self, request: Request) -> Json:
+    async def accept(self, request: ApiRequest) -> Json:
         """A call gets one result record. Output is noted however often it is shown."""
         gateway, caller, result = request.gateway, request.caller, request.body(Result)
         receipt = unseal(gateway, caller, result.receipt, Receipt)
@@ -86,7 +86,7 @@ class Results:
             await taint(gateway, caller.session, sighting, marks)
         if not result.status or not await self._is_first(gateway, receipt.position):
             return {"recorded": False}
-        daily = daily_books(gateway.rulebook.config, caller.person, caller.agents)
+        daily = daily_ceilings(gateway.rulebook.config, caller.person, caller.agents)
         decision = Decision("allow", (), caller, None, (caller.session, *daily))
         decision.position, decision.upstream = receipt.position, receipt.upstream
         decision.admitted = time.monotonic() - max(0, time.time() - receipt.at)

@@ -8,16 +8,16 @@ import msgspec
 from msgspec import Struct
 from starlette.types import Receive
 
-from gateway.mcp.hub import Hub
-from gateway.state import Gateway
-from gateway.tokens import Caller
-from store.errors import Refused
+from remit.errors import Refused
+from remit.gateway.mcp.hub import Hub
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Caller
 
 Json = dict[str, Any]
 Body = TypeVar("Body")
 
 
-class Request(Struct):
+class ApiRequest(Struct):
     hub: Hub
     caller: Caller
     value: object
@@ -47,4 +47,4 @@ class Request(Struct):
         task.cancel()
 
 
-Operation = Callable[[Request], Awaitable[Json]]
+Operation = Callable[[ApiRequest], Awaitable[Json]]

@@ -4,12 +4,12 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from catalog.credentials import mask_text
-from gateway.decision import Attempt, runs_at_caller
-from gateway.state import Gateway
-from gateway.tokens import Caller
-from store.reports import revise_tools
-from store.upstreams import Definition, UpstreamStatus
+from remit.catalog.credentials import mask_text
+from remit.gateway.decision import Attempt, runs_at_caller
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Caller
+from remit.store.reports import revise_tools
+from remit.store.upstreams import Definition, UpstreamStatus
 
 MAX_QUEUED = 200
 MAX_ARGUMENTS = 40

@@ -5,17 +5,17 @@ from functools import partial
 
 from msgspec import Raw
 
-from gateway.enforce import Attempt, Decision, enforce, report, report_output, suspend
-from gateway.mcp import rounds
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.parking import modern_question
-from gateway.mcp.reply import RETRY_AFTER
-from gateway.mcp.rounds import Round
-from gateway.mcp.targets import Target, find, find_again
-from gateway.tracing import traced
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Failure, Fields, Json, RpcError
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway.enforce import Attempt, Decision, enforce, report, report_output, suspend
+from remit.gateway.mcp import rounds
+from remit.gateway.mcp.destinations import Destination, find, find_again
+from remit.gateway.mcp.exchange import Exchange
+from remit.gateway.mcp.paused import modern_question
+from remit.gateway.mcp.reply import RETRY_AFTER
+from remit.gateway.mcp.rounds import Round
+from remit.gateway.tracing import traced
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Fields, Json, RpcError
 
 # Outside the range that JSON-RPC and MCP reserve.
 REFUSED = 403
@@ -52,7 +52,7 @@ async def call(exchange: Exchange) -> Json:
         return _refusal(exchange, str(error))
 
 
-async def _decide(exchange: Exchange, target: Target, turn: Round) -> Decision:
+async def _decide(exchange: Exchange, target: Destination, turn: Round) -> Decision:
     attempt = Attempt(
         target.upstream,
         target.tool,
@@ -75,7 +75,9 @@ async def _hold(exchange: Exchange, decision: Decision) -> None:
     exchange.heartbeat(decision.message)
 
 
-async def _relay(exchange: Exchange, target: Target, turn: Round, decision: Decision) -> Fields:
+async def _relay(
+    exchange: Exchange, target: Destination, turn: Round, decision: Decision
+) -> Fields:
     gateway = exchange.hub.gateway
     if decision.untrusted_output:
         exchange.screen = partial(report_output, gateway, decision)
@@ -84,7 +86,7 @@ async def _relay(exchange: Exchange, target: Target, turn: Round, decision: Deci
             target = await find_again(exchange, target)
         result = await rounds.send(exchange, target, turn)
     except RpcError as error:
-        body = wire.encode(error.body)
+        body = jsonrpc.encode(error.body)
         report(gateway, decision, "error", len(body))
         await _screen(exchange, body)
         return _translate_error(exchange, error)
@@ -93,9 +95,9 @@ async def _relay(exchange: Exchange, target: Target, turn: Round, decision: Deci
         report(gateway, decision, "cancelled" if cancelled else "failed", 0)
         raise
     failed = result.get("isError") == TRUE
-    report(gateway, decision, "error" if failed else "ok", wire.size_of(result))
+    report(gateway, decision, "error" if failed else "ok", jsonrpc.size_of(result))
     if exchange.screen:
-        await _screen(exchange, wire.encode(result))
+        await _screen(exchange, jsonrpc.encode(result))
     return result
 
 
@@ -112,7 +114,7 @@ async def _screen(exchange: Exchange, output: bytes) -> None:
 def _in_clients_era(exchange: Exchange, result: Fields) -> Json:
     if not exchange.modern:
         result.pop("resultType", None)
-        if (structured := result.get("structuredContent")) and not wire.is_object(structured):
+        if (structured := result.get("structuredContent")) and not jsonrpc.is_object(structured):
             del result["structuredContent"]
         return result
     result.setdefault("resultType", COMPLETE)
@@ -124,27 +126,31 @@ def _in_clients_era(exchange: Exchange, result: Fields) -> Json:
 
 def _translate_error(exchange: Exchange, error: RpcError) -> Fields:
     """Raise the upstream's error as the client's era has it, unless that is as a result."""
-    data = wire.object_at(error.body, "data")
+    data = jsonrpc.object_at(error.body, "data")
     if exchange.method == "resources/read":
-        if exchange.modern and error.code == wire.RESOURCE_NOT_FOUND:
-            error.body["code"] = wire.INVALID_PARAMS
-        elif not exchange.modern and error.code == wire.INVALID_PARAMS and "uri" in data:
-            error.body["code"] = wire.RESOURCE_NOT_FOUND
+        if exchange.modern and error.code == jsonrpc.RESOURCE_NOT_FOUND:
+            error.body["code"] = jsonrpc.INVALID_PARAMS
+        elif not exchange.modern and error.code == jsonrpc.INVALID_PARAMS and "uri" in data:
+            error.body["code"] = jsonrpc.RESOURCE_NOT_FOUND
     links = data.get("elicitations")
-    if exchange.modern and error.code == wire.URL_ELICITATION_REQUIRED and isinstance(links, list):
+    if (
+        exchange.modern
+        and error.code == jsonrpc.URL_ELICITATION_REQUIRED
+        and isinstance(links, list)
+    ):
         questions = {
             f"link-{number}": modern_question("elicitation/create", link)
             for number, link in enumerate(links)
             if isinstance(link, dict)
         }
-        return {"resultType": INPUT_REQUIRED, "inputRequests": Raw(wire.encode(questions))}
+        return {"resultType": INPUT_REQUIRED, "inputRequests": Raw(jsonrpc.encode(questions))}
     raise error
 
 
 def _refusal(exchange: Exchange, message: str, meta: Json | None = None) -> Json:
     """For a tool this is a result, because clients show those to the model."""
     if exchange.method != "tools/call":
-        raise RpcError(REFUSED if meta else wire.INTERNAL_ERROR, message, meta)
+        raise RpcError(REFUSED if meta else jsonrpc.INTERNAL_ERROR, message, meta)
     result: Json = {"content": [{"type": "text", "text": message}], "isError": True}
     if meta:
         result["_meta"] = meta

@@ -1,10 +1,10 @@
 """Completing an argument of a prompt or of a resource template, without naming what is barred."""
 
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.lists import expand, owners_of
-from gateway.mcp.targets import split_name
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Failure, Json, RpcError, object_at
+from remit.gateway.mcp.destinations import split_name
+from remit.gateway.mcp.exchange import Exchange
+from remit.gateway.mcp.lists import expand, owners_of
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, RpcError, object_at
 
 MAX_VALUES = 100
 
@@ -27,15 +27,17 @@ async def complete(exchange: Exchange) -> Json:
         )
         allowed = view.could_read(upstream, expand(template, known))
     else:
-        raise RpcError(wire.INVALID_PARAMS, "The parameter 'ref' must name a prompt or a template.")
+        raise RpcError(
+            jsonrpc.INVALID_PARAMS, "The parameter 'ref' must name a prompt or a template."
+        )
     server = exchange.hub.upstreams.servers.get(upstream)
     if not allowed or server is None or server.offers("completions") is None:
         return {"completion": {"values": []}}
     try:
         raw = await server.request(exchange, exchange.method, {**params, "ref": ref})
-        result = wire.decode_result(raw)
+        result = jsonrpc.decode_result(raw)
     except Failure as failure:
-        raise RpcError(wire.INTERNAL_ERROR, f"The upstream {upstream} {failure}.") from None
+        raise RpcError(jsonrpc.INTERNAL_ERROR, f"The upstream {upstream} {failure}.") from None
     values = object_at(result, "completion").get("values")
     if template and isinstance(values, list):
         readable = [

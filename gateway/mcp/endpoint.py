@@ -5,29 +5,29 @@ from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
-from gateway.load import Share
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.headers import HeaderMap, check_envelope, is_modern
-from gateway.mcp.hub import Hub
-from gateway.mcp.methods import dispatch
-from gateway.mcp.parsing import INLINE_BYTES, MAX_BODY_BYTES, check_message, malformed, parse
-from gateway.mcp.reply import Reply, send_json
-from gateway.mcp.streams import stream_to_visit
-from gateway.mcp.visits import Visit
-from gateway.tokens import Caller, Unauthenticated
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Json, RpcError
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway.load import Share
+from remit.gateway.mcp.exchange import Exchange
+from remit.gateway.mcp.headers import HeaderMap, check_envelope, is_modern
+from remit.gateway.mcp.hub import Hub
+from remit.gateway.mcp.methods import dispatch
+from remit.gateway.mcp.reply import Reply, send_json
+from remit.gateway.mcp.sessions import McpSession
+from remit.gateway.mcp.streams import stream_to_session
+from remit.gateway.tokens import Caller, Unauthenticated
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Json, RpcError
+from remit.wire.parsing import INLINE_BYTES, MAX_BODY_BYTES, check_message, malformed, parse
 
 MAX_BATCH = 100
 BODY_SECONDS = 60
 BATCHING_VERSIONS = ("2025-03-26", "2024-11-05")
 # Modern HTTP repeats these errors in its status.
 MODERN_STATUS = {
-    wire.HEADER_MISMATCH: 400,
-    wire.MISSING_CAPABILITY: 400,
-    wire.UNSUPPORTED_VERSION: 400,
-    wire.METHOD_NOT_FOUND: 404,
+    jsonrpc.HEADER_MISMATCH: 400,
+    jsonrpc.MISSING_CAPABILITY: 400,
+    jsonrpc.UNSUPPORTED_VERSION: 400,
+    jsonrpc.METHOD_NOT_FOUND: 404,
 }
 # A body, empty if nothing is to be answered, and the HTTP status for it.
 Answer = tuple[bytes, int]
@@ -41,12 +41,14 @@ class Post:
         self.hub, self.caller, self.scope = hub, caller, scope
         self.headers, self.reply = headers, reply
 
-    def visit(self) -> Visit:
+    def mcp_session(self) -> McpSession:
         header = self.headers.get(b"mcp-session-id", b"").strip()
-        return self.hub.visits.find(self.caller.delegation, header)
+        return self.hub.mcp_sessions.find(self.caller.delegation, header)
 
-    def exchange(self, message: Json, visit: Visit | None) -> Exchange:
-        return Exchange(self.hub, self.caller, self.scope, self.headers, message, self.reply, visit)
+    def exchange(self, message: Json, mcp_session: McpSession | None) -> Exchange:
+        return Exchange(
+            self.hub, self.caller, self.scope, self.headers, message, self.reply, mcp_session
+        )
 
 
 async def serve(
@@ -57,7 +59,7 @@ async def serve(
     try:
         caller = await gateway.authenticate(headers, method, scope["path"], scope.get("client"))
     except Unauthenticated as error:
-        body = wire.answer(None, RpcError(wire.INVALID_REQUEST, str(error)))
+        body = jsonrpc.answer(None, RpcError(jsonrpc.INVALID_REQUEST, str(error)))
         await send_json(send, 401, body, [(b"www-authenticate", error.challenge.encode())])
         return
     with Share(gateway.load, caller.session, headers, receive) as receive:
@@ -83,7 +85,9 @@ async def serve(
 
 async def read_body(headers: HeaderMap, receive: Receive) -> bytes:
     if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
-        raise RpcError(wire.INVALID_REQUEST, "Content-Type must be application/json.", status=415)
+        raise RpcError(
+            jsonrpc.INVALID_REQUEST, "Content-Type must be application/json.", status=415
+        )
     if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
         raise _too_large()
     event = await receive()
@@ -99,13 +103,13 @@ async def read_body(headers: HeaderMap, receive: Receive) -> bytes:
                     raise _too_large()
     except TimeoutError:
         message = f"The request did not arrive within {BODY_SECONDS} s."
-        raise RpcError(wire.INVALID_REQUEST, message, status=408) from None
+        raise RpcError(jsonrpc.INVALID_REQUEST, message, status=408) from None
     return bytes(body)
 
 
 def _too_large() -> RpcError:
     message = f"The request is larger than {MAX_BODY_BYTES >> 20} MiB."
-    return RpcError(wire.INVALID_REQUEST, message, status=413)
+    return RpcError(jsonrpc.INVALID_REQUEST, message, status=413)
 
 
 async def _answer(post: Post, value: Any) -> Answer:
@@ -119,12 +123,12 @@ async def _answer(post: Post, value: Any) -> Answer:
             check_envelope(post.headers, message["method"], message["params"])
         elif message["method"] == "initialize":
             post.headers.pop(b"mcp-session-id", None)
-        return await _run(post.exchange(message, None if modern else post.visit()))
+        return await _run(post.exchange(message, None if modern else post.mcp_session()))
     except RpcError as error:
         status = MODERN_STATUS.get(error.code, error.status) if modern else error.status
-        return wire.answer(_id_of(value), error), status
+        return jsonrpc.answer(_id_of(value), error), status
     except Unavailable as error:
-        return wire.answer(_id_of(value), RpcError(wire.INTERNAL_ERROR, str(error))), 503
+        return jsonrpc.answer(_id_of(value), RpcError(jsonrpc.INTERNAL_ERROR, str(error))), 503
 
 
 def _id_of(value: Any) -> int | str | None:
@@ -134,12 +138,12 @@ def _id_of(value: Any) -> int | str | None:
 
 async def _run(exchange: Exchange) -> Answer:
     """Dispatch in this very task, which the client's cancelling or leaving then cancels."""
-    visit, task, cancel = exchange.legacy, exchange.task, exchange.cancel
+    mcp_session, task, cancel = exchange.legacy, exchange.task, exchange.cancel
     exchange.reply.on_gone.append(exchange.client_left)
-    if visit:
-        visit.running[cancel] = exchange.id
+    if mcp_session:
+        mcp_session.running[cancel] = exchange.id
     try:
-        return wire.answer(exchange.id, await dispatch(exchange)), 200
+        return jsonrpc.answer(exchange.id, await dispatch(exchange)), 200
     except asyncio.CancelledError:
         if not exchange.cancelled or not task or task.uncancel():
             raise
@@ -148,24 +152,24 @@ async def _run(exchange: Exchange) -> Answer:
         return ACCEPTED
     finally:
         exchange.task = None
-        if visit:
-            del visit.running[cancel]
+        if mcp_session:
+            del mcp_session.running[cancel]
 
 
 async def _hear(post: Post, message: Json) -> None:
     """A notification, or the answer to an upstream's question. Modern clients need send neither."""
     if is_modern(post.headers, {}):
         return
-    visit, method = post.visit(), message.get("method")
+    mcp_session, method = post.mcp_session(), message.get("method")
     if method in (None, "notifications/cancelled"):
-        if not visit.hear(message):
-            await post.hub.replicas.tell(visit.terms.id, message)
+        if not mcp_session.hear(message):
+            await post.hub.replicas.tell(mcp_session.terms.id, message)
     elif method == "notifications/roots/list_changed":
-        post.hub.upstreams.roots_changed(visit.terms.id)
+        post.hub.upstreams.roots_changed(mcp_session.terms.id)
 
 
 async def _answer_batch(post: Post, values: list[Any]) -> Answer:
-    if is_modern(post.headers, {}) or post.visit().terms.version not in BATCHING_VERSIONS:
+    if is_modern(post.headers, {}) or post.mcp_session().terms.version not in BATCHING_VERSIONS:
         raise malformed("This protocol version has no batches. Send one message per request.")
     if not 0 < len(values) <= MAX_BATCH:
         raise malformed(f"A batch must have from 1 to {MAX_BATCH} messages.")
@@ -180,13 +184,15 @@ async def _get_or_delete(post: Post, method: str) -> Answer:
     if method not in ("GET", "DELETE") or not post.headers.get(b"mcp-session-id"):
         post.reply.extra_headers = [(b"allow", b"POST")]
         message = "This is an MCP endpoint. It takes Streamable HTTP, which begins with a POST."
-        return wire.answer(None, RpcError(wire.INVALID_REQUEST, message)), 405
-    visit = post.visit()
+        return jsonrpc.answer(None, RpcError(jsonrpc.INVALID_REQUEST, message)), 405
+    mcp_session = post.mcp_session()
     if method == "DELETE":
-        post.hub.deliver(visit.terms.id, None)
-        post.hub.tasks.start(post.hub.replicas.tell(visit.terms.id, None))
+        post.hub.deliver(mcp_session.terms.id, None)
+        post.hub.tasks.start(post.hub.replicas.tell(mcp_session.terms.id, None))
     elif not post.reply.can_stream:
-        raise RpcError(wire.INVALID_REQUEST, "A GET needs Accept: text/event-stream.", status=406)
+        raise RpcError(
+            jsonrpc.INVALID_REQUEST, "A GET needs Accept: text/event-stream.", status=406
+        )
     else:
-        await stream_to_visit(post.exchange({"method": "GET", "params": {}}, visit))
+        await stream_to_session(post.exchange({"method": "GET", "params": {}}, mcp_session))
     return b"", 200

@@ -5,14 +5,14 @@ import math
 import secrets
 from time import monotonic
 
-from gateway.mcp.headers import HeaderMap
-from gateway.mcp.hub import Hub
-from gateway.mcp.reply import Reply, Screen
-from gateway.mcp.visits import Visit
-from gateway.tokens import Caller
-from gateway.upstreams import wire
-from gateway.upstreams.server import Server
-from gateway.upstreams.wire import Json, RpcError
+from remit.gateway.mcp.headers import HeaderMap
+from remit.gateway.mcp.hub import Hub
+from remit.gateway.mcp.reply import Reply, Screen
+from remit.gateway.mcp.sessions import McpSession
+from remit.gateway.tokens import Caller
+from remit.gateway.upstreams.server import Server
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Json, RpcError
 
 # How long a request waits for an upstream that has just been added, or for one among several.
 PATIENCE_SECONDS = 5
@@ -34,7 +34,7 @@ class Exchange:
         headers: HeaderMap,
         message: Json,
         reply: Reply,
-        legacy: Visit | None,
+        legacy: McpSession | None,
     ) -> None:
         self.hub = hub
         self.caller = caller
@@ -51,14 +51,14 @@ class Exchange:
         self.delegation = caller.delegation
         self.person = caller.person
         if legacy:
-            self.visit = legacy.terms.id
+            self.mcp_session = legacy.terms.id
             self.capabilities = legacy.terms.capabilities
             self.log_level = legacy.log_level
         else:
             meta = self.params["_meta"]
-            self.visit = ""
-            self.capabilities = meta[wire.CAPABILITIES_KEY]
-            self.log_level = meta.get(wire.LOG_LEVEL_KEY) or ""
+            self.mcp_session = ""
+            self.capabilities = meta[jsonrpc.CAPABILITIES_KEY]
+            self.log_level = meta.get(jsonrpc.LOG_LEVEL_KEY) or ""
         self.task = asyncio.current_task()
 
     def cancel(self) -> None:
@@ -73,7 +73,7 @@ class Exchange:
 
     def text_param(self, name: str) -> str:
         if not isinstance(value := self.params.get(name), str):
-            raise RpcError(wire.INVALID_PARAMS, f"The parameter {name!r} must be a string.")
+            raise RpcError(jsonrpc.INVALID_PARAMS, f"The parameter {name!r} must be a string.")
         return value
 
     async def servers(self) -> list[Server]:
@@ -88,17 +88,17 @@ class Exchange:
 
     def heartbeat(self, message: str) -> None:
         """Tell the client that the call is still held."""
-        token = wire.object_at(self.params, "_meta").get("progressToken")
+        token = jsonrpc.object_at(self.params, "_meta").get("progressToken")
         if token is None:
             self.reply.push(b"")
             return
         progress = {"progressToken": token, "progress": self._heartbeats, "message": message}
-        self.reply.push(wire.notification("notifications/progress", progress))
+        self.reply.push(jsonrpc.notification("notifications/progress", progress))
         self._heartbeats += 1
 
     def notify(self, method: str, params: Json) -> None:
         if method == "notifications/progress":
-            token = wire.object_at(self.params, "_meta").get("progressToken")
+            token = jsonrpc.object_at(self.params, "_meta").get("progressToken")
             if token is None:
                 return
             params = {**params, "progressToken": token}
@@ -111,28 +111,28 @@ class Exchange:
                 return
         elif self.modern:
             return
-        self._push(wire.notification(method, params))
+        self._push(jsonrpc.notification(method, params))
 
     def check_can_answer(self, method: str) -> None:
-        needed = wire.QUESTIONS.get(method)
+        needed = jsonrpc.QUESTIONS.get(method)
         if needed is None or not isinstance(self.capabilities.get(needed), dict):
             message = f"The upstream needs {method[:80]}, which this client has not declared."
             data: Json = {"requiredCapabilities": {needed: {}} if needed else {}}
-            raise RpcError(wire.MISSING_CAPABILITY, message, data)
+            raise RpcError(jsonrpc.MISSING_CAPABILITY, message, data)
 
     async def ask(self, method: str, params: Json) -> Json:
         self.check_can_answer(method)
         if self.legacy is None:
-            raise RpcError(wire.INVALID_REQUEST, "This client can be asked only during a call.")
+            raise RpcError(jsonrpc.INVALID_REQUEST, "This client can be asked only during a call.")
         question_id = f"remit-{secrets.token_hex(8)}"
         question = {"jsonrpc": "2.0", "id": question_id, "method": method, "params": params}
-        if not self._push(wire.encode(question)):
-            raise RpcError(wire.INTERNAL_ERROR, "The client has no stream open to be asked on.")
+        if not self._push(jsonrpc.encode(question)):
+            raise RpcError(jsonrpc.INTERNAL_ERROR, "The client has no stream open to be asked on.")
         pending = self.legacy.questions[question_id] = asyncio.get_running_loop().create_future()
         try:
             answer = await pending
         except asyncio.CancelledError:
-            self._push(wire.notification("notifications/cancelled", {"requestId": question_id}))
+            self._push(jsonrpc.notification("notifications/cancelled", {"requestId": question_id}))
             raise
         finally:
             del self.legacy.questions[question_id]
@@ -144,10 +144,10 @@ class Exchange:
         wanted = self.legacy.log_level if self.legacy else self.log_level
         if not wanted:
             return not self.modern
-        return level in wire.LOG_LEVELS[wire.LOG_LEVELS.index(wanted) :]
+        return level in jsonrpc.LOG_LEVELS[jsonrpc.LOG_LEVELS.index(wanted) :]
 
     def _push(self, message: bytes) -> bool:
-        """On this request's own response while that is open, or else on the visit's stream."""
+        """On this request's own response while that is open, or else on the session's stream."""
         if self.reply.push(message, self.screen):
             return True
         stream = self.legacy.stream if self.legacy else None

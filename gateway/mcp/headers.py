@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from gateway.mcp.parsing import malformed
-from gateway.oauth.urls import place_of
-from gateway.upstreams import wire
-from gateway.upstreams.listing import Tool
-from gateway.upstreams.wire import Json, RpcError
-from pdp.protection import Installation
+from remit.gateway.oauth.urls import place_of
+from remit.gateway.upstreams.listing import Tool
+from remit.pdp.checks.protection import Installation
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Json, RpcError
+from remit.wire.parsing import malformed
 
 HeaderMap = dict[bytes, bytes]
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 PARAM_PREFIX = b"mcp-param-"
 _SINGLE = (b"host", b"origin", b"authorization", b"dpop", b"content-type")
-_LEGACY = frozenset(version.encode() for version in wire.LEGACY)
+_LEGACY = frozenset(version.encode() for version in jsonrpc.LEGACY)
 
 
 class Addresses:
@@ -34,10 +34,10 @@ class Addresses:
             f"{self._own[0]}://{host.decode('latin-1')}"
         ):
             message = f"The Host header does not name this gateway, which is at {self._url}."
-            raise RpcError(wire.INVALID_REQUEST, message, status=403)
+            raise RpcError(jsonrpc.INVALID_REQUEST, message, status=403)
         if origin is not None and not self._is_ours(origin.decode("latin-1")):
             message = "The Origin header names a site that may not use this gateway."
-            raise RpcError(wire.INVALID_REQUEST, message, status=403)
+            raise RpcError(jsonrpc.INVALID_REQUEST, message, status=403)
 
     def _is_ours(self, url: str) -> bool:
         """On one machine any port will do, since tunnels and containers change it."""
@@ -61,12 +61,12 @@ def header_map(lines: Sequence[tuple[bytes, bytes]]) -> HeaderMap:
 
 def is_modern(headers: HeaderMap, message: Json) -> bool:
     meta = message.get("params", {}).get("_meta")
-    if meta and wire.VERSION_KEY in meta:
+    if meta and jsonrpc.VERSION_KEY in meta:
         return True
     version = headers.get(b"mcp-protocol-version")
     if version is None or version in _LEGACY or message.get("method") == "initialize":
         return False
-    if version.strip() != wire.MODERN.encode():
+    if version.strip() != jsonrpc.MODERN.encode():
         raise _unsupported(version.decode("latin-1"))
     return True
 
@@ -74,21 +74,21 @@ def is_modern(headers: HeaderMap, message: Json) -> bool:
 def check_envelope(headers: HeaderMap, method: str, params: Json) -> None:
     """A modern request says in headers what it says in its body, for those who read only one."""
     meta = params.get("_meta") or {}
-    version = meta.get(wire.VERSION_KEY)
-    if not isinstance(version, str) or not isinstance(meta.get(wire.CAPABILITIES_KEY), dict):
-        message = f"params._meta must have {wire.VERSION_KEY} and {wire.CAPABILITIES_KEY}."
-        raise malformed(message, wire.INVALID_PARAMS)
+    version = meta.get(jsonrpc.VERSION_KEY)
+    if not isinstance(version, str) or not isinstance(meta.get(jsonrpc.CAPABILITIES_KEY), dict):
+        message = f"params._meta must have {jsonrpc.VERSION_KEY} and {jsonrpc.CAPABILITIES_KEY}."
+        raise malformed(message, jsonrpc.INVALID_PARAMS)
     if headers.get(b"mcp-protocol-version", b"").strip() != version.encode():
         raise _mismatch("The MCP-Protocol-Version header is missing or differs from the body.")
     if headers.get(b"mcp-method", b"").strip() != method.encode():
         raise _mismatch("The Mcp-Method header is missing or differs from the body.")
-    name = params.get(wire.NAMED_BY[method]) if method in wire.NAMED_BY else None
+    name = params.get(jsonrpc.NAMED_BY[method]) if method in jsonrpc.NAMED_BY else None
     if isinstance(name, str) and _decoded(headers.get(b"mcp-name")) != name.encode():
         raise _mismatch("The Mcp-Name header is missing or differs from the body.")
-    if version != wire.MODERN:
+    if version != jsonrpc.MODERN:
         raise _unsupported(version)
-    if meta.get(wire.LOG_LEVEL_KEY) not in (None, *wire.LOG_LEVELS):
-        raise malformed(f"{wire.LOG_LEVEL_KEY} is not a log level.", wire.INVALID_PARAMS)
+    if meta.get(jsonrpc.LOG_LEVEL_KEY) not in (None, *jsonrpc.LOG_LEVELS):
+        raise malformed(f"{jsonrpc.LOG_LEVEL_KEY} is not a log level.", jsonrpc.INVALID_PARAMS)
 
 
 def param_headers(headers: HeaderMap, tool: Tool, arguments: Json, modern: bool) -> dict[str, str]:
@@ -126,10 +126,10 @@ def _decoded(value: bytes | None) -> bytes | None:
 
 
 def _mismatch(message: str) -> RpcError:
-    return malformed(message, wire.HEADER_MISMATCH)
+    return malformed(message, jsonrpc.HEADER_MISMATCH)
 
 
 def _unsupported(version: str) -> RpcError:
-    data = {"supported": [wire.MODERN], "requested": version[:40]}
-    message = f"Unsupported protocol version. Use {wire.MODERN}, or begin with initialize."
-    return RpcError(wire.UNSUPPORTED_VERSION, message, data, status=400)
+    data = {"supported": [jsonrpc.MODERN], "requested": version[:40]}
+    message = f"Unsupported protocol version. Use {jsonrpc.MODERN}, or begin with initialize."
+    return RpcError(jsonrpc.UNSUPPORTED_VERSION, message, data, status=400)

@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from gateway.mcp.replicas import TOPIC, Replicas
-from gateway.mcp.visits import Visits
-from gateway.state import Gateway
-from gateway.upstreams.registry import Upstreams
-from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.wire import Json
+from remit.gateway.mcp.replicas import TOPIC, Replicas
+from remit.gateway.mcp.sessions import McpSessions
+from remit.gateway.state import Gateway
+from remit.gateway.upstreams.registry import Upstreams
+from remit.gateway.upstreams.tasks import Tasks
+from remit.wire.jsonrpc import Json
 
 if TYPE_CHECKING:
-    from gateway.mcp.parking import Parked
+    from remit.gateway.mcp.paused import PausedCall
 
 TIDY_EVERY_SECONDS = 60
 
@@ -22,9 +22,9 @@ class Hub:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
         self.upstreams = Upstreams(gateway)
-        self.visits = Visits(gateway.db)
+        self.mcp_sessions = McpSessions(gateway.db)
         self.replicas = Replicas(gateway.db, self.deliver)
-        self.parked: dict[str, Parked] = {}
+        self.paused: dict[str, PausedCall] = {}
         self.tasks = Tasks()
 
     @asynccontextmanager
@@ -41,12 +41,12 @@ class Hub:
                 self.tasks.cancel()
                 await self.tasks.wait()
 
-    def deliver(self, visit_id: str, message: Json | None) -> None:
+    def deliver(self, session_id: str, message: Json | None) -> None:
         if message is None:
-            self.visits.end(visit_id)
-            self.upstreams.leave(visit_id)
-        elif visit := self.visits.by_id.get(visit_id):
-            visit.hear(message)
+            self.mcp_sessions.end(session_id)
+            self.upstreams.leave(session_id)
+        elif mcp_session := self.mcp_sessions.by_id.get(session_id):
+            mcp_session.hear(message)
 
     def _session_changed(self, session: str) -> None:
         self.upstreams.announce("", "session", session)
@@ -54,4 +54,4 @@ class Hub:
     async def _tidy(self) -> None:
         while True:
             await asyncio.sleep(TIDY_EVERY_SECONDS)
-            self.visits.forget_idle()
+            self.mcp_sessions.forget_idle()

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import msgspec
 
-from gateway.mcp.exchange import PATIENCE_SECONDS, Exchange
-from gateway.upstreams import wire
-from gateway.upstreams.listing import SEPARATOR
-from gateway.upstreams.server import Server
-from gateway.upstreams.wire import Failure, Json, RpcError
-from pdp.view import View
+from remit.gateway.mcp.exchange import PATIENCE_SECONDS, Exchange
+from remit.gateway.upstreams.listing import SEPARATOR
+from remit.gateway.upstreams.server import Server
+from remit.pdp.delegation.view import View
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, RpcError
 
 T = TypeVar("T")
 # For each method: the capability behind it, its result's key, and the key that names an entry.
@@ -76,7 +76,7 @@ async def list_entries(exchange: Exchange) -> Json:
     if cursors := {
         name: page["nextCursor"] for name, page in pages.items() if page.get("nextCursor")
     }:
-        sealed = exchange.hub.gateway.db.keys.seal(_purpose(exchange), wire.encode(cursors))
+        sealed = exchange.hub.gateway.db.keys.seal(_purpose(exchange), jsonrpc.encode(cursors))
         result["nextCursor"] = base64.urlsafe_b64encode(sealed).decode()
     return _listed(exchange, result, troubles)
 
@@ -179,10 +179,10 @@ async def _page(exchange: Exchange, server: Server, method: str, cursor: object)
     try:
         raw = await server.request(exchange, method, {"cursor": cursor} if cursor else {})
     except RpcError as error:
-        if error.code == wire.METHOD_NOT_FOUND:
+        if error.code == jsonrpc.METHOD_NOT_FOUND:
             return {}
         raise
-    return wire.decode_result(raw)
+    return jsonrpc.decode_result(raw)
 
 
 def _entries(page: Json, method: str) -> list[tuple[str, Json]]:
@@ -217,7 +217,7 @@ def _listed(exchange: Exchange, result: Json, troubles: dict[str, str]) -> Json:
     """An outage is never passed off as an empty list."""
     sentences = {name: f"The upstream {name} {trouble}." for name, trouble in troubles.items()}
     if sentences and exchange.scope:
-        raise RpcError(wire.INTERNAL_ERROR, " ".join(sentences.values()))
+        raise RpcError(jsonrpc.INTERNAL_ERROR, " ".join(sentences.values()))
     if sentences:
         result["_meta"] = {"remit/unavailable": sentences}
     return {**result, **UNCACHED} if exchange.modern else result
@@ -237,4 +237,4 @@ def _open_cursor(exchange: Exchange) -> Json:
 
 
 def _bad_cursor() -> RpcError:
-    return RpcError(wire.INVALID_PARAMS, "This cursor was not issued for this list.")
+    return RpcError(jsonrpc.INVALID_PARAMS, "This cursor was not issued for this list.")

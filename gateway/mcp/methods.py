@@ -2,28 +2,32 @@
 
 from collections.abc import Awaitable, Callable
 
-from gateway.mcp import streams
-from gateway.mcp.calls import call
-from gateway.mcp.completion import complete
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.lists import LISTS, UNCACHED, list_entries, list_tools
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Json, RpcError
+from remit.gateway.mcp import streams
+from remit.gateway.mcp.calls import call
+from remit.gateway.mcp.completion import complete
+from remit.gateway.mcp.exchange import Exchange
+from remit.gateway.mcp.lists import LISTS, UNCACHED, list_entries, list_tools
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Json, RpcError
 
 Handler = Callable[[Exchange], Awaitable[Json]]
 
 
 async def initialize(exchange: Exchange) -> Json:
     asked = exchange.text_param("protocolVersion")
-    version = asked if asked in wire.LEGACY else wire.LEGACY[0]
-    capabilities = wire.object_at(exchange.params, "capabilities")
-    visit = exchange.hub.visits.begin(exchange.delegation, version, capabilities)
-    exchange.reply.extra_headers = [(b"mcp-session-id", visit)]
-    return {"protocolVersion": version, "serverInfo": wire.REMIT, **await _introduction(exchange)}
+    version = asked if asked in jsonrpc.LEGACY else jsonrpc.LEGACY[0]
+    capabilities = jsonrpc.object_at(exchange.params, "capabilities")
+    mcp_session = exchange.hub.mcp_sessions.begin(exchange.delegation, version, capabilities)
+    exchange.reply.extra_headers = [(b"mcp-session-id", mcp_session)]
+    return {
+        "protocolVersion": version,
+        "serverInfo": jsonrpc.REMIT,
+        **await _introduction(exchange),
+    }
 
 
 async def discover(exchange: Exchange) -> Json:
-    return {"supportedVersions": [wire.MODERN], **await _introduction(exchange), **UNCACHED}
+    return {"supportedVersions": [jsonrpc.MODERN], **await _introduction(exchange), **UNCACHED}
 
 
 async def _introduction(exchange: Exchange) -> Json:
@@ -54,14 +58,16 @@ async def ping(_exchange: Exchange) -> Json:
 
 async def set_log_level(exchange: Exchange) -> Json:
     assert exchange.legacy
-    if (level := exchange.text_param("level")) not in wire.LOG_LEVELS:
-        raise RpcError(wire.INVALID_PARAMS, f"A log level is one of {', '.join(wire.LOG_LEVELS)}.")
+    if (level := exchange.text_param("level")) not in jsonrpc.LOG_LEVELS:
+        raise RpcError(
+            jsonrpc.INVALID_PARAMS, f"A log level is one of {', '.join(jsonrpc.LOG_LEVELS)}."
+        )
     exchange.legacy.log_level = level
     return {}
 
 
 _BOTH: dict[str, Handler] = {
-    **dict.fromkeys(wire.NAMED_BY, call),
+    **dict.fromkeys(jsonrpc.NAMED_BY, call),
     **dict.fromkeys(LISTS, list_entries),
     "tools/list": list_tools,
     "completion/complete": complete,
@@ -80,16 +86,18 @@ async def dispatch(exchange: Exchange) -> Json:
     method = exchange.method
     handler = (MODERN_METHODS if exchange.modern else LEGACY_METHODS).get(method)
     if handler is None:
-        raise RpcError(wire.METHOD_NOT_FOUND, f"Remit does not serve the method {method[:80]!r}.")
+        raise RpcError(
+            jsonrpc.METHOD_NOT_FOUND, f"Remit does not serve the method {method[:80]!r}."
+        )
     if handler is call:
         return await call(exchange)
     if handler is not ping:
         await exchange.hub.gateway.catch_up()
     if exchange.scope and exchange.scope not in exchange.hub.upstreams.servers:
         message = f"The gateway serves no upstream named {exchange.scope!r}."
-        raise RpcError(wire.INVALID_REQUEST, message, status=404)
+        raise RpcError(jsonrpc.INVALID_REQUEST, message, status=404)
     result = await handler(exchange)
     if not exchange.modern:
         return result
-    meta = {wire.SERVER_KEY: wire.REMIT, **wire.object_at(result, "_meta")}
+    meta = {jsonrpc.SERVER_KEY: jsonrpc.REMIT, **jsonrpc.object_at(result, "_meta")}
     return {**result, "resultType": "complete", "_meta": meta}

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from gateway.upstreams.wire import Json, encode
-from store.database import Database
+from remit.store.database import Database
+from remit.wire.jsonrpc import Json, encode
 
 TOPIC = "visit"
 # Postgres takes notices of under 8,000 bytes.
@@ -19,9 +19,9 @@ class Replicas:
         self._deliver = deliver
         self._pieces: list[str] = []
 
-    async def tell(self, visit_id: str, message: Json | None) -> None:
-        """Deliver on every replica. No message means that the visit has ended."""
-        text = base64.b64encode(self._db.keys.seal(TOPIC, encode((visit_id, message)))).decode()
+    async def tell(self, session_id: str, message: Json | None) -> None:
+        """Deliver on every replica. No message means that the MCP session has ended."""
+        text = base64.b64encode(self._db.keys.seal(TOPIC, encode((session_id, message)))).decode()
         async with self._db.connection() as connection, connection.transaction():
             for start in range(0, len(text), PIECE):
                 mark = "+" if start + PIECE < len(text) else "."
@@ -34,7 +34,7 @@ class Replicas:
             return
         text, self._pieces = "".join(self._pieces), []
         if notice:
-            visit_id, message = msgspec.json.decode(
+            session_id, message = msgspec.json.decode(
                 self._db.keys.unseal(TOPIC, base64.b64decode(text))
             )
-            self._deliver(visit_id, message)
+            self._deliver(session_id, message)

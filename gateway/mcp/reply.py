@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from starlette.types import Receive, Send
 
-from gateway.upstreams.tasks import wait_for
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway.upstreams.tasks import wait_for
 
 # Most calls end sooner than this, and so never pay for the tasks that serve a slow one.
 QUICK_SECONDS = 0.05

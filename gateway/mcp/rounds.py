@@ -13,13 +13,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.parking import Parked, unpark
-from gateway.mcp.targets import Target
-from gateway.tracing import traced
-from gateway.upstreams import wire
-from gateway.upstreams.roots import fixed_roots, has_fixed_roots
-from gateway.upstreams.wire import Failure, Fields, Json, RpcError
+from remit.gateway.mcp.destinations import Destination
+from remit.gateway.mcp.exchange import Exchange
+from remit.gateway.mcp.paused import PausedCall, resume_paused
+from remit.gateway.tracing import traced
+from remit.gateway.upstreams.roots import fixed_roots, has_fixed_roots
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Fields, Json, RpcError
 
 # Before repeating a call whose upstream asked for nothing but to be called again.
 POLL_SECONDS = 0.25
@@ -30,7 +30,7 @@ class Round(Struct, frozen=True):
     """What a call carries over from its round before."""
 
     ticket: str = ""
-    # The upstream's own state, or the key of the call that is parked for it.
+    # The upstream's own state, or the key of the call that is paused for it.
     state: str | None = None
     responses: Json = {}
 
@@ -45,7 +45,7 @@ def resumed(exchange: Exchange) -> Round:
         return FIRST
     responses = params.get("inputResponses") or {}
     if not isinstance(responses, dict):
-        raise RpcError(wire.INVALID_PARAMS, "The parameter 'inputResponses' must be an object.")
+        raise RpcError(jsonrpc.INVALID_PARAMS, "The parameter 'inputResponses' must be an object.")
     if params.get("requestState") is None:
         return Round(responses=responses)
     try:
@@ -53,7 +53,7 @@ def resumed(exchange: Exchange) -> Round:
         plain = exchange.hub.gateway.db.keys.unseal(_purpose(exchange), sealed)
     except ValueError:
         message = "This requestState was not issued for this call, or has been altered."
-        raise RpcError(wire.INVALID_PARAMS, message) from None
+        raise RpcError(jsonrpc.INVALID_PARAMS, message) from None
     before = msgspec.json.decode(plain, type=Round)
     return Round(before.ticket, before.state, responses | before.responses)
 
@@ -61,13 +61,13 @@ def resumed(exchange: Exchange) -> Round:
 def _purpose(exchange: Exchange) -> str:
     """Binds the state to its delegation and call. The ticket inside makes it good only once."""
     params = exchange.params
-    what = (exchange.scope, exchange.method, params[wire.NAMED_BY[exchange.method]])
+    what = (exchange.scope, exchange.method, params[jsonrpc.NAMED_BY[exchange.method]])
     call = msgspec.json.encode((*what, params.get("arguments") or {}), order="sorted")
     return f"round/{exchange.delegation}/{exchange.hub.gateway.db.keys.digest(call).hex()}"
 
 
 @traced
-def send(exchange: Exchange, target: Target, turn: Round) -> Coroutine[Any, Any, Fields]:
+def send(exchange: Exchange, target: Destination, turn: Round) -> Coroutine[Any, Any, Fields]:
     """Send one round upstream."""
     server, params = target.server, target.params
     assert server, "a call without a server is withheld, and so denied"
@@ -83,11 +83,13 @@ def send(exchange: Exchange, target: Target, turn: Round) -> Coroutine[Any, Any,
         if turn.state is not None:
             params = {**params, "requestState": turn.state}
     elif exchange.modern and turn.state is not None:
-        return unpark(exchange, turn.state, responses)
-    elif exchange.modern and not exchange.capabilities.keys().isdisjoint(wire.QUESTIONS.values()):
-        parked = Parked(exchange)
-        return parked.start(
-            server.request(parked, exchange.method, params, target.headers, target.check)
+        return resume_paused(exchange, turn.state, responses)
+    elif exchange.modern and not exchange.capabilities.keys().isdisjoint(
+        jsonrpc.QUESTIONS.values()
+    ):
+        paused = PausedCall(exchange)
+        return paused.start(
+            server.request(paused, exchange.method, params, target.headers, target.check)
         )
     return server.request(exchange, exchange.method, params, target.headers, target.check)
 
@@ -106,11 +108,13 @@ class _InputRequired(Struct, rename="camel"):
     request_state: str | None = None
 
 
-async def proceed(exchange: Exchange, target: Target, result: Fields, ticket: str) -> Round | Json:
+async def proceed(
+    exchange: Exchange, target: Destination, result: Fields, ticket: str
+) -> Round | Json:
     """After `input_required`: the next round if it can be made here, or the client's result."""
     assert target.server
     upstream = target.server.upstream
-    shown = wire.decode_result(result)
+    shown = jsonrpc.decode_result(result)
     try:
         asked = msgspec.convert(shown, _InputRequired)
     except msgspec.ValidationError as error:
@@ -123,7 +127,7 @@ async def proceed(exchange: Exchange, target: Target, result: Fields, ticket: st
             del questions[key], shown["inputRequests"][key]
     if exchange.modern and (questions or not responses):
         state = Round(ticket, asked.request_state, responses)
-        sealed = exchange.hub.gateway.db.keys.seal(_purpose(exchange), wire.encode(state))
+        sealed = exchange.hub.gateway.db.keys.seal(_purpose(exchange), jsonrpc.encode(state))
         return {**shown, "requestState": base64.urlsafe_b64encode(sealed).decode()}
     if not questions and not responses:
         await asyncio.sleep(POLL_SECONDS)

@@ -4,19 +4,19 @@ import asyncio
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.lists import owners_of
-from gateway.upstreams import wire
-from gateway.upstreams.server import Server
-from gateway.upstreams.subscriptions import Subscription
-from gateway.upstreams.tasks import wait_for
-from gateway.upstreams.wire import Failure, Json, RpcError
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway.mcp.exchange import Exchange
+from remit.gateway.mcp.lists import owners_of
+from remit.gateway.upstreams.server import Server
+from remit.gateway.upstreams.subscriptions import Subscription
+from remit.gateway.upstreams.tasks import wait_for
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, RpcError
 
 MAX_SUBSCRIPTIONS = 200
 # With no news at all, only expiry can end a stream, and that is not urgent.
 RECHECK_SECONDS = 120
-KINDS = tuple(wire.LIST_CHANGES.values())
+KINDS = tuple(jsonrpc.LIST_CHANGES.values())
 UPDATED = "notifications/resources/updated"
 
 
@@ -49,50 +49,50 @@ class Changes:
                     return
             changed, self._changed = self._changed, set()
             for kind in sorted(changed.intersection(self._kinds)):
-                reply.push(wire.notification(f"notifications/{kind}/list_changed", self._tag))
+                reply.push(jsonrpc.notification(f"notifications/{kind}/list_changed", self._tag))
             await wait_for(self._news, RECHECK_SECONDS)
 
 
-async def stream_to_visit(exchange: Exchange) -> None:
+async def stream_to_session(exchange: Exchange) -> None:
     """A legacy client's GET. A second one takes over from the first."""
-    visit, reply, watchers = exchange.legacy, exchange.reply, exchange.hub.upstreams.watchers
-    assert visit
+    mcp_session, reply, watchers = exchange.legacy, exchange.reply, exchange.hub.upstreams.watchers
+    assert mcp_session
     changes = Changes(exchange, KINDS, {})
-    if visit.stream:
-        visit.stream.end()
-    for kind in KINDS if visit.missed_changes else ():
+    if mcp_session.stream:
+        mcp_session.stream.end()
+    for kind in KINDS if mcp_session.missed_changes else ():
         changes("", kind, "")
-    visit.stream, visit.missed_changes = reply, True
+    mcp_session.stream, mcp_session.missed_changes = reply, True
     reply.push(b"")
     watchers.add(changes)
     try:
         await changes.run()
     finally:
         watchers.discard(changes)
-        if visit.stream is reply:
-            visit.stream = None
+        if mcp_session.stream is reply:
+            mcp_session.stream = None
 
 
 async def listen(exchange: Exchange) -> Json:
     """A modern client's subscriptions/listen."""
-    wanted, reply = wire.object_at(exchange.params, "notifications"), exchange.reply
+    wanted, reply = jsonrpc.object_at(exchange.params, "notifications"), exchange.reply
     uris = wanted.get("resourceSubscriptions") or []
     if not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
-        raise RpcError(wire.INVALID_PARAMS, "resourceSubscriptions must be a list of URIs.")
+        raise RpcError(jsonrpc.INVALID_PARAMS, "resourceSubscriptions must be a list of URIs.")
     if not reply.can_stream:
         raise RpcError(
-            wire.INVALID_REQUEST, "Listening needs Accept: text/event-stream.", status=406
+            jsonrpc.INVALID_REQUEST, "Listening needs Accept: text/event-stream.", status=406
         )
-    tag = {"_meta": {wire.SUBSCRIPTION_KEY: exchange.id}}
+    tag = {"_meta": {jsonrpc.SUBSCRIPTION_KEY: exchange.id}}
     kinds = [kind for kind in KINDS if wanted.get(f"{kind}ListChanged") is True]
     changes, watchers = Changes(exchange, kinds, tag), exchange.hub.upstreams.watchers
     following: dict[str, asyncio.Task[None]] = {}
     acknowledged = False
 
     def updated(params: Json) -> None:
-        meta = wire.object_at(params, "_meta") | tag["_meta"]
+        meta = jsonrpc.object_at(params, "_meta") | tag["_meta"]
         if acknowledged:
-            reply.push(wire.notification(UPDATED, {**params, "_meta": meta}))
+            reply.push(jsonrpc.notification(UPDATED, {**params, "_meta": meta}))
 
     watchers.add(changes)
     try:
@@ -103,7 +103,7 @@ async def listen(exchange: Exchange) -> Json:
         if following:
             agreed["resourceSubscriptions"] = list(following)
         method = "notifications/subscriptions/acknowledged"
-        acknowledged = reply.push(wire.notification(method, {"notifications": agreed, **tag}))
+        acknowledged = reply.push(jsonrpc.notification(method, {"notifications": agreed, **tag}))
         await changes.run()
     finally:
         watchers.discard(changes)
@@ -113,18 +113,20 @@ async def listen(exchange: Exchange) -> Json:
 
 
 async def subscribe(exchange: Exchange) -> Json:
-    visit, uri = exchange.legacy, exchange.text_param("uri")
-    assert visit
+    mcp_session, uri = exchange.legacy, exchange.text_param("uri")
+    assert mcp_session
 
     def updated(params: Json) -> None:
-        if visit.stream:
-            visit.stream.push(wire.notification(UPDATED, params))
+        if mcp_session.stream:
+            mcp_session.stream.push(jsonrpc.notification(UPDATED, params))
 
-    if len(visit.subscriptions) >= MAX_SUBSCRIPTIONS:
-        raise RpcError(wire.INVALID_PARAMS, f"A client may have {MAX_SUBSCRIPTIONS} subscriptions.")
+    if len(mcp_session.subscriptions) >= MAX_SUBSCRIPTIONS:
+        raise RpcError(
+            jsonrpc.INVALID_PARAMS, f"A client may have {MAX_SUBSCRIPTIONS} subscriptions."
+        )
     subscription = await _follow(exchange, uri, updated)
     await unsubscribe(exchange)
-    visit.subscriptions[uri] = subscription
+    mcp_session.subscriptions[uri] = subscription
     return {}
 
 
@@ -147,15 +149,17 @@ async def _follow(
         return hub.upstreams.servers.get(owners[0]) if readable else None
 
     if (server := await readable_at(uri)) is None:
-        raise RpcError(wire.INVALID_PARAMS, "This resource is unknown, or not yours to read.")
+        raise RpcError(jsonrpc.INVALID_PARAMS, "This resource is unknown, or not yours to read.")
     if not (server.offers("resources") or {}).get("subscribe"):
-        raise RpcError(wire.METHOD_NOT_FOUND, f"The upstream {server.name} has no subscriptions.")
+        raise RpcError(
+            jsonrpc.METHOD_NOT_FOUND, f"The upstream {server.name} has no subscriptions."
+        )
     subscription = Subscription(exchange, uri, readable_at, updated)
     following = hub.tasks.start(subscription.run(server))
     try:
         await subscription.started
     except Failure as failure:
-        raise RpcError(wire.INTERNAL_ERROR, f"The upstream {server.name} {failure}.") from None
+        raise RpcError(jsonrpc.INTERNAL_ERROR, f"The upstream {server.name} {failure}.") from None
     except asyncio.CancelledError:
         following.cancel()
         raise

@@ -4,14 +4,14 @@ import re
 
 from msgspec.structs import replace
 
-from gateway.oauth.documents import fetch_document
-from gateway.oauth.protocol import OAuthError, Parameters
-from gateway.oauth.registration import client_in
-from gateway.state import Gateway
-from store.database import Database
-from store.errors import Refused
-from store.oauth_clients import Client, find_client, is_loopback
-from store.oauth_requests import Request, ask
+from remit.errors import Refused
+from remit.gateway.oauth.documents import fetch_document
+from remit.gateway.oauth.protocol import OAuthError, Parameters
+from remit.gateway.oauth.registration import client_in
+from remit.gateway.state import Gateway
+from remit.store.database import Database
+from remit.store.oauth.clients import Client, find_client, is_loopback
+from remit.store.oauth.requests import AuthorizationRequest, ask
 
 MAX_STATE = 2000
 
@@ -25,7 +25,7 @@ async def authorize(gateway: Gateway, origin: str, asked: Parameters) -> str:
         raise OAuthError("invalid_request", "redirect_uri is not one that the client registered.")
     if len(asked["state"]) > MAX_STATE:
         raise OAuthError("invalid_request", f"state has {MAX_STATE} characters at most.")
-    request = Request(client, redirect_uri, asked["state"], origin)
+    request = AuthorizationRequest(client, redirect_uri, asked["state"], origin)
     try:
         request = _completed(request, asked)
     except OAuthError as error:
@@ -48,7 +48,7 @@ async def _client(db: Database, client_id: str) -> Client:
     raise OAuthError("invalid_client", message)
 
 
-def _completed(request: Request, asked: Parameters) -> Request:
+def _completed(request: AuthorizationRequest, asked: Parameters) -> AuthorizationRequest:
     if asked.required("response_type") != "code":
         raise OAuthError("unsupported_response_type", "response_type must be code.")
     challenge = asked["code_challenge"]

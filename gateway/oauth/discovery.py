@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gateway.oauth.exchange import TOKEN_EXCHANGE
-from gateway.oauth.proofs import ALGORITHMS
-from pdp.rulebook import Rulebook
+from remit.gateway.oauth.exchange import TOKEN_EXCHANGE
+from remit.gateway.oauth.proofs import ALGORITHMS
+from remit.pdp.config.rulebook import Rulebook
 
 
 def resource_metadata(rulebook: Rulebook, origin: str, path: str) -> dict[str, Any]:

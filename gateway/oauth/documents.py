@@ -10,9 +10,9 @@ from urllib.parse import unquote
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from store.addresses import Address, is_public, look_up
-from store.errors import Refused
-from store.oauth_clients import MAX_URI
+from remit.errors import Refused
+from remit.outbound.addresses import Address, is_public, look_up
+from remit.store.oauth.clients import MAX_URI
 
 MAX_DOCUMENT_BYTES = 16 * 1024
 FETCH_SECONDS = 5

@@ -5,14 +5,14 @@ from typing import Any
 
 import msgspec
 
-from gateway.oauth.protocol import OAuthError, Parameters
-from gateway.oauth.urls import endpoint_path
-from gateway.state import Gateway
-from gateway.tokens import Tokens, Verified, check_terms
-from pdp.minting import Wish
-from store.delegations import delegate
-from store.errors import Refused
-from store.oauth_tokens import Terms, access_token, require_key
+from remit.errors import Refused
+from remit.gateway.oauth.protocol import OAuthError, Parameters
+from remit.gateway.oauth.urls import endpoint_path
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Tokens, Verified, check_terms
+from remit.pdp.delegation.minting import GrantRequest
+from remit.store.delegations import delegate
+from remit.store.oauth.tokens import Terms, access_token, require_key
 
 TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
@@ -29,7 +29,7 @@ async def exchange(
     gateway: Gateway, tokens: Tokens, origin: str, form: Parameters, key: str
 ) -> dict[str, Any]:
     """`key` is the thumbprint of the key that signed this request, if one did."""
-    wish = _wish(form)
+    requested = _requested(form)
     parent = await _parent(gateway, tokens, form, key)
     # Or a stolen ten-minute token could be traded for a lasting one.
     final = parent.terms.final or (gateway.installation.networked and not parent.terms.thumbprint)
@@ -42,7 +42,9 @@ async def exchange(
     agent = form["agent"].strip() or parent.caller.agent
     try:
         require_key(gateway.rulebook, agent, terms.thumbprint)
-        child = await delegate(gateway.db, gateway.rulebook, parent.caller.delegation, agent, wish)
+        child = await delegate(
+            gateway.db, gateway.rulebook, parent.caller.delegation, agent, requested
+        )
     except Refused as error:
         raise OAuthError("invalid_request", str(error)) from None
     ends = min(child.expires_at.timestamp(), terms.expires or float("inf"))
@@ -73,7 +75,7 @@ async def _parent(gateway: Gateway, tokens: Tokens, form: Parameters, key: str) 
     return parent
 
 
-def _wish(form: Parameters) -> Wish:
+def _requested(form: Parameters) -> GrantRequest:
     # Ignoring a misspelt bound would give the child more than was meant.
     if unknown := sorted(form.keys() - PARAMETERS):
         message = f"{unknown[0][:50]!a} is not a parameter. These are: {', '.join(PARAMETERS)}."
@@ -87,6 +89,6 @@ def _wish(form: Parameters) -> Wish:
         except (msgspec.DecodeError, RecursionError):
             raise OAuthError("invalid_request", f"{name} must be a JSON object.") from None
     try:
-        return msgspec.convert(bounds, Wish, strict=False)
+        return msgspec.convert(bounds, GrantRequest, strict=False)
     except msgspec.ValidationError as error:
         raise OAuthError("invalid_request", f"A bound is malformed: {error}") from None

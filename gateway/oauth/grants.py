@@ -5,16 +5,17 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from gateway.oauth.protocol import OAuthError, Parameters
-from gateway.state import Gateway
-from gateway.tokens import Tokens
-from pdp.grants import Delegation
-from store import delegations, oauth_tokens
-from store.errors import Refused
-from store.hashes import hash_of
-from store.oauth_clients import find_client
-from store.oauth_tokens import ACCESS_SECONDS, Held, Terms, access_token, require_key
-from store.signins import fingerprint
+from remit.errors import Refused
+from remit.gateway.oauth.protocol import OAuthError, Parameters
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Tokens
+from remit.outbound.hashes import hash_of
+from remit.pdp.delegation.grants import Delegation
+from remit.store import delegations
+from remit.store.oauth import tokens as oauth_tokens
+from remit.store.oauth.clients import find_client
+from remit.store.oauth.tokens import ACCESS_SECONDS, Held, Terms, access_token, require_key
+from remit.store.signins import fingerprint
 
 CODE_LIFE = timedelta(minutes=5)
 

@@ -14,10 +14,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from msgspec import Meta, Struct
 
-from gateway.oauth.urls import same_url
-from store.database import Database
-from store.hashes import hash_of
-from store.oauth_proofs import SpentProofs
+from remit.gateway.oauth.urls import same_url
+from remit.outbound.hashes import hash_of
+from remit.store.database import Database
+from remit.store.oauth.proofs import SpentProofs
 
 ALGORITHMS = ("ES256", "EdDSA", "Ed25519")
 FRESH_SECONDS = 60

@@ -9,16 +9,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from gateway.oauth import discovery, grants, registration
-from gateway.oauth.authorization import authorize
-from gateway.oauth.exchange import TOKEN_EXCHANGE, exchange
-from gateway.oauth.limits import RateLimit, network_of
-from gateway.oauth.proofs import BadProof, Proofs
-from gateway.oauth.protocol import OAuthError, Parameters, read_body, read_form
-from gateway.oauth.urls import RESOURCE_METADATA, origin_of, upstream_at
-from gateway.state import Gateway
-from gateway.tokens import Tokens
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway.oauth import discovery, grants, registration
+from remit.gateway.oauth.authorization import authorize
+from remit.gateway.oauth.exchange import TOKEN_EXCHANGE, exchange
+from remit.gateway.oauth.limits import RateLimit, network_of
+from remit.gateway.oauth.proofs import BadProof, Proofs
+from remit.gateway.oauth.protocol import OAuthError, Parameters, read_body, read_form
+from remit.gateway.oauth.urls import RESOURCE_METADATA, origin_of, upstream_at
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Tokens
 
 # Takes the request and the origin that it came to.
 Handler = Callable[[Request, str], Awaitable[Response]]
@@ -37,7 +37,7 @@ CORS = Middleware(
 
 
 def oauth_routes(gateway: Gateway) -> list[Route]:
-    server = Server(gateway)
+    server = AuthorizationServer(gateway)
     return [
         server.route("GET", RESOURCE_METADATA + "{path:path}", server.describe_resource),
         server.route("GET", "/.well-known/oauth-authorization-server", server.describe),
@@ -48,7 +48,7 @@ def oauth_routes(gateway: Gateway) -> list[Route]:
     ]
 
 
-class Server:
+class AuthorizationServer:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._tokens = Tokens(gateway.db)

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote, urlsplit
 
-from pdp.protection import Installation
+from remit.pdp.checks.protection import Installation
 
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 _ENDPOINT = re.compile(r"/mcp(?:/([\w-]{1,40}))?/?", re.ASCII)

@@ -3,16 +3,16 @@
 import asyncio
 import time
 
-from gateway.state import Gateway
-from gateway.upstreams.http import Credentials
-from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.transport import Headers
-from gateway.upstreams.wire import Failure, SessionGone
-from pdp.config import Upstream
-from store.accounts import vault
-from store.accounts.connecting import account_url
-from store.accounts.vault import Grant
-from store.errors import Refused, Unavailable
+from remit.errors import Refused, Unavailable
+from remit.gateway.state import Gateway
+from remit.gateway.upstreams.http import Credentials
+from remit.gateway.upstreams.tasks import Tasks
+from remit.gateway.upstreams.transport import Headers
+from remit.outbound.accounts import vault
+from remit.outbound.accounts.connecting import account_url
+from remit.outbound.accounts.vault import ConnectedAccount
+from remit.pdp.config.model import Upstream
+from remit.wire.jsonrpc import Failure, SessionGone
 
 # After a provider has failed, it is left alone for this long.
 REST_SECONDS = 2
@@ -28,9 +28,9 @@ class Accounts:
         self._upstream = upstream
         self._closing = closing
         self._epoch = -1
-        self._grants: dict[str, Grant] = {}
+        self._grants: dict[str, ConnectedAccount] = {}
         self._loading = asyncio.Lock()
-        self._renewals: dict[str, asyncio.Task[Grant | None]] = {}
+        self._renewals: dict[str, asyncio.Task[ConnectedAccount | None]] = {}
 
     async def load(self) -> None:
         """Connecting and disconnecting raise the epoch."""
@@ -40,7 +40,7 @@ class Accounts:
                     self._grants = await vault.load_grants(self._gateway.db, self._upstream)
                     self._epoch = epoch
 
-    def find(self, person: str) -> Grant | None:
+    def find(self, person: str) -> ConnectedAccount | None:
         """The account for this person's calls. With no person, for Remit's own link."""
         if person:
             return self._grants.get(vault.holder_for(self._upstream, person))
@@ -50,7 +50,7 @@ class Accounts:
     def tokens(self) -> list[str]:
         return [grant.tokens.access for grant in self._grants.values()]
 
-    async def grant(self, person: str, refused: str = "") -> Grant:
+    async def grant(self, person: str, refused: str = "") -> ConnectedAccount:
         """One that is fit to send, renewed if it is due or has the `refused` token."""
         try:
             await self.load()
@@ -65,7 +65,7 @@ class Accounts:
             raise NotConnected(self._how_to_connect(person))
         return grant
 
-    async def _renewed(self, grant: Grant, refused: bool) -> Grant | None:
+    async def _renewed(self, grant: ConnectedAccount, refused: bool) -> ConnectedAccount | None:
         key = f"{grant.id}/{grant.version}"
         if key not in self._renewals:
             self._renewals[key] = self._closing.start(self._renew(key, grant))
@@ -74,7 +74,7 @@ class Accounts:
             return grant
         return await asyncio.shield(renewal)
 
-    async def _renew(self, key: str, spent: Grant) -> Grant | None:
+    async def _renew(self, key: str, spent: ConnectedAccount) -> ConnectedAccount | None:
         rest = 0
         try:
             grant = await vault.renew(self._gateway.db, self._upstream, spent)
@@ -99,7 +99,7 @@ class Accounts:
         return f"needs the account of {person}. Ask them to open {link} and connect it"
 
 
-def _is_due(grant: Grant) -> bool:
+def _is_due(grant: ConnectedAccount) -> bool:
     due = grant.tokens.renew_at if grant.tokens.refresh else grant.tokens.ends_at
     return due is not None and due <= time.time()
 

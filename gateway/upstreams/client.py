@@ -22,8 +22,8 @@ from pyqwest import (
 )
 from yarl import URL
 
-from gateway.upstreams.transport import Headers
-from gateway.upstreams.wire import MAX_MESSAGE_BYTES, REMIT, Failure
+from remit.gateway.upstreams.transport import Headers
+from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, REMIT, Failure
 
 CONNECT_SECONDS = 10
 # Below the 5 s after which Node and uvicorn close an idle connection. A call written to a

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from catalog.credentials import mask_text
-from gateway.upstreams.wire import encode
-from pdp.config import Upstream
+from remit.catalog.credentials import mask_text
+from remit.pdp.config.model import Upstream
+from remit.wire.jsonrpc import encode
 
 TAIL_CHARACTERS = 4000
 # Shorter values ("1", "true") are settings, and masking them would shred the text.

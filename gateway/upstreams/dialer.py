@@ -5,17 +5,17 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from gateway.upstreams import wire
-from gateway.upstreams.accounts import AccountCredentials, Accounts
-from gateway.upstreams.client import HttpClient
-from gateway.upstreams.http import Credentials, HttpWithSse, StreamableHttp
-from gateway.upstreams.link import Link
-from gateway.upstreams.requester import Requester, offered
-from gateway.upstreams.stdio import Stdio
-from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.transport import TransportFactory
-from gateway.upstreams.wire import Failure, Json, Rejected, RpcError
-from pdp.config import Upstream
+from remit.gateway.upstreams.accounts import AccountCredentials, Accounts
+from remit.gateway.upstreams.client import HttpClient
+from remit.gateway.upstreams.http import Credentials, HttpWithSse, StreamableHttp
+from remit.gateway.upstreams.link import Link
+from remit.gateway.upstreams.requester import Requester, offered
+from remit.gateway.upstreams.stdio import Stdio
+from remit.gateway.upstreams.tasks import Tasks
+from remit.gateway.upstreams.transport import TransportFactory
+from remit.pdp.config.model import Upstream
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, Rejected, RpcError
 
 # Some legacy servers never answer a method they do not know.
 DISCOVERY_PATIENCE_SECONDS = 2
@@ -54,16 +54,18 @@ class Dialer:
     async def detect(self, requester: Requester | None = None) -> Link:
         """A link in the newest era that the upstream speaks. With no requester, Remit's own."""
         protocol = self._upstream.protocol
-        if protocol and protocol not in (wire.MODERN, *wire.LEGACY):
-            known = ", ".join((wire.MODERN, *wire.LEGACY))
+        if protocol and protocol not in (jsonrpc.MODERN, *jsonrpc.LEGACY):
+            known = ", ".join((jsonrpc.MODERN, *jsonrpc.LEGACY))
             raise Failure(f"is set to protocol {protocol!r}, which is not one of {known}")
         try:
             link = await self._detect(requester, protocol, old_transport=False)
         except Rejected as rejected:
-            if rejected.status not in WRONG_TRANSPORT or protocol == wire.MODERN:
+            if rejected.status not in WRONG_TRANSPORT or protocol == jsonrpc.MODERN:
                 raise
             try:
-                link = await self._detect(requester, protocol or wire.LEGACY[0], old_transport=True)
+                link = await self._detect(
+                    requester, protocol or jsonrpc.LEGACY[0], old_transport=True
+                )
             except Rejected:
                 raise rejected from None
         self.speaks_modern = link.modern
@@ -86,7 +88,7 @@ class Dialer:
                 self.speaks_legacy = False
         async with self._opening(requester) as link:
             if self._upstream.url:
-                link.version, link.hello = wire.MODERN, self._discovered
+                link.version, link.hello = jsonrpc.MODERN, self._discovered
             else:
                 _begin_modern(link, await _discover(link))
             return link
@@ -95,7 +97,7 @@ class Dialer:
         self, requester: Requester | None, protocol: str, old_transport: bool
     ) -> Link:
         capabilities = {} if self._upstream.shared else EVERY_CAPABILITY
-        if protocol not in wire.LEGACY:
+        if protocol not in jsonrpc.LEGACY:
             async with self._opening(requester) as link:
                 if protocol:
                     _begin_modern(link, await _discover(link))
@@ -133,11 +135,11 @@ class Dialer:
 
     async def _introduce(self, link: Link, capabilities: Json) -> Json:
         params = {
-            "protocolVersion": self._upstream.protocol or wire.LEGACY[0],
+            "protocolVersion": self._upstream.protocol or jsonrpc.LEGACY[0],
             "capabilities": offered(self._upstream, capabilities),
-            "clientInfo": wire.REMIT,
+            "clientInfo": jsonrpc.REMIT,
         }
-        return wire.decode_result(await link.request("initialize", params))
+        return jsonrpc.decode_result(await link.request("initialize", params))
 
     @asynccontextmanager
     async def _opening(
@@ -165,26 +167,26 @@ def _succeeded(task: asyncio.Task[Json]) -> bool:
 
 
 async def _discover(link: Link) -> Json:
-    hello = wire.decode_result(await link.request("server/discover", {}, version=wire.MODERN))
+    hello = jsonrpc.decode_result(await link.request("server/discover", {}, version=jsonrpc.MODERN))
     versions = hello.get("supportedVersions")
-    if not isinstance(versions, list) or wire.MODERN not in versions:
-        raise Failure(f"does not speak protocol {wire.MODERN}")
+    if not isinstance(versions, list) or jsonrpc.MODERN not in versions:
+        raise Failure(f"does not speak protocol {jsonrpc.MODERN}")
     return hello
 
 
 def _begin_modern(link: Link, hello: Json) -> None:
-    link.version, link.hello = wire.MODERN, hello
-    kinds = [kind for kind in wire.LIST_CHANGES.values() if link.offers(kind, "listChanged")]
+    link.version, link.hello = jsonrpc.MODERN, hello
+    kinds = [kind for kind in jsonrpc.LIST_CHANGES.values() if link.offers(kind, "listChanged")]
     if kinds:
         link.tasks.start(listen(link, {f"{kind}ListChanged": True for kind in kinds}))
 
 
 async def _begin_legacy(link: Link, hello: Json) -> None:
     version = hello.get("protocolVersion")
-    if version not in wire.LEGACY:
+    if version not in jsonrpc.LEGACY:
         raise Failure(f"speaks protocol {str(version)[:40]!r}, which Remit does not")
     link.version, link.hello = version, hello
-    await link.post(wire.notification("notifications/initialized"))
+    await link.post(jsonrpc.notification("notifications/initialized"))
     link.tasks.start(link.transport.listen({"MCP-Protocol-Version": version}))
 
 

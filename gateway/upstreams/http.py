@@ -8,11 +8,10 @@ import pyqwest
 from pyqwest import Response
 from yarl import URL
 
-from gateway.upstreams.client import BROKEN, HttpClient, failure_of, read_body, usual_headers
-from gateway.upstreams.events import EventReader
-from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.transport import Headers, Receiver
-from gateway.upstreams.wire import (
+from remit.gateway.upstreams.client import BROKEN, HttpClient, failure_of, read_body, usual_headers
+from remit.gateway.upstreams.tasks import Tasks
+from remit.gateway.upstreams.transport import Headers, Receiver
+from remit.wire.jsonrpc import (
     METHOD_NOT_FOUND,
     Failure,
     Message,
@@ -21,6 +20,7 @@ from gateway.upstreams.wire import (
     decode_messages,
     object_at,
 )
+from remit.wire.sse import EventReader
 
 FAREWELL_SECONDS = 1
 MAX_REDIRECTS = 3

@@ -5,20 +5,21 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.upstreams import masking, wire
-from gateway.upstreams.requester import Requester, offered
-from gateway.upstreams.roots import fixed_roots, has_fixed_roots
-from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.transport import Headers, TransportFactory
-from gateway.upstreams.wire import Failure, Fields, Json, Message, RpcError, SessionGone
-from pdp.config import Upstream
+from remit.gateway.upstreams import masking
+from remit.gateway.upstreams.requester import Requester, offered
+from remit.gateway.upstreams.roots import fixed_roots, has_fixed_roots
+from remit.gateway.upstreams.tasks import Tasks
+from remit.gateway.upstreams.transport import Headers, TransportFactory
+from remit.pdp.config.model import Upstream
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Fields, Json, Message, RpcError, SessionGone
 
 MAX_QUESTIONS = 64
 COURTESY_SECONDS = 10
 Hear = Callable[[str, Json], None]
 
 
-class Request(NamedTuple):
+class InFlight(NamedTuple):
     answer: asyncio.Future[Message | Failure]
     requester: Requester | None
 
@@ -36,7 +37,7 @@ class Link:
         self.hearers: list[Hear] = []
         self.failure: Failure | None = None
         self.lost = asyncio.Event()
-        self.requests: dict[int, Request] = {}
+        self.requests: dict[int, InFlight] = {}
         # Only a link that serves one session passes on what cannot be traced to a request.
         self._private = private
         self.last_requester: Requester | None = None
@@ -47,10 +48,10 @@ class Link:
 
     @property
     def modern(self) -> bool:
-        return self.version == wire.MODERN
+        return self.version == jsonrpc.MODERN
 
     def offers(self, capability: str, feature: str = "") -> bool:
-        offer = wire.object_at(self.hello, "capabilities").get(capability)
+        offer = jsonrpc.object_at(self.hello, "capabilities").get(capability)
         return isinstance(offer, dict) and (not feature or bool(offer.get(feature)))
 
     async def request(
@@ -68,11 +69,13 @@ class Link:
         version = self.version if version is None else version
         request_id = next(self._ids)
         params, headers = self._dress(version, request_id, method, params, requester)
-        if param_headers and version == wire.MODERN:
+        if param_headers and version == jsonrpc.MODERN:
             headers |= param_headers
-        body = wire.encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+        body = jsonrpc.encode(
+            {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+        )
         pending: asyncio.Future[Message | Failure] = self._loop.create_future()
-        self.requests[request_id] = Request(pending, requester)
+        self.requests[request_id] = InFlight(pending, requester)
         if requester:
             # Nothing reaches a modern client between its calls, so its last one need not be kept.
             self.last_requester = None if requester.modern else requester
@@ -82,7 +85,9 @@ class Link:
         except asyncio.CancelledError:
             # Over modern HTTP, the connection that has just been closed says it.
             if self.version and not (self.modern and self.upstream.url):
-                self.tell(wire.notification("notifications/cancelled", {"requestId": request_id}))
+                self.tell(
+                    jsonrpc.notification("notifications/cancelled", {"requestId": request_id})
+                )
             raise
         except SessionGone as gone:
             self.lose(gone)
@@ -96,11 +101,11 @@ class Link:
         if self._masking and method != "tools/list":
             await self._masking.passed_on()
             if message.error is None:
-                return await masking.masked_result(wire.fields_of(message))
+                return await masking.masked_result(jsonrpc.fields_of(message))
             message.error = await masking.masked(message.error)
         if message.error is not None:
             raise RpcError.relayed(message.error)
-        return wire.fields_of(message)
+        return jsonrpc.fields_of(message)
 
     def _dress(
         self, version: str, request_id: int, method: str, params: Json, requester: Requester | None
@@ -108,23 +113,23 @@ class Link:
         """Put a request in the form of the upstream's era."""
         meta = params.get("_meta") or {}
         headers = {"MCP-Protocol-Version": version} if version else {}
-        if version == wire.MODERN:
+        if version == jsonrpc.MODERN:
             capabilities = offered(self.upstream, requester.capabilities if requester else {})
             meta = {
-                wire.CLIENT_KEY: wire.REMIT,
+                jsonrpc.CLIENT_KEY: jsonrpc.REMIT,
                 **meta,
-                wire.VERSION_KEY: version,
-                wire.CAPABILITIES_KEY: capabilities,
+                jsonrpc.VERSION_KEY: version,
+                jsonrpc.CAPABILITIES_KEY: capabilities,
             }
             if requester and requester.log_level:
-                meta[wire.LOG_LEVEL_KEY] = requester.log_level
+                meta[jsonrpc.LOG_LEVEL_KEY] = requester.log_level
             headers["Mcp-Method"] = method
-            if named_by := wire.NAMED_BY.get(method):
-                headers["Mcp-Name"] = wire.header_value(params[named_by])
+            if named_by := jsonrpc.NAMED_BY.get(method):
+                headers["Mcp-Name"] = jsonrpc.header_value(params[named_by])
         elif not meta:
             return params, headers
         else:
-            meta = {key: value for key, value in meta.items() if key not in wire.ENVELOPE_KEYS}
+            meta = {key: value for key, value in meta.items() if key not in jsonrpc.ENVELOPE_KEYS}
         if "progressToken" in meta:
             # Clients choose their tokens, so two of them may choose the same.
             meta["progressToken"] = request_id
@@ -215,20 +220,20 @@ class Link:
         except RpcError as error:
             outcome = error
         except TimeoutError:
-            outcome = RpcError(wire.INTERNAL_ERROR, "The client did not answer in time.")
+            outcome = RpcError(jsonrpc.INTERNAL_ERROR, "The client did not answer in time.")
         finally:
             del self._questions[question_id]
-        await self.post(wire.answer(question_id, outcome))
+        await self.post(jsonrpc.answer(question_id, outcome))
 
     async def _consult(self, question: Message, requester: Requester | None) -> Json:
         if question.method == "ping":
             return {}
         if question.method == "roots/list" and (has_fixed_roots(self.upstream) or not requester):
             return fixed_roots(self.upstream)
-        if question.method not in wire.QUESTIONS:
-            raise RpcError(wire.METHOD_NOT_FOUND, "Method not found")
+        if question.method not in jsonrpc.QUESTIONS:
+            raise RpcError(jsonrpc.METHOD_NOT_FOUND, "Method not found")
         if requester is None:
-            raise RpcError(wire.INVALID_REQUEST, "Remit cannot tell which client this is for.")
+            raise RpcError(jsonrpc.INVALID_REQUEST, "Remit cannot tell which client this is for.")
         params = question.params or {}
         if self._masking:
             params = await masking.masked(params)

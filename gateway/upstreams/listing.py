@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from gateway.upstreams import wire
-from gateway.upstreams.link import Link
-from gateway.upstreams.wire import Failure, Json
-from pdp.config import Config, Upstream
-from store.upstreams import Standing, review_tools
+from remit.gateway.upstreams.link import Link
+from remit.pdp.config.model import Config, Upstream
+from remit.store.upstreams import Standing, review_tools
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json
 
 SEPARATOR = "__"
 # The shortest limit among well-known clients and model APIs.
@@ -34,10 +34,10 @@ class Tool(Struct, frozen=True):
     def as_listed(self, prefixed: bool, modern: bool) -> Raw:
         if (raw := self.encoded.get((prefixed, modern))) is None:
             shown = {**self.definition, "name": self.full_name if prefixed else self.name}
-            if not modern and wire.object_at(shown, "outputSchema").get("type") != "object":
+            if not modern and jsonrpc.object_at(shown, "outputSchema").get("type") != "object":
                 # A legacy client would refuse the whole list over such a schema.
                 shown.pop("outputSchema", None)
-            raw = self.encoded[prefixed, modern] = Raw(wire.encode(shown))
+            raw = self.encoded[prefixed, modern] = Raw(jsonrpc.encode(shown))
         return raw
 
 
@@ -66,7 +66,7 @@ class Listing:
 
     def _add(self, upstream: str, definition: Json) -> None:
         name = definition["name"]
-        mirrors = b'"x-mcp-header"' in wire.encode(definition.get("inputSchema"))
+        mirrors = b'"x-mcp-header"' in jsonrpc.encode(definition.get("inputSchema"))
         tool = Tool(name, full_name(upstream, name), definition, mirrors)
         if rival := self.by_full_name.get(tool.full_name):
             if rival.definition != definition:
@@ -89,7 +89,7 @@ def full_name(upstream: str, tool: str) -> str:
 def _fault(tool: Tool) -> str | None:
     if not tool.name.isprintable() or not 0 < len(tool.name) <= 200:
         return "Its name is empty, too long or has invisible characters."
-    if tool.name == "*" or tool.name in wire.NAMED_BY:
+    if tool.name == "*" or tool.name in jsonrpc.NAMED_BY:
         return "Its name has another meaning in Remit's catalog and policies."
     if not isinstance(tool.definition.get("inputSchema"), dict):
         return "It has no input schema."
@@ -113,9 +113,9 @@ async def fetch_listing(link: Link, known: Iterable[Listing]) -> Listing:
                 raise ValueError("it has no `tools`")
             pages.append(page["tools"])
             digest.update(page["tools"])
-            size += wire.size_of(page)
+            size += jsonrpc.size_of(page)
             cursor = _cursor(page.get("nextCursor", b"null")) or None
-            if len(pages) > MAX_PAGES or size > wire.MAX_MESSAGE_BYTES:
+            if len(pages) > MAX_PAGES or size > jsonrpc.MAX_MESSAGE_BYTES:
                 raise Failure("sent a list of tools that does not end")
         for listing in known:
             if listing.digest == digest.digest():

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from catalog.credentials import mask_credentials
-from gateway.upstreams import wire
-from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.wire import Failure, Fields, Json
+from remit.catalog.credentials import mask_credentials
+from remit.gateway.upstreams.tasks import Tasks
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Fields, Json
 
 INLINE_BYTES = 2**14
 MAX_WAITING = 1000
@@ -23,13 +23,13 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 async def masked_result(fields: Fields) -> Fields:
-    if wire.size_of(fields) <= INLINE_BYTES:
+    if jsonrpc.size_of(fields) <= INLINE_BYTES:
         return _result(fields)
     return await asyncio.to_thread(_result, fields)
 
 
 async def masked(value: Any) -> Any:
-    if len(wire.encode(value)) <= INLINE_BYTES:
+    if len(jsonrpc.encode(value)) <= INLINE_BYTES:
         return mask_credentials(value)
     return await asyncio.to_thread(mask_credentials, value)
 
@@ -41,7 +41,7 @@ def _result(fields: Fields) -> Fields:
         for block in (*_objects(result.get("content")), *_objects(result.get("contents"))):
             # Chance puts the shape of a key into a large picture now and then.
             _spare(block, "data" if block.get("type") in ("image", "audio") else "blob")
-            _spare(wire.object_at(block, "resource"), "blob")
+            _spare(jsonrpc.object_at(block, "resource"), "blob")
         return {key: Raw(_encode(value)) for key, value in mask_credentials(result).items()}
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a result that cannot be searched for credentials ({error})") from None
@@ -54,7 +54,7 @@ def _objects(value: object) -> list[Json]:
 def _spare(holder: Json, *keys: str) -> None:
     for key in keys:
         if isinstance(holder.get(key), str):
-            holder[key] = Raw(wire.encode(holder[key]))
+            holder[key] = Raw(jsonrpc.encode(holder[key]))
 
 
 class Notifications:

@@ -7,24 +7,24 @@ from datetime import UTC, datetime
 from functools import partial
 from time import monotonic
 
-from gateway.state import Gateway
-from gateway.upstreams import wire
-from gateway.upstreams.accounts import NotConnected
-from gateway.upstreams.link import Link
-from gateway.upstreams.server import Host, Server
-from gateway.upstreams.slot import backoff
-from gateway.upstreams.tasks import log, wait_for
-from gateway.upstreams.wire import Failure, Json, Rejected, RpcError
-from store.accounts.discovery import discover
-from store.config import save
-from store.errors import Refused, Unavailable
-from store.upstreams import (
+from remit.errors import Refused, Unavailable
+from remit.gateway.state import Gateway
+from remit.gateway.upstreams.accounts import NotConnected
+from remit.gateway.upstreams.link import Link
+from remit.gateway.upstreams.server import Host, Server
+from remit.gateway.upstreams.slot import backoff
+from remit.gateway.upstreams.tasks import log, wait_for
+from remit.outbound.accounts.discovery import discover
+from remit.store.config import save
+from remit.store.upstreams import (
     UpstreamStatus,
     pinned_at_first_sight,
     review_tools,
     save_status,
     with_pinned,
 )
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, Rejected, RpcError
 
 CHECK_EVERY_SECONDS = 30.0
 CHECK_SECONDS = 20
@@ -108,7 +108,7 @@ class Monitor:
         self._due = monotonic() + (retry if error else CHECK_EVERY_SECONDS)
         was_down, server.error = bool(server.error), server.diagnostics.mask(error)
         if was_down != bool(error) or not server.tried.is_set():
-            for kind in wire.LIST_CHANGES.values():
+            for kind in jsonrpc.LIST_CHANGES.values():
                 self._host.announce(server.name, kind)
 
     async def _contact(self) -> str:
@@ -201,8 +201,10 @@ class Monitor:
     async def _publish(self) -> None:
         server, config = self._server, self._gateway.rulebook.config
         hello, discovered = server.hello, self._discovered()
-        meta = wire.object_at(hello, "_meta")
-        about = wire.object_at(hello, "serverInfo") or wire.object_at(meta, wire.SERVER_KEY)
+        meta = jsonrpc.object_at(hello, "_meta")
+        about = jsonrpc.object_at(hello, "serverInfo") or jsonrpc.object_at(
+            meta, jsonrpc.SERVER_KEY
+        )
         status = UpstreamStatus(
             name=server.name,
             state="down" if server.error else "up",

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.state import Gateway
-from gateway.upstreams import wire
-from gateway.upstreams.client import HttpClient, http_client
-from gateway.upstreams.monitor import Monitor
-from gateway.upstreams.roots import has_fixed_roots
-from gateway.upstreams.server import Server
-from gateway.upstreams.slot import Slot
-from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.wire import Failure
-from pdp.config import Upstream
-from store.sessions import load_session
-from store.upstreams import CHECK_TOPIC, forget_removed
+from remit.gateway.state import Gateway
+from remit.gateway.upstreams.client import HttpClient, http_client
+from remit.gateway.upstreams.monitor import Monitor
+from remit.gateway.upstreams.roots import has_fixed_roots
+from remit.gateway.upstreams.server import Server
+from remit.gateway.upstreams.slot import Slot
+from remit.gateway.upstreams.tasks import Tasks
+from remit.pdp.config.model import Upstream
+from remit.store.sessions import load_session
+from remit.store.upstreams import CHECK_TOPIC, forget_removed
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure
 
 MAX_PROCESSES = 64
 REAP_EVERY_SECONDS = 1.0
@@ -90,17 +90,17 @@ class Upstreams:
                 raise Failure(f"cannot be started while {MAX_PROCESSES} other processes are busy")
             min(idle, key=lambda slot: slot.used_at).close()
 
-    def leave(self, visit: str) -> None:
+    def leave(self, mcp_session: str) -> None:
         """A legacy client has said goodbye. Links that nobody else has used will soon close."""
         for server in self.servers.values():
             for slot in server.slots:
-                slot.visits.discard(visit)
+                slot.mcp_sessions.discard(mcp_session)
 
-    def roots_changed(self, visit: str) -> None:
+    def roots_changed(self, mcp_session: str) -> None:
         for server in self.servers.values():
             for slot in () if has_fixed_roots(server.upstream) else server.slots:
-                if visit in slot.visits and slot.live and not slot.live.modern:
-                    slot.live.tell(wire.notification("notifications/roots/list_changed"))
+                if mcp_session in slot.mcp_sessions and slot.live and not slot.live.modern:
+                    slot.live.tell(jsonrpc.notification("notifications/roots/list_changed"))
 
     def _reconcile(self) -> None:
         if not self._running:
@@ -125,7 +125,7 @@ class Upstreams:
                 self._watches[name] = _Watch(monitor, self._tasks.start(monitor.run()))
             self.servers[name].unsettle()
         # Any part of the configuration can change what a delegation sees.
-        for kind in wire.LIST_CHANGES.values():
+        for kind in jsonrpc.LIST_CHANGES.values():
             self.announce("", kind)
 
     async def _retire(self, server: Server) -> None:

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from gateway.upstreams.roots import has_fixed_roots, has_own_root
-from gateway.upstreams.wire import Json
-from pdp.config import Upstream
+from remit.gateway.upstreams.roots import has_fixed_roots, has_own_root
+from remit.pdp.config.model import Upstream
+from remit.wire.jsonrpc import Json
 
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 
@@ -14,7 +14,7 @@ class Requester(Protocol):
     delegation: str
     person: str
     # Its legacy protocol session. Empty for a client that never says when it leaves.
-    visit: str
+    mcp_session: str
     modern: bool
     capabilities: Json
     log_level: str

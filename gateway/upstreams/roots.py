@@ -5,9 +5,9 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from catalog.profiles import served_folders
-from gateway.upstreams.wire import Json
-from pdp.config import Upstream
+from remit.catalog.profiles import served_folders
+from remit.pdp.config.model import Upstream
+from remit.wire.jsonrpc import Json
 
 _SEPARATORS = re.compile(r"[\s=,:;'\"]+")
 

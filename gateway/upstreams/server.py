@@ -10,21 +10,21 @@ from typing import Protocol
 
 import msgspec
 
-from gateway.state import Gateway
-from gateway.upstreams import wire
-from gateway.upstreams.accounts import Accounts
-from gateway.upstreams.client import HttpClient
-from gateway.upstreams.diagnostics import Diagnostics
-from gateway.upstreams.dialer import Dialer
-from gateway.upstreams.link import Link
-from gateway.upstreams.listing import Listing, fetch_listing
-from gateway.upstreams.requester import Requester, offered
-from gateway.upstreams.slot import Slot, Slots
-from gateway.upstreams.tasks import Tasks, wait_for
-from gateway.upstreams.transport import Headers
-from gateway.upstreams.turns import Turns
-from gateway.upstreams.wire import Failure, Fields, Json, RpcError, SessionGone
-from pdp.config import Upstream
+from remit.gateway.state import Gateway
+from remit.gateway.upstreams.accounts import Accounts
+from remit.gateway.upstreams.client import HttpClient
+from remit.gateway.upstreams.diagnostics import Diagnostics
+from remit.gateway.upstreams.dialer import Dialer
+from remit.gateway.upstreams.fairness import FairSemaphore
+from remit.gateway.upstreams.link import Link
+from remit.gateway.upstreams.listing import Listing, fetch_listing
+from remit.gateway.upstreams.requester import Requester, offered
+from remit.gateway.upstreams.slot import Slot, Slots
+from remit.gateway.upstreams.tasks import Tasks, wait_for
+from remit.gateway.upstreams.transport import Headers
+from remit.pdp.config.model import Upstream
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Fields, Json, RpcError, SessionGone
 
 # Long enough for npx or uvx to download a server.
 OPEN_SECONDS = 120
@@ -78,10 +78,10 @@ class Server:
         self._dialer = Dialer(
             upstream, host.http, self.accounts, host.closing, self.diagnostics.add_stderr
         )
-        self._turns = Turns(upstream.concurrency)
+        self._turns = FairSemaphore(upstream.concurrency)
 
     def offers(self, capability: str) -> Json | None:
-        offer = wire.object_at(self.hello, "capabilities").get(capability)
+        offer = jsonrpc.object_at(self.hello, "capabilities").get(capability)
         return offer if isinstance(offer, dict) else None
 
     def unsettle(self) -> None:
@@ -189,7 +189,7 @@ class Server:
         if (slot := self.slots.get(requester.session, offer)) is None:
             slot = Slot(requester.session, requester.person, self._host.closing)
             self.slots.add(slot, offer)
-        slot.visits.add(requester.visit)
+        slot.mcp_sessions.add(requester.mcp_session)
         return slot
 
     def _offer(self, requester: Requester) -> bytes:
@@ -290,7 +290,7 @@ class Server:
         self._host.announce(self.name, "tools", slot.session)
 
     def _hear(self, slot: Slot, method: str, _params: Json) -> None:
-        kind = wire.LIST_CHANGES.get(method)
+        kind = jsonrpc.LIST_CHANGES.get(method)
         if kind == "tools":
             self.relist(slot if slot.listing or not slot.live else self.own)
         if kind:
@@ -306,10 +306,10 @@ class Server:
 
 async def _lower_log_level(link: Link, level: str) -> None:
     """A legacy link has one level, so it gets the lowest that any of its clients wants."""
-    rank = wire.LOG_LEVELS.index
+    rank = jsonrpc.LOG_LEVELS.index
     if link.offers("logging") and (not link.log_level or rank(level) < rank(link.log_level)):
         link.log_level = level
         try:
             await link.request("logging/setLevel", {"level": level})
         except RpcError:
-            link.log_level = wire.LOG_LEVELS[0]
+            link.log_level = jsonrpc.LOG_LEVELS[0]

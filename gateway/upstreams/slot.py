@@ -6,10 +6,10 @@ from collections.abc import Callable, Coroutine, Iterator
 from time import monotonic
 from typing import Any
 
-from gateway.upstreams.link import Link
-from gateway.upstreams.listing import Listing
-from gateway.upstreams.tasks import Tasks
-from gateway.upstreams.wire import Failure
+from remit.gateway.upstreams.link import Link
+from remit.gateway.upstreams.listing import Listing
+from remit.gateway.upstreams.tasks import Tasks
+from remit.wire.jsonrpc import Failure
 
 IDLE_SECONDS = 900.0
 # After its last client has said goodbye. Some clients connect anew for each call.
@@ -32,7 +32,7 @@ class Slot:
         self.opening: asyncio.Task[Link] | None = None
         self.busy = 0
         self.used_at = monotonic()
-        self.visits: set[str] = set()
+        self.mcp_sessions: set[str] = set()
         # Starts since the last answered request.
         self.restarts = 0
         self._failure = ""
@@ -50,7 +50,7 @@ class Slot:
 
     @property
     def expired(self) -> bool:
-        patience = IDLE_SECONDS if self.visits or not self.session else LINGER_SECONDS
+        patience = IDLE_SECONDS if self.mcp_sessions or not self.session else LINGER_SECONDS
         return not self.busy and not self.opening and monotonic() - self.used_at > patience
 
     async def open(self, connect: Callable[[], Coroutine[Any, Any, Link]]) -> Link:

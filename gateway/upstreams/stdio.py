@@ -9,11 +9,11 @@ from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import cast
 
-from gateway.upstreams.roots import command_of
-from gateway.upstreams.tasks import wait_for
-from gateway.upstreams.transport import Headers, Receiver
-from gateway.upstreams.wire import MAX_MESSAGE_BYTES, Failure, SessionGone, decode_messages
-from pdp.config import Upstream
+from remit.gateway.upstreams.roots import command_of
+from remit.gateway.upstreams.tasks import wait_for
+from remit.gateway.upstreams.transport import Headers, Receiver
+from remit.pdp.config.model import Upstream
+from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure, SessionGone, decode_messages
 
 # What programs need to find their files and reach the network. Nothing else is inherited.
 INHERITED = (

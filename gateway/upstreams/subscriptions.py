@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from gateway.upstreams.dialer import listen
-from gateway.upstreams.link import Link
-from gateway.upstreams.requester import Requester
-from gateway.upstreams.server import Server
-from gateway.upstreams.slot import backoff
-from gateway.upstreams.tasks import wait_for
-from gateway.upstreams.wire import Failure, Json, RpcError, object_at
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway.upstreams.dialer import listen
+from remit.gateway.upstreams.link import Link
+from remit.gateway.upstreams.requester import Requester
+from remit.gateway.upstreams.server import Server
+from remit.gateway.upstreams.slot import backoff
+from remit.gateway.upstreams.tasks import wait_for
+from remit.wire.jsonrpc import Failure, Json, RpcError, object_at
 
 ACKNOWLEDGE_SECONDS = 2
 MAX_UNDELIVERED = 1000

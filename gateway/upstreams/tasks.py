@@ -6,8 +6,8 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from gateway.upstreams.wire import Failure, RpcError
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.wire.jsonrpc import Failure, RpcError
 
 T = TypeVar("T")
 log = logging.getLogger("remit.gateway")

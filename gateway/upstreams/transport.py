@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from gateway.upstreams.wire import Failure, Message
+from remit.wire.jsonrpc import Failure, Message
 
 Headers = dict[str, str]
 

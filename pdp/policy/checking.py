@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from pdp.config import Policy
-from pdp.policy.cedar.reading import NO, Known, action_line, outcomes, scope_of
-from pdp.policy.cedar.source import line_of
-from pdp.policy.cedar.tree import ARGUMENTS, CedarRule, Misuse, Node, Path, is_under, walk
-from pdp.policy.cedar.typecheck import TypeCheck
-from pdp.policy.defaults import DEFAULT_POLICIES
-from pdp.policy.document import action_attributes
-from pdp.policy.languages import compile_policy
-from pdp.policy.request import PolicyError
-from pdp.policy.schema import Schema, request_schema
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.cedar.reading import NO, Known, action_line, outcomes, scope_of
+from remit.pdp.policy.cedar.source import line_of
+from remit.pdp.policy.cedar.tree import ARGUMENTS, CedarRule, Misuse, Node, Path, is_under, walk
+from remit.pdp.policy.cedar.typecheck import TypeCheck
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.pdp.policy.document import action_attributes
+from remit.pdp.policy.languages import compile_policy
+from remit.pdp.policy.request import PolicyError
+from remit.pdp.policy.schema import Schema, request_schema
 
 # What reading a resource and getting a prompt carry. Any upstream may be asked for either.
 _PROTOCOL_ARGUMENTS = ("uri", "name", "arguments")

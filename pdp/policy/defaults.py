@@ -1,6 +1,6 @@
 """The policies that a new tenant starts with. They only ever hold a call: none permits one."""
 
-from pdp.config import Policy
+from remit.pdp.config.model import Policy
 
 _CREDENTIALS = """\
 @id("home")

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from catalog.identities import lineage
-from pdp.policy.request import Request, SessionFacts, Target
+from remit.catalog.identities import lineage
+from remit.pdp.policy.request import Request, SessionFacts, Target
 
 Document = dict[str, Any]
 

@@ -7,8 +7,8 @@ A language is a module with `compile_policy(policy, home) -> CompiledPolicy`, wh
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from pdp.policy.document import Document
-from pdp.policy.request import Answer
+from remit.pdp.policy.document import Document
+from remit.pdp.policy.request import Answer
 
 # The literal pieces of a text pattern, with any run of characters between each two:
 # ("", "/.ssh/", "") is Cedar's `*/.ssh/*`, and ("", ".pem") is "ends with .pem".

@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from catalog.tiers import ActionTier
-from pdp.config import Model, ToolPattern
-from pdp.policy.cedar.compiler import compile_cedar
-from pdp.policy.cedar.tree import CedarRule
-from pdp.policy.request import PolicyError
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Model, ToolPattern
+from remit.pdp.policy.cedar.compiler import compile_cedar
+from remit.pdp.policy.cedar.tree import CedarRule
+from remit.pdp.policy.request import PolicyError
 
 Text = Annotated[str, Meta(min_length=1)]
 # An empty list could mean everybody or nobody, so it is refused.

@@ -2,12 +2,12 @@
 
 from importlib import import_module
 
-from pdp.config import Policy
-from pdp.policy.cedar.compiler import compile_cedar
-from pdp.policy.cedar.tree import CedarRule
-from pdp.policy.engine import CompiledPolicy
-from pdp.policy.json_rules import compile_json
-from pdp.policy.request import PolicyError
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.cedar.compiler import compile_cedar
+from remit.pdp.policy.cedar.tree import CedarRule
+from remit.pdp.policy.engine import CompiledPolicy
+from remit.pdp.policy.json_rules import compile_json
+from remit.pdp.policy.request import PolicyError
 
 MAX_SOURCE_LENGTH = 1_000_000
 
@@ -27,7 +27,7 @@ def compile_policy(
     if policy.language == "json":
         return compile_json(policy.name, policy.json, homes)
     try:
-        language = import_module(f"pdp.policy.{policy.language}")
+        language = import_module(f"remit.pdp.policy.{policy.language}")
         compiled: CompiledPolicy = language.compile_policy(policy, next(iter(homes), None))
     except ImportError:
         extra = f"remit-gateway[{policy.language}]"

@@ -5,9 +5,9 @@ A call that reaches one of them through a folder, a glob or another letter case 
 
 import re
 
-from catalog.identities import canonical_prefix
-from pdp.policy.engine import Pattern
-from pdp.policy.regexes import outlines
+from remit.catalog.identities import canonical_prefix
+from remit.pdp.policy.engine import Pattern
+from remit.pdp.policy.regexes import outlines
 
 IDENTITY_PATHS = (("resource", "id"), ("resource", "ancestors"))
 

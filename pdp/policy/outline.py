@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from pdp.policy.cedar.tree import CedarRule, Node, Path
+from remit.pdp.policy.cedar.tree import CedarRule, Node, Path
 
 
 class RuleOutline(Struct, frozen=True):

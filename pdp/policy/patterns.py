@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from pdp.policy.engine import Pattern
+from remit.pdp.policy.engine import Pattern
 
 
 def positions(pattern: Pattern, text: str) -> list[int] | None:

@@ -6,19 +6,19 @@ from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple, get_args
 
-from catalog.analysis import Access, Effect, Resource
-from catalog.tiers import ActionTier
-from pdp.config import Policy
-from pdp.policy.cedar.reading import NO, Known, outcomes
-from pdp.policy.cedar.slices import CedarRules, Prepared
-from pdp.policy.cedar.tree import CedarRule, Path, entities_in, restricting
-from pdp.policy.cedar.values import ContextView
-from pdp.policy.document import document
-from pdp.policy.engine import CompiledPolicy
-from pdp.policy.languages import compile_policy, known_homes
-from pdp.policy.outline import RuleOutline, outline_of, overlapping
-from pdp.policy.request import Answer, PolicyError, Request, Rule, Target
-from pdp.policy.witnesses import Restriction, Witnesses
+from remit.catalog.analysis import Access, Effect, Resource
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.cedar.reading import NO, Known, outcomes
+from remit.pdp.policy.cedar.slices import CedarRules, Prepared
+from remit.pdp.policy.cedar.tree import CedarRule, Path, entities_in, restricting
+from remit.pdp.policy.cedar.values import ContextView
+from remit.pdp.policy.document import document
+from remit.pdp.policy.engine import CompiledPolicy
+from remit.pdp.policy.languages import compile_policy, known_homes
+from remit.pdp.policy.outline import RuleOutline, outline_of, overlapping
+from remit.pdp.policy.request import Answer, PolicyError, Request, Rule, Target
+from remit.pdp.policy.witnesses import Restriction, Witnesses
 
 _ACCESSES = frozenset(get_args(Access))
 # A call of a clean session, with each set of effects that it could have.

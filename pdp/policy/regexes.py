@@ -9,7 +9,7 @@ from typing import Any
 
 import re2
 
-from pdp.policy.engine import Pattern
+from remit.pdp.policy.engine import Pattern
 
 MAX_LENGTH = 10_000
 # The size of the compiled expression times the length of the text, which bounds the worst case.

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from catalog.analysis import Access, Effect
-from catalog.tiers import ActionTier
+from remit.catalog.analysis import Access, Effect
+from remit.catalog.tiers import ActionTier
 
 
 class Target(Struct, frozen=True):

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, get_args
 
-from catalog.analysis import Access, Effect
-from catalog.tiers import ActionTier, TrustTier
+from remit.catalog.analysis import Access, Effect
+from remit.catalog.tiers import ActionTier, TrustTier
 
 Schema = dict[str, Any]
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from catalog.tiers import ActionTier
-from pdp.policy.document import document
-from pdp.policy.request import Request, SessionFacts, Target
+from remit.catalog.tiers import ActionTier
+from remit.pdp.policy.document import document
+from remit.pdp.policy.request import Request, SessionFacts, Target
 
 # Every list has an item and every map a "*", to show their types. None stands for anything.
 _EXAMPLE = document(

@@ -1,8 +1,8 @@
 """Policies for people who would rather not write one."""
 
-from catalog.tiers import ActionTier
-from pdp.config import Policy
-from pdp.policy.json_rules import JsonRule, dump_rules
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.json_rules import JsonRule, dump_rules
 
 
 def permit_policy(

@@ -8,10 +8,10 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from catalog.analysis import Resource
-from catalog.identities import ANY_TABLE, fold, kind_of, reaches
-from pdp.policy.engine import Pattern
-from pdp.policy.patterns import PatternIndex, matches, positions
+from remit.catalog.analysis import Resource
+from remit.catalog.identities import ANY_TABLE, fold, kind_of, reaches
+from remit.pdp.policy.engine import Pattern
+from remit.pdp.policy.patterns import PatternIndex, matches, positions
 
 # What a wildcard is filled with.
 _SOMETHING = "x"

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
 
-from gateway.upstreams import wire
-from gateway.upstreams.stdio import Stdio
-from gateway.upstreams.wire import Failure, Json, Message
-from pdp.config import Upstream
-from remit import sessionfile
-from remit.errors import RemitError
+from remit.gateway.upstreams.stdio import Stdio
+from remit.pdp.config.model import Upstream
+from remit.sdk import sessionfile
+from remit.sdk.errors import RemitError
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, Message
 
 SECRET_SETTINGS = ("ADMIN_TOKEN", "DATABASE_URL", "RUNTIME_PASSWORD", "SECRET_KEY")
 SHORTEST_SECRET = 16
@@ -42,7 +42,7 @@ class Child:
 
     async def send(self, message: Json) -> None:
         with suppress(Failure):
-            await self._process.send(wire.encode({"jsonrpc": "2.0", **message}), {})
+            await self._process.send(jsonrpc.encode({"jsonrpc": "2.0", **message}), {})
 
     async def request(self, client_id: int | str, method: str, params: Json) -> Message:
         """Raises Failure. Cancelling it tells the server."""
@@ -53,7 +53,7 @@ class Child:
         self.client_ids[number] = client_id
         request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
         try:
-            await self._process.send(wire.encode(request), {})
+            await self._process.send(jsonrpc.encode(request), {})
             outcome = await self._waiting[number]
         except asyncio.CancelledError:
             await self.send({"method": "notifications/cancelled", "params": {"requestId": number}})

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from gateway.upstreams.events import EventReader
-from gateway.upstreams.wire import MAX_MESSAGE_BYTES, Failure
-from remit.client import Client
-from remit.errors import RemitError, Unreachable
-from remit.transport import CONNECT_SECONDS, IDLE_SECONDS
+from remit.sdk.client import Client
+from remit.sdk.errors import RemitError, Unreachable
+from remit.sdk.transport import CONNECT_SECONDS, IDLE_SECONDS
+from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure
+from remit.wire.sse import EventReader
 
 # The gateway writes to a waiting request every 15 s.
 SILENCE_SECONDS = 90

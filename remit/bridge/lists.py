@@ -1,11 +1,11 @@
 """Leaves out of a wrapped server's lists what the session could not use."""
 
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Failure, Json
 from remit.bridge.session import Session
 from remit.bridge.stdio import log
-from remit.client import Post, Steps
-from remit.errors import Unreachable
+from remit.sdk.client import Post, Steps
+from remit.sdk.errors import Unreachable
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json
 
 # For each method: its result's key, and the key that names an entry.
 LISTS = {
@@ -66,6 +66,6 @@ class Lists:
 
 def _outline(tool: Json) -> Json:
     """Enough to suggest a row from: its name, and its arguments' names and types."""
-    properties = wire.object_at(wire.object_at(tool, "inputSchema"), "properties")
-    types = {name: wire.object_at(properties, name).get("type") for name in properties}
+    properties = jsonrpc.object_at(jsonrpc.object_at(tool, "inputSchema"), "properties")
+    types = {name: jsonrpc.object_at(properties, name).get("type") for name in properties}
     return {"name": tool["name"], "types": {name: str(kind) for name, kind in types.items()}}

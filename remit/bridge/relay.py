@@ -6,14 +6,14 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from gateway.mcp.parsing import MAX_BODY_BYTES
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Failure, Json, Message, RpcError
 from remit.bridge.link import Broken, Link, messages_in
 from remit.bridge.session import Session
 from remit.bridge.stdio import StdioServer, id_in, is_modern, log
-from remit.client import Client
-from remit.errors import RemitError
+from remit.sdk.client import Client
+from remit.sdk.errors import RemitError
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, Message, RpcError
+from remit.wire.parsing import MAX_BODY_BYTES
 
 # A stream that lasts this long was not merely turned away.
 SETTLED_SECONDS = 0.5
@@ -32,7 +32,7 @@ class Bridge(StdioServer):
         self._path = f"/mcp/{upstream}" if upstream else "/mcp"
         # A legacy client's `initialize`, the headers that it led to, and their delegation.
         self._opening = b""
-        self._visit: dict[str, str] = {}
+        self._mcp_session: dict[str, str] = {}
         self._visitor: str | None = None
         self._handshake = asyncio.Lock()
         self._notices: asyncio.Task[None] | None = None
@@ -48,21 +48,21 @@ class Bridge(StdioServer):
     async def close(self) -> None:
         if self._notices:
             self._notices.cancel()
-        if self._visit:
+        if self._mcp_session:
             with suppress(RemitError, TimeoutError):
                 async with asyncio.timeout(1):
                     client = await self._session.client(may_sign_in=False)
-                    async with self._link.request(client, "DELETE", self._visit):
+                    async with self._link.request(client, "DELETE", self._mcp_session):
                         pass
         await self._link.close()
         await self._session.close()
 
     def take(self, line: bytes) -> None:
         try:
-            messages = wire.decode_messages(line)
+            messages = jsonrpc.decode_messages(line)
         except Failure as failure:
-            error = RpcError(wire.PARSE_ERROR, f"The client {failure}.")
-            self.write(wire.answer(id_in(line), error))
+            error = RpcError(jsonrpc.PARSE_ERROR, f"The client {failure}.")
+            self.write(jsonrpc.answer(id_in(line), error))
             return
         first = messages[0] if len(messages) == 1 else Message()
         if first.method == "notifications/cancelled":
@@ -111,7 +111,7 @@ class Bridge(StdioServer):
         if is_modern(message.params or {}):
             headers = await self._envelope(client, message)
         else:
-            headers = await self._visit_of(client)
+            headers = await self._mcp_session_of(client)
         await self._exchange(client, headers, line, receive)
 
     async def _exchange(
@@ -123,7 +123,7 @@ class Bridge(StdioServer):
                 self._visitor = None
             refused = response.status >= 300
             async for raw in messages_in(response):
-                received = wire.decode_messages(raw)
+                received = jsonrpc.decode_messages(raw)
                 if len(received) == 1 and received[0].id is None and received[0].error:
                     # The client could not tell which request this answers.
                     raise RemitError(f"The gateway refused: {RpcError.relayed(received[0].error)}")
@@ -136,7 +136,7 @@ class Bridge(StdioServer):
     def _learn(self, request: Message, line: bytes, answer: Message) -> None:
         params = request.params or {}
         if answer.error:
-            if RpcError.relayed(answer.error).code == wire.HEADER_MISMATCH:
+            if RpcError.relayed(answer.error).code == jsonrpc.HEADER_MISMATCH:
                 self._mirroring = None
         elif request.method == "tools/list" and is_modern(params):
             self._mirroring = _mirroring_tools(answer)
@@ -154,14 +154,14 @@ class Bridge(StdioServer):
             return headers
         async with self._listing:
             if self._mirroring is None:
-                meta = {k: v for k, v in params["_meta"].items() if k in wire.ENVELOPE_KEYS}
+                meta = {k: v for k, v in params["_meta"].items() if k in jsonrpc.ENVELOPE_KEYS}
                 listing = Message(0, "tools/list", {"_meta": meta})
                 body = {"jsonrpc": "2.0", "id": 0, "method": "tools/list", "params": listing.params}
                 try:
                     await self._exchange(
                         client,
                         _modern_headers("tools/list", params),
-                        wire.encode(body),
+                        jsonrpc.encode(body),
                         lambda _, received: self._learn(listing, b"", received[-1]),
                     )
                 except Broken as error:
@@ -173,13 +173,13 @@ class Bridge(StdioServer):
             headers |= inbound.mcp_param_headers(inbound.x_mcp_header_map(schema), arguments)
         return headers
 
-    async def _visit_of(self, client: Client) -> dict[str, str]:
+    async def _mcp_session_of(self, client: Client) -> dict[str, str]:
         """A protocol session belongs to one delegation, so another needs a new handshake."""
         async with self._handshake:
             if self._opening and self._visitor != client.credentials.delegation:
                 await self._initialize(client, self._opening, lambda *_: None)
                 self.start(self._catch_up())
-            return self._visit
+            return self._mcp_session
 
     async def _initialize(self, client: Client, line: bytes, receive: Receiver) -> None:
         version = ""
@@ -187,11 +187,11 @@ class Bridge(StdioServer):
         def note_version(raw: bytes, received: list[Message]) -> None:
             nonlocal version
             if isinstance(hello := received[-1].result, dict):
-                version = str(wire.decode_result(hello).get("protocolVersion"))
+                version = str(jsonrpc.decode_result(hello).get("protocolVersion"))
             receive(raw, received)
 
-        if visit := await self._exchange(client, {}, line, note_version):
-            self._visit = {"Mcp-Session-Id": visit, "MCP-Protocol-Version": version}
+        if session_id := await self._exchange(client, {}, line, note_version):
+            self._mcp_session = {"Mcp-Session-Id": session_id, "MCP-Protocol-Version": version}
             self._visitor = client.credentials.delegation
             if self._notices:
                 self._notices.cancel()
@@ -203,7 +203,7 @@ class Bridge(StdioServer):
         for pause in _pauses():
             with suppress(RemitError):
                 client = await self._session.client(may_sign_in=False)
-                headers = await self._visit_of(client)
+                headers = await self._mcp_session_of(client)
                 async with self._link.request(client, "GET", headers) as response:
                     if response.status == 200:
                         if reopened:
@@ -214,8 +214,8 @@ class Bridge(StdioServer):
             await asyncio.sleep(pause)
 
     async def _catch_up(self) -> None:
-        for method in wire.LIST_CHANGES:
-            self.write(wire.notification(method))
+        for method in jsonrpc.LIST_CHANGES:
+            self.write(jsonrpc.notification(method))
         await self._restore_standing()
 
     async def _restore_standing(self) -> None:
@@ -265,12 +265,12 @@ class Bridge(StdioServer):
 
     def _announce_changes(self, agreed: Json) -> None:
         """Anything may have changed while there was no stream."""
-        wanted, tag = wire.object_at(agreed, "notifications"), {"_meta": agreed.get("_meta")}
-        for method, kind in wire.LIST_CHANGES.items():
+        wanted, tag = jsonrpc.object_at(agreed, "notifications"), {"_meta": agreed.get("_meta")}
+        for method, kind in jsonrpc.LIST_CHANGES.items():
             if wanted.get(f"{kind}ListChanged"):
-                self.write(wire.notification(method, tag))
+                self.write(jsonrpc.notification(method, tag))
         for uri in wanted.get("resourceSubscriptions", ()):
-            self.write(wire.notification("notifications/resources/updated", {"uri": uri, **tag}))
+            self.write(jsonrpc.notification("notifications/resources/updated", {"uri": uri, **tag}))
 
 
 def _pauses() -> Iterator[float]:
@@ -283,17 +283,20 @@ def _pauses() -> Iterator[float]:
 
 
 def _modern_headers(method: str, params: Json) -> dict[str, str]:
-    headers = {"MCP-Protocol-Version": str(params["_meta"][wire.VERSION_KEY]), "Mcp-Method": method}
-    if isinstance(name := params.get(wire.NAMED_BY.get(method, "")), str):
+    headers = {
+        "MCP-Protocol-Version": str(params["_meta"][jsonrpc.VERSION_KEY]),
+        "Mcp-Method": method,
+    }
+    if isinstance(name := params.get(jsonrpc.NAMED_BY.get(method, "")), str):
         headers["Mcp-Name"] = name
-    return {header: wire.header_value(value) for header, value in headers.items()}
+    return {header: jsonrpc.header_value(value) for header, value in headers.items()}
 
 
 def _mirroring_tools(listed: Message) -> dict[str, Json]:
-    if b'"x-mcp-header"' not in wire.encode(listed.result):
+    if b'"x-mcp-header"' not in jsonrpc.encode(listed.result):
         return {}
     return {
         tool["name"]: tool["inputSchema"]
-        for tool in wire.decode_result(wire.fields_of(listed))["tools"]
-        if b'"x-mcp-header"' in wire.encode(tool["inputSchema"])
+        for tool in jsonrpc.decode_result(jsonrpc.fields_of(listed))["tools"]
+        if b'"x-mcp-header"' in jsonrpc.encode(tool["inputSchema"])
     }

@@ -9,11 +9,11 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from remit import sessionfile
 from remit.bridge.signin import SignIn, tokens_for
-from remit.client import Client
-from remit.errors import Rejected, RemitError
-from remit.sessionfile import Credentials
+from remit.sdk import sessionfile
+from remit.sdk.client import Client
+from remit.sdk.errors import Rejected, RemitError
+from remit.sdk.sessionfile import Credentials
 
 # More than the difference between clocks that DPoP tolerates.
 RENEW_EARLY_SECONDS = 120

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from urllib.parse import urlencode
 
 from remit.bridge.stdio import log
-from remit.client import ANSWER_SECONDS, Client, Json, Post, Steps
 from remit.dpop import Key, hash_of
-from remit.errors import RemitError
-from remit.sessionfile import Credentials
-from remit.transport import Transport
+from remit.sdk.client import ANSWER_SECONDS, Client, Json, Post, Steps
+from remit.sdk.errors import RemitError
+from remit.sdk.sessionfile import Credentials
+from remit.sdk.transport import Transport
 
 SIGN_IN_SECONDS = 600
 

@@ -14,9 +14,9 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, cast
 
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Json, RpcError
 from remit.api import printable
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Json, RpcError
 
 # How long answers are still awaited after the input has ended, if somebody reads them.
 LAST_ANSWERS_SECONDS = 5
@@ -35,7 +35,7 @@ def log(text: str) -> None:
 
 
 def is_modern(params: Json) -> bool:
-    return wire.VERSION_KEY in wire.object_at(params, "_meta")
+    return jsonrpc.VERSION_KEY in jsonrpc.object_at(params, "_meta")
 
 
 def id_in(line: bytes) -> RequestId | None:
@@ -43,7 +43,7 @@ def id_in(line: bytes) -> RequestId | None:
     with suppress(ValueError, RecursionError, LookupError, TypeError):
         message = json.loads(line.decode(errors="replace"))
         if "method" in message and type(request_id := message["id"]) in (int, str):
-            wire.encode(request_id)
+            jsonrpc.encode(request_id)
             return cast(RequestId, request_id)
     return None
 
@@ -106,13 +106,13 @@ class StdioServer(ABC):
     ) -> None:
         """For a tool this is a result, because clients show those to the model."""
         if method != "tools/call":
-            code = REFUSED if meta else wire.INTERNAL_ERROR
-            self.write(wire.answer(request_id, RpcError(code, text, meta)))
+            code = REFUSED if meta else jsonrpc.INTERNAL_ERROR
+            self.write(jsonrpc.answer(request_id, RpcError(code, text, meta)))
             return
         result: Json = {"content": [{"type": "text", "text": text}], "isError": True}
         result |= {"_meta": meta} if meta else {}
         result |= {"resultType": "complete"} if is_modern(params) else {}
-        self.write(wire.answer(request_id, result))
+        self.write(jsonrpc.answer(request_id, result))
 
     def start(self, work: Work, request_id: RequestId | None = None) -> asyncio.Task[None]:
         """With a `request_id`, the client can cancel the work."""
@@ -140,7 +140,7 @@ class StdioServer(ABC):
             traceback.print_exception(error)
             if request_id is not None:
                 message = f"`remit mcp` failed ({type(error).__name__}). Its log says more."
-                self.write(wire.answer(request_id, RpcError(wire.INTERNAL_ERROR, message)))
+                self.write(jsonrpc.answer(request_id, RpcError(jsonrpc.INTERNAL_ERROR, message)))
 
     async def _abandon_requests(self) -> None:
         for request_id in list(self._requests):
@@ -156,8 +156,8 @@ class StdioServer(ABC):
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(action, *arguments)
 
-        limit = wire.MAX_MESSAGE_BYTES
-        too_long = RpcError(wire.INVALID_REQUEST, f"A line is longer than {limit >> 20} MiB.")
+        limit = jsonrpc.MAX_MESSAGE_BYTES
+        too_long = RpcError(jsonrpc.INVALID_REQUEST, f"A line is longer than {limit >> 20} MiB.")
         with suppress(OSError), open(0, "rb", closefd=False) as source:
             while line := source.readline(limit):
                 if len(line) < limit or line.endswith(b"\n"):
@@ -165,11 +165,11 @@ class StdioServer(ABC):
                     continue
                 while line and not line.endswith(b"\n"):
                     line = source.readline(2**20)
-                hand_over(self.write, wire.answer(None, too_long))
+                hand_over(self.write, jsonrpc.answer(None, too_long))
         hand_over(self._end_input)
 
     def _take(self, line: bytes) -> None:
-        if not self._ending.is_set() and (message := line.removeprefix(wire.BOM).strip()):
+        if not self._ending.is_set() and (message := line.removeprefix(jsonrpc.BOM).strip()):
             self.take(message)
 
     def _end_input(self) -> None:

@@ -6,19 +6,19 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from catalog.profiles import base_folder, recognise
-from gateway.mcp.parsing import MAX_BODY_BYTES, check_message, malformed, parse
-from gateway.upstreams import wire
-from gateway.upstreams.wire import Failure, Json, Message, RpcError
-from pdp.config import Upstream
-from remit import sessionfile
 from remit.bridge.child import Child, environment_for
 from remit.bridge.lists import LISTS, Lists
 from remit.bridge.session import Session
 from remit.bridge.stdio import RequestId, StdioServer, id_in, is_modern
-from remit.client import Decision, Status
-from remit.errors import RemitError, Unreachable
-from remit.outage import Outage
+from remit.catalog.profiles import base_folder, recognise
+from remit.pdp.config.model import Upstream
+from remit.sdk import sessionfile
+from remit.sdk.client import Decision, Status
+from remit.sdk.errors import RemitError, Unreachable
+from remit.sdk.outage import Outage
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, Message, RpcError
+from remit.wire.parsing import MAX_BODY_BYTES, check_message, malformed, parse
 
 INTRODUCTIONS = ("initialize", "server/discover")
 # These neither act nor read. Any method that is not here, listed or decided is refused.
@@ -58,13 +58,13 @@ class Wrapper(StdioServer):
                 raise malformed(f"The request is larger than {MAX_BODY_BYTES >> 20} MiB.")
             message = check_message(parse(line))
         except RpcError as error:
-            self.write(wire.answer(id_in(line), error))
+            self.write(jsonrpc.answer(id_in(line), error))
             return
         # Each message is built anew, so that nothing rides along beside what was checked.
         method = message.get("method")
         if method is None:
             outcome = "error" if "error" in message else "result"
-            self._client_has_roots |= "roots" in wire.object_at(message, "result")
+            self._client_has_roots |= "roots" in jsonrpc.object_at(message, "result")
             self.start(self.child.send({"id": message["id"], outcome: message[outcome]}))
         elif "id" in message:
             self.start(self._answer(message["id"], method, message["params"]), message["id"])
@@ -75,15 +75,15 @@ class Wrapper(StdioServer):
 
     async def _answer(self, request_id: RequestId, method: str, params: Json) -> None:
         try:
-            if method in wire.NAMED_BY:
+            if method in jsonrpc.NAMED_BY:
                 await self._call(request_id, method, _without_tasks(params))
             elif method in LISTS or method in HARMLESS:
                 await self._pass_on(request_id, method, params)
             else:
                 text = f"Remit does not serve the method {method[:80]!r}."
-                raise RpcError(wire.METHOD_NOT_FOUND, text)
+                raise RpcError(jsonrpc.METHOD_NOT_FOUND, text)
         except RpcError as error:
-            self.write(wire.answer(request_id, error))
+            self.write(jsonrpc.answer(request_id, error))
         except Failure as failure:
             self.refuse(request_id, method, params, f"The upstream {self._upstream} {failure}.")
         except RemitError as error:
@@ -91,28 +91,28 @@ class Wrapper(StdioServer):
 
     async def _pass_on(self, request_id: RequestId, method: str, params: Json) -> None:
         if method == "subscriptions/listen":
-            wanted = wire.object_at(params, "notifications").items()
+            wanted = jsonrpc.object_at(params, "notifications").items()
             kinds = {name: value for name, value in wanted if name.endswith("ListChanged")}
-            params = {"notifications": kinds, "_meta": wire.object_at(params, "_meta")}
+            params = {"notifications": kinds, "_meta": jsonrpc.object_at(params, "_meta")}
         answer = await self.child.request(request_id, method, params)
         if answer.error is not None:
             raise RpcError.relayed(answer.error)
-        result = wire.decode_result(wire.fields_of(answer))
+        result = jsonrpc.decode_result(jsonrpc.fields_of(answer))
         if method in LISTS:
             result = await self._lists.filtered(method, result)
             result |= {"ttlMs": 0, "cacheScope": "private"} if is_modern(params) else {}
         elif method in INTRODUCTIONS:
-            _withdraw_what_is_refused(wire.object_at(result, "capabilities"))
-        elif wire.SUBSCRIPTION_KEY in wire.object_at(result, "_meta"):
-            result["_meta"][wire.SUBSCRIPTION_KEY] = request_id
+            _withdraw_what_is_refused(jsonrpc.object_at(result, "capabilities"))
+        elif jsonrpc.SUBSCRIPTION_KEY in jsonrpc.object_at(result, "_meta"):
+            result["_meta"][jsonrpc.SUBSCRIPTION_KEY] = request_id
         if self._showing:
             await asyncio.wait([self._showing])
-        self.write(wire.answer(request_id, result))
+        self.write(jsonrpc.answer(request_id, result))
 
     async def _call(self, request_id: RequestId, method: str, params: Json) -> None:
         self._client_has_roots |= any(
             isinstance(response, dict) and "roots" in response
-            for response in wire.object_at(params, "inputResponses").values()
+            for response in jsonrpc.object_at(params, "inputResponses").values()
         )
         question = _question(method, params)
         async with self.slots:
@@ -139,9 +139,9 @@ class Wrapper(StdioServer):
         if failed:
             raise RpcError.relayed(answer.error)
         if method == "resources/read" and is_modern(params):
-            self.write(wire.answer(request_id, {"ttlMs": 0, **output, "cacheScope": "private"}))
+            self.write(jsonrpc.answer(request_id, {"ttlMs": 0, **output, "cacheScope": "private"}))
         else:
-            self.write(wire.answer(request_id, wire.fields_of(answer)))
+            self.write(jsonrpc.answer(request_id, jsonrpc.fields_of(answer)))
 
     async def _run(
         self, outage: Outage, decision: Decision, request_id: RequestId, method: str, params: Json
@@ -180,18 +180,18 @@ class Wrapper(StdioServer):
 
     def _from_child(self, message: Message) -> None:
         params = message.params or {}
-        meta = wire.object_at(params, "_meta")
-        if isinstance(number := meta.get(wire.SUBSCRIPTION_KEY), int):
+        meta = jsonrpc.object_at(params, "_meta")
+        if isinstance(number := meta.get(jsonrpc.SUBSCRIPTION_KEY), int):
             if number not in self.child.client_ids:
                 return
-            meta[wire.SUBSCRIPTION_KEY] = self.child.client_ids[number]
+            meta[jsonrpc.SUBSCRIPTION_KEY] = self.child.client_ids[number]
         shown: Json = {"jsonrpc": "2.0", "method": message.method}
         shown |= {} if message.id is None else {"id": message.id}
         shown |= {} if message.params is None else {"params": params}
         if self._untrusted or (self._showing and not self._showing.done()):
             self._showing = self.start(self._show(shown, self._showing, list(self._untrusted)))
         else:
-            self.write(wire.encode(shown))
+            self.write(jsonrpc.encode(shown))
 
     async def _show(
         self,
@@ -204,7 +204,7 @@ class Wrapper(StdioServer):
             await asyncio.wait([earlier])
         for outage, decision in sources:
             await self._report(outage, decision, None, message)
-        self.write(wire.encode(message))
+        self.write(jsonrpc.encode(message))
 
     def _child_ended(self, failure: Failure) -> None:
         self.ended = failure
@@ -213,24 +213,24 @@ class Wrapper(StdioServer):
 
 
 def _question(method: str, params: Json) -> Json:
-    key = wire.NAMED_BY[method]
+    key = jsonrpc.NAMED_BY[method]
     name, arguments = params.get(key), params.get("arguments")
     if not isinstance(name, str) or not name:
-        raise RpcError(wire.INVALID_PARAMS, f"The parameter {key!r} must be text.")
+        raise RpcError(jsonrpc.INVALID_PARAMS, f"The parameter {key!r} must be text.")
     if not isinstance(arguments, dict | None):
-        raise RpcError(wire.INVALID_PARAMS, "The parameter 'arguments' must be an object.")
+        raise RpcError(jsonrpc.INVALID_PARAMS, "The parameter 'arguments' must be an object.")
     if method == "resources/read":
         return {"tool": method, "arguments": {"uri": name}}
     if method == "prompts/get":
         return {"tool": method, "arguments": {"name": name, "arguments": arguments or {}}}
-    if name in wire.NAMED_BY:
-        raise RpcError(wire.INVALID_PARAMS, f"{name} is a method, not a tool.")
+    if name in jsonrpc.NAMED_BY:
+        raise RpcError(jsonrpc.INVALID_PARAMS, f"{name} is a method, not a tool.")
     return {"tool": name, "arguments": arguments or {}}
 
 
 def _plain(answer: Message) -> Json:
     try:
-        return dict(json.loads(wire.encode(wire.fields_of(answer))))
+        return dict(json.loads(jsonrpc.encode(jsonrpc.fields_of(answer))))
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a malformed result ({error})") from None
 
@@ -244,8 +244,8 @@ def _meta_of(decision: Decision) -> Json:
 
 def _without_tasks(params: Json) -> Json:
     """A task's result would be fetched by a method that is not decided."""
-    capabilities = wire.object_at(wire.object_at(params, "_meta"), wire.CAPABILITIES_KEY)
-    wire.object_at(capabilities, "extensions").pop(TASKS, None)
+    capabilities = jsonrpc.object_at(jsonrpc.object_at(params, "_meta"), jsonrpc.CAPABILITIES_KEY)
+    jsonrpc.object_at(capabilities, "extensions").pop(TASKS, None)
     params.pop("task", None)
     return params
 
@@ -253,4 +253,4 @@ def _without_tasks(params: Json) -> Json:
 def _withdraw_what_is_refused(capabilities: Json) -> None:
     for name in ("completions", "tasks", "extensions", "experimental"):
         capabilities.pop(name, None)
-    wire.object_at(capabilities, "resources").pop("subscribe", None)
+    jsonrpc.object_at(capabilities, "resources").pop("subscribe", None)

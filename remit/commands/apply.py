@@ -7,9 +7,9 @@ from typing import Any
 import click
 import msgspec
 
-from pdp.config import Policy
 from remit.api import Api, printable, wait_option
 from remit.configfile.loader import load
+from remit.pdp.config.model import Policy
 
 MARKS = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
 

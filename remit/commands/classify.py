@@ -7,11 +7,11 @@ from typing import Any
 import click
 import msgspec
 
-from catalog.analyse import analyse
-from catalog.analysis import Analysis
-from catalog.profiles import profile_rows
-from catalog.setting import Setting
-from catalog.words import describe
+from remit.catalog.analyse import analyse
+from remit.catalog.analysis import Analysis
+from remit.catalog.profiles import profile_rows
+from remit.catalog.setting import Setting
+from remit.catalog.words import describe
 
 
 class Call(msgspec.Struct):

@@ -5,9 +5,9 @@ from typing import Any, get_args
 
 import click
 
-from pdp.config import Language
 from remit.api import Api
 from remit.configfile.writer import dump
+from remit.pdp.config.model import Language
 
 
 @click.command()

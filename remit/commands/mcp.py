@@ -8,15 +8,15 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
-from gateway.upstreams.wire import Failure
-from pdp.config import UpstreamName
-from remit import sessionfile
 from remit.api import printable
 from remit.bridge.session import Session
-from remit.errors import RemitError
 from remit.home import data_folder
+from remit.pdp.config.model import UpstreamName
+from remit.sdk import sessionfile
+from remit.sdk.errors import RemitError
+from remit.sdk.transport import Transport
 from remit.server.addresses import is_loopback
-from remit.transport import Transport
+from remit.wire.jsonrpc import Failure
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -25,10 +25,10 @@ def migrate() -> None:
 
 
 async def _migrate(url: str) -> None:
-    from store.migrate import add_login
-    from store.migrate import migrate as run_missing
-    from store.seclusion import seclude
-    from store.tenants import DEFAULT_TENANT, add_tenant, connected, list_tenants
+    from remit.store.isolation import isolate_tenants
+    from remit.store.migrate import add_login
+    from remit.store.migrate import migrate as run_missing
+    from remit.store.tenants import DEFAULT_TENANT, add_tenant, connected, list_tenants
 
     tenant = setting("REMIT_TENANT") or DEFAULT_TENANT
     async with connected({"dsn": url}) as owner:
@@ -44,5 +44,5 @@ async def _migrate(url: str) -> None:
                 await add_login(owner, login, role, password)
             done += f" The runtime role of tenant {tenant} is {role}"
         if (await list_tenants(owner)).keys() - {DEFAULT_TENANT}:
-            await seclude(owner)
+            await isolate_tenants(owner)
     click.echo(done)

@@ -5,11 +5,11 @@ import shutil
 
 import click
 
-from remit import sessionfile
 from remit.api import printable
-from remit.client import Client, ending
-from remit.errors import RemitError
-from remit.outage import Outage
+from remit.sdk import sessionfile
+from remit.sdk.client import Client, ending
+from remit.sdk.errors import RemitError
+from remit.sdk.outage import Outage
 
 
 @click.command("session-end")

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from remit import sessionfile
 from remit.api import printable, wait_option
+from remit.sdk import sessionfile
 from remit.starting import start_child, start_session
 
 

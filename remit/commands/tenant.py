@@ -26,7 +26,7 @@ def create(name: str, as_json: bool) -> None:
     The database is set up first if need be.
     """
     owner_url, password = _owner_url(), secrets.token_hex(32)
-    role, database, secluded = asyncio.run(_create(owner_url, name, password))
+    role, database, isolated = asyncio.run(_create(owner_url, name, password))
     settings = {
         "REMIT_TENANT": name,
         "REMIT_DATABASE_URL": runtime_url(owner_url, role, password, database),
@@ -35,7 +35,7 @@ def create(name: str, as_json: bool) -> None:
     lines = [f"{variable}={value}" for variable, value in settings.items()]
     click.echo(json.dumps(settings) if as_json else "\n".join(lines))
     click.echo(f"Made tenant {name}. Keep these settings: they are not shown again.", err=True)
-    if not secluded:
+    if not isolated:
         click.echo(
             "Tenants can still read Postgres's counters of each other's activity. To stop that, "
             "run `remit migrate` once with a superuser's URL.",
@@ -70,20 +70,24 @@ def _owner_url() -> str:
 
 
 async def _create(url: str, name: str, password: str) -> tuple[str, str, bool]:
-    from store.migrate import migrate
-    from store.seclusion import seclude
-    from store.tenants import add_tenant, connected
+    from remit.store.isolation import isolate_tenants
+    from remit.store.migrate import migrate
+    from remit.store.tenants import add_tenant, connected
 
     async with connected({"dsn": url}) as owner:
         await migrate(owner)
         # Together, or a failure would leave a tenant whose password nobody has seen.
         async with owner.transaction(isolation="read_committed"):
             role = await add_tenant(owner, name, password, only_new=True)
-            return role, await owner.fetchval("SELECT current_database()"), await seclude(owner)
+            return (
+                role,
+                await owner.fetchval("SELECT current_database()"),
+                await isolate_tenants(owner),
+            )
 
 
 async def _list(url: str) -> dict[str, str]:
-    from store.tenants import connected, list_tenants
+    from remit.store.tenants import connected, list_tenants
 
     async with connected({"dsn": url}) as owner:
         return await list_tenants(owner)

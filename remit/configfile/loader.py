@@ -13,12 +13,12 @@ import click
 import msgspec
 from msgspec import inspect
 
-from pdp.config import KINDS, Item, Language, key_of
-from pdp.problems import Problem
 from remit.api import ApiError, printable
 from remit.configfile.nodes import Fault, Node, parse, read_text
 from remit.configfile.scalars import suggestion
 from remit.configfile.shapes import Fitter
+from remit.pdp.config.model import KINDS, Item, Language, key_of
+from remit.pdp.config.problems import Problem
 
 POLICY_SUFFIXES = {
     **{f".{language}": language for language in get_args(Language)},

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from msgspec import inspect
 
-from pdp.config import Name, PersonId, ToolPattern, UpstreamName
+from remit.pdp.config.model import Name, PersonId, ToolPattern, UpstreamName
 
 NULLS = ("", "~", "null", "Null", "NULL")
 JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,100})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?\Z")

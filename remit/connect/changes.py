@@ -15,7 +15,7 @@ from remit.connect.clients import ENTRY, App
 from remit.connect.documents import BOM, Place
 from remit.connect.imports import Import
 from remit.home import data_folder
-from remit.sessionfile import write_private
+from remit.sdk.sessionfile import write_private
 
 
 class Backup(Struct):

@@ -9,14 +9,15 @@ from typing import Any
 import click
 import msgspec
 
-from pdp.config import Upstream
-from remit import sessionfile, starting
+from remit import starting
 from remit.api import Api, printable
 from remit.commands.session_end import session_end
 from remit.connect.clients import App
 from remit.dpop import Key
-from remit.errors import RemitError
 from remit.home import data_folder
+from remit.pdp.config.model import Upstream
+from remit.sdk import sessionfile
+from remit.sdk.errors import RemitError
 
 FIRST_CONTACT_SECONDS = 15
 

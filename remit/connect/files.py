@@ -11,13 +11,13 @@ from pathlib import Path
 
 import click
 
-from catalog.credentials import mask_text
-from pdp.config import Upstream
 from remit.api import printable
+from remit.catalog.credentials import mask_text
 from remit.connect.documents import BOM, Document, Unusable
 from remit.connect.jsonc import Jsonc
 from remit.connect.toml import Toml
-from store.secrets import MASK, masked
+from remit.pdp.config.model import Upstream
+from remit.pdp.config.secrets import MASK, masked
 
 MAX_BYTES = 2**27
 MAX_SHOWN_LINE = 240

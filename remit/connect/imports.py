@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from admin.client_configs import MAX_NAME_LENGTH, read_servers
-from catalog.profiles import recognise
-from pdp.config import Upstream
+from remit.admin.client_configs import MAX_NAME_LENGTH, read_servers
 from remit.api import Api, ApiError
+from remit.catalog.profiles import recognise
 from remit.connect import files
 from remit.connect.clients import APPS, ENTRY, App, Section
 from remit.connect.documents import Document, Place
 from remit.connect.edits import is_bridge
+from remit.pdp.config.model import Upstream
 
 # What makes two upstreams the same server.
 IDENTITY = frozenset({"url", "command", "cwd", "env", "headers"})

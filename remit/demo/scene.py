@@ -8,14 +8,15 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from catalog.identities import file_identity
-from catalog.rows import Row
-from catalog.tiers import ActionTier, TrustTier
-from pdp.config import Agent, Item, Label, Upstream
-from pdp.policy.starter import permit_policy
-from store.config import load_config, save
-from store.database import Database
-from store.errors import Invalid, Refused, Unavailable
+from remit.catalog.identities import file_identity
+from remit.catalog.rows import Row
+from remit.catalog.tiers import ActionTier, TrustTier
+from remit.errors import Refused, Unavailable
+from remit.pdp.config.model import Agent, Item, Label, Upstream
+from remit.pdp.config.problems import Invalid
+from remit.pdp.policy.starter import permit_policy
+from remit.store.config import load_config, save
+from remit.store.database import Database
 
 SERVER = "demo"
 AGENT = "demo-agent"

@@ -7,14 +7,14 @@ import aiohttp
 import click
 import msgspec
 
-from pdp.protection import Installation
-from pdp.rulebook import Rulebook
 from remit.api import printable
 from remit.demo.scene import AGENT, DRAFT, NOTES, SECRET, SERVER, Scene
-from store.config import load_config
-from store.database import Database
-from store.delegations import revoke, start_session, token_for
-from store.errors import Refused
+from remit.errors import Refused
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.rulebook import Rulebook
+from remit.store.config import load_config
+from remit.store.database import Database
+from remit.store.delegations import revoke, start_session, token_for
 
 PROTOCOL = "2026-07-28"
 ENVELOPE = {

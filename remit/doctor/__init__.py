@@ -8,8 +8,8 @@ import click
 
 from remit.doctor import database, machine, service
 from remit.doctor.findings import Finding
+from remit.errors import Refused, Unavailable
 from remit.home import data_folder, find_running, setting
-from store.errors import Refused, Unavailable
 
 
 def examine() -> Iterator[Finding]:

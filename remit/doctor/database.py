@@ -10,13 +10,13 @@ from pathlib import Path
 import asyncpg
 
 from remit.doctor.findings import Finding, Level
+from remit.errors import Refused
 from remit.home import setting
-from store.database import POOL_SIZE, Connection
-from store.datafolder import master_key
-from store.errors import Refused
-from store.keys import read_keys
-from store.migrate import missing
-from store.tenants import RUNTIME_ROLE, connected
+from remit.host.datafolder import master_key
+from remit.store.database import POOL_SIZE, Connection
+from remit.store.keys import read_keys
+from remit.store.migrate import missing
+from remit.store.tenants import RUNTIME_ROLE, connected
 
 MAX_SKEW_SECONDS = 5
 NOTICE_SECONDS = 3

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
-from admin.oidc import settings as oidc
+from remit.admin.oidc import settings as oidc
 from remit.doctor.findings import Finding, Level
 from remit.home import setting
-from remit.server.strangers import trusted_proxies
-from store.datafolder import master_key
+from remit.host.datafolder import master_key
+from remit.server.proxies import trusted_proxies
 
 VARIABLES = (
     *("REMIT_HOME", "REMIT_SESSION", "REMIT_DATABASE_URL", "REMIT_TENANT", "REMIT_SECRET_KEY"),

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from remit.client import Json, Status
-from remit.errors import RemitError
+from remit.sdk.client import Json, Status
+from remit.sdk.errors import RemitError
 
 TRANSCRIPT_TAIL_BYTES = 2**20
 CURSOR_MCP = "MCP:"

@@ -6,11 +6,11 @@ import sys
 import time
 from contextlib import suppress
 
-from remit import sessionfile
-from remit.client import Client, Decision, Json
-from remit.errors import RemitError
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
-from remit.outage import Outage, fingerprint, names_in, now_and_then, read_json, remove
+from remit.sdk import sessionfile
+from remit.sdk.client import Client, Decision, Json
+from remit.sdk.errors import RemitError
+from remit.sdk.outage import Outage, fingerprint, names_in, now_and_then, read_json, remove
 
 MAX_INPUT_BYTES = 2**27
 # Left for the gateway's last word to arrive before the deadline.

@@ -13,11 +13,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from remit import sessionfile
-from remit.client import Client, Json
-from remit.errors import RemitError
 from remit.hook.events import Event
-from remit.transport import Transport
+from remit.sdk import sessionfile
+from remit.sdk.client import Client, Json
+from remit.sdk.errors import RemitError
+from remit.sdk.transport import Transport
 
 CONFIGURED_SOURCES = ("user", "project", "local")
 BRIDGE_VARIABLES = {"REMIT_HOME", "REMIT_SESSION"}

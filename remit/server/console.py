@@ -10,16 +10,16 @@ from contextlib import suppress
 
 import click
 
-from admin.oidc.provider import CALLBACK
-from admin.oidc.settings import Settings
-from admin.signin import sign_in_link
-from pdp.protection import Installation
+from remit.admin.oidc.provider import CALLBACK
+from remit.admin.oidc.settings import Settings
+from remit.admin.signin import sign_in_link
 from remit.demo.scene import Scene
 from remit.demo.script import play
-from store.config import load_config
-from store.database import Database
-from store.defaults import first_administrator
-from store.errors import Refused, Unavailable
+from remit.errors import Refused, Unavailable
+from remit.pdp.checks.protection import Installation
+from remit.store.config import load_config
+from remit.store.database import Database
+from remit.store.defaults import first_administrator
 
 NO_PROVIDER = (
     "Nobody can sign in yet. On a network, people use an identity provider. Set\n"

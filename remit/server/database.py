@@ -5,12 +5,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from remit.errors import Unavailable
 from remit.home import setting
-from store.database import Database
-from store.datafolder import master_key
-from store.embedded import EmbeddedPostgres
-from store.errors import UNREACHABLE, Unavailable
-from store.tenants import DEFAULT_TENANT, embedded_runtime, external_runtime
+from remit.host.datafolder import master_key
+from remit.host.postgres import EmbeddedPostgres
+from remit.store.database import Database
+from remit.store.errors import UNREACHABLE
+from remit.store.tenants import DEFAULT_TENANT, embedded_runtime, external_runtime
 
 
 def embedded_folder(folder: Path) -> Path:

@@ -16,7 +16,7 @@ import click
 from remit.api import printable
 from remit.home import setting
 
-OURS = ("admin", "catalog", "gateway", "pdp", "remit", "store")
+OURS = ("remit",)
 # These keep what varies in a record's arguments, so the first line of its template is safe.
 TEMPLATED = ("uvicorn", "opentelemetry")
 

@@ -13,10 +13,10 @@ from prometheus_client.registry import Collector
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.metrics import BOUNDS, Durations
-from gateway.state import Gateway
-from store.audit.checkpoints import Checkpoints
-from store.webhooks.courier import Courier
+from remit.gateway.metrics import BOUNDS, Durations
+from remit.gateway.state import Gateway
+from remit.outbound.webhooks.dispatcher import Dispatcher
+from remit.store.audit.checkpoints import Checkpoints
 
 Labels = tuple[str, ...]
 Key = TypeVar("Key", bound=Labels)
@@ -25,10 +25,12 @@ Key = TypeVar("Key", bound=Labels)
 class Readings(Collector):
     """Reads only this process's memory, so a scrape works while the database does not."""
 
-    def __init__(self, gateway: Gateway | None, checkpoints: Checkpoints, courier: Courier) -> None:
+    def __init__(
+        self, gateway: Gateway | None, checkpoints: Checkpoints, dispatcher: Dispatcher
+    ) -> None:
         self._gateway = gateway
         self._checkpoints = checkpoints
-        self._courier = courier
+        self._dispatcher = dispatcher
 
     def collect(self) -> Iterator[Metric]:
         newest, damage = self._checkpoints.newest, self._checkpoints.damage
@@ -36,7 +38,7 @@ class Readings(Collector):
         yield _gauge("audit_signed_position", "The newest record that a checkpoint signs.", signed)
         yield _gauge("audit_damaged", "1 if damage stops the signing.", bool(damage))
         about = "Webhook deliveries, by how they ended."
-        yield _counter("webhook_attempts", about, ("webhook", "result"), self._courier.attempts)
+        yield _counter("webhook_attempts", about, ("webhook", "result"), self._dispatcher.attempts)
         if self._gateway:
             yield from _of_gateway(self._gateway)
 

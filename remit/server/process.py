@@ -16,17 +16,17 @@ import click
 import uvloop
 
 from remit.home import Running, announcing, data_folder, setting
+from remit.host.datafolder import MIN_KEY_CHARACTERS, claim
 from remit.server.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
 from remit.server.logs import configure_logs
-from store.datafolder import MIN_KEY_CHARACTERS, claim
 
 if TYPE_CHECKING:
-    from pdp.protection import Installation
     from remit.configfile.loader import ConfigFile
     from remit.demo.scene import Scene
+    from remit.pdp.checks.protection import Installation
     from remit.server.signals import Signals
     from remit.server.web import Service
-    from store.database import Database
+    from remit.store.database import Database
 
 OPEN_FILES = 65_536
 
@@ -85,10 +85,10 @@ async def _serve(
 ) -> None:
     _cancel_on_signal()
     # Imported only now, so that a busy port or folder is reported at once.
-    from admin.oidc.settings import read_settings
+    from remit.admin.oidc.settings import read_settings
     from remit.server.database import open_database
+    from remit.server.proxies import limiting_sign_in, trusted_proxies
     from remit.server.signals import Signals
-    from remit.server.strangers import limiting_sign_in, trusted_proxies
     from remit.server.web import Service, serving
 
     installation = _installation(parts, folder, gateway, admin)
@@ -108,7 +108,7 @@ async def _serve(
         if gateway:
             services.append(await _gateway_service(stack, db, installation, signals, gateway))
         if admin:
-            from admin.app import create_app
+            from remit.admin.app import create_app
 
             app = create_app(db, installation, setting("REMIT_ADMIN_TOKEN"), read_token, oidc)
             app.state.embedded_owner = None if setting("REMIT_DATABASE_URL") else given
@@ -153,7 +153,7 @@ def _cancel_on_signal() -> None:
 def _installation(
     parts: Parts, folder: Path, gateway: socket.socket | None, admin: socket.socket | None
 ) -> "Installation":
-    from pdp.protection import Installation
+    from remit.pdp.checks.protection import Installation
 
     gateway_address = local_address(gateway) if gateway else f"{LOOPBACK}:{GATEWAY_PORT}"
     admin_address = local_address(admin) if admin else f"{LOOPBACK}:{ADMIN_PORT}"
@@ -170,9 +170,9 @@ def _installation(
 
 async def _configure(stack: AsyncExitStack, db: "Database", parts: Parts) -> "Scene | None":
     from remit.demo.scene import clear, staged
-    from store.config import save
-    from store.defaults import ensure_defaults
-    from store.errors import Invalid
+    from remit.pdp.config.problems import Invalid
+    from remit.store.config import save
+    from remit.store.defaults import ensure_defaults
 
     if parts.config:
         try:
@@ -194,8 +194,8 @@ async def _gateway_service(
     signals: "Signals",
     listener: socket.socket,
 ) -> "Service":
-    from gateway.app import create_app
-    from gateway.state import Gateway
+    from remit.gateway.app import create_app
+    from remit.gateway.state import Gateway
     from remit.server.web import Service
 
     gateway = Gateway(db, installation)

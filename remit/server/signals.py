@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING, Any
 import click
 from starlette.types import ASGIApp
 
-from pdp.protection import Installation
 from remit.auditlog import DAYS
+from remit.errors import Refused, Unavailable
 from remit.home import setting
+from remit.host.datafolder import MIN_KEY_CHARACTERS
+from remit.outbound.webhooks.dispatcher import Dispatcher
+from remit.pdp.checks.protection import Installation
 from remit.server.tracing import exporting
-from store.audit.checkpoints import Checkpoints
-from store.audit.index import catch_up
-from store.audit.prune import check_may_prune, prune
-from store.database import Database
-from store.datafolder import MIN_KEY_CHARACTERS
-from store.errors import Refused, Unavailable
-from store.tenants import connected
-from store.webhooks.courier import Courier
+from remit.store.audit.checkpoints import Checkpoints
+from remit.store.audit.index import catch_up
+from remit.store.audit.prune import check_may_prune, prune
+from remit.store.database import Database
+from remit.store.tenants import connected
 
 if TYPE_CHECKING:
-    from gateway.state import Gateway
+    from remit.gateway.state import Gateway
 
 SUMMARY_SECONDS = 2
 PRUNING_SECONDS = 86_400
@@ -40,9 +40,9 @@ class Signals:
         self._db = db
         self._folder = Path(installation.data_folder)
         self._checkpoints = Checkpoints(db, self._folder)
-        self._courier = Courier(db, self._checkpoints, installation.admin_url)
+        self._dispatcher = Dispatcher(db, self._checkpoints, installation.admin_url)
         self._chores: list[Callable[[], Awaitable[None]]] = [
-            partial(_repeat, "Delivering webhooks", self._courier.run, RETRY_SECONDS)
+            partial(_repeat, "Delivering webhooks", self._dispatcher.run, RETRY_SECONDS)
         ]
         self._tracing = False
         self._token = setting("REMIT_METRICS_TOKEN")
@@ -85,14 +85,14 @@ class Signals:
     def around(self, app: ASGIApp, gateway: "Gateway | None" = None) -> ASGIApp:
         """The app itself, unless traces or metrics are asked for."""
         if gateway and self._tracing:
-            from gateway.spans import continuing
+            from remit.gateway.spans import continuing
 
             app = continuing(app)
         if self._token:
             from remit.server.metrics import Readings, with_metrics
 
             app = with_metrics(
-                app, self._token, Readings(gateway, self._checkpoints, self._courier)
+                app, self._token, Readings(gateway, self._checkpoints, self._dispatcher)
             )
         return app
 

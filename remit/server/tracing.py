@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import click
 
-from gateway.tracing import wanted_exporter
+from remit.gateway.tracing import wanted_exporter
 from remit.home import setting
 
 PROTOCOL = "http/protobuf"

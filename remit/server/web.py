@@ -80,7 +80,7 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_body(body)
 
 
-class Server(uvicorn.Server):
+class WebServer(uvicorn.Server):
     def __init__(self, service: Service, proxies: Sequence[str]) -> None:
         super().__init__(_config(service, proxies))
         self.service = service
@@ -104,7 +104,7 @@ class Server(uvicorn.Server):
 @asynccontextmanager
 async def serving(services: Sequence[Service], proxies: Sequence[str] = ()) -> AsyncIterator[None]:
     """`proxies` are the networks whose X-Forwarded-For is believed."""
-    servers = [Server(service, proxies) for service in services]
+    servers = [WebServer(service, proxies) for service in services]
     tasks = [asyncio.create_task(server.serve([server.service.listener])) for server in servers]
     try:
         while not all(server.started for server in servers):

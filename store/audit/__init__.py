@@ -8,8 +8,8 @@ import asyncpg
 import msgspec
 from msgspec import Struct
 
-from store.database import Database
-from store.errors import NotFound
+from remit.errors import NotFound
+from remit.store.database import Database
 
 BATCH = 1000
 MAX_SEQ = 2**63 - 1

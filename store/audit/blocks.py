@@ -13,12 +13,12 @@ import asyncpg
 import msgspec
 from msgspec import Struct
 
-from store.audit.chain import Damage, Walk
-from store.audit.index import stored
-from store.audit.summary import BLOCK, COLUMNS, Summary, summarise
-from store.database import Connection
-from store.errors import UNREACHABLE
-from store.workers import serve
+from remit.host.workers import serve
+from remit.store.audit.chain import Damage, Walk
+from remit.store.audit.index import stored
+from remit.store.audit.summary import BLOCK, COLUMNS, Summary, summarise
+from remit.store.database import Connection
+from remit.store.errors import UNREACHABLE
 
 # More than a block has, so that only garbage sets the collector off.
 GC_OBJECTS = 200_000

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from store.records import link
+from remit.store.records import link
 
 
 class Damage(Exception):

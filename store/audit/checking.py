@@ -8,11 +8,11 @@ from contextlib import AsyncExitStack, aclosing, suppress
 from datetime import datetime
 from typing import Any, cast
 
-from store.audit.blocks import Job, Sound, Stretch, check, read
-from store.audit.chain import Walk
-from store.audit.summary import BLOCK
-from store.database import Database
-from store.workers import WorkerFailed, started
+from remit.host.workers import WorkerFailed, started
+from remit.store.audit.blocks import Job, Sound, Stretch, check, read
+from remit.store.audit.chain import Walk
+from remit.store.audit.summary import BLOCK
+from remit.store.database import Database
 
 WORKERS = min(os.cpu_count() or 1, 4)
 # Fewer are checked by the time that a worker has started.
@@ -55,7 +55,8 @@ async def _findings(db: Database, stretches: list[Stretch]) -> AsyncGenerator[So
         return
     async with _workers, AsyncExitStack() as stack:
         workers = [
-            await stack.enter_async_context(started("store.audit.blocks")) for _ in range(WORKERS)
+            await stack.enter_async_context(started("remit.store.audit.blocks"))
+            for _ in range(WORKERS)
         ]
         sent = 0
         with suppress(WorkerFailed):

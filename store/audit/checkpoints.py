@@ -13,12 +13,12 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from jwt.algorithms import ECAlgorithm
 
-from store.audit import batches, head
-from store.audit.chain import Checkpoint, Damage, Walk
-from store.database import Database
-from store.datafolder import try_lock, write_private
-from store.errors import Unavailable
-from store.records import genesis
+from remit.errors import Unavailable
+from remit.host.datafolder import try_lock, write_private
+from remit.store.audit import batches, head
+from remit.store.audit.chain import Checkpoint, Damage, Walk
+from remit.store.database import Database
+from remit.store.records import genesis
 
 log = logging.getLogger("remit")
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from store.audit import MAX_SEQ, batches, head
-from store.audit.chain import Damage
-from store.audit.checkpoints import Checkpoints
-from store.database import Database
-from store.records import genesis
+from remit.store.audit import MAX_SEQ, batches, head
+from remit.store.audit.chain import Damage
+from remit.store.audit.checkpoints import Checkpoints
+from remit.store.database import Database
+from remit.store.records import genesis
 
 _CHAIN_FIELDS = re.compile(
     rb'(\d{1,18}),"hash":"([0-9a-f]{64})"'

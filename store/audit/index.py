@@ -7,8 +7,8 @@ from collections.abc import Collection
 import asyncpg
 from msgspec import Struct
 
-from store.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
-from store.database import Connection, Database
+from remit.store.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
+from remit.store.database import Connection, Database
 
 # Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.
 LOCK_KEY = "SELECT hashtextextended(channel, 0) FROM heads"

@@ -3,13 +3,13 @@
 from datetime import datetime
 from pathlib import Path
 
-from store.audit.chain import Damage
-from store.audit.checking import check_through
-from store.audit.checkpoints import PRUNING, Checkpoints, follow, signed
-from store.audit.index import LOCK_KEY, catch_up
-from store.audit.summary import BLOCK
-from store.database import Connection, Database
-from store.errors import Refused
+from remit.errors import Refused
+from remit.store.audit.chain import Damage
+from remit.store.audit.checking import check_through
+from remit.store.audit.checkpoints import PRUNING, Checkpoints, follow, signed
+from remit.store.audit.index import LOCK_KEY, catch_up
+from remit.store.audit.summary import BLOCK
+from remit.store.database import Connection, Database
 
 
 async def check_may_prune(owner: Connection) -> None:

@@ -9,13 +9,13 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from msgspec import Struct
 
-from store.audit import head
-from store.audit.chain import Checkpoint, Damage, Walk, when
-from store.audit.checking import check_through
-from store.audit.checkpoints import PRUNING, Checkpoints, opened
-from store.audit.export import Line, parse_line
-from store.database import Database
-from store.errors import Refused
+from remit.errors import Refused
+from remit.store.audit import head
+from remit.store.audit.chain import Checkpoint, Damage, Walk, when
+from remit.store.audit.checking import check_through
+from remit.store.audit.checkpoints import PRUNING, Checkpoints, opened
+from remit.store.audit.export import Line, parse_line
+from remit.store.database import Database
 
 PublicKeys = Mapping[str, EllipticCurvePublicKey]
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from store.database import Database
+from remit.store.database import Database
 
 # Longer than one delivery may take. If the process dies, another goes on after this.
 TURN_SECONDS = 15

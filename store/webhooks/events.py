@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pdp.config import WebhookEvent
-from store.audit.chain import Checkpoint
-from store.database import Database
+from remit.pdp.config.model import WebhookEvent
+from remit.store.audit.chain import Checkpoint
+from remit.store.database import Database
 
 # So many positions are read at a time.
 SPAN = 2000

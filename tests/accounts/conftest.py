@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 import pytest
 import uvicorn
 
-from pdp.config import Person, Upstream, UpstreamOAuth
+from remit.pdp.config.model import Person, Upstream, UpstreamOAuth
 from tests.accounts.provider import Provider
 from tests.admin.office import Office, text_of
 from tests.relay.rig import MODERN, READ, Rig, said, until

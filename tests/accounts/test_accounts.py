@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 from mcp.shared.auth import OAuthClientInformationFull
 from starlette.responses import JSONResponse, RedirectResponse
 
-from pdp.config import Person
-from store.config import save
+from remit.pdp.config.model import Person
+from remit.store.config import save
 from tests.admin.office import ADMIN_TOKEN, text_of
 from tests.relay.rig import ERAS, LEGACY
 
@@ -125,7 +125,7 @@ async def test_a_token_is_renewed_once_for_all_calls_and_replicas(scene):
 async def test_an_outage_of_the_provider_passes_but_its_refusal_asks_for_a_reconnection(
     scene, monkeypatch
 ):
-    monkeypatch.setattr("gateway.upstreams.accounts.REST_SECONDS", 0)
+    monkeypatch.setattr("remit.gateway.upstreams.accounts.REST_SECONDS", 0)
     provider = scene.provider
     await scene.register()
     await scene.connect()

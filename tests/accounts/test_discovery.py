@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from store.accounts.discovery import OAUTH, OPENID, RESOURCE, discover
-from store.accounts.web import Web
-from store.addresses import Zone, zone_of
-from store.errors import Refused
+from remit.errors import Refused
+from remit.outbound.accounts.discovery import OAUTH, OPENID, RESOURCE, discover
+from remit.outbound.accounts.web import Web
+from remit.outbound.addresses import Zone, zone_of
 from tests.oauth.test_documents import certificate
 
 
@@ -96,7 +96,9 @@ async def test_a_certificate_is_checked_against_the_name_though_the_address_is_p
 
     pem, tls = certificate(tmp_path / "site.pem"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(pem)
-    monkeypatch.setattr("store.accounts.web._tls", lambda: ssl.create_default_context(cafile=pem))
+    monkeypatch.setattr(
+        "remit.outbound.accounts.web._tls", lambda: ssl.create_default_context(cafile=pem)
+    )
     runner = web.ServerRunner(web.Server(answer))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()

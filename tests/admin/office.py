@@ -10,12 +10,12 @@ from datetime import UTC, datetime
 import httpx
 import uvicorn
 
-from admin.app import create_app
-from admin.signin import sign_in_link
-from pdp.protection import Installation
-from store.approvals import list_approvals
-from store.config import load_config, save
-from store.upstreams import UpstreamStatus, save_status
+from remit.admin.app import create_app
+from remit.admin.signin import sign_in_link
+from remit.pdp.checks.protection import Installation
+from remit.store.approvals import list_approvals
+from remit.store.config import load_config, save
+from remit.store.upstreams import UpstreamStatus, save_status
 from tests.enforce.world import items
 from tests.support import ROOT
 

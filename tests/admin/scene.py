@@ -1,10 +1,10 @@
 """A tenant with something on every page, including the worst text that an outsider can send."""
 
-from admin import tickets
-from admin.actions.api_keys import Login
-from gateway.enforce import report
-from store import oauth_requests
-from store.oauth_clients import new_client, register
+from remit.admin import tickets
+from remit.admin.actions.api_keys import Login
+from remit.gateway.enforce import report
+from remit.store.oauth import requests as oauth_requests
+from remit.store.oauth.clients import new_client, register
 from tests.admin.office import READ_TOKEN, definition, definitions_of
 
 HOSTILE = "<img/src=x>\u202eevil" + "W" * 70
@@ -31,7 +31,9 @@ async def furnish(office, world):
         HOSTILE.replace("\u202e", ""), [f"https://{LONG}.example/back"], "administrator"
     )
     await register(office.db, client, "owner")
-    request = oauth_requests.Request(client, client.redirect_uris[0], "", "http://127.0.0.1:8470")
+    request = oauth_requests.AuthorizationRequest(
+        client, client.redirect_uris[0], "", "http://127.0.0.1:8470"
+    )
     document = {"agents": [{"name": "new", "caps": "none"}]}
     asked = await office.client(READ_TOKEN).post("/v1/config/apply", json={"document": document})
     login = tickets.issue(office.db, Login(sha256="0" * 64, name=HOSTILE))

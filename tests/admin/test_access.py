@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from admin.app import OPERATIONS, PAGES
-from admin.rights import Right
-from admin.routing import OPENER
-from store import delegations
+from remit.admin.app import OPERATIONS, PAGES
+from remit.admin.rights import Right
+from remit.admin.routing import OPENER
+from remit.store import delegations
 from tests.admin.office import ADMIN_TOKEN, BROWSER_KEY, READ_TOKEN, text_of
 
 GUARDED_PAGES = [page for page in PAGES if page.right is not Right.PUBLIC]

@@ -6,9 +6,9 @@ import re
 import jsonschema
 import pytest
 
-from admin.app import OPERATIONS
-from store import confirmations
-from store.delegations import list_sessions
+from remit.admin.app import OPERATIONS
+from remit.store import confirmations
+from remit.store.delegations import list_sessions
 from tests.admin.office import ADMIN_TOKEN, READ_TOKEN, definition, text_of
 
 NEW_AGENT = {"document": {"agents": [{"name": "new", "caps": "none"}]}}

@@ -7,8 +7,8 @@ import re
 import pytest
 from starlette.routing import compile_path
 
-from admin.app import PAGES
-from admin.rights import Visitor
+from remit.admin.app import PAGES
+from remit.admin.rights import Visitor
 from tests.admin.scene import furnish
 from tests.support import require_npm
 

@@ -5,8 +5,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from catalog.tiers import ActionTier
-from gateway.enforce import report
+from remit.catalog.tiers import ActionTier
+from remit.gateway.enforce import report
 from tests.admin.office import definition, definitions_of, text_of
 
 MARKUP = "<script>alert(1)</script>"

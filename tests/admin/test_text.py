@@ -5,13 +5,13 @@ import shlex
 
 import pytest
 
-from admin.client_configs import read_servers, snippets
-from admin.text import visible, visible_plain
-from admin.wording import intent
-from catalog.analysis import Resource
-from catalog.tiers import ActionTier
-from pdp.approvals import Question
-from pdp.config import Upstream
+from remit.admin.client_configs import read_servers, snippets
+from remit.admin.text import visible, visible_plain
+from remit.admin.wording import intent
+from remit.catalog.analysis import Resource
+from remit.catalog.tiers import ActionTier
+from remit.pdp.approvals.model import Question
+from remit.pdp.config.model import Upstream
 
 GATEWAY = "http://127.0.0.1:8470"
 ENTRY = '{"command": "npx", "args": ["-y", "a//b"], "env": {"PORT": 1}}'

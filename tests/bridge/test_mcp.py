@@ -10,8 +10,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
-from remit import sessionfile
 from remit.bridge import session as sessions
+from remit.sdk import sessionfile
 from tests.support import ROOT, alive, eventually
 from tests.support.ports import free_port
 from tests.support.running import PROTOCOL

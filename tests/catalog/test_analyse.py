@@ -3,12 +3,12 @@
 
 import pytest
 
-from catalog.analyse import MAX_TEXT, analyse
-from catalog.profiles import profile_rows
-from catalog.rows import Row
-from catalog.setting import Setting
-from catalog.tiers import ActionTier
-from catalog.words import SENTENCES, describe, name_of
+from remit.catalog.analyse import MAX_TEXT, analyse
+from remit.catalog.profiles import profile_rows
+from remit.catalog.rows import Row
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+from remit.catalog.words import SENTENCES, describe, name_of
 
 HERE = Setting(upstream="up", cwd="/app", home="/home/dev")
 

@@ -8,8 +8,8 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from catalog.analyse import analyse
-from catalog.identities import (
+from remit.catalog.analyse import analyse
+from remit.catalog.identities import (
     absolute_path,
     canonical_prefix,
     canonical_uri,
@@ -21,11 +21,11 @@ from catalog.identities import (
     redact,
     respellings,
 )
-from catalog.rows import Role, Row
-from catalog.setting import Setting
-from catalog.suggest import suggest_row
-from catalog.tiers import ActionTier
-from catalog.words import describe
+from remit.catalog.rows import Role, Row
+from remit.catalog.setting import Setting
+from remit.catalog.suggest import suggest_row
+from remit.catalog.tiers import ActionTier
+from remit.catalog.words import describe
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 HERE = Setting(cwd="/app", home="/home/dev")

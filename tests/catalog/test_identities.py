@@ -1,8 +1,8 @@
 import pytest
 
-from catalog.analysis import Resource
-from catalog.credentials import MASK, holds_credential, mask_credentials
-from catalog.identities import (
+from remit.catalog.analysis import Resource
+from remit.catalog.credentials import MASK, holds_credential, mask_credentials
+from remit.catalog.identities import (
     canonical_prefix,
     covers,
     fold,

@@ -8,14 +8,14 @@ from typing import get_args
 import msgspec
 import pytest
 
-from catalog.analyse import analyse
-from catalog.profiles import base_folder, profile_names, profile_rows, recognise
-from catalog.resolve import effective_rows
-from catalog.rows import Role, Row
-from catalog.setting import Setting
-from catalog.suggest import suggest_row
-from catalog.tiers import ActionTier
-from catalog.words import ROLE_WORDS
+from remit.catalog.analyse import analyse
+from remit.catalog.profiles import base_folder, profile_names, profile_rows, recognise
+from remit.catalog.resolve import effective_rows
+from remit.catalog.rows import Role, Row
+from remit.catalog.setting import Setting
+from remit.catalog.suggest import suggest_row
+from remit.catalog.tiers import ActionTier
+from remit.catalog.words import ROLE_WORDS
 
 SERVERS = json.loads((Path(__file__).parents[1] / "cases/tools.json").read_text())
 FILESYSTEM = "@modelcontextprotocol/server-filesystem"

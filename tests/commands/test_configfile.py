@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from catalog.tiers import ActionTier, TrustTier
-from pdp.problems import Problem
+from remit.catalog.tiers import ActionTier, TrustTier
 from remit.configfile.loader import Rejection, load
 from remit.configfile.writer import dump
+from remit.pdp.config.problems import Problem
 from tests.support import ROOT
 from tests.support.manual import examples
 

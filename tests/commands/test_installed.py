@@ -24,7 +24,8 @@ def repository(tmp_path_factory):
     """The working tree as a new git repository, so that uncommitted changes count."""
     git, copy = require("git"), tmp_path_factory.mktemp("repository")
     ignored = (ROOT / ".gitignore").read_text().replace("/", "").split()
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", *ignored), dirs_exist_ok=True)
+    ignore = shutil.ignore_patterns(".git", *ignored)
+    shutil.copytree(ROOT, copy, symlinks=True, ignore=ignore, dirs_exist_ok=True)
     settings = ("-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=0")
     for step in (["init", "-q"], ["add", "-A"], [*settings, "commit", "-qm", "Copy"]):
         run(git, *step, cwd=copy)

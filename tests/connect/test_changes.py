@@ -7,12 +7,12 @@ import subprocess
 import click
 import pytest
 
-from pdp.config import Upstream
 from remit.connect import clients, files
 from remit.connect.changes import Connection
 from remit.connect.imports import Import
 from remit.home import data_folder
 from remit.hook import DEADLINE_SECONDS
+from remit.pdp.config.model import Upstream
 from tests.connect.homes import SAMPLES, SECRET, edit, value_of, write
 
 SAVED = {

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 from mcp import Client, StdioServerParameters
 
-from remit import sessionfile
 from remit.cli import cli
+from remit.sdk import sessionfile
 from tests.connect.homes import SECRET, value_of, write
 from tests.support import ROOT
 from tests.surfaces.clients import before

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from gateway.enforce import report
-from store import ledger
-from store.delegations import revoke
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway.enforce import report
+from remit.store import ledger
+from remit.store.delegations import revoke
 from tests.enforce.world import World, codes
 from tests.support import require_module
 from tests.support.databases import new_tenant
@@ -17,7 +17,7 @@ from tests.support.databases import new_tenant
 def guarded(request, monkeypatch):
     """Without the check at commit, each race below must go wrong: that shows it is a race."""
 
-    async def append_unchecked(connection, epoch, books, drafts):
+    async def append_unchecked(connection, epoch, states, drafts):
         records = [draft.record for draft in drafts if draft.record]
         return await connection.fetchval("SELECT append_records($1)", records)
 
@@ -69,7 +69,7 @@ async def test_ending_one_session_leaves_the_others_decisions_alone(world, deaf_
 
     def job(session):
         return deaf_replica.ledger.submit(
-            [session], lambda books: settled.append(session) or ledger.Draft()
+            [session], lambda states: settled.append(session) or ledger.Draft()
         )
 
     await asyncio.gather(job(ending.id), job(other.id))

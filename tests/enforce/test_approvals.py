@@ -3,11 +3,11 @@ import typing
 
 import pytest
 
-from gateway.enforce import suspend
-from pdp.approvals import LIFECYCLE, MAX_PENDING_PER_SESSION, Event, State
-from store import approvals
-from store.delegations import revoke
-from store.errors import NotFound, Refused
+from remit.errors import NotFound, Refused
+from remit.gateway.enforce import suspend
+from remit.pdp.approvals.model import LIFECYCLE, MAX_PENDING_PER_SESSION, Event, State
+from remit.store import approvals
+from remit.store.delegations import revoke
 from tests.enforce.world import codes
 
 URL = "https://docs.example/a"

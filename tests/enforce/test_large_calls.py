@@ -1,6 +1,6 @@
 """Calls whose targets are found off the event loop get the same verdicts as small ones."""
 
-from pdp import targets
+from remit.pdp.checks import targets
 from tests.enforce.world import codes
 
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gateway.enforce import Attempt, enforce
-from store.config import save
-from store.delegations import renew, revoke
-from store.errors import Refused
+from remit.errors import Refused
+from remit.gateway.enforce import Attempt, enforce
+from remit.store.config import save
+from remit.store.delegations import renew, revoke
 from tests.enforce.world import codes, label
 from tests.support import ROOT
 

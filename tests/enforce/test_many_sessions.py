@@ -1,6 +1,6 @@
 """A session's first call reads that session's rows, however many other sessions there are."""
 
-from store.sessions import load_books
+from remit.store.sessions import load_states
 
 SESSIONS = 60
 ROWS_READ = (
@@ -18,7 +18,7 @@ async def test_other_sessions_are_not_read(world, db, superuser):
     async with superuser.transaction():
         before = await superuser.fetchval(ROWS_READ)
         await superuser.execute(f"SET LOCAL enable_seqscan = off; SET LOCAL ROLE {runtime}")
-        [stored] = (await load_books(superuser, [session.id])).values()
+        [stored] = (await load_states(superuser, [session.id])).values()
         await superuser.execute("RESET ROLE")
         assert 0 < await superuser.fetchval(ROWS_READ) - before < SESSIONS / 2
     assert (len(stored.delegations), len(stored.approvals)) == (1, 1)

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from gateway.enforce import Attempt, enforce
-from pdp.books import Book
-from pdp.budgets import Usage
-from pdp.config import Budget
-from pdp.meters import Meter
-from store.sessions import clear_history, load_session
+from remit.gateway.enforce import Attempt, enforce
+from remit.pdp.config.model import Budget
+from remit.pdp.session.budgets import Usage
+from remit.pdp.session.meters import Meter
+from remit.pdp.session.state import SessionState
+from remit.store.sessions import clear_history, load_session
 from tests.enforce.world import CODER, codes, label
 
 PAGE = "https://news.example/post"
@@ -133,8 +133,8 @@ async def test_a_book_does_not_grow_with_the_calls(world, coder):
 
     early, late = await size_after(range(600)), await size_after(range(600, 3000))
     assert late < early + 50
-    book = (await load_session(world.db, coder.id)).book
-    assert 2400 < book.resources.distinct_read() < 3700
+    state = (await load_session(world.db, coder.id)).state
+    assert 2400 < state.resources.distinct_read() < 3700
 
 
 async def test_a_link_may_be_followed_but_not_filled_in(world):
@@ -188,7 +188,7 @@ async def test_tightening_an_agents_budget_binds_its_live_sessions(world, coder)
 
 
 def test_replicas_on_either_side_of_midnight_reset_no_ceiling():
-    book = Book()
+    state = SessionState()
     for day in ("01", "02", "03", "02", "03"):
-        Meter(Budget(), book, f"2030-01-{day}", "agents/coder", daily=True).usage.calls += 1
-    assert book.counts.usage == {"2030-01-02": Usage(calls=2), "2030-01-03": Usage(calls=2)}
+        Meter(Budget(), state, f"2030-01-{day}", "agents/coder", daily=True).usage.calls += 1
+    assert state.counts.usage == {"2030-01-02": Usage(calls=2), "2030-01-03": Usage(calls=2)}

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gateway.enforce import Attempt, enforce, report, report_output
-from store.config import save
-from store.defaults import FIRST_AGENT
+from remit.gateway.enforce import Attempt, enforce, report, report_output
+from remit.store.config import save
+from remit.store.defaults import FIRST_AGENT
 
 PROFILES = ["shell", "filesystem", "git", "fetch", "github", "postgres", "slack", "playwright"]
 REPO = {"owner": "acme", "repo": "shop"}

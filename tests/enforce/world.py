@@ -6,15 +6,15 @@ from unittest.mock import AsyncMock, patch
 
 import msgspec
 
-from gateway.enforce import Attempt, enforce, report, report_output
-from gateway.state import Gateway
-from pdp.config import KINDS
-from pdp.minting import Wish
-from pdp.protection import Installation
-from store import delegations
-from store.approvals import settle
-from store.config import save
-from store.defaults import ensure_defaults
+from remit.gateway.enforce import Attempt, enforce, report, report_output
+from remit.gateway.state import Gateway
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.model import KINDS
+from remit.pdp.delegation.minting import GrantRequest
+from remit.store import delegations
+from remit.store.approvals import settle
+from remit.store.config import save
+from remit.store.defaults import ensure_defaults
 
 INSTALLATION = Installation(
     "http://127.0.0.1:8470", "http://127.0.0.1:8471", False, "/home/dev/.remit", "/home/dev"
@@ -67,7 +67,7 @@ class World(AsyncExitStack):
     async def start(self, db):
         self.db = db
         # These policies are known to be good, and checking them costs a process each time.
-        with patch("store.config.check_policies", AsyncMock(return_value=[])):
+        with patch("remit.store.config.check_policies", AsyncMock(return_value=[])):
             await save(db, "owner", items(**CONFIG))
             await ensure_defaults(db)
         self.gateway = await self.replica(db)
@@ -96,16 +96,16 @@ class World(AsyncExitStack):
     async def policy(self, cedar, name="extra"):
         await self.configure(policies=[{"name": name, "cedar": cedar}])
 
-    async def session(self, person="owner", agent="coder", **wish):
-        wish = msgspec.convert(wish, Wish)
+    async def session(self, person="owner", agent="coder", **requested):
+        requested = msgspec.convert(requested, GrantRequest)
         rulebook = self.gateway.rulebook
-        root = await delegations.start_session(self.db, person, rulebook, person, agent, wish)
+        root = await delegations.start_session(self.db, person, rulebook, person, agent, requested)
         return await self.holder(root)
 
-    async def child(self, parent, agent="helper", **wish):
-        wish = msgspec.convert(wish, Wish)
+    async def child(self, parent, agent="helper", **requested):
+        requested = msgspec.convert(requested, GrantRequest)
         rulebook = self.gateway.rulebook
-        child = await delegations.delegate(self.db, rulebook, parent.id, agent, wish)
+        child = await delegations.delegate(self.db, rulebook, parent.id, agent, requested)
         return await self.holder(child)
 
     async def holder(self, delegation):

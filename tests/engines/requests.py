@@ -1,8 +1,8 @@
 """Requests for the tests of the Rego and XACML engines."""
 
-from catalog.tiers import ActionTier
-from pdp.policy.document import document
-from pdp.policy.request import Request, Target
+from remit.catalog.tiers import ActionTier
+from remit.pdp.policy.document import document
+from remit.pdp.policy.request import Request, Target
 
 
 def request(arguments=None, **changes):

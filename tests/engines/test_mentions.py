@@ -2,12 +2,12 @@
 
 import pytest
 
-from catalog.analysis import Resource
-from catalog.identities import reaches
-from pdp.config import Policy
-from pdp.policy import regexes
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import Target
+from remit.catalog.analysis import Resource
+from remit.catalog.identities import reaches
+from remit.pdp.config.model import Policy
+from remit.pdp.policy import regexes
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import Target
 from tests.engines.requests import request
 from tests.engines.xacml_text import apply, bag, function, one, policy, rule, target, value
 from tests.support import require_module

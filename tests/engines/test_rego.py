@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pdp.config import Policy
-from pdp.policy.request import PolicyError, Rule
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.request import PolicyError, Rule
 from tests.engines.requests import call, outcome
 from tests.support import ROOT, require_module
 from tests.support.manual import examples
 
 require_module("regorus")
 
-from pdp.policy.rego import adapter, compile_policy  # noqa: E402
+from remit.pdp.policy.rego import adapter, compile_policy  # noqa: E402
 
 
 def compiled(rules):
@@ -259,9 +259,9 @@ def test_without_the_extra_a_policy_denies_and_says_what_to_install():
     script = """
 import sys
 sys.modules["regorus"] = None
-from pdp.config import Policy
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import Target
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import Target
 from tests.engines.requests import request
 policies = PolicySet([Policy(name="p", rego="package p allow := true")], None)
 [answer] = policies.evaluate(request(), [Target("file:///a", "file", "read", True)])

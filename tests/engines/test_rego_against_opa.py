@@ -8,15 +8,15 @@ from pathlib import Path
 import httpx
 import pytest
 
-from pdp.config import Policy
-from pdp.policy.request import PolicyError
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.request import PolicyError
 from tests.engines.requests import call
 from tests.support import eventually, require, require_module
 
 require_module("regorus")
 OPA = require("opa")
 
-from pdp.policy.rego import compile_policy  # noqa: E402
+from remit.pdp.policy.rego import compile_policy  # noqa: E402
 
 LINES = Path(__file__).with_name("rego_cases.txt").read_text(encoding="utf-8").split("\n")
 CASES = [line for line in LINES if line and not line.startswith("#")]

@@ -3,13 +3,13 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from pdp.config import Policy
-from pdp.policy.request import PolicyError, Rule, SessionFacts
-from pdp.policy.xacml import compile_policy
-from pdp.policy.xacml.adapter import ESCALATE
-from pdp.policy.xacml.attributes import ACTION, ENVIRONMENT, INTERMEDIARY, RESOURCE, SUBJECT
-from pdp.policy.xacml.elements import NAMESPACE
 from remit.commands.policy import policy as command
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.request import PolicyError, Rule, SessionFacts
+from remit.pdp.policy.xacml import compile_policy
+from remit.pdp.policy.xacml.adapter import ESCALATE
+from remit.pdp.policy.xacml.attributes import ACTION, ENVIRONMENT, INTERMEDIARY, RESOURCE, SUBJECT
+from remit.pdp.policy.xacml.elements import NAMESPACE
 from tests.engines.requests import call, outcome
 from tests.engines.xacml_text import (
     apply,

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from pdp.policy.request import PolicyError
-from pdp.policy.xacml.datatypes import type_of, value_of
-from pdp.policy.xacml.elements import parse
-from pdp.policy.xacml.standalone import load_policy, read_request
+from remit.pdp.policy.request import PolicyError
+from remit.pdp.policy.xacml.datatypes import type_of, value_of
+from remit.pdp.policy.xacml.elements import parse
+from remit.pdp.policy.xacml.standalone import load_policy, read_request
 
 if not os.environ.get("XACML_CONFORMANCE_DIR"):
     pytest.skip("set XACML_CONFORMANCE_DIR to the folder of cases", allow_module_level=True)

@@ -2,10 +2,10 @@
 
 from xml.sax.saxutils import escape
 
-from pdp.policy.xacml.attributes import ACTION, ENVIRONMENT, RESOURCE, SUBJECT
-from pdp.policy.xacml.datatypes import TYPES
-from pdp.policy.xacml.elements import NAMESPACE
-from pdp.policy.xacml.functions import FUNCTIONS, PREFIX
+from remit.pdp.policy.xacml.attributes import ACTION, ENVIRONMENT, RESOURCE, SUBJECT
+from remit.pdp.policy.xacml.datatypes import TYPES
+from remit.pdp.policy.xacml.elements import NAMESPACE
+from remit.pdp.policy.xacml.functions import FUNCTIONS, PREFIX
 
 CATEGORIES = {"principal": SUBJECT, "action": ACTION, "resource": RESOURCE, "context": ENVIRONMENT}
 

@@ -9,29 +9,29 @@ from pathlib import Path
 
 import msgspec
 
-from catalog import identities
-from catalog.analyse import analyse
-from catalog.credentials import holds_credential, mask_text
-from catalog.rows import Row
-from catalog.setting import Setting
-from catalog.tiers import ActionTier
-from catalog.words import SENTENCES
-from gateway.mcp.parsing import check_message, parse
-from gateway.upstreams.events import EventReader
-from gateway.upstreams.wire import RpcError
-from pdp.config import Policy
-from pdp.mentions import mentions, ways_to_mention
-from pdp.policy.checking import Checker, Surroundings
-from pdp.policy.defaults import DEFAULT_POLICIES
-from pdp.policy.policy_set import PolicySet
 from remit import fixtures
+from remit.catalog import identities
+from remit.catalog.analyse import analyse
+from remit.catalog.credentials import holds_credential, mask_text
+from remit.catalog.rows import Row
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+from remit.catalog.words import SENTENCES
 from remit.configfile.loader import Rejection, load
 from remit.configfile.writer import dump
 from remit.connect.documents import Unusable
 from remit.connect.jsonc import Jsonc
 from remit.connect.toml import Toml
-from remit.errors import RemitError
 from remit.hook import events
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.checking import Checker, Surroundings
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.session.mentions import mentions, ways_to_mention
+from remit.sdk.errors import RemitError
+from remit.wire.jsonrpc import RpcError
+from remit.wire.parsing import check_message, parse
+from remit.wire.sse import EventReader
 from tests.policy.calls import HOME, request, target
 from tests.shell import labelled_commands
 from tests.support import ROOT

@@ -8,8 +8,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import pytest
 
-from gateway.oauth.exchange import ACCESS_TOKEN, TOKEN_EXCHANGE
 from remit.dpop import Key
+from remit.gateway.oauth.exchange import ACCESS_TOKEN, TOKEN_EXCHANGE
 from tests.fuzz.mutation import SCALE, chance_for, damaged_text, damaged_value
 from tests.support import ROOT, eventually
 from tests.support.running import ENVELOPE, PROTOCOL

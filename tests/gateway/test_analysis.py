@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-import gateway.analysis
-from catalog.analyse import analyse
-from catalog.analysis import Analysis, Resource
-from catalog.identities import reaches
-from catalog.profiles import profile_rows
-from catalog.setting import Setting
-from catalog.tiers import ActionTier
-from gateway.analysis import analyse_call, links
-from gateway.analysis.links import with_links
+from remit.catalog.analyse import analyse
+from remit.catalog.analysis import Analysis, Resource
+from remit.catalog.identities import reaches
+from remit.catalog.profiles import profile_rows
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+from remit.gateway.analysis import analyse_call
+from remit.host import links
+from remit.host.links import with_links
 
 READ = profile_rows("filesystem")["read_text_file"]
 QUERY = profile_rows("postgres")["query"]
@@ -180,7 +180,7 @@ async def test_a_large_call_gets_the_same_analysis_from_a_worker():
 
 
 async def test_an_analysis_that_overruns_is_opaque(monkeypatch):
-    monkeypatch.setattr(gateway.analysis, "DEADLINE_SECONDS", 0)
+    monkeypatch.setattr("remit.gateway.analysis.DEADLINE_SECONDS", 0)
     analysis = await analyse_call("query", QUERY, LARGE, Setting(), local_files=False)
     assert analysis.tier is ActionTier.DESTRUCTIVE and "opaque" in analysis.effects
 

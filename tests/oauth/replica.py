@@ -5,15 +5,15 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
-import admin.app
-import gateway.app
-from admin.signin import cookie_name
-from gateway.enforce import Attempt, enforce
-from gateway.oauth.exchange import ACCESS_TOKEN, TOKEN_EXCHANGE
-from gateway.state import Gateway
-from gateway.tokens import Unauthenticated
-from pdp.protection import Installation
-from store.signins import sign_in
+from remit.admin import app as admin_app
+from remit.admin.signin import cookie_name
+from remit.gateway import app as gateway_app
+from remit.gateway.enforce import Attempt, enforce
+from remit.gateway.oauth.exchange import ACCESS_TOKEN, TOKEN_EXCHANGE
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Unauthenticated
+from remit.pdp.checks.protection import Installation
+from remit.store.signins import sign_in
 from tests.support.keys import sha256
 
 CALLBACK = "http://127.0.0.1:5000/callback"
@@ -52,8 +52,8 @@ class Replica:
         installation = Installation(self.url, admin_url, networked, "/data", "/home/dev")
         self.gateway = Gateway(db, installation)
         await stack.enter_async_context(self.gateway.running())
-        pages = admin.app.create_app(db, installation, ADMIN_TOKEN, None)
-        self.http = _client(gateway.app.create_app(self.gateway), self.url)
+        pages = admin_app.create_app(db, installation, ADMIN_TOKEN, None)
+        self.http = _client(gateway_app.create_app(self.gateway), self.url)
         self.browser = _client(pages, admin_url, **{"remit-key": BROWSER_KEY})
         self.api = _client(pages, admin_url, authorization=f"Bearer {ADMIN_TOKEN}")
         cookie = await sign_in(db, "owner", BROWSER_KEY, "oidc" if networked else "link")

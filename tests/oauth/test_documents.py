@@ -13,10 +13,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from gateway.oauth import authorization, documents
-from gateway.oauth.documents import fetch_document
-from store.addresses import is_public
-from store.errors import Refused
+from remit.errors import Refused
+from remit.gateway.oauth import authorization, documents
+from remit.gateway.oauth.documents import fetch_document
+from remit.outbound.addresses import is_public
 from tests.oauth.replica import CALLBACK
 
 
@@ -103,7 +103,9 @@ async def test_the_gateway_applies_that_check(site, local, monkeypatch):
 
 
 async def test_the_name_is_looked_up_once(site, monkeypatch):
-    monkeypatch.setattr("store.addresses._addresses_of", lambda _: [ip_address("127.0.0.1")])
+    monkeypatch.setattr(
+        "remit.outbound.addresses._addresses_of", lambda _: [ip_address("127.0.0.1")]
+    )
     monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: pytest.fail("a second lookup"))
     assert b"Editor" in await site.fetch(f"{site.url}/client")
 

@@ -7,10 +7,10 @@ import jwt
 from jwt.algorithms import ECAlgorithm
 
 from remit.dpop import Key
-from store import oauth_proofs
-from store.config import save
-from store.delegations import get_delegation, list_sessions, token_for
-from store.oauth_proofs import SpentProofs
+from remit.store.config import save
+from remit.store.delegations import get_delegation, list_sessions, token_for
+from remit.store.oauth import proofs as oauth_proofs
+from remit.store.oauth.proofs import SpentProofs
 from tests.enforce.world import items
 from tests.oauth.replica import AGENT, error_of
 from tests.support import ROOT

@@ -1,6 +1,6 @@
 import jwt
 
-from store.delegations import revoke
+from remit.store.delegations import revoke
 from tests.oauth.replica import error_of
 from tests.support.keys import P256Key
 

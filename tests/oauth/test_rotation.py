@@ -1,8 +1,8 @@
 import jwt
 
-from store.audit.checkpoints import Checkpoints
-from store.config import load_config, save
-from store.delegations import TOKEN_AUDIENCE
+from remit.store.audit.checkpoints import Checkpoints
+from remit.store.config import load_config, save
+from remit.store.delegations import TOKEN_AUDIENCE
 from tests.enforce.world import items
 
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 
 import asyncpg
 
-from gateway.mcp import rounds
 from remit.__main__ import main
-from store import approvals, ledger
+from remit.gateway.mcp import rounds
+from remit.store import approvals, ledger
 
 send, sent = rounds.send, itertools.count()
 
 
-async def admit_unchecked(connection, epoch, books, drafts):
+async def admit_unchecked(connection, epoch, states, drafts):
     """Spends in memory alone, and goes on when the log refuses."""
     records = [draft.record for draft in drafts if draft.record]
     with suppress(asyncpg.RaiseError):
@@ -26,7 +26,7 @@ async def send_again(*arguments):
     return await send(*arguments)
 
 
-async def find_none_stale(connection, batch, books):
+async def find_none_stale(connection, batch, states):
     return set()
 
 
@@ -36,7 +36,7 @@ async def leave_unused(connection, approval):
 
 if __name__ == "__main__":
     ledger._admit = admit_unchecked
-    ledger._stale_books = find_none_stale
+    ledger._stale_states = find_none_stale
     approvals.update = leave_unused
     rounds.send = send_again
     main()

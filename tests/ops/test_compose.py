@@ -26,8 +26,8 @@ from bench.cluster import (
     modern_request,
     stdio_witness,
 )
-from gateway.oauth.exchange import TOKEN_EXCHANGE
-from store.tenants import connected
+from remit.gateway.oauth.exchange import TOKEN_EXCHANGE
+from remit.store.tenants import connected
 from tests.support import ROOT, eventually, require
 from tests.support.ports import free_port
 from tests.support.running import Remit

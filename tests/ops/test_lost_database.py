@@ -8,7 +8,7 @@ def test_a_command_that_loses_its_database_says_so(postgres, monkeypatch):
     async def hang_up(connection):
         await connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
 
-    monkeypatch.setattr("store.migrate.migrate", hang_up)
+    monkeypatch.setattr("remit.store.migrate.migrate", hang_up)
     monkeypatch.setattr("remit.cli.hide_secret_settings", lambda: None)
     env = {"REMIT_DATABASE_URL": database_url(postgres.connect)}
     result = CliRunner().invoke(cli, ["migrate"], env=env)

@@ -10,17 +10,17 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway import load, tokens
-from gateway.enforce import report
-from gateway.load import Load, Share
-from gateway.oauth.limits import network_of
-from gateway.tokens import Unauthenticated
-from gateway.upstreams.turns import Turns
-from gateway.upstreams.wire import RpcError
-from remit.server import strangers, web
-from store import ledger
-from store.delegations import get_delegation, token_for
-from store.errors import Unavailable
+from remit.errors import Unavailable
+from remit.gateway import load, tokens
+from remit.gateway.enforce import report
+from remit.gateway.load import Load, Share
+from remit.gateway.oauth.limits import network_of
+from remit.gateway.tokens import Unauthenticated
+from remit.gateway.upstreams.fairness import FairSemaphore
+from remit.server import proxies, web
+from remit.store import ledger
+from remit.store.delegations import get_delegation, token_for
+from remit.wire.jsonrpc import RpcError
 from tests.enforce.world import World
 
 SMALL = {b"content-length": b"100"}
@@ -37,7 +37,7 @@ async def test_a_session_that_floods_the_ledger_is_refused_and_others_are_not(wo
     queue = noisy.gateway.ledger
 
     def submit(holder):
-        return queue.submit([holder.caller.session], lambda books: ledger.Draft())
+        return queue.submit([holder.caller.session], lambda states: ledger.Draft())
 
     for _ in range(2):
         waiting = [submit(noisy) for _ in range(ledger.MAX_BATCH + ledger.MAX_WAITING_PER_SESSION)]
@@ -92,7 +92,7 @@ async def test_large_bodies_count_as_they_arrive():
 
 
 async def test_an_upstreams_turns_are_shared():
-    turns, served = Turns(4), []
+    turns, served = FairSemaphore(4), []
 
     async def take(session):
         await turns.take(session)
@@ -149,8 +149,8 @@ def test_an_ipv6_subscriber_is_one_address():
 
 
 async def test_signing_in_is_limited_and_other_pages_are_not(monkeypatch):
-    monkeypatch.setattr(strangers, "SIGN_IN_RATE", (0.001, 2))
-    transport = httpx.ASGITransport(strangers.limiting_sign_in(Response()))
+    monkeypatch.setattr(proxies, "SIGN_IN_RATE", (0.001, 2))
+    transport = httpx.ASGITransport(proxies.limiting_sign_in(Response()))
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as browser:
         answers = [await browser.get(p) for p in ("/sign-in/x", "/oidc/start", "/sign-in/y", "/")]
     assert [answer.status_code for answer in answers] == [200, 200, 429, 200]

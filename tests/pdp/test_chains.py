@@ -8,17 +8,17 @@ import pytest
 from msgspec import convert
 from msgspec.structs import replace
 
-from catalog.analyse import analyse
-from catalog.tiers import ActionTier
-from pdp.books import Book
-from pdp.config import key_of
-from pdp.decide import decide
-from pdp.facts import Call, Facts
-from pdp.grants import Delegation, chain_of
-from pdp.meters import bill_for
-from pdp.minting import CannotGrant, Wish, child_grant, root_grant
-from pdp.rulebook import Rulebook
-from store.plans import config_of, make_plan
+from remit.catalog.analyse import analyse
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import key_of
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.decide import decide
+from remit.pdp.delegation.grants import Delegation, chain_of
+from remit.pdp.delegation.minting import CannotGrant, GrantRequest, child_grant, root_grant
+from remit.pdp.facts import Call, Facts
+from remit.pdp.session.meters import bill_for
+from remit.pdp.session.state import SessionState
+from remit.store.plans import config_of, make_plan
 from tests.enforce.world import CODER, CONFIG, INSTALLATION, items
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
@@ -57,13 +57,15 @@ def rulebook():
 def random_tree(rulebook, rng):
     tree = {}
     while len(tree) < 6:
-        wish = convert({k: rng.choice(v) for k, v in BOUNDS.items() if rng.random() < 0.15}, Wish)
+        requested = convert(
+            {k: rng.choice(v) for k, v in BOUNDS.items() if rng.random() < 0.15}, GrantRequest
+        )
         agent, parent = rng.choice(AGENTS)["name"], rng.choice(list(tree) or [None])
         with suppress(CannotGrant):
             grant, expiry = (
-                child_grant(rulebook, chain_of(tree, parent), agent, wish, NOW)
+                child_grant(rulebook, chain_of(tree, parent), agent, requested, NOW)
                 if parent
-                else root_grant(rulebook, "owner", agent, wish, NOW)
+                else root_grant(rulebook, "owner", agent, requested, NOW)
             )
             name = f"d{len(tree)}"
             tree[name] = Delegation(name, "d0", parent, "owner", agent, grant, NOW, expiry)
@@ -76,7 +78,7 @@ def outcomes(rulebook, tree, leaf):
         row = rulebook.row("app", tool)
         analysis = analyse(tool, row, arguments, rulebook.setting("app"))
         call = Call("app", f"app__{tool}", arguments, "", row, analysis)
-        facts = Facts(rulebook, chain_of(tree, leaf), Book(), {}, NOW, hash)
+        facts = Facts(rulebook, chain_of(tree, leaf), SessionState(), {}, NOW, hash)
         found.append(STRICTNESS.index(decide(call, facts, bill_for(call, facts)).outcome))
     return found
 

@@ -2,8 +2,8 @@ import encodings.idna
 
 import pytest
 
-from catalog.identities import Unidentifiable, canonical_host, fold
-from pdp.mentions import mentions, ways_to_mention
+from remit.catalog.identities import Unidentifiable, canonical_host, fold
+from remit.pdp.session.mentions import mentions, ways_to_mention
 
 
 @pytest.mark.parametrize(

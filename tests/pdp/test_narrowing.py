@@ -1,9 +1,9 @@
 import pytest
 from msgspec import convert, to_builtins
 
-from pdp.grants import Grant
-from pdp.labels import ranks_of
-from pdp.narrowing import widenings
+from remit.pdp.config.labels import ranks_of
+from remit.pdp.delegation.grants import Grant
+from remit.pdp.delegation.narrowing import widenings
 
 PARENT = {
     "tools": ["files__*", "git__status"],

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from admin.app import OPERATIONS, PAGES
-from admin.rights import SCOPE_RIGHTS, Right
-from store.api_keys import new_secret
-from store.config import save
+from remit.admin.app import OPERATIONS, PAGES
+from remit.admin.rights import SCOPE_RIGHTS, Right
+from remit.store.api_keys import new_secret
+from remit.store.config import save
 from tests.admin.office import ADMIN_TOKEN, text_of
 from tests.admin.test_access import address
 from tests.admin.test_api import NEW_AGENT, shown

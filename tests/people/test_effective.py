@@ -1,6 +1,6 @@
 """The report of all that a person has handed out."""
 
-from store.delegations import revoke
+from remit.store.delegations import revoke
 from tests.admin.office import ADMIN_TOKEN, text_of
 from tests.enforce.world import CODER
 

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from admin.oidc.settings import read_settings
+from remit.admin.oidc.settings import read_settings
 from tests.admin.office import ADMIN_TOKEN, Office, text_of
 from tests.support.provider import ADMINISTRATOR, CLIENT_SECRET
 
@@ -177,7 +177,7 @@ async def test_an_answer_works_once_and_only_for_the_sign_in_that_asked(office, 
     assert "invalid_grant" in swapped.text
     assert (await browser.submit("/oidc/callback", answer)).headers["location"] == "/"
     assert (await browser.submit("/oidc/callback", answer)).status_code == 502
-    monkeypatch.setattr("admin.tickets.LIFE_SECONDS", -1)
+    monkeypatch.setattr("remit.admin.tickets.LIFE_SECONDS", -1)
     assert "took too long" in text_of((await sign_in(office, "ada"))[1])
 
 

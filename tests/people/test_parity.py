@@ -8,13 +8,16 @@ from functools import cache
 
 from openapi_spec_validator import validate
 
-from admin.app import OPERATIONS, PAGES
+from remit.admin.app import OPERATIONS, PAGES
 from tests.admin.office import ADMIN_TOKEN
 
 # These establish who a person is or what they agree to, so they take a person at a browser.
 NEED_A_BROWSER = re.compile(
     r"/(sign-in|sign-out|oidc|login|confirm|consent|accounts/{name}/callback)\b.*"
 )
+
+
+KEEPERS = ("remit.store.", "remit.outbound.", "remit.host.")
 
 
 def named_in(function):
@@ -33,11 +36,11 @@ def store_calls(handler):
     while waiting:
         new = set(filter(inspect.isfunction, named_in(waiting.pop()))) - seen
         seen |= new
-        waiting += [function for function in new if function.__module__.startswith("admin.")]
+        waiting += [function for function in new if function.__module__.startswith("remit.admin.")]
     return {
         f"{function.__module__}.{function.__name__}"
         for function in seen
-        if function.__module__.startswith("store.") and inspect.iscoroutinefunction(function)
+        if function.__module__.startswith(KEEPERS) and inspect.iscoroutinefunction(function)
     }
 
 

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 import asyncpg
 import pytest
 
-from store.migrate import LOCK
-from store.tenants import connected
+from remit.store.migrate import LOCK
+from remit.store.tenants import connected
 from tests.support.databases import database_url
 from tests.support.running import Remit
 

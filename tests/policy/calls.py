@@ -1,11 +1,11 @@
 """Requests and targets with little ceremony."""
 
-from catalog.identities import kind_of
-from catalog.tiers import ActionTier
-from pdp.config import Policy
-from pdp.policy.containment.result import outcome_of
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import Request, SessionFacts, Target
+from remit.catalog.identities import kind_of
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.containment.result import outcome_of
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import Request, SessionFacts, Target
 
 HOME = "/home/dev"
 NOW = 1_800_000_000.0

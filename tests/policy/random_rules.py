@@ -1,6 +1,6 @@
 """Random Cedar rules and calls over one small world, so that they often meet."""
 
-from pdp.policy.request import Provenance, SessionFacts
+from remit.pdp.policy.request import Provenance, SessionFacts
 from tests.policy.calls import NOW, request, target
 
 FOLDERS = ["file:///", "file:///srv", "file:///srv/a", "file:///srv/a/k.pem", "table:", "table:hr"]

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pdp.config import Policy
-from pdp.policy import policy_set as module
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import Answer, Rule, SessionFacts
+from remit.pdp.config.model import Policy
+from remit.pdp.policy import policy_set as module
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import Answer, Rule, SessionFacts
 from tests.policy.calls import (
     HOME,
     NOW,
@@ -239,7 +239,7 @@ def test_a_broken_policy_is_an_error_in_every_answer(broken):
 
 
 def test_a_policy_whose_engine_is_missing_denies(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pdp.policy.rego", None)
+    monkeypatch.setitem(sys.modules, "remit.pdp.policy.rego", None)
     policies = PolicySet([*cedar(PERMIT_ALL), Policy("r", rego="package remit")], HOME)
     [answer] = policies.evaluate(request(), [target()])
     assert "remit-gateway[rego]" in answer.errors[0].reason

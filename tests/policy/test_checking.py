@@ -5,11 +5,11 @@ import msgspec
 import pytest
 import yaml
 
-from pdp.config import Config, Pins, Policy
-from pdp.policy.checking import Checker, Surroundings
-from pdp.policy.defaults import DEFAULT_POLICIES
-from store import policies as store_policies
-from store.policies import check_policies
+from remit.host import policy_checks
+from remit.host.policy_checks import check_policies
+from remit.pdp.config.model import Config, Pins, Policy
+from remit.pdp.policy.checking import Checker, Surroundings
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
 from tests.policy.calls import HOME, PERMIT_ALL, cedar, forbid_when
 from tests.support import manual
 
@@ -152,7 +152,7 @@ async def test_a_parser_that_dies_or_stalls_refuses_the_policy(monkeypatch, fate
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", doomed)
     if fate is signal.SIGSTOP:
-        monkeypatch.setattr(store_policies, "PATIENCE_SECONDS", 0.2)
+        monkeypatch.setattr(policy_checks, "PATIENCE_SECONDS", 0.2)
     [problem] = await check_policies(cedar(PERMIT_ALL), Config(), HOME)
     assert message in problem.message
     assert workers[0].returncode is not None

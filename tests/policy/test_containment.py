@@ -4,12 +4,12 @@ from random import Random
 
 import pytest
 
-from pdp.config import Config, Policy
-from pdp.policy.containment import compare
-from pdp.policy.defaults import DEFAULT_POLICIES
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.starter import permit_policy
-from store.policies import check_containment
+from remit.host.policy_checks import check_containment
+from remit.pdp.config.model import Config, Policy
+from remit.pdp.policy.containment import compare
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.starter import permit_policy
 from tests.policy.calls import HOME, NOW, PERMIT_ALL, cedar, forbid_when, verdict
 from tests.policy.random_rules import ANY_VALUES, random_call, random_rule
 from tests.support import require_module

@@ -2,15 +2,15 @@
 
 import pytest
 
-from catalog.analyse import analyse
-from catalog.rows import Row
-from catalog.setting import Setting
-from catalog.tiers import ActionTier
-from pdp.labels import Labels
-from pdp.policy.defaults import DEFAULT_POLICIES
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import Provenance, SessionFacts
-from pdp.targets import Targets
+from remit.catalog.analyse import analyse
+from remit.catalog.rows import Row
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+from remit.pdp.checks.targets import Targets
+from remit.pdp.config.labels import Labels
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import Provenance, SessionFacts
 from tests.policy.calls import HOME, request, target
 
 POLICIES = PolicySet(DEFAULT_POLICIES, HOME)

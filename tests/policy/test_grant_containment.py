@@ -7,15 +7,15 @@ from random import Random
 import msgspec
 import pytest
 
-from catalog.analysis import Analysis, Resource
-from catalog.tiers import ActionTier
-from pdp.config import Config
-from pdp.facts import Call
-from pdp.grant_containment import excesses
-from pdp.grants import Delegation, Grant, asks_at
-from pdp.labels import ranks_of
-from pdp.legs import resource_refusals, tool_refusals
-from pdp.rulebook import Rulebook
+from remit.catalog.analysis import Analysis, Resource
+from remit.catalog.tiers import ActionTier
+from remit.pdp.checks.legs import resource_refusals, tool_refusals
+from remit.pdp.config.labels import ranks_of
+from remit.pdp.config.model import Config
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.containment import excesses
+from remit.pdp.delegation.grants import Delegation, Grant, asks_at
+from remit.pdp.facts import Call
 from tests.enforce.world import INSTALLATION
 
 RANKS = ranks_of([])

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from catalog.tiers import ActionTier
-from pdp.config import Policy
-from pdp.policy.json_rules import compile_json
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import PolicyError
-from pdp.policy.starter import permit_policy
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.json_rules import compile_json
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import PolicyError
+from remit.pdp.policy.starter import permit_policy
 from tests.policy.calls import HOME, request, target, verdict
 
 

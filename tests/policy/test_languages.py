@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from catalog.analysis import Resource
-from pdp.config import Policy
-from pdp.labels import Labels
-from pdp.policy.checking import Checker, Surroundings
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import Provenance, SessionFacts
-from pdp.targets import Targets
+from remit.catalog.analysis import Resource
+from remit.pdp.checks.targets import Targets
+from remit.pdp.config.labels import Labels
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.checking import Checker, Surroundings
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import Provenance, SessionFacts
 from tests.engines.xacml_text import apply, bag, duty, one, policy, rule, value
 from tests.policy.calls import HOME, request, target, verdict
 from tests.support import require_module

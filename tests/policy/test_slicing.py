@@ -7,9 +7,9 @@ from random import Random
 import cedarpy
 import pytest
 
-from catalog.tiers import ActionTier
-from pdp.policy.cedar import compiler
-from pdp.policy.document import document
+from remit.catalog.tiers import ActionTier
+from remit.pdp.policy.cedar import compiler
+from remit.pdp.policy.document import document
 from tests.policy.calls import PERMIT_ALL, forbid_when, policy_set, request, target, verdict
 from tests.policy.random_rules import random_call, random_rule
 

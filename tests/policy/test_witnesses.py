@@ -2,7 +2,7 @@
 
 import pytest
 
-from catalog.analysis import Resource
+from remit.catalog.analysis import Resource
 from tests.policy.calls import PERMIT_ALL, forbid_when, policy_set, target, verdict
 
 PEM = 'resource.id like "*.pem"'

@@ -16,17 +16,17 @@ import uvicorn
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from catalog.rows import Row
-from catalog.tiers import ActionTier, TrustTier
-from gateway.app import create_app
-from gateway.state import Gateway
-from pdp.config import KINDS, Agent, Person, Policy, Upstream
-from pdp.minting import Wish
-from pdp.protection import Installation
-from store import approvals
-from store.config import save
-from store.delegations import start_session, token_for
-from store.upstreams import load_statuses
+from remit.catalog.rows import Row
+from remit.catalog.tiers import ActionTier, TrustTier
+from remit.gateway.app import create_app
+from remit.gateway.state import Gateway
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.model import KINDS, Agent, Person, Policy, Upstream
+from remit.pdp.delegation.minting import GrantRequest
+from remit.store import approvals
+from remit.store.config import save
+from remit.store.delegations import start_session, token_for
+from remit.store.upstreams import load_statuses
 from tests.relay import upstream as scripted
 from tests.relay.http_upstream import HttpUpstream
 
@@ -115,7 +115,7 @@ class Rig:
     async def start(self, **options):
         self.http = await self.stack.enter_async_context(aiohttp.ClientSession())
         # Checking the one fixed policy would start a process for every test.
-        with patch("store.config.check_policies", return_value=[]):
+        with patch("remit.store.config.check_policies", return_value=[]):
             await save(self.db, "test", [(KIND_OF[type(item)], item) for item in BASICS])
         self.replica = await self.another_replica(**options)
         self.token = await self.new_token()
@@ -131,9 +131,11 @@ class Rig:
         await save(self.db, "test", [(KIND_OF[type(item)], item) for item in items])
         await self.replica.gateway.catch_up()
 
-    async def new_token(self, agent="coder", person="owner", **wish):
+    async def new_token(self, agent="coder", person="owner", **requested):
         rulebook = self.replica.gateway.rulebook
-        self.session = await start_session(self.db, "test", rulebook, person, agent, Wish(**wish))
+        self.session = await start_session(
+            self.db, "test", rulebook, person, agent, GrantRequest(**requested)
+        )
         return token_for(self.db, self.session)
 
     async def describe(self, transport="stdio", era=MODERN, name=None, **settings):

@@ -7,9 +7,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from gateway.upstreams.client import http_client
-from gateway.upstreams.http import Credentials, StreamableHttp
-from gateway.upstreams.wire import Failure
+from remit.gateway.upstreams.client import http_client
+from remit.gateway.upstreams.http import Credentials, StreamableHttp
+from remit.wire.jsonrpc import Failure
 from tests.support import require
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.upstreams.wire import decode_messages
+from remit.wire.jsonrpc import decode_messages
 from tests.relay.rig import ERAS, LEGACY, MODERN, said, until
 from tests.relay.upstream import LONG_NAMES, ODD, PAGE, Server
 

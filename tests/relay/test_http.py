@@ -5,11 +5,11 @@ import json
 import pytest
 from aiohttp import web
 
-from gateway.mcp.parsing import MAX_BODY_BYTES, parse
-from gateway.upstreams.diagnostics import Diagnostics
-from gateway.upstreams.events import EventReader
-from gateway.upstreams.wire import RpcError
-from pdp.config import Upstream
+from remit.gateway.upstreams.diagnostics import Diagnostics
+from remit.pdp.config.model import Upstream
+from remit.wire.jsonrpc import RpcError
+from remit.wire.parsing import MAX_BODY_BYTES, parse
+from remit.wire.sse import EventReader
 from tests.relay.rig import ERAS, LEGACY, MODERN, said, until
 
 CALL = '{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": %s}'

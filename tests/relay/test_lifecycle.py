@@ -9,10 +9,10 @@ import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from gateway.upstreams import dialer, registry, slot
-from pdp.config import Upstream
-from store.delegations import revoke
-from store.upstreams import request_check
+from remit.gateway.upstreams import dialer, registry, slot
+from remit.pdp.config.model import Upstream
+from remit.store.delegations import revoke
+from remit.store.upstreams import request_check
 from tests.relay.rig import ERAS, LEGACY, MODERN, READ, said, until
 
 
@@ -159,18 +159,18 @@ async def test_processes_return_to_the_baseline_when_clients_leave(rig, monkeypa
     name = await rig.add("stdio", LEGACY)
     baseline = children()
 
-    async def visit(era):
+    async def mcp_session(era):
         async with rig.client(era, name, await rig.new_token()) as client:
             return json.loads(said(await client.call_tool("process")))["pid"]
 
-    assert len(set(await asyncio.gather(*(visit(LEGACY) for _ in range(5))))) == 5
+    assert len(set(await asyncio.gather(*(mcp_session(LEGACY) for _ in range(5))))) == 5
     await until(lambda: children() == baseline)
 
     # A modern client never says goodbye, so its process goes with its session or by idleness.
-    revoked = await visit(MODERN)
+    revoked = await mcp_session(MODERN)
     await revoke(rig.db, "test", rig.session.id)
     await until(lambda: not psutil.pid_exists(revoked))
-    idle = await visit(MODERN)
+    idle = await mcp_session(MODERN)
     assert idle in children()
     monkeypatch.setattr(slot, "IDLE_SECONDS", 0)
     await until(lambda: children() <= unrelated)

@@ -4,9 +4,9 @@ import weakref
 import msgspec
 import pytest
 
-from gateway.upstreams.link import Link
-from gateway.upstreams.wire import Message
-from pdp.config import Upstream
+from remit.gateway.upstreams.link import Link
+from remit.pdp.config.model import Upstream
+from remit.wire.jsonrpc import Message
 
 
 class Answering:

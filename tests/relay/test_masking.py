@@ -3,8 +3,8 @@ import json
 import pytest
 from msgspec.json import decode
 
-from gateway.upstreams import wire
-from gateway.upstreams.masking import masked_result
+from remit.gateway.upstreams.masking import masked_result
+from remit.wire import jsonrpc
 from tests.relay.rig import ERAS, said
 from tests.relay.upstream import PREFIX
 
@@ -34,5 +34,5 @@ async def test_escapes_and_repeated_keys_hide_nothing_and_the_rest_is_kept():
     kept = f'"n":1.00000000000000000001,"requestState":"{KEY}"'
     picture = f'"content":[{{"type":"image","data":"/{KEY}"}}]'
     raw = f'{{"x":{{"a":"{KEY}","a":1}},"b":"{escaped}",{kept},{picture}}}'
-    masked = wire.encode(await masked_result(decode(raw, type=wire.Fields))).decode()
+    masked = jsonrpc.encode(await masked_result(decode(raw, type=jsonrpc.Fields))).decode()
     assert masked == f'{{"x":{{"a":1}},"b":"[redacted]",{kept},{picture}}}'

@@ -72,7 +72,7 @@ def test_the_typescript_client_uses_four_real_servers_at_once(four_servers, fold
 
 
 async def test_no_process_outlives_a_gateway_that_stops(rig, monkeypatch):
-    monkeypatch.setattr("gateway.upstreams.stdio.GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("remit.gateway.upstreams.stdio.GRACE_SECONDS", 0.05)
     server, before = await rig.describe(), set(psutil.Process().children(recursive=True))
     await rig.put(replace(server, command=("sh", "-c", STUBBORN, "sh", *server.command)))
     await (await rig.raw(MODERN, server.name)).call("echo")

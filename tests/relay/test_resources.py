@@ -3,8 +3,8 @@
 import pytest
 from mcp import MCPError
 
-from pdp.config import Policy
-from store.delegations import revoke
+from remit.pdp.config.model import Policy
+from remit.store.delegations import revoke
 from tests.relay.rig import ERAS, LEGACY, MODERN, until
 from tests.relay.upstream import RESOURCES
 

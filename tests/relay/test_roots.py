@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from catalog.profiles import base_folder
-from gateway.upstreams.roots import fixed_roots, has_fixed_roots
-from pdp.config import Policy, Upstream
+from remit.catalog.profiles import base_folder
+from remit.gateway.upstreams.roots import fixed_roots, has_fixed_roots
+from remit.pdp.config.model import Policy, Upstream
 from tests.relay.rig import LEGACY, said
 from tests.support import require_npm
 

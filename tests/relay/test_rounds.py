@@ -6,7 +6,7 @@ import json
 import pytest
 from mcp import types
 
-from store.delegations import delegate, revoke, token_for
+from remit.store.delegations import delegate, revoke, token_for
 from tests.relay.rig import ERAS, HELD, LEGACY, MODERN, READ, events, said, until
 
 ALL = {"elicitation": {}, "sampling": {}, "roots": {}}
@@ -131,7 +131,7 @@ async def test_progress_rises_from_the_hold_into_the_call(rig):
 )
 async def test_a_late_approval_does_not_run_an_abandoned_call(rig, monkeypatch, era, how):
     # The next heartbeat would notice too, but an approval could come before it.
-    monkeypatch.setattr("gateway.enforce.HEARTBEAT_SECONDS", 60)
+    monkeypatch.setattr("remit.gateway.enforce.HEARTBEAT_SECONDS", 60)
     name = await rig.add("json", tools={"echo": HELD, "count": READ})
     client, room = await rig.raw(era, name), rig.replica.server.server_state
     async with client.post(client.message("tools/call", {"name": "echo"}, id=9)) as response:

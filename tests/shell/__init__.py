@@ -1,6 +1,6 @@
-from catalog.findings import Findings
-from catalog.setting import Setting
-from catalog.shell import classify_command
+from remit.catalog.findings import Findings
+from remit.catalog.setting import Setting
+from remit.catalog.shell import classify_command
 from tests.support import ROOT
 
 

@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from catalog.identities import file_identity, reaches
+from remit.catalog.identities import file_identity, reaches
 from tests.shell import judge
 from tests.shell.generator import generate
 from tests.support import require

@@ -1,6 +1,6 @@
 import pytest
 
-from catalog.words import SENTENCES
+from remit.catalog.words import SENTENCES
 from tests.shell import judge, labelled_commands
 
 CASES = list(labelled_commands())

@@ -1,10 +1,10 @@
 import msgspec
 import pytest
 
-from catalog.programs.registry import built_in_names, lookup
-from catalog.programs.spec import ROLES, TRAITS, Program
-from catalog.tiers import ActionTier
-from pdp.validation import normalised
+from remit.catalog.programs.registry import built_in_names, lookup
+from remit.catalog.programs.spec import ROLES, TRAITS, Program
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.validation import normalised
 from tests.shell import identity, judge
 from tests.support import ROOT
 

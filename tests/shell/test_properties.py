@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from catalog.programs.registry import built_in_names, lookup
-from catalog.shell.limits import MAX_LENGTH, MAX_NESTING
+from remit.catalog.programs.registry import built_in_names, lookup
+from remit.catalog.shell.limits import MAX_LENGTH, MAX_NESTING
 from tests.shell import identity, judge, labelled_commands
 from tests.shell.generator import DAMAGE, generate
 

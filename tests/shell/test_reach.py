@@ -2,7 +2,7 @@
 
 import pytest
 
-from catalog.identities import reaches
+from remit.catalog.identities import reaches
 from tests.shell import identity, judge
 
 

@@ -11,9 +11,9 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from remit.errors import Unavailable
 from remit.server.logs import JsonLines, Text
 from remit.server.signals import Signals
-from store.errors import Unavailable
 from tests.enforce.world import INSTALLATION
 from tests.signals.receiver import Receiver
 from tests.support import ROOT, eventually, require_module
@@ -192,7 +192,9 @@ def test_the_log_tells_what_was_raised_and_where_but_not_its_words(formatter, ca
         except ValueError as cause:
             raise ExceptionGroup(PLANTED, [KeyError(PLANTED)]) from cause
     except ExceptionGroup as error:
-        logging.getLogger("store.x").error("Failed: %s, %s", error, Unavailable(), exc_info=error)
+        logging.getLogger("remit.store.x").error(
+            "Failed: %s, %s", error, Unavailable(), exc_info=error
+        )
     logging.getLogger("a.library").warning(f"'{PLANTED}' contains unsupported syntax.")
     logging.getLogger("uvicorn.asgi").error("Bad request %s", PLANTED)
     lines = [formatter.format(record) for record in caplog.records]

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pdp.config import Webhook
-from store.audit.checkpoints import Checkpoints, opened
-from store.config import load_config, save
-from store.errors import Invalid
-from store.webhooks import courier, messages
-from store.webhooks.courier import Courier
-from store.webhooks.cursors import list_cursors
-from store.webhooks.events import Event
+from remit.outbound.webhooks import dispatcher, messages
+from remit.outbound.webhooks.dispatcher import Dispatcher
+from remit.pdp.config.model import Webhook
+from remit.pdp.config.problems import Invalid
+from remit.store.audit.checkpoints import Checkpoints, opened
+from remit.store.config import load_config, save
+from remit.store.webhooks.cursors import list_cursors
+from remit.store.webhooks.events import Event
 from tests.enforce.world import World
 from tests.signals.receiver import Receiver
 from tests.support.manual import examples
@@ -30,9 +30,9 @@ def receiver():
 
 @pytest.fixture
 async def world(db, receiver, tmp_path, monkeypatch):
-    """`world.courier()` starts one more process's courier."""
-    monkeypatch.setattr(courier, "POLL_SECONDS", 0.01)
-    monkeypatch.setattr(courier, "FIRST_RETRY_SECONDS", 0.05)
+    """`world.dispatcher()` starts one more process's dispatcher."""
+    monkeypatch.setattr(dispatcher, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(dispatcher, "FIRST_RETRY_SECONDS", 0.05)
     async with World() as world:
         await world.start(db)
         world.checkpoints = Checkpoints(db, tmp_path)
@@ -42,10 +42,10 @@ async def world(db, receiver, tmp_path, monkeypatch):
             await asyncio.wait([task])
 
         def start(database=db):
-            task = asyncio.create_task(Courier(database, world.checkpoints, ADMIN).run())
+            task = asyncio.create_task(Dispatcher(database, world.checkpoints, ADMIN).run())
             world.push_async_callback(stop, task)
 
-        world.courier = start
+        world.dispatcher = start
         await world.configure(webhooks=[{"name": "ops", "url": receiver.url, "secret": SECRET}])
         yield world
 
@@ -69,7 +69,7 @@ async def arrived(receiver, count):
 
 async def test_replicas_announce_each_approval_once_and_signed(world, receiver, open_db, tenant):
     for _ in range(3):
-        world.courier(await open_db(tenant))
+        world.dispatcher(await open_db(tenant))
     session = await world.session()
     held = [await session.call("mail", to=f"{n % 8}@x.example", body="PLANTED") for n in range(16)]
     sent = await delivered(world, receiver)
@@ -84,7 +84,7 @@ async def test_replicas_announce_each_approval_once_and_signed(world, receiver, 
 
 
 async def test_the_manuals_check_tells_a_genuine_message_from_a_changed_one(world, receiver):
-    world.courier()
+    world.dispatcher()
     await (await world.session()).call("mail", to="a@x.example")
     await delivered(world, receiver)
     [(_, headers, body)] = receiver.requests
@@ -100,7 +100,7 @@ async def test_failures_are_retried_in_order_and_a_rejected_message_is_dropped(w
     session = await world.session()
     held = [await session.call("mail", to=f"{n}@x.example") for n in range(4)]
     await world.answer(held[2])
-    world.courier()
+    world.dispatcher()
     await delivered(world, receiver)
     ids = [request.headers["webhook-id"] for request in receiver.requests]
     assert ids == [held[n].approval for n in (0, 0, 0, 0, 1, 3)]
@@ -111,7 +111,7 @@ async def test_a_receiver_that_hangs_holds_up_no_call_and_no_other_webhook(world
     with Receiver() as stuck:
         stuck.answering.clear()
         await world.configure(webhooks=[{"name": "a", "url": stuck.url, "format": "slack"}])
-        world.courier()
+        world.dispatcher()
         session = await world.session()
         await session.call("mail", to="a@x.example")
         await arrived(stuck, 1)
@@ -121,14 +121,14 @@ async def test_a_receiver_that_hangs_holds_up_no_call_and_no_other_webhook(world
 
 
 async def test_alerts_come_once_however_often_the_agent_retries(world, receiver, monkeypatch):
-    monkeypatch.setattr("store.webhooks.events.QUIET_SECONDS", 10**10)
+    monkeypatch.setattr("remit.store.webhooks.events.QUIET_SECONDS", 10**10)
     session = await world.session()
     for _ in range(5):
         await session.call("read", path="/home/dev/.remit/master.key")
         await session.call("read", path="/srv/app/secrets/x")
     await world.agent(allow_bearer=True)
     world.checkpoints.damage = "Record 3 was changed."
-    world.courier()
+    world.dispatcher()
     alerts = [message["data"]["alert"] for message in await delivered(world, receiver)]
     assert alerts == ["audit_damaged", "built-in", "containment"]
 
@@ -137,7 +137,7 @@ async def test_checkpoints_go_to_a_webhook_that_asks_for_them(world, receiver):
     hook = {"name": "vault", "url": f"{receiver.url}/v", "secret": SECRET, "events": ["checkpoint"]}
     await world.configure(webhooks=[hook])
     await world.checkpoints.advance()
-    world.courier()
+    world.dispatcher()
     await arrived(receiver, 1)
     assert await delivered(world, receiver) == []
     token = json.loads(receiver.at("/v")[0].body)["data"]["checkpoint"]

@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 import pytest
 
 from remit.auditlog import csv_cells, csv_row
-from store import audit
-from store.audit import checkpoints, get_record
-from store.audit.chain import Damage
-from store.audit.checkpoints import Checkpoints, public_keys
-from store.audit.export import export_lines
-from store.audit.search import Filter, search
-from store.audit.verify import verify, verify_export, verifying
-from store.errors import NotFound
-from store.records import DecisionRecord, ResultRecord, genesis, link
+from remit.errors import NotFound
+from remit.store import audit
+from remit.store.audit import checkpoints, get_record
+from remit.store.audit.chain import Damage
+from remit.store.audit.checkpoints import Checkpoints, public_keys
+from remit.store.audit.export import export_lines
+from remit.store.audit.search import Filter, search
+from remit.store.audit.verify import verify, verify_export, verifying
+from remit.store.records import DecisionRecord, ResultRecord, genesis, link
 
 
 def decision(outcome="allow", person="ann", tool="files__read"):

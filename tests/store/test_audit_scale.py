@@ -10,20 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
-from catalog.analysis import Resource
-from store.audit import checking
-from store.audit.checkpoints import Checkpoints, public_keys, signed
-from store.audit.export import export_lines
-from store.audit.index import catch_up
-from store.audit.phrases import folded, matching, packed, pieces
-from store.audit.prune import prune
-from store.audit.search import Filter, count_calls, search
-from store.audit.summary import BLOCK
-from store.audit.verify import Progress, verify, verify_export, verifying
-from store.errors import Refused
-from store.records import DecisionRecord, ResultRecord, link
-from store.reports import ReusedRecord, recorded_uses
-from store.tenants import connected, external_runtime
+from remit.catalog.analysis import Resource
+from remit.errors import Refused
+from remit.store.audit import checking
+from remit.store.audit.checkpoints import Checkpoints, public_keys, signed
+from remit.store.audit.export import export_lines
+from remit.store.audit.index import catch_up
+from remit.store.audit.phrases import folded, matching, packed, pieces
+from remit.store.audit.prune import prune
+from remit.store.audit.search import Filter, count_calls, search
+from remit.store.audit.summary import BLOCK
+from remit.store.audit.verify import Progress, verify, verify_export, verifying
+from remit.store.records import DecisionRecord, ResultRecord, link
+from remit.store.reports import ReusedRecord, recorded_uses
+from remit.store.tenants import connected, external_runtime
 from tests.support.databases import database_url
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

@@ -4,12 +4,13 @@ import asyncpg
 import pytest
 from msgspec.structs import replace
 
-from pdp.config import Agent, Upstream
-from store.config import history, load_config, save
-from store.database import Database
-from store.defaults import ensure_defaults
-from store.errors import Invalid, Refused
-from store.secrets import MASK, masked
+from remit.errors import Refused
+from remit.pdp.config.model import Agent, Upstream
+from remit.pdp.config.problems import Invalid
+from remit.pdp.config.secrets import MASK, masked
+from remit.store.config import history, load_config, save
+from remit.store.database import Database
+from remit.store.defaults import ensure_defaults
 from tests.enforce.world import CODER, items, label
 
 SECRET = "Zx81kQpL0aVw7mTn3RbY5uJc"

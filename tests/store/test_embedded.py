@@ -8,16 +8,16 @@ import asyncpg
 import psutil
 import pytest
 
-from store.datafolder import FolderInUse, claim, master_key
-from store.embedded import EmbeddedPostgres
-from store.errors import Refused
-from store.tenants import connected
+from remit.errors import Refused
+from remit.host.datafolder import FolderInUse, claim, master_key
+from remit.host.postgres import EmbeddedPostgres
+from remit.store.tenants import connected
 from tests.support import alive, eventually, require
 
 # Commits one row, prints how many there are, and keeps the server until its input ends.
 COUNT_STARTS = """
 import asyncio, sys, pathlib, asyncpg
-from store.embedded import EmbeddedPostgres
+from remit.host.postgres import EmbeddedPostgres
 
 async def count(connect):
     connection = await asyncpg.connect(**connect)

@@ -4,10 +4,10 @@ import secrets
 import asyncpg
 import pytest
 
-from store import migrate as migrations
-from store.errors import Refused
-from store.migrate import migrate, shipped
-from store.tenants import add_tenant, connected, external_runtime
+from remit.errors import Refused
+from remit.store import migrate as migrations
+from remit.store.migrate import migrate, shipped
+from remit.store.tenants import add_tenant, connected, external_runtime
 from tests.support.databases import database_url
 
 

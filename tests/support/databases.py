@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 import pytest
 
-from store.database import Database
-from store.embedded import EmbeddedPostgres
-from store.tenants import connected, embedded_runtime
+from remit.host.postgres import EmbeddedPostgres
+from remit.store.database import Database
+from remit.store.tenants import connected, embedded_runtime
 from tests.support import MASTER_KEY
 
 

@@ -4,8 +4,9 @@ import json
 
 import httpx
 
-from remit import Session, sessionfile
-from remit.sessionfile import Credentials
+from remit import Session
+from remit.sdk import sessionfile
+from remit.sdk.sessionfile import Credentials
 from tests.support import eventually
 from tests.surfaces.clients import before, refusal
 

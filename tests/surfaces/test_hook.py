@@ -12,8 +12,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from remit import sessionfile
 from remit.hook.servers import passes_through_gateway
+from remit.sdk import sessionfile
 from tests.support import ROOT, eventually
 from tests.support.ports import free_port
 from tests.support.running import PROGRAM

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from remit import outage, sessionfile
-from remit.client import Client
-from remit.errors import Unreachable
+from remit.sdk import outage, sessionfile
+from remit.sdk.client import Client
+from remit.sdk.errors import Unreachable
 from tests.support.ports import free_port
 
 CACHED = {"trust": "PLATFORM_TRUSTED", "caps": "none", "outage_cache_minutes": 5}

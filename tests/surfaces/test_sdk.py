@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from remit import Denied, RemitError, Session, sessionfile
+from remit import Denied, RemitError, Session
 from remit.dpop import Key
-from remit.transport import _parse
+from remit.sdk import sessionfile
+from remit.sdk.transport import _parse
 from tests.support import eventually
 from tests.support.ports import free_port
 

@@ -8,14 +8,14 @@ import pytest
 from click.testing import CliRunner
 from playwright.async_api import expect
 
-from admin import rule_form
-from admin.actions import policies
-from admin.forms import Form
-from pdp.policy.json_rules import load_rules
 from remit import api
+from remit.admin import rule_form
+from remit.admin.actions import policies
+from remit.admin.forms import Form
 from remit.cli import cli
 from remit.home import Running
-from store import traffic
+from remit.pdp.policy.json_rules import load_rules
+from remit.store import traffic
 from tests.admin.office import ADMIN_TOKEN, READ_TOKEN, text_of
 from tests.policy.test_languages import JSON
 from tests.support import require_module
@@ -197,6 +197,6 @@ async def test_the_review_lists_the_sessions_that_end_first(world, superuser, co
             *(session.id, timedelta(hours=hours)),
         )
     for most, shown in ((9, 3), (2, 2)):
-        monkeypatch.setattr("admin.actions.review.MAX_SESSIONS", most)
+        monkeypatch.setattr("remit.admin.actions.review.MAX_SESSIONS", most)
         found = json.loads(await command("policy", "review", "--json"))["expiring"]
         assert [each["key"] for each in found] == [session.id for session in sessions[:shown]]

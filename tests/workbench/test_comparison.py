@@ -5,13 +5,13 @@ from random import Random
 
 from msgspec.structs import replace
 
-from catalog.analysis import Resource
-from catalog.tiers import ActionTier
-from pdp.candidates import Asked, Comparison, Difference, Setup
-from pdp.config import Config, Policy
-from pdp.policy.defaults import DEFAULT_POLICIES
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import SessionFacts
+from remit.catalog.analysis import Resource
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Config, Policy
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import SessionFacts
+from remit.pdp.workbench.candidates import Asked, Comparison, Difference, Setup
 from tests.enforce.world import INSTALLATION
 from tests.policy.calls import PERMIT_ALL
 from tests.policy.random_rules import random_call, random_rule

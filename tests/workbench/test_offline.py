@@ -5,9 +5,9 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from pdp.minting import Wish
-from pdp.rehearsal import Rehearsal
 from remit.cli import cli
+from remit.pdp.delegation.minting import GrantRequest
+from remit.pdp.workbench.rehearsal import Rehearsal
 from tests.enforce.world import codes
 from tests.support import ROOT, require_module
 
@@ -118,7 +118,7 @@ async def test_a_rehearsal_decides_a_sequence_as_the_gateway_does(world):
     await world.agent(escalate_at="never", budget={"spend": 10, "calls_per_tool": {"app__echo": 1}})
     holder = await world.session()
     view = (await world.gateway.view(holder.caller))._facts
-    rehearsal = Rehearsal.start(world.gateway.rulebook, "owner", "coder", Wish(), view.now)
+    rehearsal = Rehearsal.start(world.gateway.rulebook, "owner", "coder", GrantRequest(), view.now)
     outcomes = []
     for tool, arguments, output in [
         ("echo", {}, ""),

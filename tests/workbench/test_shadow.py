@@ -5,12 +5,12 @@ import asyncio
 import psutil
 import pytest
 
-from gateway import shadow as gateway_shadow
-from pdp.config import Policy
-from store import shadow
-from store.config import load_config
-from store.errors import Refused
-from store.replay import replay
+from remit.errors import Refused
+from remit.gateway import shadow as gateway_shadow
+from remit.pdp.config.model import Policy
+from remit.store import shadow
+from remit.store.config import load_config
+from remit.store.replay import replay
 from tests.enforce.world import INSTALLATION
 from tests.support import require_module
 
@@ -42,7 +42,7 @@ def flips(report):
 def workers():
     children = psutil.Process().children()
     running = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
-    return [child for child in running if "gateway.shadow_worker" in child.cmdline()]
+    return [child for child in running if "remit.gateway.shadow_worker" in child.cmdline()]
 
 
 async def test_candidates_enforce_nothing_until_they_are_promoted(world):

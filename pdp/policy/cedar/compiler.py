@@ -3,12 +3,12 @@
 from difflib import get_close_matches
 from typing import Any
 
-from pdp.policy.cedar.json_form import condition_of
-from pdp.policy.cedar.rewriting import rewritten
-from pdp.policy.cedar.source import line_of, parse_statement, statements
-from pdp.policy.cedar.strictness import strict
-from pdp.policy.cedar.tree import CedarRule, Misuse, Node
-from pdp.policy.request import PolicyError, Rule
+from remit.pdp.policy.cedar.json_form import condition_of
+from remit.pdp.policy.cedar.rewriting import rewritten
+from remit.pdp.policy.cedar.source import line_of, parse_statement, statements
+from remit.pdp.policy.cedar.strictness import strict
+from remit.pdp.policy.cedar.tree import CedarRule, Misuse, Node
+from remit.pdp.policy.request import PolicyError, Rule
 
 # Cedar's JSON reader stops at 128 levels, and a level of ours takes two of those.
 MAX_DEPTH = 56

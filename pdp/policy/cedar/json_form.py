@@ -3,7 +3,7 @@
 from hashlib import blake2b
 from typing import Any
 
-from pdp.policy.cedar.tree import DERIVED, Entity, Misuse, Node, chain, is_variable, negated
+from remit.pdp.policy.cedar.tree import DERIVED, Entity, Misuse, Node, chain, is_variable, negated
 
 _UNARY = ("!", "neg", "isEmpty")
 

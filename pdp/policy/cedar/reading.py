@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from pdp.policy.cedar.tree import Entity, Node, Path, is_variable
-from pdp.policy.engine import Pattern
-from pdp.policy.patterns import matches
+from remit.pdp.policy.cedar.tree import Entity, Node, Path, is_variable
+from remit.pdp.policy.engine import Pattern
+from remit.pdp.policy.patterns import matches
 
 # Possible outcomes, as bits.
 YES, NO, ERROR = 1, 2, 4

@@ -3,8 +3,8 @@
 import re
 from fractions import Fraction
 
-from catalog.identities import canonical_prefix
-from pdp.policy.cedar.tree import (
+from remit.catalog.identities import canonical_prefix
+from remit.pdp.policy.cedar.tree import (
     ARGUMENTS,
     ARITHMETIC,
     RESOURCE_ID,
@@ -17,7 +17,7 @@ from pdp.policy.cedar.tree import (
     is_variable,
     walk,
 )
-from pdp.policy.engine import Pattern
+from remit.pdp.policy.engine import Pattern
 
 ENTITY_TYPES = ("Person", "Group", "Action", "Resource")
 

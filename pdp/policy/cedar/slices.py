@@ -13,11 +13,11 @@ import cedarpy
 import msgspec
 from msgspec import Struct
 
-from catalog.analysis import Effect
-from catalog.identities import lineage
-from catalog.tiers import ActionTier
-from pdp.policy.cedar.json_form import as_permit, uid
-from pdp.policy.cedar.reading import (
+from remit.catalog.analysis import Effect
+from remit.catalog.identities import lineage
+from remit.catalog.tiers import ActionTier
+from remit.pdp.policy.cedar.json_form import as_permit, uid
+from remit.pdp.policy.cedar.reading import (
     ERROR,
     NO,
     YES,
@@ -27,7 +27,7 @@ from pdp.policy.cedar.reading import (
     person_line,
     scope_of,
 )
-from pdp.policy.cedar.tree import (
+from remit.pdp.policy.cedar.tree import (
     RESOURCE_ID,
     CedarRule,
     Entity,
@@ -37,12 +37,12 @@ from pdp.policy.cedar.tree import (
     is_under,
     walk,
 )
-from pdp.policy.cedar.values import ContextView, held
-from pdp.policy.document import action_attributes, resource_attributes
-from pdp.policy.engine import Pattern
-from pdp.policy.outline import overlapping, paths_in
-from pdp.policy.patterns import PatternIndex
-from pdp.policy.request import Answer, Request, Rule, Target
+from remit.pdp.policy.cedar.values import ContextView, held
+from remit.pdp.policy.document import action_attributes, resource_attributes
+from remit.pdp.policy.engine import Pattern
+from remit.pdp.policy.outline import overlapping, paths_in
+from remit.pdp.policy.patterns import PatternIndex
+from remit.pdp.policy.request import Answer, Request, Rule, Target
 
 # Stands for any identity that no rule names: those differ only in what they are in and match.
 _UNNAMED = "\0"

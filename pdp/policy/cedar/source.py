@@ -8,7 +8,7 @@ from typing import Any
 import cedarpy
 import msgspec
 
-from pdp.policy.request import PolicyError
+from remit.pdp.policy.request import PolicyError
 
 # The parser recurses, and crashes the process on input far beyond these.
 MAX_NESTING = 32

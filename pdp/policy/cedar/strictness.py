@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from pdp.policy.cedar.tree import ARGUMENTS, DERIVED, Node, chain, is_under, polarity_within
-from pdp.policy.shape import example_at
+from remit.pdp.policy.cedar.tree import ARGUMENTS, DERIVED, Node, chain, is_under, polarity_within
+from remit.pdp.policy.shape import example_at
 
 _FALSE = Node("value", value=False)
 _ZERO = Node("value", value=0)

@@ -18,7 +18,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from pdp.policy.request import Rule
+from remit.pdp.policy.request import Rule
 
 Entity = tuple[str, str]
 Path = tuple[str, ...]

@@ -8,10 +8,10 @@ import json
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from pdp.policy.cedar.reading import NO, YES, Known, outcomes
-from pdp.policy.cedar.rewriting import number_of
-from pdp.policy.cedar.tree import ARGUMENTS, ARITHMETIC, Misuse, Node, Path
-from pdp.policy.schema import ANY, BOOLEAN, NUMBER, STRING, Schema, record, simplified
+from remit.pdp.policy.cedar.reading import NO, YES, Known, outcomes
+from remit.pdp.policy.cedar.rewriting import number_of
+from remit.pdp.policy.cedar.tree import ARGUMENTS, ARITHMETIC, Misuse, Node, Path
+from remit.pdp.policy.schema import ANY, BOOLEAN, NUMBER, STRING, Schema, record, simplified
 
 _ENTITY: Schema = {"type": "entity"}
 _EXTENSION: Schema = {"type": "extension"}

@@ -7,12 +7,12 @@ from fractions import Fraction
 from hashlib import sha256
 from typing import Any
 
-from pdp.policy.cedar.json_form import derived_key, escaped
-from pdp.policy.cedar.rewriting import number_of
-from pdp.policy.cedar.strictness import alike
-from pdp.policy.cedar.tree import DERIVED, Node, Path, is_under
-from pdp.policy.document import CONTEXT
-from pdp.policy.request import Request
+from remit.pdp.policy.cedar.json_form import derived_key, escaped
+from remit.pdp.policy.cedar.rewriting import number_of
+from remit.pdp.policy.cedar.strictness import alike
+from remit.pdp.policy.cedar.tree import DERIVED, Node, Path, is_under
+from remit.pdp.policy.document import CONTEXT
+from remit.pdp.policy.request import Request
 
 # Deeper than any rule can reach, and shallower than Cedar's JSON reader allows.
 MAX_DEPTH = 64

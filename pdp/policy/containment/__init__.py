@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from importlib.util import find_spec
 
-from pdp.config import Policy
-from pdp.policy.containment.result import Containment, Example
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.containment.result import Containment, Example
 
 __all__ = ["Containment", "Example", "compare"]
 
@@ -19,6 +19,6 @@ def compare(
     """Compare them over every request from `now` on. This blocks, and parses what it is given."""
     if find_spec("cvc5") is None:
         return Containment("unknown", "It needs a solver: `pip install 'remit-gateway[analysis]'`.")
-    from pdp.policy.containment.search import Search
+    from remit.pdp.policy.containment.search import Search
 
     return Search(list(candidate), list(baseline), homes, now, seconds).run()

@@ -7,14 +7,14 @@ written. That adds models and loses none, so a proof still holds, and an example
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from catalog.identities import ANY_TABLE
-from catalog.identities.kinds import NETWORK_SCHEMES
-from pdp.policy.cedar.reading import NO, YES, Known, outcomes
-from pdp.policy.cedar.rewriting import number_of
-from pdp.policy.cedar.tree import ARGUMENTS, ARITHMETIC, Entity, Node, Path, is_under, walk
-from pdp.policy.containment.logic import Logic, Term
-from pdp.policy.containment.unknowns import Member, Unknowns
-from pdp.policy.engine import Pattern
+from remit.catalog.identities import ANY_TABLE
+from remit.catalog.identities.kinds import NETWORK_SCHEMES
+from remit.pdp.policy.cedar.reading import NO, YES, Known, outcomes
+from remit.pdp.policy.cedar.rewriting import number_of
+from remit.pdp.policy.cedar.tree import ARGUMENTS, ARITHMETIC, Entity, Node, Path, is_under, walk
+from remit.pdp.policy.containment.logic import Logic, Term
+from remit.pdp.policy.containment.unknowns import Member, Unknowns
+from remit.pdp.policy.engine import Pattern
 
 
 class Truth(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from catalog.identities import as_typed, canonical_prefix, kind_of
-from catalog.tiers import ActionTier
-from pdp.policy.cedar.tree import RESOURCE_ID, Path
-from pdp.policy.containment.logic import Logic, Term
-from pdp.policy.containment.unknowns import Unknown, Unknowns
-from pdp.policy.engine import Pattern
-from pdp.policy.request import Provenance, Request, SessionFacts, Target
+from remit.catalog.identities import as_typed, canonical_prefix, kind_of
+from remit.catalog.tiers import ActionTier
+from remit.pdp.policy.cedar.tree import RESOURCE_ID, Path
+from remit.pdp.policy.containment.logic import Logic, Term
+from remit.pdp.policy.containment.unknowns import Unknown, Unknowns
+from remit.pdp.policy.engine import Pattern
+from remit.pdp.policy.request import Provenance, Request, SessionFacts, Target
 
 _OPENINGS = ("file:///", "https://example.com/", "table:", "mailto:", "tool:example/")
 

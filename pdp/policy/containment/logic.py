@@ -8,7 +8,7 @@ from typing import Any
 import cvc5
 from cvc5 import Kind
 
-from pdp.policy.engine import Pattern
+from remit.pdp.policy.engine import Pattern
 
 Term = Any
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pdp.policy.request import Answer, Request, Target
+from remit.pdp.policy.request import Answer, Request, Target
 
 Outcome = Literal["deny", "hold", "allow"]
 

@@ -3,15 +3,15 @@
 from fractions import Fraction
 from typing import get_args
 
-from pdp.config import Policy
-from pdp.policy.containment.encoding import Encoder, Truth
-from pdp.policy.containment.examples import Model
-from pdp.policy.containment.logic import Logic, Term, Undecided
-from pdp.policy.containment.result import Containment, Example, Outcome, outcome_of
-from pdp.policy.containment.unknowns import Unknowns
-from pdp.policy.languages import compile_policy
-from pdp.policy.policy_set import PolicySet
-from pdp.policy.request import PolicyError
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.containment.encoding import Encoder, Truth
+from remit.pdp.policy.containment.examples import Model
+from remit.pdp.policy.containment.logic import Logic, Term, Undecided
+from remit.pdp.policy.containment.result import Containment, Example, Outcome, outcome_of
+from remit.pdp.policy.containment.unknowns import Unknowns
+from remit.pdp.policy.languages import compile_policy
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.request import PolicyError
 
 # How many models may fail to be real calls before the search gives up.
 MAX_MISSES = 30

@@ -7,9 +7,9 @@ advance, which is far quicker than a theory of strings. That theory settles only
 from collections.abc import Callable, Iterator
 from itertools import count, islice, permutations
 
-from pdp.policy.containment.logic import Logic, Term
-from pdp.policy.engine import Pattern
-from pdp.policy.patterns import matches
+from remit.pdp.policy.containment.logic import Logic, Term
+from remit.pdp.policy.engine import Pattern
+from remit.pdp.policy.patterns import matches
 
 _FILLERS = ("example", "", "x/y", "0")
 

@@ -3,10 +3,10 @@
 from fractions import Fraction
 from typing import Any
 
-from pdp.policy.cedar.tree import ARGUMENTS, Path
-from pdp.policy.containment.logic import Logic, Term
-from pdp.policy.containment.texts import Text
-from pdp.policy.schema import ANY, Schema, request_schema
+from remit.pdp.policy.cedar.tree import ARGUMENTS, Path
+from remit.pdp.policy.containment.logic import Logic, Term
+from remit.pdp.policy.containment.texts import Text
+from remit.pdp.policy.schema import ANY, Schema, request_schema
 
 KINDS = ("boolean", "number", "string", "array", "object", "null")
 # A literal with its type, since Python takes True for 1.

@@ -9,17 +9,25 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pdp.config import Policy
-from pdp.policy.document import Document
-from pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, STEPS_PER_RESOURCE, Meter
-from pdp.policy.rego.index import Index
-from pdp.policy.rego.literals import read_literals
-from pdp.policy.rego.module import VERDICTS, Module
-from pdp.policy.rego.numbers import LIMIT
-from pdp.policy.rego.rewrite import Rewrite
-from pdp.policy.rego.syntax import Panic, Path, fault, located, new_engine, unpack, without_panics
-from pdp.policy.request import Answer, PolicyError, Rule
-from pdp.policy.shape import example_at
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.document import Document
+from remit.pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, STEPS_PER_RESOURCE, Meter
+from remit.pdp.policy.rego.index import Index
+from remit.pdp.policy.rego.literals import read_literals
+from remit.pdp.policy.rego.module import VERDICTS, Module
+from remit.pdp.policy.rego.numbers import LIMIT
+from remit.pdp.policy.rego.rewrite import Rewrite
+from remit.pdp.policy.rego.syntax import (
+    Panic,
+    Path,
+    fault,
+    located,
+    new_engine,
+    unpack,
+    without_panics,
+)
+from remit.pdp.policy.request import Answer, PolicyError, Rule
+from remit.pdp.policy.shape import example_at
 
 MAX_RULE_DEPTH = 24
 MAX_MESSAGES = 10

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from pdp.policy import regexes
-from pdp.policy.rego import numbers
+from remit.pdp.policy import regexes
+from remit.pdp.policy.rego import numbers
 
 # A step is about one node of the syntax tree evaluated once.
 MAX_STEPS = 60_000

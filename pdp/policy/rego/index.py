@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pdp.policy.document import Document
-from pdp.policy.rego.module import Module
-from pdp.policy.rego.syntax import Node, called, path_of, text_of, unpack
+from remit.pdp.policy.document import Document
+from remit.pdp.policy.rego.module import Module
+from remit.pdp.policy.rego.syntax import Node, called, path_of, text_of, unpack
 
 # How a literal is tested, and the part and field of the request that it is tested against.
 Test = tuple[str, ...]

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from pdp.policy import regexes
-from pdp.policy.mentions import IDENTITY_PATHS, Mentions
-from pdp.policy.rego.builtins import check_format, glob_to_re2
-from pdp.policy.rego.module import Module
-from pdp.policy.rego.syntax import (
+from remit.pdp.policy import regexes
+from remit.pdp.policy.mentions import IDENTITY_PATHS, Mentions
+from remit.pdp.policy.rego.builtins import check_format, glob_to_re2
+from remit.pdp.policy.rego.module import Module
+from remit.pdp.policy.rego.syntax import (
     Node,
     Path,
     called,

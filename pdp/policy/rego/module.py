@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pdp.policy.rego.syntax import Node, Path, fault, head_of, name_of, parse, path_of, unpack
-from pdp.policy.request import PolicyError
+from remit.pdp.policy.rego.syntax import Node, Path, fault, head_of, name_of, parse, path_of, unpack
+from remit.pdp.policy.request import PolicyError
 
 # The rules that answer, and the effect of each.
 VERDICTS = {"allow": "permit", "deny": "forbid", "escalate": "escalate"}

@@ -11,10 +11,10 @@ from decimal import Decimal
 from itertools import takewhile
 from typing import Any
 
-from pdp.policy.rego.builtins import ARITIES, CHEAP, IN_PYTHON, IN_REGO
-from pdp.policy.rego.module import ARGUMENTS, Module
-from pdp.policy.rego.numbers import LIMIT
-from pdp.policy.rego.syntax import (
+from remit.pdp.policy.rego.builtins import ARITIES, CHEAP, IN_PYTHON, IN_REGO
+from remit.pdp.policy.rego.module import ARGUMENTS, Module
+from remit.pdp.policy.rego.numbers import LIMIT
+from remit.pdp.policy.rego.syntax import (
     Node,
     Path,
     called,

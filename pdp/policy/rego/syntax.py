@@ -8,7 +8,7 @@ from typing import Any
 
 import regorus
 
-from pdp.policy.request import PolicyError
+from remit.pdp.policy.request import PolicyError
 
 MAX_SIZE = 500_000
 # The parser backtracks at each bracket, so its time doubles with each level.

@@ -1,5 +1,5 @@
 """XACML 3.0 policies, evaluated by Remit itself."""
 
-from pdp.policy.xacml.adapter import compile_policy
+from remit.pdp.policy.xacml.adapter import compile_policy
 
 __all__ = ["compile_policy"]

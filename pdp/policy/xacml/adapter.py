@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pdp.config import Policy
-from pdp.policy.document import Document
-from pdp.policy.mentions import IDENTITY_PATHS, Mentions
-from pdp.policy.request import Answer, Rule
-from pdp.policy.xacml.attributes import find, path_of
-from pdp.policy.xacml.combining import DENY, NOT_APPLICABLE, PERMIT, Duty, Result
-from pdp.policy.xacml.elements import Element, parse
-from pdp.policy.xacml.expressions import Context, Expressions
-from pdp.policy.xacml.functions import to_re2
-from pdp.policy.xacml.policies import ROOTS, Compiler, DutyExpression
+from remit.pdp.config.model import Policy
+from remit.pdp.policy.document import Document
+from remit.pdp.policy.mentions import IDENTITY_PATHS, Mentions
+from remit.pdp.policy.request import Answer, Rule
+from remit.pdp.policy.xacml.attributes import find, path_of
+from remit.pdp.policy.xacml.combining import DENY, NOT_APPLICABLE, PERMIT, Duty, Result
+from remit.pdp.policy.xacml.elements import Element, parse
+from remit.pdp.policy.xacml.expressions import Context, Expressions
+from remit.pdp.policy.xacml.functions import to_re2
+from remit.pdp.policy.xacml.policies import ROOTS, Compiler, DutyExpression
 
 ESCALATE = "urn:remit:obligation:escalate"
 REASON = "urn:remit:reason"

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote
 
-from pdp.policy.document import Document
-from pdp.policy.shape import example_at
-from pdp.policy.xacml.datatypes import read
-from pdp.policy.xacml.expressions import Attribute
+from remit.pdp.policy.document import Document
+from remit.pdp.policy.shape import example_at
+from remit.pdp.policy.xacml.datatypes import read
+from remit.pdp.policy.xacml.expressions import Attribute
 
 _XACML = "urn:oasis:names:tc:xacml:"
 SUBJECT = f"{_XACML}1.0:subject-category:access-subject"

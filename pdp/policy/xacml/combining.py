@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from pdp.policy.xacml.expressions import Context
-from pdp.policy.xacml.functions import FAILURES
+from remit.pdp.policy.xacml.expressions import Context
+from remit.pdp.policy.xacml.functions import FAILURES
 
 PERMIT, DENY = "Permit", "Deny"
 _OPPOSITE = {PERMIT: DENY, DENY: PERMIT}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from pdp.policy.xacml.elements import Element
+from remit.pdp.policy.xacml.elements import Element
 
 # A time of day is compared as that time on this date, as in XPath.
 REFERENCE_DAY = "1972-12-31"

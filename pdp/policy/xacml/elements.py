@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from pdp.policy.request import PolicyError
+from remit.pdp.policy.request import PolicyError
 
 NAMESPACE = "urn:oasis:names:tc:xacml:3.0:core:schema:wd-17"
 MAX_SIZE = 4_000_000

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from pdp.policy import regexes
-from pdp.policy.xacml.datatypes import type_of, value_of
-from pdp.policy.xacml.elements import MAX_DEPTH, Element
-from pdp.policy.xacml.functions import FAILURES, FUNCTIONS, PREFIX, Function, settle, to_re2
+from remit.pdp.policy import regexes
+from remit.pdp.policy.xacml.datatypes import type_of, value_of
+from remit.pdp.policy.xacml.elements import MAX_DEPTH, Element
+from remit.pdp.policy.xacml.functions import FAILURES, FUNCTIONS, PREFIX, Function, settle, to_re2
 
 # Counted with every reference written out, so that references cannot multiply the work.
 MAX_ELEMENTS = 100_000

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from pdp.policy import regexes
-from pdp.policy.xacml.datatypes import TYPES, double, read
+from remit.pdp.policy import regexes
+from remit.pdp.policy.xacml.datatypes import TYPES, double, read
 
 FAILURES = (ValueError, ArithmeticError)
 PREFIX = "urn:oasis:names:tc:xacml:{}:function:".format

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pdp.policy.xacml.combining import (
+from remit.pdp.policy.xacml.combining import (
     ALGORITHMS,
     DENY,
     NOT_APPLICABLE,
@@ -12,10 +12,10 @@ from pdp.policy.xacml.combining import (
     Result,
     indeterminate,
 )
-from pdp.policy.xacml.elements import Element
-from pdp.policy.xacml.expressions import Context, Expression, Expressions
-from pdp.policy.xacml.functions import FAILURES
-from pdp.policy.xacml.targets import Target, compile_target, index
+from remit.pdp.policy.xacml.elements import Element
+from remit.pdp.policy.xacml.expressions import Context, Expression, Expressions
+from remit.pdp.policy.xacml.functions import FAILURES
+from remit.pdp.policy.xacml.targets import TargetElement, compile_target, index
 
 ROOTS = ("Policy", "PolicySet")
 _EVERYWHERE = ("Description", "Target", "ObligationExpressions", "AdviceExpressions")
@@ -46,7 +46,7 @@ class Compiler:
         self._expressions = expressions
         self._resolve = resolve
 
-    def compile(self, element: Element) -> tuple[Node, Target]:
+    def compile(self, element: Element) -> tuple[Node, TargetElement]:
         with self._expressions.inside(element):
             if element.tag.endswith("Reference"):
                 return self.compile(self._resolve(element))
@@ -80,7 +80,9 @@ class Compiler:
         for definition in variables.values():
             self._expressions.only_child(definition)
 
-    def _rule(self, element: Element, target: Target, duties: Sequence[DutyExpression]) -> Body:
+    def _rule(
+        self, element: Element, target: TargetElement, duties: Sequence[DutyExpression]
+    ) -> Body:
         element.holding(*_EVERYWHERE, "Condition")
         name, effect, matches = element["RuleId"], _effect(element, "Effect"), target.matches
         applied, holds = Result(effect, (name,)), None
@@ -101,7 +103,9 @@ class Compiler:
 
         return evaluate
 
-    def _policy(self, element: Element, target: Target, duties: Sequence[DutyExpression]) -> Body:
+    def _policy(
+        self, element: Element, target: TargetElement, duties: Sequence[DutyExpression]
+    ) -> Body:
         tag, name, matches = element.tag, element[f"{element.tag}Id"], target.matches
         element.holding(*_EVERYWHERE, *_MEMBERS[tag], *_OTHER_CHILDREN[tag])
         attribute = "RuleCombiningAlgId" if tag == "Policy" else "PolicyCombiningAlgId"

@@ -5,13 +5,13 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from pdp.policy.request import PolicyError
-from pdp.policy.xacml.attributes import CLOCK, ENVIRONMENT, read_clock
-from pdp.policy.xacml.combining import Duty
-from pdp.policy.xacml.datatypes import NAMES, value_of
-from pdp.policy.xacml.elements import Element, parse
-from pdp.policy.xacml.expressions import Attribute, Context, Expressions, MissingAttribute
-from pdp.policy.xacml.policies import ROOTS, Compiler
+from remit.pdp.policy.request import PolicyError
+from remit.pdp.policy.xacml.attributes import CLOCK, ENVIRONMENT, read_clock
+from remit.pdp.policy.xacml.combining import Duty
+from remit.pdp.policy.xacml.datatypes import NAMES, value_of
+from remit.pdp.policy.xacml.elements import Element, parse
+from remit.pdp.policy.xacml.expressions import Attribute, Context, Expressions, MissingAttribute
+from remit.pdp.policy.xacml.policies import ROOTS, Compiler
 
 Attributes = dict[Attribute, list[Any]]
 

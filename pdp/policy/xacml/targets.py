@@ -5,28 +5,28 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pdp.policy.xacml.combining import Node
-from pdp.policy.xacml.elements import Element
-from pdp.policy.xacml.expressions import Attribute, Context, Expressions, member
-from pdp.policy.xacml.functions import FAILURES, settle
+from remit.pdp.policy.xacml.combining import Node
+from remit.pdp.policy.xacml.elements import Element
+from remit.pdp.policy.xacml.expressions import Attribute, Context, Expressions, member
+from remit.pdp.policy.xacml.functions import FAILURES, settle
 
 _INDEXED = ("string-equal", "anyURI-equal")
 
 
-class Target(NamedTuple):
+class TargetElement(NamedTuple):
     matches: Callable[[Context], bool]
     # It cannot match unless each of these attributes has one of the values given.
     needs: dict[Attribute, frozenset[str]]
 
 
-def _all(parts: Sequence[Target]) -> Target:
+def _all(parts: Sequence[TargetElement]) -> TargetElement:
     if len(parts) == 1:
         return parts[0]
     needs = {attribute: values for part in parts for attribute, values in part.needs.items()}
-    return Target(partial(settle, False, [part.matches for part in parts]), needs)
+    return TargetElement(partial(settle, False, [part.matches for part in parts]), needs)
 
 
-def _any(parts: Sequence[Target]) -> Target:
+def _any(parts: Sequence[TargetElement]) -> TargetElement:
     if len(parts) == 1:
         return parts[0]
     needs = {
@@ -34,10 +34,10 @@ def _any(parts: Sequence[Target]) -> Target:
         for attribute in parts[0].needs
         if all(attribute in part.needs for part in parts)
     }
-    return Target(partial(settle, True, [part.matches for part in parts]), needs)
+    return TargetElement(partial(settle, True, [part.matches for part in parts]), needs)
 
 
-def _match(element: Element, expressions: Expressions) -> Target:
+def _match(element: Element, expressions: Expressions) -> TargetElement:
     element.holding("AttributeValue", "AttributeDesignator")
     if [child.tag for child in element.children] != ["AttributeValue", "AttributeDesignator"]:
         raise element.fault("<Match> needs an <AttributeValue> and then an <AttributeDesignator>")
@@ -48,23 +48,23 @@ def _match(element: Element, expressions: Expressions) -> Target:
     value, read = constant.evaluate(Context(None)), bag.evaluate
     if element["MatchId"].rpartition(":")[2] in _INDEXED:
         needs = dict.fromkeys(bag.attributes, constant.texts)
-        return Target(lambda context: value in read(context), needs)
+        return TargetElement(lambda context: value in read(context), needs)
     test = partial(function.call, value)
-    return Target(lambda context: any(map(test, read(context))), {})
+    return TargetElement(lambda context: any(map(test, read(context))), {})
 
 
-def compile_target(element: Element | None, expressions: Expressions) -> Target:
-    def all_of(element: Element) -> Target:
+def compile_target(element: Element | None, expressions: Expressions) -> TargetElement:
+    def all_of(element: Element) -> TargetElement:
         return _all([_match(match, expressions) for match in element.several("Match")])
 
-    def any_of(element: Element) -> Target:
+    def any_of(element: Element) -> TargetElement:
         return _any([*map(all_of, element.several("AllOf"))])
 
     return _all([*map(any_of, element.holding("AnyOf").children)] if element else [])
 
 
 def index(
-    children: Sequence[tuple[Node, Target]], expressions: Expressions
+    children: Sequence[tuple[Node, TargetElement]], expressions: Expressions
 ) -> Callable[[Context], Sequence[Node]]:
     """Give a function that lists, in order, the nodes that may apply to a request."""
     nodes = [node for node, _ in children]

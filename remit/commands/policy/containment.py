@@ -50,12 +50,12 @@ def contains(candidate: Path, baseline: Path | None, grants: bool, as_json: bool
 
 
 def _grants(candidate: Path, baseline: Path) -> Answers:
-    from pdp.config import Config
-    from pdp.minting import Wish
     from remit import fixtures, offline
-    from store.containment import grant_containment
+    from remit.pdp.config.model import Config
+    from remit.pdp.delegation.minting import GrantRequest
+    from remit.pdp.workbench.containment import grant_containment
 
-    ours, theirs = (fixtures.read_as(path, Wish)[0] for path in (candidate, baseline))
+    ours, theirs = (fixtures.read_as(path, GrantRequest)[0] for path in (candidate, baseline))
     yield "grant", grant_containment(ours, theirs, offline.rulebook_of(Config()))
 
 
@@ -67,8 +67,8 @@ def _files(candidate: Path, baseline: Path) -> Answers:
     import asyncio
 
     from remit import offline
-    from store.containment import grant_containment
-    from store.policies import check_containment
+    from remit.host.policy_checks import check_containment
+    from remit.pdp.workbench.containment import grant_containment
 
     ours, theirs = (offline.checked(offline.read(path)) for path in (candidate, baseline))
     sets = (ours.policies.values(), theirs.policies.values())

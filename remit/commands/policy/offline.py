@@ -46,10 +46,10 @@ def test(paths: tuple[Path, ...], config: Path | None, candidates: bool, verbose
     """
     from functools import cache
 
-    from pdp.candidates import promoted
-    from pdp.rulebook import Rulebook
     from remit import fixtures, offline
     from remit.api import printable
+    from remit.pdp.config.rulebook import Rulebook
+    from remit.pdp.workbench.candidates import promoted
 
     @cache
     def rulebook(path: Path, home: str) -> Rulebook:

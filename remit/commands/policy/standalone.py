@@ -12,7 +12,7 @@ from remit.commands.policy.offline import FILE
 
 @contextmanager
 def _blaming(path: Path) -> Iterator[None]:
-    from pdp.policy.request import PolicyError
+    from remit.pdp.policy.request import PolicyError
 
     try:
         yield
@@ -31,9 +31,9 @@ def xacml(policy: Path, request: Path) -> None:
 
     A policy that POLICY refers to is looked for in the .xml files beside it.
     """
-    from pdp.policy.xacml.datatypes import TYPES
-    from pdp.policy.xacml.elements import MAX_SIZE
-    from pdp.policy.xacml.standalone import load_policy, read_request
+    from remit.pdp.policy.xacml.datatypes import TYPES
+    from remit.pdp.policy.xacml.elements import MAX_SIZE
+    from remit.pdp.policy.xacml.standalone import load_policy, read_request
 
     def read(path: Path) -> bytes:
         with path.open("rb") as file:

@@ -1,0 +1,188 @@
+"""Which upstream a call is for, and under what name."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec import Struct
+
+from remit.gateway.mcp.exchange import Exchange
+from remit.gateway.mcp.headers import param_headers
+from remit.gateway.mcp.lists import open_personally, owners_of
+from remit.gateway.upstreams.accounts import NotConnected
+from remit.gateway.upstreams.listing import SEPARATOR, Listing
+from remit.gateway.upstreams.server import Server
+from remit.pdp.config.model import Config
+from remit.pdp.verdict import Reason
+from remit.wire import jsonrpc
+from remit.wire.jsonrpc import Failure, Json, RpcError
+
+MAX_NAME = 300
+MAX_URI = 16_384
+# A tool that is not known may just have been added, so a listing older than this is read again.
+RECENT_SECONDS = 1
+
+
+class Destination(Struct):
+    # What is decided.
+    upstream: str
+    tool: str
+    arguments: Json
+    # What is sent, and where. Without a server there is always a reason.
+    params: Json
+    server: Server | None = None
+    withheld: Reason | None = None
+    headers: dict[str, str] | None = None
+    check: Callable[[Listing], None] | None = None
+
+
+async def find(exchange: Exchange) -> Destination:
+    """Nothing is withheld on old news: the configuration may have changed a moment ago."""
+    target = await _find(exchange)
+    if not target.withheld:
+        return target
+    await exchange.hub.gateway.catch_up()
+    if server := exchange.hub.upstreams.servers.get(target.upstream):
+        await server.wait_until_settled()
+    return await _find(exchange)
+
+
+async def _find(exchange: Exchange) -> Destination:
+    target = await _FINDERS[exchange.method](exchange)
+    if target.server and target.server.accounts:
+        try:
+            await target.server.accounts.grant(exchange.person)
+        except Failure as failure:
+            code = "not_connected" if isinstance(failure, NotConnected) else "upstream_down"
+            message = f"The upstream {target.upstream} {failure}. Then repeat the call."
+            target.withheld = Reason("catalog", code, message, f"upstreams/{target.upstream}")
+    return target
+
+
+async def find_again(exchange: Exchange, decided: Destination) -> Destination:
+    """For a call whose upstream was reconfigured while the call was decided or held."""
+    target = await find(exchange)
+    if target.withheld or (target.upstream, target.tool) != (decided.upstream, decided.tool):
+        raise Failure("was reconfigured before the call was sent. Repeat the call")
+    return target
+
+
+async def find_tool(exchange: Exchange) -> Destination:
+    name = _bounded(exchange, "name", MAX_NAME)
+    upstream, tool = split_name(exchange, name)
+    if tool in jsonrpc.NAMED_BY:
+        raise RpcError(jsonrpc.INVALID_PARAMS, f"{tool} is a method, not a tool.")
+    target = Destination(upstream, tool, _arguments(exchange), exchange.params)
+    if not (server := await _attach(exchange, target)):
+        return target
+    listing = await server.tools(exchange)
+    found = listing.find(name, tool, prefixed=not exchange.scope)
+    if found is None:
+        await open_personally(exchange, [server])
+        listing = await server.tools(exchange, RECENT_SECONDS)
+        found = listing.find(name, tool, prefixed=not exchange.scope)
+    if found is None:
+        target.withheld = _unknown_tool(
+            server, server.trouble_for(exchange), listing.unusable.get(tool)
+        )
+        return target
+    target.tool = found.name
+    target.params = {**exchange.params, "name": found.name}
+    target.withheld = unaccepted(
+        exchange.hub.gateway.rulebook.config, upstream, listing, found.name
+    )
+    target.check = partial(_check_still_accepted, exchange, upstream, found.name, listing)
+    if not target.withheld:
+        target.headers = param_headers(exchange.headers, found, target.arguments, exchange.modern)
+    return target
+
+
+async def find_prompt(exchange: Exchange) -> Destination:
+    upstream, name = split_name(exchange, _bounded(exchange, "name", MAX_NAME))
+    judged = {"name": name, "arguments": _arguments(exchange)}
+    target = Destination(upstream, "prompts/get", judged, {**exchange.params, "name": name})
+    await _attach(exchange, target)
+    return target
+
+
+async def find_resource(exchange: Exchange) -> Destination:
+    uri = _bounded(exchange, "uri", MAX_URI)
+    owners = await owners_of(exchange, uri)
+    target = Destination(
+        owners[0] if owners else "", "resources/read", {"uri": uri}, exchange.params
+    )
+    await _attach(exchange, target)
+    if len(owners) != 1:
+        message = "No upstream offers this resource."
+        if owners:
+            message = "Several upstreams offer this resource. Read it through /mcp/<upstream>."
+        target.withheld = Reason("catalog", "unknown_resource", message)
+    return target
+
+
+_FINDERS = {"tools/call": find_tool, "prompts/get": find_prompt, "resources/read": find_resource}
+
+
+def split_name(exchange: Exchange, name: str) -> tuple[str, str]:
+    """The upstream, and its own name for the tool or prompt."""
+    if exchange.scope:
+        return exchange.scope, name
+    upstream, separator, rest = name.partition(SEPARATOR)
+    return (upstream, rest) if separator else ("", name)
+
+
+async def _attach(exchange: Exchange, target: Destination) -> Server | None:
+    server = target.server = exchange.hub.upstreams.servers.get(target.upstream)
+    if server is None:
+        message = "The gateway serves no upstream of this name. List the tools to see their names."
+        target.withheld = Reason("catalog", "unknown_upstream", message)
+    elif not server.tried.is_set():
+        await server.wait_until_settled()
+    return server
+
+
+def _bounded(exchange: Exchange, param: str, limit: int) -> str:
+    value = exchange.text_param(param)
+    if len(value) > limit or "\0" in value:
+        message = f"The parameter {param!r} is over {limit} characters long or contains NUL."
+        raise RpcError(jsonrpc.INVALID_PARAMS, message)
+    return value
+
+
+def _arguments(exchange: Exchange) -> Json:
+    arguments = exchange.params.get("arguments")
+    if arguments is None:
+        return {}
+    if not isinstance(arguments, dict):
+        raise RpcError(jsonrpc.INVALID_PARAMS, "The parameter 'arguments' must be an object.")
+    return arguments
+
+
+def _unknown_tool(server: Server, trouble: str, fault: str | None) -> Reason:
+    setting = f"upstreams/{server.name}"
+    if trouble:
+        message = f"The upstream {server.name} {trouble}. Try again later."
+        return Reason("catalog", "upstream_down", message, setting)
+    if fault:
+        return Reason("catalog", "unusable_tool", f"This tool cannot be served. {fault}", setting)
+    return Reason("catalog", "unknown_tool", f"{server.name} lists no such tool.", setting)
+
+
+def unaccepted(config: Config, upstream: str, listing: Listing, tool: str) -> Reason | None:
+    standing = listing.standings(config, upstream).get(tool, "changed")
+    if standing == "accepted":
+        return None
+    what = "is new" if standing == "new" else "has changed since it was accepted"
+    message = f"This tool {what}. An administrator can accept it on the Servers page."
+    return Reason("catalog", f"{standing}_tool", message, f"upstreams/{upstream}")
+
+
+def _check_still_accepted(
+    exchange: Exchange, upstream: str, tool: str, judged: Listing, now: Listing
+) -> None:
+    """The link may have opened, or its tools changed, after the call was decided."""
+    if now is not judged:
+        if tool not in now.tools:
+            raise Failure("does not list this tool for this session")
+        config = exchange.hub.gateway.rulebook.config
+        if unaccepted(config, upstream, now, tool):
+            raise Failure("has changed this tool, which now needs an administrator's review")

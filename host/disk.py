@@ -1,0 +1,100 @@
+"""Check against the file system what a command line's text leaves open."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from remit.catalog.analysis import Analysis, DiskQuery
+from remit.catalog.identities import file_identity, path_of
+from remit.catalog.identities.reach import excludes_name
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+
+MAX_ENTRIES = 50_000
+MAX_QUESTIONS = 16
+
+
+def informed(setting: Setting, analysis: Analysis) -> Setting:
+    """The setting with what the disk says of a call that runs git; itself if that is nothing."""
+    if not any(program.startswith("git ") for program in analysis.programs):
+        return setting
+    top = _repository_of(setting.cwd or "")
+    repository = top if top != (setting.project or setting.cwd) else None
+    existing: frozenset[str] = frozenset()
+    # Another program of the same line could remove the file first.
+    if analysis.tier <= ActionTier.READ_ONLY or len(analysis.programs) == 1:
+        asked = [q.about for q in analysis.questions[:MAX_QUESTIONS] if q.kind == "exists"]
+        existing = frozenset(each for each in asked if os.path.lexists(path_of(each)))
+    if not (repository or existing):
+        return setting
+    return changed(setting, repository=repository, existing=existing)
+
+
+def _repository_of(folder: str) -> str | None:
+    while folder and not os.path.lexists(f"{folder}/.git"):
+        folder = folder.rpartition("/")[0]
+    return folder or None
+
+
+def presumptions(analysis: Analysis) -> list[DiskQuery]:
+    """The exclusions that hold only for folders, or only for files."""
+    return [question for question in analysis.questions if question.kind != "exists"]
+
+
+def without_exclusions(analysis: Analysis, doubted: list[DiskQuery]) -> Analysis:
+    names = {question.about for question in doubted}
+    resources = (
+        replace(r, excluded=tuple(each for each in r.excluded if each not in names))
+        for r in analysis.resources
+    )
+    return replace(analysis, resources=tuple(dict.fromkeys(resources))) if names else analysis
+
+
+def with_true_exclusions(analysis: Analysis) -> Analysis:
+    """Drop each exclusion that something of the other kind, with the same name, would escape."""
+    asked = presumptions(analysis)
+    doubted = asked[MAX_QUESTIONS:]
+    del asked[MAX_QUESTIONS:]
+    try:
+        for count, entry in enumerate(_entries(analysis, asked)):
+            if count > MAX_ENTRIES:
+                return without_exclusions(analysis, doubted + asked)
+            escaped = [q for q in asked if _names(q, entry) and not _is_kind(q, entry)]
+            doubted += escaped
+            asked[:] = (question for question in asked if question not in escaped)
+    except (OSError, UnicodeError):
+        doubted += asked
+    return without_exclusions(analysis, doubted)
+
+
+def _entries(analysis: Analysis, asked: list[DiskQuery]) -> Iterator[os.DirEntry[str]]:
+    """All that lies in the subtrees which the exclusions narrow."""
+    for resource in analysis.resources:
+        own = [question for question in asked if question.about in resource.excluded]
+        pending = [path_of(resource.id)] if own else []
+        while pending and asked:
+            try:
+                entries = os.scandir(pending.pop())
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            with entries:
+                for entry in entries:
+                    yield entry
+                    if entry.is_dir(follow_symlinks=resource.follows_links) and not any(
+                        q.kind == "folder" and _names(q, entry) for q in own
+                    ):
+                        pending.append(entry.path)
+
+
+def _names(question: DiskQuery, entry: os.DirEntry[str]) -> bool:
+    if ":" in question.about:
+        return question.about == file_identity(entry.path)
+    return excludes_name(question.about, entry.name)
+
+
+def _is_kind(question: DiskQuery, entry: os.DirEntry[str]) -> bool:
+    if question.kind == "folder":
+        return entry.is_dir(follow_symlinks=False)
+    return not entry.is_dir()

@@ -1,0 +1,1 @@
+"""Talking to the outside for both apps: accounts at servers, and webhooks."""

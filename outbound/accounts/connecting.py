@@ -1,0 +1,117 @@
+"""Sending a person to an upstream's provider, and taking the code that they come back with."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from remit.errors import Refused
+from remit.outbound.accounts import vault
+from remit.outbound.accounts.client import Client, register
+from remit.outbound.accounts.discovery import Provider, discover
+from remit.pdp.config.model import Upstream
+from remit.store.database import Database
+
+ATTEMPT_MINUTES = 15
+
+
+class _Attempt(Struct):
+    client: Client
+    redirect: str
+    verifier: str
+    binding: bytes
+
+
+def account_url(admin_url: str, upstream: str) -> str:
+    return f"{admin_url}/accounts/{upstream}"
+
+
+def redirect_uri(admin_url: str, upstream: str) -> str:
+    """Each upstream has its own, so one provider's code is never taken to another."""
+    return f"{account_url(admin_url, upstream)}/callback"
+
+
+async def begin(db: Database, person: str, upstream: Upstream, admin_url: str) -> str:
+    """The provider's URL for this person's browser. Raises Refused."""
+    oauth, redirect = upstream.oauth, redirect_uri(admin_url, upstream.name)
+    assert oauth
+    provider = await discover(upstream.url)
+    scope = _scope(provider, oauth.scopes)
+    if oauth.client_id:
+        await _check_same_issuer(db, upstream, provider)
+        client = Client(provider, oauth.client_id, "")
+    else:
+        client = await register(provider, redirect, scope)
+    state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(48)
+    attempt = msgspec.json.encode(_Attempt(client, redirect, verifier, vault.binding(db, upstream)))
+    async with db.connection() as connection:
+        await connection.execute("DELETE FROM account_attempts WHERE expires_at < now()")
+        await connection.execute(
+            "INSERT INTO account_attempts (upstream, person, state, sealed, expires_at)"
+            " VALUES ($1, $2, $3, $4, now() + $5 * interval '1 minute')"
+            " ON CONFLICT (tenant, upstream, person)"
+            " DO UPDATE SET state = $3, sealed = $4, expires_at = excluded.expires_at",
+            *(upstream.name, person, _digest(state), db.keys.seal("account attempt", attempt)),
+            ATTEMPT_MINUTES,
+        )
+    return client.authorization_url(redirect, scope, state, verifier)
+
+
+async def finish(db: Database, person: str, upstream: Upstream, answer: Mapping[str, str]) -> None:
+    """`answer` is the query that the provider sent this person's browser back with."""
+    assert upstream.oauth
+    attempt = await _claim(db, person, upstream, answer.get("state", ""))
+    metadata = attempt.client.provider.metadata
+    promised = metadata.authorization_response_iss_parameter_supported
+    if answer.get("iss", None if promised else metadata.issuer) != metadata.issuer:
+        raise Refused(f"This answer is not from {metadata.issuer}, so nothing was connected.")
+    if "error" in answer or not answer.get("code"):
+        why = answer.get("error_description") or answer.get("error") or "it sent no code"
+        raise Refused(f"The provider did not connect the account: {why[:300].rstrip('.')}.")
+    client = attempt.client.configured_as(upstream.oauth)
+    tokens = await client.redeem(answer["code"], attempt.redirect, attempt.verifier)
+    await vault.store(db, person, upstream, attempt.client, tokens)
+
+
+async def _claim(db: Database, person: str, upstream: Upstream, state: str) -> _Attempt:
+    async with db.connection() as connection:
+        sealed = await connection.fetchval(
+            "DELETE FROM account_attempts WHERE upstream = $1 AND person = $2 AND state = $3"
+            " AND expires_at > now() RETURNING sealed",
+            *(upstream.name, person, _digest(state)),
+        )
+    if sealed is None:
+        raise Refused(
+            "This is not the connection that you last began, or it is finished, or it is over "
+            f"{ATTEMPT_MINUTES} minutes old. Connect again from the Accounts page."
+        )
+    attempt = msgspec.json.decode(db.keys.unseal("account attempt", sealed), type=_Attempt)
+    if attempt.binding != vault.binding(db, upstream):
+        raise Refused("The server's settings changed meanwhile. Connect again.")
+    return attempt
+
+
+def _scope(provider: Provider, configured: tuple[str, ...]) -> str:
+    scopes = list(configured or provider.scopes)
+    # Some providers give no refresh token without it. Alone, it would displace their defaults.
+    if scopes and not configured and "offline_access" in (provider.metadata.scopes_supported or ()):
+        scopes.append("offline_access")
+    return " ".join(dict.fromkeys(scopes))
+
+
+async def _check_same_issuer(db: Database, upstream: Upstream, provider: Provider) -> None:
+    """An upstream must not get a client's secret by naming a provider of its own."""
+    now = provider.metadata.issuer
+    for account in await vault.list_accounts(db, upstream):
+        if account.issuer != now:
+            raise Refused(
+                f"The server now names {now} as its provider, but its client belongs to "
+                f"{account.issuer}. An administrator must give it another client, or disconnect "
+                "all its accounts."
+            )
+
+
+def _digest(state: str) -> bytes:
+    return hashlib.sha256(state.encode(errors="replace")).digest()

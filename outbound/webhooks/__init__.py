@@ -1,0 +1,1 @@
+"""Tells other systems of pending approvals, alerts and checkpoints."""

@@ -1,0 +1,1 @@
+"""A tenant's configuration: its shape, its validation and its compiled form."""

@@ -1,0 +1,211 @@
+"""A tenant's configuration, in the form that files, the API and the database share."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from remit.catalog.programs.spec import Program
+from remit.catalog.rows import Row
+from remit.catalog.tiers import ActionTier, TrustTier
+
+# No double underscore and none at the end, so `<upstream>__<tool>` splits one way only.
+UpstreamName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*\Z", max_length=40)]
+Name = Annotated[str, Meta(pattern=r"^\w([\w .@+-]*\w)?\Z", max_length=100)]
+PersonId = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f\x7f]+\Z", max_length=320)]
+# A tool's full name, or a prefix of names followed by `*`.
+ToolPattern = Annotated[str, Meta(pattern=r"^([^*\s]+\*?|\*)\Z", max_length=300)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Amount = Annotated[float, Meta(ge=0, le=2**53)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Role = Literal["admin", "auditor", "member"]
+Language = Literal["cedar", "json", "rego", "xacml"]
+WebhookEvent = Literal["approval", "alert", "checkpoint"]
+Threshold = Literal[
+    "REASONING", "READ_ONLY", "INTERNAL_MODIFY", "EXTERNAL_COMMS", "DESTRUCTIVE", "never"
+]
+
+MAX_DISTINCT_RESOURCES = 10_000
+DEFAULT_TRUST_TABLE = {
+    ActionTier.REASONING: TrustTier.UNVERIFIED,
+    ActionTier.READ_ONLY: TrustTier.UNVERIFIED,
+    ActionTier.INTERNAL_MODIFY: TrustTier.REGISTERED,
+    ActionTier.EXTERNAL_COMMS: TrustTier.CERTIFIED,
+    ActionTier.DESTRUCTIVE: TrustTier.PLATFORM_TRUSTED,
+}
+
+
+class Model(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Budget(Model, frozen=True):
+    """Limits on use. A dimension left out is unlimited, unless it has a default."""
+
+    calls: Count | None = None
+    calls_per_tier: dict[ActionTier, Count] = {}
+    calls_per_tool: dict[ToolPattern, Count] = {}
+    calls_per_minute: Count | None = None
+    resources: Annotated[int, Meta(ge=0, le=MAX_DISTINCT_RESOURCES)] | None = None
+    bytes_read: Count | None = None
+    active_seconds: Amount | None = None
+    spend: Amount | None = None
+    repeats: Count | None = None
+
+
+class Person(Model, frozen=True):
+    id: PersonId
+    name: str = ""
+    roles: tuple[Role, ...] = ("member",)
+    groups: tuple[str, ...] = ()
+    enabled: bool = True
+    daily: Budget | None = None
+
+
+class UpstreamOAuth(Model, frozen=True):
+    account: Literal["shared", "person"] = "person"
+    client_id: str = ""
+    client_secret: str = ""
+    scopes: tuple[str, ...] = ()
+
+
+class Upstream(Model, frozen=True):
+    """A source of tools. With neither `url` nor `command`, its caller runs them and only asks."""
+
+    name: UpstreamName
+    url: str = ""
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    headers: dict[str, str] = {}
+    oauth: UpstreamOAuth | None = None
+    cwd: str = ""
+    home: str = ""
+    dialect: str = ""
+    profile: str = ""
+    tools: dict[str, Row] = {}
+    # Skips detection of the protocol version.
+    protocol: str = ""
+    shared: bool = False
+    timeout: Seconds = 300
+    concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 128
+    mask_credentials: bool = False
+
+    @property
+    def per_person(self) -> bool:
+        return self.oauth is not None and self.oauth.account == "person"
+
+
+class Pins(Model, frozen=True):
+    """The definitions of an upstream's tools as they were when accepted."""
+
+    upstream: UpstreamName
+    tools: dict[str, dict[str, Any]] = {}
+
+
+class Agent(Model, frozen=True):
+    name: Name
+    caps: dict[str, str] | Literal["none"]
+    trust: TrustTier = TrustTier.UNVERIFIED
+    enabled: bool = True
+    tools: tuple[ToolPattern, ...] = ()
+    escalate_at: Threshold = "EXTERNAL_COMMS"
+    budget: Budget = Budget()
+    daily: Budget | None = None
+    max_session_hours: Annotated[float, Meta(gt=0, le=24 * 366)] = 24 * 30
+    allow_bearer: bool = False
+    outage_cache_minutes: Annotated[int, Meta(ge=0, le=15)] = 0
+
+
+class Hierarchy(Model, frozen=True):
+    name: Name
+    levels: Annotated[tuple[Name, ...], Meta(min_length=1)]
+
+
+class Label(Model, frozen=True):
+    prefix: str
+    hierarchy: str
+    level: str
+
+
+class Policy(Model, frozen=True):
+    """Written in exactly one of the four languages."""
+
+    name: Name
+    description: str = ""
+    cedar: str = ""
+    json: str = ""
+    rego: str = ""
+    xacml: str = ""
+    enabled: bool = True
+    expires: Annotated[datetime, Meta(tz=True)] | None = None
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.cedar, self.json, self.rego, self.xacml))) != 1:
+            raise ValueError("a policy needs exactly one of `cedar`, `json`, `rego` and `xacml`")
+
+    @property
+    def language(self) -> Language:
+        return "cedar" if self.cedar else "json" if self.json else "rego" if self.rego else "xacml"
+
+    @property
+    def source(self) -> str:
+        return self.cedar or self.json or self.rego or self.xacml
+
+
+class Settings(Model, frozen=True):
+    # The least trust that may attempt each tier. A tier left out needs PLATFORM_TRUSTED.
+    trust_table: dict[ActionTier, TrustTier] = field(default_factory=DEFAULT_TRUST_TABLE.copy)
+    floor: ActionTier = ActionTier.EXTERNAL_COMMS
+    max_depth: Annotated[int, Meta(ge=1, le=32)] = 5
+    hold_seconds: Annotated[float, Meta(ge=0, le=3600)] = 45
+    approval_seconds: Seconds = 900
+
+
+class Webhook(Model, frozen=True):
+    name: Name
+    url: str
+    # Signs each message. Slack checks no signature, so its format may go without.
+    secret: str = ""
+    format: Literal["json", "slack"] = "json"
+    events: Annotated[tuple[WebhookEvent, ...], Meta(min_length=1)] = ("approval", "alert")
+
+
+Item = Webhook | Person | Upstream | Pins | Agent | Hierarchy | Label | Policy | Program | Settings
+
+# Each kind of item: its section in a configuration file, and the field that names it.
+KINDS: dict[str, tuple[type[Item], str]] = {
+    "people": (Person, "id"),
+    "upstreams": (Upstream, "name"),
+    "pins": (Pins, "upstream"),
+    "agents": (Agent, "name"),
+    "hierarchies": (Hierarchy, "name"),
+    "labels": (Label, "prefix"),
+    "policies": (Policy, "name"),
+    "candidates": (Policy, "name"),
+    "programs": (Program, "name"),
+    "webhooks": (Webhook, "name"),
+    "settings": (Settings, ""),
+}
+
+
+class Config(Struct, frozen=True):
+    epoch: int = 0
+    people: dict[str, Person] = {}
+    upstreams: dict[str, Upstream] = {}
+    pins: dict[str, Pins] = {}
+    agents: dict[str, Agent] = {}
+    hierarchies: dict[str, Hierarchy] = {}
+    labels: dict[str, Label] = {}
+    policies: dict[str, Policy] = {}
+    # Policies on trial: each is judged in place of the live one of its name, and enforces nothing.
+    candidates: dict[str, Policy] = {}
+    programs: dict[str, Program] = {}
+    webhooks: dict[str, Webhook] = {}
+    settings: Settings = Settings()
+    # How many times each item has been saved, by kind and key.
+    versions: dict[tuple[str, str], int] = {}
+
+
+def key_of(kind: str, item: Item) -> str:
+    name = KINDS[kind][1]
+    return str(getattr(item, name)) if name else ""

@@ -1,0 +1,144 @@
+"""The configuration at one epoch, compiled for deciding. It never changes once built."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from remit.catalog.profiles import base_folder
+from remit.catalog.resolve import effective_rows
+from remit.catalog.rows import Row
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+from remit.pdp.checks.protection import Installation, Protection
+from remit.pdp.checks.targets import Links, Targets
+from remit.pdp.config.labels import Labels
+from remit.pdp.config.model import Config, Person, Upstream
+from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid
+
+READ_RESOURCE = "resources/read"
+GET_PROMPT = "prompts/get"
+PROTOCOL_ROWS = {
+    READ_RESOURCE: Row(tier=ActionTier.READ_ONLY, arguments={"uri": "uri"}),
+    GET_PROMPT: Row(tier=ActionTier.READ_ONLY),
+}
+
+_LOOPBACK = re.compile(r"(.*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|::1")
+
+
+def action_name(upstream: str, tool: str) -> str:
+    return f"{upstream}__{tool}"
+
+
+def is_local(upstream: Upstream) -> bool:
+    """Whether its files are this machine's, as far as its address tells."""
+    return not upstream.url or bool(_LOOPBACK.fullmatch(urlsplit(upstream.url).hostname or ""))
+
+
+def _protocol_rows(rows: dict[str, Row]) -> dict[str, Row]:
+    """The issues or mail that a server's tools return are in its resources and prompts too."""
+    untrusted = any(row.untrusted_output for row in rows.values())
+    return {name: replace(row, untrusted_output=untrusted) for name, row in PROTOCOL_ROWS.items()}
+
+
+class Rulebook:
+    def __init__(
+        self,
+        config: Config,
+        installation: Installation,
+        previous: "Rulebook | None" = None,
+        links: Links = lambda _: (),
+    ) -> None:
+        """The labels and policies that `previous` compiled are reused if they have not changed."""
+        self.config: Config = config
+        self.installation: Installation = installation
+        self.protection = Protection(installation, links)
+        self._homes: set[str] = {u.home for u in config.upstreams.values() if u.home}
+        self.labels: Labels = self._labels(previous)
+        self.policies: PolicySet = self._policies(previous)
+        self.targets = Targets(self.labels, self.policies, links)
+        self.root_budgets = {
+            name: overlaid(DEFAULT_BUDGET, agent.budget) for name, agent in config.agents.items()
+        }
+        self._rows = {
+            name: effective_rows(upstream.profile, upstream.tools)
+            for name, upstream in config.upstreams.items()
+        }
+        self._protocol_rows = {name: _protocol_rows(rows) for name, rows in self._rows.items()}
+        self.local_upstreams = {name for name, u in config.upstreams.items() if is_local(u)}
+        self._settings = {name: self._setting(u) for name, u in config.upstreams.items()}
+
+    def row(self, upstream: str, tool: str) -> Row | None:
+        rows = self._rows.get(upstream)
+        if rows is None:
+            return None
+        return rows.get(tool) or self._protocol_rows[upstream].get(tool) or rows.get("*")
+
+    def setting(self, upstream: str) -> Setting:
+        return self._settings[upstream]
+
+    def tools(self) -> Iterator[tuple[str, str, Row]]:
+        """The upstream, full name and row of every tool that has a row of its own."""
+        for upstream, rows in self._rows.items():
+            for tool, row in rows.items():
+                if tool != "*":
+                    yield upstream, action_name(upstream, tool), row
+
+    def all_rows(self) -> list[Row]:
+        return [row for rows in self._rows.values() for row in rows.values()]
+
+    def could_permit(
+        self,
+        person: Person,
+        upstream: str,
+        action: str,
+        row: Row,
+        highest: ActionTier = ActionTier.DESTRUCTIVE,
+    ) -> bool:
+        """False if no policy could permit the person any call of the tool, up to a tier."""
+        could = partial(self.policies.could_permit, person.id, person.groups, upstream)
+        # One answer for a whole server spares asking about each of its tools.
+        return any(
+            could(None, tier) and could(action, tier)
+            for tier in ActionTier
+            if row.tier <= tier <= highest and (row.arguments or tier is row.tier)
+        )
+
+    def _labels(self, previous: "Rulebook | None") -> Labels:
+        hierarchies, rules = self.config.hierarchies, self.config.labels
+        if previous and (previous.config.hierarchies, previous.config.labels) == (
+            hierarchies,
+            rules,
+        ):
+            return previous.labels
+        return Labels(hierarchies.values(), rules.values())
+
+    def _policies(self, previous: "Rulebook | None") -> PolicySet:
+        policies = self.config.policies
+        if previous and (previous.config.policies, previous._homes) == (policies, self._homes):
+            return previous.policies
+        return PolicySet(
+            policies.values(),
+            self.installation.home,
+            previous.policies if previous else None,
+            other_homes=sorted(self._homes),
+        )
+
+    def _setting(self, upstream: Upstream) -> Setting:
+        own_home = self.installation.home if is_local(upstream) else None
+        home = upstream.home or upstream.env.get("HOME") or ""
+        known_home = home if home.startswith("/") else own_home
+        cwd = upstream.cwd or None
+        if upstream.command or upstream.url:
+            cwd = base_folder(upstream.profile, upstream.command, cwd, known_home)
+        return Setting(
+            upstream=upstream.name,
+            cwd=cwd,
+            home=known_home,
+            dialect=upstream.dialect,
+            floor=self.config.settings.floor,
+            programs=tuple(self.config.programs.values()),
+        )

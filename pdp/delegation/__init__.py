@@ -1,0 +1,1 @@
+"""What a person hands to an agent, and how it narrows."""

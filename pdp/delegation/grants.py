@@ -1,0 +1,77 @@
+"""Delegations: what a person handed to an agent, and what that agent handed on."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from msgspec import Struct
+
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Budget, Model, Threshold, ToolPattern
+
+
+class Constraints(Model, frozen=True):
+    """What every resource of a call must satisfy. An empty value constrains nothing."""
+
+    id_prefix: str = ""
+    kind: str = ""
+    host: str = ""
+    upstream: str = ""
+
+
+class Grant(Model, frozen=True):
+    tools: tuple[ToolPattern, ...]
+    max_tier: ActionTier
+    escalate_at: Threshold
+    caps: dict[str, str] = {}
+    constraints: Constraints = Constraints()
+    budget: Budget = Budget()
+    # Tools that `tools` covers but that no policy could permit the person when it was granted.
+    withheld: frozenset[str] = frozenset()
+
+    def covers(self, action: str) -> bool:
+        return matches(self.tools, action) and action not in self.withheld
+
+
+class Delegation(Struct, frozen=True):
+    id: str
+    # The id of its root.
+    session: str
+    parent: str | None
+    person: str
+    agent: str
+    grant: Grant
+    created_at: datetime
+    expires_at: datetime
+    revoked_at: datetime | None = None
+
+    def live(self, now: datetime) -> bool:
+        return self.revoked_at is None and now < self.expires_at
+
+
+Chain = tuple[Delegation, ...]
+
+_THRESHOLD_RANKS = {tier.name: tier.rank for tier in ActionTier} | {"never": len(ActionTier)}
+
+
+def matches(patterns: Iterable[str], action: str) -> bool:
+    """Whether a pattern covers the tool's name. Also says whether one covers another pattern."""
+    for pattern in patterns:
+        if pattern == action or (pattern[-1] == "*" and action.startswith(pattern[:-1])):
+            return True
+    return False
+
+
+def asks_at(threshold: Threshold, tier: ActionTier) -> bool:
+    return tier.rank >= _THRESHOLD_RANKS[threshold]
+
+
+def chain_of(delegations: Mapping[str, Delegation], leaf: str) -> Chain:
+    """The hops from the root down to `leaf`. Empty if one is missing or they form a loop."""
+    hops: list[Delegation] = []
+    hop = delegations.get(leaf)
+    while hop and len(hops) < len(delegations):
+        hops.append(hop)
+        if hop.parent is None:
+            return tuple(reversed(hops))
+        hop = delegations.get(hop.parent)
+    return ()

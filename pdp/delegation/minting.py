@@ -1,0 +1,160 @@
+"""Turns a request for a delegation into the grant that it may have."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from remit.catalog.identities import as_typed, canonical_prefix, host_of
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.labels import spell_label
+from remit.pdp.config.model import Agent, Budget, Model, Person, Threshold, ToolPattern
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.grants import Chain, Constraints, Grant, matches
+from remit.pdp.delegation.narrowing import widenings
+from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid, tightest
+
+DEFAULT_HOURS = 24
+
+
+class GrantRequest(Model, frozen=True):
+    """What is asked for. A bound left out is the agent's for a root, the parent's for a child."""
+
+    tools: Annotated[tuple[ToolPattern, ...], Meta(max_length=5000)] | None = None
+    max_tier: ActionTier | None = None
+    escalate_at: Threshold | None = None
+    caps: dict[str, str] | Literal["none"] | None = None
+    constraints: Constraints | None = None
+    budget: Budget = Budget()
+    hours: Annotated[float, Meta(gt=0, le=24 * 366)] | None = None
+
+
+class CannotGrant(ValueError):
+    pass
+
+
+def root_grant(
+    rulebook: Rulebook, person_id: str, agent_name: str, requested: GrantRequest, now: datetime
+) -> tuple[Grant, datetime]:
+    """The grant and expiry of a root: the agent's bounds, less what no policy could permit."""
+    person, agent = _person(rulebook, person_id), _agent(rulebook, agent_name)
+    offered = agent_grant(agent)
+    grant = with_bounds(offered, requested, rulebook)
+    # A root has no parent: the person may add any constraint, and caps to an agent with none.
+    ceiling = replace(offered, constraints=grant.constraints, caps=offered.caps or grant.caps)
+    _refuse_widening(ceiling, grant, rulebook, f"agent {agent.name} may be given")
+    return _clamped(grant, person, rulebook), root_expiry(agent, requested.hours, now)
+
+
+def root_expiry(agent: Agent, hours: float | None, now: datetime) -> datetime:
+    if hours and hours > agent.max_session_hours:
+        raise CannotGrant(
+            f"hours: sessions of agent {agent.name} last {agent.max_session_hours:g} hours at most."
+        )
+    return now + timedelta(hours=hours or min(DEFAULT_HOURS, agent.max_session_hours))
+
+
+def child_grant(
+    rulebook: Rulebook, chain: Chain, agent_name: str, requested: GrantRequest, now: datetime
+) -> tuple[Grant, datetime]:
+    """The grant and expiry of a child of the chain's last hop."""
+    if not chain or not all(hop.live(now) for hop in chain):
+        raise CannotGrant("The parent delegation has been revoked or has expired.")
+    if len(chain) >= (depth := rulebook.config.settings.max_depth):
+        raise CannotGrant(f"depth: a chain has {depth} delegations at most.")
+    parent = chain[-1]
+    _person(rulebook, parent.person)
+    for hop in chain:
+        _agent(rulebook, hop.agent)
+    agent = _agent(rulebook, agent_name)
+    grant = with_bounds(parent.grant, requested, rulebook)
+    _refuse_widening(parent.grant, grant, rulebook, "the parent holds")
+    expires_at = now + timedelta(hours=requested.hours) if requested.hours else parent.expires_at
+    if expires_at > parent.expires_at:
+        raise CannotGrant("This is more than the parent holds. hours: it outlasts the parent.")
+    grant = replace(grant, budget=tightest(grant.budget, agent.budget))
+    return grant, min(expires_at, now + timedelta(hours=agent.max_session_hours))
+
+
+def agent_grant(agent: Agent) -> Grant:
+    """The most that a root for this agent can hold."""
+    return Grant(
+        tools=agent.tools or ("*",),
+        max_tier=ActionTier.DESTRUCTIVE,
+        escalate_at=agent.escalate_at,
+        caps={} if agent.caps == "none" else agent.caps,
+        budget=overlaid(DEFAULT_BUDGET, agent.budget),
+    )
+
+
+def _person(rulebook: Rulebook, person_id: str) -> Person:
+    person = rulebook.config.people.get(person_id)
+    if not person or not person.enabled:
+        raise CannotGrant(f"Person {person_id!r} does not exist or is disabled.")
+    return person
+
+
+def _agent(rulebook: Rulebook, name: str) -> Agent:
+    agent = rulebook.config.agents.get(name)
+    if not agent or not agent.enabled:
+        known = ", ".join(a.name for a in rulebook.config.agents.values() if a.enabled) or "none"
+        raise CannotGrant(f"Agent {name!r} does not exist or is switched off. Agents: {known}.")
+    return agent
+
+
+def with_bounds(base: Grant, requested: GrantRequest, rulebook: Rulebook) -> Grant:
+    tools = base.tools if requested.tools is None else requested.tools
+    inherited = replace(base.constraints, id_prefix=as_typed(base.constraints.id_prefix))
+    constraints = requested.constraints or inherited
+    asked_caps = (
+        base.caps if requested.caps is None else {} if requested.caps == "none" else requested.caps
+    )
+    try:
+        caps = dict(spell_label(rulebook.labels.ranks, *cap) for cap in asked_caps.items())
+        prefix = canonical_prefix(constraints.id_prefix, rulebook.installation.home)
+        host = constraints.host and host_of(canonical_prefix(f"https://{constraints.host}", None))
+    except ValueError as error:
+        raise CannotGrant(str(error)) from None
+    return Grant(
+        tools=tools,
+        max_tier=requested.max_tier or base.max_tier,
+        escalate_at=requested.escalate_at or base.escalate_at,
+        caps=caps,
+        constraints=replace(constraints, id_prefix=prefix, host=host or ""),
+        budget=overlaid(base.budget, requested.budget),
+        withheld=base.withheld - set(tools),
+    )
+
+
+def _refuse_widening(parent: Grant, child: Grant, rulebook: Rulebook, limit: str) -> None:
+    if found := list(widenings(parent, child, rulebook.labels.ranks)):
+        details = " ".join(f"{dimension}: it {how}." for dimension, how in found)
+        raise CannotGrant(f"This is more than {limit}. {details}")
+
+
+def permitted_tiers(rulebook: Rulebook, person: Person) -> list[ActionTier]:
+    return [
+        tier
+        for tier in ActionTier
+        if any(
+            rulebook.policies.could_permit(person.id, person.groups, upstream, None, tier)
+            # The empty name stands for a server that is registered later.
+            for upstream in (*rulebook.config.upstreams, "")
+        )
+    ]
+
+
+def _clamped(grant: Grant, person: Person, rulebook: Rulebook) -> Grant:
+    withheld = frozenset(
+        action
+        for upstream, action, row in rulebook.tools()
+        if matches(grant.tools, action) and not rulebook.could_permit(person, upstream, action, row)
+    )
+    permitted = [tier for tier in permitted_tiers(rulebook, person) if tier <= grant.max_tier]
+    return replace(
+        grant,
+        tools=tuple(tool for tool in grant.tools if tool not in withheld) if permitted else (),
+        max_tier=max(permitted, default=ActionTier.REASONING),
+        withheld=withheld,
+    )

@@ -1,0 +1,77 @@
+"""No bound of a child is looser than its parent's: one rule for each dimension."""
+
+from collections.abc import Iterator, Mapping
+
+from remit.catalog.tiers import ActionTier
+from remit.pdp.config.labels import Ranks
+from remit.pdp.config.model import Budget
+from remit.pdp.config.prefixes import prefix_within
+from remit.pdp.delegation.grants import Constraints, Grant, asks_at, matches
+from remit.pdp.session.budgets import limits
+
+
+def widenings(parent: Grant, child: Grant, ranks: Ranks) -> Iterator[tuple[str, str]]:
+    """Yield the dimension and a description of each way that the child exceeds the parent."""
+    by_dimension = {
+        "tools": tool_widenings(parent, child),
+        "max_tier": tier_widenings(parent, child),
+        "escalate_at": threshold_widenings(parent, child),
+        "caps": cap_widenings(parent.caps, child.caps, ranks),
+        "constraints": constraint_widenings(parent.constraints, child.constraints),
+        "budget": budget_widenings(parent.budget, child.budget),
+    }
+    for dimension, found in by_dimension.items():
+        yield from ((dimension, description) for description in found)
+
+
+def tool_widenings(parent: Grant, child: Grant) -> Iterator[str]:
+    for pattern in child.tools:
+        if not matches(parent.tools, pattern):
+            yield f"adds the tool {pattern}"
+    for action in sorted(parent.withheld):
+        if child.covers(action):
+            yield f"adds the tool {action}"
+
+
+def tier_widenings(parent: Grant, child: Grant) -> Iterator[str]:
+    if child.max_tier > parent.max_tier:
+        yield f"raises the highest tier from {parent.max_tier} to {child.max_tier}"
+
+
+def threshold_widenings(parent: Grant, child: Grant) -> Iterator[str]:
+    if any(
+        asks_at(parent.escalate_at, t) and not asks_at(child.escalate_at, t) for t in ActionTier
+    ):
+        yield f"raises the threshold for asking from {parent.escalate_at} to {child.escalate_at}"
+
+
+def cap_widenings(
+    parent: Mapping[str, str], child: Mapping[str, str], ranks: Ranks
+) -> Iterator[str]:
+    for hierarchy in sorted(parent.keys() | child.keys()):
+        levels = ranks.get(hierarchy, {})
+        if hierarchy not in child:
+            yield f"drops the {hierarchy} cap"
+        elif hierarchy not in parent:
+            yield f"adds a {hierarchy} cap that the parent does not have"
+        elif levels.get(child[hierarchy], len(levels)) > levels.get(parent[hierarchy], -1):
+            yield f"raises the {hierarchy} cap from {parent[hierarchy]} to {child[hierarchy]}"
+
+
+def constraint_widenings(parent: Constraints, child: Constraints) -> Iterator[str]:
+    if not prefix_within(child.id_prefix, parent.id_prefix):
+        yield f"moves id_prefix outside {parent.id_prefix}"
+    for key in ("kind", "host", "upstream"):
+        before, after = getattr(parent, key), getattr(child, key)
+        if before != after:
+            verb = "adds" if not before else "drops" if not after else "changes"
+            yield f"{verb} the {key} constraint"
+
+
+def budget_widenings(parent: Budget, child: Budget) -> Iterator[str]:
+    allowed = limits(child)
+    for name, limit in limits(parent).items():
+        if name not in allowed:
+            yield f"drops the {name} budget"
+        elif allowed[name] > limit:
+            yield f"raises the {name} budget from {limit} to {allowed[name]}"

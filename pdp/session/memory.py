@@ -1,0 +1,114 @@
+"""How a session remembers its calls, and what policies are told of them."""
+
+from collections.abc import Iterable
+
+from remit.catalog.identities import kind_of, redact
+from remit.pdp.facts import Call, Facts
+from remit.pdp.policy.request import Provenance, SessionFacts, Target
+from remit.pdp.session.mentions import link_part, ways_to_mention
+from remit.pdp.session.meters import Meter
+from remit.pdp.session.provenance import Sighting
+from remit.pdp.session.state import SessionState
+
+MAX_NAMES = 2048
+CLEAN = Provenance()
+
+
+def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
+    """Note an allowed call."""
+    state = facts.session
+    history = state.counts.history
+    tier = call.analysis.tier.name
+    history.calls_by_tier[tier] = history.calls_by_tier.get(tier, 0) + 1
+    by_tool = history.calls_by_tool
+    if call.action in by_tool or len(by_tool) < MAX_NAMES:
+        by_tool[call.action] = by_tool.get(call.action, 0) + 1
+    if len(history.programs) < MAX_NAMES:
+        history.programs.update(call.analysis.programs)
+    for target in targets:
+        if target.access == "list" or target.kind == "mailto":
+            continue
+        # A fetch answers with the page, an edit with a diff, and a DELETE with what it returns.
+        if target.rank > history.highest.get(target.hierarchy, (-1, ""))[0]:
+            history.highest[target.hierarchy] = (target.rank, target.level)
+        if target.named and target.kind != "tool" and target.access not in ("write", "delete"):
+            state.resources_changed |= state.resources.note_read((facts.mark(target.id),))
+
+
+def note_result(meters: Iterable[Meter], session: SessionState, size: int, seconds: float) -> None:
+    session.counts.history.bytes_read += size
+    for meter in meters:
+        usage = meter.usage
+        usage.bytes_read += size
+        usage.active_seconds += seconds
+
+
+def note_untrusted(session: SessionState, sighting: Sighting, marks: Iterable[int] | None) -> None:
+    """Note untrusted output and what it mentions. None means that it may mention anything."""
+    history = session.counts.history
+    history.taint = history.taint or sighting
+    if marks is None:
+        session.traces.flood()
+    session.traces_changed |= marks is None or session.traces.add(marks, sighting)
+
+
+def session_facts(facts: Facts, meters: list[Meter]) -> SessionFacts:
+    history = facts.session.counts.history
+    left = (m.budget.calls - m.usage.calls for m in meters if m.budget.calls is not None)
+    return SessionFacts(
+        calls=sum(history.calls_by_tier.values()),
+        calls_by_tier=history.calls_by_tier,
+        calls_by_tool=history.calls_by_tool,
+        tools_used=tuple(history.calls_by_tool),
+        programs_used=tuple(history.programs),
+        resources_read=facts.session.resources.distinct_read(),
+        bytes_read=history.bytes_read,
+        highest_rank=max((rank for rank, _ in history.highest.values()), default=-1),
+        highest_labels={hierarchy: level for hierarchy, (_, level) in history.highest.items()},
+        denials=history.denials,
+        elapsed_seconds=int((facts.now - facts.chain[0].created_at).total_seconds()),
+        spent=meters[0].usage.spent,
+        calls_left=min(left, default=0),
+    )
+
+
+def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None, str]:
+    """Whether untrusted output may be behind the call; which, if known; and what it named."""
+    taint = facts.session.counts.history.taint
+    if taint is None:
+        return CLEAN, None, ""
+    resources = call.analysis.resources
+    if call.analysis.programs and "sends" in call.analysis.effects:
+        # To stage a file that an issue named, and push, is what fixing a bug looks like.
+        resources = tuple(r for r in resources if r.access not in ("list", "write", "use"))
+    # Where data goes matters more than where it comes from.
+    for resource in sorted(resources, key=lambda resource: resource.access != "send"):
+        for mention in ways_to_mention(resource.id):
+            found = facts.session.traces.find(facts.mark(mention))
+            if isinstance(found, Sighting):
+                return Provenance("traced", found.source), found, resource.id
+            if found:
+                return Provenance("traced"), None, resource.id
+    return Provenance("tainted", taint.source), taint, ""
+
+
+def carries_data(call: Call, facts: Facts) -> bool:
+    """Whether it sends words of the agent's own. A link that output spelled out holds none."""
+    analysis = call.analysis
+    if analysis.carries_data and not analysis.only_queries:
+        return True
+    if "sends" not in analysis.effects:
+        return analysis.carries_data
+    parts = list(analysis.only_queries)
+    for resource in analysis.resources:
+        if kind_of(resource.id) == "url":
+            parts += set(resource.id.split("/")) - set(redact(resource.id).split("/"))
+    spelled_out = facts.session.traces.marks
+    return any(facts.mark(link_part(part)) not in spelled_out for part in parts)
+
+
+def own_mentions(call: Call) -> list[str]:
+    """A repository's issues name the repository, and that does not make it their suggestion."""
+    identities = (resource.id for resource in call.analysis.resources)
+    in_a_service = (each for each in identities if kind_of(each) not in ("file", "url", "mailto"))
+    return [mention for identity in in_a_service for mention in ways_to_mention(identity)]

@@ -1,0 +1,81 @@
+"""What a session, or a person or agent today, has used and seen, in bounded space."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct, field
+
+from remit.pdp.session.budgets import Usage
+from remit.pdp.session.provenance import Sighting, Traces
+
+SKETCH_SIZE = 512
+MARK_BITS = 48
+
+
+def marker(digest: Callable[[bytes], bytes]) -> Callable[[str], int]:
+    """What turns a text into the number under which states keep it."""
+    return lambda text: int.from_bytes(digest(text.encode())[: MARK_BITS // 8])
+
+
+class History(Struct, omit_defaults=True):
+    """What policies may know of the session's past. A person can clear it."""
+
+    calls_by_tier: dict[str, int] = {}
+    calls_by_tool: dict[str, int] = {}
+    programs: set[str] = set()
+    bytes_read: int = 0
+    denials: int = 0
+    # The highest level read in each hierarchy, with its rank.
+    highest: dict[str, tuple[int, str]] = {}
+    # The first untrusted output.
+    taint: Sighting | None = None
+
+
+class Counts(Struct, omit_defaults=True):
+    # By account: a delegation's id, or a day.
+    usage: dict[str, Usage] = {}
+    history: History = field(default_factory=History)
+    # Calls that wait for the client's input: by ticket, the delegation, the call's digest, what
+    # its approval was bound to, and when the ticket expires.
+    suspended: dict[str, tuple[str, str, str, float]] = {}
+
+
+class Resources(Struct, omit_defaults=True):
+    """Keyed digests of resources."""
+
+    # The smallest digests of those read: their exact count at first, and a good estimate later.
+    smallest: list[int] = []
+    # All of those touched, for each account with a budget on resources.
+    touched: dict[str, set[int]] = {}
+
+    def note_read(self, marks: Iterable[int]) -> bool:
+        """Returns whether anything changed."""
+        smallest, changed = self.smallest, False
+        for mark in marks:
+            place = bisect_left(smallest, mark)
+            if place < SKETCH_SIZE and smallest[place : place + 1] != [mark]:
+                smallest.insert(place, mark)
+                del smallest[SKETCH_SIZE:]
+                changed = True
+        return changed
+
+    def distinct_read(self) -> int:
+        if len(self.smallest) < SKETCH_SIZE:
+            return len(self.smallest)
+        return max(SKETCH_SIZE, ((SKETCH_SIZE - 1) << MARK_BITS) // self.smallest[-1])
+
+
+class SessionState(Struct):
+    counts: Counts = field(default_factory=Counts)
+    resources: Resources = field(default_factory=Resources)
+    traces: Traces = field(default_factory=Traces)
+    # Set when one of the two larger parts needs to be stored again.
+    resources_changed: bool = False
+    traces_changed: bool = False
+
+    def clear_history(self) -> None:
+        """Forget what was seen. What was spent stays spent."""
+        self.counts.history = History()
+        self.resources.smallest = []
+        self.traces = Traces()
+        self.resources_changed = self.traces_changed = True

@@ -1,0 +1,1 @@
+"""Trying calls and policies without running anything."""

@@ -1,0 +1,260 @@
+"""The decision API's client, shared by the hook, the bridge and the SDK.
+
+Each operation is written once, as steps that yield requests. `Client.run` carries steps out while
+blocking, and `Client.arun` in asyncio:
+
+    decision = await client.arun(deciding({"upstream": "app", "tool": "read", "arguments": {}}))
+"""
+
+import json
+from collections.abc import Generator
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+
+from remit.dpop import Key
+from remit.sdk.errors import Rejected, RemitError, Unreachable
+from remit.sdk.sessionfile import Credentials
+from remit.sdk.transport import Response, Transport
+
+ANSWER_SECONDS = 30
+# No tenant holds a call for longer.
+LONGEST_HOLD_SECONDS = 3600
+MAX_REQUEST_BYTES = 8 * 2**20
+MAX_SHOWN_BYTES = 6 * 2**20
+
+Json = dict[str, Any]
+Status = Literal["ok", "error", "failed", "cancelled"]
+T = TypeVar("T")
+
+
+class Post(NamedTuple):
+    path: str
+    body: Json
+    seconds: float = ANSWER_SECONDS
+    # OAuth's endpoints take a form, which holds the token.
+    as_form: bool = False
+
+
+Steps: TypeAlias = Generator[Post, Json, T]
+
+
+class Reason(NamedTuple):
+    leg: str
+    code: str
+    message: str
+
+
+class Decision(NamedTuple):
+    """True only if the call may run."""
+
+    outcome: Literal["allow", "deny", "pending"]
+    # For the model, when the call does not run.
+    message: str = ""
+    reasons: tuple[Reason, ...] = ()
+    tier: str = ""
+    # The position of its record in the audit chain.
+    record: int = 0
+    # The id and the page of the approval that a pending call waits for.
+    approval: str = ""
+    url: str = ""
+    untrusted_output: bool = False
+    receipt: str = ""
+
+    def __bool__(self) -> bool:
+        return self.outcome == "allow"
+
+
+def asking(question: Json, seconds: float | None = None) -> Steps[Json]:
+    """The answer of `/v1/decide`, as it came."""
+    wait = question.get("wait")
+    patience = seconds or ANSWER_SECONDS + (LONGEST_HOLD_SECONDS if wait is None else wait)
+    answer = yield Post("/v1/decide", question, patience)
+    if answer.get("outcome") not in ("allow", "deny", "pending"):
+        raise RemitError("The gateway's answer holds no decision.")
+    return answer
+
+
+def decision_of(answer: Json) -> Decision:
+    fields = {name: answer[name] for name in Decision._fields if name in answer}
+    reasons = (Reason(r["leg"], r["code"], r["message"]) for r in answer.get("reasons", ()))
+    fields["reasons"] = tuple(reasons)
+    return Decision(**fields)
+
+
+def deciding(question: Json, seconds: float | None = None) -> Steps[Decision]:
+    return decision_of((yield from asking(question, seconds)))
+
+
+def result_of(decision: Decision, status: Status | None, output: object, untrusted: bool) -> Json:
+    """The body for `/v1/results`. Only untrusted output leaves this machine.
+
+    The gateway takes untrusted output that has a size, and is not shown, to mention anything.
+    """
+    result: Json = {"receipt": decision.receipt, "status": status, "untrusted": untrusted}
+    if output is None:
+        return result
+    try:
+        size = len(_encode(output))
+    except RemitError:
+        return result | {"size": 1}
+    shown = (untrusted or decision.untrusted_output) and size <= MAX_SHOWN_BYTES
+    return result | {"size": size} | ({"output": output} if shown else {})
+
+
+def without_output(result: Json) -> Json:
+    return {name: value for name, value in result.items() if name != "output"}
+
+
+def reporting(
+    decision: Decision, status: Status | None, output: object = None, *, untrusted: bool = False
+) -> Steps[None]:
+    """Tell how an allowed call ended. Without a status, show output of one that still runs."""
+    if not decision.receipt:
+        return
+    result = result_of(decision, status, output, untrusted)
+    try:
+        yield Post("/v1/results", result)
+    except Rejected as error:
+        if error.status != 400 or "output" not in result:
+            raise
+        yield Post("/v1/results", without_output(result))
+
+
+def ending(credentials: Credentials) -> Steps[None]:
+    """Revoke a delegation, and all below it, with its own token."""
+    yield Post("/revoke", {"token": credentials.token}, as_form=True)
+
+
+class Client:
+    def __init__(self, credentials: Credentials) -> None:
+        token = credentials.token
+        if not (token.isascii() and token.isprintable()):
+            raise RemitError("The session's token is damaged.")
+        self.credentials = credentials
+        self.transport = Transport(credentials.gateway)
+        try:
+            self.key = Key(credentials.key) if credentials.key else None
+        except ValueError:
+            raise RemitError("The session's key is damaged.") from None
+
+    def run(self, steps: Steps[T]) -> T:
+        exchanges = self._exchanges(steps)
+        try:
+            request = next(exchanges)
+            while True:
+                try:
+                    response = self.transport.post(*request)
+                except RemitError as error:
+                    request = exchanges.throw(error)
+                else:
+                    request = exchanges.send(response)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        finally:
+            exchanges.close()
+
+    async def arun(self, steps: Steps[T]) -> T:
+        exchanges = self._exchanges(steps)
+        try:
+            request = next(exchanges)
+            while True:
+                try:
+                    response = await self.transport.apost(*request)
+                except RemitError as error:
+                    request = exchanges.throw(error)
+                else:
+                    request = exchanges.send(response)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        finally:
+            exchanges.close()
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def authorization(self, method: str, path: str) -> dict[str, str]:
+        """The headers that authenticate one request to the gateway."""
+        token = self.credentials.token
+        if self.key:
+            return self.key.headers(method, self.transport.origin + path, token)
+        return {"Authorization": f"Bearer {token}"}
+
+    @property
+    def advice(self) -> str:
+        """What to add when the gateway cannot be reached."""
+        return " Is `remit up` running?" if self.credentials.home else ""
+
+    def follow_restart(self) -> bool:
+        """Whether the local installation now listens elsewhere. If so, requests go there."""
+        if not self.credentials.home:
+            return False
+        from pathlib import Path
+
+        from remit.home import find_running
+
+        running = find_running(Path(self.credentials.home))
+        if not running or running.gateway_url == self.transport.origin:
+            return False
+        self.transport.close()
+        self.transport = Transport(running.gateway_url)
+        return True
+
+    def _exchanges(self, steps: Steps[T]) -> "Exchanges[T]":
+        try:
+            post = next(steps)
+            while True:
+                try:
+                    answer = yield from self._exchange(post)
+                except RemitError as error:
+                    post = steps.throw(error)
+                else:
+                    post = steps.send(answer)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        finally:
+            steps.close()
+
+    def _exchange(self, post: Post) -> "Exchanges[Json]":
+        try:
+            response = yield self._request(post)
+        except Unreachable as error:
+            if not self.follow_restart():
+                raise Unreachable(f"{error}{self.advice}") from None
+            response = yield self._request(post)
+        return self._answer(response)
+
+    def _request(self, post: Post) -> "Request":
+        if post.as_form:
+            from urllib.parse import urlencode
+
+            headers = {"Content-Type": "application/x-www-form-urlencoded"}
+            if self.key:
+                headers["DPoP"] = self.key.proof("POST", self.transport.origin + post.path)
+            return post.path, headers, urlencode(post.body).encode(), post.seconds
+        if len(body := _encode(post.body)) > MAX_REQUEST_BYTES:
+            raise RemitError(f"The call is larger than {MAX_REQUEST_BYTES >> 20} MiB.")
+        headers = self.authorization("POST", post.path) | {"Content-Type": "application/json"}
+        return post.path, headers, body, post.seconds
+
+    def _answer(self, response: Response) -> Json:
+        try:
+            answer = json.loads(response.body or b"{}")
+        except ValueError:
+            answer = None
+        if isinstance(answer, dict) and response.status == 200:
+            return answer
+        if isinstance(answer, dict) and isinstance(answer.get("error"), str):
+            raise Rejected(response.status, answer.get("error_description") or answer["error"])
+        message = f"The gateway at {self.transport.origin} gave no answer (HTTP {response.status})."
+        # A proxy says so when the gateway behind it is down.
+        raise Unreachable(message) if response.status in (502, 503, 504) else RemitError(message)
+
+
+Request: TypeAlias = tuple[str, dict[str, str], bytes, float]
+Exchanges: TypeAlias = Generator[Request, Response, T]
+
+
+def _encode(value: object) -> bytes:
+    try:
+        return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise RemitError(f"This cannot be sent to the gateway as JSON: {error}.") from None

@@ -1,0 +1,1 @@
+"""The authorization server's clients, requests, tokens and proofs."""

@@ -1,0 +1,148 @@
+"""Access tokens, and the codes and refresh tokens that lead to them."""
+
+import secrets
+import time
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from remit.errors import Refused
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.grants import Delegation
+from remit.store.database import Database
+from remit.store.delegations import TOKEN_AUDIENCE, revoke_within
+from remit.store.oauth.requests import AuthorizationRequest
+from remit.store.signins import fingerprint
+
+ACCESS_SECONDS = 600
+# A DPoP key's SHA-256 thumbprint (RFC 7638), or nothing.
+Thumbprint = Annotated[str, Meta(pattern=r"^([A-Za-z0-9_-]{43})?\Z")]
+
+
+class Terms(Struct, frozen=True):
+    """Where and how a token works. What it may do is always looked up."""
+
+    # The key that must sign each request.
+    thumbprint: str = ""
+    # The only upstream whose URL takes it.
+    upstream: str = ""
+    expires: int | None = None
+    # Every token that is exchanged for this one expires with it.
+    final: bool = False
+
+    @classmethod
+    def brief(cls, thumbprint: str = "", upstream: str = "") -> "Terms":
+        return cls(thumbprint, upstream, int(time.time()) + ACCESS_SECONDS)
+
+    @classmethod
+    def of(cls, claims: dict[str, Any]) -> "Terms":
+        thumbprint = claims.get("cnf", {}).get("jkt", "")
+        return cls(thumbprint, claims.get("upstream", ""), claims.get("exp"), "final" in claims)
+
+
+class Held(Struct, frozen=True):
+    """A client's hold on a delegation, as found by a code or refresh token."""
+
+    delegation: str
+    client: str
+    upstream: str
+    thumbprint: str
+    request: AuthorizationRequest | None
+    # The digest of the one refresh token that works. None until the code is redeemed.
+    refresh: bytes | None
+
+
+def access_token(db: Database, delegation: str, terms: Terms, session: str = "") -> str:
+    """A root is its own session. That claim comes first, where a proxy can route by it."""
+    claims = {
+        "sid": session or delegation,
+        "sub": delegation,
+        "jti": secrets.token_urlsafe(9),
+        "cnf": terms.thumbprint and {"jkt": terms.thumbprint},
+        "upstream": terms.upstream,
+        "exp": terms.expires,
+        "final": terms.final,
+    }
+    return db.keys.sign({name: value for name, value in claims.items() if value}, TOKEN_AUDIENCE)
+
+
+def require_key(rulebook: Rulebook, agent_name: str, thumbprint: str) -> None:
+    """On a network a token is bound to a key, unless its agent is exempt. Raises Refused."""
+    if rulebook.installation.networked and not thumbprint:
+        agent = rulebook.config.agents.get(agent_name)
+        if not agent or not agent.allow_bearer:
+            raise Refused(
+                f"On a network, agent {agent_name} needs a token bound to a DPoP key. Use a client "
+                "that has DPoP, or have an administrator allow bearer tokens for this agent."
+            )
+
+
+async def session_tokens(
+    db: Database, rulebook: Rulebook, root: Delegation, thumbprint: str
+) -> tuple[str, str | None]:
+    """The access token of a session that no OAuth client asked for, and any refresh token."""
+    if thumbprint or not rulebook.installation.networked:
+        return access_token(db, root.id, Terms(thumbprint)), None
+    async with db.connection() as connection:
+        await connection.execute(
+            "INSERT INTO oauth_grants (delegation, client, upstream, thumbprint)"
+            " VALUES ($1, '', '', '')",
+            root.id,
+        )
+    return access_token(db, root.id, Terms.brief()), await first_refresh_token(db, root.id, "")
+
+
+async def held_by_code(db: Database, code: str) -> Held | None:
+    return await _held(db, "code", code)
+
+
+async def held_by_refresh_token(db: Database, token: str) -> Held | None:
+    """Finds it by a spent token too."""
+    return await _held(db, "family", token.partition(".")[0])
+
+
+async def first_refresh_token(db: Database, delegation: str, thumbprint: str) -> str | None:
+    """It fixes the key that all later ones are bound to. None if it has been issued already."""
+    family = secrets.token_urlsafe(24)
+    token = f"{family}.{secrets.token_urlsafe(32)}"
+    async with db.connection() as connection:
+        issued = await connection.fetchval(
+            "UPDATE oauth_grants SET family = $2, refresh = $3, thumbprint = $4"
+            " WHERE delegation = $1 AND refresh IS NULL RETURNING true",
+            *(delegation, fingerprint(family), fingerprint(token), thumbprint),
+        )
+    return token if issued else None
+
+
+async def next_refresh_token(db: Database, delegation: str, spent: str) -> str | None:
+    """None if `spent` has been used already."""
+    token = f"{spent.partition('.')[0]}.{secrets.token_urlsafe(32)}"
+    async with db.connection() as connection:
+        issued = await connection.fetchval(
+            "UPDATE oauth_grants SET refresh = $3 WHERE delegation = $1 AND refresh = $2"
+            " RETURNING true",
+            *(delegation, fingerprint(spent), fingerprint(token)),
+        )
+    return token if issued else None
+
+
+async def revoke_for_reuse(db: Database, root: Delegation, client: str, what: str) -> None:
+    """Two parties hold the same secret and one is a thief, so neither keeps the session."""
+    async with db.change("remit") as change:
+        if await revoke_within(db, change, id=root.id):
+            who = {"session": root.id, "person": root.person, "agent": root.agent}
+            change.record("token_reuse", **who, client=client, reused=what)
+
+
+async def _held(db: Database, column: Literal["code", "family"], secret: str) -> Held | None:
+    async with db.connection() as connection:
+        row = await connection.fetchrow(
+            "SELECT delegation, client, upstream, thumbprint, request, refresh"
+            f" FROM oauth_grants WHERE {column} = $1",
+            fingerprint(secret),
+        )
+    if row is None:
+        return None
+    request = row["request"] and msgspec.json.decode(row["request"], type=AuthorizationRequest)
+    return Held(**{**row, "request": request})

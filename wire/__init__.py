@@ -1,0 +1,1 @@
+"""MCP on the wire, shared by the gateway and the bridge."""
