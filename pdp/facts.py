@@ -23,6 +23,8 @@ class Call(Struct, frozen=True):
     row: Row
     analysis: Analysis
     has_credential: bool = False
+    # All that it can replace or delete in the workspace is kept first, or is build output.
+    undoable: bool = False
 
 
 class Facts(Struct, frozen=True):
