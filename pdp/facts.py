@@ -25,6 +25,8 @@ class Call(Struct, frozen=True):
     has_credential: bool = False
     # All that it can replace or delete in the workspace is kept first, or is build output.
     undoable: bool = False
+    # True only if Remit's own launcher will run the call, in the sandbox.
+    confined: bool = False
 
 
 class Facts(Struct, frozen=True):
