@@ -4,6 +4,7 @@ They hold no arguments, resources or results. Nor do they hold the text of an er
 quote those.
 """
 
+import os
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -26,8 +27,6 @@ from remit.catalog.credentials import mask_text
 from remit.gateway.decision import Decision
 from remit.gateway.mcp.destinations import Destination
 from remit.gateway.mcp.exchange import Exchange
-from remit.gateway.mcp.rounds import Round
-from remit.gateway.tracing import sampler_is_chosen
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Fields, Json
 
@@ -83,7 +82,7 @@ async def enforce(step: Callable[..., Awaitable[Decision]], *given: Any, **more:
 
 
 async def send(
-    step: Callable[..., Awaitable[Fields]], exchange: Exchange, target: Destination, turn: Round
+    step: Callable[..., Awaitable[Fields]], exchange: Exchange, target: Destination, turn: object
 ) -> Fields:
     with _span(f"{exchange.method} {target.upstream}", SpanKind.CLIENT) as span:
         span.set_attributes({"mcp.method.name": exchange.method, "remit.upstream": target.upstream})
@@ -101,7 +100,7 @@ def _parent(carrier: Mapping[str, object], otherwise: context.Context) -> contex
     fields = {k: v for k in FIELDS if isinstance(v := carrier.get(k), str) and len(v) <= MAX_FIELD}
     found = _w3c.extract(fields, otherwise)
     sent = trace.get_current_span(found).get_span_context()
-    if not sent.is_remote or sampler_is_chosen():
+    if not sent.is_remote or os.environ.get("OTEL_TRACES_SAMPLER", "").strip():
         return found
     # The default sampler obeys the parent's flag, with which an agent could hide its calls.
     flags = TraceFlags(sent.trace_flags | TraceFlags.SAMPLED)

@@ -23,10 +23,6 @@ def wanted_exporter() -> str:
     return _variable("TRACES_EXPORTER") or ("otlp" if endpoint else "none")
 
 
-def sampler_is_chosen() -> bool:
-    return bool(_variable("TRACES_SAMPLER"))
-
-
 def traced(step: Step) -> Step:
     """Run the step inside the function of the same name in `gateway.spans`."""
     if wanted_exporter() == "none":
@@ -34,7 +30,7 @@ def traced(step: Step) -> Step:
 
     @wraps(step)
     def in_span(*arguments: Any, **options: Any) -> Any:
-        # Late, because that module imports the ones whose steps it surrounds.
+        # Late, so that a gateway without traces never loads OpenTelemetry.
         from remit.gateway import spans
 
         return getattr(spans, step.__name__)(step, *arguments, **options)

@@ -1,22 +1,21 @@
 """The commands that change the shell itself: its folder, its variables, what it runs."""
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remit.catalog.findings import Findings
 from remit.catalog.programs.arguments import HOLE, UNKNOWN, Stream, Word, joined
 from remit.catalog.programs.execution import hides_code, run_script
 from remit.catalog.programs.guesses import guess
 from remit.catalog.programs.site import Site
+from remit.catalog.shell.expansion import Expander
 from remit.catalog.shell.scope import Outcome, Scope
 from remit.catalog.shell.syntax import DECLARERS
 from remit.catalog.tiers import ActionTier
-
-if TYPE_CHECKING:
-    from remit.catalog.shell.walker import Walker
 
 _DECLARATION = re.compile(r"([A-Za-z_]\w*)(\[.*\])?(\+?=)?", re.S)
 _NAME = re.compile(r"[A-Za-z_]\w*")
@@ -24,8 +23,24 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 _UNFOLLOWED_OPTIONS = frozenset({"keyword", "histexpand", "cdable_vars", "autocd"})
 
 
+class Shell(Protocol):
+    """What a builtin may use of the walker that runs it."""
+
+    findings: Findings
+    calls: list[str]
+    aliases: set[str]
+    untracked: set[str]
+    jumps: list[Scope]
+    deferred: list[Word]
+
+    def run_program(self, words: Sequence[Word], site: Site) -> Stream: ...
+    def evaluate(self, code: Word, source: str, scope: Scope, stdin: Stream | None) -> Outcome: ...
+    def expander(self, scope: Scope, stdin: Stream | None) -> Expander: ...
+    def assign(self, name: str, value: Word, scope: Scope, site: Site, is_plain: bool) -> Scope: ...
+
+
 class Call(Struct):
-    walker: "Walker"
+    walker: Shell
     name: str
     arguments: list[Word]
     scope: Scope

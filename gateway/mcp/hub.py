@@ -1,19 +1,15 @@
 """What all requests to the endpoint share."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 from remit.gateway.mcp.replicas import TOPIC, Replicas
 from remit.gateway.mcp.sessions import McpSessions
 from remit.gateway.state import Gateway
 from remit.gateway.upstreams.registry import Upstreams
 from remit.gateway.upstreams.tasks import Tasks
-from remit.wire.jsonrpc import Json
-
-if TYPE_CHECKING:
-    from remit.gateway.mcp.paused import PausedCall
+from remit.wire.jsonrpc import Fields, Json
 
 TIDY_EVERY_SECONDS = 60
 
@@ -24,7 +20,8 @@ class Hub:
         self.upstreams = Upstreams(gateway)
         self.mcp_sessions = McpSessions(gateway.db)
         self.replicas = Replicas(gateway.db, self.deliver)
-        self.paused: dict[str, PausedCall] = {}
+        # How to resume each call that waits for its client's next round.
+        self.paused: dict[str, Callable[..., Awaitable[Fields]]] = {}
         self.tasks = Tasks()
 
     @asynccontextmanager

@@ -66,7 +66,7 @@ class PausedCall:
             return self._call.result()
         if self._call.done() and self._key not in exchange.hub.paused:
             self._forget_later()
-        exchange.hub.paused[self._key] = self
+        exchange.hub.paused[self._key] = self.advance
         questions = {key: question for key, (question, _) in self._questions.items()}
         result = {
             "resultType": "input_required",
@@ -110,6 +110,6 @@ class PausedCall:
 
 
 async def resume_paused(exchange: Exchange, key: str, responses: Json) -> Fields:
-    if (paused := exchange.hub.paused.get(key)) is None:
+    if (advance := exchange.hub.paused.get(key)) is None:
         raise Failure("no longer waits for this answer, or waits at another replica of the gateway")
-    return await paused.advance(exchange, responses)
+    return await advance(exchange, responses)
