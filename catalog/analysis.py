@@ -66,3 +66,5 @@ class Analysis(Struct, frozen=True):
     # The query strings of its URLs, if they are all the data that it carries. Never recorded.
     only_queries: tuple[str, ...] = ()
     questions: tuple[DiskQuery, ...] = ()
+    # Whether it runs code that Remit cannot read, and can do its work in the sandbox.
+    needs_confinement: bool = False

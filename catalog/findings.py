@@ -19,6 +19,8 @@ _ACCESSES: dict[Access, tuple[ActionTier, Effect | None, str]] = {
     "delete": (ActionTier.DESTRUCTIVE, "destroys", "deletes"),
 }
 
+_UNREAD = frozenset({"runs_script", "outside_script", "unknown_program"})
+
 
 class Findings:
     """`source` is always the catalog's own name for what acts, never text from the arguments."""
@@ -154,4 +156,5 @@ class Findings:
             tuple(self.faults),
             () if self.carries_data else tuple(self.queries),
             tuple(self.questions),
+            "opaque" in self.effects or any(each.code in _UNREAD for each in evidence),
         )

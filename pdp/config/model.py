@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from remit.catalog.programs.spec import Program
+from remit.catalog.routine import Routine
 from remit.catalog.rows import Row
 from remit.catalog.tiers import ActionTier, TrustTier
 
@@ -114,6 +115,7 @@ class Agent(Model, frozen=True):
     max_session_hours: Annotated[float, Meta(gt=0, le=24 * 366)] = 24 * 30
     allow_bearer: bool = False
     outage_cache_minutes: Annotated[int, Meta(ge=0, le=15)] = 0
+    routine: tuple[Routine, ...] = ()
 
 
 class Hierarchy(Model, frozen=True):

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from remit.catalog.routine import Routine
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.model import Budget, Model, Threshold, ToolPattern
 
@@ -27,6 +28,8 @@ class Grant(Model, frozen=True):
     budget: Budget = Budget()
     # Tools that `tools` covers but that no policy could permit the person when it was granted.
     withheld: frozenset[str] = frozenset()
+    # The consequences for which the threshold does not ask.
+    routine: tuple[Routine, ...] = ()
 
     def covers(self, action: str) -> bool:
         return matches(self.tools, action) and action not in self.withheld
@@ -63,6 +66,10 @@ def matches(patterns: Iterable[str], action: str) -> bool:
 
 def asks_at(threshold: Threshold, tier: ActionTier) -> bool:
     return tier.rank >= _THRESHOLD_RANKS[threshold]
+
+
+def asks_sooner(threshold: Threshold, other: Threshold) -> bool:
+    return _THRESHOLD_RANKS[threshold] < _THRESHOLD_RANKS[other]
 
 
 def chain_of(delegations: Mapping[str, Delegation], leaf: str) -> Chain:

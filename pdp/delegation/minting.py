@@ -7,11 +7,12 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from remit.catalog.identities import as_typed, canonical_prefix, host_of
+from remit.catalog.routine import ROUTINE, Routine
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.labels import spell_label
 from remit.pdp.config.model import Agent, Budget, Model, Person, Threshold, ToolPattern
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.delegation.grants import Chain, Constraints, Grant, matches
+from remit.pdp.delegation.grants import Chain, Constraints, Grant, asks_sooner, matches
 from remit.pdp.delegation.narrowing import widenings
 from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid, tightest
 
@@ -28,6 +29,7 @@ class GrantRequest(Model, frozen=True):
     constraints: Constraints | None = None
     budget: Budget = Budget()
     hours: Annotated[float, Meta(gt=0, le=24 * 366)] | None = None
+    routine: tuple[Routine, ...] | None = None
 
 
 class CannotGrant(ValueError):
@@ -85,6 +87,7 @@ def agent_grant(agent: Agent) -> Grant:
         escalate_at=agent.escalate_at,
         caps={} if agent.caps == "none" else agent.caps,
         budget=overlaid(DEFAULT_BUDGET, agent.budget),
+        routine=agent.routine,
     )
 
 
@@ -116,14 +119,19 @@ def with_bounds(base: Grant, requested: GrantRequest, rulebook: Rulebook) -> Gra
         host = constraints.host and host_of(canonical_prefix(f"https://{constraints.host}", None))
     except ValueError as error:
         raise CannotGrant(str(error)) from None
+    threshold = requested.escalate_at or base.escalate_at
+    routine = base.routine if requested.routine is None else requested.routine
+    if asks_sooner(threshold, base.escalate_at):
+        routine = ()
     return Grant(
         tools=tools,
         max_tier=requested.max_tier or base.max_tier,
-        escalate_at=requested.escalate_at or base.escalate_at,
+        escalate_at=threshold,
         caps=caps,
         constraints=replace(constraints, id_prefix=prefix, host=host or ""),
         budget=overlaid(base.budget, requested.budget),
         withheld=base.withheld - set(tools),
+        routine=tuple(kind for kind in ROUTINE if kind in routine),
     )
 
 

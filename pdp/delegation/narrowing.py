@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from remit.catalog.tiers import ActionTier
 from remit.pdp.config.labels import Ranks
 from remit.pdp.config.model import Budget
 from remit.pdp.config.prefixes import prefix_within
-from remit.pdp.delegation.grants import Constraints, Grant, asks_at, matches
+from remit.pdp.delegation.grants import Constraints, Grant, asks_sooner, matches
 from remit.pdp.session.budgets import limits
 
 
@@ -16,6 +15,7 @@ def widenings(parent: Grant, child: Grant, ranks: Ranks) -> Iterator[tuple[str, 
         "tools": tool_widenings(parent, child),
         "max_tier": tier_widenings(parent, child),
         "escalate_at": threshold_widenings(parent, child),
+        "routine": routine_widenings(parent, child),
         "caps": cap_widenings(parent.caps, child.caps, ranks),
         "constraints": constraint_widenings(parent.constraints, child.constraints),
         "budget": budget_widenings(parent.budget, child.budget),
@@ -39,10 +39,14 @@ def tier_widenings(parent: Grant, child: Grant) -> Iterator[str]:
 
 
 def threshold_widenings(parent: Grant, child: Grant) -> Iterator[str]:
-    if any(
-        asks_at(parent.escalate_at, t) and not asks_at(child.escalate_at, t) for t in ActionTier
-    ):
+    if asks_sooner(parent.escalate_at, child.escalate_at):
         yield f"raises the threshold for asking from {parent.escalate_at} to {child.escalate_at}"
+
+
+def routine_widenings(parent: Grant, child: Grant) -> Iterator[str]:
+    for kind in child.routine:
+        if kind not in parent.routine:
+            yield f"makes {kind} routine"
 
 
 def cap_widenings(
