@@ -11,14 +11,14 @@ from datetime import UTC, datetime, timedelta
 import psutil
 
 from bench.rig import Rig, print_table, resident_megabytes, signed_in
+from remit.audit.checkpoints import Checkpoints
 from remit.catalog.analysis import Evidence, Resource
 from remit.catalog.tiers import ActionTier
 from remit.host.postgres import EmbeddedPostgres
+from remit.pdp.audit.records import DecisionRecord, ResultRecord
 from remit.pdp.verdict import Reason
-from remit.store.audit.checkpoints import Checkpoints
 from remit.store.audit.index import catch_up
 from remit.store.database import Database
-from remit.store.records import DecisionRecord, ResultRecord
 from remit.store.tenants import embedded_runtime
 from tests.support import MASTER_KEY
 from tests.support.running import PROGRAM, Remit, tenant_env

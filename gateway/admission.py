@@ -22,6 +22,7 @@ from remit.pdp.approvals.model import (
     redacted_evidence,
     redacted_resources,
 )
+from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.checks.targets import Judged
 from remit.pdp.config.rulebook import Rulebook, action_name
 from remit.pdp.decide import decide
@@ -31,7 +32,6 @@ from remit.pdp.steps import enter, unknown_tool
 from remit.pdp.verdict import Reason, Verdict
 from remit.store import approvals
 from remit.store.ledger import Draft, States, Write
-from remit.store.records import DecisionRecord
 from remit.store.sessions import StoredState, new_id
 
 MAX_RECORDED_NAME = 200

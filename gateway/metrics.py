@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections import defaultdict
 
 from remit.gateway.decision import Decision
+from remit.pdp.audit.records import Status
 from remit.store.ledger import Draft
-from remit.store.records import Status
 
 BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 

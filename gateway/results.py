@@ -10,13 +10,13 @@ import msgspec
 
 from remit.gateway.decision import Decision
 from remit.gateway.state import Gateway
+from remit.pdp.audit.records import ResultRecord, Status
 from remit.pdp.facts import Facts
 from remit.pdp.session.memory import note_result, note_untrusted, own_mentions
 from remit.pdp.session.mentions import mentions
 from remit.pdp.session.meters import meters_of
 from remit.pdp.session.provenance import Sighting
 from remit.store.ledger import Draft, States
-from remit.store.records import ResultRecord, Status
 
 INLINE_SCAN_BYTES = 4096
 MAX_SCANNED_CHARACTERS = 4_000_000

@@ -73,7 +73,7 @@ def local() -> Running:
 
 def remote(url: str) -> Running:
     """An installation of which only the admin app's address is known."""
-    from remit.server.addresses import Origin, is_loopback
+    from remit.addresses import Origin, is_loopback
 
     origin = Origin().convert(url if "://" in url else f"https://{url.strip()}", None, None)
     if origin.startswith("http:") and not is_loopback(urlsplit(origin).hostname or ""):

@@ -54,12 +54,12 @@ class StoredLog:
     def verifying(self, witnessed: list[str]) -> Iterator[dict[str, Any]]:
         from msgspec.structs import asdict
 
-        from remit.store.audit.verify import verifying
+        from remit.audit.verify import verifying
 
         return map(asdict, self._each(verifying(self._db, self._folder, witnessed)))
 
     def prune(self, days: int, dry_run: bool) -> range:
-        from remit.store.audit.prune import prune
+        from remit.audit.prune import prune
         from remit.store.tenants import connected
 
         async def as_owner() -> range:
@@ -70,12 +70,12 @@ class StoredLog:
         return self._run(as_owner())
 
     def public_keys(self) -> dict[str, Any]:
-        from remit.store.audit.checkpoints import public_keys
+        from remit.audit.checkpoints import public_keys
 
         return public_keys(self._db)
 
     def lines(self, after: int) -> Iterator[bytes]:
-        from remit.store.audit.export import export_lines
+        from remit.audit.export import export_lines
 
         for chunk in self._each(export_lines(self._db, self._folder, after)):
             yield from chunk.splitlines(keepends=True)
@@ -99,8 +99,8 @@ def audit_log(following: bool = False) -> Iterator[LiveLog | StoredLog]:
 
 @contextmanager
 def stored_log(following: bool = False) -> Iterator[StoredLog]:
+    from remit.database import embedded_folder, open_database
     from remit.host.datafolder import claim
-    from remit.server.database import embedded_folder, open_database
 
     folder = data_folder()
     with ExitStack() as stack:

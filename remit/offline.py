@@ -11,12 +11,12 @@ from remit.configfile.nodes import Fault, Node, read_text
 from remit.host.policy_checks import check_policies
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config, Item, Policy, Upstream, key_of
+from remit.pdp.config.plans import config_of, make_plan
 from remit.pdp.config.problems import Invalid
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import MASK
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
 from remit.store.defaults import FIRST_AGENT, FIRST_PERSON, administrators
-from remit.store.plans import config_of, make_plan
 
 # The same on every machine, so that a test is too.
 HOME = "/home/user"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from typing import Any
 
 import click
@@ -10,9 +11,10 @@ from remit.api import Api, installation, printable
 from remit.dpop import Key
 from remit.home import data_folder
 from remit.sdk import sessionfile
-from remit.sdk.client import Client
+from remit.sdk.client import Client, ending
 from remit.sdk.errors import RemitError
 from remit.sdk.exchange import exchange
+from remit.sdk.outage import Outage
 from remit.sdk.sessionfile import Credentials
 
 
@@ -78,3 +80,18 @@ def _check_writable(path: str) -> None:
         except RemitError:
             message = f"{path} is not a session file. Remove it, or name another in REMIT_SESSION."
             raise click.ClickException(message) from None
+
+
+def end(path: str) -> str:
+    """Revoke a session with its own token and remove its file. Gives its delegation."""
+    try:
+        credentials = sessionfile.load(path)
+        client = Client(credentials)
+        client.run(ending(credentials))
+        client.run(Outage(path, credentials.delegation).handing_in())
+    except RemitError as error:
+        raise click.ClickException(printable(str(error))) from None
+    shutil.rmtree(sessionfile.state_folder(path), ignore_errors=True)
+    for name in {os.path.realpath(path), os.path.abspath(path)}:
+        os.unlink(name)
+    return credentials.delegation

@@ -1,1 +1,1 @@
-"""Postgres: every query, the audit chain, approvals, delegations and the embedded server."""
+"""Postgres: every query, and nothing else."""

@@ -1,11 +1,6 @@
 """What a person holds: their ways in, and the delegations that they have handed out."""
 
-from typing import TypeVar
-
-from msgspec import Struct
-from msgspec.structs import replace
-
-from remit.pdp.config.model import Person
+from remit.pdp.config.plans import Provided
 from remit.pdp.delegation.grants import Delegation
 from remit.store import api_keys
 from remit.store.database import Change, Database
@@ -13,28 +8,6 @@ from remit.store.delegations import revoke_within
 from remit.store.sessions import DELEGATION_COLUMNS, delegation_from
 
 _LIVE = "revoked_at IS NULL AND expires_at > now()"
-T = TypeVar("T", bound=str)
-
-
-class Provided(Struct):
-    """The groups and roles that the identity provider decides for one person."""
-
-    groups: set[str]
-    roles: set[str]
-
-    def kept_in(self, stated: Person, stored: Person) -> Person:
-        """A file neither drops what the provider gave nor restores what it took away."""
-        return replace(
-            stated,
-            name=stated.name or stored.name,
-            groups=_kept(stated.groups, stored.groups, self.groups),
-            roles=_kept(stated.roles, stored.roles, self.roles),
-        )
-
-
-def _kept(stated: tuple[T, ...], stored: tuple[T, ...], provided: set[str]) -> tuple[T, ...]:
-    wanted = {n for n in stated if n not in provided} | {n for n in stored if n in provided}
-    return tuple(name for name in dict.fromkeys((*stored, *stated)) if name in wanted)
 
 
 async def end_access(change: Change, person: str) -> None:

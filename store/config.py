@@ -13,11 +13,11 @@ from msgspec import Struct
 from remit.errors import Refused
 from remit.host.policy_checks import check_policies
 from remit.pdp.config.model import KINDS, Config, Item, Policy
+from remit.pdp.config.plans import Edit, Key, Plan, config_of, make_plan, shown
 from remit.pdp.config.problems import Invalid
 from remit.store.access import end_access, linked_people
 from remit.store.database import Change, Database
 from remit.store.delegations import revoke_within
-from remit.store.plans import Edit, Key, Plan, config_of, make_plan, shown
 
 __all__ = ["Edit", "Version", "history", "load_config", "save"]
 
@@ -203,3 +203,12 @@ async def history(db: Database, kind: str, key: str) -> list[Version]:
         Version(version, author, saved_at, body and _DECODERS[kind].decode(body))
         for version, author, saved_at, body in rows
     ]
+
+
+async def policies_saved_at(db: Database) -> dict[str, float]:
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT key, saved_at FROM config JOIN config_versions USING (kind, key, version)"
+            " WHERE kind = 'policies'"
+        )
+    return {name: saved_at.timestamp() for name, saved_at in rows}

@@ -2,15 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 from typing import Any, Self
 
 import asyncpg
 
 from remit.errors import Refused, Unavailable
+from remit.pdp.audit.records import Entry, change_entry, genesis
 from remit.store.errors import UNREACHABLE
 from remit.store.keys import PURPOSES, Keys, new_key, read_keys
 from remit.store.notices import Connection, Notices
-from remit.store.records import Entry, change_entry, genesis
 
 __all__ = ["Addition", "Change", "Connection", "Database"]
 
@@ -39,7 +40,7 @@ class Addition:
         self.entries: list[Entry] = []
 
     def record(self, kind: str, /, **fields: Any) -> None:
-        self.entries.append(change_entry(kind, self.actor, fields))
+        self.entries.append(change_entry(datetime.now(UTC), kind, self.actor, fields))
 
     async def append(self) -> None:
         if self.entries:

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from remit.errors import NotFound, Refused
-from remit.outbound.accounts.vault import forget_holder
 from remit.pdp.config.model import Config, Person, Role
 from remit.pdp.config.problems import Invalid
 from remit.store.access import end_access
+from remit.store.accounts import forget_holder
 from remit.store.config import load_config, save
 from remit.store.database import Database
 from remit.store.delegations import revoke_within

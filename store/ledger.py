@@ -17,9 +17,9 @@ import asyncpg
 from msgspec import Struct
 
 from remit.errors import Unavailable
+from remit.pdp.audit.records import Entry
 from remit.store.database import Connection, Database
 from remit.store.errors import UNREACHABLE
-from remit.store.records import Entry
 from remit.store.sessions import StoredState, load_states
 
 MAX_BATCH = 128

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import msgspec
 
+from remit.pdp.audit.records import DecisionRecord
 from remit.store.audit.index import in_session
 from remit.store.database import Database
-from remit.store.records import DecisionRecord
 from remit.store.upstreams import STATUS_TOPIC, Definition, UpstreamStatus
 
 

@@ -114,3 +114,16 @@ async def external_runtime(url: str, tenant: str | None, *, create: bool = True)
         if await missing(connection):
             raise Refused("The database's schema is old. Run `remit migrate` with its owner's URL.")
     return connect
+
+
+async def runtime_group(connection: Connection) -> str:
+    return str(await connection.fetchval("SELECT runtime_group()"))
+
+
+@asynccontextmanager
+async def restoring(owner: dict[str, Any], group: str) -> AsyncIterator[None]:
+    """A dump holds neither roles nor statistics."""
+    async with connected(owner) as connection:
+        await connection.execute(f"CREATE ROLE {group} NOLOGIN")
+        yield
+        await connection.execute("ANALYZE")

@@ -26,8 +26,8 @@ from remit.pdp.config.model import (
     UpstreamOAuth,
     Webhook,
 )
+from remit.pdp.config.plans import make_plan
 from remit.pdp.policy.languages import compile_policy
-from remit.store.plans import make_plan
 from tests.support import ROOT, require_module
 from tests.support.manual import FENCE
 

@@ -9,8 +9,8 @@ from remit.admin.rights import Right
 from remit.admin.site import Visit
 from remit.errors import NotFound
 from remit.outbound.accounts import connecting, vault
-from remit.outbound.accounts.vault import Account
 from remit.pdp.config.model import Upstream
+from remit.store.accounts import Account, list_accounts
 from remit.store.config import load_config
 
 
@@ -54,7 +54,7 @@ async def disconnect(visit: Visit, name: str, person: str = "") -> None:
 
 async def _accounts(visit: Visit, upstream: Upstream) -> ServerAccounts:
     assert upstream.oauth
-    accounts = await vault.list_accounts(visit.db, upstream)
+    accounts = await list_accounts(visit.db, upstream)
     holder = vault.holder_for(upstream, visit.actor)
     own = next((account for account in accounts if account.holder == holder), None)
     lender = vault.lender(visit.config, upstream, [a.holder for a in accounts if not a.lapsed])

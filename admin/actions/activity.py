@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from remit.admin.site import Visit
 from remit.errors import NotFound
+from remit.pdp.audit.records import DecisionRecord
 from remit.store import audit
 from remit.store.audit import Record
 from remit.store.audit import search as audit_search
 from remit.store.audit.search import Filter, Found
-from remit.store.records import DecisionRecord
 
 # No person's id holds a space.
 NO_ONE = " "

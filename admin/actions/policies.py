@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from remit.admin.site import Visit
 from remit.admin.text import diff
+from remit.audit.replay import DEFAULT_CALLS, replay
+from remit.audit.replay_worker import Replay
 from remit.errors import NotFound, Refused
 from remit.host.policy_checks import check_containment, check_policies
 from remit.pdp.config.model import Policy
@@ -15,8 +17,6 @@ from remit.pdp.config.problems import Invalid
 from remit.pdp.policy.containment import Containment
 from remit.pdp.workbench.candidates import promoted
 from remit.store.config import Edit, history, save
-from remit.store.replay import DEFAULT_CALLS, replay
-from remit.store.replay_worker import Replay
 
 MAX_ANALYSES = 4
 

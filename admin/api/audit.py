@@ -12,11 +12,11 @@ from remit.admin.actions import activity
 from remit.admin.api.operations import Api, Input
 from remit.admin.rights import Right
 from remit.admin.site import Visit
+from remit.audit.checkpoints import public_keys
+from remit.audit.export import export_lines
+from remit.audit.verify import Verification, verify, verifying
 from remit.store.audit import Record
-from remit.store.audit.checkpoints import public_keys
-from remit.store.audit.export import export_lines
 from remit.store.audit.search import Filter
-from remit.store.audit.verify import Verification, verify, verifying
 
 api = Api("Audit")
 

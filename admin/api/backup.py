@@ -7,8 +7,8 @@ from remit.admin.actions.confirmations import Proposal
 from remit.admin.api.operations import Api
 from remit.admin.rights import Right
 from remit.admin.site import Visit
+from remit.backup import Backup, back_up
 from remit.errors import Refused
-from remit.store.backup import Backup, back_up
 
 api = Api("Backups")
 

@@ -12,14 +12,15 @@ from remit.admin.api.configuration import Applied
 from remit.admin.api.operations import Api, Input
 from remit.admin.rights import Right
 from remit.admin.site import Visit
+from remit.audit import replay
+from remit.audit.replay_worker import Replay
 from remit.errors import NotFound
 from remit.pdp.config.model import Agent, Policy
 from remit.pdp.delegation.minting import GrantRequest
 from remit.pdp.policy.containment import Containment
 from remit.pdp.workbench.containment import grant_containment
 from remit.pdp.workbench.explanation import Explanation
-from remit.store import replay, shadow
-from remit.store.replay_worker import Replay
+from remit.store import shadow
 
 api = Api("Policies")
 

@@ -19,6 +19,7 @@ from remit.gateway.api.request import ApiRequest, Json
 from remit.gateway.decision import Decision
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
+from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.config.model import Budget, Model
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.facts import Call, Facts
@@ -27,7 +28,6 @@ from remit.pdp.session.memory import note_untrusted, remember
 from remit.pdp.session.meters import bill_for
 from remit.pdp.session.provenance import Sighting
 from remit.store.ledger import Draft, States
-from remit.store.records import DecisionRecord
 from remit.store.reports import ReusedRecord, decision_at, recorded_uses
 
 MAX_USES = 500

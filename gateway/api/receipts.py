@@ -13,10 +13,10 @@ from remit.gateway.decision import Decision
 from remit.gateway.results import marks_of, report, taint
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
+from remit.pdp.audit.records import Status
 from remit.pdp.config.model import Count, Model
 from remit.pdp.session.meters import daily_ceilings
 from remit.pdp.session.provenance import Sighting
-from remit.store.records import Status
 from remit.store.reports import has_result
 
 MAX_REMEMBERED_REPORTS = 16_384

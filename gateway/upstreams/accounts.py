@@ -37,7 +37,7 @@ class Accounts:
         if self._epoch != self._gateway.rulebook.config.epoch:
             async with self._loading:
                 if self._epoch != (epoch := self._gateway.rulebook.config.epoch):
-                    self._grants = await vault.load_grants(self._gateway.db, self._upstream)
+                    self._grants = await vault.load_accounts(self._gateway.db, self._upstream)
                     self._epoch = epoch
 
     def find(self, person: str) -> ConnectedAccount | None:

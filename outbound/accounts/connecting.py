@@ -1,6 +1,5 @@
 """Sending a person to an upstream's provider, and taking the code that they come back with."""
 
-import hashlib
 import secrets
 from collections.abc import Mapping
 
@@ -12,6 +11,7 @@ from remit.outbound.accounts import vault
 from remit.outbound.accounts.client import Client, register
 from remit.outbound.accounts.discovery import Provider, discover
 from remit.pdp.config.model import Upstream
+from remit.store import accounts
 from remit.store.database import Database
 
 ATTEMPT_MINUTES = 15
@@ -45,17 +45,10 @@ async def begin(db: Database, person: str, upstream: Upstream, admin_url: str) -
     else:
         client = await register(provider, redirect, scope)
     state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(48)
-    attempt = msgspec.json.encode(_Attempt(client, redirect, verifier, vault.binding(db, upstream)))
-    async with db.connection() as connection:
-        await connection.execute("DELETE FROM account_attempts WHERE expires_at < now()")
-        await connection.execute(
-            "INSERT INTO account_attempts (upstream, person, state, sealed, expires_at)"
-            " VALUES ($1, $2, $3, $4, now() + $5 * interval '1 minute')"
-            " ON CONFLICT (tenant, upstream, person)"
-            " DO UPDATE SET state = $3, sealed = $4, expires_at = excluded.expires_at",
-            *(upstream.name, person, _digest(state), db.keys.seal("account attempt", attempt)),
-            ATTEMPT_MINUTES,
-        )
+    attempt = msgspec.json.encode(
+        _Attempt(client, redirect, verifier, accounts.binding(db, upstream))
+    )
+    await accounts.begin_attempt(db, person, upstream, state, attempt, ATTEMPT_MINUTES)
     return client.authorization_url(redirect, scope, state, verifier)
 
 
@@ -76,19 +69,14 @@ async def finish(db: Database, person: str, upstream: Upstream, answer: Mapping[
 
 
 async def _claim(db: Database, person: str, upstream: Upstream, state: str) -> _Attempt:
-    async with db.connection() as connection:
-        sealed = await connection.fetchval(
-            "DELETE FROM account_attempts WHERE upstream = $1 AND person = $2 AND state = $3"
-            " AND expires_at > now() RETURNING sealed",
-            *(upstream.name, person, _digest(state)),
-        )
-    if sealed is None:
+    stored = await accounts.claim_attempt(db, person, upstream, state)
+    if stored is None:
         raise Refused(
             "This is not the connection that you last began, or it is finished, or it is over "
             f"{ATTEMPT_MINUTES} minutes old. Connect again from the Accounts page."
         )
-    attempt = msgspec.json.decode(db.keys.unseal("account attempt", sealed), type=_Attempt)
-    if attempt.binding != vault.binding(db, upstream):
+    attempt = msgspec.json.decode(stored, type=_Attempt)
+    if attempt.binding != accounts.binding(db, upstream):
         raise Refused("The server's settings changed meanwhile. Connect again.")
     return attempt
 
@@ -104,14 +92,10 @@ def _scope(provider: Provider, configured: tuple[str, ...]) -> str:
 async def _check_same_issuer(db: Database, upstream: Upstream, provider: Provider) -> None:
     """An upstream must not get a client's secret by naming a provider of its own."""
     now = provider.metadata.issuer
-    for account in await vault.list_accounts(db, upstream):
+    for account in await accounts.list_accounts(db, upstream):
         if account.issuer != now:
             raise Refused(
                 f"The server now names {now} as its provider, but its client belongs to "
                 f"{account.issuer}. An administrator must give it another client, or disconnect "
                 "all its accounts."
             )
-
-
-def _digest(state: str) -> bytes:
-    return hashlib.sha256(state.encode(errors="replace")).digest()

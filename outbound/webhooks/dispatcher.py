@@ -8,11 +8,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
+from remit.audit.checkpoints import Checkpoints
 from remit.errors import Unavailable
 from remit.outbound.webhooks.messages import request_for
 from remit.pdp.config.model import Config, Webhook
 from remit.store.audit import head
-from remit.store.audit.checkpoints import Checkpoints
 from remit.store.config import load_config
 from remit.store.database import Database
 from remit.store.webhooks import cursors

@@ -76,7 +76,7 @@ def _verify_log(witnessed: list[str]) -> dict[str, Any]:
 def _verify_export(export: BinaryIO, key: BinaryIO | None, witnessed: list[str]) -> dict[str, Any]:
     from msgspec.structs import asdict
 
-    from remit.store.audit.verify import verify_export
+    from remit.audit.verify import verify_export
 
     if key:
         key_set = key.read()

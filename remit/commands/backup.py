@@ -49,9 +49,9 @@ def check_embedded() -> None:
 
 
 async def _while_stopped(folder: Path) -> tuple[str, bool]:
+    from remit.backup import back_up
+    from remit.database import embedded_folder, open_database
     from remit.host.datafolder import claim
-    from remit.server.database import embedded_folder, open_database
-    from remit.store.backup import back_up
 
     if not embedded_folder(folder).exists():
         raise click.ClickException(f"There is nothing to back up in {folder}. Check REMIT_HOME.")

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
+from remit.addresses import is_loopback
 from remit.api import printable
 from remit.bridge.session import Session
 from remit.home import data_folder
@@ -15,7 +16,6 @@ from remit.pdp.config.model import UpstreamName
 from remit.sdk import sessionfile
 from remit.sdk.errors import RemitError
 from remit.sdk.transport import Transport
-from remit.server.addresses import is_loopback
 from remit.wire.jsonrpc import Failure
 
 

@@ -18,8 +18,8 @@ def restore(file: Path) -> None:
     Restore only a file that you made: it is run as the database's owner.
     """
     check_embedded()
+    from remit import backup
     from remit.host.datafolder import claim
-    from remit.store import backup
 
     folder = data_folder()
     with claim(folder):

@@ -2,8 +2,7 @@
 
 import click
 
-from remit.home import setting
-from remit.server.addresses import (
+from remit.addresses import (
     ADMIN_PORT,
     GATEWAY_PORT,
     PORT,
@@ -12,6 +11,7 @@ from remit.server.addresses import (
     check_reach,
     host_option,
 )
+from remit.home import setting
 
 
 @click.group(context_settings={"show_default": True})

@@ -1,15 +1,9 @@
 """`remit session-end`."""
 
-import os
-import shutil
-
 import click
 
-from remit.api import printable
 from remit.sdk import sessionfile
-from remit.sdk.client import Client, ending
-from remit.sdk.errors import RemitError
-from remit.sdk.outage import Outage
+from remit.starting import end
 
 
 @click.command("session-end")
@@ -21,15 +15,4 @@ from remit.sdk.outage import Outage
 )
 def session_end(path: str | None) -> None:
     """Revoke a session with its own token, and remove its file."""
-    path = path or sessionfile.default_path()
-    try:
-        credentials = sessionfile.load(path)
-        client = Client(credentials)
-        client.run(ending(credentials))
-        client.run(Outage(path, credentials.delegation).handing_in())
-    except RemitError as error:
-        raise click.ClickException(printable(str(error))) from None
-    shutil.rmtree(sessionfile.state_folder(path), ignore_errors=True)
-    for name in {os.path.realpath(path), os.path.abspath(path)}:
-        os.unlink(name)
-    click.echo(f"Ended {credentials.delegation}.")
+    click.echo(f"Ended {end(path or sessionfile.default_path())}.")

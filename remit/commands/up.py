@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from remit.server.addresses import (
+from remit.addresses import (
     ADMIN_PORT,
     GATEWAY_PORT,
     LOOPBACK,

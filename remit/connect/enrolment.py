@@ -11,7 +11,6 @@ import msgspec
 
 from remit import starting
 from remit.api import Api, printable
-from remit.commands.session_end import session_end
 from remit.connect.clients import App
 from remit.dpop import Key
 from remit.home import data_folder
@@ -63,7 +62,7 @@ def enrol(
 def end_session(path: Path) -> bool:
     """Revoke it and remove its file. False if the gateway could not be told."""
     try:
-        click.get_current_context().invoke(session_end, path=str(path))
+        starting.end(str(path))
     except click.ClickException:
         return False
     return True

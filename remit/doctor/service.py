@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 import click
 import httpx
 
+from remit.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen
 from remit.admin.oidc.settings import is_protected
 from remit.api import Api
 from remit.doctor.findings import Finding
 from remit.home import Running
 from remit.pdp.config.validation import LOOPBACK_NAMES
-from remit.server.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen
 
 ANSWER_SECONDS = 5
 

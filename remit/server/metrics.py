@@ -13,10 +13,10 @@ from prometheus_client.registry import Collector
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from remit.audit.checkpoints import Checkpoints
 from remit.gateway.metrics import BOUNDS, Durations
 from remit.gateway.state import Gateway
 from remit.outbound.webhooks.dispatcher import Dispatcher
-from remit.store.audit.checkpoints import Checkpoints
 
 Labels = tuple[str, ...]
 Key = TypeVar("Key", bound=Labels)

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 import uvloop
 
+from remit.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
 from remit.home import Running, announcing, data_folder, setting
 from remit.host.datafolder import MIN_KEY_CHARACTERS, claim
-from remit.server.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
 from remit.server.logs import configure_logs
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ async def _serve(
     _cancel_on_signal()
     # Imported only now, so that a busy port or folder is reported at once.
     from remit.admin.oidc.settings import read_settings
-    from remit.server.database import open_database
+    from remit.database import open_database
     from remit.server.proxies import limiting_sign_in, trusted_proxies
     from remit.server.signals import Signals
     from remit.server.web import Service, serving

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from starlette.types import ASGIApp
 
+from remit.audit.checkpoints import Checkpoints
+from remit.audit.prune import prune
 from remit.auditlog import DAYS
 from remit.errors import Refused, Unavailable
 from remit.home import setting
@@ -19,9 +21,8 @@ from remit.host.datafolder import MIN_KEY_CHARACTERS
 from remit.outbound.webhooks.dispatcher import Dispatcher
 from remit.pdp.checks.protection import Installation
 from remit.server.tracing import exporting
-from remit.store.audit.checkpoints import Checkpoints
 from remit.store.audit.index import catch_up
-from remit.store.audit.prune import check_may_prune, prune
+from remit.store.audit.pruning import check_may_prune
 from remit.store.database import Database
 from remit.store.tenants import connected
 

@@ -9,10 +9,16 @@ import msgspec
 from msgspec import Struct
 
 from remit.errors import NotFound
-from remit.store.database import Database
+from remit.pdp.audit.summary import COLUMNS
+from remit.store.database import Connection, Database
 
 BATCH = 1000
 MAX_SEQ = 2**63 - 1
+# Where no record may lie.
+STRAYS = {
+    "before the chain's start": "seq <= $1",
+    "past the head": "seq > greatest($1, (SELECT seq FROM heads))",
+}
 
 WITH_RESULTS = """
 SELECT seq, at, kind, hash, body,
@@ -57,6 +63,39 @@ async def batches(db: Database, after: int, through: int) -> AsyncIterator[list[
             after = rows[-1][0] if rows else await connection.fetchval(following, after) or through
         if rows:
             yield rows
+
+
+async def hash_at(db: Database, seq: int) -> bytes | None:
+    async with db.connection() as connection:
+        return await hash_within(connection, seq)
+
+
+async def hash_within(connection: Connection, seq: int) -> bytes | None:
+    found: bytes | None = await connection.fetchval("SELECT hash FROM audit WHERE seq = $1", seq)
+    return found
+
+
+async def rows_between(connection: Connection, first: int, last: int) -> list[asyncpg.Record]:
+    query = f"SELECT {COLUMNS}, body, hash FROM audit WHERE seq BETWEEN $1 AND $2 ORDER BY seq"
+    return await connection.fetch(query, first, last)
+
+
+async def first_stray(db: Database, where: str, bound: int) -> int | None:
+    async with db.connection() as connection:
+        query = f"SELECT min(seq) FROM audit WHERE {STRAYS[where]}"
+        found: int | None = await connection.fetchval(query, bound)
+    return found
+
+
+async def decisions_before(db: Database, before: int, most: int) -> list[tuple[int, str]]:
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT seq, body FROM audit WHERE seq < $1 AND kind = 'decision'"
+            " ORDER BY seq DESC LIMIT $2",
+            before,
+            most,
+        )
+    return [(seq, body) for seq, body in rows]
 
 
 def record_from(row: asyncpg.Record) -> Record:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import asyncpg
 from msgspec import Struct
 
-from remit.store.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
+from remit.pdp.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
 from remit.store.database import Connection, Database
 
 # Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.

@@ -14,13 +14,13 @@ from typing import Any, get_args
 
 from msgspec import Struct
 
+from remit.pdp.audit.phrases import folded, matching, pieces
+from remit.pdp.audit.records import Status
+from remit.pdp.audit.summary import BLOCK, LISTED, Summary, bits_of, minute_runs, positions
+from remit.pdp.audit.summary import term as term_of
 from remit.store.audit import WITH_RESULTS, Record, record_from
 from remit.store.audit.index import Terms, catch_up, fresh, terms_in
-from remit.store.audit.phrases import folded, matching, pieces
-from remit.store.audit.summary import BLOCK, LISTED, Summary, bits_of, minute_runs, positions
-from remit.store.audit.summary import term as term_of
 from remit.store.database import Connection, Database
-from remit.store.records import Status
 
 FIELDS = ("person", "agent", "tool", "session", "kind")
 # A call that was allowed and then got no answer counts as failed, and not as allowed.

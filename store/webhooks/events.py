@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from remit.pdp.audit.chain import Checkpoint
 from remit.pdp.config.model import WebhookEvent
-from remit.store.audit.chain import Checkpoint
 from remit.store.database import Database
 
 # So many positions are read at a time.

@@ -1,6 +1,6 @@
 import jwt
 
-from remit.store.audit.checkpoints import Checkpoints
+from remit.audit.checkpoints import Checkpoints
 from remit.store.config import load_config, save
 from remit.store.delegations import TOKEN_AUDIENCE
 from tests.enforce.world import items

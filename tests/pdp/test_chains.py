@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from remit.catalog.analyse import analyse
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.model import key_of
+from remit.pdp.config.plans import config_of, make_plan
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.decide import decide
 from remit.pdp.delegation.grants import Delegation, chain_of
@@ -18,7 +19,6 @@ from remit.pdp.delegation.minting import CannotGrant, GrantRequest, child_grant,
 from remit.pdp.facts import Call, Facts
 from remit.pdp.session.meters import bill_for
 from remit.pdp.session.state import SessionState
-from remit.store.plans import config_of, make_plan
 from tests.enforce.world import CODER, CONFIG, INSTALLATION, items
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)

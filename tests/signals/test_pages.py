@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from remit.store.records import ResultRecord
+from remit.pdp.audit.records import ResultRecord
 from tests.admin.conftest import office, world
 from tests.admin.office import ADMIN_TOKEN, text_of
 

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from remit.audit.checkpoints import Checkpoints, opened
 from remit.outbound.webhooks import dispatcher, messages
 from remit.outbound.webhooks.dispatcher import Dispatcher
 from remit.pdp.config.model import Webhook
 from remit.pdp.config.problems import Invalid
-from remit.store.audit.checkpoints import Checkpoints, opened
 from remit.store.config import load_config, save
 from remit.store.webhooks.cursors import list_cursors
 from remit.store.webhooks.events import Event

@@ -5,16 +5,17 @@ from datetime import UTC, datetime
 
 import pytest
 
+from remit.audit import checkpoints
+from remit.audit.checkpoints import Checkpoints, public_keys
+from remit.audit.export import export_lines
+from remit.audit.verify import verify, verify_export, verifying
 from remit.auditlog import csv_cells, csv_row
 from remit.errors import NotFound
+from remit.pdp.audit.chain import Damage
+from remit.pdp.audit.records import DecisionRecord, ResultRecord, genesis, link
 from remit.store import audit
-from remit.store.audit import checkpoints, get_record
-from remit.store.audit.chain import Damage
-from remit.store.audit.checkpoints import Checkpoints, public_keys
-from remit.store.audit.export import export_lines
+from remit.store.audit import get_record
 from remit.store.audit.search import Filter, search
-from remit.store.audit.verify import verify, verify_export, verifying
-from remit.store.records import DecisionRecord, ResultRecord, genesis, link
 
 
 def decision(outcome="allow", person="ann", tool="files__read"):

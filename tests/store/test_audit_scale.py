@@ -10,18 +10,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
+from remit.audit import checking
+from remit.audit.checkpoints import Checkpoints, public_keys, signed
+from remit.audit.export import export_lines
+from remit.audit.prune import prune
+from remit.audit.verify import Progress, verify, verify_export, verifying
 from remit.catalog.analysis import Resource
 from remit.errors import Refused
-from remit.store.audit import checking
-from remit.store.audit.checkpoints import Checkpoints, public_keys, signed
-from remit.store.audit.export import export_lines
+from remit.pdp.audit.phrases import folded, matching, packed, pieces
+from remit.pdp.audit.records import DecisionRecord, ResultRecord, link
+from remit.pdp.audit.summary import BLOCK
 from remit.store.audit.index import catch_up
-from remit.store.audit.phrases import folded, matching, packed, pieces
-from remit.store.audit.prune import prune
 from remit.store.audit.search import Filter, count_calls, search
-from remit.store.audit.summary import BLOCK
-from remit.store.audit.verify import Progress, verify, verify_export, verifying
-from remit.store.records import DecisionRecord, ResultRecord, link
 from remit.store.reports import ReusedRecord, recorded_uses
 from remit.store.tenants import connected, external_runtime
 from tests.support.databases import database_url

@@ -5,12 +5,12 @@ import asyncio
 import psutil
 import pytest
 
+from remit.audit.replay import replay
 from remit.errors import Refused
 from remit.gateway import shadow as gateway_shadow
 from remit.pdp.config.model import Policy
 from remit.store import shadow
 from remit.store.config import load_config
-from remit.store.replay import replay
 from tests.enforce.world import INSTALLATION
 from tests.support import require_module
 

@@ -14,9 +14,10 @@ import msgspec
 from msgspec import Struct
 
 from remit.host.workers import serve
-from remit.store.audit.chain import Damage, Walk
+from remit.pdp.audit.chain import Damage, Walk
+from remit.pdp.audit.summary import BLOCK, Summary, summarise
+from remit.store.audit import hash_within, rows_between
 from remit.store.audit.index import stored
-from remit.store.audit.summary import BLOCK, COLUMNS, Summary, summarise
 from remit.store.database import Connection
 from remit.store.errors import UNREACHABLE
 
@@ -67,11 +68,7 @@ async def read(
     connection: Connection, stretch: Stretch
 ) -> tuple[list[asyncpg.Record], Summary | None]:
     """Its rows, and its block's summary if it goes to the block's end."""
-    rows = await connection.fetch(
-        f"SELECT {COLUMNS}, body, hash FROM audit WHERE seq BETWEEN $1 AND $2 ORDER BY seq",
-        stretch.first,
-        stretch.last,
-    )
+    rows = await rows_between(connection, stretch.first, stretch.last)
     whole = (stretch.last + 1) % BLOCK == 0
     return rows, await stored(connection, stretch.last // BLOCK) if whole else None
 
@@ -117,7 +114,7 @@ class _Checker:
     async def _examine(self, connect: dict[str, Any], stretch: Stretch) -> Sound | None:
         self._connection = connection = self._connection or await asyncpg.connect(**connect)
         before = stretch.first - 1
-        previous = await connection.fetchval("SELECT hash FROM audit WHERE seq = $1", before)
+        previous = await hash_within(connection, before)
         if previous is None:
             return None
         rows, summary = await read(connection, stretch)

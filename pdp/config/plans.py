@@ -1,7 +1,7 @@
 """Works out what a save would change, without changing anything."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -26,9 +26,32 @@ from remit.pdp.config.validation import dangling, normalised
 from remit.pdp.delegation.minting import agent_grant
 from remit.pdp.delegation.narrowing import widenings
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
-from remit.store.access import Provided
 
 Key = tuple[str, str]
+
+
+T = TypeVar("T", bound=str)
+
+
+class Provided(Struct):
+    """The groups and roles that the identity provider decides for one person."""
+
+    groups: set[str]
+    roles: set[str]
+
+    def kept_in(self, stated: Person, stored: Person) -> Person:
+        """A file neither drops what the provider gave nor restores what it took away."""
+        return replace(
+            stated,
+            name=stated.name or stored.name,
+            groups=_kept(stated.groups, stored.groups, self.groups),
+            roles=_kept(stated.roles, stored.roles, self.roles),
+        )
+
+
+def _kept(stated: tuple[T, ...], stored: tuple[T, ...], provided: set[str]) -> tuple[T, ...]:
+    wanted = {n for n in stated if n not in provided} | {n for n in stored if n in provided}
+    return tuple(name for name in dict.fromkeys((*stored, *stated)) if name in wanted)
 
 
 class Edit(Struct, frozen=True):

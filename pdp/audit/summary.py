@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from remit.store.audit.phrases import packed
+from remit.pdp.audit.phrases import packed
 
 BLOCK = 4096
 # What `summarise` takes of each row.

@@ -1,7 +1,7 @@
 """The records of the audit chain, and the rule that links them."""
 
 import hashlib
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -68,9 +68,8 @@ class ResultRecord(Struct, tag="result", tag_field="kind"):
         return (self.at, "result", None, None, None, None, self.outcome, self.decision, body)
 
 
-def change_entry(kind: str, actor: str, fields: dict[str, Any]) -> Entry:
+def change_entry(at: datetime, kind: str, actor: str, fields: dict[str, Any]) -> Entry:
     """The record of an administrative change."""
-    at = datetime.now(UTC)
     body = _encode({"kind": kind, "at": at, "actor": actor, **fields}).decode()
     who = (fields.get("session"), fields.get("person"), fields.get("agent"))
     return (at, kind, *who, fields.get("tool"), fields.get("outcome"), fields.get("decision"), body)

@@ -15,13 +15,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from remit.audit.verify import verify
 from remit.errors import Refused
 from remit.host.datafolder import master_key, sync_folder, write_private
 from remit.host.postgres import EmbeddedPostgres, binary
 from remit.store.access import end_all_access
-from remit.store.audit.verify import verify
 from remit.store.database import Database
-from remit.store.tenants import connected, embedded_runtime, list_tenants
+from remit.store.tenants import connected, embedded_runtime, list_tenants, restoring, runtime_group
 
 MANIFEST, DUMP, KEY = "remit-backup.json", "database.dump", "master.key"
 # In the order of restoring: a folder is an installation once it has the last.
@@ -48,7 +48,7 @@ async def back_up(db: Database, owner: dict[str, Any], folder: Path, actor: str)
     async with db.change(actor) as change:
         change.record("backup")
     async with connected(owner) as connection:
-        group = await connection.fetchval("SELECT runtime_group()")
+        group = await runtime_group(connection)
         tenants = list(await list_tenants(connection))
     manifest = Manifest(datetime.now(UTC), group, tenants)
     with _scratch(folder) as scratch:
@@ -131,11 +131,9 @@ def _unpack(file: Path, scratch: Path) -> Manifest:
 
 
 async def _load(owner: dict[str, Any], manifest: Manifest, dump: Path) -> None:
-    async with connected(owner) as connection:
-        await connection.execute(f"CREATE ROLE {manifest.runtime_group} NOLOGIN")
-    await _client(owner, "pg_restore", "--single-transaction", "--dbname", owner["database"], dump)
-    async with connected(owner) as connection:
-        await connection.execute("ANALYZE")
+    async with restoring(owner, manifest.runtime_group):
+        database = ("--dbname", owner["database"])
+        await _client(owner, "pg_restore", "--single-transaction", *database, dump)
 
 
 async def _reopen(

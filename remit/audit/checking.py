@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack, aclosing, suppress
 from datetime import datetime
 from typing import Any, cast
 
+from remit.audit.blocks import Job, Sound, Stretch, check, read
 from remit.host.workers import WorkerFailed, started
-from remit.store.audit.blocks import Job, Sound, Stretch, check, read
-from remit.store.audit.chain import Walk
-from remit.store.audit.summary import BLOCK
+from remit.pdp.audit.chain import Walk
+from remit.pdp.audit.summary import BLOCK
 from remit.store.database import Database
 
 WORKERS = min(os.cpu_count() or 1, 4)
@@ -55,8 +55,7 @@ async def _findings(db: Database, stretches: list[Stretch]) -> AsyncGenerator[So
         return
     async with _workers, AsyncExitStack() as stack:
         workers = [
-            await stack.enter_async_context(started("remit.store.audit.blocks"))
-            for _ in range(WORKERS)
+            await stack.enter_async_context(started("remit.audit.blocks")) for _ in range(WORKERS)
         ]
         sent = 0
         with suppress(WorkerFailed):

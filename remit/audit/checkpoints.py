@@ -15,10 +15,11 @@ from jwt.algorithms import ECAlgorithm
 
 from remit.errors import Unavailable
 from remit.host.datafolder import try_lock, write_private
+from remit.pdp.audit.chain import Checkpoint, Damage, Walk
+from remit.pdp.audit.records import genesis
 from remit.store.audit import batches, head
-from remit.store.audit.chain import Checkpoint, Damage, Walk
+from remit.store.audit.pruning import last_pruning
 from remit.store.database import Database
-from remit.store.records import genesis
 
 log = logging.getLogger("remit")
 
@@ -75,8 +76,7 @@ class Checkpoints:
 
     async def pruning(self) -> Checkpoint | None:
         """The last record that was pruned, if any was."""
-        async with self._db.connection() as connection:
-            row = await connection.fetchrow("SELECT seq, token FROM audit_prunings ORDER BY 1 DESC")
+        row = await last_pruning(self._db)
         with suppress(Damage):
             found = row and await self._open(row["token"], PRUNING)
             if not row or (found and found.seq == row["seq"]):

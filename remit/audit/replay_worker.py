@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from remit.host.workers import serve
+from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.policy.cedar.tree import Path
 from remit.pdp.policy.request import Provenance, Request, SessionFacts
 from remit.pdp.workbench.candidates import Asked, Comparison, Difference, Flip, Setup, note_flip
-from remit.store.records import DecisionRecord
 
 MAX_LISTED = 500
 # What a record does not keep, and the word for it in a report.

@@ -9,12 +9,12 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from msgspec import Struct
 
+from remit.audit.checking import check_through
+from remit.audit.checkpoints import PRUNING, Checkpoints, opened
+from remit.audit.export import Line, parse_line
 from remit.errors import Refused
-from remit.store.audit import head
-from remit.store.audit.chain import Checkpoint, Damage, Walk, when
-from remit.store.audit.checking import check_through
-from remit.store.audit.checkpoints import PRUNING, Checkpoints, opened
-from remit.store.audit.export import Line, parse_line
+from remit.pdp.audit.chain import Checkpoint, Damage, Walk, when
+from remit.store.audit import first_stray, head
 from remit.store.database import Database
 
 PublicKeys = Mapping[str, EllipticCurvePublicKey]
@@ -56,16 +56,14 @@ async def verifying(
         await db.load_keys()
         await asyncio.to_thread(_expect, walk, witnessed, db.keys.public_keys)
         newest, newest_hash = await head(db)
-        await _check_none(db, "seq <= $1", walk.start, "before the chain's start")
+        await _check_none(db, "before the chain's start", walk.start)
         async with aclosing(check_through(db, walk, newest)) as blocks:
             async for _ in blocks:
                 yield Progress(walk.seq - walk.start, newest - walk.start)
         walk.finish()
         if walk.hash != newest_hash:
             raise Damage(walk.signed + 1, "The chain does not end in the hash that its head holds.")
-        await _check_none(
-            db, "seq > greatest($1, (SELECT seq FROM heads))", newest, "past the head"
-        )
+        await _check_none(db, "past the head", newest)
     except Damage as damage:
         if await _pruned_since(checkpoints, pruning):
             async for step in verifying(db, folder, witnessed):
@@ -133,9 +131,8 @@ async def _pruned_since(checkpoints: Checkpoints, pruning: Checkpoint | None) ->
     return False
 
 
-async def _check_none(db: Database, condition: str, bound: int, where: str) -> None:
-    async with db.connection() as connection:
-        seq = await connection.fetchval(f"SELECT min(seq) FROM audit WHERE {condition}", bound)
+async def _check_none(db: Database, where: str, bound: int) -> None:
+    seq = await first_stray(db, where, bound)
     if seq is not None:
         raise Damage(max(seq, 1), f"Record {seq} was added behind Remit's back: it lies {where}.")
 

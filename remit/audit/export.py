@@ -10,11 +10,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from remit.store.audit import MAX_SEQ, batches, head
-from remit.store.audit.chain import Damage
-from remit.store.audit.checkpoints import Checkpoints
+from remit.audit.checkpoints import Checkpoints
+from remit.pdp.audit.chain import Damage
+from remit.pdp.audit.records import genesis
+from remit.store.audit import MAX_SEQ, batches, hash_at, head
 from remit.store.database import Database
-from remit.store.records import genesis
 
 _CHAIN_FIELDS = re.compile(
     rb'(\d{1,18}),"hash":"([0-9a-f]{64})"'
@@ -50,7 +50,7 @@ async def export_lines(db: Database, folder: Path, after: int = 0) -> AsyncItera
         newest, _ = await head(db)
     signed = {checkpoint.seq: checkpoint.token for checkpoint in kept}
     after = min(max(after, 0), MAX_SEQ)
-    opening = f',"previous":"{(await _hash_at(db, after)).hex()}"'
+    opening = f',"previous":"{(await hash_at(db, after) or genesis(db.tenant)).hex()}"'
     if pruning and after <= pruning.seq:
         after, opening = pruning.seq, f',"previous":"{pruning.hash}","pruned":"{pruning.token}"'
     async for rows in batches(db, after, newest):
@@ -68,11 +68,3 @@ def parse_line(text: bytes) -> Line | None:
         return None
     seq, link, previous, *tokens = (group.decode() for group in found.groups(b""))
     return Line(start + b"}", int(seq), bytes.fromhex(link), bytes.fromhex(previous), *tokens)
-
-
-async def _hash_at(db: Database, seq: int) -> bytes:
-    async with db.connection() as connection:
-        found: bytes | None = await connection.fetchval(
-            "SELECT hash FROM audit WHERE seq = $1", seq
-        )
-    return found or genesis(db.tenant)

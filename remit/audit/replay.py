@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import msgspec
 
+from remit.audit.replay_worker import Finish, Records, Replay, Start
 from remit.errors import Refused
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config, Policy
 from remit.pdp.workbench.candidates import Setup
+from remit.store.audit import decisions_before
+from remit.store.config import policies_saved_at
 from remit.store.database import Database
-from remit.store.replay_worker import Finish, Records, Replay, Start
 
 DEFAULT_CALLS = 5000
 MAX_CALLS = 100_000
@@ -34,13 +36,13 @@ async def replay(
         {person.id: person.groups for person in config.people.values()},
         {agent.name: agent.trust.rank for agent in config.agents.values()},
         {name: version for (kind, name), version in config.versions.items() if kind == "policies"},
-        await _saved_at(db),
+        await policies_saved_at(db),
     )
     try:
-        async with started("remit.store.replay_worker") as worker:
+        async with started("remit.audit.replay_worker") as worker:
             worker.send(start)
             before = 2**63 - 1
-            while calls > 0 and (rows := await _decisions(db, before, min(calls, BATCH))):
+            while calls > 0 and (rows := await decisions_before(db, before, min(calls, BATCH))):
                 calls, before = calls - len(rows), rows[-1][0]
                 worker.send(Records(rows))
                 await worker.receive(bool, PATIENCE_SECONDS)
@@ -48,23 +50,3 @@ async def replay(
             return await worker.receive(Replay, PATIENCE_SECONDS)
     except WorkerFailed as failure:
         raise Refused(f"The replay {failure}. Simplify the candidates.") from None
-
-
-async def _saved_at(db: Database) -> dict[str, float]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT key, saved_at FROM config JOIN config_versions USING (kind, key, version)"
-            " WHERE kind = 'policies'"
-        )
-    return {name: saved_at.timestamp() for name, saved_at in rows}
-
-
-async def _decisions(db: Database, before: int, most: int) -> list[tuple[int, str]]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT seq, body FROM audit WHERE seq < $1 AND kind = 'decision'"
-            " ORDER BY seq DESC LIMIT $2",
-            before,
-            most,
-        )
-    return [(seq, body) for seq, body in rows]

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from remit.store.records import link
+from remit.pdp.audit.records import link
 
 
 class Damage(Exception):

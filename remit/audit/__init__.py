@@ -1,0 +1,1 @@
+"""Work on the stored audit chain: checkpoints, verifying, exporting, pruning and replaying."""
