@@ -24,6 +24,7 @@ from remit.catalog.setting import Setting
 from remit.catalog.shell import classify_command
 from remit.catalog.sql import classify_sql, classify_table_name
 from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import located
 
 # The characters of command, SQL and patch text in one call. More than that is opaque.
 MAX_TEXT = 2_000_000
@@ -88,7 +89,8 @@ def _conclude(tool: str, row: Row, setting: Setting, findings: Findings) -> Anal
     findings.untrusted_output |= row.untrusted_output
     # A row speaks for the tool's ordinary call, not for one whose arguments raised the tier.
     raised = shown > row.tier.rank
-    return findings.analysis(None if raised and row.reversible else row.reversible)
+    analysis = findings.analysis(None if raised and row.reversible else row.reversible)
+    return located(analysis, setting.workspace)
 
 
 def _give_up(source: str, findings: Findings) -> None:

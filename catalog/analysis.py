@@ -31,6 +31,9 @@ class Resource(Struct, frozen=True, omit_defaults=True):
     written: str = ""
     # The write only makes a folder, if none is there.
     empty_folder: bool = False
+    # These two are filled in last, by `catalog.workspace`. The disk may then correct `secret`.
+    in_workspace: bool = False
+    secret: bool = False
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):

@@ -1,9 +1,10 @@
 """Where a tool runs: what is needed to read its arguments as it would."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from remit.catalog.programs.spec import Program
 from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Setting:
     # identities that exist among those that an earlier analysis asked about.
     repository: str | None = None
     existing: frozenset[str] = frozenset()
+    workspace: Workspace = field(default_factory=Workspace)
 
     def starting_in(self, cwd: str | None) -> "Setting":
         """A call that chooses where it starts does not get to move the project with it."""

@@ -79,11 +79,12 @@ async def _decide(
         call = None
         judged: list[Judged] = []
         if row := rulebook.row(attempt.upstream, attempt.tool):
+            setting = _setting(rulebook, attempt)
             analysis = await analyse_call(
                 attempt.tool,
                 row,
                 attempt.arguments,
-                _setting(rulebook, attempt),
+                setting,
                 local_files=attempt.upstream in rulebook.local_upstreams,
             )
             leaks = "sends" in analysis.effects and (
@@ -91,7 +92,16 @@ async def _decide(
                 if len(canonical) <= INLINE_SEARCH_BYTES
                 else await asyncio.to_thread(holds_credential, attempt.arguments)
             )
-            call = Call(attempt.upstream, action, attempt.arguments, digest, row, analysis, leaks)
+            call = Call(
+                attempt.upstream,
+                action,
+                attempt.arguments,
+                digest,
+                row,
+                analysis,
+                leaks,
+                workspace=setting.workspace,
+            )
             if attempt.private and not attempt.withheld:
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private))
             if not rulebook.targets.is_quick(analysis.resources):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from remit.catalog.analysis import Analysis
 from remit.catalog.rows import Row
+from remit.catalog.workspace import Workspace
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Chain
 from remit.pdp.session.state import SessionState
@@ -27,6 +28,7 @@ class Call(Struct, frozen=True):
     undoable: bool = False
     # True only if Remit's own launcher will run the call, in the sandbox.
     confined: bool = False
+    workspace: Workspace = Workspace()
 
 
 class Facts(Struct, frozen=True):

@@ -15,6 +15,7 @@ from remit.catalog.arguments import is_small, without_content
 from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import located
 from remit.host.disk import informed, presumptions, with_true_exclusions, without_exclusions
 from remit.host.links import is_quick, with_links
 
@@ -51,8 +52,10 @@ async def analyse_call(
     if analysis.questions and presumptions(analysis):
         analysis = await anyio.to_thread.run_sync(with_true_exclusions, analysis)
     if is_quick(analysis):
-        return with_links(analysis)
-    return await anyio.to_thread.run_sync(with_links, analysis)
+        linked = with_links(analysis)
+    else:
+        linked = await anyio.to_thread.run_sync(with_links, analysis)
+    return analysis if linked is analysis else located(linked, setting.workspace)
 
 
 async def _analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis:

@@ -101,7 +101,10 @@ def question_for(call: Call, agent: str, verdict: Verdict) -> Question:
 
 
 def redacted_resources(analysis: Analysis, most: int | None = None) -> tuple[Resource, ...]:
-    return tuple(Resource(redact(r.id), r.access, r.reach) for r in analysis.resources[:most])
+    return tuple(
+        Resource(redact(r.id), r.access, r.reach, in_workspace=r.in_workspace, secret=r.secret)
+        for r in analysis.resources[:most]
+    )
 
 
 def redacted_evidence(analysis: Analysis, most: int | None = None) -> tuple[Evidence, ...]:

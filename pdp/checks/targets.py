@@ -98,7 +98,10 @@ class Targets:
         return judged
 
     def _target(self, identity: str, via: Resource, *, named: bool) -> Target:
-        return Target(identity, kind_of(identity), via.access, named, *self._labels.of(identity))
+        label, secret = self._labels.of(identity), named and via.secret
+        return Target(
+            identity, kind_of(identity), via.access, named, *label, via.in_workspace, secret
+        )
 
     def _aliases(self, identity: str, others: list[str]) -> Iterator[str]:
         """The identity as each rule would spell it that covers it under another spelling."""

@@ -1,17 +1,20 @@
 """The configuration at one epoch, compiled for deciding. It never changes once built."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from remit.catalog.profiles import base_folder
+from remit.catalog.identities import Unidentifiable, absolute_path
+from remit.catalog.profiles import base_folder, served_folders
 from remit.catalog.resolve import effective_rows
 from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import TEMPORARY_FOLDERS, Workspace
 from remit.pdp.checks.protection import Installation, Protection
 from remit.pdp.checks.targets import Links, Targets
 from remit.pdp.config.labels import Labels
@@ -44,6 +47,21 @@ def _protocol_rows(rows: dict[str, Row]) -> dict[str, Row]:
     return {name: replace(row, untrusted_output=untrusted) for name, row in PROTOCOL_ROWS.items()}
 
 
+def _workspace(upstream: Upstream, home: str | None, links: Links) -> Workspace:
+    """Its stated folders, under each of their names."""
+
+    def names(paths: Iterable[str]) -> Iterator[str]:
+        for path in paths:
+            with suppress(Unidentifiable):
+                yield (full := absolute_path(path, upstream.cwd or None, home))
+                yield from links(full) if is_local(upstream) else ()
+
+    served = served_folders(upstream.profile, upstream.command) or ()
+    stated = [folder for folder in served if not folder.startswith("-")] or [upstream.cwd]
+    bare = Workspace(temporary=TEMPORARY_FOLDERS, homes=tuple(names(["~"])))
+    return bare.including(names(stated))
+
+
 class Rulebook:
     def __init__(
         self,
@@ -69,7 +87,7 @@ class Rulebook:
         }
         self._protocol_rows = {name: _protocol_rows(rows) for name, rows in self._rows.items()}
         self.local_upstreams = {name for name, u in config.upstreams.items() if is_local(u)}
-        self._settings = {name: self._setting(u) for name, u in config.upstreams.items()}
+        self._settings = {name: self._setting(u, links) for name, u in config.upstreams.items()}
 
     def row(self, upstream: str, tool: str) -> Row | None:
         rows = self._rows.get(upstream)
@@ -127,7 +145,7 @@ class Rulebook:
             other_homes=sorted(self._homes),
         )
 
-    def _setting(self, upstream: Upstream) -> Setting:
+    def _setting(self, upstream: Upstream, links: Links) -> Setting:
         own_home = self.installation.home if is_local(upstream) else None
         home = upstream.home or upstream.env.get("HOME") or ""
         known_home = home if home.startswith("/") else own_home
@@ -141,4 +159,5 @@ class Rulebook:
             dialect=upstream.dialect,
             floor=self.config.settings.floor,
             programs=tuple(self.config.programs.values()),
+            workspace=_workspace(upstream, known_home, links),
         )

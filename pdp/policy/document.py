@@ -52,6 +52,8 @@ def resource_attributes(target: Target) -> dict[str, Any]:
         "kind": target.kind,
         "access": target.access,
         "named": target.named,
+        "in_workspace": target.in_workspace,
+        "secret": target.secret,
         "label": {"hierarchy": target.hierarchy, "level": target.level, "rank": target.rank},
     }
 

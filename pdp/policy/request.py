@@ -20,6 +20,9 @@ class Target(Struct, frozen=True):
     hierarchy: str = ""
     level: str = ""
     rank: int = -1
+    in_workspace: bool = False
+    # A file or variable that holds secrets, by its name and as far as the disk agrees.
+    secret: bool = False
 
 
 class SessionFacts(Struct, frozen=True):

@@ -64,7 +64,13 @@ def request_schema(
         principal=record(id=STRING, groups=_set_of(STRING)),
         action=record(id=STRING, upstream=STRING, tool=STRING),
         resource=record(
-            id=STRING, kind=STRING, access=_one_of(get_args(Access)), named=BOOLEAN, label=label
+            id=STRING,
+            kind=STRING,
+            access=_one_of(get_args(Access)),
+            named=BOOLEAN,
+            in_workspace=BOOLEAN,
+            secret=BOOLEAN,
+            label=label,
         ),
         context=record(
             tier=_integer(0, len(ActionTier) - 1),

@@ -80,6 +80,9 @@ class Rehearsal:
         if not tool or not (row := rulebook.row(upstream, tool)):
             return None
         digest = sha256(msgspec.json.encode((action, arguments), order="sorted")).hexdigest()
-        analysis = analyse(tool, row, arguments, rulebook.setting(upstream))
+        setting = rulebook.setting(upstream)
+        analysis = analyse(tool, row, arguments, setting)
         leaks = "sends" in analysis.effects and holds_credential(arguments)
-        return Call(upstream, action, arguments, digest, row, analysis, leaks)
+        return Call(
+            upstream, action, arguments, digest, row, analysis, leaks, workspace=setting.workspace
+        )

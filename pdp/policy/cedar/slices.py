@@ -290,6 +290,8 @@ def _known_values(call: Circumstances, target: Target) -> dict[Path, Any]:
         ("resource", "kind"): target.kind,
         ("resource", "access"): target.access,
         ("resource", "named"): target.named,
+        ("resource", "in_workspace"): target.in_workspace,
+        ("resource", "secret"): target.secret,
         ("resource", "label", "hierarchy"): target.hierarchy,
         ("resource", "label", "level"): target.level,
         ("resource", "label", "rank"): target.rank,

@@ -1,0 +1,82 @@
+"""The folders that a session works in, and where each resource of a call lies."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from remit.catalog.analysis import Analysis, Resource
+from remit.catalog.identities import ANY_FILE, fold, path_of
+from remit.catalog.secrets import is_secret_name, is_secret_variable
+
+TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/private/tmp", "/private/var/tmp")
+
+
+class Workspace(Struct, frozen=True):
+    """All paths are absolute, with no slash at the end."""
+
+    # Where the conversation began, or empty if that was no project. It is one of `folders`.
+    project: str = ""
+    folders: tuple[str, ...] = ()
+    temporary: tuple[str, ...] = ()
+    # Each name of the home folder. Even inside a temporary folder, it is not temporary.
+    homes: tuple[str, ...] = ()
+
+    def contains(self, path: str) -> bool:
+        for folder in self.folders:
+            if is_within(path, folder):
+                return True
+        return self.is_temporary(path)
+
+    def is_temporary(self, path: str) -> bool:
+        for folder in self.temporary:
+            if is_within(path, folder):
+                homes = (home for home in self.homes if is_within(home, folder))
+                return not any(is_within(fold(path), fold(home)) for home in homes)
+        return False
+
+    def covers(self, resource: Resource) -> bool:
+        """Whether all that the resource could touch is inside."""
+        if resource.reach == "unknown" or not resource.id.startswith(ANY_FILE):
+            return False
+        path = path_of(resource.id)
+        whole = resource.reach == "subtree" and not resource.glob
+        return self.contains(path) and not (whole and any(is_within(h, path) for h in self.homes))
+
+    def including(self, folders: Iterable[str], project: str = "") -> "Workspace":
+        """With those of the folders that can be part of a workspace."""
+        added = (each for each in (project, *folders) if can_be_workspace(each, self.homes))
+        every = tuple(dict.fromkeys((*added, *self.folders)))
+        return replace(self, folders=every, project=project if project in every else self.project)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/")
+
+
+def can_be_workspace(folder: str, homes: Iterable[str]) -> bool:
+    """Never `/`, the home folder, or a folder above it."""
+    above_home = any(is_within(fold(home), fold(folder)) for home in homes)
+    return folder.startswith("/") and folder != "/" and not above_home
+
+
+def marked(resource: Resource, workspace: Workspace) -> Resource:
+    """With `in_workspace` and `secret` as far as its name tells."""
+    inside, secret = workspace.covers(resource), _is_secret(resource)
+    if (inside, secret) == (resource.in_workspace, resource.secret):
+        return resource
+    return replace(resource, in_workspace=inside, secret=secret)
+
+
+def located(analysis: Analysis, workspace: Workspace) -> Analysis:
+    resources = tuple(marked(resource, workspace) for resource in analysis.resources)
+    return analysis if resources == analysis.resources else replace(analysis, resources=resources)
+
+
+def _is_secret(resource: Resource) -> bool:
+    if resource.id.startswith(ANY_FILE):
+        # Of globs, only those that spell such a name: `.env*`, `*.tfstate`.
+        aim = resource.glob.removesuffix("/**").replace("*", "") if resource.glob else resource.id
+        return is_secret_name(aim.rpartition("/")[2])
+    kind, _, name = resource.id.partition(":")
+    return kind == "env" and (not name or is_secret_variable(name))
