@@ -7,7 +7,7 @@ from msgspec import Struct
 from remit.gateway.tokens import Caller
 from remit.pdp.config.model import Upstream
 from remit.pdp.facts import Call
-from remit.pdp.steps import source_of
+from remit.pdp.observe import source_of
 from remit.pdp.verdict import Outcome, Reason
 
 

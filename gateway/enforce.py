@@ -14,7 +14,7 @@ from remit.catalog.credentials import holds_credential
 from remit.catalog.identities import file_identity, reaches, redact
 from remit.catalog.setting import Setting
 from remit.errors import Unavailable
-from remit.gateway.admission import Case, admit
+from remit.gateway.admission import Case, draft_for
 from remit.gateway.analysis import analyse_call
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.results import report, report_output, suspend
@@ -108,8 +108,8 @@ async def _decide(
                 judged = await asyncio.to_thread(rulebook.targets.of, analysis.resources)
         states = (caller.session, *daily_ceilings(rulebook.config, caller.person, caller.agents))
         case = Case(rulebook, caller, attempt, call, digest, states, rejected, judged)
-        decision, position = await gateway.ledger.submit(states, partial(admit, gateway, case))
-        if isinstance(decision, Decision):
+        decision, position = await gateway.ledger.submit(states, partial(draft_for, gateway, case))
+        if decision is not None:
             decision.position, decision.admitted = position, time.monotonic()
             decision.epoch, decision.upstream = rulebook.config.epoch, call.upstream if call else ""
             return decision

@@ -35,7 +35,7 @@ class Tally:
         self.calls: defaultdict[tuple[str, str], Durations] = defaultdict(Durations)
         self.commits = Durations()
 
-    def committed(self, drafts: list[Draft], seconds: float) -> None:
+    def committed(self, drafts: list[Draft[object]], seconds: float) -> None:
         self.commits.add(seconds)
         for draft in drafts:
             if type(decision := draft.result) is not Decision:

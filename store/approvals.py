@@ -6,9 +6,11 @@ from typing import Any
 
 import msgspec
 
-from remit.errors import NotFound, Refused
-from remit.pdp.approvals.model import LIFECYCLE, Approval, Event, State
+from remit.errors import Refused
+from remit.pdp.approvals import settling
+from remit.pdp.approvals.model import Approval, State
 from remit.pdp.config.model import Person
+from remit.pdp.effects import Ask
 from remit.store.database import Change, Connection, Database
 from remit.store.sessions import APPROVAL_COLUMNS, approval_from, touch
 
@@ -56,24 +58,11 @@ async def arguments_of(db: Database, approval: Approval) -> dict[str, Any] | Non
 async def settle(
     db: Database, person: Person, approval_id: str, approve: bool, standing: bool = False
 ) -> Approval:
-    """Only the person whom the agent acts for approves. An administrator can also reject."""
     async with db.change(person.id) as change:
-        approval = await _approval(change.connection, approval_id)
-        if approval.person != person.id:
-            if not {"admin", "auditor"} & set(person.roles):
-                raise _missing(approval_id)
-            if approve or "admin" not in person.roles:
-                raise Refused(f"Only {approval.person} can approve this call.")
-        event: Event = "approve" if approve else "reject"
-        if (approval.state, event) not in LIFECYCLE:
-            raise Refused(f"This call is no longer waiting: it was {approval.state}.")
-        if approval.expires_at <= datetime.now(UTC):
-            raise Refused("This call is no longer waiting: it has expired.")
-        if standing and approve and not approval.question.likeness:
-            raise Refused("A call like this can only be approved once at a time.")
-        approval.settled_by, approval.standing = person.id, standing and approve
-        await _advance_and_record(db, change, [approval], event)
-    return approval
+        approval, now = await _approval(change.connection, approval_id), datetime.now(UTC)
+        effects = settling.settle(approval, person, now, approve=approve, standing=standing)
+        await _store_and_record(db, change, [effect.approval for effect in effects])
+    return effects[0].approval
 
 
 async def revoke_standing(db: Database, actor: str, approval_id: str) -> None:
@@ -81,7 +70,7 @@ async def revoke_standing(db: Database, actor: str, approval_id: str) -> None:
         approval = await _approval(change.connection, approval_id)
         if not approval.standing:
             raise Refused("This is not a standing approval.")
-        approval.standing = False
+        approval = msgspec.structs.replace(approval, standing=False)
         await update(change.connection, approval)
         await touch(db, change, [approval.session])
         _record(change, approval, "withdrawn")
@@ -104,7 +93,7 @@ async def expire_within(db: Database, change: Change, delegations: Collection[st
         list(delegations),
     )
     if rows:
-        await _advance_and_record(db, change, [approval_from(tuple(r)) for r in rows], "expire")
+        await _store_and_record(db, change, [approval_from(tuple(r)).after("expire") for r in rows])
 
 
 async def answers(db: Database, approval_ids: Collection[str]) -> dict[str, State]:
@@ -117,9 +106,8 @@ async def answers(db: Database, approval_ids: Collection[str]) -> dict[str, Stat
     return {row["id"]: row["state"] for row in rows}
 
 
-async def insert(
-    db: Database, approval: Approval, arguments: bytes, connection: Connection
-) -> None:
+async def insert(db: Database, connection: Connection, asked: Ask) -> None:
+    approval, arguments = asked.approval, msgspec.json.encode(asked.arguments)
     values = list(msgspec.structs.astuple(approval))
     values[7] = msgspec.json.encode(approval.question).decode()
     await connection.execute(
@@ -140,11 +128,8 @@ async def update(connection: Connection, approval: Approval) -> None:
     )
 
 
-async def _advance_and_record(
-    db: Database, change: Change, approvals: list[Approval], event: Event
-) -> None:
+async def _store_and_record(db: Database, change: Change, approvals: list[Approval]) -> None:
     for approval in approvals:
-        approval.state = LIFECYCLE[approval.state, event]
         await update(change.connection, approval)
         await db.notices.send(change.connection, "approvals", approval.id)
         if approval.state != "refused":
@@ -170,9 +155,5 @@ async def _approval(connection: Connection, approval_id: str) -> Approval:
         f"SELECT {APPROVAL_COLUMNS} FROM approvals WHERE id = $1", approval_id
     )
     if not row:
-        raise _missing(approval_id)
+        raise settling.missing(approval_id)
     return approval_from(tuple(row))
-
-
-def _missing(approval_id: str) -> NotFound:
-    return NotFound(f"There is no approval {approval_id!r}.")

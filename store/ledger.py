@@ -11,13 +11,15 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import asyncpg
 from msgspec import Struct
 
 from remit.errors import Unavailable
 from remit.pdp.audit.records import Entry
+from remit.pdp.effects import Advance, Ask, SessionEffect
+from remit.store import approvals
 from remit.store.database import Connection, Database
 from remit.store.errors import UNREACHABLE
 from remit.store.sessions import StoredState, load_states
@@ -35,21 +37,24 @@ RETRY_SECONDS = 1
 log = logging.getLogger(__name__)
 
 States = Mapping[str, StoredState]
-Write = Callable[[Connection], Awaitable[None]]
+Result = TypeVar("Result", covariant=True)
+# The effects that change a row of their own, and so need the tenant's lock.
+_ON_APPROVALS = frozenset({Ask, Advance})
 
 
-class Draft(Struct):
+class Draft(Struct, Generic[Result], frozen=True):
     """What a job wants committed, and what its caller gets then."""
 
-    result: Any = None
+    result: Result
     record: Entry | None = None
-    writes: Sequence[Write] = ()
+    # On the first of the job's states, which is the session's.
+    effects: Sequence[SessionEffect] = ()
 
 
 class Job(Struct):
     states: Sequence[str]
-    # Changes the states in place. It runs again, on fresh states, if they turn out to be stale.
-    settle: Callable[[States], Draft]
+    # It runs again, on fresh states, if they turn out to be stale.
+    settle: Callable[[States], Draft[object]]
     done: "asyncio.Future[tuple[Any, int]] | None" = None
     # It joined a long queue, so it counts against its session's share.
     counted: bool = False
@@ -72,9 +77,11 @@ class Ledger:
         self._timer: asyncio.TimerHandle | None = None
         self._connection: asyncpg.Connection[asyncpg.Record] | None = None
         self._closing = False
-        self._drafts: list[Draft] = []
+        self._drafts: list[Draft[object]] = []
         # Told of each commit: its drafts, and the seconds that deciding and writing took.
-        self.on_commit: Callable[[list[Draft], float], None] = lambda _drafts, _seconds: None
+        self.on_commit: Callable[[list[Draft[object]], float], None] = lambda _drafts, _seconds: (
+            None
+        )
         # Callers who were turned away, or whose commit failed.
         self.unserved = 0
 
@@ -83,18 +90,22 @@ class Ledger:
         return len(self._waiting)
 
     def submit(
-        self, states: Sequence[str], settle: Callable[[States], Draft]
-    ) -> Awaitable[tuple[Any, int]]:
+        self, states: Sequence[str], settle: Callable[[States], Draft[Result]]
+    ) -> Awaitable[tuple[Result, int]]:
         """Gives the draft's result and its record's position, once both are durable.
 
         The first of the states is the session's.
         """
         if crowded := self._closing or len(self._waiting) >= MAX_BATCH:
             self._take_share(states[0])
-        done: asyncio.Future[tuple[Any, int]] = asyncio.get_running_loop().create_future()
+        done: asyncio.Future[tuple[Result, int]] = asyncio.get_running_loop().create_future()
         self._waiting.append(Job(states, settle, done, crowded))
         self._wake.set()
         return done
+
+    async def enter(self, session: str, *effects: SessionEffect) -> None:
+        """Returns once the effects are durable."""
+        await self.submit((session,), lambda _: Draft(None, None, effects))
 
     def _take_share(self, session: str) -> None:
         if self._closing:
@@ -109,7 +120,7 @@ class Ledger:
         self.unserved += 1
         raise Unavailable(cause)
 
-    def post(self, states: Sequence[str], settle: Callable[[States], Draft]) -> None:
+    def post(self, states: Sequence[str], settle: Callable[[States], Draft[None]]) -> None:
         """Queue a job that nobody waits for. It is settled before any job that comes later."""
         self._waiting.append(Job(states, settle))
         self._wake_after(LINGER_SECONDS)
@@ -188,7 +199,7 @@ class Ledger:
         drafts = self._drafts = [_settled(job, states) for job in batch]
 
         first = None
-        if not any(draft.writes for draft in drafts):
+        if _ON_APPROVALS.isdisjoint([type(e) for draft in drafts for e in draft.effects]):
             first = await _admit(connection, epoch, states, drafts)
         if first is None:
             # Deciding again under the lock means that a busy replica cannot starve this one.
@@ -200,8 +211,11 @@ class Ledger:
                 for index, job in enumerate(batch):
                     if not stale.isdisjoint(job.states):
                         drafts[index] = _settled(job, states)
-                for write in (write for draft in drafts for write in draft.writes):
-                    await write(connection)
+                for effect in (effect for draft in drafts for effect in draft.effects):
+                    if isinstance(effect, Ask):
+                        await approvals.insert(self._db, connection, effect)
+                    elif isinstance(effect, Advance):
+                        await approvals.update(connection, effect.approval)
                 first = await _admit(connection, epoch, states, drafts)
                 if first is None:
                     raise RuntimeError("a state changed under the tenant's lock")
@@ -252,17 +266,20 @@ class Ledger:
         self._connection = None
 
 
-def _settled(job: Job, states: States) -> Draft:
+def _settled(job: Job, states: States) -> Draft[object]:
     """A fault in one job fails that job alone."""
     try:
-        return job.settle(states)
+        draft, session = job.settle(states), states[job.states[0]]
+        for effect in draft.effects:
+            effect.apply(session.state, session.approvals)
+        return draft
     except Exception:
         log.exception("A call could not be decided")
         return Draft(Unavailable("Remit failed while deciding the call"))
 
 
 async def _admit(
-    connection: Connection, epoch: int, states: States, drafts: list[Draft]
+    connection: Connection, epoch: int, states: States, drafts: list[Draft[object]]
 ) -> int | None:
     first: int | None = await connection.fetchval(
         "SELECT admit($1, $2, $3)",
@@ -296,7 +313,7 @@ async def _stale_states(connection: Connection, batch: list[Job], states: States
         stale = wider
 
 
-def _answer(batch: list[Job], drafts: list[Draft], position: int) -> None:
+def _answer(batch: list[Job], drafts: list[Draft[object]], position: int) -> None:
     for job, draft in zip(batch, drafts, strict=True):
         if job.done and not job.done.done():
             if isinstance(draft.result, Exception):

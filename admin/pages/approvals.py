@@ -52,7 +52,7 @@ async def overview(visit: Visit) -> Response:
 async def show(visit: Visit, id: str) -> Response:
     approval = await approvals.find(visit, id)
     if approval.state == "pending" and approval.expires_at <= datetime.now(UTC):
-        approval.state = "expired"
+        approval = approval.after("expire")
     return render(visit, "approval.html", approval=approval)
 
 

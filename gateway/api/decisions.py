@@ -14,9 +14,9 @@ from remit.gateway.api.unknown_tools import queue_tool
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.enforce import enforce
 from remit.gateway.mcp.destinations import MAX_NAME, unaccepted
-from remit.gateway.results import taint
 from remit.gateway.state import Gateway
 from remit.pdp.config.model import Model, UpstreamName
+from remit.pdp.effects import Taint
 from remit.pdp.session.provenance import Sighting
 from remit.pdp.verdict import Reason
 
@@ -40,7 +40,7 @@ class DecisionRequest(Model, frozen=True):
 async def decide(request: ApiRequest) -> Json:
     gateway, caller, question = request.gateway, request.caller, request.body(DecisionRequest)
     if question.tainted:
-        await taint(gateway, caller.session, Sighting(OWN_WORD, time.time(), 0))
+        await gateway.ledger.enter(caller.session, Taint(Sighting(OWN_WORD, time.time(), 0)))
     attempt = _attempt(request, question)
     if attempt.withheld:
         # The upstream or the tool may have been accepted a moment ago.
@@ -68,7 +68,7 @@ async def answer_for(gateway: Gateway, attempt: Attempt, decision: Decision) -> 
     elif decision.untrusted_output:
         # The output may never be reported, so the session counts as having read it from now.
         sighting = Sighting(decision.source, time.time(), decision.position)
-        await taint(gateway, decision.caller.session, sighting)
+        await gateway.ledger.enter(decision.caller.session, Taint(sighting))
         answer["untrusted_output"] = True
     return answer
 

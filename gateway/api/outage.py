@@ -22,11 +22,11 @@ from remit.gateway.tokens import Caller
 from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.config.model import Budget, Model
 from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.effects import Spend
 from remit.pdp.facts import Call, Facts
+from remit.pdp.observe import Origin, observe
 from remit.pdp.session.budgets import DEFAULT_BUDGET
-from remit.pdp.session.memory import note_untrusted, remember
 from remit.pdp.session.meters import bill_for
-from remit.pdp.session.provenance import Sighting
 from remit.store.ledger import Draft, States
 from remit.store.reports import ReusedRecord, decision_at, recorded_uses
 
@@ -141,21 +141,20 @@ def _enter(
     voucher: Voucher,
     original: DecisionRecord,
     states: States,
-) -> Draft:
+) -> Draft[None]:
     """The call has run, so it is counted whatever would be decided now."""
     stored, now = states[caller.session], datetime.now(UTC)
     rulebook, analysis = gateway.rulebook, voucher.analysis
     call = Call(voucher.upstream, voucher.action, {}, voucher.digest, voucher.row, analysis)
     facts = Facts(rulebook, stored.chain(caller.delegation), stored.state, {}, now, gateway.mark)
-    bill_for(call, facts).pay()
-    remember(call, (one.target for one in rulebook.targets.of(analysis.resources)), facts)
-    if analysis.untrusted_output:
-        # Nobody saw this output, so it may have mentioned anything.
-        note_untrusted(stored.state, Sighting(voucher.source, use.at, voucher.position), None)
+    targets = [one.target for one in rulebook.targets.of(analysis.resources)]
+    origin = Origin(voucher.source, voucher.position, analysis.untrusted_output)
+    unseen = observe(origin, None, use.at, gateway.mark)
     record = ReusedRecord(
         **asdict(replace(original, at=now)),
         reuses=voucher.position,
         reused_at=datetime.fromtimestamp(use.at, UTC).isoformat(),
         use=use.id,
     )
-    return Draft(record=record.entry())
+    spend = Spend(call, targets, bill_for(call, facts), facts)
+    return Draft(None, record.entry(), (spend, *unseen.effects))

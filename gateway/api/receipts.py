@@ -10,13 +10,13 @@ from msgspec import UNSET, Struct
 from remit.errors import Refused
 from remit.gateway.api.request import ApiRequest, Json
 from remit.gateway.decision import Decision
-from remit.gateway.results import marks_of, report, taint
+from remit.gateway.results import report, take_in
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.pdp.audit.records import Status
 from remit.pdp.config.model import Count, Model
+from remit.pdp.observe import Origin, origin_of
 from remit.pdp.session.meters import daily_ceilings
-from remit.pdp.session.provenance import Sighting
 from remit.store.reports import has_result
 
 MAX_REMEMBERED_REPORTS = 16_384
@@ -30,6 +30,7 @@ class Receipt(Struct, array_like=True):
     at: float
     source: str
     untrusted: bool
+    own_marks: tuple[int, ...] = ()
 
 
 class Result(Model, frozen=True):
@@ -59,13 +60,10 @@ def unseal(gateway: Gateway, caller: Caller, text: str, shape: type[Sealed]) -> 
 
 
 def receipt_for(gateway: Gateway, decision: Decision) -> str:
-    receipt = Receipt(
-        decision.position,
-        decision.upstream,
-        time.time(),
-        decision.source,
-        decision.untrusted_output,
-    )
+    assert decision.call, "only an allowed call has a receipt"
+    origin = origin_of(decision.call, decision.position, gateway.mark)
+    of_output = (origin.source, origin.untrusted, origin.own_marks)
+    receipt = Receipt(decision.position, decision.upstream, time.time(), *of_output)
     return seal(gateway, decision.caller, receipt)
 
 
@@ -79,11 +77,10 @@ class Results:
         gateway, caller, result = request.gateway, request.caller, request.body(Result)
         receipt = unseal(gateway, caller, result.receipt, Receipt)
         raw = b"" if result.output is UNSET else msgspec.json.encode(result.output)
-        if (receipt.untrusted or result.untrusted) and (raw or result.size or result.untrusted):
-            # Output that is not shown may mention anything.
-            marks = await marks_of(gateway, raw) if raw else None
-            sighting = Sighting(receipt.source, time.time(), receipt.position)
-            await taint(gateway, caller.session, sighting, marks)
+        if raw or result.size or result.untrusted:
+            untrusted = receipt.untrusted or result.untrusted
+            origin = Origin(receipt.source, receipt.position, untrusted, receipt.own_marks)
+            await take_in(gateway, caller.session, origin, raw or None)
         if not result.status or not await self._is_first(gateway, receipt.position):
             return {"recorded": False}
         daily = daily_ceilings(gateway.rulebook.config, caller.person, caller.agents)

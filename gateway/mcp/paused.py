@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 
 from remit.gateway.mcp.exchange import Exchange
-from remit.gateway.results import ROUND_SECONDS
+from remit.pdp.effects import ROUND_SECONDS
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json, RpcError
 

@@ -70,7 +70,7 @@ class Question(Struct, frozen=True):
     likeness: Likeness | None
 
 
-class Approval(Struct):
+class Approval(Struct, frozen=True):
     id: str
     session: str
     delegation: str
@@ -83,6 +83,17 @@ class Approval(Struct):
     created_at: datetime
     expires_at: datetime
     settled_by: str | None = None
+
+    @property
+    def open(self) -> bool:
+        return (self.state, "expire") in LIFECYCLE
+
+    def after(self, event: Event) -> "Approval":
+        return replace(self, state=LIFECYCLE[self.state, event])
+
+    def covers(self, question: Question) -> bool:
+        granted, asked = self.question.likeness, question.likeness
+        return bool(self.standing and granted and asked and granted.covers(asked))
 
 
 def question_for(call: Call, agent: str, verdict: Verdict) -> Question:

@@ -8,7 +8,6 @@ from remit.pdp.policy.request import Provenance, SessionFacts, Target
 from remit.pdp.session.mentions import link_part, ways_to_mention
 from remit.pdp.session.meters import Meter
 from remit.pdp.session.provenance import Sighting
-from remit.pdp.session.state import SessionState
 
 MAX_NAMES = 2048
 CLEAN = Provenance()
@@ -33,23 +32,6 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
             history.highest[target.hierarchy] = (target.rank, target.level)
         if target.named and target.kind != "tool" and target.access not in ("write", "delete"):
             state.resources_changed |= state.resources.note_read((facts.mark(target.id),))
-
-
-def note_result(meters: Iterable[Meter], session: SessionState, size: int, seconds: float) -> None:
-    session.counts.history.bytes_read += size
-    for meter in meters:
-        usage = meter.usage
-        usage.bytes_read += size
-        usage.active_seconds += seconds
-
-
-def note_untrusted(session: SessionState, sighting: Sighting, marks: Iterable[int] | None) -> None:
-    """Note untrusted output and what it mentions. None means that it may mention anything."""
-    history = session.counts.history
-    history.taint = history.taint or sighting
-    if marks is None:
-        session.traces.flood()
-    session.traces_changed |= marks is None or session.traces.add(marks, sighting)
 
 
 def session_facts(facts: Facts, meters: list[Meter]) -> SessionFacts:
@@ -105,10 +87,3 @@ def carries_data(call: Call, facts: Facts) -> bool:
             parts += set(resource.id.split("/")) - set(redact(resource.id).split("/"))
     spelled_out = facts.session.traces.marks
     return any(facts.mark(link_part(part)) not in spelled_out for part in parts)
-
-
-def own_mentions(call: Call) -> list[str]:
-    """A repository's issues name the repository, and that does not make it their suggestion."""
-    identities = (resource.id for resource in call.analysis.resources)
-    in_a_service = (each for each in identities if kind_of(each) not in ("file", "url", "mailto"))
-    return [mention for identity in in_a_service for mention in ways_to_mention(identity)]

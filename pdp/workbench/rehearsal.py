@@ -1,38 +1,46 @@
 """A session whose calls are decided and remembered as the gateway would, but never run."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from remit.catalog.analyse import analyse
 from remit.catalog.credentials import holds_credential
+from remit.pdp.admit import Admission, admit, turn_away, unknown_tool
+from remit.pdp.approvals.model import Approval
+from remit.pdp.approvals.settling import settle
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.decide import decide
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest, root_grant
+from remit.pdp.effects import CountResult, SessionEffect
 from remit.pdp.facts import Call, Facts
-from remit.pdp.session.memory import note_result, note_untrusted
-from remit.pdp.session.mentions import mentions
-from remit.pdp.session.meters import bill_for, daily_ceilings, meters_of
-from remit.pdp.session.provenance import Sighting
+from remit.pdp.observe import observe, origin_of
+from remit.pdp.session.meters import daily_ceilings, meters_of
 from remit.pdp.session.state import SessionState, marker
-from remit.pdp.steps import enter, source_of, unknown_tool
 from remit.pdp.verdict import Verdict
+
+
+def _unkeyed(data: bytes) -> bytes:
+    return sha256(data).digest()
 
 
 class Rehearsed(Struct, frozen=True):
     verdict: Verdict
     # None if the tool has no row.
     call: Call | None
+    approval: str
 
 
 class Rehearsal:
     def __init__(self, facts: Facts) -> None:
         """The states in `facts` are written in."""
         self.facts = facts
+        self.approvals: list[Approval] = []
 
     @classmethod
     def start(
@@ -42,8 +50,7 @@ class Rehearsal:
         grant, expires_at = root_grant(rulebook, person, agent, requested, now)
         root = Delegation("rehearsal", "rehearsal", None, person, agent, grant, now, expires_at)
         daily = {name: SessionState() for name in daily_ceilings(rulebook.config, person, [agent])}
-        mark = marker(lambda data: sha256(data).digest())
-        return cls(Facts(rulebook, (root,), SessionState(), daily, now, mark))
+        return cls(Facts(rulebook, (root,), SessionState(), daily, now, marker(_unkeyed)))
 
     def call(
         self,
@@ -55,24 +62,37 @@ class Rehearsal:
         size: int = 0,
     ) -> Rehearsed:
         """A call that is allowed, or held and `approved`, counts as run and as giving `output`."""
-        facts, call, bill = self.facts, self._analysed(action, arguments), None
+        facts, call = self.facts, self._analysed(action, arguments)
+        first = last = self._admit(action, call)
+        if approved and first.outcome == "pending":
+            self.answer(first.approval, approve=True)
+            last = self._admit(action, call)
+        if call and last.outcome == "allow":
+            origin, raw = origin_of(call, 0, facts.mark), msgspec.json.encode(output)
+            self._apply(observe(origin, raw, facts.now.timestamp(), facts.mark).effects)
+            self._apply([CountResult(meters_of(facts), size or len(output.encode()), 0)])
+        verdict = replace(first.verdict, outcome=first.outcome, reasons=first.reasons)
+        return Rehearsed(verdict, call, first.approval)
+
+    def answer(self, approval_id: str, *, approve: bool, standing: bool = False) -> None:
+        approval = next(each for each in self.approvals if each.id == approval_id)
+        person = self.facts.rulebook.config.people[approval.person]
+        self._apply(settle(approval, person, self.facts.now, approve=approve, standing=standing))
+
+    def _admit(self, action: str, call: Call | None) -> Admission:
         if call:
-            bill = bill_for(call, facts)
-            verdict = decide(call, facts, bill)
+            admission = admit(call, self.facts, self.approvals, _unkeyed)
         else:
-            reason = unknown_tool(action.partition("__")[0])
-            verdict = Verdict("deny", (reason,), facts.rulebook.config.epoch)
-        outcome = "allow" if approved and verdict.outcome == "pending" else verdict.outcome
-        enter(outcome, call, verdict, bill, facts)
-        if call and outcome == "allow":
-            if call.analysis.untrusted_output:
-                sighting = Sighting(source_of(call), facts.now.timestamp(), 0)
-                note_untrusted(facts.session, sighting, map(facts.mark, mentions(output)))
-            note_result(meters_of(facts), facts.session, size or len(output.encode()), 0)
-        return Rehearsed(verdict, call)
+            admission = turn_away(unknown_tool(action.partition("__")[0]), self.facts)
+        self._apply(admission.effects)
+        return admission
+
+    def _apply(self, effects: Iterable[SessionEffect]) -> None:
+        for effect in effects:
+            effect.apply(self.facts.session, self.approvals)
 
     def move_to(self, now: datetime) -> None:
-        self.facts = msgspec.structs.replace(self.facts, now=now)
+        self.facts = replace(self.facts, now=now)
 
     def _analysed(self, action: str, arguments: dict[str, Any]) -> Call | None:
         rulebook = self.facts.rulebook

@@ -69,7 +69,7 @@ async def test_ending_one_session_leaves_the_others_decisions_alone(world, deaf_
 
     def job(session):
         return deaf_replica.ledger.submit(
-            [session], lambda states: settled.append(session) or ledger.Draft()
+            [session], lambda states: settled.append(session) or ledger.Draft(None)
         )
 
     await asyncio.gather(job(ending.id), job(other.id))

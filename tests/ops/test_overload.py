@@ -37,7 +37,7 @@ async def test_a_session_that_floods_the_ledger_is_refused_and_others_are_not(wo
     queue = noisy.gateway.ledger
 
     def submit(holder):
-        return queue.submit([holder.caller.session], lambda states: ledger.Draft())
+        return queue.submit([holder.caller.session], lambda states: ledger.Draft(None))
 
     for _ in range(2):
         waiting = [submit(noisy) for _ in range(ledger.MAX_BATCH + ledger.MAX_WAITING_PER_SESSION)]

@@ -1,0 +1,153 @@
+"""From a verdict and the session's approvals to an outcome, and the effects that go with it."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+import msgspec
+from msgspec import Struct
+
+from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, Approval, question_for
+from remit.pdp.checks.targets import Judged
+from remit.pdp.decide import decide
+from remit.pdp.effects import Advance, Ask, CountDenial, Redeem, SessionEffect, Spend
+from remit.pdp.facts import Call, Facts
+from remit.pdp.session.meters import Bill, bill_for
+from remit.pdp.verdict import Outcome, Reason, Verdict
+
+REJECTED = Reason("approval", "rejected", "The call was rejected. Do not repeat it unasked.")
+TOO_MANY_PENDING = Reason(
+    "approval",
+    "too_many_pending",
+    f"{MAX_PENDING_PER_SESSION} calls of this session already wait. Let the person answer those.",
+)
+BAD_TICKET = Reason(
+    "approval", "stale_round", "This round was already sent, or came too late. Start the call anew."
+)
+
+KeyedDigest = Callable[[bytes], bytes]
+_canonical = msgspec.json.Encoder(order="deterministic").encode
+
+
+class Admission(Struct):
+    """The verdict's outcome and reasons, or what the approvals made of them."""
+
+    outcome: Outcome
+    reasons: tuple[Reason, ...]
+    verdict: Verdict
+    effects: list[SessionEffect]
+    # None if the call was turned away without being decided.
+    bill: Bill | None = None
+    # What a hold of this call was, or would be, bound to. Empty if nothing holds it.
+    binding: str = ""
+    approval: str = ""
+
+
+def admit(
+    call: Call,
+    facts: Facts,
+    approvals: Sequence[Approval],
+    digest: KeyedDigest,
+    *,
+    ticket: str = "",
+    rejected: bool = False,
+    judged: Sequence[Judged] = (),
+) -> Admission:
+    """Nothing changes until the effects are applied.
+
+    `ticket` is that of a further round, and `rejected` says that the approval which this very
+    request waited on was rejected.
+    """
+    earlier = _earlier_binding(ticket, call, facts) if ticket else None
+    if ticket and earlier is None:
+        return turn_away(BAD_TICKET, facts)
+    bill = bill_for(call, facts, paid=bool(ticket))
+    verdict = decide(call, facts, bill, judged)
+    admission = Admission(verdict.outcome, verdict.reasons, verdict, [], bill)
+    if verdict.outcome == "pending":
+        bound = _canonical((facts.chain[-1].id, call.digest, call.analysis, verdict.reasons))
+        admission.binding = digest(bound).hex()
+        if admission.binding == earlier:
+            admission.outcome = "allow"
+        else:
+            _consult(admission, call, facts, approvals, digest, rejected)
+    elif rejected:
+        admission.outcome, admission.reasons = "deny", (*verdict.reasons, REJECTED)
+
+    if admission.outcome == "deny":
+        admission.effects.append(CountDenial())
+    elif admission.outcome == "allow" and not ticket:
+        admission.effects.append(Spend(call, verdict.targets, bill, facts))
+    # A round that is held is decided again, and needs its ticket then.
+    if ticket and admission.outcome != "pending":
+        admission.effects.append(Redeem(ticket))
+    return admission
+
+
+def turn_away(reason: Reason, facts: Facts) -> Admission:
+    """Deny a call that cannot be decided, or that its surface withholds."""
+    verdict = Verdict("deny", (reason,), facts.rulebook.config.epoch)
+    return Admission("deny", verdict.reasons, verdict, [CountDenial()])
+
+
+def unknown_tool(upstream: str) -> Reason:
+    message = "No such tool has been accepted. An administrator can accept it on the Servers page."
+    return Reason("catalog", "unknown_tool", message, f"upstreams/{upstream}")
+
+
+def _earlier_binding(ticket: str, call: Call, facts: Facts) -> str | None:
+    """The binding that the round before was allowed under, or None if the ticket is no good."""
+    held = facts.session.counts.suspended.get(ticket)
+    if not held or not facts.chain or held[:2] != (facts.chain[-1].id, call.digest):
+        return None
+    return held[2] if facts.now.timestamp() < held[3] else None
+
+
+def _consult(
+    admission: Admission,
+    call: Call,
+    facts: Facts,
+    approvals: Sequence[Approval],
+    digest: KeyedDigest,
+    rejected: bool,
+) -> None:
+    """Settle a held call by the session's approvals, or else ask."""
+    effects, caller, now = admission.effects, facts.chain[-1], facts.now
+    question = question_for(call, caller.agent, admission.verdict)
+    own = next(
+        (each for each in approvals if each.binding == admission.binding and each.open), None
+    )
+    if own and own.expires_at <= now:
+        effects.append(Advance(own.after("expire")))
+        own = None
+
+    if rejected or (own and own.state == "rejected"):
+        admission.outcome, admission.reasons = "deny", (REJECTED,)
+        if own and own.state == "rejected":
+            effects.append(Advance(own.after("claim")))
+    elif own and own.state == "approved":
+        admission.outcome = "allow"
+        effects.append(Advance(own.after("claim")))
+    elif standing := next((each for each in approvals if each.covers(question)), None):
+        admission.outcome = "allow"
+        if own:
+            effects.append(Advance(own.after("expire")))
+        own = standing
+    elif own is None:
+        waiting = sum(each.state == "pending" and now < each.expires_at for each in approvals)
+        if waiting >= MAX_PENDING_PER_SESSION:
+            admission.outcome, admission.reasons = "deny", (TOO_MANY_PENDING,)
+            return
+        own = Approval(
+            id=f"apr_{digest(_canonical((admission.binding, now)))[:10].hex()}",
+            session=caller.session,
+            delegation=caller.id,
+            person=caller.person,
+            binding=admission.binding,
+            state="pending",
+            standing=False,
+            question=question,
+            created_at=now,
+            expires_at=now + timedelta(seconds=facts.rulebook.config.settings.approval_seconds),
+        )
+        effects.append(Ask(own, call.arguments))
+    admission.approval = own.id if own else ""

@@ -1,0 +1,90 @@
+"""From a call's output to what the session now remembers of it."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+from msgspec import Struct
+
+from remit.catalog.identities import kind_of, redact
+from remit.pdp.effects import SessionEffect, Taint
+from remit.pdp.facts import Call
+from remit.pdp.session.mentions import mentions, ways_to_mention
+from remit.pdp.session.provenance import Sighting
+
+MAX_SCANNED_CHARACTERS = 4_000_000
+SCAN_STEP = 32_768
+# No word that matters is longer, so none is lost between two steps.
+SCAN_OVERLAP = 2048
+# An origin travels in a receipt.
+MAX_OWN_MARKS = 64
+
+Mark = Callable[[str], int]
+
+
+class Origin(Struct, frozen=True, array_like=True):
+    """As much of an allowed call as is needed to take in its output."""
+
+    source: str
+    # The position of the call's decision in the audit chain.
+    position: int
+    untrusted: bool
+    # A repository's issues name the repository, and that does not make it their suggestion.
+    own_marks: tuple[int, ...] = ()
+
+
+class Observation(Struct, frozen=True):
+    # To be durable before the agent is shown the output.
+    effects: tuple[SessionEffect, ...] = ()
+
+
+def observe(origin: Origin, output: bytes | None, now: float, mark: Mark) -> Observation:
+    """`output` is JSON. None stands for output that Remit is not shown, which may say anything."""
+    if not origin.untrusted:
+        return Observation()
+    marks = None if output is None else _marks(output, mark)
+    if marks:
+        marks.difference_update(origin.own_marks)
+    return Observation((Taint(Sighting(origin.source, now, origin.position), marks),))
+
+
+def origin_of(call: Call, position: int, mark: Mark) -> Origin:
+    analysis = call.analysis
+    identities = (resource.id for resource in analysis.resources if analysis.untrusted_output)
+    in_a_service = (each for each in identities if kind_of(each) not in ("file", "url", "mailto"))
+    own = [mention for identity in in_a_service for mention in ways_to_mention(identity)]
+    marks = tuple(map(mark, own[:MAX_OWN_MARKS]))
+    return Origin(source_of(call), position, analysis.untrusted_output, marks)
+
+
+def source_of(call: Call | None) -> str:
+    """Where the call's output comes from, fit to be recorded."""
+    resources = call.analysis.resources if call else ()
+    first = min(resources, key=lambda resource: resource.access != "send", default=None)
+    return redact(first.id) if first else "a tool"
+
+
+def _marks(raw: bytes, mark: Mark) -> set[int] | None:
+    """None if the output cannot be gone through."""
+    try:
+        text = "\n".join(dict.fromkeys(_texts(msgspec.json.decode(raw))))
+    except (ValueError, RecursionError):
+        return None
+    if len(text) > MAX_SCANNED_CHARACTERS:
+        return None
+    # In steps, so that a thread lets the event loop run in between.
+    steps = (text[at : at + SCAN_STEP + SCAN_OVERLAP] for at in range(0, len(text), SCAN_STEP))
+    return {mark(mention) for step in steps for mention in mentions(step)}
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict):
+        binary = "data" if value.get("type") in ("image", "audio") else "blob"
+        for key, item in value.items():
+            if key != binary or not isinstance(item, str) or " " in item or "." in item:
+                yield key
+                yield from _texts(item)
