@@ -123,6 +123,8 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "delegation": f"{agent} was given part of a session of {person}"
         if body.get("parent")
         else f"{actor} started a session of {agent} for {person}",
+        "conversation": f"{agent} began a conversation in {body.get('project') or 'no project'}",
+        "folder_added": f"{actor} added {body.get('folder')} to the workspace of {agent}",
         "renewal": f"{actor} renewed a session of {agent}",
         "revocation": f"{actor} revoked a delegation to {agent}",
         "history_cleared": f"{actor} cleared the history of a session of {agent}",

@@ -1,10 +1,12 @@
 """The one step that every surface passes a call through: analyse, decide, record, hold."""
 
 import asyncio
+import dataclasses
 import math
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import cast
 
 import msgspec
 from msgspec.structs import replace
@@ -16,6 +18,7 @@ from remit.catalog.setting import Setting
 from remit.errors import Unavailable
 from remit.gateway.admission import Case, draft_for
 from remit.gateway.analysis import analyse_call
+from remit.gateway.conversations import as_announced, workspace_of
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.results import report, report_output, suspend
 from remit.gateway.state import Gateway
@@ -27,6 +30,7 @@ from remit.pdp.config.rulebook import Rulebook, action_name
 from remit.pdp.facts import Call
 from remit.pdp.session.meters import daily_ceilings
 from remit.pdp.verdict import Reason
+from remit.store.ledger import Draft, States
 
 __all__ = ["Attempt", "Decision", "enforce", "report", "report_output", "suspend"]
 
@@ -34,6 +38,7 @@ HEARTBEAT_SECONDS = 5
 DECISION_ATTEMPTS = 10
 INLINE_SEARCH_BYTES = 200_000
 
+Attempted = Draft[Decision | tuple[str, ...] | None]
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -52,6 +57,8 @@ async def enforce(
     every few seconds. Cancel the task when its client leaves. Raises Unavailable if the decision
     cannot be recorded.
     """
+    if caller.connection == caller.session:
+        caller = await as_announced(gateway, caller, attempt.arguments)
     decision = await _decide(gateway, caller, attempt)
     if decision.outcome != "pending" or not wait:
         return decision
@@ -74,12 +81,14 @@ async def _decide(
     action = action_name(attempt.upstream, attempt.tool)
     canonical = _canonical((action, attempt.arguments))
     digest = gateway.db.keys.digest(canonical).hex()
+    known = gateway.ledger.remembered(caller.session)
+    added = known.delegations[caller.session].folders if known and known.delegations else ()
     for _ in range(DECISION_ATTEMPTS):
         rulebook = gateway.rulebook
         call = None
         judged: list[Judged] = []
         if row := rulebook.row(attempt.upstream, attempt.tool):
-            setting = _setting(rulebook, attempt)
+            setting = _setting(rulebook, caller, attempt, added)
             analysis = await analyse_call(
                 attempt.tool,
                 row,
@@ -108,8 +117,11 @@ async def _decide(
                 judged = await asyncio.to_thread(rulebook.targets.of, analysis.resources)
         states = (caller.session, *daily_ceilings(rulebook.config, caller.person, caller.agents))
         case = Case(rulebook, caller, attempt, call, digest, states, rejected, judged)
-        decision, position = await gateway.ledger.submit(states, partial(draft_for, gateway, case))
-        if decision is not None:
+        job = partial(_draft, gateway, case, added)
+        decision, position = await gateway.ledger.submit(states, job)
+        if isinstance(decision, tuple):
+            added = decision
+        elif decision is not None:
             decision.position, decision.admitted = position, time.monotonic()
             decision.epoch, decision.upstream = rulebook.config.epoch, call.upstream if call else ""
             return decision
@@ -117,8 +129,25 @@ async def _decide(
     raise Unavailable("The configuration keeps changing")
 
 
-def _setting(rulebook: Rulebook, attempt: Attempt) -> Setting:
+def _draft(gateway: Gateway, case: Case, added: tuple[str, ...], states: States) -> Attempted:
+    """If the call was analysed with other added folders than the session's, the result is those."""
+    session = case.caller.session
+    root = states[session].delegations.get(session)
+    if root and root.folders != added:
+        return Draft(root.folders)
+    return cast(Attempted, draft_for(gateway, case, states))
+
+
+def _setting(
+    rulebook: Rulebook, caller: Caller, attempt: Attempt, added: tuple[str, ...]
+) -> Setting:
     setting = rulebook.setting(attempt.upstream)
+    if added or caller.project or caller.folders:
+        # A conversation's folders are on its own machine.
+        local = attempt.upstream in rulebook.local_upstreams
+        stated = setting.workspace
+        workspace = workspace_of(stated, caller, added) if local else stated.including(added)
+        setting = dataclasses.replace(setting, workspace=workspace)
     if attempt.cwd and runs_at_caller(rulebook.config.upstreams[attempt.upstream]):
         return setting.starting_in(attempt.cwd)
     return setting

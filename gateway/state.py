@@ -24,6 +24,7 @@ from remit.pdp.facts import Facts
 from remit.pdp.session.state import marker
 from remit.store.approvals import expire_overdue
 from remit.store.config import load_config
+from remit.store.conversations import Conversation
 from remit.store.database import Database
 from remit.store.ledger import Ledger
 from remit.store.sessions import load_session
@@ -48,6 +49,8 @@ class Gateway:
         self.waiting_room = WaitingRoom(db)
         self.shadow = Shadow(db)
         self.mark = marker(lambda data: db.keys.digest(data))
+        # By the delegation that holds the token, and the client's id. They never change.
+        self.conversations: dict[tuple[str, str], Conversation] = {}
         self._tokens = Tokens(db)
         self._rebuilding = asyncio.Lock()
         self._config_changed = asyncio.Event()

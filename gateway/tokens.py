@@ -33,6 +33,10 @@ class Caller(Struct, frozen=True):
     agent: str
     # The agent of each hop, from the root down.
     agents: tuple[str, ...]
+    # The connection whose token it holds, if any, and where its conversation began.
+    connection: str = ""
+    project: str = ""
+    folders: tuple[str, ...] = ()
 
 
 class Verified(Struct, frozen=True):
@@ -122,7 +126,12 @@ class Tokens:
             stored = await load_session(self._db, delegation.session)
             agents = tuple(hop.agent for hop in stored.chain(delegation.id))
         caller = Caller(
-            delegation.id, delegation.session, delegation.person, delegation.agent, agents
+            delegation.id,
+            delegation.session,
+            delegation.person,
+            delegation.agent,
+            agents,
+            delegation.connection or "",
         )
         if len(self._verified) >= MAX_REMEMBERED_TOKENS:
             del self._verified[next(iter(self._verified))]

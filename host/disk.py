@@ -11,6 +11,7 @@ from remit.catalog.identities import file_identity, path_of
 from remit.catalog.identities.reach import excludes_name
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
+from remit.host.projects import repository_of
 
 MAX_ENTRIES = 50_000
 MAX_QUESTIONS = 16
@@ -20,7 +21,7 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
     """The setting with what the disk says of a call that runs git; itself if that is nothing."""
     if not any(program.startswith("git ") for program in analysis.programs):
         return setting
-    top = _repository_of(setting.cwd or "")
+    top = repository_of(setting.cwd or "")
     repository = top if top != (setting.project or setting.cwd) else None
     existing: frozenset[str] = frozenset()
     # Another program of the same line could remove the file first.
@@ -30,12 +31,6 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
     if not (repository or existing):
         return setting
     return changed(setting, repository=repository, existing=existing)
-
-
-def _repository_of(folder: str) -> str | None:
-    while folder and not os.path.lexists(f"{folder}/.git"):
-        folder = folder.rpartition("/")[0]
-    return folder or None
 
 
 def presumptions(analysis: Analysis) -> list[DiskQuery]:

@@ -4,6 +4,7 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+from msgspec.structs import replace
 
 from remit.errors import NotFound, Refused
 from remit.pdp.config.rulebook import Rulebook
@@ -12,6 +13,7 @@ from remit.pdp.delegation.minting import (
     CannotGrant,
     GrantRequest,
     child_grant,
+    disuse_limit,
     root_expiry,
     root_grant,
 )
@@ -38,7 +40,10 @@ async def start_session(
     agent: str,
     requested: GrantRequest = AS_THE_AGENT_ALLOWS,
     client: str = "",
+    *,
+    connects: bool = False,
 ) -> Delegation:
+    """With `connects`, it is a connection: each conversation of its client gets a session."""
     now = datetime.now(UTC)
     try:
         grant, expires_at = await asyncio.to_thread(
@@ -48,9 +53,13 @@ async def start_session(
         raise Refused(str(error)) from None
     session = new_id("dlg")
     root = Delegation(session, session, None, person, agent, grant, now, expires_at)
+    if connects:
+        unused = None if requested.hours else disuse_limit(rulebook.config.agents[agent])
+        expires_at = now + unused if unused else expires_at
+        root = replace(root, connection=session, expires_at=expires_at, extends=bool(unused))
     async with db.addition(actor) as change:
         await change.connection.execute("INSERT INTO books (name) VALUES ($1)", session)
-        await _insert(change, root)
+        await insert(change, root)
         if client:
             await change.connection.execute(
                 "INSERT INTO session_clients (session, name) VALUES ($1, $2)", session, client
@@ -77,7 +86,7 @@ async def delegate(
     """Mint a child, for whoever holds the parent."""
     now = datetime.now(UTC)
     async with db.change(parent_id) as change:
-        parent = await _delegation(change.connection, parent_id)
+        parent = await delegation_within(change.connection, parent_id)
         stored = await session_within(change.connection, parent.session)
         if len(stored.delegations) >= MAX_DELEGATIONS_PER_SESSION:
             raise Refused(f"A session has {MAX_DELEGATIONS_PER_SESSION} delegations at most.")
@@ -90,21 +99,21 @@ async def delegate(
         child = Delegation(
             new_id("dlg"), parent.session, parent_id, parent.person, agent, grant, now, expires_at
         )
-        await _insert(change, child)
+        await insert(change, child)
         await touch(db, change, [parent.session])
     return child
 
 
-async def _insert(change: Addition, new: Delegation) -> None:
+async def insert(change: Addition, new: Delegation) -> None:
     values = list(msgspec.structs.astuple(new))
     values[5] = msgspec.json.encode(new.grant).decode()
     await change.connection.execute(
         f"INSERT INTO delegations ({DELEGATION_COLUMNS})"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
         *values,
     )
     change.record(
-        "delegation", **_about(new), parent=new.parent, grant=new.grant, expires_at=new.expires_at
+        "delegation", **about(new), parent=new.parent, grant=new.grant, expires_at=new.expires_at
     )
 
 
@@ -113,20 +122,29 @@ async def renew(
 ) -> Delegation:
     """Give a root a new expiry. Its token, budget and history stay as they are."""
     async with db.change(actor) as change:
-        root = await _delegation(change.connection, session)
+        root = await delegation_within(change.connection, session)
         agent = rulebook.config.agents.get(root.agent)
         if root.parent or root.revoked_at or not agent:
             raise Refused("Only a session that has not been revoked can be renewed.")
+        if root.connection and not root.is_connection:
+            raise Refused("A conversation goes on for as long as its connection does. Renew that.")
         try:
             expires_at = root_expiry(agent, hours, datetime.now(UTC))
         except CannotGrant as error:
             raise Refused(str(error)) from None
-        await change.connection.execute(
-            "UPDATE delegations SET expires_at = $2 WHERE id = $1", session, expires_at
-        )
-        await touch(db, change, [session])
-        change.record("renewal", **_about(root), expires_at=expires_at)
-    return msgspec.structs.replace(root, expires_at=expires_at)
+        return await set_expiry(db, change, root, expires_at)
+
+
+async def set_expiry(db: Database, change: Change, root: Delegation, when: datetime) -> Delegation:
+    """No conversation outlasts its connection."""
+    rows = await change.connection.fetch(
+        "UPDATE delegations SET expires_at = $2"
+        " WHERE id = $1 OR (connection = $1 AND expires_at > $2) RETURNING id",
+        *(root.id, when),
+    )
+    await touch(db, change, [row["id"] for row in rows])
+    change.record("renewal", **about(root), expires_at=when)
+    return replace(root, expires_at=when)
 
 
 async def revoke(db: Database, actor: str, delegation: str) -> list[str]:
@@ -157,8 +175,8 @@ async def revoke_within(db: Database, change: Change, **equal: str | None) -> li
         WITH RECURSIVE doomed (doomed_id, doomed_session) AS (
             SELECT id, session FROM delegations WHERE {condition} AND revoked_at IS NULL
             UNION
-            SELECT id, session FROM delegations
-            JOIN doomed ON session = doomed_session AND parent = doomed_id
+            SELECT id, session FROM delegations JOIN doomed
+                ON (session = doomed_session AND parent = doomed_id) OR connection = doomed_id
         )
         UPDATE delegations SET revoked_at = now()
         WHERE id = ANY(array(SELECT doomed_id FROM doomed)) AND revoked_at IS NULL
@@ -168,7 +186,7 @@ async def revoke_within(db: Database, change: Change, **equal: str | None) -> li
     )
     revoked = [delegation_from(tuple(row)) for row in rows]
     for delegation in revoked:
-        change.record("revocation", **_about(delegation))
+        change.record("revocation", **about(delegation))
     ids = [delegation.id for delegation in revoked]
     await expire_within(db, change, delegations=ids)
     await touch(db, change, {delegation.session for delegation in revoked})
@@ -177,7 +195,7 @@ async def revoke_within(db: Database, change: Change, **equal: str | None) -> li
 
 async def get_delegation(db: Database, delegation: str) -> Delegation:
     async with db.connection() as connection:
-        return await _delegation(connection, delegation)
+        return await delegation_within(connection, delegation)
 
 
 async def list_sessions(
@@ -212,6 +230,7 @@ async def ending_sessions(db: Database, within: timedelta, limit: int) -> list[D
             f"""
             SELECT {DELEGATION_COLUMNS} FROM delegations
             WHERE parent IS NULL AND revoked_at IS NULL AND expires_at > now()
+                AND coalesce(connection, id) = id AND NOT extends
                 AND expires_at - now() < least($1, (expires_at - created_at) / 4)
             ORDER BY expires_at LIMIT $2
             """,
@@ -221,7 +240,7 @@ async def ending_sessions(db: Database, within: timedelta, limit: int) -> list[D
     return [delegation_from(tuple(row)) for row in rows]
 
 
-async def _delegation(connection: Connection, delegation: str) -> Delegation:
+async def delegation_within(connection: Connection, delegation: str) -> Delegation:
     row = "\0" not in delegation and await connection.fetchrow(
         f"SELECT {DELEGATION_COLUMNS} FROM delegations WHERE id = $1", delegation
     )
@@ -230,7 +249,7 @@ async def _delegation(connection: Connection, delegation: str) -> Delegation:
     return delegation_from(tuple(row))
 
 
-def _about(delegation: Delegation) -> dict[str, str]:
+def about(delegation: Delegation) -> dict[str, str]:
     return {
         "delegation": delegation.id,
         "session": delegation.session,

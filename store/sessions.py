@@ -15,7 +15,8 @@ from remit.pdp.session.state import Counts, Resources, SessionState
 from remit.store.database import Change, Connection, Database
 
 DELEGATION_COLUMNS = (
-    "id, session, parent, person, agent, bounds, created_at, expires_at, revoked_at"
+    "id, session, parent, person, agent, bounds, created_at, expires_at, revoked_at,"
+    " connection, project, folders, extends"
 )
 APPROVAL_COLUMNS = (
     "id, session, delegation, person, binding, state, standing, question, created_at, expires_at,"
@@ -59,8 +60,9 @@ def new_id(prefix: str) -> str:
 
 
 def delegation_from(row: Sequence[Any]) -> Delegation:
-    id_, session, parent, person, agent, bounds, *times = row
-    return Delegation(id_, session, parent, person, agent, _decode_grant(bounds), *times)
+    values: list[Any] = list(row)
+    values[5], values[11] = _decode_grant(values[5]), tuple(values[11])
+    return Delegation(*values)
 
 
 def approval_from(row: Sequence[Any]) -> Approval:

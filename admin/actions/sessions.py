@@ -50,12 +50,13 @@ async def start(
     dpop_jkt: str = "",
     client: str = "",
 ) -> Started:
+    """Given a client, it is that one's connection."""
     owner = acting_as(visit, person).id
     rulebook = await visit.rulebook()
     if agent in visit.config.agents:
         require_key(rulebook, agent, dpop_jkt)
     root = await delegations.start_session(
-        visit.db, visit.actor, rulebook, owner, agent, requested, client
+        visit.db, visit.actor, rulebook, owner, agent, requested, client, connects=bool(client)
     )
     token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt)
     kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"

@@ -27,7 +27,7 @@ from remit.pdp.config.model import Item, Person, Policy, Upstream, key_of
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import masked
 from remit.pdp.delegation.grants import Delegation
-from remit.pdp.delegation.minting import CannotGrant, root_expiry
+from remit.pdp.delegation.minting import CannotGrant, disuse_limit, root_expiry
 from remit.pdp.policy.starter import permit_policy
 from remit.store.config import Edit, save
 from remit.store.defaults import FIRST_AGENT
@@ -57,6 +57,8 @@ class Connected(Struct):
     # None if the current session was kept, or if the client's own upstream is not permitted.
     session: sessions.Started | None = None
     expires_at: datetime | None = None
+    # Whether use moves `expires_at` on.
+    extends: bool = False
 
 
 class Plan(Struct):
@@ -89,6 +91,7 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
         current is not None
         and current.live(datetime.now(UTC))
         and bool(current.grant.tools)
+        and current.is_connection
         and (current.agent, current.person) == (agent, session.person or current.person)
     )
     return Plan(session, put, current if serves and not put and not session.hours else None)
@@ -170,10 +173,12 @@ async def _describe(visit: Visit, body: NewConnection) -> Proposal | None:
     if plan.kept:
         return None
     start = await describe_start(visit, plan.session)
+    unused = None if plan.session.hours else disuse_limit(visit.config.agents[plan.session.agent])
+    lasts = {"Lasts": f"Until it has not been used for {unused.days} days"} if unused else {}
     edits = await _save(visit, plan, dry_run=True)
     private = {u.name: as_sent(u) for u in body.upstreams if masked(u) != u}
     return Proposal(
-        f"connect {body.client}, and {start.title}", start.facts, edits, private=private
+        f"connect {body.client}, and {start.title}", start.facts | lasts, edits, private=private
     )
 
 
@@ -190,7 +195,7 @@ async def connect_client(visit: Visit, body: NewConnection) -> Connected:
     if kept := plan.kept:
         person = visit.config.people.get(kept.person, Person(kept.person))
         lacking = _unpermitted(await visit.rulebook(), person, names)
-        return Connected(kept.person, kept.agent, [], lacking, None, kept.expires_at)
+        return Connected(kept.person, kept.agent, [], lacking, None, kept.expires_at, kept.extends)
     visit.visitor.require(Right.ACT)
     edits = await _save(visit, plan, dry_run=False)
     visit = dataclasses.replace(visit, config=await visit.site.config())
@@ -201,4 +206,5 @@ async def connect_client(visit: Visit, body: NewConnection) -> Connected:
     started = await sessions.start(
         visit, wanted.agent, wanted.requested(), person.id, wanted.dpop_jkt, body.client
     )
-    return Connected(person.id, wanted.agent, edits, lacking, started, started.expires_at)
+    root = await sessions.find(visit, started.delegation)
+    return Connected(person.id, root.agent, edits, lacking, started, root.expires_at, root.extends)

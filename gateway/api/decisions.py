@@ -6,15 +6,20 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from remit.catalog.identities.paths import without_dot_segments
 from remit.catalog.profiles import profile_names
+from remit.catalog.workspace import can_be_workspace
 from remit.gateway.api.outage import voucher_for
 from remit.gateway.api.receipts import receipt_for
 from remit.gateway.api.request import ApiRequest, Json
 from remit.gateway.api.unknown_tools import queue_tool
+from remit.gateway.conversations import announce, as_announced, in_conversation
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.enforce import enforce
 from remit.gateway.mcp.destinations import MAX_NAME, unaccepted
 from remit.gateway.state import Gateway
+from remit.gateway.tokens import Caller
+from remit.host.projects import project_folders
 from remit.pdp.config.model import Model, UpstreamName
 from remit.pdp.effects import Taint
 from remit.pdp.session.provenance import Sighting
@@ -23,6 +28,32 @@ from remit.pdp.verdict import Reason
 AbsolutePath = Annotated[str, Meta(pattern=r"^/[^\x00]*\Z", max_length=4096)]
 HOOKED_CLIENTS = ("claude-code", "codex", "cursor", "gemini")
 OWN_WORD = "a source that the caller reported"
+
+
+ConversationId = Annotated[str, Meta(pattern=r"^[^\x00]*\Z", max_length=200)]
+
+
+class Conversation(Model, frozen=True):
+    id: ConversationId
+    # These count only the first time that the id is seen. `joins` is the id of its parent.
+    project: AbsolutePath | None = None
+    folders: Annotated[tuple[AbsolutePath, ...], Meta(max_length=100)] = ()
+    joins: ConversationId = ""
+
+    async def enter(self, request: ApiRequest) -> Caller:
+        project, *folders = (
+            without_dot_segments(each) for each in (self.project or "/", *self.folders)
+        )
+        home = request.gateway.installation.home
+        project = project if can_be_workspace(project, [home] if home else []) else ""
+        return await in_conversation(
+            request.gateway, request.caller, self.id, project, tuple(folders), self.joins
+        )
+
+
+class Announcement(Model, frozen=True):
+    conversation: Conversation
+    arguments: dict[str, Any]
 
 
 class DecisionRequest(Model, frozen=True):
@@ -35,10 +66,12 @@ class DecisionRequest(Model, frozen=True):
     # These two can only make the verdict stricter.
     tainted: bool = False
     private: Annotated[tuple[AbsolutePath, ...], Meta(max_length=8)] = ()
+    conversation: Conversation | None = None
 
 
 async def decide(request: ApiRequest) -> Json:
-    gateway, caller, question = request.gateway, request.caller, request.body(DecisionRequest)
+    gateway, question = request.gateway, request.body(DecisionRequest)
+    caller = await _caller(request, question)
     if question.tainted:
         await gateway.ledger.enter(caller.session, Taint(Sighting(OWN_WORD, time.time(), 0)))
     attempt = _attempt(request, question)
@@ -54,6 +87,30 @@ async def decide(request: ApiRequest) -> Json:
         if voucher := await voucher_for(gateway, decision):
             answer["reuse"] = voucher
     return answer
+
+
+async def announce_call(request: ApiRequest) -> Json:
+    """`POST /v1/announce`: a conversation is about to make this MCP call."""
+    said = request.body(Announcement)
+    await said.conversation.enter(request)
+    await announce(request.gateway, request.caller, said.conversation.id, said.arguments)
+    return {}
+
+
+async def _caller(request: ApiRequest, question: DecisionRequest) -> Caller:
+    gateway, caller = request.gateway, request.caller
+    if question.conversation:
+        return await question.conversation.enter(request)
+    if caller.connection:
+        caller = await as_announced(gateway, caller, question.arguments or {})
+    upstream = gateway.rulebook.config.upstreams.get(question.upstream)
+    unstated = upstream and runs_at_caller(upstream) and not upstream.cwd
+    if not (question.cwd and unstated) or caller.project or caller.folders:
+        return caller
+    # A caller that tells no conversations apart has one, which began where it first asked.
+    known = (caller.delegation, "") in gateway.conversations
+    found = [] if known else project_folders(question.cwd, gateway.installation.home or "/")
+    return await Conversation("", found[0] if found else None, tuple(found[1:])).enter(request)
 
 
 async def answer_for(gateway: Gateway, attempt: Attempt, decision: Decision) -> Json:

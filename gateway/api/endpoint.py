@@ -27,6 +27,7 @@ class Api:
         self._addresses = Addresses(hub.gateway.installation)
         self._operations: dict[str, Operation] = {
             "/v1/decide": decisions.decide,
+            "/v1/announce": decisions.announce_call,
             "/v1/listing": listing.visible,
             "/v1/results": receipts.Results().accept,
             "/v1/spool": outage.Spools().accept,

@@ -16,6 +16,7 @@ from remit.catalog.tiers import ActionTier
 from remit.errors import Refused
 from remit.gateway.api.receipts import seal, unseal
 from remit.gateway.api.request import ApiRequest, Json
+from remit.gateway.conversations import in_session
 from remit.gateway.decision import Decision
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
@@ -124,13 +125,16 @@ class Spools:
         async with self._turns.setdefault(caller.session, asyncio.Lock()):
             originals = {at: await decision_at(gateway.db, at) for at in positions}
             since = min(positions, default=2**62)
-            known = await recorded_uses(gateway.db, caller.session, since)
-            entries = [
-                partial(_enter, gateway, caller, use, voucher, originals[voucher.position])
-                for use, voucher in uses.values()
-                if use.id not in known
-            ]
-            await asyncio.gather(*(gateway.ledger.submit((caller.session,), e) for e in entries))
+            sessions = {original.session for original in originals.values()}
+            known = {id_ for s in sessions for id_ in await recorded_uses(gateway.db, s, since)}
+            entries = []
+            for use, voucher in uses.values():
+                if use.id not in known:
+                    original = originals[voucher.position]
+                    user = in_session(caller, original.session)
+                    job = partial(_enter, gateway, user, use, voucher, original)
+                    entries.append(gateway.ledger.submit((user.session,), job))
+            await asyncio.gather(*entries)
         return {"recorded": len(entries), "unreadable": unreadable}
 
 

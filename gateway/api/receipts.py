@@ -9,6 +9,7 @@ from msgspec import UNSET, Struct
 
 from remit.errors import Refused
 from remit.gateway.api.request import ApiRequest, Json
+from remit.gateway.conversations import in_session
 from remit.gateway.decision import Decision
 from remit.gateway.results import report, take_in
 from remit.gateway.state import Gateway
@@ -31,6 +32,7 @@ class Receipt(Struct, array_like=True):
     source: str
     untrusted: bool
     own_marks: tuple[int, ...] = ()
+    session: str = ""
 
 
 class Result(Model, frozen=True):
@@ -45,13 +47,13 @@ class Result(Model, frozen=True):
 
 
 def seal(gateway: Gateway, caller: Caller, value: Struct) -> str:
-    """Text that only `unseal` can read, and only for the same delegation."""
-    purpose = f"{type(value).__name__}/{caller.delegation}"
+    """Text that only `unseal` can read, and only for the holder of the same token."""
+    purpose = f"{type(value).__name__}/{caller.connection or caller.delegation}"
     return base64.b64encode(gateway.db.keys.seal(purpose, msgspec.msgpack.encode(value))).decode()
 
 
 def unseal(gateway: Gateway, caller: Caller, text: str, shape: type[Sealed]) -> Sealed:
-    purpose = f"{shape.__name__}/{caller.delegation}"
+    purpose = f"{shape.__name__}/{caller.connection or caller.delegation}"
     try:
         plain = gateway.db.keys.unseal(purpose, base64.b64decode(text))
         return msgspec.msgpack.decode(plain, type=shape)
@@ -63,7 +65,9 @@ def receipt_for(gateway: Gateway, decision: Decision) -> str:
     assert decision.call, "only an allowed call has a receipt"
     origin = origin_of(decision.call, decision.position, gateway.mark)
     of_output = (origin.source, origin.untrusted, origin.own_marks)
-    receipt = Receipt(decision.position, decision.upstream, time.time(), *of_output)
+    receipt = Receipt(
+        decision.position, decision.upstream, time.time(), *of_output, decision.caller.session
+    )
     return seal(gateway, decision.caller, receipt)
 
 
@@ -76,6 +80,7 @@ class Results:
         """A call gets one result record. Output is noted however often it is shown."""
         gateway, caller, result = request.gateway, request.caller, request.body(Result)
         receipt = unseal(gateway, caller, result.receipt, Receipt)
+        caller = in_session(caller, receipt.session)
         raw = b"" if result.output is UNSET else msgspec.json.encode(result.output)
         if raw or result.size or result.untrusted:
             untrusted = receipt.untrusted or result.untrusted

@@ -46,6 +46,17 @@ class Delegation(Struct, frozen=True):
     created_at: datetime
     expires_at: datetime
     revoked_at: datetime | None = None
+    # The rest are a root's. A connection has its own id here, and a conversation its connection's.
+    connection: str | None = None
+    # Where a conversation began, and the folders that the person added to the workspace.
+    project: str = ""
+    folders: tuple[str, ...] = ()
+    # Whether use moves the expiry on.
+    extends: bool = False
+
+    @property
+    def is_connection(self) -> bool:
+        return self.connection == self.id
 
     def live(self, now: datetime) -> bool:
         return self.revoked_at is None and now < self.expires_at

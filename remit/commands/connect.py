@@ -25,7 +25,12 @@ from remit.connect.imports import Import, Survey, survey
     help="The agent that it acts as.  [default: as before, or assistant]",
 )
 @click.option("--person", default="", metavar="ID", help="Whom it acts for.  [default: you]")
-@click.option("--hours", type=float, metavar="N", help="How long the session lasts.  [default: 24]")
+@click.option(
+    "--hours",
+    type=float,
+    metavar="N",
+    help="End the connection after this long.  [default: after 30 days without use]",
+)
 @click.option("--no-import", is_flag=True, help="Leave the client's own servers where they are.")
 @click.option("--project", is_flag=True, help="Also import the servers in this project's file.")
 @click.option("--undo", is_flag=True, help="Put the client's files back, and end its session.")
@@ -111,6 +116,7 @@ def _summarise(app: App, answer: dict[str, Any], changed: bool) -> None:
         )
     state = "is connected" if changed or answer["session"] else "was connected already"
     until = f"{answer['expires_at'][:16].replace('T', ' ')} UTC"
+    until = "it has not been used for 30 days" if answer["extends"] else until
     who = f"as agent {answer['agent']} for {answer['person']}"
     click.echo(printable(f"{app.title} {state}, {who}, until {until}."))
     if changed:

@@ -6,10 +6,11 @@ import sys
 import time
 from contextlib import suppress
 
+from remit.hook.conversation import conversation_of
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
 from remit.sdk import sessionfile
-from remit.sdk.client import Client, Decision, Json
-from remit.sdk.errors import RemitError
+from remit.sdk.client import Client, Decision, Json, Post, Steps
+from remit.sdk.errors import RemitError, Unreachable
 from remit.sdk.outage import Outage, fingerprint, names_in, now_and_then, read_json, remove
 
 MAX_INPUT_BYTES = 2**27
@@ -17,6 +18,7 @@ MAX_INPUT_BYTES = 2**27
 MARGIN_SECONDS = 2
 NOTE_SECONDS = 24 * 3600
 ECHO_SECONDS = 10
+SUB_AGENT_SECONDS = 600
 RESOURCE_READERS = ("ReadMcpResourceTool", "read_mcp_resource")
 
 
@@ -53,7 +55,15 @@ class Hook:
         self._notes = f"{sessionfile.state_folder(path)}/calls"
 
     def before(self, raw: Json, event: Event) -> str | None:
-        if self._is_decided_elsewhere(raw, event):
+        if self._is_asked_twice(raw, event):
+            return None
+        conversation = conversation_of(self._client, raw, event.cwd)
+        if self._client == "cursor":
+            self._link_sub_agent(conversation, event)
+        if self._passes_through_gateway(raw, event):
+            # If the gateway is away, the call will not get through it either.
+            with suppress(Unreachable):
+                self._gateway.run(_announcing(conversation, event))
             return None
         left = self._deadline - time.monotonic()
         margin = min(MARGIN_SECONDS, left / 2)
@@ -64,6 +74,7 @@ class Hook:
             "cwd": event.cwd or None,
             "wait": max(left - margin, 0),
             "private": sessionfile.private_paths(self._path),
+            "conversation": conversation,
         }
         decision = self._gateway.run(self._outage.deciding(question, max(left - margin / 4, 0.01)))
         if not decision:
@@ -82,13 +93,25 @@ class Hook:
             allowed = Decision("allow", untrusted_output=note["untrusted"], receipt=note["receipt"])
             self._gateway.run(self._outage.reporting(allowed, event.status, event.output))
 
-    def _is_decided_elsewhere(self, raw: Json, event: Event) -> bool:
+    def _link_sub_agent(self, conversation: Json, event: Event) -> None:
+        """Cursor gives a sub-agent an id of its own, and does not say whose it is."""
+        key = ["sub-agent", conversation["project"]]
+        started = read_json(self._note(key))
+        if 0 <= time.time() - started.get("at", 0) < SUB_AGENT_SECONDS:
+            conversation["joins"] = started["by"]
+        if event.tool == "Task":
+            self._leave(key, {"at": time.time(), "by": conversation["id"]})
+
+    def _is_asked_twice(self, raw: Json, event: Event) -> bool:
         name = raw.get("hook_event_name")
         if name in ("beforeShellExecution", "beforeReadFile"):
             allowed_at: float = self._take(_echo(raw, event)).get("at", 0)
             return 0 <= time.time() - allowed_at < ECHO_SECONDS
         if name == "preToolUse" and raw["tool_name"].startswith(CURSOR_MCP):
             return _cursor_asks_on("beforeMCPExecution")
+        return False
+
+    def _passes_through_gateway(self, raw: Json, event: Event) -> bool:
         if not (
             event.tool.startswith(("mcp_", CURSOR_MCP, *RESOURCE_READERS)) or "mcp_context" in raw
         ):
@@ -117,6 +140,12 @@ class Hook:
         except FileNotFoundError:
             return {}
         return note
+
+
+def _announcing(conversation: Json, event: Event) -> Steps[None]:
+    arguments = {"uri": event.arguments.get("uri")} if event.tool in RESOURCE_READERS else None
+    body = {"conversation": conversation, "arguments": arguments or event.arguments}
+    yield Post("/v1/announce", body)
 
 
 def _echo(raw: Json, event: Event) -> object:

@@ -88,7 +88,9 @@ class Outage:
                 remove(path)
 
     def _entry(self, question: Json, epoch: int) -> str:
-        call = [question.get(key) for key in ("upstream", "tool", "arguments", "cwd")]
+        call = [
+            question.get(key) for key in ("upstream", "tool", "arguments", "cwd", "conversation")
+        ]
         return f"{self._cache}/{epoch}-{fingerprint(*call)}"
 
     def _newest_epoch(self) -> int:

@@ -1,0 +1,88 @@
+"""From the holder of a token to the conversation that a call belongs to, and its workspace."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from remit.catalog.workspace import Workspace
+from remit.gateway.state import Gateway
+from remit.gateway.tokens import Caller
+from remit.host.projects import worktrees
+from remit.pdp.delegation.minting import disuse_limit
+from remit.store import conversations
+from remit.store.conversations import RESTING, Conversation
+from remit.store.delegations import get_delegation
+
+# An expiry moves on in steps of this size, since each step is a record.
+STEP = timedelta(hours=1)
+MAX_REMEMBERED = 16_384
+
+
+async def in_conversation(
+    gateway: Gateway,
+    caller: Caller,
+    id_: str,
+    project: str,
+    folders: tuple[str, ...],
+    joins: str = "",
+) -> Caller:
+    """The folders count only if the conversation is new."""
+    db, key = gateway.db, (caller.delegation, id_)
+    found = gateway.conversations.get(key) or await conversations.find(db, *key)
+    if not found:
+        if await gateway.has_ended(caller.session, caller.delegation):
+            return caller
+        found = await conversations.begin(db, *key, project, folders, joins)
+    if len(gateway.conversations) >= MAX_REMEMBERED:
+        gateway.conversations.clear()
+    gateway.conversations[key] = found
+    return await _entering(gateway, caller, found)
+
+
+async def announce(gateway: Gateway, caller: Caller, id_: str, arguments: object) -> None:
+    """An MCP request does not say which conversation sent it, but that one's hook saw it first."""
+    await conversations.announce(gateway.db, caller.delegation, id_, _digest(gateway, arguments))
+
+
+async def as_announced(gateway: Gateway, caller: Caller, arguments: dict[str, Any]) -> Caller:
+    """For a call that came with a connection's token and names no conversation."""
+    digest = _digest(gateway, arguments)
+    found = await conversations.announcer(gateway.db, caller.delegation, digest)
+    own = Conversation(caller.session, caller.project, caller.folders)
+    return await _entering(gateway, caller, found or own)
+
+
+def in_session(caller: Caller, session: str) -> Caller:
+    """`session` is the caller's own, or one of its conversations'."""
+    own = session in ("", caller.session)
+    return caller if own else replace(caller, delegation=session, session=session)
+
+
+def workspace_of(stated: Workspace, caller: Caller, added: tuple[str, ...]) -> Workspace:
+    """An upstream's own folders, with the conversation's and those that the person added."""
+    trees = worktrees(caller.project) if caller.project else ()
+    return stated.including((*caller.folders, *trees, *added), caller.project)
+
+
+def _digest(gateway: Gateway, arguments: object) -> bytes:
+    return gateway.db.keys.digest(msgspec.json.encode(arguments, order="sorted"))
+
+
+async def _entering(gateway: Gateway, caller: Caller, found: Conversation) -> Caller:
+    if caller.connection:
+        now = datetime.now(UTC)
+        connection = await get_delegation(gateway.db, caller.connection)
+        if not connection.live(now):
+            # The refusal should name the connection, which is what the person can renew.
+            return caller
+        agent = gateway.rulebook.config.agents.get(connection.agent)
+        unused = disuse_limit(agent) if agent and connection.extends else None
+        conversation = await get_delegation(gateway.db, found.session)
+        awake = min(connection.expires_at, now + RESTING - STEP)
+        resting = not conversation.revoked_at and conversation.expires_at < awake
+        if resting or (unused and connection.expires_at < now + unused - STEP):
+            await conversations.prolong(gateway.db, connection.id, found.session, unused)
+    caller = replace(caller, project=found.project, folders=found.folders)
+    return in_session(caller, found.session)

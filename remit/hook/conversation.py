@@ -1,0 +1,67 @@
+"""Which conversation an event belongs to, and where that began. The model can choose neither."""
+
+import json
+import os
+import re
+
+from remit.host.projects import project_folders
+from remit.sdk.client import Json
+
+PROJECT_VARIABLES = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}
+MAX_FIRST_LINE = 2**20
+
+
+def conversation_of(client: str, raw: Json, cwd: str) -> Json:
+    """As the decision API takes it. The gateway keeps the folders that it is told first."""
+    home = os.path.expanduser("~")
+    starts = [each for each in _starts(client, raw) if _is_path(each)] or [cwd] * _is_path(cwd)
+    folders = [folder for start in starts for folder in project_folders(start, home)]
+    own = _client_folders(client, raw, home, [*folders[:1], *starts[:1]])
+    own = [each.rstrip("/") for each in (*own, os.environ.get("TMPDIR", "")) if _is_path(each)]
+    names = (name for each in own for name in (each, os.path.realpath(each)))
+    # With these clients, a sub-agent's events carry the id of the conversation that started it.
+    id_ = raw.get("conversation_id" if client == "cursor" else "session_id")
+    return {
+        "id": id_ if isinstance(id_, str) else "",
+        "project": folders[0] if folders else None,
+        "folders": [*folders[1:], *(n for n in names if project_folders(n, home))],
+    }
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("/") and value.isprintable()
+
+
+def _starts(client: str, raw: Json) -> list[str]:
+    if client == "cursor":
+        return roots if isinstance(roots := raw.get("workspace_roots"), list) else []
+    if client != "codex":
+        return [os.environ.get(PROJECT_VARIABLES[client], "")]
+    # An event's `cwd` may be one that the model chose for the command.
+    try:
+        if not os.path.isfile(path := str(raw["transcript_path"])):
+            return []
+        with open(path, "rb") as file:
+            first = json.loads(file.readline(MAX_FIRST_LINE))
+        return [first["payload"]["cwd"]]
+    except (OSError, ValueError, LookupError, TypeError):
+        return []
+
+
+def _client_folders(client: str, raw: Json, home: str, projects: list[str]) -> list[str]:
+    """Where the client has its model keep plans and memories."""
+    transcripts = os.path.dirname(str(raw.get("transcript_path") or ""))
+    if client == "claude-code":
+        base = os.environ.get("CLAUDE_CONFIG_DIR") or f"{home}/.claude"
+        keys = [re.sub(r"[^A-Za-z0-9]", "-", project) for project in projects]
+        if os.path.dirname(transcripts) == f"{base}/projects":
+            keys.append(os.path.basename(transcripts))
+        memories = (f"{base}/projects/{key}/memory" for key in dict.fromkeys(keys))
+        return [f"{base}/plans", f"{base}/agent-memory", *memories]
+    if client == "codex":
+        base = os.environ.get("CODEX_HOME") or f"{home}/.codex"
+        return [f"{base}/plans", f"{base}/memories"]
+    if client == "cursor":
+        return [f"{home}/.cursor/plans"]
+    own = re.match(rf"{re.escape(home)}/\.gemini/tmp/[^/]+(?=/chats)", transcripts)
+    return [own[0]] if own else []

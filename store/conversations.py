@@ -1,0 +1,156 @@
+"""Conversations: where each began, and the session that a connection gives it."""
+
+from datetime import UTC, datetime, timedelta
+
+from asyncpg import Record
+from msgspec import Struct
+from msgspec.structs import replace
+
+from remit.errors import Refused
+from remit.pdp.delegation.grants import Delegation
+from remit.store.database import Change, Connection, Database
+from remit.store.delegations import about, delegation_within, insert, set_expiry
+from remit.store.sessions import new_id
+
+MAX_NEW_PER_DAY = 2000
+MAX_ANNOUNCED = 32
+# A conversation that rests longer leaves the list of live sessions, until it is taken up again.
+RESTING = timedelta(hours=24)
+
+
+class Conversation(Struct, frozen=True):
+    session: str
+    project: str
+    folders: tuple[str, ...]
+
+
+def _from(row: Record | None) -> Conversation | None:
+    return Conversation(row[0], row[1], tuple(row[2])) if row else None
+
+
+async def find(db: Database, holder: str, id_: str) -> Conversation | None:
+    async with db.connection() as connection:
+        return await _find(connection, holder, id_)
+
+
+async def _find(connection: Connection, holder: str, id_: str) -> Conversation | None:
+    row = await connection.fetchrow(
+        "SELECT session, project, folders FROM conversations WHERE holder = $1 AND id = $2",
+        *(holder, id_),
+    )
+    return _from(row)
+
+
+async def begin(
+    db: Database, holder: str, id_: str, project: str, folders: tuple[str, ...], joins: str = ""
+) -> Conversation:
+    """Store it, unless it is known. `joins` names one whose session and workspace it shares."""
+    async with db.change(holder) as change:
+        sql = change.connection
+        if known := await _find(sql, holder, id_):
+            return known
+        recent = await sql.fetchval(
+            "SELECT count(*) FROM conversations"
+            " WHERE holder = $1 AND created_at > now() - interval '1 day'",
+            holder,
+        )
+        if recent >= MAX_NEW_PER_DAY:
+            raise Refused(f"A session can begin {MAX_NEW_PER_DAY} conversations a day at most.")
+        hop = await delegation_within(sql, holder)
+        new = await _find(sql, holder, joins) if joins else None
+        if new is None:
+            own = id_ and hop.is_connection
+            session = await _start(change, hop, project) if own else hop.session
+            new = Conversation(session, project, folders)
+            change.record(
+                "conversation",
+                **about(hop) | {"session": session},
+                project=project,
+                folders=folders,
+            )
+        await sql.execute(
+            "INSERT INTO conversations (holder, id, session, project, folders)"
+            " VALUES ($1, $2, $3, $4, $5)",
+            *(holder, id_, new.session, new.project, new.folders),
+        )
+    return new
+
+
+async def _start(change: Change, connection: Delegation, project: str) -> str:
+    now, session = datetime.now(UTC), new_id("dlg")
+    root = replace(
+        connection,
+        id=session,
+        session=session,
+        created_at=now,
+        expires_at=min(connection.expires_at, now + RESTING),
+        project=project,
+        extends=False,
+    )
+    # What the connection itself has read, before an upgrade say, may be in this conversation.
+    # That holds for the first day on which conversations are told apart.
+    await change.connection.execute(
+        """
+        INSERT INTO books (name, counts, resources, traces)
+        SELECT $1, counts, resources, traces FROM (SELECT) AS one LEFT JOIN books ON name = $2
+            AND NOT EXISTS (
+                SELECT FROM conversations
+                WHERE holder = $2 AND created_at < now() - interval '1 day'
+            )
+        """,
+        *(session, connection.id),
+    )
+    await insert(change, root)
+    await change.connection.execute(
+        "INSERT INTO session_clients (session, name)"
+        " SELECT $1, name FROM session_clients WHERE session = $2",
+        *(session, connection.id),
+    )
+    return session
+
+
+async def prolong(db: Database, connection: str, session: str, unused: timedelta | None) -> None:
+    """After a use: a live connection lasts for `unused` from now, and its conversation wakes."""
+    async with db.change("remit") as change:
+        now, root = datetime.now(UTC), await delegation_within(change.connection, connection)
+        if not root.live(now):
+            return
+        if unused and root.extends and root.expires_at < now + unused:
+            root = await set_expiry(db, change, root, now + unused)
+        conversation = await delegation_within(change.connection, session)
+        until = min(root.expires_at, now + RESTING)
+        if not conversation.revoked_at and conversation.expires_at < until:
+            await set_expiry(db, change, conversation, until)
+
+
+async def announce(db: Database, holder: str, id_: str, digest: bytes) -> None:
+    async with db.connection() as connection:
+        await connection.execute(
+            "UPDATE conversations SET used_at = now(), announced = $3::bytea || announced[:$4]"
+            " WHERE holder = $1 AND id = $2",
+            *(holder, id_, digest, MAX_ANNOUNCED - 1),
+        )
+
+
+async def announcer(db: Database, holder: str, digest: bytes) -> Conversation | None:
+    """The conversation that last announced such a call or, failing that, the latest live one."""
+    async with db.connection() as connection:
+        row = await connection.fetchrow(
+            """
+            SELECT c.session, c.project, c.folders
+            FROM conversations c JOIN delegations d ON d.id = c.session
+            WHERE holder = $1 AND c.id <> '' AND expires_at > now()
+                AND ($2 = ANY(announced) OR revoked_at IS NULL)
+            ORDER BY $2 = ANY(announced) DESC, used_at DESC LIMIT 1
+            """,
+            *(holder, digest),
+        )
+    return _from(row)
+
+
+async def projects_of(db: Database, sessions: list[str]) -> dict[str, str]:
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT id, project FROM delegations WHERE id = ANY($1) AND project <> ''", sessions
+        )
+    return {row["id"]: row["project"] for row in rows}
