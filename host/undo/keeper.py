@@ -1,0 +1,138 @@
+"""Keeps a gateway's copies, in threads and worker processes, around each call that needs them."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+import anyio
+import anyio.to_process
+from msgspec import Struct
+
+from remit.catalog.analysis import Analysis
+from remit.catalog.workspace import Workspace
+from remit.host.undo import journal
+from remit.host.undo.copies import Shelf
+from remit.host.undo.journal import FAILURES, Entry, cause
+from remit.host.undo.scope import Scope, scope_of
+from remit.host.undo.snapshot import Target
+
+T = TypeVar("T")
+PRUNE_SECONDS = 3600
+# How long a call's answer waits for the look that follows it. A file's clock ticks faster, so
+# what changes after this is known to be later work.
+ANSWER_SECONDS = 0.015
+MAX_RUNNING = 4096
+WORKERS = 2
+_FAILURES = (*FAILURES, anyio.BrokenWorkerProcess)
+
+log = logging.getLogger(__name__)
+
+
+class Kept(Struct):
+    session: str
+    scope: Scope
+    entries: list[Entry] = []
+    # Why the call cannot be undone. It finishes "…, because".
+    problem: str = ""
+
+
+class Keeper:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        # By record: the session, and whether there are folders to walk.
+        self._running: dict[int, tuple[str, bool]] = {}
+        self._chores: dict[asyncio.Task[None], str] = {}
+        self._workers = anyio.CapacityLimiter(WORKERS)
+
+    async def before(self, session: str, analysis: Analysis, workspace: Workspace) -> Kept:
+        """Keep what the call could change in the workspace. The decision depends on this."""
+        # Each call's end is looked at before the next call begins.
+        if earlier := [chore for chore, owner in self._chores.items() if owner == session]:
+            await asyncio.wait(earlier)
+        try:
+            scope = await asyncio.to_thread(scope_of, analysis, workspace)
+        except OSError as error:
+            scope = Scope(problem=cause(error))
+        kept = Kept(session, scope, problem=scope.problem)
+        for targets, checkpoint in ((scope.named, False), (scope.checkpoint, True)):
+            if targets:
+                entry = await self._keep(session, 0, targets, checkpoint)
+                kept.entries.append(entry)
+                kept.problem = kept.problem or entry.problem
+        return kept
+
+    async def allowed(self, kept: Kept, record: int) -> None:
+        """What lies outside the workspace is kept only now, so that a refused call copies none."""
+        for entry in kept.entries:
+            entry.record = record
+        if kept.entries:
+            await self._logged(asyncio.to_thread(journal.add, self._shelf, kept.entries))
+        if kept.scope.outside:
+            kept.entries.append(await self._keep(kept.session, record, kept.scope.outside, False))
+        if targets := [target for entry in kept.entries for target in entry.targets]:
+            if len(self._running) >= MAX_RUNNING:
+                del self._running[next(iter(self._running))]
+            self._running[record] = (kept.session, _has_folders(targets))
+
+    def refused(self, kept: Kept) -> None:
+        if kept.entries:
+            self._start("", asyncio.to_thread(journal.discard, self._shelf, kept.entries))
+
+    def is_running(self, record: int) -> bool:
+        return record in self._running
+
+    async def ended(self, record: int) -> None:
+        if running := self._running.pop(record, None):
+            session, walks = running
+            look = self._run(walks, journal.finish, self._shelf, record, session, time.time_ns())
+            await asyncio.wait([self._start(session, look)], timeout=ANSWER_SECONDS)
+
+    async def run(self) -> None:
+        """Erase what has grown too old, until cancelled."""
+        try:
+            while True:
+                if os.path.exists(self._shelf.file):
+                    await self._logged(self._in_worker(journal.prune, self._shelf))
+                await asyncio.sleep(PRUNE_SECONDS)
+        finally:
+            if self._chores:
+                await asyncio.wait(list(self._chores))
+
+    async def _keep(self, session: str, record: int, targets: list[Target], whole: bool) -> Entry:
+        entry = Entry(0, record, session, time.time_ns(), 0, targets, whole)
+        try:
+            return await self._run(_has_folders(targets), journal.keep, self._shelf, entry)
+        except _FAILURES as error:
+            entry.problem, entry.targets = cause(error), []
+            return entry
+
+    async def _run(self, walks: bool, job: Callable[..., T], *arguments: object) -> T:
+        """A walk in a thread would take turns with the event loop at every system call."""
+        if walks:
+            return await self._in_worker(job, *arguments, True)
+        return await asyncio.to_thread(job, *arguments)
+
+    async def _in_worker(self, job: Callable[..., T], *arguments: object) -> T:
+        # A worker starts as `python -m`, which would import from a folder that agents may write to.
+        os.environ["PYTHONSAFEPATH"] = "1"
+        return await anyio.to_process.run_sync(job, *arguments, limiter=self._workers)
+
+    def _start(self, session: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        chore = asyncio.create_task(self._logged(work))
+        self._chores[chore] = session
+        chore.add_done_callback(self._chores.pop)
+        return chore
+
+    @staticmethod
+    async def _logged(work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await work
+        except _FAILURES as error:
+            log.warning("Could not update the copies for undo: %s", error)
+
+
+def _has_folders(targets: list[Target]) -> bool:
+    return any(os.path.isdir(target.path) for target in targets)

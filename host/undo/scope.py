@@ -1,0 +1,145 @@
+"""From a call's analysis to the paths that must be kept before it runs."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from stat import S_ISDIR, S_ISLNK, S_ISREG
+
+from msgspec import Struct
+
+from remit.catalog.analysis import Analysis, Resource
+from remit.catalog.identities import ANY_FILE, path_of
+from remit.catalog.workspace import Workspace, is_within
+from remit.host.undo.outputs import NAMES, Outputs, git_folder, repository_of
+from remit.host.undo.snapshot import Target
+
+# These change only what they are given. Any other program that writes gets a checkpoint.
+PLAIN_PROGRAMS = frozenset(
+    "rm rmdir unlink mv cp ln install mkdir touch chmod tee truncate shred dd find".split()
+)
+# What these destroy lies in the work tree and the index. Branches and stashes are not kept.
+WORK_TREE_COMMANDS = frozenset("reset checkout restore switch clean rm apply".split())
+# Build output that a call names is kept if it is no larger than this.
+SMALL_OUTPUT = (1000, 2**24)
+_CHANGES = ("write", "delete")
+
+
+class Scope(Struct):
+    # What the call names in the workspace, and outside it.
+    named: list[Target] = []
+    outside: list[Target] = []
+    # The workspace's folders, if the call may change more than it names.
+    checkpoint: list[Target] = []
+    # Why keeping these would still not make the call undoable.
+    problem: str = ""
+
+
+def may_change_files(analysis: Analysis) -> bool:
+    if analysis.programs and _is_unbounded(analysis):
+        return True
+    for resource in analysis.resources:
+        if resource.access in _CHANGES and resource.id.startswith(ANY_FILE):
+            return True
+    return analysis.needs_confinement
+
+
+def _is_unbounded(analysis: Analysis) -> bool:
+    return "opaque" in analysis.effects or any(
+        found.code in ("modifies", "destroys") and found.source.partition(" ")[0] not in PLAIN_PROGRAMS
+        for found in analysis.evidence
+    )
+
+
+def scope_of(analysis: Analysis, workspace: Workspace) -> Scope:
+    scope, outputs = Scope(), Outputs()
+    roots = list(dict.fromkeys(map(os.path.realpath, workspace.folders)))
+    changed = [r for r in analysis.resources if r.access in _CHANGES and r.id.startswith(ANY_FILE)]
+    anywhere = any(resource.reach == "unknown" for resource in changed)
+    if anywhere or analysis.needs_confinement or (analysis.programs and _is_unbounded(analysis)):
+        outermost = (r for r in roots if not any(r != o and is_within(r, o) for o in roots))
+        scope.checkpoint = [Target(os.fsencode(root), spare_git=True) for root in outermost]
+    if workspace.project and not os.path.isdir(workspace.project):
+        return Scope(problem=f"{workspace.project} is not on the machine that Remit runs on")
+
+    inside: dict[Target, None] = {}
+    outside: dict[Target, None] = {}
+    only_git = bool(analysis.programs) and all(p.startswith("git ") for p in analysis.programs)
+    for resource in changed:
+        if resource.reach == "unknown":
+            continue
+        for path, names in _places(resource, analysis, workspace):
+            is_top = path in roots or (only_git and os.path.lexists(f"{path}/.git"))
+            spare_git = is_top and (only_git or resource.access == "write")
+            target = _target(path, names, spare_git, outputs)
+            if target and target not in scope.checkpoint:
+                (inside if resource.in_workspace else outside)[target] = None
+    for found in analysis.evidence:
+        words = found.source.split()
+        if found.code in ("destroys", "deletes") and words[:1] == ["git"]:
+            if WORK_TREE_COMMANDS.isdisjoint(words[1:2]):
+                scope.problem = "git's branches, stashes and history are not kept"
+            # Staged work is in no working file. The index names it, and git keeps its content.
+            for top in filter(None, map(repository_of, roots)):
+                inside[Target(os.fsencode(f"{git_folder(top)}/index"))] = None
+    scope.named, scope.outside = list(inside), list(outside)
+    return scope
+
+
+def _places(resource: Resource, analysis: Analysis, workspace: Workspace) -> Iterator[tuple[str, str]]:
+    """Real paths, each with the glob that bounds the names directly in it."""
+    above, _, name = path_of(resource.id).rpartition("/")
+    path = os.path.join(os.path.realpath(above or "/"), name)
+    is_folder = os.path.isdir(path) and not os.path.islink(path)
+    if resource.empty_folder and is_folder:
+        return
+    if resource.glob:
+        first = resource.glob.partition("/")[0]
+        yield os.path.realpath(path), "" if "**" in first else first
+    elif is_folder and resource.access == "write" and _is_shared(path, resource, workspace):
+        # `cp x /tmp` can replace /tmp/x, or what `x/.` holds, but not the rest of /tmp.
+        sources = [r for r in analysis.resources if r.access == "read" and r.id.startswith(ANY_FILE)]
+        copied = {"cp", "mv"} & set(analysis.programs) and resource.id not in {r.id for r in sources}
+        if not (copied and sources):
+            yield path, ""
+        for source in sources if copied else ():
+            origin = path_of(source.id)
+            yield f"{path}/{os.path.basename(origin)}", ""
+            if os.path.isdir(origin):
+                yield from ((f"{path}/{each}", "") for each in os.listdir(origin))
+    else:
+        yield path, ""
+
+
+def _is_shared(folder: str, resource: Resource, workspace: Workspace) -> bool:
+    return folder in workspace.temporary or not resource.in_workspace
+
+
+def _target(path: str, names: str, spare_git: bool, outputs: Outputs) -> Target | None:
+    if not os.path.lexists(path):
+        # The call may make the folders above it too.
+        while not os.path.lexists(above := os.path.dirname(path)):
+            path = above
+        return Target(os.fsencode(path))
+    mode = os.lstat(path).st_mode
+    if not (S_ISDIR(mode) or S_ISREG(mode) or S_ISLNK(mode)) or path.startswith(("/dev/", "/proc/", "/sys/")):
+        return None
+    if S_ISDIR(mode) and _lies_in_output(path, outputs):
+        return Target(os.fsencode(path), names, whole=True) if _is_small(path) else None
+    return Target(os.fsencode(path), names, spare_git)
+
+
+def _lies_in_output(folder: str, outputs: Outputs) -> bool:
+    """Looks no higher than the repository's top: a project may itself lie in a folder `build`."""
+    top = repository_of(folder) or os.path.dirname(folder)
+    while len(folder) > len(top):
+        if os.path.basename(folder) in NAMES and outputs.include(folder):
+            return True
+        folder = os.path.dirname(folder)
+    return False
+
+
+def _is_small(folder: str) -> bool:
+    most, room = SMALL_OUTPUT
+    paths = (f"{at}/{name}" for at, folders, files in os.walk(folder) for name in folders + files)
+    sizes = [os.lstat(path).st_size for path in islice(paths, most + 1)]
+    return len(sizes) <= most and sum(sizes) <= room
