@@ -35,16 +35,16 @@ class Scope(Struct):
 
 
 def may_change_files(analysis: Analysis) -> bool:
-    if analysis.programs and _is_unbounded(analysis):
-        return True
     for resource in analysis.resources:
         if resource.access in _CHANGES and resource.id.startswith(ANY_FILE):
             return True
-    return analysis.needs_confinement
+    return _is_unbounded(analysis)
 
 
 def _is_unbounded(analysis: Analysis) -> bool:
-    return "opaque" in analysis.effects or any(
+    if analysis.needs_confinement or "opaque" in analysis.effects:
+        return True
+    return bool(analysis.programs) and any(
         found.code in ("modifies", "destroys") and found.source.partition(" ")[0] not in PLAIN_PROGRAMS
         for found in analysis.evidence
     )
@@ -55,7 +55,7 @@ def scope_of(analysis: Analysis, workspace: Workspace) -> Scope:
     roots = list(dict.fromkeys(map(os.path.realpath, workspace.folders)))
     changed = [r for r in analysis.resources if r.access in _CHANGES and r.id.startswith(ANY_FILE)]
     anywhere = any(resource.reach == "unknown" for resource in changed)
-    if anywhere or analysis.needs_confinement or (analysis.programs and _is_unbounded(analysis)):
+    if anywhere or _is_unbounded(analysis):
         outermost = (r for r in roots if not any(r != o and is_within(r, o) for o in roots))
         scope.checkpoint = [Target(os.fsencode(root), spare_git=True) for root in outermost]
     if workspace.project and not os.path.isdir(workspace.project):

@@ -1,0 +1,62 @@
+"""What an undo will change, and the button that does it."""
+
+from starlette.responses import Response
+
+from remit.admin.actions import activity, undo
+from remit.admin.actions.undo import Subject
+from remit.admin.forms import Form
+from remit.admin.rendering import redirect, render
+from remit.admin.rights import Right
+from remit.admin.routing import Pages
+from remit.admin.site import Visit
+from remit.errors import Refused
+
+pages = Pages()
+MAX_LISTED = 500
+
+
+@pages.get("/activity/{seq}/undo", Right.SEE_OWN)
+async def show_for_record(visit: Visit, seq: str) -> Response:
+    record = await activity.find(visit, seq)
+    return await _page(visit, await undo.subject_of(visit, record.seq))
+
+
+@pages.get("/sessions/{id}/undo", Right.SEE_OWN)
+async def show_for_session(visit: Visit, id: str) -> Response:
+    return await _page(visit, await undo.subject_of(visit, session=id))
+
+
+@pages.post("/activity/{seq}/undo", Right.ACT)
+async def undo_record(visit: Visit, form: Form, seq: str) -> Response:
+    record = await activity.find(visit, seq)
+    return await _undo(visit, form, await undo.subject_of(visit, record.seq))
+
+
+@pages.post("/sessions/{id}/undo", Right.ACT)
+async def undo_session(visit: Visit, form: Form, id: str) -> Response:
+    return await _undo(visit, form, await undo.subject_of(visit, session=id))
+
+
+async def _page(visit: Visit, subject: Subject, problem: str = "") -> Response:
+    plan = await undo.plan_for(visit, subject)
+    return render(
+        visit,
+        "undo.html",
+        409 if problem else 200,
+        preview=undo.preview(subject, plan),
+        diffs=await undo.diffs(visit, subject, plan),
+        own=visit.visitor.may_grant(subject.person),
+        problem=problem,
+        most=MAX_LISTED,
+    )
+
+
+async def _undo(visit: Visit, form: Form, subject: Subject) -> Response:
+    try:
+        done = await undo.undo(visit, subject, bool(form["overwrite"]), form["shown"] or "none")
+    except Refused as refusal:
+        return await _page(visit, subject, str(refusal))
+    for path, cause in done.failed.items():
+        return await _page(visit, subject, f"{path} was not put back, because {cause}.")
+    left = f" Left alone, with later work: {len(done.left_alone):,}." if done.left_alone else ""
+    return redirect(visit, f"/activity/{done.record}", f"Undone. Changed: {done.changed:,}.{left}")
