@@ -137,6 +137,8 @@ def change(kind: str, body: dict[str, Any]) -> str:
             "disconnect": f"{actor} disconnected {account}",
         }.get(body.get("action", ""), f"The provider ended {account}"),
         "key_rotation": f"{actor} rotated the signing and encryption keys",
+        "undo": f"{actor} undid the file changes of "
+        + (f"record {body['undoes']}" if body.get("undoes") else "a session"),
         "sign-in": f"{person} signed in",
         "approval": {
             "expired": f"Nobody used or answered the request to call {body.get('tool')} in time",

@@ -20,10 +20,12 @@ from remit.gateway.admission import Case, draft_for
 from remit.gateway.analysis import analyse_call
 from remit.gateway.conversations import as_announced, workspace_of
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
+from remit.gateway.keeping import keep_files
 from remit.gateway.results import report, report_output, suspend
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.gateway.tracing import traced
+from remit.host.undo.scope import may_change_files
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.wording import reach_hint
 from remit.pdp.config.rulebook import Rulebook, action_name
@@ -85,7 +87,7 @@ async def _decide(
     added = known.delegations[caller.session].folders if known and known.delegations else ()
     for _ in range(DECISION_ATTEMPTS):
         rulebook = gateway.rulebook
-        call = None
+        call = kept = None
         judged: list[Judged] = []
         if row := rulebook.row(attempt.upstream, attempt.tool):
             setting = _setting(rulebook, caller, attempt, added)
@@ -101,6 +103,7 @@ async def _decide(
                 if len(canonical) <= INLINE_SEARCH_BYTES
                 else await asyncio.to_thread(holds_credential, attempt.arguments)
             )
+            changes_files = may_change_files(analysis)
             call = Call(
                 attempt.upstream,
                 action,
@@ -109,16 +112,22 @@ async def _decide(
                 row,
                 analysis,
                 leaks,
+                undoable=not changes_files,
                 workspace=setting.workspace,
             )
             if attempt.private and not attempt.withheld:
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private))
+            if changes_files:
+                call, kept = await keep_files(gateway, rulebook, caller.session, attempt, call)
             if not rulebook.targets.is_quick(analysis.resources):
                 judged = await asyncio.to_thread(rulebook.targets.of, analysis.resources)
         states = (caller.session, *daily_ceilings(rulebook.config, caller.person, caller.agents))
         case = Case(rulebook, caller, attempt, call, digest, states, rejected, judged)
         job = partial(_draft, gateway, case, added)
         decision, position = await gateway.ledger.submit(states, job)
+        if kept:
+            allowed = isinstance(decision, Decision) and decision.outcome == "allow"
+            await gateway.keeper.decided(kept, position if allowed else 0)
         if isinstance(decision, tuple):
             added = decision
         elif decision is not None:

@@ -21,5 +21,6 @@ async def keep_files(
         gateway.installation.networked and runs_at_caller(rulebook.config.upstreams[call.upstream])
     ):
         return replace(call, undoable=False, unkept=ELSEWHERE), None
-    kept = await gateway.keeper.before(session, call.analysis, call.workspace)
+    cwd = attempt.cwd or rulebook.setting(call.upstream).cwd or ""
+    kept = await gateway.keeper.before(session, call.analysis, call.workspace, cwd)
     return replace(call, undoable=not kept.problem, unkept=kept.problem), kept

@@ -15,6 +15,8 @@ from remit.gateway.shadow import Shadow
 from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.waiting import WaitingRoom
 from remit.host.links import other_names
+from remit.host.undo.journal import shelf_in
+from remit.host.undo.keeper import Keeper
 from remit.pdp.checks.legs import chain_refusals
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config
@@ -48,6 +50,7 @@ class Gateway:
         self.ledger.on_commit = self.tally.committed
         self.waiting_room = WaitingRoom(db)
         self.shadow = Shadow(db)
+        self.keeper = Keeper(shelf_in(installation.data_folder, db.tenant))
         self.mark = marker(lambda data: db.keys.digest(data))
         # By the delegation that holds the token, and the client's id. They never change.
         self.conversations: dict[tuple[str, str], Conversation] = {}
@@ -70,7 +73,7 @@ class Gateway:
         self.on_session_change(self.ledger.forget)
         writer = asyncio.create_task(self.ledger.run())
         self.on_rulebook(lambda: self.shadow.configured(self.rulebook))
-        duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run())
+        duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run(), self.keeper.run())
         chores = [asyncio.create_task(duty) for duty in duties]
         self._can_admit = True
         try:

@@ -29,6 +29,8 @@ class Call(Struct, frozen=True):
     # True only if Remit's own launcher will run the call, in the sandbox.
     confined: bool = False
     workspace: Workspace = Workspace()
+    # Why it is not undoable. It finishes "Remit cannot keep its files, because …".
+    unkept: str = ""
 
 
 class Facts(Struct, frozen=True):

@@ -21,6 +21,7 @@ COMMANDS = {
     "hook": "Decide a coding agent's tool call. The agent runs this.",
     "revoke": "End a delegation and all below it.",
     "approvals": "List, approve and reject held calls.",
+    "undo": "Put back the files that a call changed.",
     "audit": "Verify and export the audit log.",
     "mcp": "Serve MCP on standard input and output.",
     "classify": "Show a call's tier and what it touches.",

@@ -38,13 +38,17 @@ class Addition:
         self.connection = connection
         self.actor = actor
         self.entries: list[Entry] = []
+        # Of the first record, once they are in the chain.
+        self.position = 0
 
     def record(self, kind: str, /, **fields: Any) -> None:
         self.entries.append(change_entry(datetime.now(UTC), kind, self.actor, fields))
 
     async def append(self) -> None:
         if self.entries:
-            await self.connection.execute("SELECT append_records($1)", self.entries)
+            self.position = await self.connection.fetchval(
+                "SELECT append_records($1)", self.entries
+            )
 
 
 class Change(Addition):

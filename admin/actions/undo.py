@@ -59,14 +59,18 @@ class Subject(Struct):
     title: str
 
 
-async def subject_of(visit: Visit, record: int = 0, session: str = "", rewind: bool = False) -> Subject:
+async def subject_of(
+    visit: Visit, record: int = 0, session: str = "", rewind: bool = False
+) -> Subject:
     if session:
         found = await sessions.find(visit, session)
         title = f"all that {found.agent} did to files in this session"
         return Subject(Selection(found.session, 0, rewind), found.person, title)
     body = (await activity.find(visit, str(record))).body
     title = f"record {record}, a call to {body['tool']}" if "tool" in body else f"record {record}"
-    return Subject(Selection(body.get("session", ""), record, rewind), body.get("person", ""), title)
+    return Subject(
+        Selection(body.get("session", ""), record, rewind), body.get("person", ""), title
+    )
 
 
 async def latest(visit: Visit, folder: str, rewind: bool) -> Subject:
@@ -77,12 +81,18 @@ async def latest(visit: Visit, folder: str, rewind: bool) -> Subject:
             continue
         if (await plan_for(visit, subject)).steps:
             return subject
-    raise Refused("No recent call has changed a file that Remit keeps, so there is nothing to undo.")
+    raise Refused(
+        "No recent call has changed a file that Remit keeps, so there is nothing to undo."
+    )
 
 
 async def is_offered(visit: Visit, person: str, session: str, record: int = 0) -> bool:
     may = bool(session) and visit.visitor.may_grant(person)
-    return may and await _run(visit, undoing.has_entries, session, record)
+    try:
+        return may and await _run(visit, undoing.has_entries, session, record)
+    except Refused:
+        # The undo page says what is wrong with the copies.
+        return True
 
 
 async def plan_for(visit: Visit, subject: Subject) -> Plan:
@@ -92,11 +102,14 @@ async def plan_for(visit: Visit, subject: Subject) -> Plan:
 def preview(subject: Subject, plan: Plan) -> Preview:
     notes = [f"Files of record {n} were not kept, because {why}." for n, why in plan.unkept.items()]
     changes = [
-        FileChange(_name(step), _action(step), step.doubt and f"It {step.doubt}.") for step in plan.steps
+        FileChange(_name(step), _action(step), step.doubt and f"It {step.doubt}.")
+        for step in plan.steps
     ]
     selection = subject.selection
     notes = notes or ([] if plan.has_copies else [NO_COPIES])
-    return Preview(selection.session, selection.record or None, subject.title, changes, notes, plan.digest)
+    return Preview(
+        selection.session, selection.record or None, subject.title, changes, notes, plan.digest
+    )
 
 
 async def diffs(visit: Visit, subject: Subject, plan: Plan) -> dict[str, list[tuple[str, str]]]:
@@ -137,7 +150,7 @@ async def undo(visit: Visit, subject: Subject, overwrite: bool, shown: str) -> U
             files=len(steps),
             overwritten=sum(bool(step.doubt) for step in steps),
         )
-        record = await change.next_position()
+    record = change.position
     failed = await _run(visit, undoing.undo, selection, steps, present, record)
     return Undone(
         record,

@@ -62,7 +62,9 @@ async def _describe_undo(visit: Visit, body: UndoRequest) -> Proposal:
         heading = later if change.later_work else f"Will {change.action}"
         groups.setdefault(heading, []).append(visible_plain(change.path))
     facts = {
-        f"{heading} ({len(paths):,})": "\n".join([*paths[:MAX_LISTED], "…" * (len(paths) > MAX_LISTED)])
+        f"{heading} ({len(paths):,})": "\n".join(
+            [*paths[:MAX_LISTED], "…" * (len(paths) > MAX_LISTED)]
+        )
         for heading, paths in groups.items()
     }
     # So that the confirmation covers the files' contents too.

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from starlette.responses import Response
 
-from remit.admin.actions import activity
+from remit.admin.actions import activity, undo
 from remit.admin.actions.chart import PERIODS, chart
 from remit.admin.forms import Form, convert
 from remit.admin.rendering import render
@@ -26,6 +26,7 @@ KINDS = {
     "revocation": "Revocations",
     "config": "Configuration",
     "containment": "Widenings",
+    "undo": "Undos",
     "sign-in": "Sign-ins",
     "account-linked": "Accounts linked",
     "account-unlinked": "Accounts unlinked",
@@ -76,4 +77,7 @@ def _day(form: Form, field: str, later: int = 0) -> datetime | None:
 @pages.get("/activity/{seq}", Right.SEE_OWN)
 async def show(visit: Visit, seq: str) -> Response:
     record = await activity.find(visit, seq)
-    return render(visit, "record.html", event=activity.event(record), raw=as_text(record.body))
+    person, session = (record.body.get(field) or "" for field in ("person", "session"))
+    undoable = await undo.is_offered(visit, person, session, record.seq)
+    event, raw = activity.event(record), as_text(record.body)
+    return render(visit, "record.html", event=event, raw=raw, undoable=undoable)

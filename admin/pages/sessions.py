@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
-from remit.admin.actions import activity, sessions
+from remit.admin.actions import activity, sessions, undo
 from remit.admin.forms import Form, convert
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
@@ -98,6 +98,7 @@ async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
         root=root,
         client=(await client_names(visit.db, [root.id])).get(root.id),
         children=children,
+        undoable=await undo.is_offered(visit, root.person, root.id),
         readings={
             hop.id: _readings(rulebook, stored, hop, now) for hop in stored.delegations.values()
         },

@@ -93,6 +93,7 @@ class Results:
         decision.position, decision.upstream = receipt.position, receipt.upstream
         decision.admitted = time.monotonic() - max(0, time.time() - receipt.at)
         report(gateway, decision, result.status, max(result.size, len(raw)))
+        await gateway.keeper.ended(receipt.position)
         return {"recorded": True}
 
     async def _is_first(self, gateway: Gateway, position: int) -> bool:

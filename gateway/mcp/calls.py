@@ -88,6 +88,7 @@ async def _relay(
     except RpcError as error:
         body = jsonrpc.encode(error.body)
         report(gateway, decision, "error", len(body))
+        await gateway.keeper.ended(decision.position)
         await _screen(exchange, body)
         return _translate_error(exchange, error)
     except BaseException as error:
@@ -96,6 +97,7 @@ async def _relay(
         raise
     failed = result.get("isError") == TRUE
     report(gateway, decision, "error" if failed else "ok", jsonrpc.size_of(result))
+    await gateway.keeper.ended(decision.position)
     if exchange.screen:
         await _screen(exchange, jsonrpc.encode(result))
     return result

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
+from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
 import msgspec
@@ -126,7 +127,7 @@ class Copies:
 def open_copies(shelf: Shelf, *, alone: bool = False) -> Iterator[Copies]:
     """Commits on leaving. Whoever deletes objects must be `alone`."""
     folder = os.path.dirname(shelf.file)
-    os.makedirs(folder, 0o700, exist_ok=True)
+    Path(folder).mkdir(0o700, exist_ok=True)
     lock = os.open(folder, os.O_RDONLY)
     try:
         if not os.path.exists(shelf.file):

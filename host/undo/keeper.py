@@ -47,13 +47,14 @@ class Keeper:
         self._chores: dict[asyncio.Task[None], str] = {}
         self._workers = anyio.CapacityLimiter(WORKERS)
 
-    async def before(self, session: str, analysis: Analysis, workspace: Workspace) -> Kept:
+    async def before(
+        self, session: str, analysis: Analysis, workspace: Workspace, cwd: str
+    ) -> Kept:
         """Keep what the call could change in the workspace. The decision depends on this."""
         # Each call's end is looked at before the next call begins.
-        if earlier := [chore for chore, owner in self._chores.items() if owner == session]:
-            await asyncio.wait(earlier)
+        await self.idle(session)
         try:
-            scope = await asyncio.to_thread(scope_of, analysis, workspace)
+            scope = await asyncio.to_thread(scope_of, analysis, workspace, cwd)
         except OSError as error:
             scope = Scope(problem=cause(error))
         kept = Kept(session, scope, problem=scope.problem)
@@ -64,8 +65,15 @@ class Keeper:
                 kept.problem = kept.problem or entry.problem
         return kept
 
-    async def allowed(self, kept: Kept, record: int) -> None:
-        """What lies outside the workspace is kept only now, so that a refused call copies none."""
+    async def decided(self, kept: Kept, record: int) -> None:
+        """`record` is zero if the call will not run.
+
+        What lies outside the workspace is kept only now, so that a refused call copies none of it.
+        """
+        if not record:
+            if kept.entries:
+                self._start("", asyncio.to_thread(journal.discard, self._shelf, kept.entries))
+            return
         for entry in kept.entries:
             entry.record = record
         if kept.entries:
@@ -76,13 +84,6 @@ class Keeper:
             if len(self._running) >= MAX_RUNNING:
                 del self._running[next(iter(self._running))]
             self._running[record] = (kept.session, _has_folders(targets))
-
-    def refused(self, kept: Kept) -> None:
-        if kept.entries:
-            self._start("", asyncio.to_thread(journal.discard, self._shelf, kept.entries))
-
-    def is_running(self, record: int) -> bool:
-        return record in self._running
 
     async def ended(self, record: int) -> None:
         if running := self._running.pop(record, None):
@@ -98,8 +99,12 @@ class Keeper:
                     await self._logged(self._in_worker(journal.prune, self._shelf))
                 await asyncio.sleep(PRUNE_SECONDS)
         finally:
-            if self._chores:
-                await asyncio.wait(list(self._chores))
+            await self.idle()
+
+    async def idle(self, session: str = "") -> None:
+        """Wait for the looks that are under way, or only for one session's."""
+        if chores := [chore for chore, owner in self._chores.items() if session in ("", owner)]:
+            await asyncio.wait(chores)
 
     async def _keep(self, session: str, record: int, targets: list[Target], whole: bool) -> Entry:
         entry = Entry(0, record, session, time.time_ns(), 0, targets, whole)

@@ -101,7 +101,9 @@ class Watch:
         return found[2] if found and found[0] == inode and time.monotonic() < found[1] else None
 
     def read(self, path: str, folder: int) -> Listing:
-        watched = len(self._paths) < self._most and self._is_local(folder) and self._add(path, folder)
+        watched = (
+            len(self._paths) < self._most and self._is_local(folder) and self._add(path, folder)
+        )
         listing = read_folder(folder)
         if watched and not listing.hard_links:
             until = time.monotonic() + TRUST_SECONDS

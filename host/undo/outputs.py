@@ -5,19 +5,20 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-CACHES = frozenset(
-    "__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .parcel-cache "
-    ".turbo .next .nuxt .svelte-kit .angular .docusaurus .astro .dart_tool .gradle .tox .nox "
-    ".zig-cache .stack-work .nyc_output".split()
-)
+CACHES = frozenset({
+    "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".parcel-cache",
+    ".turbo", ".next", ".nuxt", ".svelte-kit", ".angular", ".docusaurus", ".astro", ".dart_tool",
+    ".gradle", ".tox", ".nox", ".zig-cache", ".stack-work", ".nyc_output",
+})  # fmt: skip
 # Each of these is build output unless git tracks something in it.
 INSTALLED = frozenset({"node_modules", "bower_components"})
 # People also give these names to their own work, so a tool or a .gitignore must vouch for them.
-USUAL = frozenset(
-    "build _build .build dist dist-newstyle out target obj bin coverage htmlcov _site zig-out "
-    "storybook-static cmake-build-debug cmake-build-release DerivedData Pods deps vendor .cache "
-    ".venv venv env .env .pixi .pnpm-store".split()
-)
+USUAL = frozenset({
+    "build", "_build", ".build", "dist", "dist-newstyle", "out", "target", "obj", "bin", "coverage",
+    "htmlcov", "_site", "zig-out", "storybook-static", "cmake-build-debug", "cmake-build-release",
+    "DerivedData", "Pods", "deps", "vendor", ".cache", ".venv", "venv", "env", ".env", ".pixi",
+    ".pnpm-store",
+})  # fmt: skip
 MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt")
 # Ignoring one of these says too little: it may as well hold secrets or scripts.
 NEED_MARKER = frozenset({".venv", "venv", "env", ".env"})
@@ -106,4 +107,6 @@ def _indexed(index: str, changed: int, name: bytes) -> frozenset[bytes]:
 
 def _contents(path: str) -> bytes:
     readable = os.path.isfile(path) and os.access(path, os.R_OK)
-    return Path(path).read_bytes() if readable and os.path.getsize(path) < MAX_GIT_FILE_BYTES else b""
+    return (
+        Path(path).read_bytes() if readable and os.path.getsize(path) < MAX_GIT_FILE_BYTES else b""
+    )

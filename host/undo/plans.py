@@ -60,7 +60,11 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
     steps = {}
     for path, states in sorted(history.items()):
         present, wanted = look(path), states[0][0]
-        if present != wanted and present != PASSED_OVER and not (wanted and wanted.content == UNREAD):
+        if (
+            present != wanted
+            and present != PASSED_OVER
+            and not (wanted and wanted.content == UNREAD)
+        ):
             own = {wanted, *(new for _, new in states)}
             between = BETWEEN if any(old not in own for old, _ in states) else ""
             doubt = CHANGED if present not in own else doubts.get(path, between)
@@ -132,5 +136,10 @@ def _mind_folders(steps: dict[bytes, Step]) -> None:
                 steps[path] = replace(step, doubt=doubt)
     for path, step in steps.items():
         above = steps.get(path.rpartition(b"/")[0])
-        if above and above.doubt and not step.doubt and not (above.present and above.present.is_folder):
+        if (
+            above
+            and above.doubt
+            and not step.doubt
+            and not (above.present and above.present.is_folder)
+        ):
             steps[path] = replace(step, doubt=above.doubt)

@@ -14,11 +14,12 @@ from remit.host.undo.outputs import NAMES, Outputs, git_folder, repository_of
 from remit.host.undo.snapshot import Target
 
 # These change only what they are given. Any other program that writes gets a checkpoint.
-PLAIN_PROGRAMS = frozenset(
-    "rm rmdir unlink mv cp ln install mkdir touch chmod tee truncate shred dd find".split()
-)
+PLAIN_PROGRAMS = frozenset({
+    "rm", "rmdir", "unlink", "mv", "cp", "ln", "install", "mkdir", "touch", "chmod", "tee",
+    "truncate", "shred", "dd", "find",
+})  # fmt: skip
 # What these destroy lies in the work tree and the index. Branches and stashes are not kept.
-WORK_TREE_COMMANDS = frozenset("reset checkout restore switch clean rm apply".split())
+WORK_TREE_COMMANDS = frozenset(["reset", "checkout", "restore", "switch", "clean", "rm", "apply"])
 # Build output that a call names is kept if it is no larger than this.
 SMALL_OUTPUT = (1000, 2**24)
 _CHANGES = ("write", "delete")
@@ -42,15 +43,20 @@ def may_change_files(analysis: Analysis) -> bool:
 
 
 def _is_unbounded(analysis: Analysis) -> bool:
-    if analysis.needs_confinement or "opaque" in analysis.effects:
+    if (
+        analysis.needs_confinement
+        or "opaque" in analysis.effects
+        or "git pull" in analysis.programs
+    ):
         return True
     return bool(analysis.programs) and any(
-        found.code in ("modifies", "destroys") and found.source.partition(" ")[0] not in PLAIN_PROGRAMS
+        found.code in ("modifies", "destroys")
+        and found.source.partition(" ")[0] not in PLAIN_PROGRAMS
         for found in analysis.evidence
     )
 
 
-def scope_of(analysis: Analysis, workspace: Workspace) -> Scope:
+def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
     scope, outputs = Scope(), Outputs()
     roots = list(dict.fromkeys(map(os.path.realpath, workspace.folders)))
     changed = [r for r in analysis.resources if r.access in _CHANGES and r.id.startswith(ANY_FILE)]
@@ -67,51 +73,54 @@ def scope_of(analysis: Analysis, workspace: Workspace) -> Scope:
     for resource in changed:
         if resource.reach == "unknown":
             continue
-        for path, names in _places(resource, analysis, workspace):
+        for path, names in _places(resource):
             is_top = path in roots or (only_git and os.path.lexists(f"{path}/.git"))
             spare_git = is_top and (only_git or resource.access == "write")
             target = _target(path, names, spare_git, outputs)
             if target and target not in scope.checkpoint:
                 (inside if resource.in_workspace else outside)[target] = None
-    for found in analysis.evidence:
-        words = found.source.split()
-        if found.code in ("destroys", "deletes") and words[:1] == ["git"]:
-            if WORK_TREE_COMMANDS.isdisjoint(words[1:2]):
-                scope.problem = "git's branches, stashes and history are not kept"
-            # Staged work is in no working file. The index names it, and git keeps its content.
-            for top in filter(None, map(repository_of, roots)):
-                inside[Target(os.fsencode(f"{git_folder(top)}/index"))] = None
     scope.named, scope.outside = list(inside), list(outside)
+    _mind_git(scope, analysis, workspace, roots, cwd)
     return scope
 
 
-def _places(resource: Resource, analysis: Analysis, workspace: Workspace) -> Iterator[tuple[str, str]]:
+def _mind_git(
+    scope: Scope, analysis: Analysis, workspace: Workspace, roots: list[str], cwd: str
+) -> None:
+    """A git command that destroys need not name a file: it works on the repository around it."""
+    commands = [
+        found.source.split()[1:]
+        for found in analysis.evidence
+        if found.code in ("destroys", "deletes") and found.source.startswith("git ")
+    ]
+    if not commands:
+        return
+    if any(words[0] not in WORK_TREE_COMMANDS or {"-B", "-C"} & set(words) for words in commands):
+        scope.problem = "git's branches, stashes and history are not kept"
+    entered = (r.id for r in analysis.resources if r.access == "list" and r.id.startswith(ANY_FILE))
+    folders = map(os.path.realpath, filter(None, (cwd, *map(path_of, entered))))
+    for top in dict.fromkeys(filter(None, map(repository_of, folders))):
+        # Staged work is in no working file. The index names it, and git keeps its content.
+        targets = [Target(os.fsencode(f"{git_folder(top)}/index"))]
+        in_checkpoint = any(is_within(top, root) for root in roots)
+        if not in_checkpoint:
+            targets.append(Target(os.fsencode(top), spare_git=True))
+        if in_checkpoint or workspace.is_temporary(top):
+            scope.named += targets
+        else:
+            scope.outside += targets
+            scope.problem = f"the repository {top} lies outside the workspace"
+
+
+def _places(resource: Resource) -> Iterator[tuple[str, str]]:
     """Real paths, each with the glob that bounds the names directly in it."""
     above, _, name = path_of(resource.id).rpartition("/")
     path = os.path.join(os.path.realpath(above or "/"), name)
-    is_folder = os.path.isdir(path) and not os.path.islink(path)
-    if resource.empty_folder and is_folder:
-        return
-    if resource.glob:
+    if not (resource.empty_folder and os.path.isdir(path)):
         first = resource.glob.partition("/")[0]
-        yield os.path.realpath(path), "" if "**" in first else first
-    elif is_folder and resource.access == "write" and _is_shared(path, resource, workspace):
-        # `cp x /tmp` can replace /tmp/x, or what `x/.` holds, but not the rest of /tmp.
-        sources = [r for r in analysis.resources if r.access == "read" and r.id.startswith(ANY_FILE)]
-        copied = {"cp", "mv"} & set(analysis.programs) and resource.id not in {r.id for r in sources}
-        if not (copied and sources):
-            yield path, ""
-        for source in sources if copied else ():
-            origin = path_of(source.id)
-            yield f"{path}/{os.path.basename(origin)}", ""
-            if os.path.isdir(origin):
-                yield from ((f"{path}/{each}", "") for each in os.listdir(origin))
-    else:
-        yield path, ""
-
-
-def _is_shared(folder: str, resource: Resource, workspace: Workspace) -> bool:
-    return folder in workspace.temporary or not resource.in_workspace
+        # A call may replace a link, or what it leads to.
+        for each in dict.fromkeys((path, os.path.realpath(path) if resource.glob else path)):
+            yield each, "" if "**" in first else first
 
 
 def _target(path: str, names: str, spare_git: bool, outputs: Outputs) -> Target | None:
@@ -121,7 +130,9 @@ def _target(path: str, names: str, spare_git: bool, outputs: Outputs) -> Target 
             path = above
         return Target(os.fsencode(path))
     mode = os.lstat(path).st_mode
-    if not (S_ISDIR(mode) or S_ISREG(mode) or S_ISLNK(mode)) or path.startswith(("/dev/", "/proc/", "/sys/")):
+    if not (S_ISDIR(mode) or S_ISREG(mode) or S_ISLNK(mode)) or path.startswith(
+        ("/dev/", "/proc/", "/sys/")
+    ):
         return None
     if S_ISDIR(mode) and _lies_in_output(path, outputs):
         return Target(os.fsencode(path), names, whole=True) if _is_small(path) else None

@@ -76,7 +76,13 @@ class Snapshot:
     has changed since then. `entered` names folders to enter even if they look like build output.
     """
 
-    def __init__(self, copies: Copies, after: int = 0, entered: Collection[bytes] = (), watch: Watch | None = None) -> None:
+    def __init__(
+        self,
+        copies: Copies,
+        after: int = 0,
+        entered: Collection[bytes] = (),
+        watch: Watch | None = None,
+    ) -> None:
         self._copies, self._after, self._watch = copies, after, watch
         self.entered = set(entered)
         self.late: list[bytes] = []
@@ -131,7 +137,9 @@ class Snapshot:
                 for stamp in listing.folders:
                     below = f"{path}/{stamp[0]}"
                     spared = stamp[0] == ".git" and target.spare_git and not depth
-                    if spared or (stamp[0] in NAMES and not target.whole and self._is_output(below)):
+                    if spared or (
+                        stamp[0] in NAMES and not target.whole and self._is_output(below)
+                    ):
                         listed.folders.append((stamp, PASSED_OVER))
                     else:
                         inside = self._list(folder, stamp, below, target, depth + 1)
@@ -191,7 +199,9 @@ class Snapshot:
         below = [(name, node.mode, node.owner, node.content) for name, node in tree.items()]
         signature = id_of(marshal.dumps((listed.listing.digest, below), 2))
         path, sql = os.fsencode(listed.path), self._copies.sql
-        known = sql.execute("SELECT signature, tree FROM folders WHERE path = ?", (path,)).fetchone()
+        known = sql.execute(
+            "SELECT signature, tree FROM folders WHERE path = ?", (path,)
+        ).fetchone()
         if known and known[0] == signature:
             return bytes(known[1])
 

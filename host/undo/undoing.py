@@ -89,7 +89,10 @@ def texts(shelf: Shelf, steps: list[Step]) -> dict[bytes, tuple[str, str]]:
             with suppress(OSError):
                 both = (_present(step), _kept(copies, step.wanted))
                 if not any(len(data) > MAX_TEXT_BYTES or b"\0" in data for data in both):
-                    found[step.path] = (both[0].decode(errors="replace"), both[1].decode(errors="replace"))
+                    found[step.path] = (
+                        both[0].decode(errors="replace"),
+                        both[1].decode(errors="replace"),
+                    )
     return found
 
 

@@ -41,6 +41,8 @@ async def furnish(office, world):
         "/approvals/{id}": [held.approval],
         "/sessions/{id}": [root.id],
         "/activity/{seq}": [denied.position, unknown.position],
+        "/activity/{seq}/undo": [denied.position],
+        "/sessions/{id}/undo": [root.id],
         "/explain/{seq}": [forbidden.position],
         "/servers/{name}": ["files", "odd", "broken"],
         "/servers/{name}/edit": ["files"],

@@ -1,0 +1,241 @@
+"""What is kept, what is not, and what undo leaves alone."""
+
+import os
+import shutil
+import stat
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from remit.host.undo import journal, plans, snapshot, undoing
+from remit.host.undo.copies import open_copies
+from remit.host.undo.journal import Entry
+from remit.host.undo.snapshot import Target
+
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+SCRIPT = "python3 -c 'import os; os.system(\"{}\")'"
+
+
+async def test_a_call_that_changes_nothing_costs_nothing(desk):
+    desk.sh("echo 1 > a")
+    for command in ("cat a", "ls -R", "grep -r 1 . > /dev/null", "mkdir -p ."):
+        await desk.call(command)
+    assert not os.path.exists(desk.shelf.file)
+
+
+async def test_later_work_is_overwritten_only_when_asked_and_then_is_kept(desk):
+    desk.sh("echo first > a; echo first > b")
+    record = await desk.call("echo agent > a; echo agent > b; mkdir new; touch new/x")
+    desk.sh("echo mine > a; echo mine > new/mine")
+    assert desk.doubts(record) == {"a": plans.CHANGED, "b": "", "new/x": ""}
+    desk.undo(record)
+    assert [desk.read(name) for name in ("a", "b", "new/mine")] == ["mine\n", "first\n", "mine\n"]
+    forced = desk.undo(record, overwrite=True)
+    assert desk.read("a") == "first\n"
+    desk.undo(forced)
+    assert desk.read("a") == "mine\n"
+
+
+async def test_work_between_two_calls_survives_undoing_the_session(desk):
+    await desk.call("echo 1 > a")
+    desk.sh("echo mine >> a")
+    await desk.call("echo 2 >> a")
+    assert desk.doubts() == {"a": plans.BETWEEN}
+
+
+async def test_work_done_before_the_end_was_looked_at_is_later_work(desk):
+    desk.sh("echo first > a")
+    record = await desk.begin("echo agent > a")
+    desk.sh("echo agent > a")
+    ended = time.time_ns()
+    desk.sh("sleep 0.05; echo mine > a")
+    journal.finish(desk.shelf, record, "s", ended)
+    assert desk.doubts(record) == {"a": plans.CHANGED}
+
+
+async def test_without_a_reported_end_only_what_is_missing_returns_unasked(desk):
+    desk.sh("echo 1 > a; echo 1 > b")
+    record = await desk.begin("rm a; : > b")
+    desk.sh("rm a; : > b")
+    assert desk.doubts(record) == {"a": "", "b": plans.UNREPORTED}
+
+
+async def test_a_checkpoint_does_not_claim_a_concurrent_calls_work(desk):
+    script = await desk.begin(SCRIPT.format("true"))
+    await desk.end(await _ran(desk, "echo other > b", "other session"))
+    desk.sh("echo script > a")
+    await desk.end(script)
+    assert desk.doubts(script) == {"a": "", "b": plans.CONCURRENT}
+
+
+async def _ran(desk, command, session):
+    record = await desk.begin(command, session)
+    desk.sh(command)
+    return record
+
+
+async def test_rewinding_reaches_what_a_background_job_did(desk):
+    desk.sh("echo 1 > a")
+    record = await desk.call(SCRIPT.format("true"))
+    desk.sh("rm a")
+    assert desk.doubts(record) == {}
+    desk.undo(record, rewind=True)
+    assert desk.read("a") == "1\n"
+
+
+async def test_a_link_put_in_a_folders_place_leads_nothing_outside(desk):
+    desk.sh("mkdir d ../elsewhere; echo 1 > d/a")
+    record = await desk.call("rm d/a")
+    desk.sh("rmdir d; ln -s ../elsewhere d")
+    desk.undo(record, overwrite=True)
+    assert desk.failed
+    assert not os.listdir(desk.home / "elsewhere")
+
+
+async def test_odd_names_pipes_and_locked_folders(desk):
+    desk.sh(r"mkdir d; echo 1 > d/$(printf '\377'); echo 1 > 'd/a" + "\nb'; mkfifo p; chmod 555 d")
+    before = desk.state()
+    desk.undo(await desk.call("chmod u+w d; rm -r d/*; touch d/x; chmod 500 d"))
+    assert (desk.state(), desk.failed) == (before, {})
+
+
+async def test_a_copy_into_a_shared_folder_keeps_only_its_own_name(desk):
+    desk.sh("echo new > a; echo old > ../tmp/a; echo other > ../tmp/b")
+    record = await desk.call(f"cp a {desk.home}/tmp/")
+    desk.sh("rm ../tmp/b")
+    assert desk.doubts(record, rewind=True).keys() == {"../tmp/a"}
+    desk.undo(record)
+    assert desk.read("../tmp/a") == "old\n"
+
+
+async def test_files_outside_the_workspace_are_kept_only_once_allowed(desk):
+    desk.sh("echo 1 > ../letter")
+    desk.undo(await desk.call("rm ../letter"))
+    assert desk.read("../letter") == "1\n"
+    assert not desk.kept.scope.named
+
+
+@needs_git
+async def test_ignored_untracked_and_staged_work_returns_whatever_git_is_told(desk):
+    desk.sh(
+        "git init -q; echo 1 > a; printf '.env\\ndata/\\n' > .gitignore; git add .;"
+        "git commit -qm 1;"
+        "echo staged > a; git add a; printf 'work\\r\\n' > a; echo k > .env; mkdir data;"
+        "echo rows > data/x; echo new > untracked; echo '* text eol=lf' > .git/info/attributes"
+    )
+    before = desk.state()
+    desk.undo(await desk.call("git reset --hard && git clean -fdx"))
+    assert desk.state() == before
+    assert desk.sh("git show :a") == "staged\n"
+
+
+@needs_git
+async def test_a_repositorys_configuration_runs_nothing(desk):
+    trap = f"touch {desk.home}/ran"
+    desk.sh(
+        f"git init -q; echo 1 > a; echo '* filter=x' > .gitattributes;"
+        f"git config core.fsmonitor '{trap}';"
+        f"git config filter.x.clean '{trap}'; git config filter.x.smudge '{trap}'"
+    )
+    desk.undo(await desk.call(SCRIPT.format("rm a")))
+    assert desk.read("a") == "1\n"
+    assert not (desk.home / "ran").exists()
+
+
+@needs_git
+@pytest.mark.parametrize("command", ["rm -rf lib", SCRIPT.format("rm -rf lib"), "mv lib moved"])
+async def test_a_nested_repository_returns_with_its_history(desk, command):
+    desk.sh("git init -q; git init -q lib; cd lib; echo 1 > a; git add a; git commit -qm unpushed")
+    before = desk.state()
+    desk.undo(await desk.call(command))
+    assert desk.state() == before
+    assert "unpushed" in desk.sh("git -C lib log")
+
+
+@needs_git
+@pytest.mark.parametrize("version", [2, 4])
+async def test_only_true_build_output_goes_unkept(desk, version):
+    folders = "node_modules dist src/dist build out target env .venv notes pkg/__pycache__"
+    desk.sh(
+        f"git init -q; for d in {folders}; do mkdir -p $d; echo 1 > $d/x; done;"
+        r"printf '\357\273\277dist/\r\n/build\nenv\nnotes\n' > .gitignore;"
+        "touch .venv/pyvenv.cfg target/CACHEDIR.TAG notes/CACHEDIR.TAG;"
+        f"git add -f build/x; git commit -qm 1; git update-index --index-version {version}"
+    )
+    record = await desk.call(SCRIPT.format("find . -name x -delete"))
+    assert set(desk.doubts(record)) == {"build/x", "out/x", "env/x", "notes/x"}
+
+
+async def test_small_build_output_is_kept_when_it_is_named(desk):
+    desk.sh("mkdir -p node_modules/x; echo 1 > node_modules/x/a")
+    desk.undo(await desk.call("rm -r node_modules"))
+    assert desk.read("node_modules/x/a") == "1\n"
+
+
+@needs_git
+@pytest.mark.parametrize("command", ["git branch -D x", "git stash drop", "git checkout -B x"])
+async def test_destroying_history_is_not_undoable(desk, command):
+    await desk.begin(command)
+    assert "history" in desk.kept.problem
+
+
+@needs_git
+async def test_resetting_another_repository_is_kept_but_not_counted_as_undoable(desk):
+    desk.sh("git init -q ../other; cd ../other; echo 1 > a; git add a; git commit -qm 1; echo 2 >a")
+    desk.undo(await desk.call("cd ../other && git reset --hard"))
+    assert "outside the workspace" in desk.kept.problem
+    assert desk.read("../other/a") == "2\n"
+
+
+async def test_a_project_that_is_not_here_is_not_undoable(desk):
+    desk.project.rmdir()
+    await desk.begin("rm -r src")
+    assert "not on the machine" in desk.kept.problem
+
+
+def _keep(shelf, path, record=1, began=0):
+    return journal.keep(
+        shelf, Entry(0, record, "s", began or time.time_ns(), 0, [Target(bytes(path))])
+    )
+
+
+def test_what_is_too_large_is_refused_by_name_before_it_is_copied(desk):
+    desk.sh("mkdir data; truncate -s 3G data/model")
+    assert str(desk.project / "data") in _keep(desk.shelf, desk.project).problem
+    assert os.path.getsize(desk.shelf.file) < 2**20
+
+
+def test_a_nearly_full_disk_is_not_filled(desk, monkeypatch):
+    desk.sh("echo 1 > a")
+    monkeypatch.setattr(snapshot, "SPARE_DISK_BYTES", 2**60)
+    assert "nearly full" in _keep(desk.shelf, desk.project).problem
+
+
+def test_copies_are_private_and_never_of_remits_own_data(desk):
+    (desk.home / ".remit/master.key").write_text("the master key")
+    _keep(desk.shelf, desk.home)
+    files = list((desk.home / ".remit/undo").iterdir())
+    assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
+    with open_copies(desk.shelf) as copies:
+        stored = b"".join(data for (data,) in copies.sql.execute("SELECT data FROM objects"))
+    assert b"project" in stored
+    assert b"master" not in stored
+
+
+def test_old_copies_make_room_and_are_erased(desk):
+    shelf, file = replace(desk.shelf, max_bytes=2**22), desk.project / "a"
+    file.write_bytes(b"a week old" * 100)
+    _keep(shelf, file, began=time.time_ns() - 8 * 86400 * 10**9)
+    journal.prune(shelf)
+    assert not undoing.has_entries(shelf, "s")
+    assert "a week old" not in desk.sh("cat ../.remit/undo/* | tr -cd '[:print:]'")
+    for record in range(2, 20):
+        file.write_bytes(content := os.urandom(2**19))
+        assert not _keep(shelf, file, record).problem
+        with open_copies(shelf) as copies:
+            assert copies.size() <= shelf.max_bytes
+    assert not undoing.has_entries(shelf, "s", 2)
+    file.unlink()
+    desk.undo(19)
+    assert file.read_bytes() == content
