@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
+from remit.host.projects import repository_of
+
 CACHES = frozenset({
     "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".parcel-cache",
     ".turbo", ".next", ".nuxt", ".svelte-kit", ".angular", ".docusaurus", ".astro", ".dart_tool",
@@ -32,12 +34,6 @@ def git_folder(top: str) -> str:
     return os.path.realpath(os.path.join(top, pointer or ".git"))
 
 
-def repository_of(folder: str) -> str:
-    while folder and not os.path.lexists(f"{folder}/.git"):
-        folder = folder.rpartition("/")[0]
-    return folder
-
-
 class Outputs:
     """Remembers what it has read, so make one for each look at the disk."""
 
@@ -54,7 +50,7 @@ class Outputs:
         vouched = (
             name in INSTALLED
             or any(os.path.isfile(f"{folder}/{marker}") for marker in MARKERS)
-            or (name not in NEED_MARKER and bool(top) and self._is_ignored(folder, top))
+            or (name not in NEED_MARKER and top is not None and self._is_ignored(folder, top))
         )
         return vouched and not (top and _may_be_tracked(folder, top))
 

@@ -10,7 +10,8 @@ from msgspec import Struct
 from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, path_of
 from remit.catalog.workspace import Workspace, is_within
-from remit.host.undo.outputs import NAMES, Outputs, git_folder, repository_of
+from remit.host.projects import repository_of
+from remit.host.undo.outputs import NAMES, Outputs, git_folder
 from remit.host.undo.snapshot import Target
 
 # These change only what they are given. Any other program that writes gets a checkpoint.
@@ -58,7 +59,7 @@ def _is_unbounded(analysis: Analysis) -> bool:
 
 def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
     scope, outputs = Scope(), Outputs()
-    roots = list(dict.fromkeys(map(os.path.realpath, workspace.folders)))
+    roots = [r for r in dict.fromkeys(map(os.path.realpath, workspace.folders)) if not _is_git(r)]
     changed = [r for r in analysis.resources if r.access in _CHANGES and r.id.startswith(ANY_FILE)]
     anywhere = any(resource.reach == "unknown" for resource in changed)
     if anywhere or _is_unbounded(analysis):
@@ -82,6 +83,11 @@ def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
     scope.named, scope.outside = list(inside), list(outside)
     _mind_git(scope, analysis, workspace, roots, cwd)
     return scope
+
+
+def _is_git(folder: str) -> bool:
+    """A workspace includes the git folder of its submodule, or of its bare repository."""
+    return all(os.path.exists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs"))
 
 
 def _mind_git(

@@ -14,7 +14,7 @@ GUARDED_PAGES = [page for page in PAGES if page.right is not Right.PUBLIC]
 GUARDED_OPERATIONS = [op for op in OPERATIONS if op.right is not Right.PUBLIC]
 # Written out, so that a slip in the table of rights cannot also change what is expected.
 MEMBERS_POST = re.compile(
-    r"/(accounts|approvals|sessions|delegations|confirm|login|consent)/.*"
+    r"/(accounts|activity|approvals|sessions|delegations|confirm|login|consent)/.*"
     r"|/api-keys.*|/agents/{name}/connect"
 )
 AUDITORS_POST = re.compile(r"/(try|explain|shadow/replay|api-keys.*|login/.*)")
