@@ -9,8 +9,8 @@ from remit.gateway.load import too_much
 from remit.gateway.oauth.limits import Peer, RateLimit, network_of
 from remit.gateway.oauth.proofs import ALGORITHMS, BadProof, Proofs
 from remit.gateway.oauth.urls import RESOURCE_METADATA, endpoint_path, origin_of, upstream_at
-from remit.outbound.hashes import hash_of
 from remit.pdp.config.rulebook import Rulebook
+from remit.sdk.dpop import hash_of
 from remit.store.database import Database
 from remit.store.delegations import TOKEN_AUDIENCE, get_delegation
 from remit.store.oauth.tokens import Terms, require_key

@@ -1,28 +1,17 @@
-"""The data folder, and the file in it by which commands find the running installation."""
+"""Settings from the environment, the data folder, and announcing a running installation in it."""
 
 import fcntl
 import json
 import os
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-RUNNING = "running.json"
-START_SECONDS = 60
+from remit.sdk.running import RUNNING
+from remit.sdk.running import Running as Running
+from remit.sdk.running import find_running as find_running
+
 SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_PASSWORD", "_DATABASE_URL")
-
-
-class Running(NamedTuple):
-    gateway_url: str
-    admin_url: str
-    # Where the admin app listens. That differs from `admin_url` behind a proxy. Empty if remote.
-    admin_address: str
-    # It lies on disk, so it can only read, and ask a person to confirm.
-    read_token: str
-    tenant: str
-    networked: bool = False
 
 
 def setting(name: str) -> str | None:
@@ -59,25 +48,3 @@ def announcing(folder: Path) -> Iterator[Callable[[Running], None]]:
             yield lambda running: print(json.dumps(running._asdict()), file=file, flush=True)
         finally:
             path.unlink(missing_ok=True)
-
-
-def find_running(folder: Path, patience: float = 0) -> Running | None:
-    """Waits for an installation that is starting, and `patience` seconds for one to begin."""
-    began = time.monotonic()
-    while True:
-        text = _announced(folder / RUNNING)
-        if text and text.endswith("\n"):
-            return Running(**json.loads(text))
-        if time.monotonic() - began >= (patience if text is None else START_SECONDS):
-            return None
-        time.sleep(0.05)
-
-
-def _announced(path: Path) -> str | None:
-    """A file that nobody has locked is from a killed process, whose ports may be another's now."""
-    with suppress(FileNotFoundError), path.open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return file.read()
-    return None

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 
 from remit.admin.oidc.claims import Claims, account_of
 from remit.admin.oidc.settings import DISCOVERY_PATH, GOOGLE, Settings, is_protected, plain_issuer
-from remit.outbound.hashes import hash_of
+from remit.sdk.dpop import hash_of
 from remit.store.identities import Account
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from remit.errors import Refused
 from remit.gateway.oauth.protocol import OAuthError, Parameters
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Tokens
-from remit.outbound.hashes import hash_of
 from remit.pdp.delegation.grants import Delegation
+from remit.sdk.dpop import hash_of
 from remit.store import delegations
 from remit.store.oauth import tokens as oauth_tokens
 from remit.store.oauth.clients import find_client

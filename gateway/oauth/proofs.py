@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from msgspec import Meta, Struct
 
 from remit.gateway.oauth.urls import same_url
-from remit.outbound.hashes import hash_of
+from remit.sdk.dpop import hash_of
 from remit.store.database import Database
 from remit.store.oauth.proofs import SpentProofs
 

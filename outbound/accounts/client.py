@@ -12,8 +12,8 @@ from msgspec import Struct
 from remit.errors import Refused
 from remit.outbound.accounts.discovery import Provider
 from remit.outbound.accounts.web import Answer, Web
-from remit.outbound.hashes import hash_of
 from remit.pdp.config.model import UpstreamOAuth
+from remit.sdk.dpop import hash_of
 
 # Ways to authenticate at the token endpoint.
 PUBLIC, BASIC, POST = "none", "client_secret_basic", "client_secret_post"

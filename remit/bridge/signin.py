@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from urllib.parse import urlencode
 
 from remit.bridge.stdio import log
-from remit.dpop import Key, hash_of
 from remit.sdk.client import ANSWER_SECONDS, Client, Json, Post, Steps
+from remit.sdk.dpop import Key, hash_of
 from remit.sdk.errors import RemitError
 from remit.sdk.sessionfile import Credentials
 from remit.sdk.transport import Transport

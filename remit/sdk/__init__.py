@@ -1,1 +1,4 @@
-"""The decision API's client, shared by the SDK, the hook and the bridge."""
+"""The decision API's client, for the SDK, the hook and the bridge.
+
+It also installs alone, as `remit_sdk`, so its imports are relative and stay inside it.
+"""

@@ -10,10 +10,10 @@ import json
 from collections.abc import Generator
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from remit.dpop import Key
-from remit.sdk.errors import Rejected, RemitError, Unreachable
-from remit.sdk.sessionfile import Credentials
-from remit.sdk.transport import Response, Transport
+from .dpop import Key
+from .errors import Rejected, RemitError, Unreachable
+from .sessionfile import Credentials
+from .transport import Response, Transport
 
 ANSWER_SECONDS = 30
 # No tenant holds a call for longer.
@@ -189,7 +189,7 @@ class Client:
             return False
         from pathlib import Path
 
-        from remit.home import find_running
+        from .running import find_running
 
         running = find_running(Path(self.credentials.home))
         if not running or running.gateway_url == self.transport.origin:

@@ -6,9 +6,9 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import urlencode
 
-from remit.dpop import Key
-from remit.sdk.errors import RemitError
-from remit.sdk.transport import Transport
+from .dpop import Key
+from .errors import RemitError
+from .transport import Transport
 
 ANSWER_SECONDS = 60
 

@@ -10,7 +10,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from remit.sdk.client import Json
+from .client import Json
 
 RECEIVERS = ("self", "cls")
 

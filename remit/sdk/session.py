@@ -8,11 +8,11 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self, TypedDict, TypeVar, Unpack, cast
 
-from remit.sdk import client, sessionfile
-from remit.sdk.client import Client, Decision, Json, Status, Steps
-from remit.sdk.errors import RemitError
-from remit.sdk.guard import argument_reader, as_json, output_as_json
-from remit.sdk.sessionfile import Credentials
+from . import client, sessionfile
+from .client import Client, Decision, Json, Status, Steps
+from .errors import RemitError
+from .guard import argument_reader, as_json, output_as_json
+from .sessionfile import Credentials
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 FilePath = str | os.PathLike[str]
@@ -151,7 +151,7 @@ class Session:
 
     def child(self, agent: str = "", **bounds: Unpack[Bounds]) -> "Session":
         """A session for a sub-agent, which can hold no more than this one does."""
-        from remit.sdk.exchange import exchange
+        from .exchange import exchange
 
         parent = self._client
         fields: dict[str, object] = {"agent": agent or None}

@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from remit.sdk.errors import RemitError
+from .errors import RemitError
 
 MAX_BYTES = 65_536
 NEWEST = "session.json"

@@ -10,7 +10,7 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from remit.sdk.errors import RemitError, Unreachable
+from .errors import RemitError, Unreachable
 
 if TYPE_CHECKING:
     import asyncio
