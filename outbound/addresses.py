@@ -8,6 +8,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
 
+LOOK_UP_SECONDS = 4
 _PRIVATE = tuple(
     map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"))
 )
@@ -47,7 +48,8 @@ def zone_of(address: Address) -> Zone:
 
 
 async def look_up(host: str) -> list[Address]:
-    return await asyncio.wrap_future(_lookups.submit(_addresses_of, host))
+    found = asyncio.wrap_future(_lookups.submit(_addresses_of, host))
+    return await asyncio.wait_for(found, LOOK_UP_SECONDS)
 
 
 def _addresses_of(host: str) -> list[Address]:

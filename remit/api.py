@@ -5,14 +5,16 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 import click
 
 from remit.home import Running, data_folder, find_running, setting
 from remit.login import load_login
+
+if TYPE_CHECKING:
+    import httpx
 
 # So that a script can run a command right after `remit up &`.
 PATIENCE_SECONDS = 2
@@ -134,14 +136,14 @@ class Api:
 
     def get(self, path: str, seconds: float | None = ANSWER_SECONDS) -> Any:
         with self._request("GET", path, seconds=seconds) as response:
-            return json.load(response)
+            return json.loads(response.read())
 
     def lines(self, path: str, body: object = None) -> Iterator[bytes]:
         method, sent = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
         with self._request(method, path, sent, seconds=None) as response:
-            # Iterating over the response would take a broken stream for a finished one.
+            # Not `iter_lines`, which also splits at Unicode's line separators.
             rest = b""
-            while chunk := response.read1(2**16):
+            for chunk in response.iter_bytes():
                 *whole, rest = (rest + chunk).split(b"\n")
                 yield from (line + b"\n" for line in whole)
 
@@ -154,8 +156,10 @@ class Api:
     ) -> Any:
         """Ask for a change. Without the admin token, a person must confirm it in the browser."""
         with self._request("POST", path, json.dumps(body).encode(), seconds) as response:
-            answer = json.load(response)
-        return self._confirmed(answer["confirmation"], wait) if response.status == 202 else answer
+            answer = json.loads(response.read())
+        return (
+            self._confirmed(answer["confirmation"], wait) if response.status_code == 202 else answer
+        )
 
     def _confirmed(self, confirmation: dict[str, str], wait: int | None) -> Any:
         url, code = confirmation["url"], confirmation["code"]
@@ -169,8 +173,8 @@ class Api:
         while (left := deadline - time.monotonic()) > 0:
             try:
                 with self._request("GET", path, None, left, confirmation["secret"]) as response:
-                    if response.status != 202:
-                        return json.load(response)
+                    if response.status_code != 202:
+                        return json.loads(response.read())
             except NoAnswer:
                 break
         raise click.ClickException(
@@ -187,28 +191,33 @@ class Api:
         body: bytes | None = None,
         seconds: float | None = ANSWER_SECONDS,
         secret: str = "",
-    ) -> Iterator[HTTPResponse]:
+    ) -> Iterator["httpx.Response"]:
+        import httpx
+
+        from remit.outbound.network import options_for
+
         url, nearby = urlsplit(self.running.admin_url), self.running.admin_address
         headers = {
-            "Host": url.netloc.encode(),
-            "Authorization": f"Bearer {self._token}".encode() if self._token else b"",
-            "Content-Type": b"application/json",
-            "Remit-Secret": secret.encode(),
+            b"Host": url.netloc.encode(),
+            b"Authorization": f"Bearer {self._token}".encode() if self._token else b"",
+            b"Content-Type": b"application/json",
+            b"Remit-Secret": secret.encode(),
         }
-        # Not httpx, which takes longer to import than these commands take to run.
-        kind = HTTPSConnection if url.scheme == "https" and not nearby else HTTPConnection
-        connection = kind(nearby or url.netloc, timeout=seconds)
+        origin = f"http://{nearby}" if nearby else self.running.admin_url
+        options = options_for(origin, timeout=seconds, **({"proxy": None} if nearby else {}))
         try:
-            connection.request(method, path, body, headers)
-            response = connection.getresponse()
-            if response.status >= 300:
-                raise ApiError(response.status, response.read(), self._advice)
-            if "json" not in response.getheader("content-type", ""):
-                raise click.ClickException(f"{self.running.admin_url} is not Remit's admin app.")
-            yield response
-        except TimeoutError:
+            with (
+                httpx.Client(**options) as http,
+                http.stream(method, origin + path, content=body, headers=headers) as response,
+            ):
+                if response.status_code >= 300:
+                    raise ApiError(response.status_code, response.read(), self._advice)
+                if "json" not in response.headers.get("content-type", ""):
+                    raise click.ClickException(
+                        f"{self.running.admin_url} is not Remit's admin app."
+                    )
+                yield response
+        except httpx.TimeoutException:
             raise NoAnswer("Remit did not answer in time.") from None
-        except (OSError, HTTPException) as error:
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise click.ClickException(f"The connection to {url.netloc} failed: {error}") from None
-        finally:
-            connection.close()

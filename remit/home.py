@@ -11,7 +11,7 @@ from remit.sdk.running import RUNNING
 from remit.sdk.running import Running as Running
 from remit.sdk.running import find_running as find_running
 
-SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_PASSWORD", "_DATABASE_URL")
+SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_PASSWORD", "_DATABASE_URL", "_OUTBOUND_PROXY")
 
 
 def setting(name: str) -> str | None:

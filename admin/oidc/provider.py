@@ -1,9 +1,7 @@
 """The conversation with the provider: discovery, the code flow, and checking its ID token."""
 
 import asyncio
-import ssl
 import time
-from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -14,6 +12,7 @@ from starlette.exceptions import HTTPException
 
 from remit.admin.oidc.claims import Claims, account_of
 from remit.admin.oidc.settings import DISCOVERY_PATH, GOOGLE, Settings, is_protected, plain_issuer
+from remit.outbound.network import client_for
 from remit.sdk.dpop import hash_of
 from remit.store.identities import Account
 
@@ -159,21 +158,13 @@ def _signing_key(keys: KeySet, header: dict[str, Any]) -> dict[str, Any]:
     return fitting[0]
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    import httpx
-
-    return httpx.create_ssl_context()
-
-
 async def _fetch(shape: type[T], url: str, method: str = "GET", **request: Any) -> T:
-    # The import and the certificates are slow, and a gateway may share this event loop.
-    tls = await asyncio.to_thread(_tls)
+    client = await client_for(url)
     import httpx
 
     try:
-        async with asyncio.timeout(ANSWER_SECONDS), httpx.AsyncClient(verify=tls) as client:
-            response = await client.request(method, url, timeout=None, **request)
+        async with asyncio.timeout(ANSWER_SECONDS), client:
+            response = await client.request(method, url, **request)
         if response.status_code != 200:
             raise ProviderFailed(f"{url} answered {response.status_code}{_error_code(response)}.")
         return msgspec.json.decode(response.content, type=shape)

@@ -80,7 +80,9 @@ class Accounts:
             grant = await vault.renew(self._gateway.db, self._upstream, spent)
         except Refused as refusal:
             rest = REST_SECONDS
-            raise Failure(f"needs its sign-in renewed. {str(refusal).rstrip('.')}") from None
+            link = account_url(self._gateway.installation.admin_url, self._upstream.name)
+            advice = f"If this lasts, the account can be connected again at {link} instead"
+            raise Failure(f"needs its sign-in renewed. {refusal} {advice}") from None
         finally:
             asyncio.get_running_loop().call_later(rest, self._renewals.pop, key)
         if self._grants.get(spent.holder) == spent:

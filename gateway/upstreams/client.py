@@ -9,6 +9,7 @@ import sys
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 from pyqwest import (
     ConnectTimeout,
@@ -23,6 +24,8 @@ from pyqwest import (
 from yarl import URL
 
 from remit.gateway.upstreams.transport import Headers
+from remit.home import setting
+from remit.outbound import network
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, REMIT, Failure
 
 CONNECT_SECONDS = 10
@@ -33,12 +36,12 @@ BROKEN = (OSError, ReadError, RemoteProtocolError, WriteError, RuntimeError, Val
 HttpClient = HTTPTransport
 
 
-def http_client() -> HttpClient:
+def http_client(read_seconds: float | None = None) -> HttpClient:
     """One for all upstreams. It keeps no cookies, which would pass between sessions."""
     # One thread keeps up with the event loop. More only wake each other.
     os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
     with ThreadPoolExecutor(1, initializer=_never_preempt) as starter:
-        return starter.submit(_transport).result()
+        return starter.submit(_transport, read_seconds).result()
 
 
 def _never_preempt() -> None:
@@ -48,13 +51,17 @@ def _never_preempt() -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def _transport() -> HttpClient:
+def _transport(read_seconds: float | None) -> HttpClient:
+    through, authorities = network.proxy(), setting("SSL_CERT_FILE")
+    # With no proxy at all it would obey HTTP_PROXY, so it gets one that serves no address.
+    exempt = network.unproxied() if through else network.EVERYWHERE
     return HTTPTransport(
         http_version=HTTPVersion.HTTP1,
-        tls_include_system_certs=True,
+        tls_ca_cert=Path(authorities).read_bytes() if authorities else None,
+        tls_include_system_certs=not authorities or bool(setting("SSL_CERT_DIR")),
         use_system_dns=True,
-        # A proxy that serves no address. Without one, HTTP_PROXY would get upstreams' credentials.
-        proxy=Proxy("http://proxy.invalid", no_proxy="*,0.0.0.0/0,::/0"),
+        proxy=Proxy(through or "http://proxy.invalid", no_proxy=",".join(exempt)),
+        read_timeout=read_seconds,
         connect_timeout=CONNECT_SECONDS,
         pool_idle_timeout=KEEP_ALIVE_SECONDS,
         follow_redirects=False,
@@ -93,7 +100,8 @@ def failure_of(error: Exception, url: URL | None = None) -> Failure:
     if isinstance(error, ConnectTimeout):
         return Failure(f"did not accept a connection within {CONNECT_SECONDS} s")
     if isinstance(error, ConnectionError) and url and "(Connect)" in str(error):
-        return Failure(f"cannot be reached at {url.host}:{url.port} ({cause})")
+        way = " through the proxy" if network.proxy_for(str(url)) else ""
+        return Failure(f"cannot be reached at {url.host}:{url.port}{way} ({cause})")
     if isinstance(error, RemoteProtocolError) and "parsed" in cause:
         return Failure("sent something that is not HTTP")
     if isinstance(error, ValueError):

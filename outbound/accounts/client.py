@@ -19,6 +19,12 @@ from remit.sdk.dpop import hash_of
 PUBLIC, BASIC, POST = "none", "client_secret_basic", "client_secret_post"
 # A token is renewed this long before it ends, or in the last tenth of a short life.
 EARLY_SECONDS = 60
+# The errors that refuse the grant itself. Any other may pass, or an administrator can mend it.
+FINAL = (
+    *("invalid_grant", "interaction_required", "consent_required", "login_required"),
+    # GitHub's and Slack's.
+    *("bad_refresh_token", "invalid_refresh_token", "token_revoked", "token_expired"),
+)
 _TOKEN = re.compile(r"[!-~]{1,16000}")
 
 
@@ -62,9 +68,13 @@ class Client(Struct, frozen=True):
             "state": state,
             "code_challenge": hash_of(verifier.encode()),
             "code_challenge_method": "S256",
-            "resource": self.provider.resource,
+            **self.provider.audience,
             **({"scope": scope} if scope else {}),
+            **self.provider.quirks.parameters,
         }
+        # OpenID providers ignore that scope otherwise. Entra ID would ask for an administrator.
+        if "offline_access" in scope.split() and not self.provider.quirks.entra:
+            query["prompt"] = "consent"
         parts = urlsplit(self.provider.metadata.authorization_endpoint)
         joined = "&".join(filter(None, (parts.query, urlencode(query))))
         return parts._replace(query=joined, fragment="").geturl()
@@ -85,11 +95,12 @@ class Client(Struct, frozen=True):
             await self._post(endpoint, {"token": tokens.refresh or tokens.access})
 
     async def _tokens(self, grant: dict[str, str]) -> Tokens:
-        asked_at, form = time.time(), {**grant, "resource": self.provider.resource}
+        asked_at, form = time.time(), {**grant, **self.provider.audience}
         answer = await self._post(self.provider.metadata.token_endpoint, form)
         if answer.status != 200 or "access_token" not in answer.body:
             secrets = (self.secret, grant.get("refresh_token", ""), grant.get("code", ""))
-            refusal = Lapsed if self._is_final(answer) else Refused
+            is_final = answer.status in (200, 400, 401, 403) and answer.body.get("error") in FINAL
+            refusal = Lapsed if is_final else Refused
             raise refusal(f"The provider gave no token: {_complaint(answer, *secrets)}.")
         try:
             issued = msgspec.convert(answer.body, _Issued, strict=False)
@@ -106,15 +117,6 @@ class Client(Struct, frozen=True):
             issued.access_token, refresh, ends_at - min(life / 10, EARLY_SECONDS), ends_at
         )
 
-    def _is_final(self, answer: Answer) -> bool:
-        """An outage is not, and neither is a wrong secret that an administrator can put right."""
-        error = answer.body.get("error")
-        mendable = answer.status == 401 or error in ("invalid_client", "unauthorized_client")
-        passing = error in (None, "temporarily_unavailable", "server_error", "slow_down")
-        if answer.status not in (200, 400, 401, 403) or passing:
-            return False
-        return error == "invalid_grant" or bool(self.method) or not mendable
-
     async def _post(self, url: str, form: dict[str, str]) -> Answer:
         offered = self.provider.metadata.token_endpoint_auth_methods_supported or [BASIC]
         headers, form = {}, {**form, "client_id": self.id}
@@ -124,6 +126,18 @@ class Client(Struct, frozen=True):
         elif self.secret and self.method != PUBLIC:
             form["client_secret"] = self.secret
         return await Web(self.provider.zone).send("POST", url, headers, data=form)
+
+
+def description(redirect: str, method: str = PUBLIC) -> dict[str, Any]:
+    """Of Remit as a client, for a registration or a metadata document."""
+    return {
+        "client_name": "Remit",
+        "application_type": "web" if redirect.startswith("https:") else "native",
+        "redirect_uris": [redirect],
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
+        "token_endpoint_auth_method": method,
+    }
 
 
 async def register(provider: Provider, redirect: str, scope: str) -> Client:
@@ -137,15 +151,7 @@ async def register(provider: Provider, redirect: str, scope: str) -> Client:
         )
     offered = metadata.token_endpoint_auth_methods_supported or [BASIC]
     method = next((way for way in (PUBLIC, POST) if way in offered), BASIC)
-    requested: dict[str, Any] = {
-        "client_name": "Remit",
-        "application_type": "web" if redirect.startswith("https:") else "native",
-        "redirect_uris": [redirect],
-        "grant_types": ["authorization_code", "refresh_token"],
-        "response_types": ["code"],
-        "token_endpoint_auth_method": method,
-        **({"scope": scope} if scope else {}),
-    }
+    requested = description(redirect, method) | ({"scope": scope} if scope else {})
     answer = await Web(provider.zone).send("POST", metadata.registration_endpoint, json=requested)
     try:
         given = msgspec.convert(answer.body if answer.status < 300 else {}, _Registered)

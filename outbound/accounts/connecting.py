@@ -2,14 +2,16 @@
 
 import secrets
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from remit.errors import Refused
 from remit.outbound.accounts import vault
-from remit.outbound.accounts.client import Client, register
+from remit.outbound.accounts.client import PUBLIC, Client, description, register
 from remit.outbound.accounts.discovery import Provider, discover
+from remit.outbound.accounts.quirks import is_issuer
 from remit.pdp.config.model import Upstream
 from remit.store import accounts
 from remit.store.database import Database
@@ -33,6 +35,22 @@ def redirect_uri(admin_url: str, upstream: str) -> str:
     return f"{account_url(admin_url, upstream)}/callback"
 
 
+def client_document(admin_url: str, upstream: str) -> dict[str, Any]:
+    own_url = f"{account_url(admin_url, upstream)}/client.json"
+    return {"client_id": own_url, **description(redirect_uri(admin_url, upstream))}
+
+
+async def _new_client(provider: Provider, admin_url: str, upstream: str, scope: str) -> Client:
+    """Registering comes first, since a provider may be unable to reach the admin app."""
+    try:
+        return await register(provider, redirect_uri(admin_url, upstream), scope)
+    except Refused:
+        takes_documents = provider.metadata.client_id_metadata_document_supported
+        if not (takes_documents and admin_url.startswith("https:")):
+            raise
+    return Client(provider, client_document(admin_url, upstream)["client_id"], "", PUBLIC)
+
+
 async def begin(db: Database, person: str, upstream: Upstream, admin_url: str) -> str:
     """The provider's URL for this person's browser. Raises Refused."""
     oauth, redirect = upstream.oauth, redirect_uri(admin_url, upstream.name)
@@ -43,7 +61,7 @@ async def begin(db: Database, person: str, upstream: Upstream, admin_url: str) -
         await _check_same_issuer(db, upstream, provider)
         client = Client(provider, oauth.client_id, "")
     else:
-        client = await register(provider, redirect, scope)
+        client = await _new_client(provider, admin_url, upstream.name, scope)
     state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(48)
     attempt = msgspec.json.encode(
         _Attempt(client, redirect, verifier, accounts.binding(db, upstream))
@@ -58,7 +76,7 @@ async def finish(db: Database, person: str, upstream: Upstream, answer: Mapping[
     attempt = await _claim(db, person, upstream, answer.get("state", ""))
     metadata = attempt.client.provider.metadata
     promised = metadata.authorization_response_iss_parameter_supported
-    if answer.get("iss", None if promised else metadata.issuer) != metadata.issuer:
+    if not is_issuer(metadata.issuer, answer.get("iss", "" if promised else metadata.issuer)):
         raise Refused(f"This answer is not from {metadata.issuer}, so nothing was connected.")
     if "error" in answer or not answer.get("code"):
         why = answer.get("error_description") or answer.get("error") or "it sent no code"
@@ -84,7 +102,8 @@ async def _claim(db: Database, person: str, upstream: Upstream, state: str) -> _
 def _scope(provider: Provider, configured: tuple[str, ...]) -> str:
     scopes = list(configured or provider.scopes)
     # Some providers give no refresh token without it. Alone, it would displace their defaults.
-    if scopes and not configured and "offline_access" in (provider.metadata.scopes_supported or ()):
+    offered = "offline_access" in (provider.metadata.scopes_supported or ())
+    if scopes and (provider.quirks.entra or (offered and not configured)):
         scopes.append("offline_access")
     return " ".join(dict.fromkeys(scopes))
 

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from remit.errors import Refused
+from remit.outbound.accounts.quirks import Quirks, is_issuer, quirks_of
 from remit.outbound.accounts.web import Web, joined
 from remit.outbound.addresses import Zone
 
@@ -29,6 +30,7 @@ class Metadata(Struct, frozen=True):
     code_challenge_methods_supported: list[str] | None = None
     token_endpoint_auth_methods_supported: list[str] | None = None
     authorization_response_iss_parameter_supported: bool | None = None
+    client_id_metadata_document_supported: bool | None = None
 
 
 class Provider(Struct, frozen=True):
@@ -37,6 +39,14 @@ class Provider(Struct, frozen=True):
     resource: str
     scopes: list[str]
     zone: Zone
+
+    @property
+    def quirks(self) -> Quirks:
+        return quirks_of(self.metadata.issuer)
+
+    @property
+    def audience(self) -> dict[str, str]:
+        return {} if self.quirks.entra else {"resource": self.resource}
 
 
 class _Resource(Struct):
@@ -78,9 +88,10 @@ async def _metadata(web: Web, issuer: str) -> Metadata:
     metadata = await _first(web, places, Metadata)
     if metadata is None:
         raise Refused(f"There is no OAuth metadata at {origin}. Give the server a key as a header.")
-    if metadata.issuer.rstrip("/") != issuer.rstrip("/"):
+    if not is_issuer(issuer, metadata.issuer):
         raise Refused(f"The metadata of {issuer[:200]} is that of {metadata.issuer[:200]!r}.")
-    if "S256" not in (metadata.code_challenge_methods_supported or ()):
+    has_pkce = "S256" in (metadata.code_challenge_methods_supported or ())
+    if not (has_pkce or quirks_of(issuer).entra):
         raise Refused(f"{origin} does not offer PKCE with S256, which MCP requires.")
     web.check(metadata.authorization_endpoint)
     web.check(metadata.token_endpoint)

@@ -1,21 +1,18 @@
 """Requests to addresses that an upstream chose. None reaches further inside than the upstream."""
 
 import asyncio
-import ssl
-from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import msgspec
 
 from remit.errors import Refused
-from remit.outbound.addresses import Address, Zone, look_up, zone_of
+from remit.outbound.addresses import Address, Zone, zone_of
+from remit.outbound.fetch import Inside, fetch, zone_around
 
 REQUEST_SECONDS = 10
-CONNECT_SECONDS = 4
 MAX_ANSWER_BYTES = 2**18
 MAX_REDIRECTS = 3
-_tls = cache(ssl.create_default_context)
 
 
 class Answer(NamedTuple):
@@ -27,17 +24,13 @@ class Answer(NamedTuple):
 
 
 class Web:
-    """Each name is looked up once, so the address that was checked is the one that is used."""
-
     def __init__(self, zone: Zone) -> None:
         self.zone = zone
-        self._addresses: dict[str, list[Address]] = {}
 
     @classmethod
     async def around(cls, url: str) -> "Web":
         """As far inside as this URL, which an administrator gave."""
-        web = cls(Zone.PUBLIC)
-        web.zone = min(map(zone_of, await web._look_up(url)))
+        web = cls(await zone_around(url))
         try:
             web.check(url)
         except Refused:
@@ -69,44 +62,26 @@ class Web:
         self, method: str, url: str, headers: dict[str, str] | None = None, **content: Any
     ) -> Answer:
         """Raises Refused."""
-        import httpx
+        parts = urlsplit(self.check(url))
+        outermost = Zone.PUBLIC if parts.scheme == "https" else Zone.PRIVATE
 
-        host = urlsplit(self.check(url)).hostname
+        def permitted(address: Address) -> bool:
+            return outermost <= zone_of(address) <= self.zone
+
         try:
             async with asyncio.timeout(REQUEST_SECONDS):
-                *others, last = await self._permitted(url)
-                for address in others:
-                    try:
-                        return await _send(address, method, url, headers or {}, content)
-                    except (httpx.ConnectError, httpx.ConnectTimeout):
-                        continue
-                return await _send(last, method, url, headers or {}, content)
-        except (TimeoutError, httpx.TimeoutException):
-            raise Refused(f"{host} did not answer in time.") from None
-        except httpx.ConnectError as error:
-            raise Refused(f"{host} cannot be reached: {error}.") from None
-        except (httpx.HTTPError, httpx.InvalidURL):
-            raise Refused(f"{host} gave no usable answer.") from None
-
-    async def _permitted(self, url: str) -> list[Address]:
-        parts = urlsplit(url)
-        outermost = Zone.PUBLIC if parts.scheme == "https" else Zone.PRIVATE
-        found = [a for a in await self._look_up(url) if outermost <= zone_of(a) <= self.zone]
-        if not found:
+                status, told, body = await fetch(
+                    method, url, permitted, MAX_ANSWER_BYTES, headers or {}, **content
+                )
+        except TimeoutError:
+            raise Refused(f"{parts.hostname} did not answer in time.") from None
+        except Inside:
             raise Refused(
                 f"The server's OAuth metadata points to {parts.hostname}, which is further inside "
                 "the network than the server itself, or is outside it without https."
-            )
-        return found
-
-    async def _look_up(self, url: str) -> list[Address]:
-        host = urlsplit(url).hostname or ""
-        try:
-            async with asyncio.timeout(REQUEST_SECONDS):
-                self._addresses[host] = self._addresses.get(host) or await look_up(host)
-        except (OSError, ValueError):
-            raise Refused(f"The name {host} cannot be found.") from None
-        return self._addresses[host]
+            ) from None
+        challenge, location = told.get("WWW-Authenticate", ""), told.get("Location", "")
+        return Answer(status, challenge, location, _object(body))
 
 
 def joined(url: str, reference: str) -> str:
@@ -114,34 +89,6 @@ def joined(url: str, reference: str) -> str:
         return urljoin(url, reference)
     except ValueError:
         raise Refused(f"The server points to {reference[:200]!r}, which is no URL.") from None
-
-
-async def _send(
-    address: Address, method: str, url: str, headers: dict[str, str], content: dict[str, Any]
-) -> Answer:
-    import httpx
-
-    named = httpx.URL(url)
-    headers = {"Accept": "application/json", "Accept-Encoding": "identity", **headers}
-    timeout = httpx.Timeout(REQUEST_SECONDS, connect=CONNECT_SECONDS)
-    tls = await asyncio.to_thread(_tls)
-    async with (
-        httpx.AsyncClient(verify=tls, trust_env=False, timeout=timeout) as client,
-        client.stream(
-            method,
-            named.copy_with(host=str(address)),
-            headers={**headers, "Host": named.netloc.decode()},
-            extensions={"sni_hostname": named.raw_host.decode()},
-            **content,
-        ) as response,
-    ):
-        body, told = b"", response.headers.get
-        if not told("Content-Type", "").startswith("text/event-stream"):
-            async for chunk in response.aiter_raw():
-                if len(body := body + chunk) > MAX_ANSWER_BYTES:
-                    break
-        challenge, location = told("WWW-Authenticate", ""), told("Location", "")
-        return Answer(response.status_code, challenge, location, _object(body))
 
 
 def _object(body: bytes) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from remit.audit.checkpoints import Checkpoints
 from remit.errors import Unavailable
+from remit.outbound.network import client_for
 from remit.outbound.webhooks.messages import request_for
 from remit.pdp.config.model import Config, Webhook
 from remit.store.audit import head
@@ -48,32 +49,27 @@ class Dispatcher:
         self._checkpoints = checkpoints
         self._admin_url = admin_url
         self._config: Config | None = None
-        self._client: httpx.AsyncClient | None = None
+        # By webhook, for the length of its turn.
+        self._clients: dict[str, httpx.AsyncClient] = {}
         # By webhook and result.
         self.attempts: Counter[tuple[str, str]] = Counter()
 
     async def run(self) -> None:
         """Until cancelled. Each webhook has its own task, so a slow one delays no other."""
         turns: dict[str, asyncio.Task[None]] = {}
-        try:
-            async with asyncio.TaskGroup() as group:
-                while True:
-                    turns = {name: turn for name, turn in turns.items() if not turn.done()}
-                    with suppress(Unavailable):
-                        for webhook in await self._due():
-                            if webhook.name not in turns:
-                                turns[webhook.name] = group.create_task(self._turn(webhook))
-                    await asyncio.sleep(POLL_SECONDS)
-        finally:
-            if client := self._client:
-                self._client = None
-                await client.aclose()
+        async with asyncio.TaskGroup() as group:
+            while True:
+                turns = {name: turn for name, turn in turns.items() if not turn.done()}
+                with suppress(Unavailable):
+                    for webhook in await self._due():
+                        if webhook.name not in turns:
+                            turns[webhook.name] = group.create_task(self._turn(webhook))
+                await asyncio.sleep(POLL_SECONDS)
 
     async def _due(self) -> list[Webhook]:
         if not (due := await list_cursors(self._db, due=True)):
             return []
         self._config = await load_config(self._db, self._config, secrets=True)
-        self._client = self._client or await asyncio.to_thread(_new_client)
         newest, _ = await head(self._db)
         return [
             webhook
@@ -97,7 +93,8 @@ class Dispatcher:
         try:
             cursor, wait = await take_turn(self._db, webhook.name), 0.0
             try:
-                await self._catch_up(webhook, cursor)
+                async with await client_for(webhook.url) as self._clients[webhook.name]:
+                    await self._catch_up(webhook, cursor)
             except Undelivered as failure:
                 self.attempts[webhook.name, "failed"] += 1
                 if not cursor.failures:
@@ -144,12 +141,12 @@ class Dispatcher:
     async def _post(self, webhook: Webhook, event: Event) -> int:
         import httpx
 
-        assert self._client
+        client = self._clients[webhook.name]
         body, headers = request_for(webhook, event, self._db.tenant, self._admin_url)
         try:
             async with (
                 asyncio.timeout(ANSWER_SECONDS),
-                self._client.stream("POST", webhook.url, content=body, headers=headers) as answer,
+                client.stream("POST", webhook.url, content=body, headers=headers) as answer,
             ):
                 status, pause = answer.status_code, answer.headers.get("retry-after", "")
         except TimeoutError:
@@ -159,12 +156,3 @@ class Dispatcher:
         if not answer.is_success and status not in REJECTIONS:
             raise Undelivered(f"It answered {status}.", float(pause) if pause.isdecimal() else 0)
         return status
-
-
-def _new_client() -> "httpx.AsyncClient":
-    """Importing httpx and loading the certificates both take long."""
-    import httpx
-
-    direct = httpx.AsyncHTTPTransport()
-    # Plain HTTP is only for this machine, so it must not go by way of a proxy.
-    return httpx.AsyncClient(timeout=None, mounts={"http://": direct})

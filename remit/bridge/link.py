@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
-import aiohttp
+from pyqwest import ConnectTimeout, Headers, Request, Response
 
+from remit.gateway.upstreams.client import BROKEN, http_client
 from remit.sdk.client import Client
 from remit.sdk.errors import RemitError, Unreachable
-from remit.sdk.transport import CONNECT_SECONDS, IDLE_SECONDS
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure
 from remit.wire.sse import EventReader
 
@@ -24,57 +24,52 @@ class Broken(RemitError):
 class Link:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
-        )
+        self._http = http_client(SILENCE_SECONDS)
 
     @asynccontextmanager
     async def request(
         self, client: Client, method: str, headers: Mapping[str, str], body: bytes | None = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> AsyncIterator[Response]:
         """Raises Unreachable if nothing was sent, and otherwise Broken."""
         try:
             async with await self._send(client, method, headers, body) as response:
                 yield response
-        except (aiohttp.ClientError, OSError, Failure) as error:
+        except (*BROKEN, Failure) as error:
             cause = "it fell silent" if isinstance(error, TimeoutError) else error
             message = f"The connection to the gateway at {client.transport.origin} broke ({cause})."
             raise Broken(message) from None
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._http.aclose()
 
     async def _send(
         self, client: Client, method: str, headers: Mapping[str, str], body: bytes | None
-    ) -> aiohttp.ClientResponse:
+    ) -> Response:
         while True:
             origin = client.transport.origin
             try:
-                return await self._http.request(
-                    method,
-                    origin + self._path,
-                    headers={**_USUAL, **headers, **client.authorization(method, self._path)},
-                    data=body,
-                    allow_redirects=False,
-                )
-            except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+                lines = Headers({**_USUAL, **headers, **client.authorization(method, self._path)})
+                return await self._http.execute(Request(method, origin + self._path, lines, body))
+            except OSError as error:
+                if not isinstance(error, ConnectTimeout) and "(Connect)" not in str(error):
+                    raise
                 await asyncio.to_thread(client.follow_restart)
                 if client.transport.origin == origin:
-                    cause = getattr(error, "os_error", "no answer in time")
+                    cause = str(error).rpartition("): ")[2]
                     message = f"The gateway at {origin} cannot be reached ({cause}).{client.advice}"
                     raise Unreachable(message) from None
 
 
-async def messages_in(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    if response.content_type == "text/event-stream":
+async def messages_in(response: Response) -> AsyncIterator[bytes]:
+    kind = response.headers.get("content-type", "").partition(";")[0]
+    if kind == "text/event-stream":
         events = EventReader()
-        async for chunk in response.content.iter_any():
-            for _, data in events.feed(chunk):
+        async for chunk in response.content:
+            for _, data in events.feed(bytes(chunk)):
                 yield data
-    elif response.content_type == "application/json":
+    elif kind == "application/json":
         body = bytearray()
-        async for chunk in response.content.iter_any():
+        async for chunk in response.content:
             body += chunk
             if len(body) > 2 * MAX_MESSAGE_BYTES:
                 raise Failure("its answer does not end")

@@ -7,7 +7,8 @@ import socket
 import subprocess
 import sys
 from collections.abc import Mapping
-from urllib.parse import urlencode
+from contextlib import closing, suppress
+from urllib.parse import parse_qsl, urlencode
 
 from remit.bridge.stdio import log
 from remit.sdk.client import ANSWER_SECONDS, Client, Json, Post, Steps
@@ -17,6 +18,7 @@ from remit.sdk.sessionfile import Credentials
 from remit.sdk.transport import Transport
 
 SIGN_IN_SECONDS = 600
+_PAGE = b"HTTP/1.1 %d \r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n%s"
 
 
 async def tokens_for(held: Credentials, **grant: str) -> Credentials:
@@ -89,21 +91,21 @@ class SignIn:
         return f"{self._gateway}/authorize?{urlencode(query)}"
 
     async def _ask_the_person(self, listener: socket.socket, link: str) -> Mapping[str, str]:
-        from aiohttp import web
-
         reply: asyncio.Future[Mapping[str, str]] = asyncio.get_running_loop().create_future()
 
-        async def receive(request: web.BaseRequest) -> web.Response:
-            state = request.query.get("state", "").encode(errors="replace")
-            if reply.done() or not secrets.compare_digest(state, self._state.encode()):
-                return web.Response(status=400, text="This is not the sign-in that is awaited.")
-            reply.set_result(dict(request.query))
-            return web.Response(text="Your MCP client has its answer. You can close this page.")
+        async def receive(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
+                head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
+                query = dict(parse_qsl(head.partition(" HTTP/")[0].partition("?")[2]))
+                state = query.get("state", "").encode()
+                if reply.done() or not secrets.compare_digest(state, self._state.encode()):
+                    writer.write(_PAGE % (400, b"This is not the sign-in that is awaited."))
+                    return
+                writer.write(_PAGE % (200, b"Remit has the answer. You can close this page."))
+                reply.set_result(query)
 
-        runner = web.ServerRunner(web.Server(receive, access_log=None), shutdown_timeout=1)
-        await runner.setup()
+        server = await asyncio.start_server(receive, sock=listener)
         try:
-            await web.SockSite(runner, listener).start()
             self.link = link
             log(f"Sign in at {link}")
             await _open_browser(link)
@@ -111,7 +113,7 @@ class SignIn:
         except TimeoutError:
             raise RemitError(f"Nobody signed in within {SIGN_IN_SECONDS // 60} minutes.") from None
         finally:
-            await runner.cleanup()
+            server.close()
 
 
 async def _open_browser(link: str) -> None:

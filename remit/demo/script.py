@@ -3,13 +3,14 @@
 import asyncio
 from typing import Any
 
-import aiohttp
 import click
+import httpx
 import msgspec
 
 from remit.api import printable
 from remit.demo.scene import AGENT, DRAFT, NOTES, SECRET, SERVER, Scene
 from remit.errors import Refused
+from remit.outbound.network import client_for
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.rulebook import Rulebook
 from remit.store.config import load_config
@@ -40,26 +41,26 @@ async def play(db: Database, installation: Installation, scene: Scene, person: s
     }
     click.echo(f"\n{AGENT} acts for {person}. It may see files up to CONFIDENTIAL.")
     try:
-        async with aiohttp.ClientSession(installation.gateway_url, headers=headers) as http:
+        url = installation.gateway_url
+        async with await client_for(url, base_url=url, headers=headers) as http:
             await _wait_until_ready(http)
             for number, (tool, path) in enumerate(STEPS, start=1):
                 click.secho(f"\n{number}. {tool} {path}", bold=True)
                 await _step(http, f"{SERVER}__{tool}", path, installation.admin_url)
-    except aiohttp.ClientError as error:
+    except httpx.HTTPError as error:
         raise Refused(f"it cannot reach the gateway: {error}") from None
     await revoke(db, "remit", session.id)
     click.echo("\nAll three are on the Activity page. Type d and Enter to see it again.")
 
 
-async def _wait_until_ready(http: aiohttp.ClientSession) -> None:
+async def _wait_until_ready(http: httpx.AsyncClient) -> None:
     for _ in range(300):
-        async with http.get("/readyz") as response:
-            if response.ok:
-                return
+        if (await http.get("/readyz")).is_success:
+            return
         await asyncio.sleep(0.1)
 
 
-async def _step(http: aiohttp.ClientSession, tool: str, path: str, admin_url: str) -> None:
+async def _step(http: httpx.AsyncClient, tool: str, path: str, admin_url: str) -> None:
     waiting = f"It needs your word. Approve or reject it at {admin_url}/"
     notice = asyncio.get_running_loop().call_later(HELD_SECONDS, _say, "waiting", "yellow", waiting)
     try:
@@ -78,12 +79,12 @@ async def _step(http: aiohttp.ClientSession, tool: str, path: str, admin_url: st
         _say({"deny": "denied", "pending": "waiting"}.get(outcome, "failed"), "red", text)
 
 
-async def _call(http: aiohttp.ClientSession, tool: str, path: str) -> dict[str, Any]:
+async def _call(http: httpx.AsyncClient, tool: str, path: str) -> dict[str, Any]:
     params = {"name": tool, "arguments": {"path": path}, "_meta": ENVELOPE}
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-    async with http.post("/mcp", json=request, headers={"mcp-name": tool}) as response:
-        body = await response.read()
-    if response.content_type == "text/event-stream":
+    response = await http.post("/mcp", json=request, headers={"mcp-name": tool})
+    body = response.content
+    if response.headers.get("content-type", "").startswith("text/event-stream"):
         body = body.rpartition(b"\ndata:")[2].removeprefix(b"data:")
     answer = msgspec.json.decode(body)
     if "result" not in answer:

@@ -11,13 +11,14 @@ from remit.admin.oidc import settings as oidc
 from remit.doctor.findings import Finding, Level
 from remit.home import setting
 from remit.host.datafolder import master_key
+from remit.outbound import network
 from remit.server.proxies import trusted_proxies
 
 VARIABLES = (
     *("REMIT_HOME", "REMIT_SESSION", "REMIT_DATABASE_URL", "REMIT_TENANT", "REMIT_SECRET_KEY"),
     *("REMIT_ADMIN_TOKEN", "REMIT_RUNTIME_USER", "REMIT_RUNTIME_PASSWORD", "REMIT_PROXIES"),
     *("REMIT_METRICS_TOKEN", "REMIT_AUDIT_DAYS", "REMIT_LOG_FORMAT", "REMIT_ADMIN_URL"),
-    "REMIT_API_KEY",
+    *("REMIT_API_KEY", network.PROXY, network.NO_PROXY),
 )
 MIN_FREE_BYTES = 2**30
 MIN_OPEN_FILES = 4096
@@ -37,6 +38,9 @@ def environment() -> Iterator[Finding]:
             "approve its own calls. Unset it unless scripts need it.",
         )
     trusted_proxies(networked=True)
+    network.check()
+    if not network.proxy() and (setting("HTTPS_PROXY") or setting("https_proxy")):
+        yield "warning", f"Remit ignores HTTPS_PROXY. To use that proxy, set {network.PROXY}."
     if provider := oidc.read_settings(os.environ):
         yield "ok", f"People sign in through {provider.issuer}."
         if not provider.rules["admin"]:

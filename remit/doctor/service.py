@@ -1,8 +1,6 @@
 """Checks of a running installation, or of whether one could start."""
 
-import ssl
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 import click
 import httpx
@@ -12,7 +10,7 @@ from remit.admin.oidc.settings import is_protected
 from remit.api import Api
 from remit.doctor.findings import Finding
 from remit.home import Running
-from remit.pdp.config.validation import LOOPBACK_NAMES
+from remit.outbound.network import options_for
 
 ANSWER_SECONDS = 5
 
@@ -35,10 +33,8 @@ def _gateway(running: Running) -> Iterator[Finding]:
     for address in (url, running.admin_url):
         if not is_protected(address):
             yield "fault", f"{address} sends tokens over the network unencrypted. Put TLS in front."
-    local = urlsplit(url).hostname in LOOPBACK_NAMES
     try:
-        trusted = ssl.create_default_context()
-        with httpx.Client(timeout=ANSWER_SECONDS, trust_env=not local, verify=trusted) as http:
+        with httpx.Client(**options_for(url, timeout=ANSWER_SECONDS)) as http:
             ready = http.get(f"{url}/readyz")
             metadata = http.get(f"{url}/.well-known/oauth-authorization-server")
     except httpx.HTTPError as error:

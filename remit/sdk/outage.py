@@ -10,10 +10,10 @@ import os
 import time
 from contextlib import suppress
 
-from remit.sdk import client
-from remit.sdk.client import Decision, Json, Post, Status, Steps
-from remit.sdk.errors import Rejected, RemitError, Unreachable
-from remit.sdk.sessionfile import state_folder, write_private
+from . import client
+from .client import Decision, Json, Post, Status, Steps
+from .errors import Rejected, RemitError, Unreachable
+from .sessionfile import state_folder, write_private
 
 USES_PER_REQUEST = 100
 SWEEP_ONE_IN = 64

@@ -87,12 +87,14 @@ async def _serve(
     # Imported only now, so that a busy port or folder is reported at once.
     from remit.admin.oidc.settings import read_settings
     from remit.database import open_database
+    from remit.outbound import network
     from remit.server.proxies import limiting_sign_in, trusted_proxies
     from remit.server.signals import Signals
     from remit.server.web import Service, serving
 
     installation = _installation(parts, folder, gateway, admin)
     oidc = read_settings(os.environ) if admin else None
+    network.check()
     proxies = trusted_proxies(installation.networked)
     read_token = secrets.token_urlsafe(32)
     async with AsyncExitStack() as stack:

@@ -96,9 +96,7 @@ async def test_a_certificate_is_checked_against_the_name_though_the_address_is_p
 
     pem, tls = certificate(tmp_path / "site.pem"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(pem)
-    monkeypatch.setattr(
-        "remit.outbound.accounts.web._tls", lambda: ssl.create_default_context(cafile=pem)
-    )
+    monkeypatch.setenv("SSL_CERT_FILE", str(pem))
     runner = web.ServerRunner(web.Server(answer))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()

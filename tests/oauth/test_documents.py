@@ -38,11 +38,11 @@ def test_ordinary_addresses_are_public():
     assert is_public(ip_address("2606:2800:220:1::1"))
 
 
-def certificate(path):
+def certificate(path, host="localhost"):
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
     now, day = datetime.now(UTC), timedelta(days=1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    names = x509.SubjectAlternativeName([x509.DNSName("localhost")])
+    names = x509.SubjectAlternativeName([x509.DNSName(host)])
     signed = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
     pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
     secret = key.private_bytes(pem, form, serialization.NoEncryption())
@@ -51,7 +51,7 @@ def certificate(path):
 
 
 @pytest.fixture
-async def site(tmp_path):
+async def site(tmp_path, monkeypatch):
     """`fetch` trusts this site and takes its one address for public."""
     seen, over = [], asyncio.Event()
 
@@ -72,11 +72,8 @@ async def site(tmp_path):
     runner = web.ServerRunner(web.Server(answer))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
-    fetch = partial(
-        fetch_document,
-        permitted=ip_address("127.0.0.1").__eq__,
-        tls=ssl.create_default_context(cafile=pem),
-    )
+    monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+    fetch = partial(fetch_document, permitted=ip_address("127.0.0.1").__eq__)
     yield SimpleNamespace(url=f"https://localhost:{runner.addresses[0][1]}", seen=seen, fetch=fetch)
     over.set()
     await runner.cleanup()
@@ -98,7 +95,7 @@ async def test_only_the_address_check_keeps_a_fetch_from_loopback(site):
 
 
 async def test_the_gateway_applies_that_check(site, local, monkeypatch):
-    monkeypatch.setattr(documents, "_get", lambda *_: pytest.fail("it went on to connect"))
+    monkeypatch.setattr("remit.outbound.fetch.client_for", lambda *_: pytest.fail("it went on"))
     assert "public address" in (await local.authorize(client_id=f"{site.url}/client")).text
 
 
@@ -114,8 +111,9 @@ async def test_redirects_size_time_and_certificates_are_checked(site, monkeypatc
     for path, complaint in (("/moved", "not followed"), ("/large", "over 16 KiB")):
         with pytest.raises(Refused, match=complaint):
             await site.fetch(site.url + path)
-    with pytest.raises(Refused, match="valid certificate"):
-        await site.fetch(f"{site.url}/client", tls=True)
+    with monkeypatch.context() as patch, pytest.raises(Refused, match="valid certificate"):
+        patch.delenv("SSL_CERT_FILE")
+        await site.fetch(f"{site.url}/client")
     for url in (site.url, f"{site.url}/a/../client", site.url.replace("//", "//a@") + "/client"):
         with pytest.raises(Refused, match="plain path"):
             await site.fetch(url)
