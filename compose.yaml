@@ -1,8 +1,8 @@
 # Postgres, the admin app and two gateways behind nginx. docs/deployment.md says how to fill .env.
 name: remit
 
-x-gateway-url: &gateway-url https://${REMIT_HOST:?the name in your TLS certificate}:8470
-x-admin-url: &admin-url https://${REMIT_HOST:?the name in your TLS certificate}:8471
+x-gateway-url: &gateway-url https://${REMIT_HOST:?the name in your TLS certificate}:${REMIT_GATEWAY_PORT:-8470}
+x-admin-url: &admin-url https://${REMIT_HOST:?the name in your TLS certificate}:${REMIT_ADMIN_PORT:-8471}
 
 x-remit: &remit
   build: .
@@ -15,6 +15,8 @@ x-runtime: &runtime
   REMIT_SECRET_KEY: ${REMIT_SECRET_KEY:?make one with openssl rand -hex 32}
   # Only the proxy publishes a port, and its address is in one of these.
   REMIT_PROXIES: 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16
+  REMIT_OUTBOUND_PROXY: ${REMIT_OUTBOUND_PROXY:-}
+  REMIT_NO_PROXY: ${REMIT_NO_PROXY:-}
 
 x-server: &server
   <<: *remit
@@ -90,7 +92,7 @@ services:
   proxy:
     image: nginx:1.28-alpine
     restart: unless-stopped
-    ports: ["8470:8470", "8471:8471"]
+    ports: ["${REMIT_GATEWAY_PORT:-8470}:8470", "${REMIT_ADMIN_PORT:-8471}:8471"]
     networks: [web]
     volumes: ["./deploy/nginx.conf:/etc/nginx/nginx.conf:ro"]
     secrets: [tls_certificate, tls_key]

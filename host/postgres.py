@@ -9,6 +9,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -37,6 +38,8 @@ SETTINGS = {
     "port": PORT,
     "fsync": "on",
     "synchronous_commit": "on",
+    # There, fsync leaves the data in the drive's cache.
+    **({"wal_sync_method": "fsync_writethrough"} if sys.platform == "darwin" else {}),
     "io_method": "sync",
     # The log is only appended to, and would fill any amount with pages that nobody reads again.
     "shared_buffers": "32MB",

@@ -9,13 +9,20 @@ import asyncpg
 
 from remit.errors import Refused, Unavailable
 from remit.pdp.audit.records import Entry, change_entry, genesis
+from remit.store.connections import (
+    CONNECT_SECONDS,
+    Connection,
+    Direct,
+    ReadOnly,
+    connect_to,
+    is_demoted,
+)
 from remit.store.errors import UNREACHABLE
 from remit.store.keys import PURPOSES, Keys, new_key, read_keys
-from remit.store.notices import Connection, Notices
+from remit.store.notices import Notices
 
 __all__ = ["Addition", "Change", "Connection", "Database"]
 
-CONNECT_SECONDS = 5
 COMMAND_SECONDS = 30
 POOL_SIZE = 8
 SESSION_SETTINGS = {
@@ -79,15 +86,11 @@ class Database:
     @classmethod
     async def open(cls, connect: dict[str, Any], master_key: bytes) -> Self:
         """Connect as a tenant's runtime role. The first time, start its chain and make its keys."""
-        settings = {**connect.get("server_settings", {}), **SESSION_SETTINGS}
-        connect = {
-            "timeout": CONNECT_SECONDS,
-            "command_timeout": COMMAND_SECONDS,
-            **connect,
-            "server_settings": settings,
-        }
+        settings = {**connect.get("settings", {}), **SESSION_SETTINGS}
+        connect = {"command_timeout": COMMAND_SECONDS, **connect, "settings": settings}
+        opening: dict[str, Any] = {**connect, "connect": connect_to}
         pool = await asyncpg.create_pool(
-            min_size=1, max_size=POOL_SIZE, reset=_keep_session, **connect
+            min_size=1, max_size=POOL_SIZE, reset=_keep_session, **opening
         )
         try:
             tenant = await _confined_tenant(pool)
@@ -119,19 +122,23 @@ class Database:
         await self.notices.close()
         self.pool.terminate()
 
-    async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+    async def connect(self) -> Direct:
         """A connection outside the pool, for the caller to close."""
-        connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(
-            **self.connect_options
-        )
-        return connection
+        return await connect_to(**self.connect_options)
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         """A pooled connection. Raises Unavailable if the database is down or does not answer."""
         try:
             async with self.pool.acquire(timeout=CONNECT_SECONDS) as connection:
+                if is_demoted(connection):
+                    raise ReadOnly
                 yield connection
+        except (ReadOnly, asyncpg.ReadOnlySQLTransactionError) as error:
+            # After a failover, only new connections find the new primary.
+            await self.pool.expire_connections()
+            self.notices.reconnect()
+            raise Unavailable from error
         except UNREACHABLE as error:
             raise Unavailable from error
         except asyncpg.DataError as error:

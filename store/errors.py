@@ -2,7 +2,7 @@
 
 import asyncpg
 
-# How the driver says that the server is down, going down, full or silent.
+# How the driver says that the server is down, going down, full, read-only or silent.
 UNREACHABLE = (
     OSError,
     asyncpg.InterfaceError,
@@ -10,5 +10,6 @@ UNREACHABLE = (
     asyncpg.PostgresConnectionError,
     asyncpg.OperatorInterventionError,
     asyncpg.InsufficientResourcesError,
+    asyncpg.ReadOnlySQLTransactionError,
     asyncpg.IdleInTransactionSessionTimeoutError,
 )

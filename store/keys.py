@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from remit.errors import Refused
-from remit.store.notices import Connection
+from remit.store.connections import Connection
 
 Purpose = Literal["sign", "seal", "digest"]
 PURPOSES: tuple[Purpose, ...] = ("sign", "seal", "digest")

@@ -4,18 +4,12 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import asyncpg
 
+from remit.store.connections import Connection, connect_to
 from remit.store.errors import UNREACHABLE
-
-if TYPE_CHECKING:
-    Connection: TypeAlias = (
-        asyncpg.Connection[asyncpg.Record] | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
-    )
-else:
-    Connection = asyncpg.Connection
 
 RECONNECT_SECONDS = 0.5
 
@@ -26,6 +20,7 @@ class Notices:
         self._channel = channel
         self._subscribers: defaultdict[str, list[Callable[[str], None]]] = defaultdict(list)
         self._listener: asyncio.Task[None] | None = None
+        self._lost = asyncio.Event()
 
     def subscribe(self, topic: str, callback: Callable[[str], None]) -> Callable[[], None]:
         """Call back with each payload, and with "" whenever some may have been missed."""
@@ -36,6 +31,9 @@ class Notices:
     async def send(self, connection: Connection, topic: str, payload: str = "") -> None:
         """Delivered when the connection's transaction commits."""
         await connection.execute("SELECT pg_notify($1, $2)", self._channel, f"{topic}:{payload}")
+
+    def reconnect(self) -> None:
+        self._lost.set()
 
     async def close(self) -> None:
         if self._listener:
@@ -54,9 +52,9 @@ class Notices:
             await asyncio.sleep(RECONNECT_SECONDS)
 
     async def _listen_until_lost(self) -> None:
-        connection = await asyncpg.connect(**self._connect)
+        connection = await connect_to(**self._connect)
         try:
-            lost = asyncio.Event()
+            lost = self._lost = asyncio.Event()
             connection.add_termination_listener(lambda _: lost.set())
             await connection.add_listener(self._channel, lambda *n: self._deliver(str(n[-1])))
             for topic in list(self._subscribers):

@@ -9,7 +9,7 @@ from typing import Any
 import asyncpg
 
 from remit.errors import Refused
-from remit.store.database import CONNECT_SECONDS, Connection
+from remit.store.connections import Connection, check_own_sessions, connect_to
 from remit.store.errors import UNREACHABLE
 from remit.store.migrate import migrate, missing, schema_change
 
@@ -23,7 +23,9 @@ RUNTIME_ROLE = re.compile(r"remit_[0-9a-f]{8}_(.+)")
 async def connected(connect: dict[str, Any]) -> AsyncIterator[Connection]:
     """One connection for setting up, with the driver's failures put into words."""
     try:
-        connection = await asyncpg.connect(**connect, timeout=CONNECT_SECONDS)
+        if "dsn" in connect:
+            await check_own_sessions(connect)
+        connection = await connect_to(**connect)
     except ValueError:
         # The driver's message may quote the password.
         raise Refused(
@@ -108,7 +110,7 @@ async def external_runtime(url: str, tenant: str | None, *, create: bool = True)
             role = await add_tenant(connection, tenant or DEFAULT_TENANT)
             # The default search path depends on the role's name.
             schema = await connection.fetchval("SELECT quote_ident(current_schema())")
-            return {**connect, "server_settings": {"role": role, "search_path": schema}}
+            return {**connect, "settings": {"role": role, "search_path": schema}}
         if tenant and tenant != runtime[1]:
             raise Refused(f"The database URL is tenant {runtime[1]!r}'s, not {tenant!r}'s.")
         if await missing(connection):

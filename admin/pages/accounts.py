@@ -1,8 +1,8 @@
 """Accounts at the servers that sign people in with OAuth."""
 
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from remit.admin.actions import accounts
 from remit.admin.forms import Form
@@ -10,6 +10,7 @@ from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
+from remit.outbound.accounts.connecting import client_document
 
 pages = Pages(
     MenuEntry("Set up", "Accounts", "/accounts", "account", Right.SEE_OWN, under="/servers")
@@ -24,6 +25,12 @@ async def overview(visit: Visit) -> Response:
 @pages.get("/accounts/{name}", Right.SEE_OWN)
 async def show(visit: Visit, name: str) -> Response:
     return render(visit, "accounts.html", servers=[await accounts.find(visit, name)])
+
+
+@pages.get("/accounts/{name}/client.json", Right.PUBLIC)
+async def document(visit: Visit, name: str) -> Response:
+    """Providers fetch this. It answers for any name, so as not to tell which servers exist."""
+    return JSONResponse(client_document(visit.installation.admin_url, quote(name, safe="")))
 
 
 @pages.post("/accounts/{name}/connect", Right.ACT)

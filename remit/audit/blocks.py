@@ -18,6 +18,7 @@ from remit.pdp.audit.chain import Damage, Walk
 from remit.pdp.audit.summary import BLOCK, Summary, summarise
 from remit.store.audit import hash_within, rows_between
 from remit.store.audit.index import stored
+from remit.store.connections import connect_to
 from remit.store.database import Connection
 from remit.store.errors import UNREACHABLE
 
@@ -112,7 +113,7 @@ class _Checker:
             yield None
 
     async def _examine(self, connect: dict[str, Any], stretch: Stretch) -> Sound | None:
-        self._connection = connection = self._connection or await asyncpg.connect(**connect)
+        self._connection = connection = self._connection or await connect_to(**connect)
         before = stretch.first - 1
         previous = await hash_within(connection, before)
         if previous is None:

@@ -48,8 +48,10 @@ class Link:
         while True:
             origin = client.transport.origin
             try:
-                lines = Headers({**_USUAL, **headers, **client.authorization(method, self._path)})
-                return await self._http.execute(Request(method, origin + self._path, lines, body))
+                lines = {**_USUAL, **headers, **client.authorization(method, self._path)}
+                return await self._http.execute(
+                    Request(method, origin + self._path, Headers(lines.items()), body)
+                )
             except OSError as error:
                 if not isinstance(error, ConnectTimeout) and "(Connect)" not in str(error):
                     raise

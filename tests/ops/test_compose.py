@@ -64,13 +64,15 @@ def site(postgres, tmp_path_factory):
     asyncio.run(create_database(postgres))
     ports = {name: free_port() for name in (*GATEWAYS, "admin", "8470", "8471")}
     here = {
-        "127.0.0.1:8470\n": f"127.0.0.1:{ports['8470']}\n",
-        "127.0.0.1:8471\n": f"127.0.0.1:{ports['8471']}\n",
         "postgres:5432/remit": f"/remit?host={postgres.connect['host']}&port=5432",
         "--host, 0.0.0.0": "--host, 127.0.0.1",
         "10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16": "127.0.0.1",
     }
-    text = re.sub(r"\$\{(\w+):[^}]*\}", lambda m: SETTINGS.get(m[1], ""), COMPOSE.read_text())
+    stated = SETTINGS | {
+        "REMIT_GATEWAY_PORT": str(ports["8470"]),
+        "REMIT_ADMIN_PORT": str(ports["8471"]),
+    }
+    text = re.sub(r"\$\{(\w+):[^}]*\}", lambda m: stated.get(m[1], ""), COMPOSE.read_text())
     services = yaml.safe_load(replaced(text, here))["services"]
     certificate = ("-keyout", "tls.key", "-out", "tls.pem", "-subj", "/CN=test", "-nodes")
     names = ("-addext", "subjectAltName=IP:127.0.0.1", "-newkey", "rsa:2048")
@@ -155,6 +157,10 @@ def test_docker_compose_accepts_the_file_and_supplies_no_password():
     assert owners == {"postgres", "migrate"}
     assert {name for name, service in services.items() if "ports" in service} == {"proxy"}
     assert {name for name, s in services.items() if "healthcheck" not in s} == {"migrate"}
+    assert [port["published"] for port in services["proxy"]["ports"]] == ["8470", "8471"]
+    moved = json.loads(config(SETTINGS | {"REMIT_GATEWAY_PORT": "443"}).stdout)["services"]
+    assert moved["proxy"]["ports"][0]["published"] == "443"
+    assert all("https://127.0.0.1:443" in moved[name]["command"] for name in ("admin", *GATEWAYS))
     for name in SECRETS:
         assert name in config(SETTINGS | {name: ""}).stderr
 
