@@ -1,5 +1,6 @@
 """The agents' side as one ASGI application."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -8,6 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from remit.catalog.masking import rules
 from remit.errors import Unavailable
 from remit.gateway.api.endpoint import Api
 from remit.gateway.mcp.endpoint import serve
@@ -33,6 +35,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
         # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise
         # each large result is copied into fresh pages.
         bytes(REUSED_BYTES)
+        await asyncio.to_thread(rules.search)
         async with hub.running():
             yield
 

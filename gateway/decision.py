@@ -50,6 +50,9 @@ class Decision(Struct):
     # Empty if the tool has no row. It outlives `call` in a receipt.
     upstream: str = ""
 
+    # The kinds of value that were masked in the call's output.
+    masked: tuple[str, ...] = ()
+
     @property
     def source(self) -> str:
         """Where the call's output comes from, fit to be recorded."""

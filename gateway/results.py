@@ -5,23 +5,29 @@ import secrets
 import time
 from datetime import UTC, datetime
 
+from remit.catalog.masking.masker import Masker
 from remit.gateway.admission import facts_of
 from remit.gateway.decision import Decision
 from remit.gateway.state import Gateway
 from remit.pdp.audit.records import ResultRecord, Status
 from remit.pdp.effects import CountResult, Suspend
-from remit.pdp.observe import Observation, Origin, observe, origin_of
+from remit.pdp.observe import Observation, Origin, is_plain_read, observe, origin_of
 from remit.pdp.session.meters import meters_of
 from remit.store.ledger import Draft, States
 
 INLINE_SCAN_BYTES = 4096
+# For an upstream that was deleted while its call ran.
+_ANY_SECRET = Masker()
 
 
 def report(gateway: Gateway, decision: Decision, status: Status, size: int) -> None:
     """Record how a call ended, without making its answer wait."""
     seconds, now = time.monotonic() - decision.admitted, datetime.now(UTC)
     gateway.tally.ended(decision, status, seconds)
-    record = ResultRecord(now, decision.position, status, round(seconds * 1000, 2), size).entry()
+    milliseconds = round(seconds * 1000, 2)
+    record = ResultRecord(
+        now, decision.position, status, milliseconds, size, decision.masked
+    ).entry()
 
     def settle(states: States) -> Draft[None]:
         meters = meters_of(facts_of(gateway, decision.caller, decision.states, states, now))
@@ -30,18 +36,29 @@ def report(gateway: Gateway, decision: Decision, status: Status, size: int) -> N
     gateway.ledger.post(decision.states, settle)
 
 
-async def report_output(gateway: Gateway, decision: Decision, raw: bytes) -> None:
+def masker_of(gateway: Gateway, decision: Decision) -> Masker | None:
+    """None if the call's output is delivered whole."""
+    if decision.binding and decision.call and is_plain_read(decision.call):
+        return None
+    return gateway.rulebook.maskers.get(decision.upstream, _ANY_SECRET)
+
+
+async def report_output(
+    gateway: Gateway, decision: Decision, raw: bytes, masker: Masker | None = None
+) -> Observation:
     assert decision.call, "only an allowed call has output"
     origin = origin_of(decision.call, decision.position, gateway.mark)
-    await take_in(gateway, decision.caller.session, origin, raw)
+    return await take_in(gateway, decision.caller.session, origin, raw, masker)
 
 
-async def take_in(gateway: Gateway, session: str, origin: Origin, raw: bytes | None) -> Observation:
+async def take_in(
+    gateway: Gateway, session: str, origin: Origin, raw: bytes | None, masker: Masker | None = None
+) -> Observation:
     """Make it durable that the session has seen this JSON. Show it to the agent only afterwards."""
     if raw is None or len(raw) <= INLINE_SCAN_BYTES:
-        seen = observe(origin, raw, time.time(), gateway.mark)
+        seen = observe(origin, raw, time.time(), gateway.mark, masker)
     else:
-        seen = await asyncio.to_thread(observe, origin, raw, time.time(), gateway.mark)
+        seen = await asyncio.to_thread(observe, origin, raw, time.time(), gateway.mark, masker)
     if seen.effects:
         await gateway.ledger.enter(session, *seen.effects)
     return seen

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, Approval, question_for
+from remit.pdp.checks.masks import WRITES_MASK, writes_mask
 from remit.pdp.checks.targets import Judged
 from remit.pdp.decide import decide
 from remit.pdp.effects import Advance, Ask, CountDenial, Redeem, SessionEffect, Spend
@@ -60,6 +61,8 @@ def admit(
     earlier = _earlier_binding(ticket, call, facts) if ticket else None
     if ticket and earlier is None:
         return turn_away(BAD_TICKET, facts)
+    if writes_mask(call, facts.session.counts.masked):
+        return turn_away(WRITES_MASK, facts)
     bill = bill_for(call, facts, paid=bool(ticket))
     verdict = decide(call, facts, bill, judged)
     admission = Admission(verdict.outcome, verdict.reasons, verdict, [], bill)

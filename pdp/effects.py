@@ -98,6 +98,11 @@ class Taint(SessionEffect, frozen=True):
             session.traces_changed = True
 
 
+class NoteMask(SessionEffect, frozen=True):
+    def apply(self, session: SessionState, approvals: list[Approval]) -> None:
+        session.counts.masked = True
+
+
 class CountResult(SessionEffect, frozen=True):
     meters: list[Meter]
     size: int

@@ -1,4 +1,4 @@
-"""From a call's output to what the session now remembers of it."""
+"""From a call's output to what the session now remembers of it, and what the agent is shown."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,7 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from remit.catalog.identities import kind_of, redact
-from remit.pdp.effects import SessionEffect, Taint
+from remit.catalog.masking.masker import Masker
+from remit.catalog.tiers import ActionTier
+from remit.pdp.effects import NoteMask, SessionEffect, Taint
 from remit.pdp.facts import Call
 from remit.pdp.session.mentions import mentions, ways_to_mention
 from remit.pdp.session.provenance import Sighting
@@ -35,16 +37,34 @@ class Origin(Struct, frozen=True, array_like=True):
 class Observation(Struct, frozen=True):
     # To be durable before the agent is shown the output.
     effects: tuple[SessionEffect, ...] = ()
+    # What to show in its place, if anything was masked, and the kinds of those things.
+    output: bytes | None = None
+    masked: tuple[str, ...] = ()
 
 
-def observe(origin: Origin, output: bytes | None, now: float, mark: Mark) -> Observation:
-    """`output` is JSON. None stands for output that Remit is not shown, which may say anything."""
-    if not origin.untrusted:
-        return Observation()
-    marks = None if output is None else _marks(output, mark)
-    if marks:
-        marks.difference_update(origin.own_marks)
-    return Observation((Taint(Sighting(origin.source, now, origin.position), marks),))
+def observe(
+    origin: Origin, output: bytes | None, now: float, mark: Mark, masker: Masker | None = None
+) -> Observation:
+    """`output` is JSON. None stands for output that Remit is not shown, which may say anything.
+
+    Raises ValueError or RecursionError for output that must be masked and cannot be read.
+    """
+    effects: list[SessionEffect] = []
+    kinds: set[str] = set()
+    shown = masker.json(output, kinds) if masker and output else output
+    if kinds:
+        effects.append(NoteMask())
+    if origin.untrusted:
+        marks = None if shown is None else _marks(shown, mark)
+        if marks:
+            marks.difference_update(origin.own_marks)
+        effects.append(Taint(Sighting(origin.source, now, origin.position), marks))
+    return Observation(tuple(effects), shown if kinds else None, tuple(sorted(kinds)))
+
+
+def is_plain_read(call: Call) -> bool:
+    """If a person approves such a call, they have chosen to show what it returns."""
+    return call.analysis.tier <= ActionTier.READ_ONLY or call.analysis.effects == {"reads"}
 
 
 def origin_of(call: Call, position: int, mark: Mark) -> Origin:

@@ -17,6 +17,7 @@ from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.admin.text import diff
+from remit.catalog.masking.personal import PERSONAL_DATA
 from remit.catalog.profiles import profile_names
 from remit.catalog.rows import DIALECTS
 from remit.outbound.accounts.connecting import redirect_uri
@@ -40,7 +41,8 @@ async def overview(visit: Visit) -> Response:
 
 @pages.get("/servers/-/new", Right.CONFIGURE)
 async def blank(visit: Visit) -> Response:
-    return _adder(visit, Form({"way": visit.request.query_params.get("way")}))
+    way = visit.request.query_params.get("way")
+    return _adder(visit, Form({"way": way, "mask_credentials": True}))
 
 
 @pages.post("/servers/-/new", Right.CONFIGURE)
@@ -113,6 +115,8 @@ async def edit(visit: Visit, name: str) -> Response:
         command=shlex.join(upstream.command),
         env=lines_of(upstream.env, "="),
         headers=lines_of(upstream.headers, ": "),
+        mask_patterns=lines_of(upstream.mask_patterns, "="),
+        **{f"mask_personal.{kind}": True for kind in upstream.mask_personal},
         **_oauth_values(upstream.oauth),
     )
     return _editor(visit, form, upstream)
@@ -182,6 +186,8 @@ def _typed(form: Form, saved: Upstream) -> Upstream:
         "headers": form.pairs("headers", ":"),
         "shared": form.checked("shared"),
         "mask_credentials": form.checked("mask_credentials"),
+        "mask_personal": [kind for kind in PERSONAL_DATA if form.checked(f"mask_personal.{kind}")],
+        "mask_patterns": form.pairs("mask_patterns", "="),
         **form.filled("url", "cwd", "home", "dialect", "profile", "protocol"),
         **form.numbers("timeout", "concurrency"),
     }

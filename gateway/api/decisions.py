@@ -17,6 +17,7 @@ from remit.gateway.conversations import announce, as_announced, in_conversation
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.enforce import enforce
 from remit.gateway.mcp.destinations import MAX_NAME, unaccepted
+from remit.gateway.results import masker_of
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.host.projects import project_folders
@@ -84,6 +85,7 @@ async def decide(request: ApiRequest) -> Json:
     answer = await answer_for(gateway, attempt, decision)
     if decision.outcome == "allow":
         answer["receipt"] = receipt_for(gateway, decision)
+        answer["mask"] = masker_of(gateway, decision) is not None
         if voucher := await voucher_for(gateway, decision):
             answer["reuse"] = voucher
     return answer

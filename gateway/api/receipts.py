@@ -11,7 +11,7 @@ from remit.errors import Refused
 from remit.gateway.api.request import ApiRequest, Json
 from remit.gateway.conversations import in_session
 from remit.gateway.decision import Decision
-from remit.gateway.results import report, take_in
+from remit.gateway.results import masker_of, report, take_in
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.pdp.audit.records import Status
@@ -33,6 +33,7 @@ class Receipt(Struct, array_like=True):
     untrusted: bool
     own_marks: tuple[int, ...] = ()
     session: str = ""
+    masks: bool = False
 
 
 class Result(Model, frozen=True):
@@ -68,6 +69,7 @@ def receipt_for(gateway: Gateway, decision: Decision) -> str:
     receipt = Receipt(
         decision.position, decision.upstream, time.time(), *of_output, decision.caller.session
     )
+    receipt.masks = masker_of(gateway, decision) is not None
     return seal(gateway, decision.caller, receipt)
 
 
@@ -75,6 +77,8 @@ class Results:
     def __init__(self) -> None:
         # Results are written a moment after they are accepted, so the log alone would not do.
         self._reported: dict[int, None] = {}
+        # The kinds masked so far in the output of calls that still run.
+        self._masked: dict[int, tuple[str, ...]] = {}
 
     async def accept(self, request: ApiRequest) -> Json:
         """A call gets one result record. Output is noted however often it is shown."""
@@ -82,19 +86,30 @@ class Results:
         receipt = unseal(gateway, caller, result.receipt, Receipt)
         caller = in_session(caller, receipt.session)
         raw = b"" if result.output is UNSET else msgspec.json.encode(result.output)
+        answer: Json = {"recorded": False}
         if raw or result.size or result.untrusted:
             untrusted = receipt.untrusted or result.untrusted
             origin = Origin(receipt.source, receipt.position, untrusted, receipt.own_marks)
-            await take_in(gateway, caller.session, origin, raw or None)
+            masker = gateway.rulebook.maskers.get(receipt.upstream) if receipt.masks else None
+            seen = await take_in(gateway, caller.session, origin, raw or None, masker)
+            if seen.output:
+                answer["output"] = msgspec.Raw(seen.output)
+                self._note_masked(receipt.position, seen.masked)
         if not result.status or not await self._is_first(gateway, receipt.position):
-            return {"recorded": False}
+            return answer
         daily = daily_ceilings(gateway.rulebook.config, caller.person, caller.agents)
         decision = Decision("allow", (), caller, None, (caller.session, *daily))
         decision.position, decision.upstream = receipt.position, receipt.upstream
         decision.admitted = time.monotonic() - max(0, time.time() - receipt.at)
+        decision.masked = self._masked.pop(receipt.position, ())
         report(gateway, decision, result.status, max(result.size, len(raw)))
         await gateway.keeper.ended(receipt.position)
-        return {"recorded": True}
+        return answer | {"recorded": True}
+
+    def _note_masked(self, position: int, kinds: tuple[str, ...]) -> None:
+        if len(self._masked) >= MAX_REMEMBERED_REPORTS:
+            del self._masked[next(iter(self._masked))]
+        self._masked[position] = tuple(sorted({*kinds, *self._masked.get(position, ())}))
 
     async def _is_first(self, gateway: Gateway, position: int) -> bool:
         if await has_result(gateway.db, position) or position in self._reported:

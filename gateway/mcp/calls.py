@@ -3,6 +3,7 @@
 import asyncio
 from functools import partial
 
+import msgspec
 from msgspec import Raw
 
 from remit.errors import Unavailable
@@ -13,7 +14,10 @@ from remit.gateway.mcp.exchange import Exchange
 from remit.gateway.mcp.paused import modern_question
 from remit.gateway.mcp.reply import RETRY_AFTER
 from remit.gateway.mcp.rounds import Round
+from remit.gateway.results import masker_of
 from remit.gateway.tracing import traced
+from remit.gateway.upstreams import masking
+from remit.pdp.audit.records import Status
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json, RpcError
 
@@ -87,30 +91,44 @@ async def _relay(
         result = await rounds.send(exchange, target, turn)
     except RpcError as error:
         body = jsonrpc.encode(error.body)
-        report(gateway, decision, "error", len(body))
-        await gateway.keeper.ended(decision.position)
-        await _screen(exchange, body)
+        if masked := await _observed(exchange, target, decision, "error", body):
+            error.body = msgspec.json.decode(masked)
         return _translate_error(exchange, error)
     except BaseException as error:
         cancelled = isinstance(error, asyncio.CancelledError)
         report(gateway, decision, "cancelled" if cancelled else "failed", 0)
         raise
-    failed = result.get("isError") == TRUE
-    report(gateway, decision, "error" if failed else "ok", jsonrpc.size_of(result))
-    await gateway.keeper.ended(decision.position)
-    if exchange.screen:
-        await _screen(exchange, jsonrpc.encode(result))
-    return result
+    status: Status = "error" if result.get("isError") == TRUE else "ok"
+    masked = await _observed(exchange, target, decision, status, masking.maskable(result))
+    return masking.with_masked(result, masked) if masked else result
 
 
-async def _screen(exchange: Exchange, output: bytes) -> None:
+async def _observed(
+    exchange: Exchange, target: Destination, decision: Decision, status: Status, output: bytes
+) -> bytes | None:
+    """Takes in and records how the call ended. Returns the output if anything in it is masked."""
+    gateway = exchange.hub.gateway
+    masker = masker_of(gateway, decision)
+    if masker and target.server and (accounts := target.server.accounts):
+        account = accounts.find(decision.caller.person)
+        masker = masker.knowing([account.tokens.access]) if account else masker
     try:
-        if exchange.screen:
-            await exchange.screen(output)
+        await gateway.keeper.ended(decision.position)
+        if masker and len(output) <= masking.INLINE_BYTES and masker.is_clean(output):
+            masker = None
+        if not (masker or exchange.screen):
+            return None
+        seen = await report_output(gateway, decision, output, masker)
+        decision.masked = seen.masked
+        return seen.output
     except Unavailable:
         raise Failure(
             "ran the call, but Remit cannot reach its database to pass on the result"
         ) from None
+    except (ValueError, RecursionError) as error:
+        raise masking.unmaskable(error) from None
+    finally:
+        report(gateway, decision, status, len(output))
 
 
 def _in_clients_era(exchange: Exchange, result: Fields) -> Json:

@@ -22,7 +22,7 @@ STREAM_HEADERS = [
 ]
 HeaderLines = Sequence[tuple[bytes, bytes]]
 # Awaited before the client sees a message.
-Screen = Callable[[bytes], Awaitable[None]]
+Screen = Callable[[bytes], Awaitable[object]]
 
 
 async def send_json(send: Send, status: int, body: bytes, extra: HeaderLines = ()) -> None:

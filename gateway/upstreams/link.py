@@ -10,6 +10,7 @@ from remit.gateway.upstreams.requester import Requester, offered
 from remit.gateway.upstreams.roots import fixed_roots, has_fixed_roots
 from remit.gateway.upstreams.tasks import Tasks
 from remit.gateway.upstreams.transport import Headers, TransportFactory
+from remit.pdp.config.masking import masker_for, secrets_of
 from remit.pdp.config.model import Upstream
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json, Message, RpcError, SessionGone
@@ -41,7 +42,8 @@ class Link:
         # Only a link that serves one session passes on what cannot be traced to a request.
         self._private = private
         self.last_requester: Requester | None = None
-        self._masking = masking.Notifications(self.tasks) if upstream.mask_credentials else None
+        masker = masker_for(upstream, frozenset(secrets_of(upstream)))
+        self._masking = masking.Masking(masker, self.tasks) if masker else None
         self._ids = itertools.count(1)
         self._questions: dict[int | str, asyncio.Task[None]] = {}
         self._loop = asyncio.get_running_loop()
@@ -97,12 +99,12 @@ class Link:
         if isinstance(message, Failure):
             # A new one, so that only the request that was turned away counts as unsent.
             raise Failure(str(message))
-        # Tools are reviewed and pinned as they are.
-        if self._masking and method != "tools/list":
+        if self._masking and self._masking.waiting:
             await self._masking.passed_on()
+        if self._masking and method not in masking.PASSED_AS_IT_CAME:
             if message.error is None:
-                return await masking.masked_result(jsonrpc.fields_of(message))
-            message.error = await masking.masked(message.error)
+                return await self._masking.result(jsonrpc.fields_of(message))
+            message.error = await self._masking.value(message.error)
         if message.error is not None:
             raise RpcError.relayed(message.error)
         return jsonrpc.fields_of(message)
@@ -236,5 +238,5 @@ class Link:
             raise RpcError(jsonrpc.INVALID_REQUEST, "Remit cannot tell which client this is for.")
         params = question.params or {}
         if self._masking:
-            params = await masking.masked(params)
+            params = await self._masking.value(params)
         return await requester.ask(question.method, params)

@@ -1,14 +1,12 @@
-"""Replacing the credentials in what an upstream sends, for one that has `mask_credentials`."""
+"""Masks what an upstream sends apart from the answer to a decided call, which `observe` masks."""
 
 import asyncio
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any
 
 import msgspec
-from msgspec import Raw
 
-from remit.catalog.credentials import mask_credentials
+from remit.catalog.masking.masker import Masker
 from remit.gateway.upstreams.tasks import Tasks
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json
@@ -17,62 +15,66 @@ INLINE_BYTES = 2**14
 MAX_WAITING = 1000
 # These go back to the upstream, may well look like tokens, and reach the client only sealed.
 HANDLES = ("requestState", "nextCursor")
-# Numbers keep all their digits.
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+# Tools are reviewed and pinned as they are.
+PASSED_AS_IT_CAME = frozenset({"tools/list", *jsonrpc.NAMED_BY})
+
+_decode_fields = msgspec.json.Decoder(Fields).decode
 
 
-async def masked_result(fields: Fields) -> Fields:
-    if jsonrpc.size_of(fields) <= INLINE_BYTES:
-        return _result(fields)
-    return await asyncio.to_thread(_result, fields)
+def maskable(result: Fields) -> bytes:
+    if "requestState" in result or "nextCursor" in result:
+        result = {key: raw for key, raw in result.items() if key not in HANDLES}
+    return jsonrpc.encode(result)
 
 
-async def masked(value: Any) -> Any:
-    if len(jsonrpc.encode(value)) <= INLINE_BYTES:
-        return mask_credentials(value)
-    return await asyncio.to_thread(mask_credentials, value)
+def with_masked(result: Fields, masked: bytes) -> Fields:
+    return _decode_fields(masked) | {key: result[key] for key in HANDLES if key in result}
 
 
-def _result(fields: Fields) -> Fields:
-    try:
-        result = {key: _decode(raw) for key, raw in fields.items()}
-        _spare(result, *HANDLES)
-        for block in (*_objects(result.get("content")), *_objects(result.get("contents"))):
-            # Chance puts the shape of a key into a large picture now and then.
-            _spare(block, "data" if block.get("type") in ("image", "audio") else "blob")
-            _spare(jsonrpc.object_at(block, "resource"), "blob")
-        return {key: Raw(_encode(value)) for key, value in mask_credentials(result).items()}
-    except (ValueError, RecursionError) as error:
-        raise Failure(f"sent a result that cannot be searched for credentials ({error})") from None
+def unmaskable(error: Exception) -> Failure:
+    return Failure(f"sent something that cannot be searched for secrets ({error})")
 
 
-def _objects(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+class Masking:
+    """Of one link. Its notifications are passed on in the order that they came."""
 
-
-def _spare(holder: Json, *keys: str) -> None:
-    for key in keys:
-        if isinstance(holder.get(key), str):
-            holder[key] = Raw(jsonrpc.encode(holder[key]))
-
-
-class Notifications:
-    """Masks a link's notifications, and passes them on in the order that they came."""
-
-    def __init__(self, tasks: Tasks) -> None:
+    def __init__(self, masker: Masker, tasks: Tasks) -> None:
+        self._masker = masker
         self._tasks = tasks
         self._latest: asyncio.Task[None] | None = None
-        self._waiting = 0
+        self.waiting = 0
+
+    async def result(self, result: Fields) -> Fields:
+        masked = await self._masked(maskable(result))
+        return with_masked(result, masked) if masked else result
+
+    async def value(self, value: Any) -> Any:
+        masked = await self._masked(jsonrpc.encode(value))
+        return msgspec.json.decode(masked) if masked else value
 
     def pass_on(self, hear: Callable[[str, Json], None], method: str, params: Json) -> None:
-        if self._waiting < MAX_WAITING:
-            self._waiting += 1
+        data = jsonrpc.encode(params)
+        if not self.waiting and len(data) <= INLINE_BYTES:
+            hear(
+                method, params if self._masker.is_clean(data) else self._masker.value(params, set())
+            )
+        elif self.waiting < MAX_WAITING:
+            self.waiting += 1
             self._latest = self._tasks.start(self._pass_on(self._latest, hear, method, params))
 
     async def passed_on(self) -> None:
         if self._latest:
             await asyncio.wait([self._latest])
+
+    async def _masked(self, data: bytes) -> bytes | None:
+        try:
+            if len(data) <= INLINE_BYTES:
+                masked = self._masker.json(data, set())
+            else:
+                masked = await asyncio.to_thread(self._masker.json, data, set())
+        except (ValueError, RecursionError) as error:
+            raise unmaskable(error) from None
+        return None if masked is data else masked
 
     async def _pass_on(
         self,
@@ -84,6 +86,6 @@ class Notifications:
         try:
             if before:
                 await asyncio.wait([before])
-            hear(method, await masked(params))
+            hear(method, await self.value(params))
         finally:
-            self._waiting -= 1
+            self.waiting -= 1

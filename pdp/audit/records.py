@@ -53,7 +53,7 @@ class DecisionRecord(Struct, tag="decision", tag_field="kind", omit_defaults=Tru
         return (self.at, "decision", *who, self.tool, self.outcome, None, _encode(self).decode())
 
 
-class ResultRecord(Struct, tag="result", tag_field="kind"):
+class ResultRecord(Struct, tag="result", tag_field="kind", omit_defaults=True):
     """How an allowed call ended: `error` is the tool's own, `failed` means no answer came."""
 
     at: datetime
@@ -62,6 +62,8 @@ class ResultRecord(Struct, tag="result", tag_field="kind"):
     outcome: Status
     milliseconds: float
     size: int
+    # The kinds of value that were masked in it.
+    masked: tuple[str, ...] = ()
 
     def entry(self) -> Entry:
         body = _encode(self).decode()

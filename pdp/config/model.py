@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from remit.catalog.masking.personal import PersonalData
 from remit.catalog.programs.spec import Program
 from remit.catalog.routine import Routine
 from remit.catalog.rows import Row
@@ -89,7 +90,10 @@ class Upstream(Model, frozen=True):
     shared: bool = False
     timeout: Seconds = 300
     concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 128
-    mask_credentials: bool = False
+    mask_credentials: bool = True
+    mask_personal: tuple[PersonalData, ...] = ()
+    # Regular expressions, by the name that records give them.
+    mask_patterns: dict[Name, str] = {}
 
     @property
     def per_person(self) -> bool:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from remit.pdp.config.labels import Ranks, ranks_of
+from remit.pdp.config.masking import unmaskings
 from remit.pdp.config.model import (
     KINDS,
     Agent,
@@ -191,6 +192,8 @@ def _widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator[str
         previous = old.tools.get("*") if isinstance(old, Upstream) else None
         if row != previous:
             yield f"accepts all its other tools, present and future, as {row.tier}"
+    if isinstance(new, Upstream):
+        yield from unmaskings(old if isinstance(old, Upstream) else Upstream(new.name), new)
     if isinstance(new, Agent) and new.allow_bearer and not getattr(old, "allow_bearer", False):
         yield "permits bearer tokens on a network"
     if isinstance(old, Agent) and isinstance(new, Agent):

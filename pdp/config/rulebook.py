@@ -18,6 +18,7 @@ from remit.catalog.workspace import TEMPORARY_FOLDERS, Workspace
 from remit.pdp.checks.protection import Installation, Protection
 from remit.pdp.checks.targets import Links, Targets
 from remit.pdp.config.labels import Labels
+from remit.pdp.config.masking import masker_for, stored_secrets
 from remit.pdp.config.model import Config, Person, Upstream
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid
@@ -88,6 +89,8 @@ class Rulebook:
         self._protocol_rows = {name: _protocol_rows(rows) for name, rows in self._rows.items()}
         self.local_upstreams = {name for name, u in config.upstreams.items() if is_local(u)}
         self._settings = {name: self._setting(u, links) for name, u in config.upstreams.items()}
+        self.secrets = stored = stored_secrets(config)
+        self.maskers = {name: masker_for(u, stored) for name, u in config.upstreams.items()}
 
     def row(self, upstream: str, tool: str) -> Row | None:
         rows = self._rows.get(upstream)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from remit.catalog.identities import absolute_path, canonical_prefix
+from remit.catalog.masking.masker import pattern_problem
 from remit.catalog.profiles import profile_names
 from remit.catalog.programs.registry import unknown_models
 from remit.catalog.programs.spec import Program
@@ -107,6 +108,9 @@ def _upstream(upstream: Upstream, home: str | None) -> Upstream:
     for tool in upstream.tools:
         if not tool or _CONTROL.search(tool) or ("*" in tool and tool != "*"):
             raise Fault('A row is named after one tool, or "*" for all others.', "tools", tool)
+    for name, pattern in upstream.mask_patterns.items():
+        if problem := pattern_problem(pattern):
+            raise Fault(problem, "mask_patterns", name)
     try:
         dialect = dialect_named(upstream.dialect)
     except ValueError as error:

@@ -38,6 +38,8 @@ class Counts(Struct, omit_defaults=True):
     # Calls that wait for the client's input: by ticket, the delegation, the call's digest, what
     # its approval was bound to, and when the ticket expires.
     suspended: dict[str, tuple[str, str, str, float]] = {}
+    # Whether the session has been shown a mask in place of a value.
+    masked: bool = False
 
 
 class Resources(Struct, omit_defaults=True):

@@ -3,7 +3,8 @@ import json
 import pytest
 from msgspec.json import decode
 
-from remit.gateway.upstreams.masking import masked_result
+from remit.catalog.masking.masker import Masker
+from remit.gateway.upstreams.masking import maskable, with_masked
 from remit.wire import jsonrpc
 from tests.relay.rig import ERAS, said
 from tests.relay.upstream import PREFIX
@@ -13,7 +14,7 @@ KEY = "ghp_" + "a1" * 18
 
 @pytest.mark.parametrize("era", ERAS)
 async def test_results_errors_and_notifications_are_masked_and_keep_their_order(rig, era):
-    plain, masked = await rig.add("sse", era), await rig.add("sse", era, mask_credentials=True)
+    plain, masked = await rig.add("sse", era, mask_credentials=False), await rig.add("sse", era)
     client = await rig.raw(era)
     meta = {"progressToken": 1, PREFIX + "logLevel": "debug"}
 
@@ -29,10 +30,10 @@ async def test_results_errors_and_notifications_are_masked_and_keep_their_order(
     assert said(answer).strip() == "[redacted]"
 
 
-async def test_escapes_and_repeated_keys_hide_nothing_and_the_rest_is_kept():
+def test_escapes_hide_nothing_and_the_rest_is_kept():
     escaped = "\\u0067" + KEY[1:]
-    kept = f'"n":1.00000000000000000001,"requestState":"{KEY}"'
-    picture = f'"content":[{{"type":"image","data":"/{KEY}"}}]'
-    raw = f'{{"x":{{"a":"{KEY}","a":1}},"b":"{escaped}",{kept},{picture}}}'
-    masked = jsonrpc.encode(await masked_result(decode(raw, type=jsonrpc.Fields))).decode()
-    assert masked == f'{{"x":{{"a":1}},"b":"[redacted]",{kept},{picture}}}'
+    picture = f'"content":[{{"type":"image","data":"{"Ab9" * 40}/{KEY}"}},{{"blob":"{KEY}"}}]'
+    kept = f'"n":1.00000000000000000001,{picture},"requestState":"{KEY}"'
+    result = decode(f'{{"b":"{escaped}",{kept}}}', type=jsonrpc.Fields)
+    masked = with_masked(result, Masker().json(maskable(result), set()))
+    assert jsonrpc.encode(masked).decode() == f'{{"b":"[redacted]",{kept}}}'

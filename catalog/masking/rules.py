@@ -1,0 +1,190 @@
+"""Every way that a secret is recognised: a quick trigger, then a closer look where it fired."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+from remit.catalog.masking import assignments, kubernetes
+from remit.catalog.masking.search import Hit, Search
+from remit.catalog.masking.shapes import MARKED_INSIDE, SHAPES
+from remit.catalog.masking.spelling import compiled, expanded, unescaped
+from remit.catalog.masking.values import is_password, is_random, stands_in
+
+# A kind of secret, and where one starts and ends.
+Finding = tuple[str, int, int]
+# What a longer match covers is not looked at again, so that time stays linear.
+LONG_MATCH = 256
+
+
+class Rule(NamedTuple):
+    trigger: bytes
+    # Compiled when first needed, which for most is never.
+    pattern: str
+    judge: Callable[[re.Match[bytes]], Finding | None]
+    # How far before the trigger the pattern may start.
+    behind: int = 0
+
+
+_START = r"(?:(?<![A-Za-z0-9\\])|(?<=\\[nrt])|(?<=\\u00..)|(?<=%[23].)|(?<=[\[\d]\dm)|(?=/))"
+_END = r"(?![A-Za-z0-9])"
+_FIRST_CLASS = re.compile(r"(\[.*?\])\{(\d+)")
+_ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|\\+[nr/]){72}[+/]\Z|(?:[A-Za-z0-9+/]{60}\\+(?:r\\+)?n)\Z")
+_EXAMPLE = re.compile(rb"EXAMPLE|[xX]{8}|0{16}|0{8}$|(?i:your[_-])")
+_WORD_CHARACTER = r"""(?:[^\s"'`\\]|<ESCAPE>)"""
+_PRIVATE_KEY = (
+    r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+    r"""(?=(?:[^"-]|\\"|-(?!-)){0,200}?[A-Za-z0-9+/]{32})"""
+    r"""(?:(?:[^"\\-]|\\.|-(?!----)){0,20000}+-----END [A-Z0-9 ]{0,40}-----"""
+    r"|(?:(?:<BREAK>|<SPACE>)*+(?:<BASE64>{16,}+|[A-Z][\w-]+: [\w,.-]+))++)"
+)
+
+
+def _place(found: re.Match[bytes]) -> tuple[int, int]:
+    return found.span("secret" if "secret" in found.re.groupindex else 0)
+
+
+def _token(kind: str, found: re.Match[bytes]) -> Finding | None:
+    start, end = _place(found)
+    token = found.string[start:end]
+    # Chance puts the shape of a token into a large picture now and then.
+    if _EXAMPLE.search(token) or _ENCODED.search(found.string, max(0, start - 90), start):
+        return None
+    if kind == "meta" and (b"AAAA" in token or not is_random(token)):
+        return None
+    # A name may well start as a token does.
+    named = re.fullmatch(
+        rb"[a-z]+(?:[_.-][a-z]{2,12}\d?){3,}|[a-z]+_(?:[A-Z]?[a-z]{2,}){5,}", token
+    )
+    return None if named else (kind, start, end)
+
+
+def _value(kind: str, test: Callable[[bytes], object], found: re.Match[bytes]) -> Finding | None:
+    start, end = _place(found)
+    value = unescaped(found.string[start : min(end, start + LONG_MATCH)])
+    return (kind, start, end) if test(value) and not stands_in(value) else None
+
+
+def _whole(kind: str, found: re.Match[bytes]) -> Finding:
+    return kind, *_place(found)
+
+
+def _login_password(value: bytes) -> bool:
+    value = value.replace(b"%20", b" ")
+    return len(value) >= 10 or (len(value) >= 6 and is_password(value))
+
+
+def _encoded_login(value: bytes) -> bool:
+    return len(value) >= 16 and is_random(value)
+
+
+def _rules() -> Iterator[Rule]:
+    for kind, prefixes, rest in SHAPES:
+        first = _FIRST_CLASS.match(rest)
+        assert first
+        start = f"(?:{'|'.join(map(re.escape, prefixes.split()))})"
+        trigger = f"{start}{first[1]}{{{min(int(first[2]), 14)}}}"
+        yield Rule(trigger.encode(), _START + start + rest + _END, partial(_token, kind))
+    for kind, mark, whole in MARKED_INSIDE:
+        start = f"(?:{_START}|(?<=bot))"
+        yield Rule(mark.encode(), start + whole + _END, partial(_token, kind), behind=32)
+
+    key = partial(_whole, "private-key")
+    yield Rule(rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE", _PRIVATE_KEY, key)
+    # The same heading in base64, for a plain, an RSA, an EC and an OpenSSH key.
+    encoded = "LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJVkFU|FQyBQUklWQVRF|PUEVOU1NIIFBS)"
+    yield Rule(encoded.encode(), encoded + "<BASE64>{60,}+", key)
+    yield Rule(
+        b"Private-Lines: ",
+        r"Private-Lines: \d+<BREAK>(?P<secret>(?:<BREAK>?<BASE64>{20,}+)++)",
+        key,
+    )
+
+    login = partial(_value, "password", _login_password)
+    yield Rule(
+        rb""":\\*/\\*/[^\s/:"]*:[^\s"]{4}""",
+        r""":<SLASH>{2}[^\s/:"'\\]{0,100}+:(?!\d+[/?#,\\])"""
+        rf"(?P<secret>(?:(?!:<SLASH>{{2}}){_WORD_CHARACTER}){{4,200}}?)@(?=[\w\[.%${{-]++(?![@!]))",
+        login,
+    )
+    yield Rule(
+        rb" (?:-u|--user) ",
+        rf" (?:-u|--user) <QUOTE>?[\w.@-]++:(?P<secret>{_WORD_CHARACTER}{{6,200}}+)",
+        partial(_value, "password", is_password),
+    )
+    yield Rule(
+        rb"(?:mysql|mysqldump|mariadb) -",
+        rf"""\w+ (?:[^"\\]{{0,100}}? )?-p'?(?P<secret>{_WORD_CHARACTER}{{6,200}}+)""",
+        login,
+    )
+    yield Rule(
+        rb"(?i:identified by) ", r"""\w+ \w+ '(?P<secret>(?:[^"'\\]|<ESCAPE>){6,200}+)'""", login
+    )
+    yield Rule(
+        rb":(?:5432|6432):",
+        rf":\d+:[\w*-]++:[\w*.-]++:(?P<secret>{_WORD_CHARACTER}{{6,200}}+)",
+        partial(_value, "password", is_password),
+    )
+    yield Rule(
+        rb"[Bb]earer [\w.~+/-]{16}",
+        r"\w+ (?P<secret>(?:[\w.~-]|<BASE64>)++)",
+        partial(_value, "authorization", _encoded_login),
+    )
+    yield Rule(
+        rb"(?:[?&;]|u0026)sig=[\w%+/]{16}",
+        r".{1,5}sig=(?P<secret>(?:%|<BASE64>){40,}+)",
+        partial(_value, "azure", is_random),
+    )
+    yield Rule(
+        rb"(?:[cC]ookie[\\\"']*: |; )[\\\"']*[\w.-]*(?i:sess|sid)[\w.-]*=",
+        r"[^=]++=(?P<secret>[\w%.+/=:-]{16,}+)",
+        partial(_value, "cookie", is_random),
+    )
+    for name in (assignments.TRIGGER, assignments.LOOSE_TRIGGER):
+        yield Rule(name, assignments.PATTERN, assignments.secret_in)
+
+
+_RULES = tuple(_rules())
+_KUBERNETES = len(_RULES)
+# Some encoders escape what needs no escape. All of them but Go's `<`, `>` and `&` hide things.
+_ODD_ESCAPE = _KUBERNETES + 1
+_compiled = cache(compiled)
+
+
+@cache
+def search() -> Search:
+    odd_escape = expanded(r"[^\\]\\(?:/|u00(?:2[^6]|3[^ceCE]|[4-7]))")
+    return Search([*(rule.trigger for rule in _RULES), kubernetes.TRIGGER, odd_escape])
+
+
+@cache
+def _ending(number: int) -> re.Pattern[bytes]:
+    return re.compile(b"(?:%b)\\Z" % _RULES[number].trigger)
+
+
+def is_oddly_escaped(hits: list[Hit]) -> bool:
+    return any(number == _ODD_ESCAPE for number, _ in hits)
+
+
+def findings(data: bytes, hits: list[Hit]) -> Iterator[Finding]:
+    """The secrets in JSON, given the hits of `search` in it. They may overlap."""
+    covered: dict[int, int] = {}
+    for number, end in hits:
+        if number == _KUBERNETES and number not in covered:
+            covered[number] = len(data)
+            yield from (("kubernetes-secret", *span) for span in kubernetes.secret_values(data))
+        elif number < _KUBERNETES and end > covered.get(number, 0):
+            rule, trigger = _RULES[number], _ending(number)
+            fired = trigger.search(data, max(0, end - 24), end) or trigger.search(
+                data, max(0, end - LONG_MATCH), end
+            )
+            start = fired.start() if fired else end
+            pattern = _compiled(rule.pattern)
+            if rule.behind:
+                found = pattern.search(data, max(0, start - rule.behind), end + LONG_MATCH)
+            else:
+                found = pattern.match(data, start)
+            if found and found.end() - start > LONG_MATCH:
+                covered[number] = found.end()
+            if found and (finding := rule.judge(found)):
+                yield finding

@@ -1,0 +1,49 @@
+"""Whether a value is a secret, or only stands where one would: a word, a variable, an example."""
+
+import re
+
+_PARTS = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_WORD = re.compile(
+    rb"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})[a-z]{3,}|pass.*|[aeiou].|.[eoy]|https?|html"
+)
+_STANDS_IN = re.compile(
+    rb"""(?ix)
+    ^\$[{(] | ^\$[a-z_][\w:]*$ | ^[{<\[(].*[}>\])]$ | ^(?:\{\{|<%|\#\{|%[({]|!!) | ^%\w+%$ | ^%\w$
+    | \$\{\w+[}:.] | \{[a-z_.]*\} | <[a-z_ -]+> | x{5} | \*{3} | \.\.\. | \xe2\x80[\xa2\xa6] | 0{8}
+    | example | redacted | placeholder | change.?(?:me|it|this) | replace.?(?:me|with)
+    | (?<![a-z])(?:your|dummy|fake|sample|insert)(?:[_ .-]|(?-i:[A-Z][a-z]{2})|pass|secret|token)
+    | [_-]here$
+    | ^(?:true|false|null|none|undefined|required|optional|string|disabled|enabled|default)$
+    | ^(?:(?:my|the|some|test|new|old|db|user|top|super|client|api|access|auth|secret)[_-]?)*
+        (?:pass(?:w(?:or)?d|phrase)?|pwd?|secret|token|key)(?:_?(?:1|2|1234))?$
+    """
+)
+_LOCATION = re.compile(
+    rb"(?i)[a-z][a-z0-9+]*://|arn:|urn:|(?:~|\.\.?)/|[a-z]:\\|/[a-z_.-]+/[\w./-]*$"
+    rb"|[\w./-]+\.(?:pem|key|json|txt|ya?ml|js|ts|py|html|crt|p12)$"
+    rb"|sha(?:1|256|384|512)[-:]|[\^~>=<v]*\d+\.[\dx]+(?:\.[\dx]+[\w.+-]*)?$|\d{4}-\d\d-\d\d"
+)
+_COUNTING = re.compile(rb"(?i)abcde|123456|abc123|123abc|foobar")
+_LETTER_AND_DIGIT = re.compile(rb"(?=.*[A-Za-z]).*[0-9]")
+_PASSWORD_SIGNS = re.compile(rb"[A-Za-z][!@#$%^&*]+(?:[A-Za-z]|$)")
+
+
+def stands_in(value: bytes) -> bool:
+    """Whether it is a placeholder, or refers to a secret that is kept elsewhere."""
+    return bool(_STANDS_IN.search(value) or _LOCATION.match(value))
+
+
+def is_random(value: bytes) -> bool:
+    """Whether a machine drew it. Names, however they are joined, are mostly syllables."""
+    parts = _PARTS.findall(value[:128])
+    size = sum(map(len, parts))
+    if size < 8 or len(set(value)) < 5 or (size < 32 and _COUNTING.search(value)):
+        return False
+    in_words = sum(len(part) for part in parts if _WORD.fullmatch(part))
+    return in_words < 0.6 * size or size < 2.8 * len(parts)
+
+
+def is_password(value: bytes) -> bool:
+    """Whether a machine drew it, or a person made it up to meet a rule about passwords."""
+    made_up = _LETTER_AND_DIGIT.match(value) or _PASSWORD_SIGNS.search(value)
+    return bool(made_up) or is_random(value)
