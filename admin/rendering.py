@@ -93,6 +93,7 @@ def _render(
         "config": visit and visit.config,
         "installation": request.app.state.site.installation,
         "provider": request.app.state.site.provider,
+        "has_password": bool(request.app.state.site.password),
         "menu": _menu(request, visitor),
         "path": request.url.path,
         "here": getattr(request.state, "menu_entry", None),

@@ -7,6 +7,7 @@ from starlette.requests import Request
 
 from remit.admin.oidc.provider import Provider
 from remit.admin.rights import Visitor
+from remit.host.password import Password
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config
 from remit.pdp.config.rulebook import Rulebook
@@ -21,6 +22,8 @@ class Site:
     admin_token: str | None
     read_token: str | None
     provider: Provider | None
+    # Of a service, which has no terminal to print sign-in links on.
+    password: Password | None = None
     _config: Config | None = None
     _rulebook: Rulebook | None = None
 

@@ -20,7 +20,7 @@ PAUSE_SECONDS = 10
 
 
 def _hash(password: str, salt: bytes) -> bytes:
-    typed = normalize("NFKC", password).encode()
+    typed = normalize("NFKC", password.strip()).encode()
     return hashlib.scrypt(typed, salt=salt, n=2**17, r=8, p=1, maxmem=2**28)
 
 

@@ -10,6 +10,7 @@ from remit.home import hide_secret_settings
 # `some-name` is the function `some_name` in `remit.commands.some_name`. Help keeps this order.
 COMMANDS = {
     "up": "Run the gateway, the admin app and their database.",
+    "service": "Start Remit at login, in the background.",
     "open": "Open the admin app in a browser.",
     "connect": "Set up a coding agent to work through Remit.",
     "login": "Sign the command line in, here or to a remote installation.",

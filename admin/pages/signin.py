@@ -1,4 +1,4 @@
-"""Signing in with a one-time link, and signing out."""
+"""Signing in with a one-time link or a service's password, and signing out."""
 
 from starlette.responses import RedirectResponse, Response
 
@@ -8,7 +8,10 @@ from remit.admin.rights import NOBODY, Right, Unauthenticated
 from remit.admin.routing import Pages
 from remit.admin.signin import cookie_name, set_cookie, shown_key, welcome
 from remit.admin.site import Visit
+from remit.admin.pages.oidc import OWN_PAGE
+from remit.errors import Refused
 from remit.store import signins
+from remit.store.defaults import first_administrator
 
 pages = Pages()
 
@@ -33,6 +36,20 @@ async def accept(visit: Visit, form: Form, secret: str) -> Response:
     if person is None:
         return render(visit, "signed_out.html", 401, spent=True)
     return await welcome(visit, person, key, "link")
+
+
+@pages.post("/sign-in", Right.PUBLIC)
+async def with_password(visit: Visit, form: Form) -> Response:
+    _require_local(visit)
+    if not visit.site.password:
+        raise Unauthenticated
+    key, then = shown_key(form), form["then"] if OWN_PAGE.fullmatch(form["then"]) else "/"
+    try:
+        await visit.site.password.check(form["password"])
+    except Refused as refusal:
+        return render(visit, "signed_out.html", 401, spent=False, mistake=str(refusal), then=then)
+    person = await first_administrator(visit.db, visit.config)
+    return await welcome(visit, person, key, "password", then)
 
 
 def _require_local(visit: Visit) -> None:

@@ -9,7 +9,8 @@ from remit.api import installation
 def open() -> None:
     """Open the admin app in a browser.
 
-    This signs nobody in. For a sign-in link, press Enter where `remit up` runs.
+    This signs nobody in. For a sign-in link, press Enter where `remit up` runs. A service asks for
+    its password.
     """
     url = f"{installation().admin_url}/"
     click.echo(url)

@@ -45,7 +45,7 @@ def install(port: int, admin_port: int) -> None:
     if find_running(folder) and not system.file.exists():
         raise Refused("Remit is running already. Stop `remit up` first.")
     chosen = click.prompt(
-        "Choose a password for signing in",
+        f"Choose a password for signing in, of {password.MIN_CHARACTERS} characters or more",
         hide_input=True,
         confirmation_prompt=True,
         value_proc=_long_enough,
@@ -84,9 +84,8 @@ def uninstall() -> None:
 
 
 def _long_enough(typed: str) -> str:
-    if len(typed) < password.MIN_CHARACTERS:
-        click.echo(f"It needs at least {password.MIN_CHARACTERS} characters.", err=True)
-        raise click.BadParameter("too short")
+    if len(typed.strip()) < password.MIN_CHARACTERS:
+        raise click.BadParameter(f"It needs at least {password.MIN_CHARACTERS} characters.")
     return typed
 
 

@@ -32,6 +32,7 @@ from remit.addresses import (
     type=Origin(),
     help="The admin app's address on a network. Without it, the app stays on loopback.",
 )
+@click.option("--service", is_flag=True, hidden=True)
 def up(
     demo: bool,
     config: Path | None,
@@ -40,6 +41,7 @@ def up(
     host: str,
     public_url: str | None,
     admin_url: str | None,
+    service: bool,
 ) -> None:
     """Run the gateway, the admin app and their database until Ctrl-C.
 
@@ -61,4 +63,4 @@ def up(
         file = load(config)
     gateway = Place(host, port, "--port")
     admin = Place(host if admin_url else LOOPBACK, admin_port, "--admin-port")
-    run(Parts(gateway, admin, public_url, admin_url, file, demo))
+    run(Parts(gateway, admin, public_url, admin_url, file, demo, service))

@@ -1,4 +1,4 @@
-"""What the person at Remit's own terminal sees, and the two things that they can type."""
+"""What the person at Remit's own terminal sees, and what they can type."""
 
 import asyncio
 import errno
@@ -17,6 +17,10 @@ from remit.demo.scene import Scene
 from remit.demo.script import play
 from remit.errors import Refused, Unavailable
 from remit.pdp.checks.protection import Installation
+from remit.home import setting
+from remit.host.desktop import Desktop
+from remit.pdp.config.model import Config, Person
+from remit.server.answers import Answers
 from remit.store.config import load_config
 from remit.store.database import Database
 from remit.store.defaults import first_administrator
@@ -29,12 +33,16 @@ NO_PROVIDER = (
 
 class Console:
     def __init__(
-        self, db: Database, installation: Installation, scene: Scene | None, oidc: Settings | None
+        self, db: Database, installation: Installation, scene: Scene | None, oidc: Settings | None, service: bool = False
     ) -> None:
+        self._service = service
         self._oidc = oidc
         self._db = db
+        self._config: Config | None = None
         self._installation = installation
         self._scene = scene
+        desktop = Desktop() if _notifies() else None
+        self._answers = Answers(db, installation.admin_url, self._person, desktop)
 
     async def run(self) -> None:
         """Greet, then answer each line until cancelled."""
@@ -54,6 +62,15 @@ class Console:
                 "Ctrl-C stops Remit." if self._oidc else f"{NO_PROVIDER} Ctrl-C stops Remit."
             )
             await asyncio.Future()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._answers.run())
+            if self._service:
+                # What it prints goes to a log, where an agent could read a sign-in link.
+                click.echo("Sign in with the password chosen at `remit service install`.")
+                await asyncio.Future()
+            await self._converse()
+
+    async def _converse(self) -> None:
         await self._offer_link()
         click.echo("Enter prints a new link. Ctrl-C stops Remit.")
         if self._scene:
@@ -63,6 +80,8 @@ class Console:
         try:
             while True:
                 line = await lines.get()
+                if await self._answers.take(line.decode(errors="replace")):
+                    continue
                 if not (self._scene and line.strip().lower() in (b"d", b"demo")):
                     await self._offer_link()
                 elif playing is None or playing.done():
@@ -71,12 +90,13 @@ class Console:
             if playing:
                 playing.cancel()
 
-    async def _person(self) -> str:
-        return await first_administrator(self._db, await load_config(self._db))
+    async def _person(self) -> Person:
+        config = self._config = await load_config(self._db, self._config)
+        return config.people[await first_administrator(self._db, config)]
 
     async def _offer_link(self) -> None:
         try:
-            person = await self._person()
+            person = (await self._person()).id
             link = await sign_in_link(self._db, self._installation, person)
         except Unavailable as error:
             click.echo(error, err=True)
@@ -85,9 +105,16 @@ class Console:
 
     async def _play(self, scene: Scene) -> None:
         try:
-            await play(self._db, self._installation, scene, await self._person())
+            await play(self._db, self._installation, scene, (await self._person()).id)
         except (Refused, Unavailable) as error:
             click.echo(f"The scripted agent stopped: {error}", err=True)
+
+
+def _notifies() -> bool:
+    wanted = (setting("REMIT_NOTIFY") or "on").lower()
+    if wanted not in ("on", "off"):
+        raise Refused(f"REMIT_NOTIFY is `on` or `off`, not {wanted!r}.")
+    return wanted == "on"
 
 
 def _typed_lines() -> asyncio.Queue[bytes]:
