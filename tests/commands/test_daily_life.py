@@ -13,14 +13,15 @@ from contextlib import suppress
 import pytest
 
 from remit.home import find_running
-from remit.host import service
+from remit.errors import Refused
+from remit.host import password, service
 from remit.server.answers import READING_SECONDS
-from tests.support import eventually
+from tests.support import eventually, require
 from tests.support.running import FREE_PORTS, PROGRAM, Remit, tenant_env
 
 PASSWORD = "a long enough pässword"
 CONFIG = """
-    upstreams: [{name: app, cwd: /srv, tools: {mail: {tier: EXTERNAL_COMMS, arguments: {to: email}}}}]
+    upstreams: [{name: app, tools: {mail: {tier: EXTERNAL_COMMS, arguments: {to: email}}}}]
     agents: [{name: mailer, trust: PLATFORM_TRUSTED, caps: none}]
     policies: [{name: all, cedar: "permit (principal, action, resource);"}]
     settings: {hold_seconds: 0}
@@ -130,10 +131,10 @@ async def test_a_service_is_signed_in_to_with_a_password_that_is_not_on_disk(pos
 
         remit.type()
         await page.goto(f"{url}/activity")
-        for typed, heading in (("wrong", "not the password"), (PASSWORD, "owner signed in")):
+        for typed, heading in (("wrong", "not the password"), (PASSWORD, "signed in")):
             await page.get_by_label("Password").fill(typed)
             await page.get_by_role("button", name="Sign in").click()
-            await page.get_by_text(heading.replace("owner ", "")).first.wait_for()
+            await page.get_by_text(heading).first.wait_for()
         assert "/sign-in/" not in remit.output
         assert remit.api("GET", "/v1/approvals").status_code == 401
         files = [file for file in tmp_path.rglob("*") if file.is_file()]
@@ -145,9 +146,6 @@ async def test_a_service_is_signed_in_to_with_a_password_that_is_not_on_disk(pos
 
 
 async def test_guessing_the_password_is_slow(tmp_path, monkeypatch):
-    from remit.errors import Refused
-    from remit.host import password
-
     monkeypatch.setattr(password, "_hash", lambda text, salt: text.encode())
     password.set_password(tmp_path, PASSWORD)
     guarded = password.Password(tmp_path)
@@ -161,13 +159,12 @@ async def test_guessing_the_password_is_slow(tmp_path, monkeypatch):
 ODD = {"REMIT_HOME": '/data/50% "odd" $HOME\\x'}
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
 def test_systemd_accepts_the_unit(tmp_path):
     program(tmp_path / "a b%$c", "python", "")
     unit = service.manager(tmp_path)._replace(file=tmp_path / "remit.service")
     unit.file.write_bytes(service.definition(unit, [f"{tmp_path}/a b%$c/python", "up"], ODD))
     env = {"HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path), "PATH": os.environ["PATH"]}
-    command = ["systemd-analyze", "verify", "--user", "--man=no", unit.file]
+    command = [require("systemd-analyze"), "verify", "--user", "--man=no", unit.file]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert (done.returncode, "remit.service" in done.stderr) == (0, False), done.stderr
 

@@ -1,7 +1,7 @@
 """What is kept, what is not, and what undo leaves alone."""
 
 import os
-import shutil
+
 import stat
 import time
 
@@ -12,8 +12,15 @@ from remit.host.undo import journal, plans, snapshot, undoing
 from remit.host.undo.copies import open_copies
 from remit.host.undo.journal import Entry
 from remit.host.undo.snapshot import Target
+from tests.support import require
 
-needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
+@pytest.fixture
+def git():
+    require("git")
+
+
+needs_git = pytest.mark.usefixtures("git")
 SCRIPT = "python3 -c 'import os; os.system(\"{}\")'"
 
 
