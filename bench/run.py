@@ -22,6 +22,7 @@ from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.scale import scale
 from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk
+from bench.undo import undo
 from tests.support.running import PROGRAM, Remit
 
 # What `compare` has measured, for the chart.
@@ -107,7 +108,7 @@ SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
         *(throughput, latency, start, stdio, large, listing, analysis),
-        *(chain, dpop, sessions, hook, sdk, bridge),
+        *(chain, dpop, sessions, hook, undo, sdk, bridge),
         *(policies, conditions, shadow, containment, audit, scale),
         *(faults, races, crowd, soak),
     )

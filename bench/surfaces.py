@@ -45,7 +45,7 @@ def hook(rig: Rig) -> None:
 
     runs = {"python -c pass": process(sys.executable, "-c", "pass")}
     for name, key in (("bearer", None), ("DPoP", Key.generate())):
-        file = _session_file(rig, key)
+        file = session_file(rig, key)
         runs[f"hook, {name}"] = process(*program, "hook", "claude-code", "--session", file)
     _compare(runs, HOOK_RUNS * rig.rounds)
     rig.asked += 2 * HOOK_RUNS * rig.rounds
@@ -70,7 +70,7 @@ def sdk(rig: Rig) -> None:
         if json.loads(gateway.post("/mcp", headers, body, 30).body)["result"]["isError"]:
             raise SystemExit("The gateway refused a call.")
 
-    with Session(_session_file(rig, None)) as session:
+    with Session(session_file(rig, None)) as session:
 
         def check(n: int) -> None:
             if not session.check("bench", "read_file", {"path": f"/srv/app/src/{n}.py"}):
@@ -82,7 +82,7 @@ def sdk(rig: Rig) -> None:
     rig.asked += CHECKS * rig.rounds
 
 
-def _session_file(rig: Rig, key: Key | None) -> Path:
+def session_file(rig: Rig, key: Key | None) -> Path:
     remit = rig.installation
     session = remit.session("coder", **({"dpop_jkt": key.thumbprint} if key else {}))
     path = remit.home / "sessions" / f"{session['delegation']}.json"

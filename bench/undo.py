@@ -39,9 +39,15 @@ def undo(rig: Rig) -> None:
                 taken[name].append(_call(file, project, name, n))
         rig.asked += 1 + len(CALLS) * RUNS * rig.rounds
         _check_undo(rig, project)
-        medians = {name: [statistics.median(s) for s in zip(*t, strict=True)] for name, t in taken.items()}
+        medians = {
+            name: [statistics.median(s) for s in zip(*t, strict=True)] for name, t in taken.items()
+        }
         for name, (before, after) in medians.items():
-            figures = (f"{before * 1e3:.1f}", f"{before / medians['read'][0]:.2f}", f"{after * 1e3:.1f}")
+            figures = (
+                f"{before * 1e3:.1f}",
+                f"{before / medians['read'][0]:.2f}",
+                f"{after * 1e3:.1f}",
+            )
             rows.append((f"{size:,}", name, *figures))
         rows.append((f"{size:,}", "first checkpoint, once", f"{first * 1e3:.0f}", "", ""))
     print_table(("Files", "Call", "Hook before, p50 ms", "Ratio", "Hook after, p50 ms"), *rows)

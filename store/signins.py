@@ -13,7 +13,11 @@ from remit.store.database import Database
 Method = Literal["link", "password", "oidc"]
 LINK_LIFE = timedelta(minutes=10)
 # Short for a provider, because its changes to someone's groups arrive only when they sign in.
-SIGN_IN_LIFE: dict[Method, timedelta] = {"link": timedelta(days=7), "password": timedelta(days=7), "oidc": timedelta(hours=12)}
+SIGN_IN_LIFE: dict[Method, timedelta] = {
+    "link": timedelta(days=7),
+    "password": timedelta(days=7),
+    "oidc": timedelta(hours=12),
+}
 
 
 def fingerprint(secret: str) -> bytes:

@@ -3,12 +3,12 @@
 from starlette.responses import RedirectResponse, Response
 
 from remit.admin.forms import Form
+from remit.admin.pages.oidc import OWN_PAGE
 from remit.admin.rendering import render
 from remit.admin.rights import NOBODY, Right, Unauthenticated
 from remit.admin.routing import Pages
 from remit.admin.signin import cookie_name, set_cookie, shown_key, welcome
 from remit.admin.site import Visit
-from remit.admin.pages.oidc import OWN_PAGE
 from remit.errors import Refused
 from remit.store import signins
 from remit.store.defaults import first_administrator

@@ -106,25 +106,30 @@ class Answers:
         new = [approval for approval in waiting if approval.id not in self._announced]
         self._announced = {approval.id for approval in waiting}
         if new and self._desktop:
-            title = "A call is waiting" if len(waiting) == 1 else f"{len(waiting)} calls are waiting"
+            title = (
+                "A call is waiting" if len(waiting) == 1 else f"{len(waiting)} calls are waiting"
+            )
             await self._desktop.notify(f"Remit: {title}", f"{summary(new[0])}\n{self._admin_url}/")
 
     async def _show_next(self, waiting: list[Approval]) -> None:
         async with self._turn:
             if self._shown and self._shown.id in {approval.id for approval in waiting}:
-                return
+                return None
             if self._shown:
                 click.echo("That call is no longer waiting.\n")
                 self._shown = None
             for approval in waiting if is_watched() else ():
                 # None if it has been answered meanwhile.
                 if (arguments := await approvals.arguments_of(self._db, approval)) is not None:
-                    return self._show(approval, list(outline(arguments)), len(waiting) - 1)
+                    self._show(approval, list(outline(arguments)), len(waiting) - 1)
+                    break
 
     def _show(self, approval: Approval, arguments: list[str], others: int) -> None:
         question = approval.question
         # A person approves only what they were shown in full.
-        whole = len(arguments) <= MAX_SHOWN_LINES and sum(map(len, arguments)) <= MAX_SHOWN_CHARACTERS
+        whole = (
+            len(arguments) <= MAX_SHOWN_LINES and sum(map(len, arguments)) <= MAX_SHOWN_CHARACTERS
+        )
         self._offered = {"y": "approve once"} if whole else {}
         if whole and question.likeness:
             self._offered["s"] = f"allow for this session: {the_like(question.likeness)}"
@@ -134,7 +139,11 @@ class Answers:
             *(reason.message for reason in why_held(question)),
             # The bar tells an agent's text from Remit's own.
             *(f"│ {line}" for line in arguments if whole),
-            *([] if whole else ["Its arguments are too long to show here. Approve it at that link."]),
+            *(
+                []
+                if whole
+                else ["Its arguments are too long to show here. Approve it at that link."]
+            ),
             *(f"{key}  {meaning}" for key, meaning in self._offered.items()),
         ]
         # Whatever was half typed is not an answer to this call.

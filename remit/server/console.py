@@ -16,9 +16,9 @@ from remit.admin.signin import sign_in_link
 from remit.demo.scene import Scene
 from remit.demo.script import play
 from remit.errors import Refused, Unavailable
-from remit.pdp.checks.protection import Installation
 from remit.home import setting
 from remit.host.desktop import Desktop
+from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config, Person
 from remit.server.answers import Answers
 from remit.store.config import load_config
@@ -33,7 +33,12 @@ NO_PROVIDER = (
 
 class Console:
     def __init__(
-        self, db: Database, installation: Installation, scene: Scene | None, oidc: Settings | None, service: bool = False
+        self,
+        db: Database,
+        installation: Installation,
+        scene: Scene | None,
+        oidc: Settings | None,
+        service: bool = False,
     ) -> None:
         self._service = service
         self._oidc = oidc

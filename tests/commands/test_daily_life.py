@@ -4,7 +4,6 @@ import os
 import plistlib
 import pty
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -12,8 +11,8 @@ from contextlib import suppress
 
 import pytest
 
-from remit.home import find_running
 from remit.errors import Refused
+from remit.home import find_running
 from remit.host import password, service
 from remit.server.answers import READING_SECONDS
 from tests.support import eventually, require
@@ -78,7 +77,9 @@ def test_a_held_call_is_announced_and_answered_in_the_terminal(postgres, tmp_pat
 
         def mail(to, body=""):
             call = {"upstream": "app", "tool": "mail", "arguments": {"to": to, "body": body}}
-            answer = remit._http.post(f"{running.gateway_url}/v1/decide", json=call, headers=headers)
+            answer = remit._http.post(
+                f"{running.gateway_url}/v1/decide", json=call, headers=headers
+            )
             return answer.json()["outcome"]
 
         assert mail("a@example.com", "one\x1b[2J\ntwo") == "pending"
@@ -106,7 +107,9 @@ def test_a_held_call_is_announced_and_answered_in_the_terminal(postgres, tmp_pat
         os.close(theirs)
 
 
-async def test_a_service_is_signed_in_to_with_a_password_that_is_not_on_disk(postgres, tmp_path, page):
+async def test_a_service_is_signed_in_to_with_a_password_that_is_not_on_disk(
+    postgres, tmp_path, page
+):
     """Its manager is a script, which leaves starting Remit to the test."""
     calls = tmp_path / "calls"
     manager = "launchctl" if sys.platform == "darwin" else "systemctl"

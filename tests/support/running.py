@@ -35,7 +35,11 @@ class Remit:
         self.cwd = cwd
         self.admin_token = secrets.token_hex(32)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("REMIT_")}
-        own = {"REMIT_HOME": str(home), "REMIT_ADMIN_TOKEN": self.admin_token, "REMIT_NOTIFY": "off"}
+        own = {
+            "REMIT_HOME": str(home),
+            "REMIT_ADMIN_TOKEN": self.admin_token,
+            "REMIT_NOTIFY": "off",
+        }
         self.env = inherited | own | (env or {})
         self.process = None
         self._http = httpx.Client(trust_env=False, timeout=60)

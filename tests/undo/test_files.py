@@ -1,7 +1,6 @@
 """What is kept, what is not, and what undo leaves alone."""
 
 import os
-
 import stat
 import time
 

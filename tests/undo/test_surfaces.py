@@ -44,7 +44,11 @@ def talk(remit, tmp_path):
     remit.apply(CONFIG)
     project = tmp_path.resolve() / "project"
     project.mkdir()
-    for name, text in {".env": "KEY=mine\n", ".env.example": "KEY=\n", "notes.md": "mine\n"}.items():
+    for name, text in {
+        ".env": "KEY=mine\n",
+        ".env.example": "KEY=\n",
+        "notes.md": "mine\n",
+    }.items():
         (project / name).write_text(text)
     agent = Agent(remit, tmp_path, "free")
     agent.env["CLAUDE_PROJECT_DIR"] = project
@@ -108,7 +112,6 @@ async def test_the_buttons_show_what_will_change_and_do_only_that(remit, talk, a
     await page.goto(f"{remit.admin_url}/sessions/{record['session']}")
     await page.get_by_role("link", name="Undo its file changes").click()
     await page.get_by_label("Overwrite later work").check()
-    await page.screenshot(path="/work/scratch/undo/page.png")
     await page.get_by_role("button", name="Undo").click()
     await page.get_by_text("Undone.").wait_for()
     assert state_of(talk.project) == first
