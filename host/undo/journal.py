@@ -155,11 +155,11 @@ def prune(shelf: Shelf) -> None:
         sizes = dict(sql.execute("SELECT id, length(data) + 100 FROM objects"))
         live: set[bytes] = set()
         room = shelf.max_bytes * 3 // 4
-        for count, entry in enumerate(_entries(copies, "true ORDER BY id DESC")):
+        for count, entry in enumerate(_entries(copies, "true ORDER BY record > 0, id DESC")):
             needed = _objects(copies, [*entry.before, *(entry.after or ())], live)
             room -= sum(sizes.get(name, 0) for name in needed) + len(msgspec.msgpack.encode(entry))
-            if count and (room < 0 or count >= MAX_ENTRIES):
-                sql.execute("DELETE FROM entries WHERE id <= ?", (entry.id,))
+            if count and entry.record and (room < 0 or count >= MAX_ENTRIES):
+                sql.execute("DELETE FROM entries WHERE id <= ? AND record > 0", (entry.id,))
                 break
             live |= needed
         sql.executemany("DELETE FROM objects WHERE id = ?", [(n,) for n in sizes.keys() - live])

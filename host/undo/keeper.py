@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from remit.catalog.analysis import Analysis
 from remit.catalog.workspace import Workspace
+from remit.errors import Unavailable
 from remit.host.undo import journal
 from remit.host.undo.copies import Shelf
 from remit.host.undo.journal import FAILURES, Entry, cause
@@ -76,8 +77,13 @@ class Keeper:
             return
         for entry in kept.entries:
             entry.record = record
-        if kept.entries:
-            await self._logged(asyncio.to_thread(journal.add, self._shelf, kept.entries))
+        try:
+            if kept.entries:
+                await asyncio.to_thread(journal.add, self._shelf, kept.entries)
+        except FAILURES as error:
+            # The call may have been allowed only because it could be undone.
+            if not kept.problem:
+                raise Unavailable(f"Remit cannot keep its copies, because {cause(error)}") from None
         if kept.scope.outside:
             kept.entries.append(await self._keep(kept.session, record, kept.scope.outside, False))
         if targets := [target for entry in kept.entries for target in entry.targets]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, path_of
+from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, is_within
 from remit.host.projects import repository_of
 from remit.host.undo.outputs import NAMES, Outputs, git_folder
@@ -44,6 +45,8 @@ def may_change_files(analysis: Analysis) -> bool:
 
 
 def _is_unbounded(analysis: Analysis) -> bool:
+    if analysis.tier <= ActionTier.READ_ONLY:
+        return False
     if (
         analysis.needs_confinement
         or "opaque" in analysis.effects

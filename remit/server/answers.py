@@ -114,7 +114,7 @@ class Answers:
     async def _show_next(self, waiting: list[Approval]) -> None:
         async with self._turn:
             if self._shown and self._shown.id in {approval.id for approval in waiting}:
-                return None
+                return
             if self._shown:
                 click.echo("That call is no longer waiting.\n")
                 self._shown = None

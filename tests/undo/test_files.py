@@ -245,3 +245,15 @@ def test_old_copies_make_room_and_are_erased(desk):
     file.unlink()
     desk.undo(19)
     assert file.read_bytes() == content
+
+
+def test_the_copies_of_a_call_that_is_being_decided_are_not_pruned(desk):
+    shelf, file = replace(desk.shelf, max_bytes=2**22), desk.project / "a"
+    file.write_text("first")
+    deciding = _keep(shelf, file, record=0)
+    for record in range(2, 12):
+        file.write_bytes(os.urandom(2**20))
+        _keep(shelf, file, record)
+    journal.add(shelf, [replace(deciding, record=1)])
+    desk.undo(1, overwrite=True)
+    assert file.read_text() == "first"
