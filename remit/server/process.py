@@ -18,6 +18,7 @@ import uvloop
 from remit.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
 from remit.home import Running, announcing, data_folder, setting
 from remit.host.datafolder import MIN_KEY_CHARACTERS, claim
+from remit.host.password import Password
 from remit.server.logs import configure_logs
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Parts(NamedTuple):
     admin_url: str | None
     config: "ConfigFile | None" = None
     demo: bool = False
+    # Started at login, with no terminal.
+    service: bool = False
 
 
 def run(parts: Parts) -> None:
@@ -112,7 +115,10 @@ async def _serve(
         if admin:
             from remit.admin.app import create_app
 
-            app = create_app(db, installation, setting("REMIT_ADMIN_TOKEN"), read_token, oidc)
+            # A service's environment comes from files, where no such token may lie.
+            admin_token = None if parts.service else setting("REMIT_ADMIN_TOKEN")
+            app = create_app(db, installation, admin_token, read_token, oidc)
+            app.state.site.password = Password(folder) if parts.service else None
             app.state.embedded_owner = None if setting("REMIT_DATABASE_URL") else given
             services.append(Service(admin, signals.around(limiting_sign_in(app))))
         await stack.enter_async_context(serving(services, proxies))
@@ -128,7 +134,7 @@ async def _serve(
             announce(
                 Running(*urls, local_address(admin), read_token, db.tenant, installation.networked)
             )
-            await Console(db, installation, scene, oidc).run()
+            await Console(db, installation, scene, oidc, parts.service).run()
         else:
             print(f"The gateway is ready at {installation.gateway_url}/mcp", flush=True)
             await asyncio.Future()
