@@ -1,9 +1,11 @@
-"""A subprocess that takes jobs and gives answers, each as one line of JSON."""
+"""Subprocesses that take jobs and give answers, each as one line of JSON, alone or in a pool."""
 
 import asyncio
 import os
+import pickle
 import sys
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,14 +24,20 @@ class Worker:
     def __init__(self, jobs: asyncio.StreamWriter, answers: asyncio.StreamReader) -> None:
         self._jobs, self._answers = jobs, answers
 
+    @property
+    def has_ended(self) -> bool:
+        return self._answers.at_eof()
+
     def send(self, job: object) -> None:
         self._jobs.write(msgspec.json.encode(job) + b"\n")
 
-    async def receive(self, kind: type[T], seconds: float) -> T:
+    async def receive(self, kind: type[T], seconds: float | None) -> T:
         try:
             line = await asyncio.wait_for(self._answers.readline(), seconds)
         except TimeoutError:
             raise WorkerFailed(f"took over {seconds:g} seconds") from None
+        except ValueError:
+            raise WorkerFailed("gave too long an answer") from None
         if not line.endswith(b"\n"):
             raise WorkerFailed("crashed")
         return msgspec.json.decode(line, type=kind)
@@ -58,6 +66,89 @@ async def started(module: str) -> AsyncIterator[Worker]:
         await process.wait()
 
 
+class Pool:
+    """Runs functions in up to `size` workers, which start when needed and end when idle."""
+
+    def __init__(self, size: int, idle_seconds: float = 120) -> None:
+        self._size, self._idle_seconds = size, idle_seconds
+        self._waiting: deque[tuple[bytes, asyncio.Future[bytes]]] = deque()
+        self._workers: set[asyncio.Task[None]] = set()
+        self._idle: list[asyncio.Event] = []
+
+    async def run(self, function: Callable[..., T], *arguments: object) -> T:
+        """Raises what the function does, or WorkerFailed. Cancelling this kills its worker."""
+        answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._waiting.append((pickle.dumps((function, arguments)), answer))
+        self._dispatch()
+        result: T
+        result, error = pickle.loads(await answer)
+        if error:
+            raise error
+        return result
+
+    def _dispatch(self) -> None:
+        if self._idle:
+            # The one that worked last, so that spare ones get to end.
+            self._idle.pop().set()
+        elif len(self._workers) < self._size:
+            self._workers.add(task := asyncio.create_task(self._work()))
+            task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._workers.remove(task)
+        if self._waiting and not task.cancelled():
+            self._dispatch()
+
+    async def _next(self) -> tuple[bytes, asyncio.Future[bytes]] | None:
+        """The job whose turn it is, or None once there has long been none."""
+        while True:
+            while self._waiting:
+                if not (job := self._waiting.popleft())[1].done():
+                    return job
+            self._idle.append(woken := asyncio.Event())
+            try:
+                async with asyncio.timeout(self._idle_seconds):
+                    await woken.wait()
+            except TimeoutError:
+                return None
+            finally:
+                if not woken.is_set():
+                    self._idle.remove(woken)
+
+    async def _work(self) -> None:
+        job = await self._next()
+        try:
+            async with started(__name__) as worker:
+                while job and await _answered(worker, *job):
+                    if (job := await self._next()) and worker.has_ended:
+                        self._waiting.appendleft(job)
+                        return
+        except (WorkerFailed, OSError) as failure:
+            if job and not job[1].done():
+                job[1].set_exception(failure)
+
+
+async def _answered(worker: Worker, call: bytes, answer: asyncio.Future[bytes]) -> bool:
+    """False if the asker has left, and the worker is still at it."""
+    worker.send(call)
+    reading = asyncio.create_task(worker.receive(bytes, None))
+    try:
+        await asyncio.wait([reading, answer], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        reading.cancel()
+    if not answer.done():
+        answer.set_result(reading.result())
+    return not answer.cancelled()
+
+
+def _outcome(call: bytes) -> Iterator[bytes]:
+    function, arguments = pickle.loads(call)
+    try:
+        yield pickle.dumps((function(*arguments), None))
+    except Exception as error:
+        yield pickle.dumps((None, error))
+
+
 def serve(jobs: Any, answers: Callable[[Any], Iterable[object]]) -> None:
     """The other end. `jobs` is their type."""
     # Calls in flight come first.
@@ -67,3 +158,7 @@ def serve(jobs: Any, answers: Callable[[Any], Iterable[object]]) -> None:
             for answer in answers(msgspec.json.decode(line, type=jobs)):
                 sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
                 sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    serve(bytes, _outcome)

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 pytest_plugins = [
@@ -13,10 +11,3 @@ pytest_plugins = [
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
-
-
-@pytest.fixture(autouse=True)
-def usual_import_path():
-    """A gateway in this process sets this for its workers. Other programs must not inherit it."""
-    yield
-    os.environ.pop("PYTHONSAFEPATH", None)

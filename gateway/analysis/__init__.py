@@ -1,12 +1,11 @@
 """Analyse a call without holding up the event loop, and judge links where files are local."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import anyio
-import anyio.to_process
 import anyio.to_thread
 
 from remit.catalog.analyse import analyse, unanalysed
@@ -18,12 +17,15 @@ from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import located
 from remit.host.disk import informed, presumptions, with_true_exclusions, without_exclusions
 from remit.host.links import is_quick, with_links
+from remit.host.workers import Pool, WorkerFailed
 
 # Characters. Up to here even text made to be slow takes only milliseconds.
 INLINE_LIMIT = 1024
 DEADLINE_SECONDS = 20
+MAX_WORKERS = 4
 
 log = logging.getLogger(__name__)
+_pool = Pool(min(os.cpu_count() or 1, MAX_WORKERS))
 
 
 def prepare(rows: Iterable[Row], dialects: Iterable[str] = ()) -> None:
@@ -68,13 +70,9 @@ async def _analyse_elsewhere(
     tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting
 ) -> Analysis:
     """In a process: the parsers are compiled code that keeps the GIL, so a thread would not do."""
-    # A worker starts as `python -m`, which would import from a folder that agents may write to.
-    os.environ["PYTHONSAFEPATH"] = "1"
     try:
-        with anyio.fail_after(DEADLINE_SECONDS):
-            return await anyio.to_process.run_sync(
-                analyse, tool, row, arguments, setting, cancellable=True
-            )
-    except (OSError, RecursionError, anyio.BrokenWorkerProcess) as error:
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            return await _pool.run(analyse, tool, row, arguments, setting)
+    except (OSError, RecursionError, WorkerFailed) as error:
         log.warning("Gave up analysing a call to %s: %s", tool, type(error).__name__)
         return unanalysed(tool, row, setting)

@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-import anyio
-import anyio.to_process
 from msgspec import Struct
 
 from remit.catalog.analysis import Analysis
@@ -19,6 +17,7 @@ from remit.host.undo.copies import Shelf
 from remit.host.undo.journal import FAILURES, Entry, cause
 from remit.host.undo.scope import Scope, scope_of
 from remit.host.undo.snapshot import Target
+from remit.host.workers import Pool, WorkerFailed
 
 T = TypeVar("T")
 PRUNE_SECONDS = 3600
@@ -27,7 +26,9 @@ PRUNE_SECONDS = 3600
 ANSWER_SECONDS = 0.015
 MAX_RUNNING = 4096
 WORKERS = 2
-_FAILURES = (*FAILURES, anyio.BrokenWorkerProcess)
+# Long, since a worker that has watched a folder need not walk it again.
+IDLE_SECONDS = 3600
+_FAILURES = (*FAILURES, WorkerFailed)
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Keeper:
         # By record: the session, and whether there are folders to walk.
         self._running: dict[int, tuple[str, bool]] = {}
         self._chores: dict[asyncio.Task[None], str] = {}
-        self._workers = anyio.CapacityLimiter(WORKERS)
+        self._workers = Pool(WORKERS, IDLE_SECONDS)
 
     async def before(
         self, session: str, analysis: Analysis, workspace: Workspace, cwd: str
@@ -102,7 +103,7 @@ class Keeper:
         try:
             while True:
                 if os.path.exists(self._shelf.file):
-                    await self._logged(self._in_worker(journal.prune, self._shelf))
+                    await self._logged(self._workers.run(journal.prune, self._shelf))
                 await asyncio.sleep(PRUNE_SECONDS)
         finally:
             await self.idle()
@@ -123,13 +124,8 @@ class Keeper:
     async def _run(self, walks: bool, job: Callable[..., T], *arguments: object) -> T:
         """A walk in a thread would take turns with the event loop at every system call."""
         if walks:
-            return await self._in_worker(job, *arguments, True)
+            return await asyncio.shield(self._workers.run(job, *arguments, True))
         return await asyncio.to_thread(job, *arguments)
-
-    async def _in_worker(self, job: Callable[..., T], *arguments: object) -> T:
-        # A worker starts as `python -m`, which would import from a folder that agents may write to.
-        os.environ["PYTHONSAFEPATH"] = "1"
-        return await anyio.to_process.run_sync(job, *arguments, limiter=self._workers)
 
     def _start(self, session: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         chore = asyncio.create_task(self._logged(work))

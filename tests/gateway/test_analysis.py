@@ -187,7 +187,7 @@ async def test_an_analysis_that_overruns_is_opaque(monkeypatch):
 
 def test_a_worker_imports_nothing_from_the_folder_that_remit_was_started_in(tmp_path):
     (tmp_path / "project").mkdir()
-    (tmp_path / "project/anyio.py").write_text("open('planted code ran', 'w')")
+    (tmp_path / "project/msgspec.py").write_text("open('planted code ran', 'w')")
     (tmp_path / "main.py").write_text(
         "import asyncio\n"
         "from tests.gateway.test_analysis import *\n"
