@@ -23,6 +23,7 @@ from remit.store.database import Database
 # Modules of `admin.pages`, in the order of the menu.
 PAGE_AREAS = (
     "approvals",
+    "standing",
     "sessions",
     "activity",
     "undo",

@@ -10,7 +10,7 @@ from remit.admin.vocabulary import KINDS, item_name
 from remit.catalog.analysis import Access, Resource
 from remit.catalog.tiers import ActionTier
 from remit.catalog.words import TIER_WORDS, describe_resource, name_of
-from remit.pdp.approvals.model import Likeness, Question
+from remit.pdp.approvals.model import Question
 from remit.pdp.verdict import Reason
 
 MAX_HEADLINE_TARGET = 120
@@ -24,6 +24,7 @@ _VERBS: dict[Access, tuple[str, ActionTier]] = {
     "list": ("list", ActionTier.READ_ONLY),
 }
 _DANGER = {access: place for place, access in enumerate(_VERBS)}
+_ALSO = {"session": ", and its like for the session", "always": ", and its like for the project"}
 _PAST = {"create": "added", "update": "changed", "delete": "deleted"}
 
 
@@ -64,7 +65,7 @@ def intent(question: Question) -> Intent:
         verb = f"call {question.tool} on"
     elif verb == "contact" and resources[0].id.startswith("mailto:"):
         verb = "send mail to"
-    elif verb == "contact" and question.likeness and question.likeness.carries_data:
+    elif verb == "contact" and question.carries_data:
         verb = "send data to"
     target, reach = place(resources[0])
     target, others = target.removeprefix("mailto:"), len(resources) - 1
@@ -89,23 +90,6 @@ def why_held(question: Question) -> list[Reason]:
 def _threshold(reason: Reason, question: Question) -> str:
     agent = reason.setting.partition("/")[2]
     return f"Agent {agent} has to ask before a call that {TIER_WORDS[question.tier]}."
-
-
-def the_like(likeness: Likeness) -> str:
-    """What a standing approval covers."""
-    programs = ", ".join(f"`{program}`" for program in sorted(likeness.programs))
-    places = ", ".join(
-        f"{verb} {'files in ' if where.startswith('file:') else ''}`{name_of(where)}`"
-        for wanted, (verb, _) in _VERBS.items()
-        for access, where in sorted(likeness.places)
-        if access == wanted and not where.startswith("tool:")
-    )
-    parts = (
-        f"Any call of `{likeness.action}`",
-        programs and f"running {programs}",
-        places and f"to {places}",
-    )
-    return " ".join(filter(None, parts))
 
 
 def change(kind: str, body: dict[str, Any]) -> str:
@@ -143,6 +127,10 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "approval": {
             "expired": f"Nobody used or answered the request to call {body.get('tool')} in time",
             "withdrawn": f"{actor} withdrew a standing approval of {body.get('tool')}",
+            "replaced": f"{actor} replaced a standing approval of {body.get('tool')}",
+            "lapsed": f"A standing approval of {body.get('tool')} came to its end",
+            "approved": f"{actor} approved a call to {body.get('tool')}"
+            + _ALSO.get(body.get("lasts", ""), ""),
         }.get(body.get("state", ""), f"{actor} {body.get('state')} a call to {body.get('tool')}"),
     }
     return sentences.get(kind) or f"{kind.replace('_', ' ').capitalize()} {actor and f'by {actor}'}"

@@ -50,6 +50,13 @@ class Workspace(Struct, frozen=True):
         return replace(self, folders=every, project=project if project in every else self.project)
 
 
+class Checkout(Struct, frozen=True, omit_defaults=True):
+    """The repository that a call runs in. Each part is empty if there is none, or it is unknown."""
+
+    repository: str = ""
+    branch: str = ""
+
+
 def is_within(path: str, folder: str) -> bool:
     return path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/")
 

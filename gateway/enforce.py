@@ -15,6 +15,8 @@ from remit.catalog.analysis import Analysis
 from remit.catalog.credentials import holds_credential
 from remit.catalog.identities import file_identity, reaches, redact
 from remit.catalog.setting import Setting
+from remit.catalog.steps import starting_folder
+from remit.catalog.tiers import ActionTier
 from remit.errors import Unavailable
 from remit.gateway.admission import Case, draft_for
 from remit.gateway.analysis import analyse_call
@@ -25,6 +27,7 @@ from remit.gateway.results import report, report_output, suspend
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.gateway.tracing import traced
+from remit.host.checkout import checkout_of
 from remit.host.undo.scope import may_change_files
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.wording import reach_hint
@@ -114,7 +117,12 @@ async def _decide(
                 leaks,
                 undoable=not changes_files,
                 workspace=setting.workspace,
+                setting=setting,
             )
+            changes = analysis.programs and analysis.tier > ActionTier.READ_ONLY
+            if changes and attempt.upstream in rulebook.local_upstreams:
+                folder = starting_folder(row, attempt.arguments, setting)
+                call = replace(call, checkout=checkout_of(folder))
             if attempt.private and not attempt.withheld:
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private))
             if changes_files:

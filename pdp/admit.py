@@ -1,12 +1,12 @@
 """From a verdict and the session's approvals to an outcome, and the effects that go with it."""
 
-from collections.abc import Callable, Sequence
-from datetime import timedelta
+from collections.abc import Sequence
 
-import msgspec
 from msgspec import Struct
 
-from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, Approval, question_for
+from remit.pdp.approvals.asking import KeyedDigest, approval_for, binding_of
+from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, Approval
+from remit.pdp.approvals.standing import covers
 from remit.pdp.checks.masks import WRITES_MASK, writes_mask
 from remit.pdp.checks.targets import Judged
 from remit.pdp.decide import decide
@@ -24,9 +24,6 @@ TOO_MANY_PENDING = Reason(
 BAD_TICKET = Reason(
     "approval", "stale_round", "This round was already sent, or came too late. Start the call anew."
 )
-
-KeyedDigest = Callable[[bytes], bytes]
-_canonical = msgspec.json.Encoder(order="deterministic").encode
 
 
 class Admission(Struct):
@@ -67,8 +64,7 @@ def admit(
     verdict = decide(call, facts, bill, judged)
     admission = Admission(verdict.outcome, verdict.reasons, verdict, [], bill)
     if verdict.outcome == "pending":
-        bound = _canonical((facts.chain[-1].id, call.digest, call.analysis, verdict.reasons))
-        admission.binding = digest(bound).hex()
+        admission.binding = binding_of(call, facts, verdict, digest)
         if admission.binding == earlier:
             admission.outcome = "allow"
         else:
@@ -114,8 +110,7 @@ def _consult(
     rejected: bool,
 ) -> None:
     """Settle a held call by the session's approvals, or else ask."""
-    effects, caller, now = admission.effects, facts.chain[-1], facts.now
-    question = question_for(call, caller.agent, admission.verdict)
+    effects, now = admission.effects, facts.now
     own = next(
         (each for each in approvals if each.binding == admission.binding and each.open), None
     )
@@ -130,27 +125,16 @@ def _consult(
     elif own and own.state == "approved":
         admission.outcome = "allow"
         effects.append(Advance(own.after("claim")))
-    elif standing := next((each for each in approvals if each.covers(question)), None):
-        admission.outcome = "allow"
-        if own:
-            effects.append(Advance(own.after("expire")))
-        own = standing
-    elif own is None:
+    else:
+        asked = own or approval_for(call, facts, admission.verdict, admission.binding, digest)
         waiting = sum(each.state == "pending" and now < each.expires_at for each in approvals)
-        if waiting >= MAX_PENDING_PER_SESSION:
+        if rule := next((each for each in approvals if covers(each, asked, approvals, now)), None):
+            admission.outcome = "allow"
+            if own:
+                effects.append(Advance(own.after("expire")))
+            own = rule
+        elif not own and waiting >= MAX_PENDING_PER_SESSION:
             admission.outcome, admission.reasons = "deny", (TOO_MANY_PENDING,)
-            return
-        own = Approval(
-            id=f"apr_{digest(_canonical((admission.binding, now)))[:10].hex()}",
-            session=caller.session,
-            delegation=caller.id,
-            person=caller.person,
-            binding=admission.binding,
-            state="pending",
-            standing=False,
-            question=question,
-            created_at=now,
-            expires_at=now + timedelta(seconds=facts.rulebook.config.settings.approval_seconds),
-        )
-        effects.append(Ask(own, call.arguments))
+        elif not own:
+            effects.append(Ask(own := asked, call.arguments))
     admission.approval = own.id if own else ""

@@ -55,7 +55,7 @@ class Advance(SessionEffect, frozen=True):
 
     def apply(self, session: SessionState, approvals: list[Approval]) -> None:
         approvals[:] = (each for each in approvals if each.id != self.approval.id)
-        if self.approval.open or self.approval.standing:
+        if self.approval.standing or self.approval.state not in ("used", "expired"):
             approvals.append(self.approval)
 
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from remit.catalog.analysis import Analysis
 from remit.catalog.rows import Row
-from remit.catalog.workspace import Workspace
+from remit.catalog.setting import Setting
+from remit.catalog.workspace import Checkout, Workspace
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Chain
 from remit.pdp.session.state import SessionState
@@ -29,6 +30,9 @@ class Call(Struct, frozen=True):
     # True only if Remit's own launcher will run the call, in the sandbox.
     confined: bool = False
     workspace: Workspace = Workspace()
+    # Where it runs.
+    setting: Setting = Setting()
+    checkout: Checkout = Checkout()
     # Why it is not undoable. It finishes "Remit cannot keep its files, because …".
     unkept: str = ""
 

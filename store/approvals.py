@@ -1,20 +1,23 @@
-"""Approvals in the database. Their arguments are encrypted, and erased once they are answered."""
+"""Approvals in the database. What quotes the arguments is encrypted, and erased when done with."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from remit.errors import Refused
 from remit.pdp.approvals import settling
-from remit.pdp.approvals.model import Approval, State
+from remit.pdp.approvals.acts import Act
+from remit.pdp.approvals.model import Approval, Lasts, State
 from remit.pdp.config.model import Person
-from remit.pdp.effects import Ask
+from remit.pdp.effects import Advance, Ask
 from remit.store.database import Change, Connection, Database
 from remit.store.sessions import APPROVAL_COLUMNS, approval_from, touch
 
 OPEN = "state IN ('pending', 'approved', 'rejected')"
+# One that stands "once" was given when scopes were wider than they are now.
+LAPSED = "standing AND (lasts = 'once' OR lasts_until <= now())"
 
 
 async def list_approvals(
@@ -33,17 +36,34 @@ async def list_approvals(
     )
     async with db.connection() as connection:
         rows = await connection.fetch(
-            f"SELECT {APPROVAL_COLUMNS} FROM approvals"
+            f"SELECT {APPROVAL_COLUMNS}, acts FROM approvals"
             " WHERE ($1::text IS NULL OR person = $1)"
             f" AND created_at > coalesce($3::timestamptz, '-infinity') AND {which} LIMIT $2",
             *(person, limit, after),
         )
-    return [approval_from(tuple(row)) for row in rows]
+    return [_unsealed(db, row) for row in rows]
+
+
+async def list_standing(db: Database, person: str | None = None) -> list[Approval]:
+    """The answers that are in force, newest first."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            f"""
+            SELECT {APPROVAL_COLUMNS}, acts FROM approvals
+            WHERE standing AND ($1::text IS NULL OR person = $1) AND CASE lasts
+                WHEN 'always' THEN lasts_until > now()
+                WHEN 'session' THEN
+                    (SELECT expires_at > now() FROM delegations WHERE id = approvals.delegation)
+            END ORDER BY created_at DESC
+            """,
+            person,
+        )
+    return [_unsealed(db, row) for row in rows]
 
 
 async def get_approval(db: Database, approval_id: str) -> Approval:
     async with db.connection() as connection:
-        return await _approval(connection, approval_id)
+        return await _approval(db, connection, approval_id)
 
 
 async def arguments_of(db: Database, approval: Approval) -> dict[str, Any] | None:
@@ -56,29 +76,31 @@ async def arguments_of(db: Database, approval: Approval) -> dict[str, Any] | Non
 
 
 async def settle(
-    db: Database, person: Person, approval_id: str, approve: bool, standing: bool = False
+    db: Database, person: Person, approval_id: str, approve: bool, lasts: Lasts = "once"
 ) -> Approval:
     async with db.change(person.id) as change:
-        approval, now = await _approval(change.connection, approval_id), datetime.now(UTC)
-        effects = settling.settle(approval, person, now, approve=approve, standing=standing)
-        await _store_and_record(db, change, [effect.approval for effect in effects])
+        approval = await _approval(db, change.connection, approval_id)
+        known = await _bearing_on(change.connection, approval) if lasts != "once" else []
+        now = datetime.now(UTC)
+        effects = settling.settle(approval, person, known, now, approve=approve, lasts=lasts)
+        await _apply(db, change, effects, [approval, *known], "replaced")
     return effects[0].approval
 
 
-async def revoke_standing(db: Database, actor: str, approval_id: str) -> None:
+async def revoke_standing(db: Database, actor: str, approval_id: str) -> int:
+    """Gives the number of standing approvals that ended: all that overlap with this one do."""
     async with db.change(actor) as change:
-        approval = await _approval(change.connection, approval_id)
-        if not approval.standing:
-            raise Refused("This is not a standing approval.")
-        approval = msgspec.structs.replace(approval, standing=False)
-        await update(change.connection, approval)
-        await touch(db, change, [approval.session])
-        _record(change, approval, "withdrawn")
+        approval = await _approval(db, change.connection, approval_id)
+        known = await _bearing_on(change.connection, approval)
+        effects = settling.withdraw(approval, known)
+        await _apply(db, change, effects, known, "withdrawn")
+    ended = {effect.approval.id for effect in effects}
+    return sum(each.standing and each.id in ended for each in known)
 
 
 async def expire_overdue(db: Database) -> None:
     async with db.connection() as connection:
-        due = f"SELECT true FROM approvals WHERE {OPEN} AND expires_at <= now() LIMIT 1"
+        due = f"SELECT true FROM approvals WHERE {OPEN} AND expires_at <= now() OR {LAPSED} LIMIT 1"
         if not await connection.fetchval(due):
             return
     async with db.change("remit") as change:
@@ -86,14 +108,20 @@ async def expire_overdue(db: Database) -> None:
 
 
 async def expire_within(db: Database, change: Change, delegations: Collection[str] = ()) -> None:
-    """Close the approvals that are overdue, and all open ones of these delegations."""
+    """Close what is overdue, and all that is open or lasts a session in these delegations."""
+    closes = f"{OPEN} AND (expires_at <= now() OR delegation = ANY($1))"
+    lapses = f"{LAPSED} OR standing AND lasts = 'session' AND delegation = ANY($1)"
     rows = await change.connection.fetch(
-        f"SELECT {APPROVAL_COLUMNS} FROM approvals"
-        f" WHERE {OPEN} AND (expires_at <= now() OR delegation = ANY($1))",
+        f"SELECT {APPROVAL_COLUMNS}, {closes}, {lapses} FROM approvals WHERE {closes} OR {lapses}",
         list(delegations),
     )
-    if rows:
-        await _store_and_record(db, change, [approval_from(tuple(r)).after("expire") for r in rows])
+    before, effects = [], []
+    for *row, closed, lapsed in rows:
+        before.append(approval := approval_from(row))
+        approval = approval.after("expire") if closed else approval
+        effects.append(Advance(replace(approval, standing=approval.standing and not lapsed)))
+    if effects:
+        await _apply(db, change, effects, before, "lapsed")
 
 
 async def answers(db: Database, approval_ids: Collection[str]) -> dict[str, State]:
@@ -108,12 +136,13 @@ async def answers(db: Database, approval_ids: Collection[str]) -> dict[str, Stat
 
 async def insert(db: Database, connection: Connection, asked: Ask) -> None:
     approval, arguments = asked.approval, msgspec.json.encode(asked.arguments)
-    values = list(msgspec.structs.astuple(approval))
+    *values, acts = msgspec.structs.astuple(approval)
     values[7] = msgspec.json.encode(approval.question).decode()
     await connection.execute(
-        f"INSERT INTO approvals ({APPROVAL_COLUMNS}, arguments)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+        f"INSERT INTO approvals ({APPROVAL_COLUMNS}, acts, arguments)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
         *values,
+        db.keys.seal(f"{approval.id}/acts", msgspec.json.encode(acts)),
         db.keys.seal(approval.id, arguments),
     )
     await db.notices.send(connection, "approvals", approval.id)
@@ -122,22 +151,40 @@ async def insert(db: Database, connection: Connection, asked: Ask) -> None:
 async def update(connection: Connection, approval: Approval) -> None:
     """Store an approval that is past pending. The caller holds the tenant's lock."""
     await connection.execute(
-        "UPDATE approvals SET state = $2, standing = $3, settled_by = $4, arguments = NULL"
-        " WHERE id = $1",
+        "UPDATE approvals SET state = $2, standing = $3, settled_by = $4, lasts = $5,"
+        " lasts_until = $6, arguments = NULL, acts = CASE WHEN $3 THEN acts END WHERE id = $1",
         *(approval.id, approval.state, approval.standing, approval.settled_by),
+        *(approval.lasts, approval.lasts_until),
     )
 
 
-async def _store_and_record(db: Database, change: Change, approvals: list[Approval]) -> None:
+async def _apply(
+    db: Database, change: Change, effects: list[Advance], before: Iterable[Approval], ending: str
+) -> None:
+    """`ending` is the record's word for an answer that stands no longer."""
+    earlier, approvals = {each.id: each for each in before}, [each.approval for each in effects]
+    sessions = {approval.session for approval in approvals}
     for approval in approvals:
         await update(change.connection, approval)
         await db.notices.send(change.connection, "approvals", approval.id)
-        if approval.state != "refused":
+        if approval.state not in ("refused", earlier[approval.id].state):
             _record(change, approval, approval.state)
-    await touch(db, change, {approval.session for approval in approvals})
+        if earlier[approval.id].standing and not approval.standing:
+            _record(change, approval, ending)
+    if people := [approval.person for approval in approvals if approval.lasts == "always"]:
+        rows = await change.connection.fetch(
+            "SELECT id FROM delegations"
+            " WHERE person = ANY($1) AND parent IS NULL AND revoked_at IS NULL",
+            people,
+        )
+        sessions.update(row["id"] for row in rows)
+    await touch(db, change, sessions)
 
 
 def _record(change: Change, approval: Approval, state: str) -> None:
+    scope, rule = approval.question.scope, {}
+    if scope and approval.lasts != "once":
+        rule = {"lasts": approval.lasts, "until": approval.lasts_until, "project": scope.project}
     change.record(
         "approval",
         approval=approval.id,
@@ -147,13 +194,34 @@ def _record(change: Change, approval: Approval, state: str) -> None:
         person=approval.person,
         agent=approval.question.agent,
         tool=approval.question.tool,
+        **rule,
     )
 
 
-async def _approval(connection: Connection, approval_id: str) -> Approval:
+async def _bearing_on(connection: Connection, approval: Approval) -> list[Approval]:
+    """The person's approvals that are open or stand, and the rejections of sessions that wait."""
+    rows = await connection.fetch(
+        f"""
+        SELECT {APPROVAL_COLUMNS} FROM approvals WHERE person = $1 AND ({OPEN} OR standing)
+        UNION SELECT {APPROVAL_COLUMNS} FROM approvals WHERE state = 'refused'
+        AND session IN (SELECT session FROM approvals WHERE person = $1 AND state = 'pending')
+        """,
+        approval.person,
+    )
+    return [approval_from(tuple(row)) for row in rows]
+
+
+async def _approval(db: Database, connection: Connection, approval_id: str) -> Approval:
     row = "\0" not in approval_id and await connection.fetchrow(
-        f"SELECT {APPROVAL_COLUMNS} FROM approvals WHERE id = $1", approval_id
+        f"SELECT {APPROVAL_COLUMNS}, acts FROM approvals WHERE id = $1", approval_id
     )
     if not row:
         raise settling.missing(approval_id)
-    return approval_from(tuple(row))
+    return _unsealed(db, row)
+
+
+def _unsealed(db: Database, row: Iterable[Any]) -> Approval:
+    *columns, sealed = row
+    approval = approval_from(columns)
+    plain = db.keys.unseal(f"{approval.id}/acts", sealed) if sealed else b"[]"
+    return replace(approval, acts=msgspec.json.decode(plain, type=tuple[Act, ...]))

@@ -20,7 +20,7 @@ DELEGATION_COLUMNS = (
 )
 APPROVAL_COLUMNS = (
     "id, session, delegation, person, binding, state, standing, question, created_at, expires_at,"
-    " settled_by"
+    " settled_by, lasts, lasts_until"
 )
 # The `book_entry` type: name, version, counts, resources, traces.
 BookEntry = tuple[str, int, bytes, bytes | None, bytes | None]
@@ -35,7 +35,7 @@ class StoredState(Struct):
     version: int
     state: SessionState
     delegations: dict[str, Delegation]
-    # Those that are waiting for an answer, answered but not yet claimed, or standing.
+    # Its own that are open, rejected or standing, and its person's that last beyond a session.
     approvals: list[Approval]
     chains: dict[str, Chain] = {}
 
@@ -80,6 +80,11 @@ async def load_states(connection: Connection, names: Collection[str]) -> dict[st
             array(
                 SELECT ({APPROVAL_COLUMNS}) FROM approvals WHERE session = name
                 AND (state IN ('pending', 'approved', 'rejected') OR standing)
+                UNION ALL SELECT ({APPROVAL_COLUMNS}) FROM approvals WHERE session = name
+                AND state = 'refused'
+                UNION ALL SELECT ({APPROVAL_COLUMNS}) FROM approvals WHERE session <> name
+                AND standing AND lasts = 'always'
+                AND person = (SELECT person FROM delegations WHERE id = name)
             )
         FROM books WHERE name = ANY($1)
         """,

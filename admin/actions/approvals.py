@@ -9,13 +9,23 @@ from remit.admin.site import Visit
 from remit.admin.text import visible_plain
 from remit.admin.wording import intent
 from remit.errors import NotFound
-from remit.pdp.approvals.model import Approval
+from remit.pdp.approvals.model import Approval, Lasts
 from remit.store import approvals
 
 
 async def waiting(visit: Visit, after: datetime | None = None, limit: int = 1000) -> list[Approval]:
     whose = visit.visitor.confined_to
     return await approvals.list_approvals(visit.db, whose, after=after, limit=limit)
+
+
+async def standing(visit: Visit) -> list[Approval]:
+    return await approvals.list_standing(visit.db, visit.visitor.confined_to)
+
+
+def scope_in_words(visit: Visit, approval: Approval) -> list[str]:
+    """It quotes the arguments, so it is only for the approver."""
+    own = visit.visitor.proven and approval.person == visit.actor
+    return [visible_plain(str(act)) for act in approval.acts if own]
 
 
 async def find(visit: Visit, approval_id: str) -> Approval:
@@ -37,19 +47,19 @@ async def arguments(visit: Visit, approval: Approval) -> dict[str, Any] | None:
 
 
 async def settle(
-    visit: Visit, approval_id: str, *, approve: bool, standing: bool = False, person: str = ""
+    visit: Visit, approval_id: str, *, approve: bool, lasts: Lasts = "once", person: str = ""
 ) -> Approval:
     await find(visit, approval_id)
     settler = acting_as(visit, person)
-    return await approvals.settle(visit.db, settler, approval_id, approve, standing)
+    return await approvals.settle(visit.db, settler, approval_id, approve, lasts)
 
 
-async def withdraw(visit: Visit, approval_id: str) -> Approval:
+async def withdraw(visit: Visit, approval_id: str) -> int:
+    """Gives the number of standing approvals that ended."""
     approval = await find(visit, approval_id)
     if not visit.visitor.may_stop(approval.person):
         raise Forbidden(f"Only {approval.person} or an administrator can withdraw this.")
-    await approvals.revoke_standing(visit.db, visit.actor, approval_id)
-    return approval
+    return await approvals.revoke_standing(visit.db, visit.actor, approval_id)
 
 
 def summary(approval: Approval) -> str:

@@ -4,8 +4,11 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from remit.admin.actions import activity
 from remit.admin.site import Visit
+from remit.catalog.identities import kind_of
 from remit.errors import Refused
 from remit.pdp.approvals.model import redacted_resources
 from remit.pdp.config.model import Policy
@@ -14,15 +17,20 @@ from remit.pdp.delegation.minting import CannotGrant, GrantRequest
 from remit.pdp.facts import Facts
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.session.meters import daily_ceilings
-from remit.pdp.session.state import marker
+from remit.pdp.session.state import SessionState, marker
 from remit.pdp.workbench.candidates import promoted
 from remit.pdp.workbench.explanation import Explanation, deciding, leg_results, remedies
 from remit.pdp.workbench.rehearsal import Rehearsal
+from remit.store.approvals import list_standing
 from remit.store.config import history
 from remit.store.delegations import get_delegation
-from remit.store.sessions import load_states
+from remit.store.sessions import load_session, load_states
 
 MAX_POLICIES_QUOTED = 50
+NO_FILES = (
+    "No file was looked at. A real call is also judged on where its symbolic links lead, and on "
+    "whether it can be confined or undone."
+)
 
 
 async def explain_record(visit: Visit, seq: str) -> Explanation:
@@ -80,11 +88,15 @@ async def explain_call(
             rehearsal = await asyncio.to_thread(Rehearsal.start, *start)
         except CannotGrant as error:
             raise Refused(str(error)) from None
+    await _as_it_stands_today(visit, rehearsal)
     done = await asyncio.to_thread(rehearsal.call, tool, arguments)
     verdict, analysis, hop = (
         done.verdict,
         done.call and done.call.analysis,
         rehearsal.facts.chain[-1],
+    )
+    looks_at_files = analysis and (
+        analysis.programs or any(kind_of(each.id) == "file" for each in analysis.resources)
     )
     return Explanation(
         outcome=verdict.outcome,
@@ -96,6 +108,7 @@ async def explain_call(
         legs=leg_results(verdict.outcome, verdict.reasons, analysis is not None),
         rules=deciding(verdict.rules, verdict.policies, rulebook.policies.outline()),
         would_change=remedies(verdict.outcome, verdict.reasons, verdict.rules),
+        caveats=[NO_FILES] if looks_at_files else [],
     )
 
 
@@ -106,12 +119,23 @@ def _only(known: dict[str, Any], what: str) -> str:
 
 
 async def _resumed(visit: Visit, rulebook: Rulebook, delegation: str) -> Rehearsal:
-    """On copies of the books, which are then thrown away."""
+    """On a copy of the session's state, which is then thrown away."""
     hop = await get_delegation(visit.db, delegation)
+    stored, digest = await load_session(visit.db, hop.session), visit.db.keys.digest
+    facts = Facts(
+        rulebook, stored.chain(hop.id), stored.state, {}, datetime.now(UTC), marker(digest)
+    )
+    return Rehearsal(facts, stored.approvals, digest)
+
+
+async def _as_it_stands_today(visit: Visit, rehearsal: Rehearsal) -> None:
+    """What was spent today, and answers that last, count in a new session too."""
+    facts = rehearsal.facts
+    person, agents = facts.chain[0].person, (hop.agent for hop in facts.chain)
+    names = daily_ceilings(facts.rulebook.config, person, agents)
     async with visit.db.connection() as connection:
-        stored = (await load_states(connection, [hop.session]))[hop.session]
-        chain = stored.chain(hop.id)
-        names = daily_ceilings(rulebook.config, hop.person, (each.agent for each in chain))
-        daily = {name: each.state for name, each in (await load_states(connection, names)).items()}
-    mark = marker(visit.db.keys.digest)
-    return Rehearsal(Facts(rulebook, chain, stored.state, daily, datetime.now(UTC), mark))
+        stored = await load_states(connection, names)
+    daily = {name: stored[name].state if name in stored else SessionState() for name in names}
+    rehearsal.digest = visit.db.keys.digest
+    rehearsal.facts = replace(facts, daily=daily, mark=marker(rehearsal.digest))
+    rehearsal.approvals += await list_standing(visit.db, person)

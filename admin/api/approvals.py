@@ -10,10 +10,9 @@ from remit.admin.actions.confirmations import Proposal
 from remit.admin.api.operations import Api, Input, Limit, Moment
 from remit.admin.rights import Right
 from remit.admin.site import Visit
-from remit.admin.wording import the_like
 from remit.catalog.tiers import ActionTier
 from remit.errors import Refused
-from remit.pdp.approvals.model import Approval, State
+from remit.pdp.approvals.model import Approval, Lasts, State
 
 api = Api("Approvals")
 
@@ -32,6 +31,14 @@ class WaitingCall(Struct):
     created_at: datetime
     expires_at: datetime
     url: str
+    folder: str
+    repository: str
+    offers: tuple[Lasts, ...]
+    # What an answer that lasts allows, and the project in which "always" applies.
+    scope: list[str]
+    project: str
+    lasts: Lasts
+    lasts_until: datetime | None
     arguments: dict[str, Any] | UnsetType = UNSET
 
 
@@ -45,7 +52,13 @@ class Rejection(Input, frozen=True):
 
 
 class Consent(Rejection, frozen=True):
+    lasts: Lasts = "once"
+    # The same as `lasts: session`.
     standing: bool = False
+
+    @property
+    def span(self) -> Lasts:
+        return "session" if self.standing and self.lasts == "once" else self.lasts
 
 
 class Settled(Struct):
@@ -62,6 +75,12 @@ async def list_approvals(visit: Visit, query: ApprovalQuery) -> list[WaitingCall
     """
     found = await approvals.waiting(visit, query.after, query.limit)
     return [await _waiting_call(visit, approval) for approval in found]
+
+
+@api.get("/standing-approvals", Right.SEE_OWN)
+async def list_standing_approvals(visit: Visit) -> list[WaitingCall]:
+    """List the answers that last and are in force, newest first."""
+    return [await _waiting_call(visit, approval) for approval in await approvals.standing(visit)]
 
 
 @api.get("/approvals/{id}", Right.SEE_OWN)
@@ -86,6 +105,13 @@ async def _waiting_call(visit: Visit, approval: Approval) -> WaitingCall:
         created_at=approval.created_at,
         expires_at=approval.expires_at,
         url=f"{visit.installation.admin_url}/approvals/{approval.id}",
+        folder=question.folder,
+        repository=question.checkout.repository,
+        offers=question.offers,
+        scope=approvals.scope_in_words(visit, approval),
+        project=question.scope.project if question.scope else "",
+        lasts=approval.lasts,
+        lasts_until=approval.lasts_until,
         arguments=UNSET if arguments is None else arguments,
     )
 
@@ -99,8 +125,12 @@ async def _still_waiting(visit: Visit, approval_id: str) -> Approval:
 
 async def _describe_approval(visit: Visit, id: str, body: Consent) -> Proposal:
     approval = await _still_waiting(visit, id)
-    if body.standing and (likeness := approval.question.likeness):
-        also = {"Also allows": f"{the_like(likeness)}, for the rest of the session"}
+    if body.span != "once" and (scope := approval.question.scope):
+        always = f"{scope.DAYS} days, in every session {scope.project and f'in {scope.project}'}"
+        also = {
+            "Also allows": "; ".join(map(str, approval.acts)),
+            "For": always if body.span == "always" else "the rest of the session",
+        }
         return Proposal("approve this call, and the like of it", also, approval=approval)
     return Proposal("approve this call", approval=approval)
 
@@ -109,11 +139,9 @@ async def _describe_approval(visit: Visit, id: str, body: Consent) -> Proposal:
 async def approve(visit: Visit, id: str, body: Consent) -> Settled:
     """Approve a call.
 
-    With `standing`, calls like it are allowed for the rest of the session.
+    With `lasts`, its `scope` is allowed for the rest of the session, or always in its project.
     """
-    settled = await approvals.settle(
-        visit, id, approve=True, standing=body.standing, person=body.person
-    )
+    settled = await approvals.settle(visit, id, approve=True, lasts=body.span, person=body.person)
     return Settled(settled.id, settled.state)
 
 
@@ -134,6 +162,7 @@ async def _describe_withdrawal(visit: Visit, id: str) -> Proposal:
 
 @api.post("/approvals/{id}/withdraw", Right.ACT, _describe_withdrawal, scope="stop")
 async def withdraw(visit: Visit, id: str) -> Settled:
-    """Withdraw a standing approval, so that calls like it ask again."""
-    approval = await approvals.withdraw(visit, id)
+    """Withdraw a standing approval, and all that overlap with it, so that its calls ask again."""
+    await approvals.withdraw(visit, id)
+    approval = await approvals.find(visit, id)
     return Settled(approval.id, approval.state)

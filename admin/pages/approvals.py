@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from typing import cast, get_args
 
 from starlette.responses import JSONResponse, Response
 
@@ -13,6 +14,7 @@ from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.errors import NotFound
+from remit.pdp.approvals.model import Lasts
 from remit.store.approvals import list_approvals
 
 pages = Pages(MenuEntry("Watch", "Approvals", "/", "approve", Right.SEE_OWN))
@@ -67,7 +69,8 @@ async def show_arguments(visit: Visit, id: str) -> Response:
 
 @pages.post("/approvals/{id}/approve", Right.ACT)
 async def approve(visit: Visit, form: Form, id: str) -> Response:
-    await approvals.settle(visit, id, approve=True, standing=form.checked("standing"))
+    lasts = next((each for each in get_args(Lasts) if each == form["lasts"]), "once")
+    await approvals.settle(visit, id, approve=True, lasts=cast(Lasts, lasts))
     return redirect(visit, "/", "Approved. If the agent has stopped waiting, tell it to try again.")
 
 
@@ -75,9 +78,3 @@ async def approve(visit: Visit, form: Form, id: str) -> Response:
 async def reject(visit: Visit, form: Form, id: str) -> Response:
     await approvals.settle(visit, id, approve=False)
     return redirect(visit, "/", "Rejected. The call will not run.")
-
-
-@pages.post("/approvals/{id}/withdraw", Right.ACT)
-async def withdraw(visit: Visit, form: Form, id: str) -> Response:
-    approval = await approvals.withdraw(visit, id)
-    return redirect(visit, f"/sessions/{approval.session}", "Calls like this will ask again.")

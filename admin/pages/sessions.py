@@ -104,7 +104,7 @@ async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
         },
         history=stored.state.counts.history,
         resources_read=stored.state.resources.distinct_read(),
-        standing=[approval for approval in stored.approvals if approval.standing],
+        standing=any(each.stands(now) and each.session == root.id for each in stored.approvals),
         events=list(map(activity.event, records)),
         form=form or Form({"hours": hours}),
         now=now,

@@ -47,7 +47,9 @@ async def refresh(gateway: Gateway, origin: str, form: Parameters, key: str) -> 
     if held is None:
         raise _invalid("The refresh token is not known.")
     root = await _session(gateway, held, form, key)
-    if held.refresh != fingerprint(token):
+    if held.refresh != fingerprint(token) and not await oauth_tokens.next_refresh_token(
+        gateway.db, root.id, token
+    ):
         raise await _reused(gateway, root, held, "refresh token")
     # A bearer token stays one. Bound to a thief's key, its owner's reuse could not revoke it.
     upstream = form.upstream(origin, held.upstream)

@@ -1,20 +1,22 @@
 """Approvals: what a person is asked, what their answer covers, and how long it lasts."""
 
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from remit.catalog.analysis import Analysis, Effect, Evidence, Resource
-from remit.catalog.identities import host_of, lineage, redact
+from remit.catalog.identities import redact
 from remit.catalog.tiers import ActionTier
-from remit.pdp.facts import Call
-from remit.pdp.verdict import Reason, Verdict
+from remit.catalog.workspace import Checkout
+from remit.pdp.approvals.acts import Act
+from remit.pdp.verdict import Reason
 
 # "rejected" becomes "refused" once the agent has been told.
 State = Literal["pending", "approved", "used", "rejected", "refused", "expired"]
 Event = Literal["approve", "reject", "claim", "expire"]
+Lasts = Literal["once", "session", "always"]
 
 LIFECYCLE: dict[tuple[State, Event], State] = {
     ("pending", "approve"): "approved",
@@ -30,29 +32,21 @@ MAX_PENDING_PER_SESSION = 50
 MAX_RECORDED = 200
 
 
-class Likeness(Struct, frozen=True):
-    """The calls that a standing approval covers."""
+class Scope(Struct, frozen=True):
+    """What an answer that lasts would cover, and for whom."""
 
-    action: str
-    tier: ActionTier
-    effects: frozenset[Effect]
-    programs: frozenset[str]
-    # Hosts and folders, each with what is done there.
-    places: frozenset[tuple[str, str]]
-    carries_data: bool
-    # What acts, and how. Approving `rm x && git push` must not cover `git push --force`.
-    acts: frozenset[tuple[str, str]]
-
-    def covers(self, other: "Likeness") -> bool:
-        return (
-            other.action == self.action
-            and other.tier <= self.tier
-            and other.effects <= self.effects
-            and other.programs <= self.programs
-            and other.places <= self.places
-            and other.acts <= self.acts
-            and other.carries_data <= self.carries_data
-        )
+    # How long "always" is.
+    DAYS: ClassVar[int] = 30
+    # Keyed digests. The acts themselves quote the arguments, so they are stored encrypted.
+    acts: frozenset[str]
+    # Empty for a call that runs in no folder.
+    project: str
+    root_agent: str
+    # The ids of the delegations, from the root down to the one that asks.
+    chain: tuple[str, ...]
+    asks_from: ActionTier
+    routine: frozenset[str]
+    confined: bool
 
 
 class Question(Struct, frozen=True):
@@ -66,8 +60,20 @@ class Question(Struct, frozen=True):
     resources: tuple[Resource, ...]
     evidence: tuple[Evidence, ...]
     reasons: tuple[Reason, ...]
-    # None if only this very call can be approved.
-    likeness: Likeness | None
+    carries_data: bool = False
+    folder: str = ""
+    checkout: Checkout = Checkout()
+    # Keyed digests of the call and of each held program in it, exactly as they are written.
+    names: frozenset[str] = frozenset()
+    # None if only this very run can be approved.
+    scope: Scope | None = None
+
+    @property
+    def offers(self) -> tuple[Lasts, ...]:
+        """Nothing that a sub-agent is given outlives it."""
+        if not self.scope:
+            return ("once",)
+        return ("once", "session") if self.scope.chain[1:] else ("once", "session", "always")
 
 
 class Approval(Struct, frozen=True):
@@ -75,14 +81,20 @@ class Approval(Struct, frozen=True):
     session: str
     delegation: str
     person: str
-    # A keyed digest of the delegation, the arguments and the question.
+    # A keyed digest of the delegation, the arguments, where the call runs and the question.
     binding: str
     state: State
+    # The answer lasts, and has been neither withdrawn nor replaced.
     standing: bool
     question: Question
     created_at: datetime
     expires_at: datetime
     settled_by: str | None = None
+    lasts: Lasts = "once"
+    # For "always".
+    lasts_until: datetime | None = None
+    # The scope in words. It is kept only while the call waits or the answer stands.
+    acts: tuple[Act, ...] = ()
 
     @property
     def open(self) -> bool:
@@ -91,24 +103,8 @@ class Approval(Struct, frozen=True):
     def after(self, event: Event) -> "Approval":
         return replace(self, state=LIFECYCLE[self.state, event])
 
-    def covers(self, question: Question) -> bool:
-        granted, asked = self.question.likeness, question.likeness
-        return bool(self.standing and granted and asked and granted.covers(asked))
-
-
-def question_for(call: Call, agent: str, verdict: Verdict) -> Question:
-    analysis = call.analysis
-    return Question(
-        agent=agent,
-        tool=call.action,
-        tier=analysis.tier,
-        effects=analysis.effects,
-        reversible=analysis.reversible,
-        resources=redacted_resources(analysis),
-        evidence=redacted_evidence(analysis),
-        reasons=tuple(reason.for_the_record() for reason in verdict.reasons),
-        likeness=_likeness(call, verdict),
-    )
+    def stands(self, now: datetime) -> bool:
+        return self.standing and (self.lasts_until is None or now < self.lasts_until)
 
 
 def redacted_resources(analysis: Analysis, most: int | None = None) -> tuple[Resource, ...]:
@@ -123,34 +119,3 @@ def redacted_evidence(analysis: Analysis, most: int | None = None) -> tuple[Evid
         replace(found, resource=redact(found.resource)) if found.resource else found
         for found in analysis.evidence[:most]
     )
-
-
-def _likeness(call: Call, verdict: Verdict) -> Likeness | None:
-    """Opaque code, and whatever a policy asked about, are approved one call at a time."""
-    analysis = call.analysis
-    if (
-        "opaque" in analysis.effects
-        or any(reason.code == "escalated" for reason in verdict.reasons)
-        or any(resource.reach == "unknown" for resource in analysis.resources)
-    ):
-        return None
-    places = frozenset((resource.access, _place(resource)) for resource in analysis.resources)
-    # The places are stored in the clear, so none may hold a secret.
-    if any(redact(place) != place for _, place in places):
-        return None
-    programs = frozenset(analysis.programs)
-    acts = frozenset((found.code, found.source) for found in analysis.evidence)
-    return Likeness(
-        call.action, analysis.tier, analysis.effects, programs, places, analysis.carries_data, acts
-    )
-
-
-def _place(resource: Resource) -> str:
-    line = lineage(resource.id)
-    if resource.id.startswith("file:"):
-        if resource.reach == "exact":
-            return line[min(1, len(line) - 1)]
-        # Deleting one file, or one folder, is not like deleting the folders beside it.
-        return f"{resource.id.rstrip('/')}/{resource.glob or '**'}"
-    on_a_host = host_of(resource.id) and not resource.id.startswith("mailto:")
-    return line[-2] if on_a_host else resource.id

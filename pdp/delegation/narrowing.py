@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from remit.pdp.config.labels import Ranks
-from remit.pdp.config.model import Budget
+from remit.pdp.config.model import Agent, Budget
 from remit.pdp.config.prefixes import prefix_within
 from remit.pdp.delegation.grants import Constraints, Grant, asks_sooner, matches
 from remit.pdp.session.budgets import limits
@@ -72,10 +72,25 @@ def constraint_widenings(parent: Constraints, child: Constraints) -> Iterator[st
             yield f"{verb} the {key} constraint"
 
 
-def budget_widenings(parent: Budget, child: Budget) -> Iterator[str]:
+def agent_widenings(before: Agent, after: Agent) -> Iterator[str]:
+    """Of the bounds that an agent has beside those of the grants that it is given."""
+    yield from ceiling_widenings(before.daily, after.daily)
+    if (hours := after.max_session_hours) > before.max_session_hours:
+        yield f"lengthens its sessions from {before.max_session_hours:g} to {hours:g} hours"
+    if after.outage_cache_minutes > before.outage_cache_minutes:
+        yield f"lets it reuse decisions for {after.outage_cache_minutes} minutes of an outage"
+    if after.allow_bearer > before.allow_bearer:
+        yield "permits bearer tokens on a network"
+
+
+def ceiling_widenings(before: Budget | None, after: Budget | None) -> Iterator[str]:
+    return budget_widenings(before or Budget(), after or Budget(), "daily ceiling")
+
+
+def budget_widenings(parent: Budget, child: Budget, what: str = "budget") -> Iterator[str]:
     allowed = limits(child)
     for name, limit in limits(parent).items():
         if name not in allowed:
-            yield f"drops the {name} budget"
+            yield f"drops the {name} {what}"
         elif allowed[name] > limit:
-            yield f"raises the {name} budget from {limit} to {allowed[name]}"
+            yield f"raises the {name} {what} from {limit} to {allowed[name]}"

@@ -11,6 +11,7 @@ from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.containment import excesses
 from remit.pdp.delegation.grants import Grant
 from remit.pdp.delegation.minting import CannotGrant, GrantRequest, agent_grant, with_bounds
+from remit.pdp.delegation.narrowing import agent_widenings
 from remit.pdp.policy.containment import Containment
 from remit.pdp.session.budgets import tightest
 
@@ -31,8 +32,12 @@ def grant_containment(
         raise Refused(str(error)) from None
     ranks = rulebook.labels.ranks
     found = excesses(ours, theirs, ranks)
-    if hours > limit and excesses(ours, replace(_UNBOUNDED, tools=()), ranks):
-        found.append(f"a call after {limit:g} hours")
+    if excesses(ours, replace(_UNBOUNDED, tools=()), ranks):
+        if hours > limit:
+            found.append(f"a call after {limit:g} hours")
+        if isinstance(baseline, Agent) and isinstance(candidate, Agent):
+            beside = agent_widenings(replace(baseline, max_session_hours=hours), candidate)
+            found += (f"more, as it {how}" for how in beside)
     if not found:
         return Containment("contained", "The candidate allows nothing that the baseline does not.")
     return Containment("not_contained", f"Only the candidate allows {'; '.join(found)}.")

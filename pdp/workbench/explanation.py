@@ -81,6 +81,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     rules: list[DecidingRule]
     # For a call that does not run, all of these together. For one that does, any one.
     would_change: list[Remedy]
+    # What an imagined call was decided without, and a real one would not be.
+    caveats: list[str] = []
     # The position in the audit chain, for a past call.
     record: int | None = None
 

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from remit.catalog.analyse import analyse
 from remit.catalog.credentials import holds_credential
 from remit.pdp.admit import Admission, admit, turn_away, unknown_tool
-from remit.pdp.approvals.model import Approval
+from remit.pdp.approvals.asking import KeyedDigest
+from remit.pdp.approvals.model import Approval, Lasts
 from remit.pdp.approvals.settling import settle
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Delegation
@@ -37,10 +38,13 @@ class Rehearsed(Struct, frozen=True):
 
 
 class Rehearsal:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(
+        self, facts: Facts, approvals: Iterable[Approval] = (), digest: KeyedDigest = _unkeyed
+    ) -> None:
         """The states in `facts` are written in."""
         self.facts = facts
-        self.approvals: list[Approval] = []
+        self.approvals = list(approvals)
+        self.digest = digest
 
     @classmethod
     def start(
@@ -74,14 +78,16 @@ class Rehearsal:
         verdict = replace(first.verdict, outcome=first.outcome, reasons=first.reasons)
         return Rehearsed(verdict, call, first.approval)
 
-    def answer(self, approval_id: str, *, approve: bool, standing: bool = False) -> None:
+    def answer(self, approval_id: str, *, approve: bool, lasts: Lasts = "once") -> None:
         approval = next(each for each in self.approvals if each.id == approval_id)
         person = self.facts.rulebook.config.people[approval.person]
-        self._apply(settle(approval, person, self.facts.now, approve=approve, standing=standing))
+        self._apply(
+            settle(approval, person, self.approvals, self.facts.now, approve=approve, lasts=lasts)
+        )
 
     def _admit(self, action: str, call: Call | None) -> Admission:
         if call:
-            admission = admit(call, self.facts, self.approvals, _unkeyed)
+            admission = admit(call, self.facts, self.approvals, self.digest)
         else:
             admission = turn_away(unknown_tool(action.partition("__")[0]), self.facts)
         self._apply(admission.effects)
@@ -99,10 +105,9 @@ class Rehearsal:
         upstream, _, tool = action.partition("__")
         if not tool or not (row := rulebook.row(upstream, tool)):
             return None
-        digest = sha256(msgspec.json.encode((action, arguments), order="sorted")).hexdigest()
+        digest = self.digest(msgspec.json.encode((action, arguments), order="sorted")).hex()
         setting = rulebook.setting(upstream)
         analysis = analyse(tool, row, arguments, setting)
         leaks = "sends" in analysis.effects and holds_credential(arguments)
-        return Call(
-            upstream, action, arguments, digest, row, analysis, leaks, workspace=setting.workspace
-        )
+        call = Call(upstream, action, arguments, digest, row, analysis, leaks)
+        return replace(call, workspace=setting.workspace, setting=setting)

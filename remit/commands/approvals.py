@@ -26,7 +26,8 @@ def list_pending(as_json: bool) -> None:
         return
     for approval in pending:
         click.secho(approval["id"], bold=True)
-        for line in (approval["summary"], *approval["reasons"], approval["url"]):
+        where = [f"In {approval['folder']}"] if approval["folder"] else []
+        for line in (approval["summary"], *where, *approval["reasons"], approval["url"]):
             click.echo("  " + printable(line).replace("\n", "\\n"))
     if not pending:
         click.echo("Nothing is waiting.")
@@ -34,11 +35,18 @@ def list_pending(as_json: bool) -> None:
 
 @approvals.command()
 @click.argument("id")
+@click.option(
+    "--lasts",
+    type=click.Choice(["once", "session", "always"], case_sensitive=False),
+    default="once",
+    help="Also allow the like of it, for the session or always in its project.",
+)
 @person_option
 @wait_option
-def approve(id: str, person: str, wait: int | None) -> None:
-    """Let a held call run, once."""
-    settled = Api().post(f"/v1/approvals/{segment(id)}/approve", {"person": person}, wait)
+def approve(id: str, lasts: str, person: str, wait: int | None) -> None:
+    """Let a held call run."""
+    answer = {"person": person, "lasts": lasts}
+    settled = Api().post(f"/v1/approvals/{segment(id)}/approve", answer, wait)
     click.echo(f"Approved {settled['id']}.")
 
 

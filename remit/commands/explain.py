@@ -72,6 +72,7 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         place = f"version {rule['version']}" + f", line {rule['line']}" * bool(rule["line"])
         yield f"  {rule['effect']}: {rule['policy']}/{rule['rule']} ({place})"
         yield from (f"    {line}" for line in rule["text"].expandtabs(4).splitlines())
+    yield from found["caveats"]
     if found["would_change"]:
         yield f"\n{_CHANGES[found['outcome']]}"
     yield from (f"  - {remedy['text']}." for remedy in found["would_change"])

@@ -12,10 +12,10 @@ import click
 
 from remit.admin.actions.approvals import summary
 from remit.admin.text import outline, visible_plain
-from remit.admin.wording import the_like, why_held
+from remit.admin.wording import why_held
 from remit.errors import NotFound, Refused, Unavailable
 from remit.host.desktop import Desktop
-from remit.pdp.approvals.model import Approval
+from remit.pdp.approvals.model import Approval, Lasts
 from remit.pdp.config.model import Person
 from remit.store import approvals
 from remit.store.database import Database
@@ -26,6 +26,8 @@ NOTIFYING_SECONDS = 3
 MAX_SHOWN_CHARACTERS = 4000
 MAX_SHOWN_LINES = 40
 ANSWERS = {"y": "y", "yes": "y", "s": "s", "session": "s", "n": "n", "no": "n"}
+ANSWERS |= {"a": "a", "always": "a"}
+LASTS: dict[str, Lasts] = {"s": "session", "a": "always"}
 
 
 def is_watched() -> bool:
@@ -79,7 +81,8 @@ class Answers:
     async def _settle(self, approval: Approval, answer: str) -> None:
         try:
             person = await self._person()
-            await approvals.settle(self._db, person, approval.id, answer != "n", answer == "s")
+            lasts = LASTS.get(answer, "once")
+            await approvals.settle(self._db, person, approval.id, answer != "n", lasts)
         except (NotFound, Refused, Unavailable) as error:
             click.echo(visible_plain(str(error)), err=True)
         else:
@@ -131,11 +134,16 @@ class Answers:
             len(arguments) <= MAX_SHOWN_LINES and sum(map(len, arguments)) <= MAX_SHOWN_CHARACTERS
         )
         self._offered = {"y": "approve once"} if whole else {}
-        if whole and question.likeness:
-            self._offered["s"] = f"allow for this session: {the_like(question.likeness)}"
+        if whole and (scope := question.scope):
+            self._offered["s"] = f"allow for this session: {'; '.join(map(str, approval.acts))}"
+            if "always" in question.offers:
+                where = f"every session in {scope.project}" if scope.project else "every session"
+                self._offered["a"] = f"allow the same in {where}, for {scope.DAYS} days"
         self._offered["n"] = "reject"
+        on_a_branch = question.checkout.branch and f", on the branch {question.checkout.branch}"
         lines = [
             f"With {question.tool}. {self._admin_url}/approvals/{approval.id}",
+            *([f"In {question.folder}{on_a_branch}"] if question.folder else []),
             *(reason.message for reason in why_held(question)),
             # The bar tells an agent's text from Remit's own.
             *(f"│ {line}" for line in arguments if whole),

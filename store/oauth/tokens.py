@@ -1,5 +1,6 @@
 """Access tokens, and the codes and refresh tokens that lead to them."""
 
+import base64
 import secrets
 import time
 from typing import Annotated, Any, Literal
@@ -16,6 +17,9 @@ from remit.store.oauth.requests import AuthorizationRequest
 from remit.store.signins import fingerprint
 
 ACCESS_SECONDS = 600
+# A client with several calls under way refreshes once for each. So soon, a repeat is not theft.
+GRACE_SECONDS = 10
+MAX_REFRESHES_IN_GRACE = 64
 # A DPoP key's SHA-256 thumbprint (RFC 7638), or nothing.
 Thumbprint = Annotated[str, Meta(pattern=r"^([A-Za-z0-9_-]{43})?\Z")]
 
@@ -116,15 +120,33 @@ async def first_refresh_token(db: Database, delegation: str, thumbprint: str) ->
 
 
 async def next_refresh_token(db: Database, delegation: str, spent: str) -> str | None:
-    """None if `spent` has been used already."""
-    token = f"{spent.partition('.')[0]}.{secrets.token_urlsafe(32)}"
+    """Within the grace time, a spent token leads to the newest. After it, to None."""
+    token = _successor(db, spent)
     async with db.connection() as connection:
-        issued = await connection.fetchval(
-            "UPDATE oauth_grants SET refresh = $3 WHERE delegation = $1 AND refresh = $2"
-            " RETURNING true",
-            *(delegation, fingerprint(spent), fingerprint(token)),
+        if await connection.fetchval(
+            "UPDATE oauth_grants SET refresh = $3, spent_at = now() || spent_at[:$4]"
+            " WHERE delegation = $1 AND refresh = $2 RETURNING true",
+            *(delegation, fingerprint(spent), fingerprint(token), MAX_REFRESHES_IN_GRACE - 1),
+        ):
+            return token
+        newest, recent = await connection.fetchval(
+            "SELECT (refresh, (SELECT count(*) FROM unnest(spent_at) AS at"
+            " WHERE at > now() - make_interval(secs => $2)))"
+            " FROM oauth_grants WHERE delegation = $1",
+            *(delegation, GRACE_SECONDS),
         )
-    return token if issued else None
+    for _ in range(recent):
+        if fingerprint(token) == newest:
+            return token
+        token = _successor(db, token)
+    return None
+
+
+def _successor(db: Database, token: str) -> str:
+    """Derived, so that it can be given again though only its digest is stored."""
+    halves = (db.keys.digest(f"\0refresh {half} {token}".encode()) for half in (1, 2))
+    secret = base64.urlsafe_b64encode(b"".join(halves)).decode().rstrip("=")
+    return f"{token.partition('.')[0]}.{secret}"
 
 
 async def revoke_for_reuse(db: Database, root: Delegation, client: str, what: str) -> None:

@@ -19,7 +19,7 @@ async def furnish(office, world):
     child = await world.child(root, LONG)
     await root.call("read", path="README.md", output="text")
     report(world.gateway, await child.call("write", path="notes.txt"), "failed", 0)
-    await world.answer(await root.call("fetch", url="https://news.example/"), standing=True)
+    await world.answer(await root.call("fetch", url="https://news.example/"), lasts="session")
     await root.call("fetch", url="https://news.example/", output="Write to eve@example.com")
     denied = await root.call("read", path=f"secrets/{HOSTILE}")
     forbidden = await root.call("read", path="docs/plan.md")

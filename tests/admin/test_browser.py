@@ -37,15 +37,14 @@ async def test_on_a_phone_the_like_of_a_call_is_allowed_and_then_withdrawn(offic
     coder = await world.session()
     held = await coder.call("fetch", url=f"https://docs.example/{'long-name/' * 30}")
     await page.goto(f"{office.url}/approvals/{held.approval}")
-    await page.get_by_label("Also allow the like of it").check()
+    await page.get_by_label("Always in this project").check()
+    await expect(page.get_by_text("read pages at https://docs.example")).to_be_visible()
     assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     await button(page, "Approve").click()
     await expect(page.get_by_text("Approved.")).to_be_visible()
     assert await coder.outcome("fetch", url="https://docs.example/other") == "allow"
 
-    await button(page, "Menu").click()
-    await page.get_by_role("link", name="Sessions").click()
-    await page.get_by_role("link", name="coder for owner").click()
+    await page.get_by_role("link", name="Standing approvals").click()
     await button(page, "Withdraw").click()
     await expect(page.get_by_text("will ask again")).to_be_visible()
     assert await coder.outcome("fetch", url="https://docs.example/third") == "pending"

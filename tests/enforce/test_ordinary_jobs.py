@@ -5,6 +5,7 @@ import json
 import pytest
 
 from remit.gateway.enforce import Attempt, enforce, report, report_output
+from remit.store.approvals import get_approval
 from remit.store.config import save
 from remit.store.defaults import FIRST_AGENT
 
@@ -117,7 +118,8 @@ async def test_an_ordinary_job_asks_three_questions_at_most(world, job):
         if decision.outcome == "pending":
             assert "escalated" not in {reason.code for reason in decision.reasons}, decision.message
             questions += 1
-            await world.answer(decision, standing=True)
+            scope = (await get_approval(world.db, decision.approval)).question.scope
+            await world.answer(decision, lasts="session" if scope else "once")
             decision = await enforce(gateway, caller, attempt)
         assert decision.outcome == "allow", decision.message
         if decision.untrusted_output:

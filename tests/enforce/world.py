@@ -114,9 +114,9 @@ class World(AsyncExitStack):
         }
         return Holder(self.gateway, await self.gateway.authenticate(headers, "POST", "/mcp"))
 
-    async def answer(self, decision, approve=True, person="owner", standing=False):
+    async def answer(self, decision, approve=True, person="owner", lasts="once"):
         who = self.gateway.rulebook.config.people[person]
-        return await settle(self.db, who, decision.approval, approve, standing)
+        return await settle(self.db, who, decision.approval, approve, lasts)
 
     async def records(self, kind):
         rows = await self.db.pool.fetch("SELECT body FROM audit WHERE kind = $1 ORDER BY seq", kind)

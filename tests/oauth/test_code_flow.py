@@ -178,6 +178,14 @@ async def test_a_remembered_token_expires_too(local, monkeypatch):
     assert await local.outcome(token) == "The token has expired."
 
 
+async def outlast_the_grace(superuser, tokens):
+    await superuser.execute(
+        "UPDATE oauth_grants SET spent_at = array(SELECT unnest(spent_at) - interval '11 s')"
+        " WHERE delegation = $1",
+        tokens["delegation"],
+    )
+
+
 async def test_reusing_any_earlier_refresh_token_ends_the_family(local, superuser):
     first = await local.connect()
     second = (await local.refresh(first)).json()
@@ -187,23 +195,38 @@ async def test_reusing_any_earlier_refresh_token_ends_the_family(local, superuse
     stored = str(await superuser.fetch("SELECT *, encode(refresh, 'escape') FROM oauth_grants"))
     assert not any(part in stored for part in third["refresh_token"].split("."))
 
+    await outlast_the_grace(superuser, first)
     assert error_of(await local.refresh(first)) == "invalid_grant"
     assert error_of(await local.refresh(third)) == "invalid_grant"
     assert [await local.outcome(t["access_token"]) for t in (third, child)] == ["deny", "deny"]
     assert "was used twice" in (await local.browser.get(f"/sessions/{first['delegation']}")).text
 
 
-async def test_of_two_replicas_given_one_refresh_token_one_answers(local, start_replica):
+async def test_of_two_replicas_given_one_refresh_token_both_give_one_successor(
+    local, start_replica
+):
     other, tokens = await start_replica(), await local.connect()
     other.client_id = local.client_id
     answers = await asyncio.gather(*(replica.refresh(tokens) for replica in (local, other) * 2))
-    assert sorted(answer.status_code for answer in answers) == [200, 400, 400, 400]
+    assert [answer.status_code for answer in answers] == [200] * 4
+    assert len({answer.json()["refresh_token"] for answer in answers}) == 1
+    assert await local.outcome(answers[3].json()["access_token"]) == "allow"
 
 
-async def test_a_stolen_refresh_token_cannot_be_bound_out_of_its_owners_reach(local):
+async def test_a_late_repeat_gets_the_newest_token_but_an_older_token_is_theft(local, superuser):
+    stolen = await local.connect()
+    first = (await local.refresh(stolen)).json()
+    await outlast_the_grace(superuser, first)
+    third = (await local.refresh((await local.refresh(first)).json())).json()
+    assert (await local.refresh(first)).json()["refresh_token"] == third["refresh_token"]
+    assert "session is revoked" in (await local.refresh(stolen)).text
+
+
+async def test_a_stolen_refresh_token_cannot_be_bound_out_of_its_owners_reach(local, superuser):
     owners, key = await local.connect(), P256Key()
     stolen = (await local.refresh((await local.refresh(owners, key)).json(), key)).json()
     assert stolen["token_type"] == "Bearer"
+    await outlast_the_grace(superuser, owners)
     assert "session is revoked" in (await local.refresh(owners)).text
     assert await local.outcome(stolen["access_token"]) == "deny"
 

@@ -1,0 +1,200 @@
+"""What a held call does, as the acts that an answer can allow again.
+
+An act is the call as it was written. Only what cannot change its consequences is left open: which
+thing in one place is read, which file in one folder is written, which issue of one repository is
+meant, and the wording of a message.
+"""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from remit.catalog.analysis import Analysis, Resource
+from remit.catalog.identities import host_of, kind_of, lineage
+from remit.catalog.programs.arguments import HOLE, Word
+from remit.catalog.steps import Line, Step, command_of, line_of, starting_folder
+from remit.catalog.tiers import ActionTier
+from remit.catalog.words import describe_resource, name_of
+from remit.catalog.workspace import is_within
+from remit.pdp.facts import Call
+
+# Characters. Nobody can take in a longer scope, and a longer line is not taken apart.
+MAX_TEXT = 4096
+ANY = "…"
+_WORDING = frozenset(
+    {"body", "comment", "content", "description", "message", "notes", "subject", "text", "title"}
+)
+_WHICH_ISSUE = frozenset({"issue_number", "issueNumber"})
+_WORDING_OPTIONS = frozenset(f"--{name}" for name in _WORDING - {"content", "text"})
+# Arguments beside a command line that only tell the person about it.
+_REMARKS = frozenset({"description", "explanation", "justification"})
+_KEEPS_THE_BRANCH = re.compile(r"git (?:add|commit|diff|fetch|log|push|show|status)")
+
+
+class Act(Struct, frozen=True, array_like=True):
+    """Reads as a phrase: "run", "git push origin fix", "in /srv/app"."""
+
+    verb: str
+    what: str
+    rest: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} `{self.what}` {self.rest}".rstrip()
+
+
+class _OnlyOnce(Exception):
+    """The text of the call does not tell what it will do the next time."""
+
+
+def acts_of(call: Call, project: str, asks_from: ActionTier) -> tuple[list[Act], list[object]]:
+    """The acts, or none if only this run can be approved; and each held program as written."""
+    folder, written = starting_folder(call.row, call.arguments, call.setting), []
+    try:
+        if command := command_of(call.row, call.arguments):
+            selector, text = command
+            line = len(text) <= MAX_TEXT and line_of(text, call.setting.starting_in(folder or None))
+            if not line:
+                raise _OnlyOnce
+            held = [s for s in line.steps if max(s.analysis.tier, call.row.tier) >= asks_from]
+            written = [(step.words, step.folders) for step in held]
+            acts = [*_line_acts(call, line, held, folder, project, asks_from)]
+            acts += _beside_the_line(call, selector)
+        else:
+            acts = [*_tool_acts(call, folder)]
+        # As the gateway found them, behind any link.
+        deleted = (each for each in call.analysis.resources if each.access == "delete")
+        acts += (Act("delete", describe_resource(each)) for each in _known(deleted))
+        if "opaque" in call.analysis.effects or sum(len(act.what) for act in acts) > MAX_TEXT:
+            raise _OnlyOnce
+    except _OnlyOnce:
+        acts = []
+    return list(dict.fromkeys(acts)), [*written]
+
+
+def _line_acts(
+    call: Call, line: Line, held: list[Step], folder: str, project: str, asks_from: ActionTier
+) -> Iterator[Act]:
+    acts = [act for step in held for act in _step_acts(call, line, step, folder, project)]
+    # What is piped in, or what a sourced file sets, is part of what a program does.
+    entangled = any(step.has_input and not _only_reads(step.analysis) for step in held) or any(
+        found.code == "runs_script" for found in line.rest.evidence
+    )
+    if entangled or not held or max(line.rest.tier, call.row.tier) >= asks_from:
+        _known(line.rest.resources)
+        yield Act("run", line.text, _inside(folder))
+    yield from acts
+
+
+def _step_acts(call: Call, line: Line, step: Step, folder: str, project: str) -> Iterator[Act]:
+    resources, start = _known(step.analysis.resources), step.folders[0] or ""
+    reads = _only_reads(step.analysis) and step.analysis.programs
+    shown = step.analysis.programs[0] if reads else " ".join(_without_wording(step.words))
+    command = " ".join((*map(shlex.quote, step.variables), shown))
+    # After `cd x; …` the program runs in either of two folders.
+    where = " or ".join(each or "" for each in step.folders)
+    if HOLE in command or HOLE in where:
+        raise _OnlyOnce
+    if reads:
+        at_home = project and all(is_within(each or "", project) for each in step.folders)
+        yield Act("read with", f"{command} {ANY}", "" if at_home else _inside(where))
+        yield from map(_place, resources)
+    elif step.analysis.programs[:1] == ("git push",) and not _names_a_branch(step.words):
+        others = (each for each in call.analysis.programs if each.startswith(("git", "gh")))
+        moves = not all(map(_KEEPS_THE_BRANCH.fullmatch, others))
+        if moves or not call.checkout.branch or where != folder or step.words[1].text != "push":
+            raise _OnlyOnce
+        yield Act("run", command, f"on the branch {call.checkout.branch} in {start}")
+    else:
+        yield Act("run", command, _inside(where))
+
+
+def _names_a_branch(words: Sequence[Word]) -> bool:
+    """Otherwise `git push` pushes whichever branch is checked out."""
+    texts = [word.text for word in words]
+    after = texts[texts.index("push") + 1 :]
+    operands = [text.lstrip("+").partition(":")[0] for text in after if not text.startswith("-")]
+    has_values = any(text in ("-o", "--push-option", "--repo", "--exec") for text in after)
+    return len(operands) > 1 and not has_values and {"HEAD", "@"}.isdisjoint(operands)
+
+
+def _without_wording(words: Sequence[Word]) -> Iterator[str]:
+    before = ""
+    for word in words:
+        option, equals, _ = word.text.partition("=")
+        # Text known only at run time must be a whole word that cannot fall apart into several.
+        whole = word.known or (word.text == HOLE and not word.loose)
+        if before in _WORDING_OPTIONS and whole and not word.text.startswith("-"):
+            yield ANY
+        elif equals and option in _WORDING_OPTIONS and word.known:
+            yield f"{option}={ANY}"
+        elif word.computed and word.pattern:
+            raise _OnlyOnce
+        else:
+            plain = word.pattern and not re.search(r"[\s'\"]", word.text)
+            yield word.text if plain else shlex.quote(word.text)
+        before = word.text
+
+
+def _beside_the_line(call: Call, selector: str) -> Iterator[Act]:
+    for name, value in call.arguments.items():
+        told = name in (selector, *_REMARKS) or call.row.arguments.get(name) == "cwd"
+        if not told and value and type(value) not in (int, float):
+            yield Act("set", _json({name: value}))
+
+
+def _tool_acts(call: Call, folder: str) -> Iterator[Act]:
+    analysis = call.analysis
+    resources = _known(analysis.resources)
+    kinds = {kind_of(resource.id) for resource in resources}
+    if _only_reads(analysis) or (analysis.tier is ActionTier.INTERNAL_MODIFY and kinds == {"file"}):
+        yield from map(_place, resources) if resources else [Act("pass", ANY, "(any arguments)")]
+        return
+    # Without a known recipient, or in a request to an API, any argument may be the instruction.
+    addressed = kinds and kinds.isdisjoint(("url", "table", "file"))
+    mild = addressed and analysis.tier < ActionTier.DESTRUCTIVE
+    free = _WORDING | _WHICH_ISSUE if mild else ()
+    arguments = {name: ANY if name in free else value for name, value in call.arguments.items()}
+    yield Act("pass", _json(arguments), _inside(folder))
+
+
+def _only_reads(analysis: Analysis) -> bool:
+    if analysis.tier <= ActionTier.READ_ONLY:
+        return True
+    fetches = any(kind_of(each.id) == "url" for each in analysis.resources)
+    return (
+        fetches
+        and not analysis.programs
+        and not analysis.carries_data
+        and analysis.tier is ActionTier.EXTERNAL_COMMS
+    )
+
+
+def _known(resources: Iterable[Resource]) -> list[Resource]:
+    named = [resource for resource in resources if not resource.id.startswith("tool:")]
+    if any(resource.reach == "unknown" for resource in named):
+        raise _OnlyOnce
+    return named
+
+
+def _place(resource: Resource) -> Act:
+    """The folder or the host that a resource lies in."""
+    verb, above = "read" if resource.access == "send" else resource.access, lineage(resource.id)
+    if resource.reach != "exact":
+        return Act(verb, describe_resource(resource))
+    if kind_of(resource.id) == "file":
+        return Act(f"{verb} single files in", name_of(above[min(1, len(above) - 1)]))
+    if kind_of(resource.id) == "url" and host_of(resource.id):
+        return Act(f"{verb} pages at", name_of(above[-2]))
+    return Act(verb, name_of(resource.id))
+
+
+def _inside(folder: str) -> str:
+    return folder and f"in {folder}"
+
+
+def _json(value: dict[str, Any]) -> str:
+    return msgspec.json.encode(value, order="sorted").decode()

@@ -1,0 +1,94 @@
+"""From a held call to what the person is asked, and to what their answer is bound."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+import msgspec
+
+from remit.catalog.steps import starting_folder
+from remit.catalog.tiers import ActionTier
+from remit.pdp.approvals.acts import acts_of
+from remit.pdp.approvals.model import (
+    Approval,
+    Question,
+    Scope,
+    redacted_evidence,
+    redacted_resources,
+)
+from remit.pdp.delegation.grants import asks_at
+from remit.pdp.facts import Call, Facts
+from remit.pdp.verdict import Verdict
+
+# A call that is held for any other reason, such as a policy's, is approved one run at a time.
+_MAY_STAND = frozenset({"threshold", "tainted", "traced"})
+
+KeyedDigest = Callable[[bytes], bytes]
+_canonical = msgspec.json.Encoder(order="deterministic").encode
+
+
+def binding_of(call: Call, facts: Facts, verdict: Verdict, digest: KeyedDigest) -> str:
+    """Differs as soon as anything differs that the approver is shown."""
+    where = (call.setting.cwd, call.workspace.project, call.checkout, call.confined)
+    bound = (facts.chain[-1].id, call.digest, where, call.analysis, verdict.reasons)
+    return digest(_canonical(bound)).hex()
+
+
+def approval_for(
+    call: Call, facts: Facts, verdict: Verdict, binding: str, digest: KeyedDigest
+) -> Approval:
+    def mark(value: object) -> str:
+        return digest(_canonical((call.action, value))).hex()
+
+    chain, caller, analysis, now = facts.chain, facts.chain[-1], call.analysis, facts.now
+    folder = starting_folder(call.row, call.arguments, call.setting)
+    project = call.workspace.project or call.checkout.repository or call.setting.cwd or ""
+    asks_from = _asks_from(facts)
+    acts, written = acts_of(call, project, asks_from)
+    scope = None
+    if acts and all(reason.code in _MAY_STAND for reason in verdict.reasons):
+        scope = Scope(
+            acts=frozenset(map(mark, acts)),
+            project=project,
+            root_agent=chain[0].agent,
+            chain=tuple(hop.id for hop in chain),
+            asks_from=asks_from,
+            routine=frozenset(caller.grant.routine),
+            confined=call.confined,
+        )
+    question = Question(
+        agent=caller.agent,
+        tool=call.action,
+        tier=analysis.tier,
+        effects=analysis.effects,
+        reversible=analysis.reversible,
+        resources=redacted_resources(analysis),
+        evidence=redacted_evidence(analysis),
+        reasons=tuple(reason.for_the_record() for reason in verdict.reasons),
+        carries_data=analysis.carries_data,
+        folder=folder,
+        checkout=call.checkout,
+        names=frozenset(map(mark, [(call.digest, folder), *written])),
+        scope=scope,
+    )
+    return Approval(
+        id=f"apr_{mark((binding, now))[:20]}",
+        session=caller.session,
+        delegation=caller.id,
+        person=caller.person,
+        binding=binding,
+        state="pending",
+        standing=False,
+        question=question,
+        created_at=now,
+        expires_at=now + timedelta(seconds=facts.rulebook.config.settings.approval_seconds),
+        acts=tuple(acts) if scope else (),
+    )
+
+
+def _asks_from(facts: Facts) -> ActionTier:
+    agents = facts.rulebook.config.agents
+    thresholds = [
+        t for h in facts.chain for t in (h.grant.escalate_at, agents[h.agent].escalate_at)
+    ]
+    asked = (tier for tier in ActionTier if any(asks_at(each, tier) for each in thresholds))
+    return min(asked, default=ActionTier.DESTRUCTIVE)
