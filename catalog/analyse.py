@@ -20,6 +20,8 @@ from remit.catalog.identities import (
 )
 from remit.catalog.patches import classify_patch
 from remit.catalog.rows import Role, Row
+from remit.catalog.services.readers import Call
+from remit.catalog.services.templates import compose, parse
 from remit.catalog.setting import Setting
 from remit.catalog.shell import classify_command
 from remit.catalog.sql import classify_sql, classify_table_name
@@ -50,6 +52,7 @@ _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 _SEGMENT = re.compile(r"(?!\.+$)[\w.@+-]{1,256}", re.ASCII)
 # It ends where JavaScript sees white space.
 _LINK = re.compile(r"(?i)https?:(?:[^\s\ufeff]|[\x1c-\x1f\x85])+")
+_HIDDEN = re.compile(r"(?<![\w*.-])\.[^/\s]|(?i:remit)")
 _CLIMBS = re.compile(r"(?:^|[/\\])\.\.(?:[/\\?#]|\s*$)|[\x00-\x1f]")
 
 
@@ -63,6 +66,8 @@ def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting)
     else:
         if row.arguments:
             _read_arguments(row, arguments, setting, findings)
+            if findings.faults and row.asks_if_unplaced:
+                _ask_about_unplaced(row, arguments, findings)
         if row.identities:
             _compose_identities(row, arguments, findings)
         if row.tier.rank >= ActionTier.EXTERNAL_COMMS.rank and _has_content(row, arguments):
@@ -133,7 +138,10 @@ def _read_arguments(
             omitted = selector, role
     if omitted and not named:
         access = _FILE_ROLES.get(omitted[1], (None,))[0] or own
-        files.default_folder(access, omitted[0], subtree=omitted[1] != "folder")
+        if row.asks_if_unplaced and not files.cwd:
+            findings.opaque("unplaced", omitted[0])
+        else:
+            files.default_folder(access, omitted[0], subtree=omitted[1] != "folder")
     budget = MAX_TEXT
     for selector, role, values in given:
         for value in [shlex.join(values)] if role == "argv" else values:
@@ -147,6 +155,17 @@ def _read_arguments(
                 _give_up(selector, findings)
             else:
                 _read_text(value, role, row, setting, files)
+
+
+def _ask_about_unplaced(row: Row, arguments: Mapping[str, Any], findings: Findings) -> None:
+    """Paths that climb, or that enter hidden folders such as Remit's own, stay faults."""
+    unplaced = [fault for fault in findings.faults if fault.code == "relative_path"]
+    read = [name for name, role in row.arguments.items() if role not in ("text", "code")]
+    texts = (text for name in read for text in strings_at(arguments, name, row, findings))
+    if unplaced and not any(map(_HIDDEN.search, texts)):
+        for fault in unplaced:
+            del findings.faults[fault]
+            findings.opaque("unplaced", fault.source)
 
 
 def _read_text(text: str, role: Role, row: Row, setting: Setting, files: Files) -> None:
@@ -174,6 +193,12 @@ def _read_name(text: str, role: Role, source: str, row: Row, files: Files) -> No
             _read_uri(text, _SERVICE_ACCESS[row.tier.rank], source, files)
         case "email" if text.strip():
             findings.mail(text, source)
+        case "inputs" if not text.lstrip().startswith("["):
+            for listed in filter(None, map(str.strip, text.split(","))):
+                # kubectl takes `key=path`.
+                for path in dict.fromkeys((listed.partition("=")[2] or listed, listed)):
+                    if path != listed or "=" not in listed.partition("/")[0] or files.cwd:
+                        files.path(path, "read", source, subtree=True)
         case "table":
             classify_table_name(text, own, source, findings)
         case "glob":
@@ -217,9 +242,24 @@ def _read_uri(text: str, access: Access, source: str, files: Files) -> None:
 
 
 def _compose_identities(row: Row, arguments: Mapping[str, Any], findings: Findings) -> None:
+    plain = [text for text in row.identities if parse(text) is None]
+    if plain:
+        _compose_plain(plain, row, arguments, findings)
+    if len(plain) < len(row.identities):
+        rank = max(row.tier.rank, findings.tier.rank * ("sql" in row.arguments.values()))
+        call = Call(arguments, findings, reads=rank <= ActionTier.READ_ONLY.rank)
+        for resource in compose(
+            filter(None, map(parse, row.identities)), call, _SERVICE_ACCESS[rank]
+        ):
+            findings.touch(resource)
+
+
+def _compose_plain(
+    templates: list[str], row: Row, arguments: Mapping[str, Any], findings: Findings
+) -> None:
     access = _SERVICE_ACCESS[row.tier.rank]
     composed = False
-    for template in row.identities:
+    for template in templates:
         values = {
             name: member(arguments, name, row, findings) for name in _PLACEHOLDER.findall(template)
         }
@@ -241,7 +281,7 @@ def _compose_identities(row: Row, arguments: Mapping[str, Any], findings: Findin
             reach: Reach = "unknown" if identity.endswith(":") else "subtree"
             findings.touch(Resource(identity, access, reach))
     if not composed:
-        findings.touch(Resource(kind_of(row.identities[0]) + ":", access, "unknown"))
+        findings.touch(Resource(kind_of(templates[0]) + ":", access, "unknown"))
 
 
 def _has_content(row: Row, arguments: Mapping[str, Any]) -> bool:

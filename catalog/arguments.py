@@ -9,6 +9,8 @@ import msgspec
 
 from remit.catalog.findings import Findings
 from remit.catalog.rows import Role, Row
+from remit.catalog.services.readers import BESIDE
+from remit.catalog.services.templates import arguments_in, loosely
 
 MAX_VALUES = 1000
 
@@ -23,16 +25,12 @@ def _steps(selector: str) -> tuple[str, ...]:
     return tuple(_STEP.findall(selector))
 
 
-def _loosely(name: str) -> str:
-    return name.casefold().replace("_", "").replace("-", "")
-
-
 def member(value: Mapping[str, Any], name: str, row: Row, findings: Findings) -> Any:
     """One member of an object. Some servers take other spellings of its name: those are faults."""
     if len(value) > (name in value):
-        loose = _loosely(name)
+        loose = loosely(name)
         for key in value:
-            if key != name and key not in row.arguments and _loosely(key) == loose:
+            if key != name and key not in row.arguments and loosely(key) == loose:
                 findings.fault("misspelt_argument", name)
     return value.get(name)
 
@@ -100,17 +98,26 @@ def without_content(row: Row, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if role != "text"
         for name in (key, _steps(key)[0])
     }
+    read.update(_naming(row, arguments))
     return {
         name: [None] if value and isinstance(value, list | dict) and name not in read else value
         for name, value in arguments.items()
     }
 
 
+def _naming(row: Row, arguments: Mapping[str, Any]) -> list[str]:
+    """The arguments that the row's identities may read, however they are spelled."""
+    if not (row.identities and (names := arguments_in(row.identities))):
+        return []
+    loose = {*map(loosely, names), *BESIDE}
+    return [name for name in arguments if loosely(name) in loose]
+
+
 def is_small(row: Row, arguments: Mapping[str, Any], limit: int) -> bool:
     """Whether analysis would read at most about `limit` characters. Takes bounded time."""
     if len(arguments) > MAX_VALUES:
         return True
-    pending: list[Any] = []
+    pending: list[Any] = [arguments[name] for name in _naming(row, arguments)]
     for selector, role in row.arguments.items():
         if role not in ("text", "code"):
             pending.append(arguments.get(selector) or arguments.get(_steps(selector)[0]))

@@ -24,5 +24,7 @@ def _merged(built_in: Row, own: Row) -> Row:
         identities=tuple(dict.fromkeys(built_in.identities + own.identities)),
         dialect=own.dialect or built_in.dialect,
         reversible=built_in.reversible if keeps_reversible else own.reversible,
+        sensitive=own.sensitive or built_in.sensitive,
+        asks_if_unplaced=own.asks_if_unplaced or built_in.asks_if_unplaced,
         untrusted_output=own.untrusted_output or built_in.untrusted_output,
     )

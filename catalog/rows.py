@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from remit.catalog.services.templates import parse
 from remit.catalog.tiers import ActionTier
 
 # `catalog.words.ROLE_WORDS` says what each one means.
@@ -14,6 +15,7 @@ Role = Literal[
     "folder",
     "names",
     "input",
+    "inputs",
     "output",
     "new_folder",
     "glob",
@@ -36,6 +38,8 @@ Role = Literal[
     "text",
 ]
 
+Sensitive = Literal["", "personal", "permissions", "money"]
+
 DIALECTS = tuple(
     """postgres mysql sqlite duckdb tsql oracle snowflake bigquery redshift clickhouse databricks
     trino""".split()  # noqa: SIM905
@@ -43,7 +47,6 @@ DIALECTS = tuple(
 _DIALECT_ALIASES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"}
 
 _SELECTOR = re.compile(r"[^.\[\]]+(?:\[\])*(?:\.[^.\[\]]+(?:\[\])*)*")
-_TEMPLATE = re.compile(r"(?!file:|table:|https?:)[a-z][a-z0-9-]*:(?:[\w./-]|\{[\w-]+\})*\*?")
 
 
 def dialect_named(name: str) -> str:
@@ -66,6 +69,10 @@ class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, k
     # Unstated, it follows from the tier.
     reversible: bool | None = None
     untrusted_output: bool = False
+    # What a call deals in, if that makes it never routine.
+    sensitive: Sensitive = ""
+    # With no folder to start from, a relative path makes the call opaque instead of a fault.
+    asks_if_unplaced: bool = False
     # What one call spends of a `spend` budget: a fixed cost, plus a numeric argument's value.
     cost: float = 0
     cost_argument: str = ""
@@ -76,8 +83,4 @@ class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, k
             if not _SELECTOR.fullmatch(selector):
                 raise ValueError(f"{selector!r} is not an argument such as path or files[].path")
         for template in self.identities:
-            if not _TEMPLATE.fullmatch(template):
-                raise ValueError(
-                    f"{template!r} is not an identity such as github:{{owner}}/{{repo}}; "
-                    "files, URLs and tables are named by an argument's role"
-                )
+            parse(template)

@@ -13,7 +13,7 @@ from remit.admin.site import Visit
 from remit.catalog.profiles import profile_rows, recognise
 from remit.catalog.resolve import effective_rows
 from remit.catalog.rows import Row
-from remit.catalog.suggest import suggest_row
+from remit.catalog.suggest import Suggestion, suggest
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Item, Pins, Upstream
 from remit.store.config import save
@@ -40,6 +40,8 @@ class Tool:
     # The row in force, or else the one that accepting it would put in force.
     row: Row
     source: Source
+    # Why a suggested row deserves a look.
+    doubts: tuple[str, ...]
     # Accepting names this, so that a server cannot swap a definition while it is being read.
     fingerprint: str = field(init=False)
 
@@ -97,7 +99,18 @@ class ServerView:
         return [name for name, found in self.standings.items() if found == standing]
 
     def row(self, name: str) -> Row:
-        return self._rows.get(name) or self._rows.get("*") or suggest_row(self.discovered[name])
+        return self._rows.get(name) or self._rows.get("*") or self._suggestions[name].row
+
+    @cached_property
+    def _suggestions(self) -> dict[str, Suggestion]:
+        return {
+            name: suggest(definition, self.upstream.name)
+            for name, definition in self.discovered.items()
+            if name not in self._rows and "*" not in self._rows
+        }
+
+    def doubts(self, name: str) -> tuple[str, ...]:
+        return self._suggestions[name].doubts if name in self._suggestions else ()
 
     def tool(self, name: str) -> Tool:
         if name not in self.standings:
@@ -105,7 +118,7 @@ class ServerView:
         definition = pin(self.discovered.get(name, {}))
         pinned = pin(self.pins.tools[name]) if self.pins and name in self.pins.tools else None
         standing, source = self.standings[name], self._source(name)
-        return Tool(name, standing, definition, pinned, self.row(name), source)
+        return Tool(name, standing, definition, pinned, self.row(name), source, self.doubts(name))
 
     def _source(self, name: str) -> Source:
         if name in self._rows:

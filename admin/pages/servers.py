@@ -72,7 +72,12 @@ def _page(visit: Visit, server: servers.ServerView, rulebook: Rulebook) -> Respo
     )
     search = Form(visit.request.query_params)
     wanted, start = search["q"].casefold(), convert(search["start"] or 0, Offset)
-    found = [t for standing in URGENCY for t in server.named(standing) if wanted in t.casefold()]
+    found = [
+        tool
+        for standing in URGENCY
+        for tool in sorted(server.named(standing), key=lambda tool: not server.doubts(tool))
+        if wanted in tool.casefold()
+    ]
     shown = [server.tool(tool) for tool in found[start : start + PAGE_SIZE]]
     return render(
         visit,

@@ -20,6 +20,7 @@ from remit.errors import Refused
 
 pages = Pages(server_pages.pages.menu)
 REVERSIBLE = {"true": "Yes", "false": "No"}
+SENSITIVE = {"personal": "Personal data", "permissions": "Permissions", "money": "Money"}
 
 
 @pages.post("/servers/{name}/accept", Right.CONFIGURE)
@@ -79,8 +80,9 @@ def _typed(form: Form, before: Row) -> Row:
         "arguments": roles | form.pairs("nested", "="),
         "identities": form.words("identities"),
         "dialect": before.dialect,
+        "asks_if_unplaced": before.asks_if_unplaced,
         "untrusted_output": form.checked("untrusted_output"),
-        **form.filled("tier", "reversible", "cost_argument"),
+        **form.filled("tier", "reversible", "sensitive", "cost_argument"),
         **form.numbers("cost"),
     }
     return convert(fields, Row)
@@ -99,6 +101,7 @@ def _editor(visit: Visit, form: Form, server: ServerView, tool: Tool) -> Respons
         arguments=list(dict.fromkeys([*declared, *tool.row.arguments])),
         roles={role: f"{role}: {meaning}" for role, meaning in ROLE_WORDS.items()},
         reversible=REVERSIBLE,
+        sensitive=SENSITIVE,
         definition="\n".join(outline(tool.definition)),
         changes=diff(tool.pinned, tool.definition) if tool.standing == "changed" else [],
     )

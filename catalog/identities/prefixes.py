@@ -90,6 +90,8 @@ def _canonical(text: str, home: str | None) -> str:
         rest = unquote(rest).lower().rstrip("/").removesuffix(".git")
         if not re.fullmatch(r"\w[\w.-]*(?:/(?!\.+$)[\w.-]+)?(?<!\.git)", rest, re.ASCII):
             raise ValueError("is not a name such as github:owner/repo")
+    if scheme == "redis" and not rest.startswith("//"):
+        rest = rest.replace(":", "/")
     return canonical_uri(f"{scheme}:{rest}")
 
 

@@ -5,6 +5,10 @@ from functools import lru_cache
 
 from remit.catalog.credentials import MASK, mask_text
 
+# In these kinds a name opens nothing by itself, however random it looks.
+_PUBLIC_NAMES = frozenset(
+    "tool table github gitlab jira confluence k8s linear notion sentry supabase".split()  # noqa: SIM905
+)
 _RUN = re.compile(r"[A-Za-z0-9_=+%-]{16,}")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{16,}")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -20,7 +24,7 @@ _PARAMETER = re.compile(r"(?<=[=])[^/;&]+")
 def redact(identity: str) -> str:
     """Drop credentials and query strings, and mask whatever looks like a token."""
     scheme, colon, rest = identity.partition(":")
-    if scheme in ("tool", "table", "github"):
+    if scheme in _PUBLIC_NAMES and not rest.startswith("//"):
         return mask_text(identity)
     if scheme == "file":
         return _RUN.sub(_mask_random, mask_text(identity))

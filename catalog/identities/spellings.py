@@ -6,8 +6,12 @@ from urllib.parse import unquote
 from remit.catalog.identities.kinds import ANY_TABLE, fold, host_of
 from remit.catalog.identities.urls import canonical_url_path
 
+# A segment of a service's identity that the call leaves open, such as kubectl's current context.
+UNSTATED = "-"
+
 _DEFAULT_SCHEMAS = ("public", "main", "dbo")
 _WEB = {"http": ":80", "https": ":443", "ws": ":80", "wss": ":443"}
+_OPEN = re.compile(r"[^:]+:(?:[^/]+/)*?-(?:/|$)")
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _LOCAL_HOST = re.compile(r"(?:.*\.)?localhost|127\.[0-9.]+|0\.0\.0\.0|\[::1?\]")
 
@@ -24,7 +28,24 @@ def respellings(identity: str) -> list[str]:
         others = _web_spellings(identity)
     elif scheme == "mailto":
         others = [re.sub(r"\+[^@]*(?=@)", "", identity, count=1)]
+    elif scheme == "k8s" and "/" in rest:
+        others = [f"k8s:{UNSTATED}/{rest.partition('/')[2]}"]
+    elif scheme == "notion":
+        others = [identity.replace("-", "")]
     return [other for other in dict.fromkeys(others) if other != identity]
+
+
+def is_open(identity: str) -> bool:
+    """Whether a service's identity has an unstated segment."""
+    return (":-" in identity or "/-/" in identity) and bool(_OPEN.match(identity))
+
+
+def filled_from(prefix: str, identity: str) -> str:
+    """What an identity would be if its unstated segments were those of the prefix."""
+    kind, _, path = identity.partition(":")
+    stated = dict(enumerate(prefix.partition(":")[2].removesuffix("*").split("/")))
+    segments = enumerate(path.split("/"))
+    return f"{kind}:" + "/".join(stated.get(at) or s if s == UNSTATED else s for at, s in segments)
 
 
 def short_names(prefix: str) -> list[str]:

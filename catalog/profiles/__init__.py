@@ -12,11 +12,21 @@ from remit.catalog.identities import Unidentifiable, absolute_path
 from remit.catalog.rows import Row
 
 _VERSION = re.compile(r"(?<=.)(?:[@:=<>~\[]).*")
+# Large servers list only the groups of tools that are switched on. Two thirds of this many tell.
+_TELLING = 15
+_SLOTS = re.compile(r"\{([\w-]+)\}")
 _SCRIPT = re.compile(r".*node_modules/((?:@[^/]+/)?[^/.][^/]*)/.*")
 
 
+class Shared(Row, frozen=True, kw_only=True):
+    """One row for several tools."""
+
+    tools: str
+
+
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    tools: dict[str, Row]
+    tools: dict[str, Row] = {}
+    rows: tuple[Shared, ...] = ()
     # The packages, programs, modules and images that start the server.
     launchers: tuple[str, ...] = ()
     # Whether its tools' names alone are telling enough to recognise it by.
@@ -24,29 +34,32 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # Whether relative paths start from the folder on its command line, not from where it runs.
     rooted: bool = False
 
+    def __post_init__(self) -> None:
+        for shared in self.rows:
+            row = Row(**{name: getattr(shared, name) for name in Row.__struct_fields__})
+            self.tools.update(dict.fromkeys(shared.tools.split(), row))
+
 
 @cache
-def _profiles() -> dict[str, Profile]:
-    return {
-        file.name.removesuffix(".toml"): msgspec.toml.decode(file.read_bytes(), type=Profile)
-        for file in files(__name__).iterdir()
-        if file.name.endswith(".toml")
-    }
-
-
 def profile_names() -> list[str]:
-    return sorted(_profiles())
+    names = (file.name for file in files(__name__).iterdir())
+    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+
+
+def _profiles() -> dict[str, Profile]:
+    return {name: _profile(name) for name in profile_names()}
 
 
 def profile_rows(name: str) -> dict[str, Row]:
     return dict(_profile(name).tools)
 
 
+@cache
 def _profile(name: str) -> Profile:
-    profile = _profiles().get(name.strip().lower())
-    if profile is None:
+    known = name.strip().lower()
+    if known not in profile_names():
         raise ValueError(f"{name!r} is not a profile; choose from {', '.join(profile_names())}")
-    return profile
+    return msgspec.toml.decode(files(__name__).joinpath(f"{known}.toml").read_bytes(), type=Profile)
 
 
 def recognise(
@@ -64,16 +77,18 @@ def recognise(
         tool if isinstance(tool, str) else tool.get("name"): {} if isinstance(tool, str) else tool
         for tool in tools
     }
+    fits = {}
     for name, profile in _profiles().items():
         known = [tool for tool in profile.tools if tool in listed]
         if (
             (profile.distinctive or any(listed.values()))
-            and len(known) * 3 >= max(len(profile.tools) - 1, len(listed)) * 2
+            and len(known) * 3 >= len(listed) * 2
+            and len(known) * 3 >= min(len(profile.tools) - 1, _TELLING) * 2
             and all(_takes(listed[tool], profile.tools[tool]) for tool in known)
             and known
         ):
-            return name
-    return None
+            fits[name] = len(known)
+    return max(fits, key=fits.__getitem__, default=None)
 
 
 def _takes(definition: Mapping[str, Any], row: Row) -> bool:
@@ -82,6 +97,10 @@ def _takes(definition: Mapping[str, Any], row: Row) -> bool:
     properties = schema.get("properties") if isinstance(schema, dict) else None
     if not isinstance(properties, dict):
         return not definition or not row.arguments
+    # Each identity must be able to name something, or the server is another with the same verbs.
+    slots = [set(_SLOTS.findall(identity)) for identity in row.identities]
+    if all(slots) and slots and not properties.keys() & set().union(*slots):
+        return False
     return all(
         re.split(r"[.\[]", selector)[0] in properties or (role == "cwd" and len(row.arguments) > 1)
         for selector, role in row.arguments.items()

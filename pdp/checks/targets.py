@@ -20,6 +20,7 @@ from remit.catalog.identities import (
     respellings,
     short_names,
 )
+from remit.catalog.identities.spellings import filled_from, is_open
 from remit.pdp.config.labels import Labels
 from remit.pdp.config.prefixes import PrefixSet
 from remit.pdp.policy.policy_set import PolicySet
@@ -79,6 +80,7 @@ class Targets:
         if len(resources) > _QUICK_RESOURCES:
             return False
         spans = [self._span(each) for each in resources if each.reach != "exact"]
+        spans += [self._of_kind(each.id) for each in resources if is_open(each.id)]
         return sum(map(len, spans)) <= _QUICK_COMPARISONS
 
     def of(self, resources: Iterable[Resource]) -> list[Judged]:
@@ -87,6 +89,8 @@ class Targets:
         for resource in resources:
             judged.append(Judged(self._target(resource.id, resource, named=True), resource))
             others = respellings(resource.id)
+            if is_open(resource.id):
+                others += self._fillings(resource.id, others)
             for alias in dict.fromkeys(self._aliases(resource.id, others)):
                 judged.append(Judged(self._target(alias, resource, named=True), resource, True))
             if resource.reach != "exact":
@@ -96,6 +100,15 @@ class Targets:
                 same = fold(witness) == fold(resource.id)
                 judged.append(Judged(self._target(witness, resource, named=same), resource, True))
         return judged
+
+    def _fillings(self, identity: str, others: list[str]) -> list[str]:
+        """The identity in each container that a rule names and that it may lie in."""
+        prefixes = (self._below[at][0] for at in self._of_kind(identity))
+        found = {filled_from(prefix, identity) for prefix in prefixes}
+        return sorted(found - {identity, *others})
+
+    def _of_kind(self, identity: str) -> range:
+        return self._span(Resource(identity, reach="unknown"))
 
     def _target(self, identity: str, via: Resource, *, named: bool) -> Target:
         label, secret = self._labels.of(identity), named and via.secret

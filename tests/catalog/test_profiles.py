@@ -38,7 +38,8 @@ def definitions(server):
 
 def test_there_is_a_profile_for_each_server_and_for_each_caller():
     callers = ["shell", "http", "claude-code", "codex", "cursor", "gemini"]
-    assert profile_names() == sorted([*SERVERS, *callers])
+    assert {*SERVERS, *callers} <= set(profile_names())
+    assert all(map(profile_rows, profile_names()))
 
 
 @pytest.mark.parametrize("server", SERVERS)

@@ -1,0 +1,130 @@
+"""What a tool's definition says, whatever shape its server gave it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from remit.catalog.suggest.vocabulary import WORDS, singular, words_of
+
+_MAX_DEPTH = 4
+_MAX_NODES = 2000
+_MAX_PROSE = 2000
+
+_VERBS = {
+    verb: kind for kind in ("reads", "writes", "sends", "runs", "destroys") for verb in WORDS[kind]
+}
+
+
+@dataclass(frozen=True)
+class Argument:
+    selector: str
+    words: list[str]
+    # What it holds, itself or as the items of a list.
+    types: frozenset[str]
+    is_list: bool
+    required: bool
+    choices: list[str]
+    format: str
+    about: str
+
+    @property
+    def is_text(self) -> bool:
+        return self.types == {"string"} and not self.choices
+
+    @property
+    def is_nested(self) -> bool:
+        return "." in self.selector
+
+
+class Tool:
+    def __init__(self, definition: Mapping[str, Any]) -> None:
+        self.words = words_of(str(definition.get("name", "")))
+        self.name = {*self.words, *map(singular, self.words)}
+        self.about = str(definition.get("description") or "")[:_MAX_PROSE]
+        self.hints = _object(definition.get("annotations"))
+        self.arguments = list(_arguments(_object(definition.get("inputSchema"))))
+        self.nouns = {singular(w) for each in self.arguments for w in each.words}
+        # The first verb rules: `get_merge_request` merges nothing.
+        self.verbs = [word for word in self.words if word in _VERBS]
+        self.does = _VERBS[self.verbs[0]] if self.verbs else ""
+        self.says = _described(self.about)
+
+
+def kind_of_verb(word: str) -> str:
+    return _VERBS.get(word, "")
+
+
+def _described(about: str) -> str:
+    """The kind of verb that a description starts with."""
+    opening = re.sub(r"(?i)^\W*(?:\[[^\]]*\]|\w+ \||(?:use )?this tool(?: to| will)?)", "", about)
+    for word in words_of(opening)[:2]:
+        verb = word if word in _VERBS else singular(word)
+        if kind := "reads" if verb in WORDS["answers"] else _VERBS.get(verb):
+            return kind
+    return ""
+
+
+def _arguments(root: Mapping[str, Any]) -> Iterator[Argument]:
+    """Each argument, at any depth, that has no members of its own."""
+    pending = [("", root, 0, True)]
+    for count, (selector, node, depth, required) in enumerate(pending):
+        if count > _MAX_NODES:
+            return
+        forms = _forms(node, root)
+        items = [each for form in forms if "items" in form for each in _forms(form["items"], root)]
+        leaves = items + [form for form in forms if "items" not in form]
+        inner = next((form for form in leaves if _object(form.get("properties"))), None)
+        if inner and depth < _MAX_DEPTH and (len(leaves) == 1 or not selector):
+            prefix = selector + "[]" * bool(items) + "." if selector else ""
+            needed = _list(inner.get("required"))
+            pending += [
+                (prefix + key, _object(child), depth + 1, required and key in needed)
+                for key, child in inner["properties"].items()
+                if re.fullmatch(r"[^.\[\]]+", key)
+            ]
+        elif selector:
+            types = {str(kind) for form in leaves for kind in _types(form)} - {"null"}
+            choices = [str(each) for form in leaves for each in _choices(form)[:_MAX_NODES]]
+            told = {key: value for form in (*leaves, node) for key, value in form.items()}
+            yield Argument(
+                selector,
+                words_of(selector.rpartition(".")[2]),
+                frozenset(types),
+                bool(items),
+                required,
+                choices,
+                str(told.get("format", "")),
+                str(told.get("description", ""))[:_MAX_PROSE],
+            )
+
+
+def _forms(node: object, root: Mapping[str, Any], depth: int = 0) -> list[Mapping[str, Any]]:
+    """The schemas that a value may match, through choices and local references."""
+    schema = _object(node)
+    reference = schema.get("$ref")
+    if isinstance(reference, str) and reference.startswith("#/"):
+        schema = root
+        for step in reference[2:].split("/"):
+            schema = _object(schema.get(step))
+    choices = [each for key in ("anyOf", "oneOf", "allOf") for each in _list(schema.get(key))[:8]]
+    if choices and depth < 2 and "properties" not in schema:
+        return [form for each in choices for form in _forms(each, root, depth + 1)]
+    return [] if schema.get("type") == "null" or schema.get("not") == {} else [schema]
+
+
+def _types(schema: Mapping[str, Any]) -> list[Any]:
+    stated = schema.get("type", "object" if "properties" in schema else "string")
+    return stated if isinstance(stated, list) else [stated]
+
+
+def _choices(schema: Mapping[str, Any]) -> list[Any]:
+    return [schema["const"]] if "const" in schema else _list(schema.get("enum"))
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _object(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,102 @@
+"""Identities from the arguments that look like ids: `trello:board/{boardId?}/card/{cardId?}`."""
+
+import re
+from collections.abc import Container
+
+from remit.catalog.identities.kinds import NETWORK_SCHEMES
+from remit.catalog.suggest.definition import Argument, Tool, kind_of_verb
+from remit.catalog.suggest.vocabulary import LARGEST_FIRST, WORDS, singular
+
+_MOST = 12
+_TAKEN = NETWORK_SCHEMES | {"file", "table", "tool", "mailto", "about", "data", "localhost"}
+_NOUNS = WORDS["containers"] | WORDS["holders"] | WORDS["items"]
+_SYNONYMS = {"org": "organization", "repository": "repo", "db": "database", "doc": "document"}
+_FILLERS = frozenset({"by", "or", "and", "all", "a", "an", "the", "api", "batch", "bulk", "filter"})
+_SAYS_ID = re.compile(
+    r"(?i)^\W*(?:the |an? )?(?:\w+ ){0,2}(?:id|gid|uuid|identifier|slug|arn|name)s?(?: of\b| or\b)"
+)
+
+
+def kind_for(upstream: str) -> str:
+    """The word before the colon, from a server's name."""
+    kind = re.sub(r"[^a-z0-9]+", "-", upstream.lower()).strip("-") or "service"
+    return kind if re.fullmatch(r"[a-z].+", kind) and kind not in _TAKEN else f"mcp-{kind}"
+
+
+def is_id(argument: Argument) -> bool:
+    words = [singular(word) for word in argument.words]
+    if not words or not re.fullmatch(r"[\w.\[\]-]+", argument.selector, re.ASCII):
+        return False
+    if not argument.types & {"string", "integer", "number"}:
+        return words == ["parent"]
+    last = words[-1]
+    if WORDS["not_ids"].intersection(words[:-1]) and not (last == "id" and "cursor" not in words):
+        return False
+    if last == "filter":
+        return words[0] in LARGEST_FIRST
+    if last == "type":
+        return words[-2:-1] in (["object"], ["resource"], ["entity"], ["sobject"])
+    if argument.choices or words == ["page", "number"]:
+        return False
+    if argument.is_nested:
+        return last in ("id", "gid", "uid") and argument.selector.count(".") == 1
+    if last in WORDS["id_suffixes"] or last in WORDS["files"] or last in ("endpoint", "parent"):
+        return True
+    if "string" not in argument.types:
+        return False
+    if last in WORDS["addresses"] or last in ("uri", "email"):
+        return words[0] in _NOUNS - {"user"} or len(words) == 1 or "id" in argument.about.lower()
+    # These are as often the thing itself as its name.
+    whole = last in ("message", "context", "document", "schema", "page", "secret", "policy")
+    named = last in _NOUNS and (
+        not whole or bool(re.search(r"(?i)\b(id|name)|kube", argument.about))
+    )
+    return (
+        named or (last == "schema" and not argument.about) or bool(_SAYS_ID.match(argument.about))
+    )
+
+
+def noun_of(argument: Argument, tool: Tool) -> str:
+    """What the argument names. A bare `id` or `name` names what the tool's own name ends in."""
+    words = [singular(word) for word in argument.words]
+    nouns = [word for word in words if word not in WORDS["id_suffixes"] and word not in _FILLERS]
+    if not nouns and argument.is_nested:
+        nouns = re.findall("[a-z]+", argument.selector.partition(".")[0].lower())
+    if not nouns and words[-1] not in ("path", "key", "sha", "ref", "symbol"):
+        others = [singular(word) for word in tool.words if not kind_of_verb(word)]
+        others = [word for word in others if word not in _FILLERS | WORDS["id_suffixes"]]
+        nouns = [word for word in others if word in _NOUNS] or others
+    if nouns[-2:] == ["data", "source"]:
+        return "datasource"
+    if nouns[1:] and nouns[-1] in ("url", "uri"):
+        nouns.pop()
+    noun = singular((nouns or words)[-1])
+    return _SYNONYMS.get(noun, noun)
+
+
+def identities_of(tool: Tool, upstream: str, taken: Container[str]) -> tuple[str, ...]:
+    found = [each for each in tool.arguments if is_id(each) and each.selector not in taken]
+    found.sort(key=lambda each: (not each.required, each.is_nested))
+    nouns = {each.selector: noun_of(each, tool) for each in found[:_MOST]}
+    containers: dict[str, str] = {}
+    for each in found[:_MOST]:
+        noun = nouns[each.selector]
+        holds = noun in WORDS["containers"] or (noun in WORDS["holders"] and each.required)
+        if holds and not each.is_nested and (each.required or len(each.words) < 3):
+            containers.setdefault(noun, each.selector)
+    steps = [f"{n}/{{{containers[n]}?}}" for n in sorted(containers, key=LARGEST_FIRST.index)]
+    # A second project is beside the first, and not inside it.
+    paths = [
+        [*(s for s in steps if noun not in containers or _larger(s, noun)), f"{noun}/{{{name}?}}"]
+        + ["*"] * (noun in LARGEST_FIRST)
+        for name, noun in nouns.items()
+        if name not in containers.values()
+    ]
+    needed = {each.selector for each in found if each.required} - {*containers.values()}
+    if steps and all(nouns.get(name) in containers for name in needed):
+        paths.insert(0, [*steps, "*"])
+    return tuple(f"{kind_for(upstream)}:{'/'.join(path)}" for path in paths)
+
+
+def _larger(step: str, noun: str) -> bool:
+    return LARGEST_FIRST.index(step.partition("/")[0]) < LARGEST_FIRST.index(noun)

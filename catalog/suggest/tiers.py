@@ -1,0 +1,152 @@
+"""The tier of a tool's ordinary call, and any reason to doubt it."""
+
+from collections.abc import Collection
+
+from remit.catalog.rows import Role, Sensitive
+from remit.catalog.suggest.definition import Argument, Tool, kind_of_verb
+from remit.catalog.suggest.vocabulary import WORDS, words_of
+from remit.catalog.tiers import ActionTier
+
+_ON_FILES = ("path", "tree", "patch", "cwd", "repository", "output")
+
+
+def _is_operation(argument: Argument) -> bool:
+    name = "".join(argument.words).removesuffix("name")
+    return not argument.is_nested and (
+        name in WORDS["operations"] or (name == "command" and bool(argument.choices))
+    )
+
+
+def _operations(tool: Tool) -> set[str]:
+    """The kinds of verb among the choices of an `action`. Empty text stands for an unknown one."""
+    return {
+        next(filter(None, map(kind_of_verb, words_of(choice))), "")
+        for argument in filter(_is_operation, tool.arguments)
+        for choice in argument.choices
+    }
+
+
+def _further_verbs(tool: Tool) -> set[str]:
+    """Those of `get_or_create`."""
+    pairs = zip(tool.words, tool.words[1:], strict=False)
+    return {kind_of_verb(word) for before, word in pairs if before in WORDS["joiners"]}
+
+
+def only_reads(tool: Tool) -> bool:
+    """The name, the description and the annotations each have a say."""
+    hint, operations = tool.hints.get("readOnlyHint"), _operations(tool)
+    changes = {"writes", "sends", "runs", "destroys"}
+    if _further_verbs(tool) & changes:
+        return False
+    if tool.does == "reads":
+        # `query_or_edit` may be called `query`; `list_delete` deletes a list.
+        last = kind_of_verb(tool.words[-1])
+        plain = tool.verbs[0] in ("get", "list", "search", "describe", "find", "retrieve")
+        if operations & changes and not (plain or hint is True):
+            return False
+        if hint is True:
+            return last != "destroys" or tool.says != "destroys"
+        if tool.says in changes:
+            return tool.says == "runs" and last not in changes
+        return tool.says == "reads" or (hint is not False and (last not in changes or plain))
+    if operations & changes:
+        return False
+    if operations == {"reads"}:
+        return True
+    if not tool.does:
+        if hint is True:
+            return tool.says not in ("destroys", "sends")
+        return tool.says == "reads" or (
+            not tool.says
+            and hint is None
+            and bool(tool.name & WORDS["read_nouns"])
+            and _is_bare(tool)
+        )
+    # The verb may be a noun, as in `merge_request_list`.
+    later = any(kind_of_verb(w) == "reads" or w in WORDS["read_nouns"] for w in tool.words[1:])
+    if tool.does == "runs" and hint is True:
+        return True
+    if tool.does == "runs" and tool.words[-1] in ("report", "search"):
+        return hint is None
+    votes = (hint is True) + (tool.says == "reads") + later - (tool.says in changes)
+    return votes >= 2 or (hint is True and tool.words[-1] in ("search", "query", "list", "get"))
+
+
+def _is_bare(tool: Tool) -> bool:
+    """With nothing to write: `log_time` takes hours and `toot_status` a text."""
+    return tool.words[0] != "log" and not tool.nouns & {
+        "text",
+        "body",
+        "content",
+        "value",
+        "message",
+    }
+
+
+def sensitivity(tool: Tool) -> Sensitive:
+    kinds: tuple[Sensitive, ...] = ("permissions", "money", "personal")
+    return next((kind for kind in kinds if tool.name & WORDS[kind]), "")
+
+
+def tier_of(tool: Tool, reads: bool, roles: Collection[Role], in_service: bool) -> ActionTier:
+    if reads:
+        return ActionTier.EXTERNAL_COMMS if "url" in roles else ActionTier.READ_ONLY
+    judged = any(role in roles for role in ("shell", "argv", "sql"))
+    if _destroys(tool, judged):
+        return ActionTier.DESTRUCTIVE
+    to_people = (tool.name | tool.nouns - {"message", "note"}) & WORDS["people"]
+    if tool.does == "sends" or "url" in roles or "email" in roles or to_people or sensitivity(tool):
+        return ActionTier.EXTERNAL_COMMS
+    if judged:
+        changes = tool.does == "writes" and "sql" in roles
+        return ActionTier.INTERNAL_MODIFY if changes else ActionTier.READ_ONLY
+    open_world = tool.hints.get("openWorldHint")
+    on_files = any(role in roles for role in _ON_FILES) and "writes" in {
+        tool.does,
+        *_further_verbs(tool),
+    }
+    is_remote = (tool.name | tool.nouns) & WORDS["remote"]
+    harmless = open_world is False and tool.hints.get("destructiveHint") is False and not in_service
+    if not is_remote and ((on_files and not open_world) or harmless):
+        return ActionTier.INTERNAL_MODIFY
+    # A change in a service is seen by everyone who uses it.
+    return ActionTier.EXTERNAL_COMMS
+
+
+def _destroys(tool: Tool, judged: bool) -> bool:
+    kinds = {tool.does, *_further_verbs(tool), *_operations(tool)}
+    is_mild = bool(tool.verbs) and tool.verbs[0] in WORDS["mild"]
+    if "destroys" in kinds or (
+        not is_mild and (tool.says == "destroys" or tool.name & WORDS["destroys"])
+    ):
+        return True
+    if {"send", "keys"} <= tool.name or (
+        tool.name & WORDS["infrastructure"] and "apply" in tool.name
+    ):
+        return True
+    if any(map(_may_destroy, tool.arguments)) or sensitivity(tool) == "permissions":
+        return True
+    hinted = tool.hints.get("destructiveHint") is True and not is_mild
+    return not judged and ("runs" in kinds or hinted)
+
+
+def _may_destroy(argument: Argument) -> bool:
+    """A switch such as `force`, or an operation that the caller is free to name."""
+    if "boolean" in argument.types:
+        return not argument.is_nested and bool(WORDS["switches"].intersection(argument.words[:1]))
+    return argument.is_text and _is_operation(argument)
+
+
+def tier_doubt(tool: Tool, reads: bool) -> str:
+    hint = tool.hints.get("readOnlyHint")
+    if reads and hint is not True and tool.hints.get("destructiveHint") is True:
+        return "It seems only to read, but its server marks it destructive."
+    if reads and hint is False:
+        return "It seems only to read, but its server does not mark it read-only."
+    if not reads and hint is True:
+        return "Its server marks it read-only, but it seems to do more."
+    if reads and tool.does != "reads" and (hint is True) + (tool.says == "reads") < 2:
+        return "Little shows that it only reads."
+    if not (reads or tool.does or tool.says or _operations(tool) - {""}):
+        return "Neither its name nor its description says what it does."
+    return ""

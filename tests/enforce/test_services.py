@@ -1,0 +1,139 @@
+"""One prefix says "only this project" or "not this repository", whichever way a call comes in."""
+# ruff: noqa: E501
+
+import pytest
+
+from remit.gateway.enforce import Attempt, enforce
+from tests.enforce.world import label
+
+UPSTREAMS = [
+    {"name": name, "profile": name, "cwd": "/srv/app"}
+    for name in ("atlassian", "kubernetes", "github-official", "shell")
+]
+POD = "kind: Pod\nmetadata: {name: p%s}\n"
+
+
+def only(kind, prefix):
+    return f'forbid (principal, action, resource) when {{ resource.kind == "{kind}" }} unless {{ resource in Resource::"{prefix}" }};'
+
+
+def never(prefix):
+    return f'forbid (principal, action, resource) when {{ resource in Resource::"{prefix}" }};'
+
+
+def jql(text):
+    return "atlassian", "jira_search", {"jql": text}
+
+
+def kubectl(verb, **arguments):
+    return "kubernetes", f"kubectl_{verb}", arguments
+
+
+def github(tool, **arguments):
+    return "github-official", tool, arguments
+
+
+IN_ENG = [
+    ("atlassian", "jira_get_issue", {"issue_key": "eng-12"}),
+    ("atlassian", "jira_batch_create_issues", {"issues": '[{"project_key": "ENG"}]'}),
+    ("atlassian", "jira_search", {"jql": "status = Open", "projects_filter": "ENG"}),
+    jql('project = ENG AND (status = Open OR text ~ "project = HR") ORDER BY created DESC'),
+    jql("key in (ENG-1, ENG-2)"),
+]
+MAY_REACH_HR = [
+    ("atlassian", "jira_get_issue", {"issue_key": "HR-1"}),
+    ("atlassian", "jira_get_issue", {"issue_key": "10001"}),
+    ("atlassian", "jira_get_issue", {"issue_key": "ENG-1/../HR-1"}),
+    ("atlassian", "jira_get_issue", {"issue_key": "ENG-1", "issueKey": "HR-1"}),
+    ("atlassian", "jira_batch_get_changelogs", {"issue_ids_or_keys": "ENG-1, HR-2"}),
+    ("atlassian", "jira_batch_create_issues", {"issues": '[{"project_key": "ENG"}, {"project_key": "HR"}]'}),
+    ("atlassian", "jira_move_issue", {"issue_key": "ENG-1", "target_project_key": "HR"}),
+    ("atlassian", "jira_get_sprints_from_board", {"board_id": "7"}),
+    ("atlassian", "jira_search", {"jql": "a = 1) OR (b = 2", "projects_filter": "ENG"}),
+    jql("text ~ salary"),
+    jql("project = ENG OR status = Open"),
+    jql("project = ENG AND a = 1 || b = 2"),
+    jql("(project = ENG) OR (a = 1)"),
+    jql("NOT project = ENG"),
+    jql("project != ENG"),
+    jql("project in (ENG, HR)"),
+    jql('project = "Human Resources"'),
+    jql('summary ~ "x AND project = ENG"'),
+]  # fmt: skip
+IN_DEV = [
+    kubectl("get", resourceType="pods", namespace="dev"),
+    kubectl("delete", resourceType="pod", name="p", namespace="dev"),
+    kubectl("apply", manifest=POD % "" + "---\n" + POD % ", namespace: dev", namespace="dev"),
+    ("kubernetes", "uninstall_helm_chart", {"name": "web", "namespace": "dev"}),
+]
+MAY_REACH_PROD = [
+    kubectl("get", resourceType="secrets", namespace="prod"),
+    kubectl("get", resourceType="secrets", namespace="prod", context="eks/main"),
+    kubectl("get", resourceType="pods", namespace="dev", allNamespaces=True),
+    kubectl("get", resourceType="events"),
+    kubectl("get", resourceType="pods", namespace="dev", name="--all-namespaces"),
+    kubectl("delete", resourceType="ns", name="prod", namespace="dev"),
+    kubectl("apply", manifest=POD % "" + "---\n" + POD % ", namespace: prod", namespace="dev"),
+    kubectl("apply", manifest='{"kind": "List", "items": [{"kind": "Pod", "metadata": {"namespace": "prod"}}]}', namespace="dev"),
+    kubectl("apply", manifest="kind: Pod\nmetadata: {<<: {namespace: prod}}", namespace="dev"),
+    kubectl("apply", manifest="#" * 2000 + "\n" + POD % ", namespace: prod", namespace="dev"),
+    kubectl("delete", filename="all.yaml", namespace="dev"),
+    kubectl("generic", command="get", resourceType="pods", namespace="dev", flags={"namespace": "prod"}),
+    ("kubernetes", "node_management", {"operation": "drain", "nodeName": "n"}),
+]  # fmt: skip
+ELSEWHERE = [
+    github("get_file_contents", owner="acme", repo="app", path="src/app.py"),
+    github("search_code", query="repo:acme/app password"),
+    github("search_code", query="org:other password"),
+    github("search_issues", query="is:open", owner="acme", repo="app"),
+]
+MAY_REACH_SECRET = [
+    github("get_file_contents", owner="Acme", repo="Secret"),
+    github("search_code", query="repo:acme/secret x"),
+    github("search_code", query="repo:acme/app repo:acme/secret x"),
+    github("search_code", query="org:acme x"),
+    github("search_code", query="password"),
+    github("search_code", query="repo:acme/app OR password"),
+    github("search_code", query="NOT repo:acme/app password"),
+    github("search_code", query='"repo:acme/app" password'),
+    github("search_code", query="-repo:acme/app password"),
+    github("search_issues", query="repo:acme/secret x", owner="acme", repo="app"),
+    github("list_discussions", owner="acme"),
+]
+
+
+async def denied(holder, calls):
+    found = []
+    for call in calls:
+        decision = await enforce(holder.gateway, holder.caller, Attempt(*call), None)
+        found += [call] * (decision.outcome == "deny")
+    return found
+
+
+@pytest.mark.parametrize(
+    ("policy", "inside", "outside"),
+    [
+        (only("jira", "jira:ENG"), IN_ENG, MAY_REACH_HR),
+        (never("jira:HR"), IN_ENG, MAY_REACH_HR),
+        (only("k8s", "k8s:-/dev"), IN_DEV, MAY_REACH_PROD),
+        (never("k8s:-/prod"), IN_DEV, MAY_REACH_PROD),
+        (never("k8s:eks%2Fmain/prod"), IN_DEV, MAY_REACH_PROD),
+        (never("github:acme/secret"), ELSEWHERE, MAY_REACH_SECRET),
+    ],
+)
+async def test_a_policy_on_a_container_holds(world, policy, inside, outside):
+    await world.configure(upstreams=UPSTREAMS)
+    assert await denied(await world.session(), outside) == []
+    await world.policy(policy)
+    holder = await world.session()
+    assert await denied(holder, inside) == []
+    assert await denied(holder, outside) == outside
+
+
+async def test_a_label_on_a_container_holds(world):
+    secret = ("github:acme/secret", "jira:HR", "k8s:eks%2Fmain/prod")
+    labels = [label(prefix, "HIGHLY-CONFIDENTIAL") for prefix in secret]
+    await world.configure(upstreams=UPSTREAMS, labels=labels)
+    holder, outside = await world.session(), MAY_REACH_HR + MAY_REACH_PROD + MAY_REACH_SECRET
+    assert await denied(holder, IN_ENG + IN_DEV + ELSEWHERE) == []
+    assert await denied(holder, outside) == outside
