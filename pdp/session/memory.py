@@ -1,8 +1,10 @@
 """How a session remembers its calls, and what policies are told of them."""
 
+import re
 from collections.abc import Iterable
 
 from remit.catalog.identities import kind_of, redact
+from remit.catalog.secrets import SECRET_PLACES
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Provenance, SessionFacts, Target
 from remit.pdp.session.mentions import link_part, ways_to_mention
@@ -11,6 +13,13 @@ from remit.pdp.session.provenance import Sighting
 
 MAX_NAMES = 2048
 CLEAN = Provenance()
+# With or without labels, reading credentials counts as reading something CONFIDENTIAL. No
+# hierarchy can have this name.
+CREDENTIALS, CREDENTIALS_RANK = "(credentials)", 2
+# In anybody's home folder. Grouped by their first characters, which makes the search quick.
+_DOTTED = "|".join(re.escape(each[3:]) for each in SECRET_PLACES if each.startswith("~/."))
+_OTHERS = "|".join(re.escape(each.lstrip("~")[1:]) for each in SECRET_PLACES if each[:3] != "~/.")
+_SECRET_PLACE = re.compile(rf"/(?:\.(?:{_DOTTED})|{_OTHERS}|proc/[^/]+/environ)(?:/|\Z)")
 
 
 def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
@@ -30,7 +39,11 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
         # A fetch answers with the page, an edit with a diff, and a DELETE with what it returns.
         if target.rank > history.highest.get(target.hierarchy, (-1, ""))[0]:
             history.highest[target.hierarchy] = (target.rank, target.level)
-        if target.named and target.kind != "tool" and target.access not in ("write", "delete"):
+        if target.access in ("write", "delete"):
+            continue
+        if target.secret or (target.kind == "file" and _SECRET_PLACE.search(target.id)):
+            history.highest[CREDENTIALS] = (CREDENTIALS_RANK, "Credentials")
+        if target.named and target.kind != "tool":
             state.resources_changed |= state.resources.note_read((facts.mark(target.id),))
 
 
@@ -46,7 +59,9 @@ def session_facts(facts: Facts, meters: list[Meter]) -> SessionFacts:
         resources_read=facts.session.resources.distinct_read(),
         bytes_read=history.bytes_read,
         highest_rank=max((rank for rank, _ in history.highest.values()), default=-1),
-        highest_labels={hierarchy: level for hierarchy, (_, level) in history.highest.items()},
+        highest_labels={
+            name: top[1] for name, top in history.highest.items() if name != CREDENTIALS
+        },
         denials=history.denials,
         elapsed_seconds=int((facts.now - facts.chain[0].created_at).total_seconds()),
         spent=meters[0].usage.spent,

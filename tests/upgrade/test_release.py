@@ -113,7 +113,9 @@ def test_approvals_carry_on(upgraded, call):
     upgraded.api("POST", f"/v1/approvals/{waiting['id']}/approve", {}).raise_for_status()
     # The release did not bind an answer to where its call runs, so those calls ask again.
     assert {call("asking", "send", amount=amount) for amount in range(3)} == {"pending"}
-    assert call("standing", "send", amount=7) == READ
+    # Its standing approvals covered more than their cards said.
+    assert call("standing", "send", amount=7) == "pending"
+    assert upgraded.api("GET", "/v1/standing-approvals").json() == []
 
 
 @pytest.mark.parametrize("client", CLIENTS)
