@@ -35,6 +35,7 @@ async def visit(client, page):
 def test_only_signing_in_and_out_and_the_description_of_the_api_are_public():
     public = {route.path for route in (*PAGES, *OPERATIONS) if route.right is Right.PUBLIC}
     assert public == {
+        "/accounts/{name}/client.json",
         "/sign-in",
         "/sign-in/{secret}",
         "/sign-out",

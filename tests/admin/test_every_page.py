@@ -18,6 +18,7 @@ NOT_PAGES = {
     "/approvals/{id}/arguments",
     "/confirm/{id}/private",
     "/accounts/{name}/callback",
+    "/accounts/{name}/client.json",
     "/oidc/callback",
 }
 OTHER_VIEWS = ["/policies/-/new?view=form", "/servers/-/new?way=paste", "/nowhere"]
