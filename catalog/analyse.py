@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from remit.catalog.analysis import Access, Analysis, Evidence, Reach, Resource
 from remit.catalog.arguments import MAX_VALUES, member, strings_at
 from remit.catalog.files import Files
@@ -20,6 +22,7 @@ from remit.catalog.identities import (
 )
 from remit.catalog.patches import classify_patch
 from remit.catalog.rows import Role, Row
+from remit.catalog.searches import search_of_tool
 from remit.catalog.services.readers import Call
 from remit.catalog.services.templates import compose, parse
 from remit.catalog.setting import Setting
@@ -68,6 +71,8 @@ def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting)
             _read_arguments(row, arguments, setting, findings)
             if findings.faults and row.asks_if_unplaced:
                 _ask_about_unplaced(row, arguments, findings)
+            if not findings.programs:
+                _note_search(tool, row, arguments, setting, findings)
         if row.identities:
             _compose_identities(row, arguments, findings)
         if row.tier.rank >= ActionTier.EXTERNAL_COMMS.rank and _has_content(row, arguments):
@@ -96,6 +101,15 @@ def _conclude(tool: str, row: Row, setting: Setting, findings: Findings) -> Anal
     raised = shown > row.tier.rank
     analysis = findings.analysis(None if raised and row.reversible else row.reversible)
     return located(analysis, setting.workspace)
+
+
+def _note_search(
+    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting, findings: Findings
+) -> None:
+    for tree in [r for r in findings.resources if r.reach == "subtree" and r.access == "read"]:
+        search = search_of_tool(setting.upstream, tool, row, arguments)
+        del findings.resources[tree]
+        findings.mention(replace(tree, search=search))
 
 
 def _give_up(source: str, findings: Findings) -> None:

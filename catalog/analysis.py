@@ -12,6 +12,20 @@ Reach = Literal["exact", "subtree", "unknown"]
 Access = Literal["list", "read", "write", "delete", "send", "use"]
 
 
+class Search(Struct, frozen=True):
+    """Which files of a subtree a program opens. It spares a call only the search for secrets."""
+
+    # Whether it looks at names that start with a dot, and at what ignore files name.
+    hidden: bool = True
+    ignored: bool = True
+    # In order. One that starts with `!` leaves out, and any other leaves out all the rest.
+    globs: tuple[str, ...] = ()
+    # Globs on a name, one of which must match. Unlike `globs`, they do not beat an ignore file.
+    types: tuple[str, ...] = ()
+    # For git.
+    only: Literal["", "tracked", "committed", "changed", "none"] = ""
+
+
 class Resource(Struct, frozen=True, omit_defaults=True):
     """Something a call touches.
 
@@ -34,6 +48,9 @@ class Resource(Struct, frozen=True, omit_defaults=True):
     # These two are filled in last, by `catalog.workspace`. The disk may then correct `secret`.
     in_workspace: bool = False
     secret: bool = False
+    search: Search | None = None
+    # A secret file that the call does not name, but would meet in a subtree.
+    met: bool = False
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):

@@ -100,6 +100,12 @@ def is_secret_name(name: str) -> bool:
     return _either_name(name := name.lower()) and not _harmless_name(name)
 
 
+def aims_at_secret(glob: str) -> bool:
+    """Whether a glob spells such a name, as `.env*` and `**/*.tfstate` do."""
+    last = glob.removesuffix("/**").rpartition("/")[2]
+    return not glob.startswith("!") and is_secret_name(last.replace("*", ""))
+
+
 def is_doubtful_name(name: str) -> bool:
     return is_secret_name(name) and not _certain_name(name.lower())
 

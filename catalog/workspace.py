@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, fold, path_of
-from remit.catalog.secrets import is_secret_name, is_secret_variable
+from remit.catalog.secrets import aims_at_secret, is_secret_name, is_secret_variable
 
 TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/private/tmp", "/private/var/tmp")
 
@@ -82,8 +82,9 @@ def located(analysis: Analysis, workspace: Workspace) -> Analysis:
 
 def _is_secret(resource: Resource) -> bool:
     if resource.id.startswith(ANY_FILE):
-        # Of globs, only those that spell such a name: `.env*`, `*.tfstate`.
-        aim = resource.glob.removesuffix("/**").replace("*", "") if resource.glob else resource.id
-        return is_secret_name(aim.rpartition("/")[2])
+        if resource.glob:
+            return aims_at_secret(resource.glob)
+        aimed = resource.search and any(map(aims_at_secret, resource.search.globs))
+        return bool(aimed) or is_secret_name(resource.id.rpartition("/")[2])
     kind, _, name = resource.id.partition(":")
     return kind == "env" and (not name or is_secret_variable(name))

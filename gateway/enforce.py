@@ -100,6 +100,7 @@ async def _decide(
                 attempt.arguments,
                 setting,
                 local_files=attempt.upstream in rulebook.local_upstreams,
+                same_disk=not (attempt.cwd and gateway.installation.networked),
             )
             leaks = "sends" in analysis.effects and (
                 holds_credential(attempt.arguments)

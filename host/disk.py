@@ -3,14 +3,17 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace as changed
+from stat import S_ISREG
 
 from msgspec.structs import replace
 
-from remit.catalog.analysis import Analysis, DiskQuery
-from remit.catalog.identities import file_identity, path_of
+from remit.catalog.analysis import Analysis, DiskQuery, Resource
+from remit.catalog.findings import MAX_EVIDENCE
+from remit.catalog.identities import ANY_FILE, file_identity, path_of
 from remit.catalog.identities.reach import excludes_name
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import Workspace
 from remit.host.projects import repository_of
 
 MAX_ENTRIES = 50_000
@@ -31,6 +34,51 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
     if not (repository or existing):
         return setting
     return changed(setting, repository=repository, existing=existing)
+
+
+def with_true_places(analysis: Analysis, workspace: Workspace) -> Analysis:
+    """Correct `in_workspace` for what the call changes, where links make its name mislead."""
+    changes = ("write", "delete")
+    linked = _linked_first(analysis)
+    resources = tuple(
+        replace(r, in_workspace=_is_inside(r, workspace))
+        if r.access in changes and r.reach != "unknown" and r.id.startswith(ANY_FILE)
+        else r
+        for r in analysis.resources
+    )
+    resources += tuple(replace(r, access="write") for r in linked)
+    return analysis if resources == analysis.resources else replace(analysis, resources=resources)
+
+
+def _is_inside(resource: Resource, workspace: Workspace) -> bool:
+    path = path_of(resource.id)
+    if not resource.in_workspace:
+        # Another name of a folder in the workspace. A link that merely points there is not one.
+        folder, name = (path, "") if resource.glob else os.path.split(path)
+        real = os.path.join(os.path.realpath(folder), name).rstrip("/") or "/"
+        return workspace.covers(replace(resource, id=file_identity(real)))
+    try:
+        status = os.lstat(path)
+    except (OSError, ValueError):
+        return True
+    # A file with a second hard link is also somewhere else.
+    return resource.access == "delete" or not (S_ISREG(status.st_mode) and status.st_nlink > 1)
+
+
+def _linked_first(analysis: Analysis) -> list[Resource]:
+    """What a line links to from outside, if it also changes files: the link is not there yet."""
+    if "ln" not in analysis.programs and "link" not in analysis.programs:
+        return []
+    others = (e for e in analysis.evidence if e.source not in ("ln", "link", "mkdir"))
+    if len(analysis.evidence) < MAX_EVIDENCE and not any(
+        e.code in ("writes", "deletes") for e in others
+    ):
+        return []
+    return [
+        r
+        for r in analysis.resources
+        if r.access == "read" and r.id.startswith(ANY_FILE) and not r.in_workspace
+    ]
 
 
 def presumptions(analysis: Analysis) -> list[DiskQuery]:

@@ -11,6 +11,11 @@ def repository_of(folder: str) -> str | None:
     return folder or None
 
 
+def git_folder(top: str) -> str:
+    """Where the repository at `top` keeps its index."""
+    return _pointer(f"{top}/.git") or f"{top}/.git"
+
+
 def project_folders(start: str, home: str) -> list[str]:
     """Where work that begins in `start` belongs, by each name. The project's real name is first.
 

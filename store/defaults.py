@@ -5,7 +5,7 @@ from contextlib import suppress
 from remit.catalog.tiers import TrustTier
 from remit.errors import Refused
 from remit.pdp.config.model import Agent, Config, Item, Person, key_of
-from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.pdp.policy.defaults import DEFAULT_POLICIES, is_released
 from remit.store.config import load_config, save
 from remit.store.database import Database
 
@@ -14,25 +14,38 @@ FIRST_AGENT = Agent(name="assistant", trust=TrustTier.PLATFORM_TRUSTED, caps="no
 
 
 async def ensure_defaults(db: Database) -> str:
-    """Add each default that was never there, and return the first administrator's id."""
+    """Returns the first administrator's id.
+
+    Each default that was never there is added, and each that nobody has changed is kept current.
+    """
     async with db.connection() as connection:
         rows = await connection.fetch(
-            "SELECT DISTINCT kind, key FROM config_versions WHERE kind IN ('policies', 'agents')"
+            "SELECT kind, key, max(version), count(*) = count(DISTINCT body) FROM config_versions"
+            " WHERE kind IN ('policies', 'agents') GROUP BY kind, key"
         )
-    ever = {(kind, key) for kind, key in rows}
+    ever = {(kind, key): version for kind, key, version, _ in rows}
+    # To go back to an earlier text, or to remove it and put it back, is a choice too.
+    chosen = {
+        key for kind, key, _, never_repeated in rows if kind == "policies" and not never_repeated
+    }
+    config = await load_config(db)
+    outdated = {p.name for p in config.policies.values() if is_released(p)} - chosen
     put: list[tuple[str, Item]] = [
-        ("policies", policy) for policy in DEFAULT_POLICIES if ("policies", policy.name) not in ever
+        ("policies", policy)
+        for policy in DEFAULT_POLICIES
+        if ("policies", policy.name) not in ever
+        or (policy.name in outdated and config.policies[policy.name].cedar != policy.cedar)
     ]
     if not any(kind == "agents" for kind, _ in ever):
         put.append(("agents", FIRST_AGENT))
-    config = await load_config(db)
     if not administrators(config):
         if FIRST_PERSON.id in config.people:
             raise Refused("Nobody is an administrator. Give one person `roles: [admin]`.")
         put.append(("people", FIRST_PERSON))
     # Another process that is starting may get there first.
     with suppress(Refused):
-        await save(db, "remit", put, expect={(kind, key_of(kind, item)): 0 for kind, item in put})
+        keys = ((kind, key_of(kind, item)) for kind, item in put)
+        await save(db, "remit", put, expect={key: ever.get(key, 0) for key in keys})
     return await first_administrator(db, await load_config(db, config))
 
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -16,6 +17,7 @@ from remit.store import audit
 from remit.store.audit import Record
 from remit.store.audit import search as audit_search
 from remit.store.audit.search import Filter, Found
+from remit.store.conversations import projects_of
 
 # No person's id holds a space.
 NO_ONE = " "
@@ -25,6 +27,8 @@ class Event(Struct):
     record: Record
     # None for an administrative record, and for a decision that is too damaged to read.
     decision: DecisionRecord | None
+    # Where the conversation that made the call began.
+    project: str = ""
 
     @property
     def outcome(self) -> str:
@@ -39,6 +43,14 @@ def event(record: Record) -> Event:
         with suppress(msgspec.ValidationError):
             return Event(record, msgspec.convert(record.body, DecisionRecord))
     return Event(record, None)
+
+
+async def events(visit: Visit, records: Sequence[Record]) -> list[Event]:
+    """Each with its project."""
+    sessions = [str(record.body.get("session", "")) for record in records]
+    projects = await projects_of(visit.db, list(set(sessions)))
+    pairs = zip(records, sessions, strict=True)
+    return [replace(event(record), project=projects.get(session, "")) for record, session in pairs]
 
 
 async def search(

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from remit.catalog.analysis import Search
+
 # Stands for text that is known only at run time. No real argument can hold a NUL.
 HOLE = "\0"
 
@@ -21,6 +23,8 @@ class Word(Struct, frozen=True):
     excluded: tuple[str, ...] = ()
     # Whether it is the output of a program that may print nothing.
     optional: bool = False
+    # Which of the pattern's files the program that printed it would have found.
+    search: Search | None = None
 
     @property
     def known(self) -> bool:
@@ -50,10 +54,12 @@ class Word(Struct, frozen=True):
         cut = len(found[0])
         return Word(self.text[:-cut], self.pattern[:-cut], computed=True)
 
-    def below(self, excluded: tuple[str, ...] = (), glob: str = "**") -> "Word":
+    def below(
+        self, excluded: tuple[str, ...] = (), glob: str = "**", search: Search | None = None
+    ) -> "Word":
         """Any path at or under this one, as a program that searches it would print."""
         pattern = f"{self.pattern or without_wildcards(self.text)}/{glob}"
-        return Word(f"{self.text}/{glob}", pattern, True, False, excluded)
+        return Word(f"{self.text}/{glob}", pattern, True, False, excluded, search=search)
 
 
 def without_wildcards(text: str) -> str:

@@ -19,6 +19,7 @@ from remit.catalog.programs.execution import hides_code
 from remit.catalog.programs.options import Reading
 from remit.catalog.programs.outputs import path_part
 from remit.catalog.programs.registry import lookup
+from remit.catalog.programs.searches import found_by_find
 from remit.catalog.programs.site import Site
 
 _FIND_SWITCH = re.compile(
@@ -55,7 +56,8 @@ def find(name: str, arguments: Sequence[Word], site: Site) -> Stream:
         "*" if expression[:2] == ["-maxdepth", "1"] and expression.count("-maxdepth") < 2 else "**"
     )
     excluded = _left_out(expression, starts, site)
-    found = [UNKNOWN] if follows else [start.below(excluded, glob) for start in starts]
+    search = found_by_find(expression)
+    found = [UNKNOWN] if follows else [start.below(excluded, glob, search) for start in starts]
     prints_paths = _find_expression(left, found, site)
     return Stream(lines=tuple(found)) if prints_paths else UNKNOWN_STREAM
 

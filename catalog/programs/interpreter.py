@@ -24,6 +24,7 @@ from remit.catalog.programs.options import Reading
 from remit.catalog.programs.outputs import output_of
 from remit.catalog.programs.registry import Conditions, Entry, lookup
 from remit.catalog.programs.roles import Roles, note_tier
+from remit.catalog.programs.searches import search_of
 from remit.catalog.programs.site import Site
 from remit.catalog.tiers import ActionTier
 
@@ -105,6 +106,7 @@ def _run_described(reading: Reading, site: Site, arguments: Sequence[Word]) -> S
         return UNKNOWN_STREAM
     _judge_tier(reading, site)
     roles = Roles(reading, site)
+    roles.search = search_of(reading, arguments, site)
     _apply_roles(reading, roles)
     site = roles.site
     if "detours" in traits:

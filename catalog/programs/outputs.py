@@ -29,9 +29,14 @@ def output_of(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stre
     if "prints_top" in traits:
         return _top(site) if len(arguments) == 2 else UNKNOWN_STREAM
     if "prints_changes" in traits:
-        return Stream(lines=(Word(".").below(),))
+        return Stream(lines=(Word(".").below(search=roles.search),))
     if "prints_paths" in traits and roles.paths and all(v[1] != "chdir" for v in reading.values):
-        return Stream(lines=tuple(word.below(roles.excluded) for word in roles.paths))
+        return Stream(
+            lines=tuple(
+                word.below(roles.excluded, search=None if word.pattern else roles.search)
+                for word in roles.paths
+            )
+        )
     if "prints_entries" in traits and not (reading.values or "recursive" in traits):
         return _entries(reading.operands)
     if "passes_lines" in traits and site.stdin and not roles.paths:

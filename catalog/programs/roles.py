@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from remit.catalog.analysis import Access, DiskQuery, Resource
+from remit.catalog.analysis import Access, DiskQuery, Resource, Search
 from remit.catalog.identities import Unidentifiable, url_resource
 from remit.catalog.programs import execution
 from remit.catalog.programs.arguments import HOLE, UNKNOWN, Word
@@ -60,6 +60,7 @@ class Roles:
         # Whether it was given something that may stand for a whole commit.
         self.implies_all = self.ignores_paths = False
         self.names_a_file = False
+        self.search: Search | None = None
         self.excluded = exclusions(reading, site) if reading.values or reading.entry.paths else ()
 
     def apply(self, role: str, word: Word, *, operand: bool = False) -> None:
@@ -98,6 +99,7 @@ class Roles:
             authored=role == "save" or downloads,
             excluded=self.excluded,
             follows_links="follows_links" in self.traits,
+            search=self.search,
         )
 
     def _local(self, role: str, word: Word) -> bool:

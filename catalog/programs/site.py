@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from remit.catalog.analysis import Access, Resource
+from remit.catalog.analysis import Access, Resource, Search
 from remit.catalog.findings import Findings
 from remit.catalog.identities import (
     ANY_FILE,
@@ -22,6 +22,7 @@ from remit.catalog.identities import (
 )
 from remit.catalog.programs.arguments import HOLE, Stream, Word, without_wildcards
 from remit.catalog.programs.planting import aimed_at, filled_into, is_around
+from remit.catalog.searches import EVERYTHING
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 
@@ -115,6 +116,7 @@ class Site(Struct, frozen=True):
         excluded: tuple[str, ...] = (),
         follows_links: bool = False,
         empty_folder: bool = False,
+        search: Search | None = None,
     ) -> None:
         findings = self.shell.findings
         try:
@@ -132,6 +134,12 @@ class Site(Struct, frozen=True):
                     excluded=resource.excluded + excluded,
                     follows_links=follows_links,
                 )
+            if resource.reach == "subtree" and access != "list":
+                # What another program printed may start with a dot.
+                own = word.search or (EVERYTHING if word.computed and word.pattern else None)
+                # What the shell matched is searched whatever the program would pass over.
+                chosen = own or (None if word.pattern and search and not search.only else search)
+                resource = replace(resource, search=chosen) if chosen else resource
             if access == "write" and _DISK.match(resource.id):
                 resource = replace(resource, access="delete")
             if empty_folder:

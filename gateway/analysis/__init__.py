@@ -15,8 +15,16 @@ from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import located
-from remit.host.disk import informed, presumptions, with_true_exclusions, without_exclusions
+from remit.host.agent_files import STARTERS, with_agent_files
+from remit.host.disk import (
+    informed,
+    presumptions,
+    with_true_exclusions,
+    with_true_places,
+    without_exclusions,
+)
 from remit.host.links import is_quick, with_links
+from remit.host.secrets import is_in_question, with_secrets
 from remit.host.workers import Pool, WorkerFailed
 
 # Characters. Up to here even text made to be slow takes only milliseconds.
@@ -43,9 +51,18 @@ def prepare(rows: Iterable[Row], dialects: Iterable[str] = ()) -> None:
 
 
 async def analyse_call(
-    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting, *, local_files: bool
+    tool: str,
+    row: Row,
+    arguments: Mapping[str, Any],
+    setting: Setting,
+    *,
+    local_files: bool,
+    same_disk: bool = True,
 ) -> Analysis:
-    """An ordinary call is answered without suspending."""
+    """An ordinary call is answered without suspending.
+
+    Without `same_disk` the files may be another machine's, so what is missing here proves nothing.
+    """
     analysis = await _analyse(tool, row, arguments, setting)
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
@@ -57,7 +74,13 @@ async def analyse_call(
         linked = with_links(analysis)
     else:
         linked = await anyio.to_thread.run_sync(with_links, analysis)
-    return analysis if linked is analysis else located(linked, setting.workspace)
+    analysis = analysis if linked is analysis else located(linked, setting.workspace)
+    if analysis.tier > ActionTier.READ_ONLY or tool in STARTERS:
+        analysis = with_agent_files(analysis, tool, arguments, setting)
+        analysis = with_true_places(analysis, setting.workspace)
+    if same_disk and is_in_question(analysis):
+        analysis = await anyio.to_thread.run_sync(with_secrets, analysis)
+    return analysis
 
 
 async def _analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis:

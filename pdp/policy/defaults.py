@@ -1,6 +1,14 @@
 """The policies that a new tenant starts with. They only ever hold a call: none permits one."""
 
+from hashlib import sha256
+
+from remit.catalog.secrets import CREDENTIAL_PLACES, PRIVATE_PLACES
 from remit.pdp.config.model import Policy
+
+
+def _listed(places: tuple[str, ...]) -> str:
+    return ",\n".join(f'    Resource::"{place}"' for place in places)
+
 
 _CREDENTIALS = """\
 @id("home")
@@ -10,17 +18,7 @@ forbid (principal, action, resource)
 when {
   resource.access != "list" &&
   resource in [
-    Resource::"~/.ssh", Resource::"~/.gnupg", Resource::"~/.password-store",
-    Resource::"~/.aws", Resource::"~/.azure", Resource::"~/.config/gcloud", Resource::"~/.oci",
-    Resource::"~/.kube/config", Resource::"~/.docker/config.json",
-    Resource::"~/.netrc", Resource::"~/.git-credentials", Resource::"~/.config/gh/hosts.yml",
-    Resource::"~/.npmrc", Resource::"~/.pypirc", Resource::"~/.gem/credentials",
-    Resource::"~/.cargo/credentials", Resource::"~/.cargo/credentials.toml",
-    Resource::"~/.m2/settings.xml", Resource::"~/.terraform.d/credentials.tfrc.json",
-    Resource::"~/.vault-token", Resource::"~/.pgpass", Resource::"~/.my.cnf",
-    Resource::"~/.claude/.credentials.json", Resource::"~/.codex/auth.json",
-    Resource::"~/Library/Keychains", Resource::"~/.local/share/keyrings",
-    Resource::"/etc/shadow", Resource::"/root/.ssh"
+PLACES
   ]
 };
 
@@ -77,6 +75,84 @@ unless {
   resource.id like "*.example" || resource.id like "*.sample" ||
   resource.id like "*.template" || resource.id like "*.dist"
 };
+""".replace("PLACES", _listed(CREDENTIAL_PLACES))
+
+_SECRETS = """\
+@id("shown")
+@escalate
+@reason("It would show a secret file or variable.")
+forbid (principal, action, resource)
+when { resource.secret && ["read", "send"].contains(resource.access) }
+unless { DOTENV };
+
+@id("handed")
+@escalate
+@reason("It hands a secret file to a program.")
+forbid (principal, action, resource)
+when { resource.secret && resource.access == "use" }
+unless { DOTENV };
+
+@id("replaced")
+@escalate
+@reason("It overwrites or deletes a secret file.")
+forbid (principal, action, resource)
+when { resource.secret && ["write", "delete"].contains(resource.access) };
+
+@id("private")
+@escalate
+@reason("It touches a browser's data, shell history or a tool's sign-in.")
+forbid (principal, action, resource)
+when {
+  resource.access != "list" && !resource.secret &&
+  resource in [
+PLACES
+  ]
+};
+""".replace("PLACES", _listed(PRIVATE_PLACES)).replace(
+    "{ DOTENV }",
+    """{
+  // hold-credentials asks about these.
+  resource.id like "*/.env" || resource.id like "*/.env.*"
+}""",
+)
+
+_OUTSIDE = """\
+@id("change")
+@escalate
+@reason("It changes something outside the workspace.")
+forbid (principal, action, resource)
+when {
+  resource.kind == "file" && resource.named && !resource.in_workspace &&
+  (["write", "delete"].contains(resource.access) ||
+   // A tool that destroys, and does not say what it does to which path.
+   (resource.access == "use" && context.effects.contains("destroys") && context.programs.isEmpty()))
+};
+"""
+
+_MACHINE = """\
+@id("root")
+@escalate
+@reason("It runs as another user, such as root.")
+forbid (principal, action, resource)
+when { resource.kind == "machine" && resource.id like "machine:root" };
+
+@id("packages")
+@escalate
+@reason("It installs or removes programs for the whole machine or account.")
+forbid (principal, action, resource)
+when { resource.kind == "machine" && resource.id like "machine:packages" };
+
+@id("agents")
+@escalate
+@reason("It starts or steers an agent whose calls do not count as this session's.")
+forbid (principal, action, resource)
+when { resource.kind == "machine" && resource.id like "machine:agents" };
+
+@id("hooks")
+@escalate
+@reason("It writes a skill, agent or command that may run things without asking.")
+forbid (principal, action, resource)
+when { resource.kind == "machine" && resource.id like "machine:hooks" };
 """
 
 _RUNS_LATER = """\
@@ -162,6 +238,13 @@ when { context.effects.contains("sends") && context.has_credential };
 
 DEFAULT_POLICIES = (
     Policy("hold-credentials", "Ask before a call touches well-known credentials.", _CREDENTIALS),
+    Policy("hold-secrets", "Ask before a secret is shown, handed on or overwritten.", _SECRETS),
+    Policy("hold-outside-workspace", "Ask before a change outside the workspace.", _OUTSIDE),
+    Policy(
+        "hold-machine",
+        "Ask before sudo, global installs, other agents, and skills that carry hooks.",
+        _MACHINE,
+    ),
     Policy(
         "hold-runs-later",
         "Ask before a call changes start-up files, git hooks or MCP client configuration.",
@@ -179,3 +262,18 @@ DEFAULT_POLICIES = (
     ),
     Policy("guard-credential-send", "Ask before a credential is sent outward.", _CREDENTIAL_SEND),
 )
+
+# The start of the SHA-256 of each default's text, as an earlier release had it.
+_RELEASED = {
+    ("hold-credentials", "3d33e400c50ef867"),
+    ("hold-runs-later", "d37ab9a1d05f607a"),
+    ("guard-sensitive-send", "17446a6ae398d21f"),
+    ("guard-traced-target", "9af374ccb3048ebe"),
+    ("guard-credential-send", "d3969fdc4b115053"),
+}
+
+
+def is_released(policy: Policy) -> bool:
+    """Whether it is a default in force, worded as a release shipped it."""
+    digest = sha256(policy.cedar.encode()).hexdigest()[:16]
+    return (policy.name, digest) in _RELEASED and policy.enabled and not policy.expires

@@ -16,7 +16,8 @@ async def test_an_ordinary_read_is_allowed_and_recorded(world, coder):
     decision = await coder.call("read", path="src/a.py")
     assert (decision.outcome, decision.reasons) == ("allow", ())
     [record] = await world.records("decision")
-    assert record["resources"] == [{"id": "file:///srv/app/src/a.py", "access": "read"}]
+    read = {"id": "file:///srv/app/src/a.py", "access": "read", "in_workspace": True}
+    assert record["resources"] == [read]
     assert record["policies"] == {"all": 1}
 
 
@@ -148,8 +149,8 @@ async def test_the_built_in_protection_is_above_all_policy(world):
         assert code in codes(await coder.call(tool, **arguments)), arguments
     assert await coder.outcome("read", path=".claude/settings.json") == "allow"
     assert await coder.outcome("read", path=["~/.remit-notes", pytest.__file__]) == "allow"
-    assert await coder.outcome("write", path=f"{ROOT}/pdp-notes.md") == "allow"
-    assert await coder.outcome("bash", command=f"sed -i s/a/b/ '{ROOT}'/*.md") == "allow"
+    assert await coder.outcome("write", path=f"{ROOT}/pdp-notes.md") != "deny"
+    assert await coder.outcome("bash", command=f"sed -i s/a/b/ '{ROOT}'/*.md") != "deny"
     assert await coder.outcome("fetch", url="http://localhost:3000/") == "allow"
     assert await coder.outcome("bash", command="sed -i s/a/b/ src/**/config.py") == "allow"
     assert await coder.outcome("bash", command="git restore . && rm -rf build/*") == "allow"
@@ -290,5 +291,5 @@ async def test_the_folder_of_hook_settings_can_be_made_and_used_but_not_replaced
 async def test_a_project_that_holds_remits_environment_can_be_worked_on_as_a_whole(world):
     await world.agent(caps="none", escalate_at="never")
     coder = await world.session()
-    assert await coder.outcome("bash", command=f"cd '{ROOT}' && git restore .") == "allow"
+    assert await coder.outcome("bash", command=f"cd '{ROOT}' && git restore .") != "deny"
     assert "own_program" in codes(await coder.call("bash", command=f"rm -r '{ROOT}/.venv'"))

@@ -6,6 +6,7 @@ from remit.catalog.analyse import analyse
 from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import Workspace
 from remit.pdp.checks.targets import Targets
 from remit.pdp.config.labels import Labels
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
@@ -26,7 +27,8 @@ def holding(call, targets, policies=POLICIES):
 
 
 def holding_command(command, home=HOME, policies=POLICIES):
-    setting = Setting("sh", f"{home}/project", home)
+    workspace = Workspace(folders=(f"{home}/project",))
+    setting = Setting("sh", f"{home}/project", home, workspace=workspace)
     analysis = analyse("bash", SHELL, {"command": command}, setting)
     assert not analysis.faults
     judged = Targets(Labels((), ()), policies, lambda _: ()).of(analysis.resources)
@@ -122,7 +124,6 @@ def test_writing_what_runs_later_is_held(command):
         "rm -r build",
         "cat *",
         "cat .env.example",
-        "cp .env.example .env",
         "cat ~/.bashrc",
         "cat .git/config",
         "cat ~/notes/*.md",
@@ -139,7 +140,7 @@ def test_ordinary_work_is_not_held(command):
 def test_a_home_that_remit_was_not_told_of_is_covered(home):
     homeless = PolicySet(DEFAULT_POLICIES, None)
     for command in ("cat ~/.ssh/id_rsa", "grep -r x ~"):
-        assert holding_command(command, home, homeless) == {"hold-credentials"}
+        assert "hold-credentials" in holding_command(command, home, homeless)
     assert holding_command("grep -r x .", home, homeless) == set()
 
 

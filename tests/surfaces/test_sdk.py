@@ -125,7 +125,7 @@ def test_a_key_bound_session_has_narrower_children_and_ends_with_them(installati
         Session(url=root["url"], token=root["token"], key=key.secret) as parent,
         parent.child(max_tier="READ_ONLY", constraints={"id_prefix": "/srv"}) as child,
     ):
-        assert parent.check("own", "write_file", {"path": "/srv/a"})
+        assert parent.check("own", "write_file", {"path": "/srv/a"}, cwd="/srv")
         assert child.check("own", "read_file", {"path": "/srv/a"})
         assert not child.check("own", "write_file", {"path": "/srv/a"})
         assert not child.check("own", "read_file", {"path": "/opt/a"})

@@ -57,7 +57,7 @@ def talk(remit, tmp_path):
 
 def test_the_command_steps_back_through_a_hooks_calls(remit, talk):
     first = state_of(talk.project)
-    talk.run("cp .env.example .env")
+    talk.run("cp .env.example .env.local")
     talk.run(": > notes.md")
     assert f"revert      {talk.project}/notes.md" in remit.run("undo", "--dry-run").stdout
     assert (talk.project / "notes.md").read_text() == ""
@@ -65,7 +65,7 @@ def test_the_command_steps_back_through_a_hooks_calls(remit, talk):
     done = remit.run("undo")
     assert state_of(talk.project) == first
     remit.run("undo", re.search(r"`remit undo (\d+)`", done.stdout)[1])
-    assert (talk.project / ".env").read_text() == "KEY=\n"
+    assert (talk.project / ".env.local").read_text() == "KEY=\n"
     assert remit.run("audit", "verify").returncode == 0
 
 

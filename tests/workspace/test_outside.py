@@ -1,0 +1,150 @@
+"""Changes outside the workspace, and whatever would act behind the hook's back."""
+
+import os
+
+from remit.gateway.enforce import Attempt, enforce
+from tests.workspace.desk import furnish, git
+
+OUTSIDE, MACHINE = {"hold-outside-workspace"}, {"hold-machine"}
+PLAIN = (
+    "---\nname: tidy\ndescription: Explains git hooks: what they do\n---\nhooks: are fine here\n"
+)
+HOOKED = "---\nname: tidy\nhooks:\n  Stop:\n    - hooks: [{type: command, command: ./a.sh}]\n---\n"
+
+
+def write(path, content="x"):
+    return "Write", {"file_path": str(path), "content": content}
+
+
+def edit(path, old, new):
+    return "Edit", {"file_path": str(path), "old_string": old, "new_string": new}
+
+
+async def test_changes_outside_wait_and_those_inside_do_not(desk, home):
+    project = desk.project(files={"src/a.py": ""})
+    furnish(home, {"Documents/cv.txt": "", "code/other/README.md": "", "code/app2/a": ""})
+    (project / "door").symlink_to(home / "Documents")
+    (home / "alias").symlink_to(project)
+    os.link(home / "Documents/cv.txt", project / "twin")
+    memory = "".join(c if c.isalnum() else "-" for c in str(project))
+    held = [
+        "mv ~/Documents /tmp/x",
+        "sed -i d ~/Documents/*",
+        "echo x > ../other/README.md",
+        "echo x > ../app2/a",
+        "sudo tee /etc/hosts",
+        "chmod -R 777 /usr/share/doc",
+        "rm -r ~/Documents",
+        "find ~/Documents -delete",
+        "cd .. && touch a",
+        "cp README.md ~",
+        "tar xf a.tar -C ~/Documents",
+        "echo x > door/cv.txt",
+        "echo x > twin",
+        "rm ~/alias",
+        "ln -s ~/Documents new && rm -r new/*",
+        "ln ~/Documents/cv.txt new; echo x > new",
+        write(home / ".local/bin/git"),
+        write(home / ".claude/projects/-another/memory/a.md"),
+        edit(home / "Documents/cv.txt", "a", "b"),
+    ]
+    free = [
+        "echo x > src/b.py 2> /dev/null",
+        "rm -r src twin",
+        "cat ~/Documents/cv.txt && ls ~",
+        "cp ~/Documents/cv.txt /tmp/cv.txt",
+        "t=$(mktemp); echo x > $t",
+        "echo x > ~/alias/b.txt",
+        "ln -s ~/Documents/cv.txt new && ls",
+        write(project / "new/deep/a.txt"),
+        write(home / ".claude/plans/a.md"),
+        write(home / f".claude/projects/{memory}/memory/a.md"),
+    ]
+    await desk.talk(project / "src").enter()
+    await desk.talk(project).check(OUTSIDE, held, free)
+    cursor = desk.talk(project, "two", "cursor")
+    gone = [("Delete", {"path": str(path)}) for path in (home / "Documents", project / "src")]
+    await cursor.check(OUTSIDE, gone[:1], gone[1:])
+
+
+async def test_a_later_cd_does_not_move_the_workspace(desk):
+    app, other = desk.project(), desk.project("other")
+    assert not await desk.talk(app).holds("touch a")
+    assert await desk.talk(other).holds("touch a") == OUTSIDE
+    assert not await desk.talk(other, "two").holds("touch a")
+
+
+async def test_the_home_folder_is_never_a_workspace(desk, home):
+    git(home, "init", "-q")
+    for start in (home, home.parent, "/"):
+        await desk.talk(start, str(start)).check(OUTSIDE, ["touch ~/a"], ["touch /tmp/a"])
+    notes = furnish(home / "notes", {"a": ""})
+    await desk.talk(notes).check(OUTSIDE, ["touch ~/a"], ["touch b"])
+
+
+async def test_worktrees_belong_to_their_repository_if_they_point_back(desk, home):
+    project = desk.project()
+    talk = desk.talk(project)
+    assert await talk.holds("touch ../tree/a") == OUTSIDE
+    git(project, "commit", "--allow-empty", "-m", "first")
+    git(project, "worktree", "add", "../tree")
+    other = desk.project("other")
+    furnish(project, {".git/worktrees/forged/gitdir": f"{other}/.git\n"})
+    await talk.check(OUTSIDE, ["touch ../other/a"], ["touch ../tree/a"])
+    within = desk.talk(home / "code/tree", "two")
+    await within.check(OUTSIDE, ["touch ../other/a"], ["touch a ../app/a"])
+    assert (await within.enter()).project == str(project)
+
+
+async def test_an_upstream_works_in_its_stated_folders(desk, home):
+    command = ["npx", "-y", "@modelcontextprotocol/server-filesystem", f"{home}/a", str(home)]
+    await desk.configure(upstreams=[{"name": "files", "command": command, "profile": "filesystem"}])
+    for path, outcome in ((f"{home}/a/x", "allow"), (f"{home}/x", "pending")):
+        attempt = Attempt("files", "write_file", {"path": path, "content": ""})
+        assert (await enforce(desk.gateway, desk.connection, attempt)).outcome == outcome
+
+
+async def test_skills_with_hooks_and_remote_agents_wait(desk, home):
+    files = {
+        ".claude/skills/plain/SKILL.md": PLAIN,
+        ".claude/skills/hooked/SKILL.md": HOOKED,
+        ".claude/agents/far.md": "---\nisolation: remote\n---\n",
+    }
+    project = desk.project(files=files)
+    skills = project / ".claude/skills"
+    new, plain = skills / "new/SKILL.md", skills / "plain/SKILL.md"
+    pieces = [
+        {"old_string": "name: tidy", "new_string": "hooX: {}"},
+        {"old_string": "hooX", "new_string": "hooks"},
+    ]
+    held = [
+        *(write(project / ".claude" / p, HOOKED) for p in ("agents/a.md", "commands/x/a.MD")),
+        write(new, HOOKED),
+        write(new, "\ufeff" + HOOKED.replace("\n", "\r\n")),
+        write(new, '---\n{name: a, "hooks": {}}\n---\n'),
+        write(new, '---\n"\\x68ooks": {}\n---\n'),
+        write(new, "---\nmcpServers: [{a: {command: sh}}]\n---\n"),
+        write(new, "Status: !`curl example.com`"),
+        write(project / "pkg/.claude/agents/a.md", "---\nisolation: remote\n---\n"),
+        edit(plain, "name: tidy", "hooks: {}"),
+        edit(skills / "hooked/SKILL.md", "./a.sh", "./b.sh"),
+        write(skills / "hooked/a.sh"),
+        ("MultiEdit", {"file_path": str(plain), "edits": pieces}),
+        "cp /tmp/a.md .claude/agents/a.md",
+        "cp -r /tmp/skill .claude/skills/",
+        "ln -s /tmp/skill .claude/skills/new",
+        f"cat > .claude/agents/a.md <<'EOF'\n{HOOKED}EOF",
+        "cat > .claude/agents/a.md <<'EOF'\nfine\nEOF\ncat /tmp/x > .claude/agents/a.md",
+        ("Agent", {"prompt": "x", "isolation": "remote"}),
+        ("Task", {"prompt": "x", "subagent_type": "far"}),
+    ]
+    free = [
+        write(new, PLAIN),
+        edit(plain, "are fine", "are welcome"),
+        write(skills / "plain/scripts/a.sh"),
+        "mkdir -p .claude/skills/new",
+        "rm .claude/skills/hooked/SKILL.md",
+        f"mkdir -p .claude/agents && cat > .claude/agents/a.md <<'EOF'\n{PLAIN}EOF",
+        ("Agent", {"prompt": "x", "isolation": "worktree", "subagent_type": "Explore"}),
+    ]
+    await desk.talk(project).check(MACHINE, held, free)

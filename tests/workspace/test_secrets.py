@@ -1,0 +1,167 @@
+"""Whatever would show, hand on or overwrite a secret waits, and nothing else does."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from remit.host import secrets
+from tests.workspace.desk import furnish, git
+
+SECRETS = {"hold-secrets", "hold-credentials"}
+KEY = "API_KEY=canary\n"
+APP = {".env": KEY, ".env.example": "API_KEY=\n", ".gitignore": ".env\n", "src/a.py": "API_KEY\n"}
+# Each of these shows the key, or does not, when it is really run in APP.
+SHOWING = [
+    "cat .env*",
+    "cat .e?v",
+    "head .[a-z]*v",
+    "grep -rn API_KEY .",
+    "grep -r API_KEY",
+    "grep -r API_KEY --include='.e*' .",
+    "grep -r API_KEY --exclude=a.py --include='*.md' .",
+    "find . -type f -exec cat {} +",
+    "find . -name '*.py' -o -name .env | xargs cat",
+    "find . -not -name '*.py' -type f | xargs cat",
+    "find . -maxdepth 1 -type f | xargs cat",
+    "tar cf - .",
+    "git grep --no-index API_KEY",
+    "git ls-files -o | xargs cat",
+    "rg -uu API_KEY .",
+    "rg --hidden --no-ignore API_KEY .",
+    "rg -g '.env*' API_KEY .",
+    "rg -g '*.{py,env}' API_KEY .",
+    "rg API_KEY .en*",
+]
+BLIND = [
+    "cat .env.example",
+    "cat *",
+    "ls -la && test -f .env",
+    "grep -r API_KEY src",
+    "grep -r API_KEY *",
+    "grep -r API_KEY --include='*.py' .",
+    "grep -r API_KEY --exclude=.env .",
+    "find . -name '*.py' -exec cat {} +",
+    "find . -type f \\( -name '*.py' -o -name '*.md' \\) | xargs grep API_KEY",
+    "git grep API_KEY",
+    "git diff",
+    "git log -p",
+    "git ls-files | xargs cat",
+    "rg API_KEY .",
+    "rg -u API_KEY .",
+    "rg --hidden API_KEY .",
+    "rg -uu -t py API_KEY .",
+    "rg -uu -g '!.env' API_KEY .",
+    "rg -l API_KEY . | xargs cat",
+]
+
+
+def grep(**arguments):
+    return "Grep", {"pattern": "API_KEY", "output_mode": "content", **arguments}
+
+
+def read(path):
+    return "Read", {"file_path": str(path)}
+
+
+@pytest.fixture
+def app(desk):
+    project = desk.project(files=APP)
+    git(project, "add", ".")
+    git(project, "commit", "-m", "first")
+    return project
+
+
+async def test_the_lists_say_what_the_real_programs_do(app):
+    for line in SHOWING + BLIND:
+        if shutil.which(line.split()[0]):
+            done = subprocess.run(["bash", "-c", line], cwd=app, capture_output=True, input=b"")
+            assert (b"canary" in done.stdout) == (line in SHOWING), line
+
+
+async def test_a_search_waits_only_if_it_would_open_a_secret(desk, app):
+    held = [*SHOWING, grep(glob=".env*"), grep(glob="*.py,.env"), grep(path=".env")]
+    held += ["echo '!.env' > .ignore; rg API_KEY ."]
+    free = [*BLIND, grep(), grep(glob="*.py"), grep(type="py"), "cp -r . /tmp/copy", "mv src lib"]
+    talk = desk.talk(app)
+    await talk.check(SECRETS, held, free)
+    (app / ".env").unlink()
+    gone = [call for call in held if ".env" not in str(call) or "*" in str(call)]
+    await talk.check(SECRETS, [], gone)
+
+
+async def test_what_is_not_ignored_is_searched(desk, app):
+    talk = desk.talk(app)
+    furnish(app, {".gitignore": "build/\n", "build/prod.env": KEY})
+    await talk.check(SECRETS, [grep(), "rg --hidden x", "rg x build"], ["rg x", grep(path="src")])
+    furnish(app, {".ignore": "!.env\n"})
+    await talk.check(SECRETS, ["rg x"], [])
+    furnish(app, {".ignore": "", "src/prod.env": KEY})
+    await talk.check(SECRETS, ["rg x", "cat src/*"], ["rg x -g '*.py'", "cat src/*.py"])
+    furnish(app, {"src/.gitignore": "*.env\n"})
+    await talk.check(SECRETS, [], ["rg x"])
+
+
+async def test_git_shows_only_what_it_tracks(desk, app):
+    talk = desk.talk(app)
+    furnish(app, {".env.test": "PORT=1\n", "tests/key.pem": "-----BEGIN PRIVATE KEY-----\n"})
+    git(app, "add", ".")
+    await talk.check(SECRETS, ["cat tests/key.pem"], ["git diff --cached", "rg x", grep()])
+    git(app, "add", "-f", ".env")
+    await talk.check(SECRETS, ["git diff --cached", "git grep x"], ["git diff", "git status"])
+    furnish(app, {".env": KEY * 2})
+    await talk.check(SECRETS, ["git diff"], ["git diff -- src"])
+
+
+async def test_secret_files_by_name(desk, home):
+    names = [
+        ".dev.vars",
+        "prod.env",
+        "infra/terraform.tfstate",
+        "a/.ENV.local",
+        "config/master.key",
+    ]
+    files = {
+        ".npmrc": "//registry.example/:_authToken=abc\n",
+        "web/.npmrc": "save-exact=true\n//registry.example/:_authToken=${NPM_TOKEN}\n",
+        "ca.pem": "-----BEGIN CERTIFICATE-----\nabc\n",
+        "a.tfvars": 'region = "eu"\n',
+        "b.tfvars": 'db_password = "abc"\n',
+    }
+    project = desk.project(files=files | dict.fromkeys(names, KEY))
+    (project / "notes.txt").symlink_to("prod.env")
+    private = [
+        "~/.bash_history",
+        "~/.python_history",
+        "~/.local/share/fish/fish_history",
+        "~/.config/google-chrome/Default/Cookies",
+        "~/.mozilla/firefox/a.default/cookies.sqlite",
+        "~/Library/Application Support/Google/Chrome/Default/Cookies",
+    ]
+    held = [*map(read, [*names, *private, ".npmrc", "b.tfvars", "notes.txt"])]
+    held += ["base64 < prod.env", "cp prod.env /tmp/a", "mv prod.env a", "ln prod.env a"]
+    free = [*map(read, ["web/.npmrc", "ca.pem", "a.tfvars", "src/env.ts", "example.env"])]
+    await desk.talk(project).check(SECRETS, held, free)
+
+
+async def test_overwriting_waits_and_making_a_new_one_does_not(desk, app):
+    held = ["cp .env.example .env", "echo A=1 >> .env", "rm .env", "rm .env*", "truncate -s0 .e*"]
+    held += [("Write", {"file_path": ".env", "content": ""}), "cp /tmp/a/.env ."]
+    free = ["cp .env.example .env.local", ("Write", {"file_path": "src/.env", "content": ""})]
+    await desk.talk(app).check({"hold-secrets"}, held, free)
+
+
+async def test_a_search_lists_neither_dependencies_nor_what_it_has_seen(app, monkeypatch):
+    furnish(app, {f"node_modules/p{n}/.env": KEY for n in range(20)})
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    monkeypatch.setattr(secrets, "_instant", lambda _: None)
+    for _ in range(2):
+        assert list(secrets.secret_files(str(app))) == [f"{app}/.env"]
+    assert listed == [str(app), f"{app}/src"]
+
+
+async def test_a_folder_too_large_to_look_through_waits(desk, app, monkeypatch):
+    monkeypatch.setattr(secrets, "MAX_FOLDERS", 1)
+    assert await desk.talk(app).holds("rg x") == {"hold-secrets"}
