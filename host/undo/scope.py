@@ -17,7 +17,7 @@ from remit.host.undo.snapshot import Target
 
 # These change only what they are given. Any other program that writes gets a checkpoint.
 PLAIN_PROGRAMS = frozenset({
-    "rm", "rmdir", "unlink", "mv", "cp", "ln", "install", "mkdir", "touch", "chmod", "tee",
+    "rm", "rmdir", "unlink", "mv", "cp", "install", "mkdir", "touch", "chmod", "tee",
     "truncate", "shred", "dd", "find",
 })  # fmt: skip
 # What these destroy lies in the work tree and the index. Branches and stashes are not kept.
@@ -52,6 +52,9 @@ def _is_unbounded(analysis: Analysis) -> bool:
         or "opaque" in analysis.effects
         or "git pull" in analysis.programs
     ):
+        return True
+    # It may put a link where the rest of the line then writes.
+    if len(analysis.programs) > 1 and not {"cp", "mv"}.isdisjoint(analysis.programs):
         return True
     return bool(analysis.programs) and any(
         found.code in ("modifies", "destroys")

@@ -42,8 +42,11 @@ def undo(
         raise SystemExit(1)
     if dry_run or not changes:
         return
+    # Named in full, because without a name the next undo goes one call further back.
+    named = preview["record"] or f"--session {preview['session']}"
+    advice = f"`remit undo {named}{' --rewind' * rewind} --overwrite` replaces the later work."
     if not overwrite and all(change["later_work"] for change in changes):
-        raise click.ClickException("Nothing was changed. --overwrite replaces the later work.")
+        raise click.ClickException(f"Nothing was changed. {advice}")
     # Without a token, the browser asks.
     if sys.stdin.isatty() and any(map(setting, ADVICE)):
         click.confirm("Go ahead?", abort=True)
@@ -52,7 +55,7 @@ def undo(
     done = api.post("/v1/undo", chosen | options, wait)
     click.echo(f"Changed: {done['changed']}. `remit undo {done['record']}` takes this back.")
     if done["left_alone"]:
-        click.echo(f"Left alone: {len(done['left_alone'])}. --overwrite replaces the later work.")
+        click.echo(f"Left alone: {len(done['left_alone'])}. {advice}")
     for path, cause in done["failed"].items():
         click.echo(printable(f"{path} was not put back, because {cause}."), err=True)
     if done["failed"]:

@@ -28,6 +28,8 @@ COMMANDS = [
     "sed -i.bak s/1/2/ {x}",
     "find . -name a -delete",
     "rm -rf {x} && mkdir {x} && echo {n} > {x}/a",
+    "ln -sfn {name} {y} && echo {n} > {y}",
+    "mv l {y} && echo {n} > {y}",
     "rm -rf {x} && echo {n} > {x}",
     'python3 -c \'import os; os.rename("d", "z{n}"); open("a", "wb").write(os.urandom(9))\'',
 ]

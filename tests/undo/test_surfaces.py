@@ -1,5 +1,6 @@
 """Undo as people meet it: a real hook, a real file server, the command and the pages."""
 
+import asyncio
 import re
 import subprocess
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from remit.gateway.enforce import Attempt, enforce
 from remit.gateway.state import Gateway
 from tests.enforce.world import INSTALLATION, World
 from tests.support import eventually, require_npm
+from tests.support.running import PROGRAM
 from tests.surfaces.agents import Agent
 from tests.undo.desk import state_of
 
@@ -115,6 +117,20 @@ async def test_the_buttons_show_what_will_change_and_do_only_that(remit, talk, a
     await page.get_by_role("button", name="Undo").click()
     await page.get_by_text("Undone.").wait_for()
     assert state_of(talk.project) == first
+
+
+async def test_without_a_token_the_command_is_confirmed_in_the_browser(remit, talk, admin_page):
+    talk.run("rm notes.md")
+    env = remit._environment({"REMIT_ADMIN_TOKEN": None})
+    command = await asyncio.create_subprocess_exec(
+        *PROGRAM, "undo", "--wait", "60", cwd=talk.project, env=env, stderr=subprocess.PIPE
+    )
+    await command.stderr.readline()
+    await admin_page.goto((await command.stderr.readline()).decode().strip())
+    await admin_page.get_by_text(f"{talk.project}/notes.md").wait_for()
+    await admin_page.get_by_role("button", name="Confirm").click()
+    assert await command.wait() == 0
+    assert (talk.project / "notes.md").read_text() == "mine\n"
 
 
 @pytest.mark.parametrize("networked", [False, True])
