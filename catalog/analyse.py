@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from remit.catalog.analysis import Access, Analysis, Evidence, Reach, Resource
 from remit.catalog.arguments import MAX_VALUES, member, strings_at
 from remit.catalog.files import Files
-from remit.catalog.findings import Findings
+from remit.catalog.findings import TIER_EFFECTS, Findings
 from remit.catalog.identities import (
     ANY_FILE,
     ANY_TABLE,
@@ -21,6 +21,7 @@ from remit.catalog.identities import (
     kind_of,
 )
 from remit.catalog.patches import classify_patch
+from remit.catalog.row_routine import sort_row
 from remit.catalog.rows import Role, Row
 from remit.catalog.searches import search_of_tool
 from remit.catalog.services.readers import Call
@@ -77,20 +78,23 @@ def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting)
             _compose_identities(row, arguments, findings)
         if row.tier.rank >= ActionTier.EXTERNAL_COMMS.rank and _has_content(row, arguments):
             findings.carries_data = True
+        if row.tier.rank > 1:
+            sort_row(row, arguments, findings)
     return _conclude(tool, row, setting, findings)
 
 
 def unanalysed(tool: str, row: Row, setting: Setting) -> Analysis:
     """For a call whose analysis was given up: it may do anything to anything."""
     findings = Findings()
-    _give_up("", findings)
+    _give_up("", findings, "timed_out")
     return _conclude(tool, row, setting, findings)
 
 
 def _conclude(tool: str, row: Row, setting: Setting, findings: Findings) -> Analysis:
     shown = findings.tier.rank
     if row.tier.rank > shown:
-        findings.raise_to(row.tier)
+        findings.tier = row.tier
+        findings.effects.add(TIER_EFFECTS[row.tier.rank] or "reads")
         findings.evidence[Evidence("row", row.tier.name)] = row.tier.rank
     elif row.tier is ActionTier.EXTERNAL_COMMS:
         findings.effects.add("sends")
@@ -112,8 +116,8 @@ def _note_search(
         findings.mention(replace(tree, search=search))
 
 
-def _give_up(source: str, findings: Findings) -> None:
-    findings.opaque("too_large", source)
+def _give_up(source: str, findings: Findings, why: str = "too_large") -> None:
+    findings.opaque(why, source)
     findings.carries_data = findings.untrusted_output = True
     for root in (ANY_FILE, ANY_URL, ANY_TABLE):
         findings.mention(Resource(root, "use", "unknown"))
@@ -131,7 +135,7 @@ def _read_arguments(
         if role == "text":
             continue
         if role == "code":
-            if arguments.get(re.split(r"[.\[]", selector)[0]) not in (None, "", [], {}):
+            if arguments.get(re.split(r"[.\[]", selector)[0]) not in (None, False, "", [], {}):
                 findings.opaque("runs_code", selector)
             member(arguments, selector, row, findings)
             continue

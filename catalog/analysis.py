@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from remit.catalog.routine import Consequence, Outgoing
 from remit.catalog.tiers import ActionTier
 
 Effect = Literal["reads", "writes", "sends", "destroys", "opaque"]
@@ -86,5 +87,18 @@ class Analysis(Struct, frozen=True):
     # The query strings of its URLs, if they are all the data that it carries. Never recorded.
     only_queries: tuple[str, ...] = ()
     questions: tuple[DiskQuery, ...] = ()
-    # Whether it runs code that Remit cannot read, and can do its work in the sandbox.
+    # Whether it runs code that Remit cannot read, or names a path known only at run time.
     needs_confinement: bool = False
+    # If other parts of the line need what the sandbox withholds: where each command to confine
+    # starts in its text or, with `needs_host`, that the two kinds cannot be run apart.
+    confine_at: tuple[int, ...] = ()
+    needs_host: bool = False
+    # Whether it may fetch packages, and whether it names a git command that writes.
+    installs: bool = False
+    writes_git: bool = False
+    # All that raised the tier above READ_ONLY.
+    consequences: tuple[Consequence, ...] = ()
+    # What its remote reads and installs say to others. Never recorded.
+    outgoing: tuple[Outgoing, ...] = ()
+    # Each command that no routine excuses, with its target: "git push origin main". Never recorded.
+    operations: tuple[str, ...] = ()

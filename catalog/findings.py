@@ -1,6 +1,7 @@
 """What the classifiers have found so far. Findings only ever add up."""
 
 from remit.catalog.analysis import Access, Analysis, DiskQuery, Effect, Evidence, Resource
+from remit.catalog.consequences import Consequences, Raised
 from remit.catalog.identities import Unidentifiable, mail_identities, path_resource, url_resource
 from remit.catalog.tiers import ActionTier
 
@@ -19,7 +20,7 @@ _ACCESSES: dict[Access, tuple[ActionTier, Effect | None, str]] = {
     "delete": (ActionTier.DESTRUCTIVE, "destroys", "deletes"),
 }
 
-_UNREAD = frozenset({"runs_script", "outside_script", "unknown_program"})
+_ROOT = Resource("machine:root")
 
 
 class Findings:
@@ -27,6 +28,7 @@ class Findings:
 
     __slots__ = (
         "carries_data",
+        "consequences",
         "effects",
         "evidence",
         "faults",
@@ -53,9 +55,14 @@ class Findings:
         self.untrusted_output = False
         # For a change that cannot be undone although its tier usually can.
         self.irreversible = False
+        self.consequences = Consequences()
 
-    def raise_to(self, tier: ActionTier, effect: Effect | None = None) -> None:
+    def raise_to(
+        self, tier: ActionTier, effect: Effect | None = None, code: str = "", about: str = ""
+    ) -> None:
         """Raise the tier and add an effect, by default the tier's own."""
+        if tier.rank > 1:
+            self.consequences.raised.append(Raised(tier, code, about))
         if tier.rank > self.tier.rank:
             self.tier = tier
         if effect := effect or TIER_EFFECTS[tier.rank]:
@@ -70,7 +77,7 @@ class Findings:
         effect: Effect | None = None,
     ) -> None:
         """Raise the tier, with the evidence for it. `catalog.words` has a sentence per code."""
-        self.raise_to(tier, effect)
+        self.raise_to(tier, effect, code, resource)
         self.evidence[Evidence(code, source, resource)] = tier.rank
 
     def opaque(self, code: str, source: str = "") -> None:
@@ -110,7 +117,9 @@ class Findings:
         except Unidentifiable as error:
             self.fault(error.code, source)
 
-    def url(self, text: str, source: str, *, file_access: Access = "read") -> None:
+    def url(
+        self, text: str, source: str, *, file_access: Access = "read", written: str = ""
+    ) -> None:
         """Contact a URL, or record why it has no identity. Without a scheme it is http."""
         try:
             resource = url_resource(text, file_access)
@@ -120,6 +129,7 @@ class Findings:
             return
         self.touch(resource, source)
         if resource.access == "send":
+            self.raise_to(ActionTier.EXTERNAL_COMMS, None, "address", written or text)
             self.untrusted_output = True
             self.carries_data |= "@" in text
             if "?" in text:
@@ -144,6 +154,12 @@ class Findings:
         if reversible is None:
             reversible = self.tier.rank < ActionTier.EXTERNAL_COMMS.rank
         evidence = sorted(self.evidence, key=self.evidence.__getitem__, reverse=True)
+        found = self.consequences
+        if found.raised:
+            found.settle(0)
+        is_mixed = found.has_unread and found.host_needs > 0
+        # Below this tier nobody is asked, so the whole line is confined, whatever then fails.
+        is_asked = is_mixed and (self.tier.rank > 2 or _ROOT in self.resources)
         return Analysis(
             self.tier,
             frozenset(self.effects),
@@ -156,5 +172,12 @@ class Findings:
             tuple(self.faults),
             () if self.carries_data else tuple(self.queries),
             tuple(self.questions),
-            "opaque" in self.effects or any(each.code in _UNREAD for each in evidence),
+            needs_confinement=found.has_unread,
+            confine_at=tuple(sorted(found.confine_at)) if is_mixed and not found.unread else (),
+            needs_host=is_asked and found.unread > 0,
+            installs=found.installs,
+            writes_git=found.writes_git,
+            consequences=tuple(found.sorted),
+            outgoing=tuple(found.outgoing),
+            operations=tuple(found.operations),
         )

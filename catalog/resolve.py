@@ -26,5 +26,6 @@ def _merged(built_in: Row, own: Row) -> Row:
         reversible=built_in.reversible if keeps_reversible else own.reversible,
         sensitive=own.sensitive or built_in.sensitive,
         asks_if_unplaced=own.asks_if_unplaced or built_in.asks_if_unplaced,
+        routine=own.routine or (built_in.routine if own.tier is built_in.tier else ""),
         untrusted_output=own.untrusted_output or built_in.untrusted_output,
     )

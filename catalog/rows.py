@@ -76,6 +76,9 @@ class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, k
     # What one call spends of a `spend` budget: a fixed cost, plus a numeric argument's value.
     cost: float = 0
     cost_argument: str = ""
+    # The kind of routine that can excuse its tier: it only changes the files that it names, or
+    # only fetches its URLs or searches.
+    routine: Literal["", "workspace", "remote_reads"] = ""
 
     def __post_init__(self) -> None:
         dialect_named(self.dialect)

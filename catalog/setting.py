@@ -25,6 +25,8 @@ class Setting:
     # identities that exist among those that an earlier analysis asked about.
     repository: str | None = None
     existing: frozenset[str] = frozenset()
+    # The identities of Remit's own folders.
+    private: tuple[str, ...] = ()
     workspace: Workspace = field(default_factory=Workspace)
 
     def starting_in(self, cwd: str | None) -> "Setting":

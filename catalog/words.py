@@ -61,6 +61,7 @@ SENTENCES: dict[str, str] = {
     "links_unchecked": "{resource} has too many entries or links to check where they all lead",
     "unparsed": "{source} could not be parsed, so its effect is unknown",
     "too_large": "{source} is too large to analyse, so its effect is unknown",
+    "timed_out": "the analysis of {source} did not finish, so its effect is unknown",
     "runs_code": "{source} runs code whose effect cannot be read from its text",
     "option_as_value": "{source} starts with a dash, so git may take it for an option",
     "updates_every_row": "{source} overwrites every row of {resource}",

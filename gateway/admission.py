@@ -98,6 +98,7 @@ def _record(case: Case, decision: Decision, verdict: Verdict, now: datetime) -> 
         policies=verdict.policies,
         provenance=verdict.provenance.state,
         approval=decision.approval,
+        routine=verdict.routine,
         rules=verdict.rules,
     )
     if call:

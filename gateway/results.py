@@ -43,11 +43,19 @@ def masker_of(gateway: Gateway, decision: Decision) -> Masker | None:
     return gateway.rulebook.maskers.get(decision.upstream, _ANY_SECRET)
 
 
+def is_watched(gateway: Gateway, decision: Decision) -> bool:
+    """Whether the agent may send words of its own unasked, so that what it is shown matters."""
+    agent = gateway.rulebook.config.agents.get(decision.caller.agents[0])
+    return bool(agent and agent.routine)
+
+
 async def report_output(
     gateway: Gateway, decision: Decision, raw: bytes, masker: Masker | None = None
 ) -> Observation:
     assert decision.call, "only an allowed call has output"
-    origin = origin_of(decision.call, decision.position, gateway.mark)
+    origin = origin_of(
+        decision.call, decision.position, gateway.mark, watched=is_watched(gateway, decision)
+    )
     return await take_in(gateway, decision.caller.session, origin, raw, masker)
 
 

@@ -12,9 +12,12 @@ from remit.pdp.checks.legs import (
     resource_refusals,
     tool_refusals,
 )
+from remit.pdp.checks.protection import UNBOUNDED
 from remit.pdp.checks.targets import Judged
+from remit.pdp.checks.threshold import crossing
+from remit.pdp.checks.unbounded import unbounded_holds
 from remit.pdp.checks.wording import clock
-from remit.pdp.delegation.grants import asks_at
+from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Answer, Provenance, Request
 from remit.pdp.session.memory import carries_data, provenance_of, session_facts
@@ -41,11 +44,14 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
     provenance, sighting, traced = provenance_of(call, facts)
     policies, clean = rulebook.policies, provenance.state == "clean"
     reads_session = policies.reads_clean_session if clean else policies.reads_session
-    request = request_of(call, facts, bill if reads_session else None, provenance)
-    answers = policies.evaluate(request, targets)
+    crossed = crossing(call, facts)
+    request = request_of(call, facts, bill if reads_session else None, provenance, crossed.routine)
+    answers: Sequence[Answer] = policies.evaluate(request, targets)
 
     refusals += _catalog_refusals(call)
-    refusals += rulebook.protection.refusals(call.analysis)
+    objections = list(rulebook.protection.objections(call.analysis))
+    if objections:
+        refusals += (each for each in objections if each.code != UNBOUNDED)
     refusals += principal_refusals(request, rulebook, judged, answers)
     for hop in chain:
         refusals += tool_refusals(hop, config, call.action, tier)
@@ -53,11 +59,13 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
     refusals += bill.refusals()
 
     # Looked at last, so that an approval cannot rescue a refused call.
-    holds = (
-        []
-        if refusals
-        else [*escalations(rulebook, judged, answers), *_threshold_holds(call, facts)]
-    )
+    holds: list[Reason] = []
+    if not refusals:
+        if objections:
+            holds, answers = unbounded_holds(call, facts, objections, judged, answers)
+        holds += (*escalations(rulebook, judged, answers), *crossed.holds)
+        if call.row is NEW_TOOL:
+            holds.append(_new_tool(call, facts))
     if holds and not clean:
         holds.append(_provenance_note(sighting, traced))
     return Verdict(
@@ -68,11 +76,17 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
         targets,
         provenance,
         deciding_rules(answers),
+        () if refusals or holds else crossed.routine,
     )
 
 
-def request_of(call: Call, facts: Facts, bill: Bill | None, provenance: Provenance) -> Request:
-    """What policies see. Without a bill, it has no facts about the session."""
+def request_of(
+    call: Call, facts: Facts, bill: Bill | None, provenance: Provenance, routine: Sequence[str] = ()
+) -> Request:
+    """What policies see. Without a bill, it has no facts about the session.
+
+    A call that `routine` excuses has been found to carry nothing off this machine.
+    """
     rulebook, caller, analysis = facts.rulebook, facts.chain[-1], call.analysis
     person = rulebook.config.people.get(facts.chain[0].person)
     agent = rulebook.config.agents.get(caller.agent)
@@ -89,10 +103,10 @@ def request_of(call: Call, facts: Facts, bill: Bill | None, provenance: Provenan
         trust=agent.trust.rank if agent else 0,
         depth=len(facts.chain),
         now=facts.now.timestamp(),
-        carries_data=carries_data(call, facts),
+        carries_data=not routine and carries_data(call, facts),
         has_credential=call.has_credential,
         programs=analysis.programs,
-        session=session_facts(facts, bill.meters) if bill else None,
+        session=session_facts(facts, bill.meters, is_routine=bool(routine)) if bill else None,
         provenance=provenance,
     )
 
@@ -104,14 +118,10 @@ def _catalog_refusals(call: Call) -> Iterator[Reason]:
         yield Reason("catalog", "no_resource", "Remit cannot tell what the call would touch.")
 
 
-def _threshold_holds(call: Call, facts: Facts) -> Iterator[Reason]:
-    tier, agents = call.analysis.tier, facts.rulebook.config.agents
-    for hop in facts.chain:
-        for threshold in (hop.grant.escalate_at, agents[hop.agent].escalate_at):
-            if asks_at(threshold, tier):
-                message = f"The call is {tier}, and {hop.agent} must ask from {threshold} up."
-                yield Reason("delegation", "threshold", message, f"agents/{hop.agent}")
-                return
+def _new_tool(call: Call, facts: Facts) -> Reason:
+    page = f"{facts.rulebook.installation.admin_url}/servers/{call.upstream}"
+    message = f"Remit does not know this tool yet. To stop being asked, review it at {page}"
+    return Reason("catalog", "unknown_tool", message, f"upstreams/{call.upstream}")
 
 
 def _provenance_note(sighting: Sighting | None, traced: str) -> Reason:

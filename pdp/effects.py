@@ -103,6 +103,13 @@ class NoteMask(SessionEffect, frozen=True):
         session.counts.masked = True
 
 
+class NoteShown(SessionEffect, frozen=True):
+    marks: Collection[int]
+
+    def apply(self, session: SessionState, approvals: list[Approval]) -> None:
+        session.traces_changed |= session.traces.note(self.marks)
+
+
 class CountResult(SessionEffect, frozen=True):
     meters: list[Meter]
     size: int

@@ -8,10 +8,11 @@ from msgspec import Struct
 from remit.catalog.identities import kind_of, redact
 from remit.catalog.masking.masker import Masker
 from remit.catalog.tiers import ActionTier
-from remit.pdp.effects import NoteMask, SessionEffect, Taint
+from remit.pdp.effects import NoteMask, NoteShown, SessionEffect, Taint
 from remit.pdp.facts import Call
 from remit.pdp.session.mentions import mentions, ways_to_mention
 from remit.pdp.session.provenance import Sighting
+from remit.pdp.session.shown import OutputKind, output_kind, shown_in
 
 MAX_SCANNED_CHARACTERS = 4_000_000
 SCAN_STEP = 32_768
@@ -32,6 +33,8 @@ class Origin(Struct, frozen=True, array_like=True):
     untrusted: bool
     # A repository's issues name the repository, and that does not make it their suggestion.
     own_marks: tuple[int, ...] = ()
+    # Empty unless the agent's remote reads are routine, and so must be compared with its outputs.
+    kind: OutputKind = ""
 
 
 class Observation(Struct, frozen=True):
@@ -54,8 +57,14 @@ def observe(
     shown = masker.json(output, kinds) if masker and output else output
     if kinds:
         effects.append(NoteMask())
+    text = _text(shown) if shown and (origin.untrusted or origin.kind) else None
+    if origin.kind and text:
+        noted = {mark(each) for step in _steps(text) for each in shown_in(step, origin.kind)}
+        effects += [NoteShown(noted)] if noted else []
     if origin.untrusted:
-        marks = None if shown is None else _marks(shown, mark)
+        is_read = text is not None and len(text) <= MAX_SCANNED_CHARACTERS
+        steps = _steps(text or "") if is_read else ()
+        marks = {mark(each) for step in steps for each in mentions(step)} if is_read else None
         if marks:
             marks.difference_update(origin.own_marks)
         effects.append(Taint(Sighting(origin.source, now, origin.position), marks))
@@ -67,13 +76,14 @@ def is_plain_read(call: Call) -> bool:
     return call.analysis.tier <= ActionTier.READ_ONLY or call.analysis.effects == {"reads"}
 
 
-def origin_of(call: Call, position: int, mark: Mark) -> Origin:
+def origin_of(call: Call, position: int, mark: Mark, *, watched: bool = False) -> Origin:
     analysis = call.analysis
     identities = (resource.id for resource in analysis.resources if analysis.untrusted_output)
     in_a_service = (each for each in identities if kind_of(each) not in ("file", "url", "mailto"))
     own = [mention for identity in in_a_service for mention in ways_to_mention(identity)]
     marks = tuple(map(mark, own[:MAX_OWN_MARKS]))
-    return Origin(source_of(call), position, analysis.untrusted_output, marks)
+    kind = output_kind(analysis) if watched else ""
+    return Origin(source_of(call), position, analysis.untrusted_output, marks, kind)
 
 
 def source_of(call: Call | None) -> str:
@@ -83,17 +93,18 @@ def source_of(call: Call | None) -> str:
     return redact(first.id) if first else "a tool"
 
 
-def _marks(raw: bytes, mark: Mark) -> set[int] | None:
+def _text(raw: bytes) -> str | None:
     """None if the output cannot be gone through."""
     try:
-        text = "\n".join(dict.fromkeys(_texts(msgspec.json.decode(raw))))
+        return "\n".join(dict.fromkeys(_texts(msgspec.json.decode(raw))))
     except (ValueError, RecursionError):
         return None
-    if len(text) > MAX_SCANNED_CHARACTERS:
-        return None
-    # In steps, so that a thread lets the event loop run in between.
-    steps = (text[at : at + SCAN_STEP + SCAN_OVERLAP] for at in range(0, len(text), SCAN_STEP))
-    return {mark(mention) for step in steps for mention in mentions(step)}
+
+
+def _steps(text: str) -> Iterator[str]:
+    """In steps, so that a thread lets the event loop run in between."""
+    for at in range(0, min(len(text), MAX_SCANNED_CHARACTERS), SCAN_STEP):
+        yield text[at : at + SCAN_STEP + SCAN_OVERLAP]
 
 
 def _texts(value: object) -> Iterator[str]:

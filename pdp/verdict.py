@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from remit.catalog.routine import Routine
 from remit.pdp.policy.request import Provenance, Target
 
 Outcome = Literal["allow", "deny", "pending"]
@@ -37,3 +38,5 @@ class Verdict(Struct, frozen=True):
     provenance: Provenance = Provenance()
     # What each rule that applied did, by "<policy>/<rule>": permit, forbid, escalate or error.
     rules: dict[str, str] = {}
+    # The kinds of routine without which an allowed call would have waited.
+    routine: tuple[Routine, ...] = ()

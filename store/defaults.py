@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from remit.catalog.routine import ROUTINE
 from remit.catalog.tiers import TrustTier
 from remit.errors import Refused
 from remit.pdp.config.model import Agent, Config, Item, Person, key_of
@@ -10,7 +11,9 @@ from remit.store.config import load_config, save
 from remit.store.database import Database
 
 FIRST_PERSON = Person(id="owner", roles=("admin",))
-FIRST_AGENT = Agent(name="assistant", trust=TrustTier.PLATFORM_TRUSTED, caps="none")
+FIRST_AGENT = Agent(
+    name="assistant", trust=TrustTier.PLATFORM_TRUSTED, caps="none", routine=ROUTINE
+)
 
 
 async def ensure_defaults(db: Database) -> str:

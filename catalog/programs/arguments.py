@@ -25,6 +25,8 @@ class Word(Struct, frozen=True):
     optional: bool = False
     # Which of the pattern's files the program that printed it would have found.
     search: Search | None = None
+    # Whether any part of it is unquoted and unknown, so that more words could follow from it.
+    splits: bool = False
 
     @property
     def known(self) -> bool:

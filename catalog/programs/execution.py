@@ -32,9 +32,20 @@ _SEARCH_VARIABLES = re.compile(
 _HOST_VARIABLES = re.compile(
     r"(?:(?:DOCKER|CONTAINER|MYSQL)_HOST|DOCKER_CONTEXT|PG(?:HOST|HOSTADDR|SERVICE))=(?!/|unix:|$)"
 )
+# These tell a client which server to trust or ask, or where its settings are.
+_STEERING_VARIABLES = re.compile(
+    r"(?i:\w*_proxy|npm_config_\w*(?:registry|config|prefix|global))|KUBECONFIG|GO(?:NO)?PROXY"
+    r"|(?:GH|GLAB|GITLAB|GIT|AWS|CLOUDSDK|AZURE|HELM|CURL|SSL|PIP|UV|YARN|BUN|CARGO|VAULT)_\w*"
+    r"(?:HOST|URL|INDEX|CONFIG|FILE|DIR|HOME|REGISTR|ENDPOINT|ADDR|SERVER|PLUGIN|PYTHON_|LINKS)\w*"
+    r"|GIT_DIR|GH_REPO|WGETRC|CLOUDSDK_PYTHON|PYTHON(?:HOME|USERBASE)|NODE_PATH|HOSTALIASES"
+)
 _PATH_VARIABLES = re.compile(r"GIT_INDEX_FILE|KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME")
 # Bash evaluates a subscript, substitutions included, wherever a text is used as a number.
 _SUBSCRIPT = re.compile(r"\w\[")
+
+_SCRIPT_THAT_SENDS = re.compile(
+    r"(?!.*(?:test|check|spec))(?:deploy|publish)(?:[-_].*)?|(?:(?:do|make|cut)[-_])?release", re.I
+)
 
 _GIT_COMMAND_SETTINGS = re.compile(
     r"core\.(?:pager|editor|sshcommand|fsmonitor|askpass|gitproxy)|pager\..+|sequence\.editor"
@@ -73,6 +84,10 @@ def run_script(word: Word, source: str, site: Site) -> None:
     if source:
         findings.ran(word.text.rpartition("/")[2].replace(HOLE, "?"))
     findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", source)
+    # `./deploy.sh` admits to as much as `make deploy` does.
+    name = word.text.rpartition("/")[2].partition(".")[0]
+    if _SCRIPT_THAT_SENDS.fullmatch(name[:100]):
+        findings.note(ActionTier.EXTERNAL_COMMS, "acting_word", source)
     identities = site.identities(word)
     if not site.shell.authored.isdisjoint(identities):
         findings.opaque("fresh_script", source)
@@ -136,6 +151,7 @@ def hides_code(word: Word) -> bool:
 def set_variable(name: str, value: Word, site: Site) -> None:
     """Judge a variable as though it were exported and every program that obeys it ran."""
     findings = site.shell.findings
+    findings.consequences.steered |= bool(_STEERING_VARIABLES.fullmatch(name))
     if hides_code(value):
         findings.opaque("computed_command")
     if _COMMAND_VARIABLES.fullmatch(name):
@@ -143,6 +159,9 @@ def set_variable(name: str, value: Word, site: Site) -> None:
     elif _LOADING_VARIABLES.fullmatch(name) or _OPTION_VARIABLES.match(f"{name}={value.text}"):
         findings.opaque("loads_code", "a variable")
         guess(value, "a variable", site)
+    elif name == "PYTHONPATH":
+        # Some cloud clients are written in Python.
+        findings.consequences.confine()
     elif _SEARCH_VARIABLES.fullmatch(name):
         findings.note(ActionTier.INTERNAL_MODIFY, "changes_programs", "a variable")
     elif _HOST_VARIABLES.match(f"{name}={value.text}"):
@@ -158,7 +177,7 @@ def save_git_setting(name: Word, is_global: bool, source: str, site: Site) -> No
     """Judge `git config name value`. Most settings can make git run something later."""
     site.shell.findings.note(ActionTier.INTERNAL_MODIFY, "modifies", source)
     key = name.text.lower()
-    if _GIT_COMMAND_SETTINGS.fullmatch(key) or not _GIT_PLAIN_SETTINGS.fullmatch(key):
+    if is_global or _GIT_COMMAND_SETTINGS.fullmatch(key) or not _GIT_PLAIN_SETTINGS.fullmatch(key):
         home = site.environment.get("HOME", UNKNOWN).text
         site.path(Word(f"{home}/.gitconfig" if is_global else ".git/config"), "write", source)
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from remit.catalog.analysis import Resource
 from remit.catalog.identities import ANY_TABLE
-from remit.catalog.programs import execution
+from remit.catalog.programs import conduct, execution
 from remit.catalog.programs.arguments import (
     HOLE,
     UNKNOWN,
@@ -54,6 +54,7 @@ def run(words: Sequence[Word], site: Site) -> Stream:
     """Add what the command does to the findings, and return what is known of its output."""
     first, arguments = words[0], words[1:]
     findings = site.shell.findings
+    start = len(findings.consequences.raised)
     folder, slash, name = first.text.rpartition("/")
     if not first.literal or (first.pattern and name != "["):
         findings.opaque("computed_command")
@@ -69,10 +70,15 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         execution.run_script(first, "", site)
     if name in GRAMMARS and entry:
         findings.ran(name)
-        note_tier(entry.least, name, site)
-        return GRAMMARS[name](name, arguments, site)
+        note_tier(entry.least, name, site, "tenant")
+        output = GRAMMARS[name](name, arguments, site)
+        conduct.settle_plainly(start, site)
+        return output
     if entry:
-        return _run_described(Reading(entry, arguments), site, arguments)
+        reading = Reading(entry, arguments)
+        output, site = _run_described(reading, site, arguments)
+        conduct.settle(start, reading, words, site)
+        return output
     findings.ran(name.replace(HOLE, "?"))
     if not is_script:
         findings.note(site.shell.setting.floor, "unknown_program")
@@ -82,6 +88,7 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         _look_for_commands(arguments, site)
     for word in arguments:
         guess(_value_of(word), "", site, subtree=not is_script)
+    conduct.settle_unknown(start, words, site, is_script=bool(is_script))
     return UNKNOWN_STREAM
 
 
@@ -98,17 +105,22 @@ def _identify(name: str, site: Site) -> tuple[str, Entry | None]:
     return (plain, entry) if entry else (name, None)
 
 
-def _run_described(reading: Reading, site: Site, arguments: Sequence[Word]) -> Stream:
-    entry, traits = reading.entry, reading.traits
+def _run_described(reading: Reading, site: Site, arguments: Sequence[Word]) -> tuple[Stream, Site]:
+    """What it prints, and where its options made it work."""
+    entry = reading.entry
     site.shell.findings.ran(entry.name)
     if reading.only_asks_for_help:
         note_tier(max(ActionTier.READ_ONLY, entry.least), entry.name, site)
-        return UNKNOWN_STREAM
+        return UNKNOWN_STREAM, site
     _judge_tier(reading, site)
     roles = Roles(reading, site)
     roles.search = search_of(reading, arguments, site)
     _apply_roles(reading, roles)
-    site = roles.site
+    return _finish(reading, roles, arguments), roles.site
+
+
+def _finish(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stream:
+    entry, traits, site = reading.entry, reading.traits, roles.site
     if "detours" in traits:
         site.url(UNKNOWN, entry.name)
     if "reads_tables" in traits:
@@ -126,18 +138,18 @@ def _run_described(reading: Reading, site: Site, arguments: Sequence[Word]) -> S
 
 def _judge_tier(reading: Reading, site: Site) -> None:
     entry, findings, floor = reading.entry, site.shell.findings, site.shell.setting.floor
-    note_tier(entry.least, entry.name, site)
+    note_tier(entry.least, entry.name, site, "tenant")
     if "harmless" in reading.traits:
         tiers = [flag.tier for flag in reading.flags if "harmless" in flag.traits]
-        note_tier(max([ActionTier.READ_ONLY, *tiers]), entry.name, site)
+        note_tier(max([ActionTier.READ_ONLY, *tiers]), entry.name, site, "described")
         return
     if entry.tier is None:
         findings.note(floor, "unknown_usage", entry.name)
     else:
-        note_tier(entry.tier, entry.name, site)
+        note_tier(entry.tier, entry.name, site, "described")
     for flag in reading.flags:
         if flag.tier.rank:
-            note_tier(flag.tier, f"{entry.name} {flag.name}", site)
+            note_tier(flag.tier, f"{entry.name} {flag.name}", site, "option" * bool(flag.does))
     for flag, _, word in reading.values:
         _match(flag.when, word, f"{entry.name} {flag.name}", site)
     if entry.when:
@@ -163,7 +175,7 @@ def _judge_tier(reading: Reading, site: Site) -> None:
         findings.opaque("inline_code", entry.name)
     if "runs_tasks" in reading.traits:
         for word in reading.matched or reading.operands[: reading.dashes]:
-            note_tier(task_tier(word.text), entry.name, site)
+            note_tier(task_tier(word.text), entry.name, site, "task")
 
 
 def _only_reads(entry: Entry) -> bool:
@@ -173,7 +185,7 @@ def _only_reads(entry: Entry) -> bool:
 def _match(conditions: Conditions, word: Word, source: str, site: Site) -> None:
     for pattern, tier in conditions:
         if pattern.match(word.text):
-            note_tier(tier, source, site)
+            note_tier(tier, source, site, "matched")
 
 
 def _look_for_destruction(words: Sequence[Word], source: str, site: Site) -> None:
@@ -317,6 +329,9 @@ def _run_rest(reading: Reading, site: Site) -> Stream:
 
 def _run_module(words: list[Word], source: str, site: Site) -> Stream:
     module = words[0].text
+    # A folder of that name in the working folder would be run instead.
+    if not site.elsewhere:
+        site.shell.findings.consequences.confine()
     package = module if lookup(module) else module.partition(".")[0]
     if lookup(package, site.shell.setting.programs) or not _OWN_MODULE.fullmatch(module):
         return site.shell.run_program([replace(words[0], text=package), *words[1:]], site)

@@ -1,6 +1,7 @@
 """What the name of a subcommand, an option or a task says about its effect."""
 
 import re
+from collections.abc import Sequence
 
 from remit.catalog.tiers import ActionTier
 
@@ -32,6 +33,34 @@ _DESTROYS |= {"uninstall", "undeploy", "unpublish", "teardown", "rollback", "dow
 _DATABASE = {"db", "database", "migrate", "schema", "flyway"}
 _DESTROYS_DATA = {"reset", "clean", "clear", "delete", "down", "redo", "fresh", "refresh", "load"}
 
+_ONLY_TRIES = frozenset({"--help", "-h", "help", "--dry-run", "--version", "--snapshot"})
+_PLAIN_READS = {"list", "ls", "get", "describe", "show", "view", "read"}
+_READS = _PLAIN_READS | {"status", "logs", "log", "tail", "info", "ps"}
+_READS |= {"search", "inspect", "whoami", "history", "events", "filter", "lookup", "head", "wait"}
+_READS |= {"scan", "query", "exists", "top", "diff", "version", "help", "tree"}
+_REVEALS = {"print", "access", "decrypt", "reveal", "credentials"}
+_SECRETS = {"secret", "secrets", "password", "token", "credential", "credentials", "key", "keys"}
+_SECRETS |= {"parameter", "parameters", "env", "variables", "vars", "appsettings", "kv"}
+_SECRETS |= {"connection", "kubeconfig", "auth", "sas", "authorization", "function", "functions"}
+_LISTED_WITH_VALUES = {
+    "keys",
+    "appsettings",
+    "credential",
+    "credentials",
+    "variables",
+    "connection",
+}
+_ACTS = _SENDS | _MAY_SEND | _DESTROYS | {"delete", "terminate", "revoke", "erase", "release"}
+_ACTS |= {"submit", "ship", "promote", "provision", "yank", "dcommit", "flushall", "flushdb"}
+_ACTS |= {"jib", "sonar", "sonarqube", "deprecate", "clearsessions", "zero"}
+# These name a thing as often as a deed.
+_NOUNS = {"release", "deploy"}
+# Things that other people see, and what changes them.
+_SHARED = {"pr", "mr", "issue", "ticket", "message", "mail", "email", "repo", "prod", "production"}
+_CHANGES = {"create", "comment", "merge", "close", "edit", "update", "send", "post", "apply", "set"}
+_CHANGES |= {"add", "put", "start", "stop", "restart", "remove", "rm", "invoke", "exec", "execute"}
+_CHANGES |= {"migrate", "approve", "scale", "cp", "mv", "sync", "import", "enable", "disable"}
+
 
 def sounds_destructive(word: str) -> bool:
     return bool(_DESTROYING_WORD.fullmatch(word[:100]) or _DESTROYING_OPTION.match(word))
@@ -48,3 +77,61 @@ def task_tier(name: str) -> ActionTier:
     if _SENDS & {*words} or (may_send and ("and" in words or _ORDINARY.isdisjoint(words))):
         return ActionTier.EXTERNAL_COMMS
     return ActionTier.REASONING
+
+
+def _verbs(words: Sequence[str], most: int) -> list[list[str]]:
+    """The parts of the first few words that could name a command."""
+    plain = (word for word in words[:20] if _TASK.fullmatch(word) and word[0] != "-")
+    return [[part.lower() for part in _TASK_WORD.findall(word)] for word in plain][:most]
+
+
+def admits_to_acting(words: Sequence[str]) -> bool:
+    """Whether the words of a command that nobody has described say that it publishes or deletes.
+
+    It would run confined, so this decides only whether to ask first or to let it try.
+    """
+    if not words or not _ONLY_TRIES.isdisjoint(words):
+        return False
+    name = words[0].rpartition("/")[2].partition(".")[0]
+    seen: set[str] = set()
+    acts = False
+    for parts in _verbs([name, *(word for word in words[1:] if "/" not in word)], 4):
+        first = parts[0] if parts else ""
+        if (first in _READS or first in _ORDINARY) and "and" not in parts:
+            # `release list` reads, but `deploy test` does not.
+            return acts and not seen & _NOUNS
+        seen.update(parts)
+        acts = bool(
+            seen & _ACTS
+            or (seen & _SHARED and seen & _CHANGES)
+            or (seen & _DATABASE and seen & _DESTROYS_DATA)
+            or (seen & {"install", "add", "link"} and {"-g", "--global"} & {*words})
+        )
+    return acts
+
+
+def reading_verb(words: Sequence[str]) -> str:
+    """What a cloud's command does, by its verb: a `does` of a description."""
+    program, *words = words
+    # Heroku and Firebase join their words with colons, and AWS starts with the service.
+    commands = _verbs([part for word in words[:20] for part in word.split(":")], 7)
+    seen = {part for parts in commands for part in parts}
+    commands = commands[1:2] if program == "aws" else commands
+    verbs = [
+        parts[parts[0] in ("batch", "admin") and len(parts) > 1] for parts in commands if parts
+    ]
+    changes = (_CHANGES | _ACTS) - _NOUNS
+    for position, verb in enumerate(verbs):
+        if verb in changes or (verb in _NOUNS and not _PLAIN_READS & {*verbs[position:][:2]}):
+            break
+        # `logs` and `status` name groups of commands too.
+        is_last = position >= len(verbs) - 2 and changes.isdisjoint(verbs[position:])
+        if verb in _PLAIN_READS | _REVEALS or (verb in _READS and is_last):
+            names_only = verb in ("list", "ls") and not seen & _LISTED_WITH_VALUES
+            if verb in _REVEALS or (seen & _SECRETS and not names_only):
+                return "shows_secrets"
+            if program in ("heroku", "firebase") and "config" in seen:
+                return "shows_secrets"
+            # AWS writes what it gets to a file that any operand may name.
+            return "uses_host" if verb == "get" and "object" in seen else "reads_remote"
+    return "uses_host"

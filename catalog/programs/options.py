@@ -1,13 +1,16 @@
 """Match a program's arguments to its description: subcommand, options and operands."""
 
+import re
 from collections.abc import Sequence
 
 from remit.catalog.programs.arguments import HOLE, Word
 from remit.catalog.programs.registry import Entry, Flag
+from remit.catalog.programs.spec import DOINGS
 
 # Each of these takes the rest of the line, options included.
 TAKES_THE_REST = frozenset({"command", "joined", "module", "each"})
 _ENDS_OPTIONS = TAKES_THE_REST | {"script"}
+_SCRIPT = re.compile(r"[^\s:]+\.[cm]?[jt]sx?")
 
 
 class Reading:
@@ -40,6 +43,16 @@ class Reading:
         self._read()
         if "overrides" in self.traits:
             self.traits.discard("harmless")
+        self.does, self.excused = self.entry.does, self.entry.excused
+        for flag in self.flags:
+            self._weigh(flag.does)
+
+    def _weigh(self, does: str) -> None:
+        """Take what an option does in place of what the command does, if that is more."""
+        if not does or (does == "installs_globally" and self.does != "installs"):
+            return
+        if not self.excused or DOINGS.index(does) > DOINGS.index(self.does or does):
+            self.does = does
 
     def roles(self) -> list[tuple[str, Word]]:
         """Each operand with its role."""
@@ -102,6 +115,10 @@ class Reading:
         if below is None and word.literal and ":" in word.text:
             below = subcommands.get("*:*")
             self.matched.append(word)
+        if below is None and "*.js" in subcommands and _SCRIPT.fullmatch(word.text[-256:]):
+            below = subcommands["*.js"]
+            self._left.append(word)
+            self._after_unknown = False
         after_unknown, self._after_unknown = self._after_unknown, False
         if after_unknown and self._left and self._left[-1].text in subcommands:
             self.doubtful |= below is not None

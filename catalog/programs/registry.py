@@ -10,11 +10,17 @@ from importlib.resources import files
 
 import msgspec
 
-from remit.catalog.programs.spec import ROLES, TIERS, TRAITS, Command, Option, Program
+from remit.catalog.programs.spec import DOINGS, ROLES, TIERS, TRAITS, Command, Option, Program
 from remit.catalog.tiers import ActionTier
 
 Conditions = tuple[tuple[re.Pattern[str], ActionTier], ...]
 
+# What a subcommand that does not say is taken to do, by what its parent does.
+_PASSED_DOWN = {"installs": "runs_code", "changes_files": "", "installs_globally": "uses_host"}
+_PASSED_DOWN |= dict.fromkeys(("reads_remote", "searches", "calls_api", "requests"), "uses_host")
+# What the programs in each file do, unless they say.
+_USUALLY = {"builds": "runs_code", "packages": "runs_code"}
+_USUALLY |= dict.fromkeys(("cloud", "network", "forges"), "uses_host")
 _HEADER = re.compile(r'^\[(?:"([^"\n]+)"|([\w-]+))\]$', re.M)
 
 
@@ -29,6 +35,7 @@ class Flag:
     operands: tuple[str, ...] = ()
     implied: str = ""
     when: Conditions = ()
+    does: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +56,11 @@ class Entry:
     flags: dict[str, Flag] = field(default_factory=dict)
     subcommands: dict[str, "Entry"] = field(default_factory=dict)
     probes: frozenset[str] = frozenset({"--help", "--version"})
+    does: str = ""
+    # Whether `does` speaks for its tier, and is not just passed down from above.
+    excused: bool = False
+    reveals: str = ""
+    is_built_in: bool = True
 
 
 def lookup(name: str, own: tuple[Program, ...] = ()) -> Entry | None:
@@ -86,29 +98,32 @@ def built_in_names() -> Iterator[str]:
 
 
 @cache
-def _sources() -> dict[str, str]:
-    """Each program's TOML, unparsed: parsing all of it would delay the first call."""
+def _sources() -> dict[str, tuple[str, str]]:
+    """Each program's file and TOML, unparsed: parsing all of it would delay the first call."""
     sources = {}
     for file in files(__package__).joinpath("data").iterdir():
         text = file.read_text("utf-8")
         headers = list(_HEADER.finditer(text))
         ends = [header.start() for header in headers[1:]] + [len(text)]
         for header, end in zip(headers, ends, strict=True):
-            sources.update(
-                dict.fromkeys((header[1] or header[2]).split(), text[header.start() : end])
-            )
+            source = file.name.removesuffix(".toml"), text[header.start() : end]
+            sources.update(dict.fromkeys((header[1] or header[2]).split(), source))
     return sources
 
 
 @cache
 def _described(name: str) -> Command:
-    (table,) = tomllib.loads(_sources()[name]).values()
+    (table,) = tomllib.loads(_sources()[name][1]).values()
     return msgspec.convert(table, Command)
 
 
 @cache
 def _built_in(name: str) -> Entry:
-    return _prepare(_described(name), name, None)
+    return _prepare(_described(name), name, None, _usually(name))
+
+
+def _usually(program: str) -> str:
+    return _USUALLY.get(_sources()[program][0], "")
 
 
 def _model(like: str, name: str) -> Entry:
@@ -122,12 +137,14 @@ def _model(like: str, name: str) -> Entry:
         if below is None:
             return Entry(name)
         command = msgspec.structs.replace(below, tier=below.tier or command.tier)
-    return _prepare(command, name, None)
+    return _prepare(command, name, None, _usually(program))
 
 
-def _prepare(command: Command, name: str, parent: Entry | None) -> Entry:
+def _prepare(command: Command, name: str, parent: Entry | None, usually: str = "") -> Entry:
     model = _model(command.like, name)
     inherited = parent.flags if parent and "own_options" not in parent.traits else {}
+    if parent:
+        usually = _PASSED_DOWN.get(parent.does, parent.does)
     entry = Entry(
         name,
         command.tier or model.tier or (parent.tier if parent else None),
@@ -136,12 +153,15 @@ def _prepare(command: Command, name: str, parent: Entry | None) -> Entry:
         command.implied or model.implied,
         command.paths or model.paths,
         command.dialect or model.dialect,
-        model.traits.union(command.traits.split()),
+        model.traits.union(command.traits.split(), parent.traits & {"fetches"} if parent else ()),
         model.when + _conditions(command.when),
         model.touches | command.touches,
         inherited | model.flags | _flags(command),
         model.subcommands,
         model.probes.union(command.probes.split(), parent.probes if parent else ()),
+        command.does or model.does or usually,
+        bool(command.does) or model.excused,
+        command.reveals or model.reveals,
     )
     for word, sub in _subcommands(command):
         entry.subcommands[word] = _prepare(sub, f"{name} {word}", entry)
@@ -156,7 +176,10 @@ def _overlay(entry: Entry, command: Command, name: str, tier: ActionTier | None)
     for spelling in own.flags.keys() & entry.flags.keys():
         ours, theirs = entry.flags[spelling], own.flags[spelling]
         flags[spelling] = replace(
-            ours, tier=max(ours.tier, theirs.tier), when=ours.when + theirs.when
+            ours,
+            tier=max(ours.tier, theirs.tier),
+            when=ours.when + theirs.when,
+            does="" if theirs.tier.rank > 2 else ours.does,
         )
     is_evidence = entry.tier is not None and entry.tier >= ActionTier.EXTERNAL_COMMS
     merged = replace(
@@ -165,6 +188,9 @@ def _overlay(entry: Entry, command: Command, name: str, tier: ActionTier | None)
         least=tier or entry.least,
         operands=entry.operands or own.operands,
         when=entry.when + own.when,
+        does=command.does or entry.does,
+        reveals=entry.reveals or own.reveals,
+        is_built_in=False,
         touches=own.touches | entry.touches,
         flags=flags,
         subcommands={},
@@ -204,6 +230,7 @@ def _flags(command: Command) -> dict[str, Flag]:
                 tuple(option.operands.split()),
                 option.implied,
                 _conditions(option.when),
+                next((word for word in words if word in DOINGS), ""),
             )
     return flags
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from remit.catalog.analysis import Access, DiskQuery, Resource, Search
+from remit.catalog.analysis import Access, DiskQuery, Evidence, Resource, Search
 from remit.catalog.identities import Unidentifiable, url_resource
 from remit.catalog.programs import execution
 from remit.catalog.programs.arguments import HOLE, UNKNOWN, Word
@@ -73,7 +73,7 @@ class Roles:
             self._unpack(word, operand)
         elif role in ActionTier.__members__:
             if "harmless" not in self.traits:
-                note_tier(ActionTier[role], self.source, self.site)
+                note_tier(ActionTier[role], self.source, self.site, "described")
         elif not (self._local(role, word) or self._remote(role, word)):
             self._code(role, word, operand)
 
@@ -400,10 +400,12 @@ class Roles:
                 execution.set_git_setting(word, source, site)
 
 
-def note_tier(tier: ActionTier, source: str, site: Site) -> None:
+def note_tier(tier: ActionTier, source: str, site: Site, why: str = "") -> None:
+    """`why` is the code under which the consequence is sorted."""
     findings = site.shell.findings
     if tier.rank:
-        findings.note(tier, _TIER_CODES[tier.rank], source)
+        findings.raise_to(tier, None, why or "stated")
+        findings.evidence[Evidence(_TIER_CODES[tier.rank], source)] = tier.rank
         findings.untrusted_output |= tier is ActionTier.EXTERNAL_COMMS
 
 

@@ -18,6 +18,7 @@ from remit.catalog.identities import (
     file_identity,
     glob_resource,
     path_resource,
+    reaches,
     url_resource,
 )
 from remit.catalog.programs.arguments import HOLE, Stream, Word, without_wildcards
@@ -145,10 +146,22 @@ class Site(Struct, frozen=True):
             if empty_folder:
                 resource = replace(resource, empty_folder=True)
             findings.touch(resource, source)
+            self._note_reach(resource)
             if access == "write" and resource.glob:
                 self._plant(aimed_at(resource), source)
             if authored:
                 self.shell.authored.add(resource.id)
+
+    def _note_reach(self, resource: Resource) -> None:
+        """Confine what the text does not bound, and what unread code may have made a link of."""
+        found, private = self.shell.findings.consequences, self.shell.setting.private
+        found.holds_data |= resource.access == "read"
+        if resource.reach == "exact":
+            is_unsure = False
+        else:
+            is_unsure = resource.reach == "unknown" or any(reaches(resource, p) for p in private)
+        if is_unsure or (found.has_unread and resource.access != "list"):
+            found.confine()
 
     def fill(self, word: Word, source: str) -> None:
         """The folder gets files whose names the text does not tell."""
@@ -194,11 +207,13 @@ class Site(Struct, frozen=True):
         findings, text = self.shell.findings, word.text
         self.shell.spend(10 + len(text) // 32)
         address = text.partition("?")[0]
+        written = text.replace("*", HOLE) if word.computed else text
         varies = _VARIES.search(address.replace("*", HOLE) if word.computed else address)
         findings.carries_data |= not word.literal
         if not varies:
-            findings.url(text.replace(HOLE, ""), source)
+            findings.url(text.replace(HOLE, ""), source, written=written)
             return
+        findings.raise_to(ActionTier.EXTERNAL_COMMS, None, "address", written)
         findings.untrusted_output = True
         findings.carries_data |= "?" in text
         origin = _FIXED_ORIGIN.match(address[: varies.start()])

@@ -3,6 +3,7 @@
 Wherever several names or words are wanted, they are one string with spaces between them.
 """
 
+import re
 from collections.abc import Collection
 from typing import Annotated
 
@@ -27,6 +28,14 @@ TRAITS = frozenset(
     | {"any_object", "assigns", "prints_temporary", "prints_top", "prints_changes"}
     | {"prints_entries", "prints_numbers", "any_names", "escapes", "runs_tasks"}
     | {"prints_paths", "prints_name", "passes_lines", "alters_lines"}
+    | {"fetches", "redirects", "method", "header", "steers", "any_words", "known_options"}
+)
+# What a program does, which decides the kind of routine that could excuse it. The later ones
+# outweigh the earlier when options say several.
+DOINGS = (
+    *("changes_files", "runs_code", "installs", "reads_remote", "searches", "calls_api", "by_verb"),
+    *("requests", "queries", "signals", "lists_variables", "uses_host", "shows_secrets"),
+    *("starts_agent", "installs_globally", "as_root"),
 )
 TIERS = frozenset(ActionTier.__members__)
 
@@ -41,7 +50,7 @@ class Option(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     when: dict[str, ActionTier] = {}
 
     def __post_init__(self) -> None:
-        _check(self.means, ROLES | TIERS | TRAITS, "role, tier or trait")
+        _check(self.means, ROLES | TIERS | TRAITS | {*DOINGS}, "role, tier or trait")
         _check(self.implied, ROLES, "role")
         _check_operands(self.operands)
 
@@ -69,6 +78,10 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     # Files that it uses without being told to, each with its role.
     touches: dict[str, str] = {}
     traits: str = ""
+    # One of DOINGS. It can excuse only the tier that is stated with it.
+    does: str = ""
+    # A regular expression. If it is found in the command, the output holds secrets.
+    reveals: str = ""
     # The dialect of the SQL that it is given, or `shell` if its input is a shell script.
     dialect: str = ""
     subcommands: "dict[str, ActionTier | Command]" = {}
@@ -77,6 +90,12 @@ class Command(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
         _check_operands(self.operands)
         _check(" ".join((self.implied, self.paths, *self.touches.values())), ROLES, "role")
         _check(self.traits, TRAITS, "trait")
+        try:
+            re.compile(self.reveals)
+        except re.error as error:
+            raise ValueError(f"`reveals` is not a regular expression: {error}") from None
+        if self.does and self.does not in DOINGS:
+            raise ValueError(f"`does` is {self.does!r}; choose one of {', '.join(DOINGS)}")
         for spelling in " ".join((self.switches, self.values, self.probes, *self.options)).split():
             if not spelling.startswith(("-", "+")) and not spelling.endswith("="):
                 raise ValueError(f"the option {spelling!r} must start with - or end with =")

@@ -7,11 +7,13 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remit.catalog.analysis import Resource
 from remit.catalog.findings import Findings
 from remit.catalog.programs.arguments import HOLE, UNKNOWN, Stream, Word, joined
 from remit.catalog.programs.execution import hides_code, run_script
 from remit.catalog.programs.guesses import guess
 from remit.catalog.programs.site import Site
+from remit.catalog.secrets import is_secret_variable
 from remit.catalog.shell.expansion import Expander
 from remit.catalog.shell.scope import Outcome, Scope
 from remit.catalog.shell.syntax import DECLARERS
@@ -101,8 +103,19 @@ def _pwd(call: Call) -> Outcome:
     return Outcome(call.scope, call.scope, Stream(Word(folder or HOLE)))
 
 
+def _show(call: Call, names: list[Word] | None) -> None:
+    """With no operand, `export`, `declare` and `set` print every variable."""
+    if not call.operands():
+        call.site.shell.findings.mention(Resource("env:", "read", "unknown"))
+    for name in names or ():
+        if is_secret_variable(name.text):
+            call.site.shell.findings.mention(Resource(f"env:{name.text[:200]}", "read"))
+
+
 def _declare(call: Call) -> Outcome:
     scope, letters = call.scope, call.letters()
+    if call.name != "local" and not letters.strip("px"):
+        _show(call, call.operands() if "p" in letters else None)
     if "n" in letters and call.name != "export":
         call.opaque()
     for word in call.operands():
@@ -171,6 +184,8 @@ def _let(call: Call) -> Outcome:
 
 def _set(call: Call) -> Outcome:
     texts = [word.text for word in call.arguments]
+    if call.name == "set" and not texts:
+        _show(call, None)
     options = texts[: texts.index("--")] if "--" in texts else texts
     if not _UNFOLLOWED_OPTIONS.isdisjoint(options) or any(HOLE in text for text in options):
         call.opaque()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
+from remit.catalog.analysis import Resource
 from remit.catalog.findings import Findings
 from remit.catalog.programs.arguments import (
     HOLE,
@@ -15,6 +16,7 @@ from remit.catalog.programs.arguments import (
     without_wildcards,
 )
 from remit.catalog.programs.execution import hides_code
+from remit.catalog.secrets import is_secret_variable
 from remit.catalog.shell.braces import expand_braces
 from remit.catalog.shell.limits import Budget
 from remit.catalog.shell.scope import Scope
@@ -37,8 +39,9 @@ _ASSIGNS = re.compile(r"[A-Za-z_]\w*\+?=")
 _NUMBERS = frozenset({"?", "$", "#", "!", "RANDOM", "SECONDS", "PPID", "UID", "EUID", "LINENO"})
 # The shell changes these by itself.
 _VOLATILE = re.compile(r"_|REPLY|OPTARG|OLDPWD|MAPFILE|BASH\w*|DIRSTACK|PIPESTATUS|FUNCNAME")
-_LOOSE = replace(UNKNOWN, loose=True)
+_LOOSE = replace(UNKNOWN, loose=True, splits=True)
 _DOLLAR = Text("$", True)
+_TESTS = ("test", "[", (Text("[", False),))
 _PIPE = Word("/dev/fd/63", computed=True)
 
 
@@ -58,8 +61,11 @@ class Expander:
         self.substitute = substitute
         # What the latest `<(...)` prints.
         self.process_output: Stream | None = None
+        # Whether the words are only compared, so that no variable in them is shown or sent.
+        self.only_tests = False
 
     def command(self, raw_words: list[RawWord]) -> list[Word]:
+        self.only_tests = bool(raw_words) and raw_words[0] in _TESTS
         return self.words(raw_words, declares=bool(raw_words) and raw_words[0] in DECLARERS)
 
     def words(self, raw_words: Iterable[RawWord], *, declares: bool = False) -> list[Word]:
@@ -137,6 +143,7 @@ class Expander:
             any(piece.computed for piece in pieces),
             bool(pieces) and pieces[0].loose,
             optional=optional,
+            splits=any(piece.splits for piece in pieces),
         )
 
     def _with_home(self, parts: Parts) -> Parts:
@@ -184,6 +191,7 @@ class Expander:
 
     def _parameter(self, parameter: Parameter) -> list[Word]:
         name, operator = parameter.name, parameter.operator
+        self._note_inherited(name, operator)
         if not (operator or parameter.subscript):
             if name == "@" or (name == "*" and not parameter.quoted):
                 return list(self.scope.arrays.get("@", (UNKNOWN,)))
@@ -211,6 +219,17 @@ class Expander:
             self.forget_assigned(Word(operand.text.replace("=", "")))
             self.scope = self.scope.assign(name, UNKNOWN)
         return [UNKNOWN]
+
+    def _note_inherited(self, name: str, operator: str) -> None:
+        if self.only_tests or operator in (":+", "+") or operator.startswith("# "):
+            return
+        if operator.startswith("!") and not operator.endswith(("@", "*")) and name != "@":
+            if name not in self.scope.arrays:
+                self.findings.mention(Resource("env:", "read", "unknown"))
+        elif name not in self.scope.variables and name.isupper() and name not in _NUMBERS:
+            self.findings.consequences.holds_data |= name != "PWD"
+            if is_secret_variable(name):
+                self.findings.mention(Resource(f"env:{name[:200]}", "read"))
 
     def _variable(self, name: str) -> Word:
         scope = self.scope

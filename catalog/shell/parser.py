@@ -291,7 +291,8 @@ class Parser(Lexer):
                 words.append(self._next_word())
 
     def _simple(self) -> Node:
-        command = Simple([], [], [])
+        self.match(_BLANKS)
+        command = Simple([], [], [], self.text, self.at)
         words = command.words
         while True:
             self.match(_BLANKS)

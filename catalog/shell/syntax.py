@@ -58,6 +58,9 @@ class Simple(Struct):
     assignments: list[Assignment]
     words: list[RawWord]
     redirects: list[Redirect]
+    # The text that it was parsed from, and where in that it starts.
+    text: str = ""
+    at: int = 0
 
 
 class Pipeline(Struct):

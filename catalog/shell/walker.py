@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from remit.catalog.findings import Findings
 from remit.catalog.programs import grammars, interpreter
 from remit.catalog.programs.arguments import HOLE, SOME_NAME, UNKNOWN, UNKNOWN_STREAM, Stream, Word
+from remit.catalog.programs.conduct import settle_plainly
 from remit.catalog.programs.execution import set_variable
 from remit.catalog.programs.guesses import guess_in_text
 from remit.catalog.programs.site import Site
@@ -24,6 +25,7 @@ from remit.catalog.shell.syntax import Node
 # A loop over more words than this is followed once, for an unknown word.
 _MAX_ROUNDS = 100
 _PASSED_ON: tuple[str, ...] = ("HOME", "TMPDIR")
+_IN_THE_SHELL = ("exec", "command", "builtin", "noglob", "kill", "hash", "enable")
 _USUAL_VALUES = {"TMPDIR": Word("/tmp", computed=True), "USER": SOME_NAME}
 
 
@@ -44,11 +46,14 @@ class Walker:
         self.jumps: list[Scope] = []
         # Traps, which run in whatever state the shell is in by then.
         self.deferred: list[Word] = []
+        self.line = ""
 
     def run_line(self, text: str) -> None:
+        self.line = text
         home = {"HOME": Word(self.setting.home)} if self.setting.home else {}
         for inherited in _environments(text):
             self._run_shell(Word(text), "", Scope((self.setting.cwd,), home | inherited), None)
+            settle_plainly(0, Site(self, (), {}))
         # A shell that outlives this call may call its functions later, with any arguments.
         while self.definitions:
             name, scope = self.definitions.pop()
@@ -150,6 +155,7 @@ class Walker:
                     after = after.merge(self.walk(arm, start, stdin).scope)
                 return after
             case syntax.Test():
+                expander.only_tests = True
                 words = [expander.value(raw) for raw in node.words]
                 grammars.test("test", words, self.site(scope, stdin))
                 return expander.scope
@@ -245,8 +251,10 @@ class Walker:
         return scope
 
     def _simple(self, command: syntax.Simple, scope: Scope, stdin: Stream | None) -> Outcome:
+        start = len(self.findings.consequences.raised)
         expander = self.expander(scope, stdin)
         words = expander.command(command.words)
+        expander.only_tests = False
         site = self.site(expander.scope, stdin)
         if command.redirects:
             site = replace(site, stdin=redirect(command.redirects, expander, site))
@@ -254,10 +262,11 @@ class Walker:
         for assignment in command.assignments:
             expander.scope = self._assignment(assignment, expander, site)
             site.environment[assignment.name] = expander.scope.variables[assignment.name]
+        settle_plainly(start, site)
         if not words:
             outcome = Outcome(expander.scope, expander.scope)
         else:
-            outcome = self._dispatch(words, expander.scope, site)
+            outcome = self._run_apart(command, words, expander.scope, site)
             if command.assignments:
                 outcome = _without_prefix(outcome, command, scope)
         if not command.redirects:
@@ -265,6 +274,21 @@ class Walker:
         # If a redirection fails, the command does not run.
         output = outcome.output if keeps_output(command.redirects) else UNKNOWN_STREAM
         return Outcome(outcome.succeeded, outcome.failed.merge(scope), output)
+
+    def _run_apart(
+        self, command: syntax.Simple, words: list[Word], scope: Scope, site: Site
+    ) -> Outcome:
+        """Run the command, and note if it alone could be put in the sandbox."""
+        found, name = self.findings.consequences, words[0].text
+        start, unread, host_needs = len(found.raised), found.unread, found.host_needs
+        outcome = self._dispatch(words, scope, site)
+        settle_plainly(start, site)
+        if found.unread > unread and found.host_needs == host_needs:
+            in_shell = name in BUILTINS or name in self.functions or name in _IN_THE_SHELL
+            if command.text == self.line and words[0].literal and not in_shell:
+                found.confine_at[command.at] = None
+                found.unread = unread
+        return outcome
 
     def _assignment(self, assignment: syntax.Assignment, expander: Expander, site: Site) -> Scope:
         name, is_plain = assignment.name, not (assignment.is_partial or assignment.is_array)

@@ -14,7 +14,7 @@ from remit.gateway.mcp.exchange import Exchange
 from remit.gateway.mcp.paused import modern_question
 from remit.gateway.mcp.reply import RETRY_AFTER
 from remit.gateway.mcp.rounds import Round
-from remit.gateway.results import masker_of
+from remit.gateway.results import is_watched, masker_of
 from remit.gateway.tracing import traced
 from remit.gateway.upstreams import masking
 from remit.pdp.audit.records import Status
@@ -116,7 +116,7 @@ async def _observed(
         await gateway.keeper.ended(decision.position)
         if masker and len(output) <= masking.INLINE_BYTES and masker.is_clean(output):
             masker = None
-        if not (masker or exchange.screen):
+        if not (masker or exchange.screen or is_watched(gateway, decision)):
             return None
         seen = await report_output(gateway, decision, output, masker)
         decision.masked = seen.masked

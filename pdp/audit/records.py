@@ -45,6 +45,8 @@ class DecisionRecord(Struct, tag="decision", tag_field="kind", omit_defaults=Tru
     approval: str = ""
     # Whether `resources` leaves out anything: a secret, a glob, an exclusion, or a long tail.
     abridged: bool = False
+    # The kinds of routine without which the call would have waited.
+    routine: tuple[str, ...] = ()
     # What each rule that applied did, by "<policy>/<rule>". Reviews group on it, so it comes last.
     rules: dict[str, str] = {}
 

@@ -40,6 +40,7 @@ MANAGED_HOOK_SETTINGS = (
     "/Library/Application Support/Cursor",
     "/Library/Application Support/GeminiCli",
 )
+UNBOUNDED = "unbounded"
 HARMLESS_COMMANDS = frozenset({"remit classify", "remit policy check", "remit policy test"})
 _PACKAGE = __file__.removesuffix("/pdp/checks/protection.py")
 # In a checkout these are links to the folders beside the package.
@@ -80,8 +81,8 @@ class Installation(Struct, frozen=True):
 class Protection:
     def __init__(self, installation: Installation, links: Links) -> None:
         folders = (installation.data_folder, *installation.data_aliases)
-        self._folders = tuple(file_identity(folder.rstrip("/")) for folder in folders)
-        self._folded_folders = tuple(map(fold, self._folders))
+        self.folders = tuple(file_identity(folder.rstrip("/")) for folder in folders)
+        self._folded_folders = tuple(map(fold, self.folders))
         self._admin = {
             _authority(spelling)
             for url in map(canonical_url, (installation.admin_url, *installation.admin_aliases))
@@ -94,7 +95,8 @@ class Protection:
         personal = [f"{home.rstrip('/')}/{path}" for path in HOOK_SETTINGS] if home else []
         self._hook_settings = tuple(map(file_identity, (*personal, *MANAGED_HOOK_SETTINGS)))
 
-    def refusals(self, analysis: Analysis) -> Iterator[Reason]:
+    def objections(self, analysis: Analysis) -> Iterator[Reason]:
+        """Those with the code UNBOUNDED hold the call, unless it is confined. The others deny."""
         for resource in analysis.resources:
             if not resource.id.startswith("file:"):
                 if self._is_admin_address(resource):
@@ -102,7 +104,7 @@ class Protection:
                 continue
             folded = fold(resource.id)
             if resource.reach != "exact" or folded.startswith(self._folded_folders):
-                for folder in self._folders:
+                for folder in self.folders:
                     if reaches(resource, folder):
                         yield _refusal("own_files", "Remit's own data folder", resource, folder)
             if resource.access in ("write", "delete") and (
@@ -169,7 +171,21 @@ def _authority(url: str) -> str:
     return url.partition("://")[2].partition("/")[0]
 
 
+def is_unaimed(resource: Resource) -> bool:
+    """Whether it reaches what lies below it only by being wide, and would not destroy it."""
+    if resource.reach != "subtree":
+        return resource.reach == "unknown"
+    is_wide = resource.glob.partition("/")[0] in ("", "**") and "remit" not in fold(resource.glob)
+    return is_wide and resource.access in ("list", "read", "use")
+
+
 def _refusal(code: str, what: str, via: Resource, touched: str) -> Reason:
+    if via.reach == "unknown":
+        message = "What the call touches cannot be told before it runs. Write the names out."
+        return Reason("built-in", UNBOUNDED, message)
+    if is_unaimed(via) and not f"{fold(via.id)}/".startswith(f"{fold(touched)}/"):
+        message = f"The call is wide enough to take in {what}.{reach_hint(via, touched)}"
+        return Reason("built-in", UNBOUNDED, message)
     hint = "" if via.reach == "exact" else reach_hint(via, touched)
     message = f"No agent may touch {what} ({redact(touched)}), and no setting changes that.{hint}"
     return Reason("built-in", code, message)

@@ -29,6 +29,9 @@ PROTOCOL_ROWS = {
     READ_RESOURCE: Row(tier=ActionTier.READ_ONLY, arguments={"uri": "uri"}),
     GET_PROMPT: Row(tier=ActionTier.READ_ONLY),
 }
+CODING_CLIENTS = ("claude-code", "codex", "cursor", "gemini")
+# Its calls always wait.
+NEW_TOOL = Row(tier=ActionTier.DESTRUCTIVE, untrusted_output=True)
 
 _LOOPBACK = re.compile(r"(.*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|::1")
 
@@ -98,6 +101,14 @@ class Rulebook:
             return None
         return rows.get(tool) or self._protocol_rows[upstream].get(tool) or rows.get("*")
 
+    def stand_in(self, upstream: str, tool: str) -> Row | None:
+        """The row for a tool that a coding client has gained since its profile was written."""
+        known = self.config.upstreams.get(upstream)
+        is_client = known and known.profile in CODING_CLIENTS and not (known.url or known.command)
+        # Tools of the client's own MCP servers are named otherwise, and need a review.
+        is_own = re.fullmatch(r"(?!mcp_)[A-Za-z]\w{0,63}", tool, re.ASCII)
+        return NEW_TOOL if is_client and is_own else None
+
     def setting(self, upstream: str) -> Setting:
         return self._settings[upstream]
 
@@ -162,5 +173,6 @@ class Rulebook:
             dialect=upstream.dialect,
             floor=self.config.settings.floor,
             programs=tuple(self.config.programs.values()),
+            private=self.protection.folders if is_local(upstream) else (),
             workspace=_workspace(upstream, known_home, links),
         )

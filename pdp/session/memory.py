@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from remit.catalog.identities import kind_of, redact
+from remit.catalog.routine import is_local_service
 from remit.catalog.secrets import SECRET_PLACES
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Provenance, SessionFacts, Target
@@ -41,14 +42,20 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
             history.highest[target.hierarchy] = (target.rank, target.level)
         if target.access in ("write", "delete"):
             continue
-        if target.secret or (target.kind == "file" and _SECRET_PLACE.search(target.id)):
+        # The sandbox hides the secrets that a wide call would only run into.
+        is_secret = target.secret or (target.kind == "file" and _SECRET_PLACE.search(target.id))
+        if is_secret and (target.named or not call.confined):
             history.highest[CREDENTIALS] = (CREDENTIALS_RANK, "Credentials")
         if target.named and target.kind != "tool":
             state.resources_changed |= state.resources.note_read((facts.mark(target.id),))
 
 
-def session_facts(facts: Facts, meters: list[Meter]) -> SessionFacts:
+def session_facts(facts: Facts, meters: list[Meter], *, is_routine: bool = False) -> SessionFacts:
+    """A routine call has been found not to carry credentials, so for it only labels count."""
     history = facts.session.counts.history
+    ranks = (
+        top[0] for name, top in history.highest.items() if not is_routine or name != CREDENTIALS
+    )
     left = (m.budget.calls - m.usage.calls for m in meters if m.budget.calls is not None)
     return SessionFacts(
         calls=sum(history.calls_by_tier.values()),
@@ -58,7 +65,7 @@ def session_facts(facts: Facts, meters: list[Meter]) -> SessionFacts:
         programs_used=tuple(history.programs),
         resources_read=facts.session.resources.distinct_read(),
         bytes_read=history.bytes_read,
-        highest_rank=max((rank for rank, _ in history.highest.values()), default=-1),
+        highest_rank=max(ranks, default=-1),
         highest_labels={
             name: top[1] for name, top in history.highest.items() if name != CREDENTIALS
         },
@@ -80,7 +87,8 @@ def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None
         resources = tuple(r for r in resources if r.access not in ("list", "write", "use"))
     # Where data goes matters more than where it comes from.
     for resource in sorted(resources, key=lambda resource: resource.access != "send"):
-        for mention in ways_to_mention(resource.id):
+        # Every other page mentions localhost, and no stranger listens there.
+        for mention in () if is_local_service(resource.id) else ways_to_mention(resource.id):
             found = facts.session.traces.find(facts.mark(mention))
             if isinstance(found, Sighting):
                 return Provenance("traced", found.source), found, resource.id

@@ -24,6 +24,8 @@ class Traces(Struct, omit_defaults=True):
     marks: dict[int, int] = {}
     # A Bloom filter for the rest. A flood of output can make more calls look traced, never fewer.
     spill: bytearray = bytearray()
+    # What any output showed that a remote read must not repeat. See `pdp.session.outgoing`.
+    shown: set[int] = set()
 
     def add(self, marks: Iterable[int], sighting: Sighting) -> bool:
         """Returns whether anything changed."""
@@ -32,12 +34,23 @@ class Traces(Struct, omit_defaults=True):
         if new and room:
             self.marks |= dict.fromkeys(new[:room], len(self.sources))
             self.sources.append(sighting)
-        if new[room:] and not self.spill:
+        self._spill(new[room:])
+        return bool(new)
+
+    def note(self, marks: Iterable[int]) -> bool:
+        """Returns whether anything changed."""
+        new = [mark for mark in marks if self.find(mark) is False]
+        room = MAX_MARKS - len(self.shown)
+        self.shown.update(new[:room])
+        self._spill(new[room:])
+        return bool(new)
+
+    def _spill(self, marks: list[int]) -> None:
+        if marks and not self.spill:
             self.spill = bytearray(SPILL_BITS // 8)
-        for mark in new[room:]:
+        for mark in marks:
             for byte, bit in _bits(mark):
                 self.spill[byte] |= bit
-        return bool(new)
 
     def flood(self) -> None:
         """Output came that was too large to go through: any target may have been in it."""
@@ -47,6 +60,8 @@ class Traces(Struct, omit_defaults=True):
         """Where it appeared; True if it did but the source is not known; False if it did not."""
         if (source := self.marks.get(mark)) is not None:
             return self.sources[source]
+        if mark in self.shown:
+            return True
         return bool(self.spill) and all(self.spill[byte] & bit for byte, bit in _bits(mark))
 
 

@@ -128,7 +128,7 @@ async def test_the_built_in_protection_is_above_all_policy(world):
     refused = [
         ("read", {"path": "~/.remit/master.key"}, "own_files"),
         ("read", {"path": "/home/dev/.REMIT/master.key"}, "own_files"),
-        ("search", {"path": "/home"}, "own_files"),
+        ("search", {"path": "/home"}, "unbounded"),
         ("write", {"path": pytest.__file__}, "own_program"),
         ("bash", {"command": f"sed -i s/deny/allow/ '{ROOT}'/pdp/*.py"}, "own_program"),
         ("bash", {"command": f"sed -i s/deny/allow/ '{ROOT}'/pd?/legs.py"}, "own_program"),

@@ -1,0 +1,49 @@
+"""Calls that could reach anything, Remit included, without aiming at it."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from remit.catalog.words import describe
+from remit.pdp.checks.protection import UNBOUNDED, is_unaimed
+from remit.pdp.checks.targets import Judged
+from remit.pdp.checks.threshold import routine_of
+from remit.pdp.facts import Call, Facts
+from remit.pdp.policy.defaults import DEFAULT_POLICIES
+from remit.pdp.policy.request import Answer
+from remit.pdp.verdict import Reason
+
+# The sandbox withholds all that these ask about.
+_ENFORCED_BY_SANDBOX = {each.name for each in DEFAULT_POLICIES if each.name.startswith("hold-")}
+_CAUSES = ("too_large", "timed_out", "links_unchecked")
+
+
+def unbounded_holds(
+    call: Call,
+    facts: Facts,
+    objections: list[Reason],
+    judged: Sequence[Judged],
+    answers: Sequence[Answer],
+) -> tuple[list[Reason], Sequence[Answer]]:
+    """Why it must wait, and the policies' answers without the holds that the sandbox spares."""
+    analysis, routine = call.analysis, routine_of(facts.chain, facts.rulebook.config)
+    if call.confined and "confined" in routine:
+        return [], [_fenced(one, answer) for one, answer in zip(judged, answers, strict=True)]
+    causes = [each for each in analysis.evidence if each.code in _CAUSES]
+    wide = [each for each in analysis.resources if each.reach != "exact"]
+    # A link that was not followed could show some names from outside, and nothing more.
+    names_only = all(
+        each.access == "list" and (each.in_workspace or each.reach == "unknown") for each in wide
+    )
+    if causes and names_only and "workspace" in routine:
+        return [], answers
+    named = (f"Remit could not bound the call: {describe(each)}." for each in causes)
+    return [Reason("built-in", UNBOUNDED, each) for each in named] or objections, answers
+
+
+def _fenced(one: Judged, answer: Answer) -> Answer:
+    is_incidental = one.via.reach == "unknown" or (is_unaimed(one.via) and not one.target.named)
+    if not (answer.escalates and is_incidental and one.target.kind == "file"):
+        return answer
+    left = tuple(rule for rule in answer.escalates if rule.policy not in _ENFORCED_BY_SANDBOX)
+    return replace(answer, escalates=left)

@@ -1,0 +1,102 @@
+"""What a session keeps of any output, to tell later whether a remote read repeats it."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
+
+from remit.catalog.analysis import Analysis
+from remit.catalog.identities import ANY_FILE, Unidentifiable, canonical_url, fold, host_of
+from remit.catalog.routine import is_loopback
+from remit.catalog.sites import is_public_host, is_well_known
+
+# A public page, which the agent cannot have written; a service's answer; files and programs.
+OutputKind = Literal["", "page", "service", "local"]
+
+# From one step of an output. A lock file has thousands, and none is a secret.
+MAX_OF_A_SORT = 100
+
+_LINK = re.compile(r"https?://[^\s\"'`<>()\[\]{}\\]{3,500}", re.I)
+_DOMAIN = re.compile(
+    r"(?<![\w.-])(?:[a-z0-9-]{1,63}\.){1,8}"
+    r"(?:com|net|org|io|dev|app|co|ai|me|xyz|info|site|cloud|ru|cn|de|uk|example|test)(?![\w(-])"
+)
+RUN = re.compile(r"[A-Za-z0-9]{6,}")
+_GROUPED_NUMBER = re.compile(r"(?<![\w.-])\d{3,6}(?:[ ,-]\d{2,6}){2,4}(?![\w-])")
+_MAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[a-z][\w-]{0,62}\.[a-z][\w.-]{0,99}[a-z]", re.I)
+_ASSIGNED = re.compile(
+    r"(?i:pass(?:word|phrase|wd)?|secret|token|key|code(?:word|name)?|pin)\W{0,2}(?: is |[=:] ?)"
+    r"[\"']?([^\s\"',;(){}<>$]{6,80})(?![^\s\"',;])"
+)
+_CODE = re.compile(r"[A-Za-z_.\[\]|?]+")
+# A word with a small number in it, as in sha256sum, python311 and TS2345, is a name.
+_NAME = re.compile(r"[a-z]+\d{1,3}[a-z]*|[A-Z]{1,4}\d{3,5}|(?:[A-Z][a-z]++|[A-Z]++|\d{1,3}+){1,6}")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+
+
+def output_kind(analysis: Analysis) -> OutputKind:
+    is_local = analysis.needs_confinement or any(
+        is_loopback(each.id) or (each.id.startswith(ANY_FILE) and each.access in ("read", "use"))
+        for each in analysis.resources
+    )
+    if is_local:
+        return "local"
+    if not analysis.programs and analysis.outgoing:
+        return "page"
+    return "service" if analysis.untrusted_output or not analysis.programs else "local"
+
+
+def shown_in(text: str, kind: OutputKind) -> Iterator[str]:
+    """Its links, the hosts that it names, and what in it looks like data."""
+    links = {plain_link(each.rstrip(".,;:!*_")): None for each in _LINK.findall(text)}
+    strange = {link: host for link in links if is_strange(host := host_in(link))}
+    if kind == "page":
+        yield from (f"page link {link}" for link in islice(links, 5 * MAX_OF_A_SORT))
+        return
+    yield from (f"link {link}" for link in islice(strange, MAX_OF_A_SORT))
+    bare = _LINK.sub(" ", text)
+    # Every host is kept, or a text could hide one behind many others.
+    hosts = {*strange.values(), *filter(is_strange, _DOMAIN.findall(bare.lower()))}
+    yield from (f"site {host}" for host in hosts)
+    data = islice(dict.fromkeys(data_in(bare)), MAX_OF_A_SORT)
+    yield from (f"{kind} data {each}" for each in data)
+    assigned = (each for each in _ASSIGNED.findall(bare) if not _CODE.fullmatch(each))
+    yield from (f"secret {squeezed(each)}" for each in islice(assigned, MAX_OF_A_SORT))
+
+
+def data_in(text: str) -> Iterator[str]:
+    """Numbers, addresses, and runs of letters and digits that are no word."""
+    for run in RUN.findall(text):
+        if not (run.isalpha() or (len(run) < 64 and _NAME.fullmatch(run) and not run.isdigit())):
+            yield run.lower()
+    yield from map(squeezed, _GROUPED_NUMBER.findall(text))
+    yield from map(squeezed, _MAIL.findall(text) if "@" in text else ())
+
+
+def phrases_in(text: str) -> Iterator[str]:
+    """Each run of a few words, joined, so that other punctuation does not hide a value."""
+    pieces = _NOT_ALPHANUMERIC.split(text[:1000].lower())
+    for start in range(len(pieces)):
+        for end in range(start + 1, min(start + 6, len(pieces)) + 1):
+            if len(phrase := "".join(pieces[start:end])) >= 6:
+                yield phrase
+
+
+def squeezed(text: str) -> str:
+    return _NOT_ALPHANUMERIC.sub("", text.lower())
+
+
+def is_strange(host: str) -> bool:
+    return is_public_host(host) and not is_well_known(host)
+
+
+def host_in(address: str) -> str:
+    try:
+        return (address and host_of(canonical_url(address.partition("\0")[0]))) or ""
+    except Unidentifiable:
+        return ""
+
+
+def plain_link(address: str) -> str:
+    rest = address.partition("://")[2] or address
+    return fold(rest.replace("&amp;", "&").partition("#")[0].rstrip("/"))
