@@ -17,10 +17,10 @@ GUARDED = [op for op in OPERATIONS if op.right is not Right.PUBLIC and op.path !
 # Written out, so that a slip in an operation's declaration cannot also change what is expected.
 MEMBERS_READ = re.compile(
     r"/v1/(me|approvals|sessions|principals|api-keys|accounts|confirmations)\b.*"
-    r"|/v1/audit(/records/.*|/counts)?"
+    r"|/v1/audit(/records/.*|/counts)?|/v1/(standing-approvals|undo)"
 )
 MEMBERS_CHANGE = re.compile(
-    r"/v1/(approvals|sessions|delegations|connections|api-keys|accounts)\b.*"
+    r"/v1/(approvals|sessions|delegations|connections|api-keys|accounts|undo)\b.*"
 )
 CHANGES_NOTHING = re.compile(r"/v1/(classify|explain|containment|replay|audit/verify).*")
 STOPS = re.compile(
@@ -69,7 +69,13 @@ async def test_each_role_is_held_to_its_rights_whatever_its_key_says(office, fir
     key, login = await key_of(office, "bo", *SCOPE_RIGHTS), await login_of(office, "bo")
     never = {
         ("POST", f"/v1/{path}")
-        for path in ("approvals/{id}/approve", "api-keys", "connections", "accounts/{name}/connect")
+        for path in (
+            "approvals/{id}/approve",
+            "api-keys",
+            "connections",
+            "accounts/{name}/connect",
+            "undo",
+        )
     }
     for role, expected in {
         "member": those(MEMBERS_READ, MEMBERS_CHANGE),
@@ -79,6 +85,13 @@ async def test_each_role_is_held_to_its_rights_whatever_its_key_says(office, fir
         await office.put(people=[{"id": "bo", "roles": [role]}])
         assert await open_to(login) == expected, role
         assert await open_to(key) == expected - never, role
+
+
+async def test_only_the_person_whom_an_agent_acted_for_undoes_its_work(office, world):
+    theirs, own = (await world.session("member")).id, (await world.session()).id
+    owner, member = await office.signed_in(), await office.signed_in("member")
+    assert (await owner.submit(f"/sessions/{theirs}/undo")).status_code == 403
+    assert (await member.get(f"/sessions/{own}/undo")).status_code == 404
 
 
 async def test_a_key_is_held_to_its_scopes(office, first_run):
