@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-from remit.host.projects import repository_of
+from remit.host.projects import git_folder, repository_of
 
 CACHES = frozenset({
     "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".parcel-cache",
@@ -26,12 +26,6 @@ MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt")
 NEED_MARKER = frozenset({".venv", "venv", "env", ".env"})
 NAMES = CACHES | INSTALLED | USUAL
 MAX_GIT_FILE_BYTES = 2**28
-
-
-def git_folder(top: str) -> str:
-    """Where a work tree's index lies. A worktree or a submodule has a file that points there."""
-    pointer = os.fsdecode(_contents(f"{top}/.git")).removeprefix("gitdir:").strip()
-    return os.path.realpath(os.path.join(top, pointer or ".git"))
 
 
 class Outputs:

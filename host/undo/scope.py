@@ -11,8 +11,8 @@ from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, path_of
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, is_within
-from remit.host.projects import repository_of
-from remit.host.undo.outputs import NAMES, Outputs, git_folder
+from remit.host.projects import git_folder, repository_of
+from remit.host.undo.outputs import NAMES, Outputs
 from remit.host.undo.snapshot import Target
 
 # These change only what they are given. Any other program that writes gets a checkpoint.
@@ -22,6 +22,7 @@ PLAIN_PROGRAMS = frozenset({
 })  # fmt: skip
 # What these destroy lies in the work tree and the index. Branches and stashes are not kept.
 WORK_TREE_COMMANDS = frozenset(["reset", "checkout", "restore", "switch", "clean", "rm", "apply"])
+FETCH_AND_CHECK_OUT = frozenset({"git pull", "gh pr checkout"})
 # Build output that a call names is kept if it is no larger than this.
 SMALL_OUTPUT = (1000, 2**24)
 _CHANGES = ("write", "delete")
@@ -50,7 +51,7 @@ def _is_unbounded(analysis: Analysis) -> bool:
     if (
         analysis.needs_confinement
         or "opaque" in analysis.effects
-        or "git pull" in analysis.programs
+        or not FETCH_AND_CHECK_OUT.isdisjoint(analysis.programs)
     ):
         return True
     # It may put a link where the rest of the line then writes.
@@ -113,7 +114,7 @@ def _mind_git(
     folders = map(os.path.realpath, filter(None, (cwd, *map(path_of, entered))))
     for top in dict.fromkeys(filter(None, map(repository_of, folders))):
         # Staged work is in no working file. The index names it, and git keeps its content.
-        targets = [Target(os.fsencode(f"{git_folder(top)}/index"))]
+        targets = [Target(os.fsencode(f"{os.path.realpath(git_folder(top))}/index"))]
         in_checkpoint = any(is_within(top, root) for root in roots)
         if not in_checkpoint:
             targets.append(Target(os.fsencode(top), spare_git=True))

@@ -144,3 +144,18 @@ async def test_a_gateway_on_a_network_keeps_no_callers_files(open_db, db, tmp_pa
         decision = await enforce(gateway, caller, Attempt("app", "write", {"path": str(file)}))
         assert decision.call.undoable is not networked
         assert (tmp_path / "undo").exists() is not networked
+
+
+def test_a_delete_is_routine_only_if_its_files_were_kept(remit, talk, tmp_path):
+    limits = {"trust": "PLATFORM_TRUSTED", "caps": "none", "escalate_at": "EXTERNAL_COMMS"}
+    remit.apply({"agents": [{"name": "routine", "routine": ["workspace"], **limits}]})
+    talk.agent = Agent(remit, tmp_path, "routine")
+    subprocess.run("mkdir src data; echo 1 > src/a", shell=True, cwd=talk.project, check=True)
+    first = state_of(talk.project)
+    record = talk.run("rm -r src notes.md")
+    assert record["routine"] == ["workspace"]
+    remit.run("undo", record["seq"])
+    assert state_of(talk.project) == first
+    with (talk.project / "data/model").open("wb") as sparse:
+        sparse.truncate(3 * 2**30)
+    assert f"much of it in {talk.project}/data" in talk.hook("PreToolUse", "rm -r data")
