@@ -4,7 +4,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint bench setup
+.PHONY: run test lint mutate bench setup
 
 run: $(READY)
 	@$(BIN)/remit up --demo $(ARGS)
@@ -17,6 +17,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+mutate: $(READY)
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check mutmut==3.10.0
+	$(BIN)/python -m tests.mutation.run $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m bench.run $(ARGS)

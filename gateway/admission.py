@@ -54,12 +54,10 @@ def draft_for(gateway: Gateway, case: Case, states: States) -> Draft[Decision | 
             judged=case.judged,
         )
     decision = Decision(admission.outcome, admission.reasons, caller, call, case.states)
-    if admission.binding:
-        decision.binding, decision.approval = admission.binding, admission.approval
-        if admission.approval:
-            decision.approval_url = (
-                f"{gateway.installation.admin_url}/approvals/{decision.approval}"
-            )
+    decision.binding = admission.binding
+    if approval := admission.approval:
+        decision.approval = approval
+        decision.approval_url = f"{gateway.installation.admin_url}/approvals/{approval}"
     if case.rulebook.config.candidates and call and admission.bill and facts.chain:
         gateway.shadow.note(decision, call, facts, admission.bill, admission.verdict)
     record = _record(case, decision, admission.verdict, now)

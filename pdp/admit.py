@@ -35,7 +35,8 @@ class Admission(Struct):
     effects: list[SessionEffect]
     # None if the call was turned away without being decided.
     bill: Bill | None = None
-    # What a hold of this call was, or would be, bound to. Empty if nothing holds it.
+    # What a hold of this call was, or would be, bound to. Empty if nothing holds it, or if a
+    # standing approval lets it through.
     binding: str = ""
     approval: str = ""
 
@@ -65,7 +66,7 @@ def admit(
     admission = Admission(verdict.outcome, verdict.reasons, verdict, [], bill)
     if verdict.outcome == "pending":
         admission.binding = binding_of(call, facts, verdict, digest)
-        if admission.binding == earlier:
+        if admission.binding == earlier and not rejected:
             admission.outcome = "allow"
         else:
             _consult(admission, call, facts, approvals, digest, rejected)
@@ -129,7 +130,8 @@ def _consult(
         asked = own or approval_for(call, facts, admission.verdict, admission.binding, digest)
         waiting = sum(each.state == "pending" and now < each.expires_at for each in approvals)
         if rule := next((each for each in approvals if covers(each, asked, approvals, now)), None):
-            admission.outcome = "allow"
+            # Nobody has looked at this call, so it gets nothing that an approval by name would.
+            admission.outcome, admission.binding = "allow", ""
             if own:
                 effects.append(Advance(own.after("expire")))
             own = rule

@@ -155,7 +155,7 @@ def _tool_acts(call: Call, folder: str) -> Iterator[Act]:
         return
     # Without a known recipient, or in a request to an API, any argument may be the instruction.
     addressed = kinds and kinds.isdisjoint(("url", "table", "file"))
-    mild = addressed and analysis.tier < ActionTier.DESTRUCTIVE
+    mild = addressed and not call.row.sensitive and analysis.tier < ActionTier.DESTRUCTIVE
     free = _WORDING | _WHICH_ISSUE if mild else ()
     arguments = {name: ANY if name in free else value for name, value in call.arguments.items()}
     yield Act("pass", _json(arguments), _inside(folder))
@@ -164,13 +164,12 @@ def _tool_acts(call: Call, folder: str) -> Iterator[Act]:
 def _only_reads(analysis: Analysis) -> bool:
     if analysis.tier <= ActionTier.READ_ONLY:
         return True
-    fetches = any(kind_of(each.id) == "url" for each in analysis.resources)
-    return (
-        fetches
-        and not analysis.programs
-        and not analysis.carries_data
-        and analysis.tier is ActionTier.EXTERNAL_COMMS
-    )
+    kinds = {each.kind for each in analysis.consequences if each.tier > ActionTier.INTERNAL_MODIFY}
+    to_an_address = any(kind_of(each.id) == "url" for each in analysis.resources)
+    if to_an_address and not analysis.programs and analysis.tier is ActionTier.EXTERNAL_COMMS:
+        # A tool that is given nothing but an address.
+        return not analysis.carries_data
+    return kinds == {"remote_reads"} and not (to_an_address and analysis.carries_data)
 
 
 def _known(resources: Iterable[Resource]) -> list[Resource]:

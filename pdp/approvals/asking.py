@@ -15,6 +15,7 @@ from remit.pdp.approvals.model import (
     redacted_evidence,
     redacted_resources,
 )
+from remit.pdp.checks.threshold import routine_of
 from remit.pdp.delegation.grants import asks_at
 from remit.pdp.facts import Call, Facts
 from remit.pdp.verdict import Verdict
@@ -52,7 +53,7 @@ def approval_for(
             root_agent=chain[0].agent,
             chain=tuple(hop.id for hop in chain),
             asks_from=asks_from,
-            routine=frozenset(caller.grant.routine),
+            routine=frozenset(routine_of(chain, facts.rulebook.config)),
             confined=call.confined,
         )
     question = Question(

@@ -20,7 +20,7 @@ from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest, root_grant
 from remit.pdp.effects import CountResult, SessionEffect
 from remit.pdp.facts import Call, Facts
-from remit.pdp.observe import observe, origin_of
+from remit.pdp.observe import is_plain_read, observe, origin_of
 from remit.pdp.session.meters import daily_ceilings, meters_of
 from remit.pdp.session.state import SessionState, marker
 from remit.pdp.verdict import Verdict
@@ -73,7 +73,9 @@ class Rehearsal:
             last = self._admit(action, call)
         if call and last.outcome == "allow":
             origin, raw = origin_of(call, 0, facts.mark), msgspec.json.encode(output)
-            self._apply(observe(origin, raw, facts.now.timestamp(), facts.mark).effects)
+            whole = last.binding and is_plain_read(call)
+            masker = None if whole else facts.rulebook.maskers.get(call.upstream)
+            self._apply(observe(origin, raw, facts.now.timestamp(), facts.mark, masker).effects)
             self._apply([CountResult(meters_of(facts), size or len(output.encode()), 0)])
         verdict = replace(first.verdict, outcome=first.outcome, reasons=first.reasons)
         return Rehearsed(verdict, call, first.approval)

@@ -236,3 +236,9 @@ def test_the_tier_that_a_session_asks_from_is_the_lowest_of_its_chain(desk):
     child = desk.session(escalate_at="INTERNAL_MODIFY").child()
     scope = desk.find(child.call("attach").approval).question.scope
     assert scope.asks_from is ActionTier.INTERNAL_MODIFY
+
+
+def test_a_ticket_does_not_outweigh_a_rejection(desk, coder, fetch):
+    desk.answer(coder.admit(fetch))
+    ticket = ticket_for(coder, fetch, coder.admit(fetch))
+    assert codes(coder.admit(fetch, ticket=ticket, rejected=True)) == {"rejected"}

@@ -22,6 +22,8 @@ def words(desk, admission):
         ("gh api repos/a/b/pulls", "gh api -X PUT repos/a/b/pulls/3/merge"),
         ("gh api repos/a/b/pulls", "gh api repos/a/b/pulls -f title=x"),
         ("gh pr view 3", "gh pr merge 3"),
+        ("curl https://docs.example/a", "curl https://docs.example/a?q=x"),
+        ("kubectl get pods", "kubectl get secrets -o yaml"),
         ("gh pr merge 3", "gh pr merge 4"),
         ("gh pr merge 3", "GH_REPO=c/d gh pr merge 3"),
         ("gh pr merge 3", "export GH_REPO=c/d; gh pr merge 3"),
@@ -64,6 +66,9 @@ def test_an_answer_does_not_cover_other_consequences(desk, coder, approved, othe
 @pytest.mark.parametrize(
     ("approved", "like"),
     [
+        ("gh pr view 3", "gh pr view 4 | head"),
+        ("gh api repos/a/b/pulls", "gh api repos/a/b/pulls/4 --jq .title"),
+        ("curl https://docs.example/a", "curl -s https://docs.example/b | jq ."),
         (PUSH, f"git add . && git commit -m \"$(cat <<'E'\nFix\nE\n)\" && {PUSH} 2>&1 | tail -3"),
         (PUSH, f"cd /srv/app && {PUSH}"),
         (f"rm a.tmp && {PUSH}", PUSH),
@@ -128,12 +133,15 @@ def test_a_push_that_names_no_branch_is_for_the_one_checked_out(desk, coder, com
         ("rm *.tmp", ["run `rm *.tmp` in /srv/app", "delete `/srv/app/*.tmp`"]),
         ("A=1 gh pr create --title 'a b'", ["run `A=1 gh pr create --title …` in /srv/app"]),
         ("gh pr create --body=x", ["run `gh pr create --body=…` in /srv/app"]),
+        ("cd sub && gh pr view 3", ["read with `gh pr view …`"]),
+        ("cd /opt && gh pr view 3", ["read with `gh pr view …` in /opt"]),
         ("cd sub; npm publish", ["run `npm publish` in /srv/app/sub or /srv/app"]),
         (
             "timeout 9 npm publish",
             [f"run `{t}npm publish` in /srv/app" for t in ("", "timeout 9 ")],
         ),
         ("yes | npm publish", [f"run `{y}npm publish` in /srv/app" for y in ("yes | ", "")]),
+        ("curl https://a.example/x", ["read with `curl …`", "read pages at `https://a.example/`"]),
     ],
 )
 def test_the_scope_of_a_command_in_words(desk, coder, command, expected):

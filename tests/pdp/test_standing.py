@@ -44,6 +44,11 @@ def test_a_child_minted_to_ask_sooner_asks(desk, coder):
     assert coder.child(escalate_at="INTERNAL_MODIFY").run(PUSH).outcome == "pending"
 
 
+def test_a_call_under_a_standing_approval_is_not_approved_by_name(desk, coder):
+    rule = desk.answer(fetch(coder, A), "session")
+    assert [fetch(coder, url).binding for url in (A, A, B)] == [rule.binding, "", ""]
+
+
 def test_an_answer_is_for_one_tool(desk, coder):
     desk.answer(fetch(coder, A), "always")
     assert coder.call("post", url=A).outcome == "pending"

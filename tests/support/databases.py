@@ -1,7 +1,10 @@
 """One real Postgres for the run, and a new tenant in it for each test."""
 
+import json
+import os
 import secrets
 from contextlib import AsyncExitStack
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
@@ -26,6 +29,10 @@ async def new_tenant(postgres):
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     """Shared, so never stop it. A test that needs an outage takes `own_postgres`."""
+    if running := os.environ.get("REMIT_TEST_POSTGRES"):
+        # A mutation run starts pytest thousands of times.
+        yield SimpleNamespace(connect=json.loads(running))
+        return
     with EmbeddedPostgres(tmp_path_factory.mktemp("postgres")) as server:
         yield server
 

@@ -115,6 +115,20 @@ async def test_a_denial_is_explained_by_the_rules_as_they_were(office, world, co
     assert len(await world.records("decision")) == 2
 
 
+async def test_an_imagined_call_meets_todays_ceiling_and_the_answers_that_last(world, command):
+    await world.agent(daily={"calls": 1})
+    coder = await world.session()
+    await world.answer(await coder.call("fetch", url="https://docs.example/a"), lasts="always")
+    fetch = ("explain", "app__fetch", '{"url": "https://docs.example/b"}')
+    for who in (("--agent", "coder"), ("--delegation", coder.id)):
+        assert (await command(*fetch, *who)).startswith("Allowed")
+    assert "symbolic links" in await command("explain", "app__read", '{"path": "a"}', *who)
+    await coder.call("echo")
+    assert "daily ceiling" in await command(*fetch, "--agent", "coder")
+    await world.configure(people=[{"id": "owner", "roles": ["admin"], "daily": {"calls": 0}}])
+    assert "people/owner" in await command(*fetch, *who)
+
+
 async def test_the_review_finds_each_kind_within_its_window(office, world, command, monkeypatch):
     soon = (datetime.now(UTC) + timedelta(days=2)).isoformat()
     unused = '@id("idle") permit (principal == Person::"bo", action in Action::"x", resource);'

@@ -1,0 +1,35 @@
+"""What output and results do to a session's state."""
+
+from remit.pdp.effects import CountResult, NoteMask, Taint
+from remit.pdp.session.meters import meters_of
+from remit.pdp.session.provenance import Sighting
+
+FIRST, SECOND = Sighting("a", 1, 1), Sighting("b", 2, 2)
+
+
+def test_a_session_remembers_its_first_taint_and_who_said_what(desk, coder):
+    state = coder.state
+    desk.apply([Taint(FIRST)], state)
+    assert (state.counts.history.taint, state.traces_changed) == (FIRST, False)
+    desk.apply([Taint(SECOND, [7]), Taint(SECOND, [7])], state)
+    assert (state.counts.history.taint, state.traces_changed) == (FIRST, True)
+    assert (state.traces.find(7), state.traces.find(8)) == (SECOND, False)
+
+
+def test_output_that_was_not_seen_may_have_named_anything(desk, coder):
+    desk.apply([Taint(FIRST, None)], coder.state)
+    assert (coder.state.traces.find(8), coder.state.traces_changed) == (True, True)
+
+
+def test_results_add_up_in_every_meter(desk, coder):
+    meters = meters_of(coder.child(budget={"calls": 1}).facts())
+    desk.apply([CountResult(meters, 10, 0.5), CountResult(meters, 1, 1)], coder.state)
+    assert [(m.usage.bytes_read, m.usage.active_seconds) for m in meters] == [(11, 1.5)] * 2
+    assert coder.state.counts.history.bytes_read == 11
+
+
+def test_a_mask_cannot_be_written_back_once_one_was_shown(desk, coder):
+    assert coder.call("write", path="a", content="key=[redacted]").outcome == "allow"
+    desk.apply([NoteMask()], coder.state)
+    assert coder.call("write", path="a", content="key=[redacted]").outcome == "deny"
+    assert coder.call("write", path="a", content="key=").outcome == "allow"
