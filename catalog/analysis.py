@@ -64,9 +64,11 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 
 
 class DiskQuery(Struct, frozen=True):
-    """What only the file system can tell: whether a path exists, or what kind an exclusion hits."""
+    """What only the file system can tell: whether a path exists, what kind an exclusion hits,
+    or whose repository a folder is in.
+    """
 
-    kind: Literal["exists", "folder", "file"]
+    kind: Literal["exists", "folder", "file", "repository"]
     # An identity, or an entry of `Resource.excluded`.
     about: str
 
@@ -100,5 +102,3 @@ class Analysis(Struct, frozen=True):
     consequences: tuple[Consequence, ...] = ()
     # What its remote reads and installs say to others. Never recorded.
     outgoing: tuple[Outgoing, ...] = ()
-    # Each command that no routine excuses, with its target: "git push origin main". Never recorded.
-    operations: tuple[str, ...] = ()

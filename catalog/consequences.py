@@ -37,7 +37,9 @@ def plain_kind(raised: Raised) -> Routine | None:
     if raised.code in UNREAD:
         return "confined"
     if raised.about.startswith(ANY_FILE) and raised.code in ("writes", "deletes"):
-        return "workspace"
+        # Undo keeps working files, and nothing of git's own.
+        is_history = raised.code == "deletes" and "/.git/" in f"{raised.about}/"
+        return None if is_history and not raised.about.endswith(".lock") else "workspace"
     return "localhost" if raised.code == "sends" and is_local_service(raised.about) else None
 
 
@@ -51,7 +53,6 @@ class Consequences:
         "holds_data",
         "host_needs",
         "installs",
-        "operations",
         "outgoing",
         "raised",
         "sorted",
@@ -64,7 +65,6 @@ class Consequences:
         self.raised: list[Raised] = []
         self.sorted: dict[Consequence, None] = {}
         self.outgoing: dict[Outgoing, None] = {}
-        self.operations: dict[str, None] = {}
         # How many parts need the sandbox and lie in no command of `confine_at`; how many need
         # what the sandbox withholds.
         self.unread = self.host_needs = 0

@@ -179,5 +179,4 @@ class Findings:
             writes_git=found.writes_git,
             consequences=tuple(found.sorted),
             outgoing=tuple(found.outgoing),
-            operations=tuple(found.operations),
         )

@@ -31,9 +31,21 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
     if analysis.tier <= ActionTier.READ_ONLY or len(analysis.programs) == 1:
         asked = [q.about for q in analysis.questions[:MAX_QUESTIONS] if q.kind == "exists"]
         existing = frozenset(each for each in asked if os.path.lexists(path_of(each)))
-    if not (repository or existing):
+    folders = (q.about for q in analysis.questions if q.kind == "repository")
+    foreign = frozenset(each for each in folders if _is_foreign(path_of(each), setting))
+    if not (repository or existing or foreign):
         return setting
-    return changed(setting, repository=repository, existing=existing)
+    return changed(setting, repository=repository, existing=existing, foreign=foreign)
+
+
+def _is_foreign(folder: str, setting: Setting) -> bool:
+    """Whether git would find a repository, bare or not, before the top of the workspace."""
+    folder = os.path.realpath(folder)
+    while setting.workspace.contains(folder) and folder not in setting.workspace.folders:
+        if os.path.lexists(f"{folder}/.git") or os.path.lexists(f"{folder}/HEAD"):
+            return True
+        folder = folder.rpartition("/")[0]
+    return False
 
 
 def with_true_places(analysis: Analysis, workspace: Workspace) -> Analysis:
@@ -83,7 +95,7 @@ def _linked_first(analysis: Analysis) -> list[Resource]:
 
 def presumptions(analysis: Analysis) -> list[DiskQuery]:
     """The exclusions that hold only for folders, or only for files."""
-    return [question for question in analysis.questions if question.kind != "exists"]
+    return [question for question in analysis.questions if question.kind in ("folder", "file")]
 
 
 def without_exclusions(analysis: Analysis, doubted: list[DiskQuery]) -> Analysis:

@@ -27,6 +27,8 @@ class Word(Struct, frozen=True):
     search: Search | None = None
     # Whether any part of it is unquoted and unknown, so that more words could follow from it.
     splits: bool = False
+    # Whether, though unknown, it surely has no blank.
+    unbroken: bool = False
 
     @property
     def known(self) -> bool:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from remit.catalog.analysis import Resource
 from remit.catalog.consequences import UNREAD, Raised, Sorter, plain_kind
-from remit.catalog.identities import file_identity
-from remit.catalog.programs import requests
-from remit.catalog.programs.arguments import HOLE, Word, joined
-from remit.catalog.programs.names import admits_to_acting, reading_verb
+from remit.catalog.programs import places, requests
+from remit.catalog.programs.arguments import Word, joined
+from remit.catalog.programs.names import admits_to_acting, changes_something, reading_verb
 from remit.catalog.programs.options import Reading
 from remit.catalog.programs.site import Site
 from remit.catalog.routine import Routine
@@ -26,8 +25,6 @@ _FROM_DESCRIPTION = ("described", "matched", "stated")
 _RUNS_WHAT_CAME = ("piped_code", "computed_command", "fresh_script")
 # `%1`, or a number that the shell supplied, such as `$!`.
 _JOB = re.compile(r"%[\w+%-]*|\*")
-_CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git remote show")
-_MAX_OPERATION = 200
 
 
 def settle_plainly(start: int, site: Site) -> None:
@@ -38,20 +35,22 @@ def settle_plainly(start: int, site: Site) -> None:
 
 def settle_unknown(start: int, words: Sequence[Word], site: Site, *, is_script: bool) -> None:
     """For a script, or a program that nobody has described."""
-    _settle(start, _as_code(() if is_script else words), _plain_words(words, 3), site)
+    if changes_something(_texts(words)):
+        places.write_folder("", site)
+    _settle(start, _as_code(() if is_script else words), site)
 
 
 def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> None:
     findings, does = site.shell.findings, reading.does
     consequences = findings.consequences
     raised = consequences.raised[start:]
+    if not reading.only_asks_for_help:
+        places.note(reading, raised, site)
     if (reveals := reading.entry.reveals) and re.search(reveals, joined(words).text[:2000]):
         does = "shows_secrets"
     if reading.only_asks_for_help or not (does or raised):
         settle_plainly(start, site)
         return
-    if reading.entry.name.startswith("git "):
-        _note_repository(reading, raised, site)
     if does == "by_verb":
         does = reading_verb([*reading.entry.name.split(), *_texts(reading.operands)])
     elif does == "lists_variables":
@@ -65,7 +64,7 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         if own and not site.elsewhere:
             consequences.settle(start, lambda _: "confined")
     sorter = _sorter(does, reading, words, raised, site)
-    _settle(start, sorter, _operation(reading), site)
+    _settle(start, sorter, site)
 
 
 def _sorter(
@@ -79,7 +78,9 @@ def _sorter(
         return _as_project_code(does, reading, words, raised, site)
     if does == "changes_files":
         return _own(reading, "workspace", plain_kind)
-    if not does:
+    if does == "runs_hooks" and not site.elsewhere:
+        consequences.confine()
+    if does in ("", "runs_hooks"):
         unread = any(each.code in UNREAD for each in raised)
         return _as_code(_undescribed(words, raised)) if unread else _on_files
     if requests.is_local(does, reading, raised, site):
@@ -121,9 +122,10 @@ def _as_project_code(
     consequences = site.shell.findings.consequences
     plainly = _as_code(_undescribed(words, raised))
     tiers = [each.tier for each in raised if each.code in _FROM_DESCRIPTION]
-    is_tame = reading.entry.is_built_in and not (
-        max(tiers, default=ActionTier.REASONING).rank > 2 and admits_to_acting(_texts(words))
-    )
+    texts = _texts(words)
+    tasks = [[texts[0], each] for each in texts[1:]] if "runs_tasks" in reading.traits else []
+    acts = any(tier.rank > 2 for tier in tiers) and any(map(admits_to_acting, (texts, *tasks)))
+    is_tame = reading.entry.is_built_in and not acts
 
     def code(each: Raised) -> Routine | None:
         # Here that tier mostly stands for a console, or for some other way to run any code.
@@ -197,34 +199,18 @@ def _with_care(sorter: Sorter, site: Site) -> Sorter:
     return kind_of
 
 
-def _settle(start: int, sorter: Sorter, operation: str, site: Site) -> None:
+def _settle(start: int, sorter: Sorter, site: Site) -> None:
     consequences = site.shell.findings.consequences
     careful = _with_care(sorter, site)
 
     def kind_of(each: Raised) -> Routine | None:
         kind = careful(each)
         if kind is None and each.tier >= ActionTier.EXTERNAL_COMMS:
-            consequences.operations[operation.replace(HOLE, "?")[:_MAX_OPERATION]] = None
             # Once it is approved, it should work.
             consequences.host_needs += 1
         return kind
 
     consequences.settle(start, kind_of, elsewhere=site.elsewhere)
-
-
-def _operation(reading: Reading) -> str:
-    """The command and its target, without what it says: `git push --force origin main`."""
-    name = reading.entry.name
-    if reading.does == "calls_api":
-        path = re.sub(r"(?<=/)\d+(?=/|$)|\?.*", "*", "".join(_texts(reading.operands[:1])))
-        return f"{name} {requests.method_of(reading)} {path}"
-    flags = [flag.name for flag in reading.flags if flag.tier.rank > 2]
-    return " ".join(filter(None, (name, *flags, _plain_words(reading.operands, 4))))
-
-
-def _plain_words(words: Sequence[Word], most: int) -> str:
-    plain = (w.text for w in words if re.fullmatch(r"[A-Za-z\0+:.][\w\0+:./@-]*", w.text[:256]))
-    return " ".join(list(plain)[:most])
 
 
 def _texts(words: Sequence[Word]) -> list[str]:
@@ -241,17 +227,3 @@ def _show_variables(reading: Reading, site: Site) -> str:
         if is_secret_variable(word.text):
             site.shell.findings.mention(Resource(f"env:{word.text[:200]}", "read"))
     return "" if reading.operands else "shows_secrets"
-
-
-def _note_repository(reading: Reading, raised: list[Raised], site: Site) -> None:
-    """A git command that changes a repository outside the workspace writes its folder."""
-    findings, workspace = site.shell.findings, site.shell.setting.workspace
-    if site.elsewhere or not any(each.code in ("described", "option") for each in raised):
-        return
-    findings.consequences.writes_git = True
-    if not workspace.folders or reading.entry.name in _CHANGES_NO_WORK:
-        return
-    for folder in site.folders:
-        if folder and folder[0] == "/" and not workspace.contains(folder):
-            place = Resource(file_identity(folder), "write", empty_folder=True)
-            findings.touch(place, reading.entry.name)

@@ -30,7 +30,7 @@ _SENDS = {"deploy", "publish"}
 _MAY_SEND = {"upload", "push"}
 _DESTROYS = {"destroy", "drop", "wipe", "purge", "prune", "nuke", "truncate", "flush", "replant"}
 _DESTROYS |= {"uninstall", "undeploy", "unpublish", "teardown", "rollback", "downgrade"}
-_DATABASE = {"db", "database", "migrate", "schema", "flyway"}
+_DATABASE = {"db", "database", "migrate", "schema", "flyway", "ecto"}
 _DESTROYS_DATA = {"reset", "clean", "clear", "delete", "down", "redo", "fresh", "refresh", "load"}
 
 _ONLY_TRIES = frozenset({"--help", "-h", "help", "--dry-run", "--version", "--snapshot"})
@@ -53,6 +53,7 @@ _LISTED_WITH_VALUES = {
 _ACTS = _SENDS | _MAY_SEND | _DESTROYS | {"delete", "terminate", "revoke", "erase", "release"}
 _ACTS |= {"submit", "ship", "promote", "provision", "yank", "dcommit", "flushall", "flushdb"}
 _ACTS |= {"jib", "sonar", "sonarqube", "deprecate", "clearsessions", "zero"}
+_LAST_WORDS = _ACTS | _DESTROYS_DATA
 # These name a thing as often as a deed.
 _NOUNS = {"release", "deploy"}
 # Things that other people see, and what changes them.
@@ -81,7 +82,9 @@ def task_tier(name: str) -> ActionTier:
 
 def _verbs(words: Sequence[str], most: int) -> list[list[str]]:
     """The parts of the first few words that could name a command."""
-    plain = (word for word in words[:20] if _TASK.fullmatch(word) and word[0] != "-")
+    # Mix joins them with dots, as in `hex.publish`, but `upload.json` is a file.
+    joined = (w.replace(".", ":") if w.rpartition(".")[2] in _LAST_WORDS else w for w in words[:20])
+    plain = (word for word in joined if _TASK.fullmatch(word) and word[0] != "-")
     return [[part.lower() for part in _TASK_WORD.findall(word)] for word in plain][:most]
 
 
@@ -110,6 +113,11 @@ def admits_to_acting(words: Sequence[str]) -> bool:
     return acts
 
 
+def changes_something(words: Sequence[str]) -> bool:
+    """Whether the first word after a program's name is a verb such as `add`."""
+    return any(parts[0] in _CHANGES for parts in _verbs(words[1:2], 1) if parts)
+
+
 def reading_verb(words: Sequence[str]) -> str:
     """What a cloud's command does, by its verb: a `does` of a description."""
     program, *words = words
@@ -122,7 +130,7 @@ def reading_verb(words: Sequence[str]) -> str:
     ]
     changes = (_CHANGES | _ACTS) - _NOUNS
     for position, verb in enumerate(verbs):
-        if verb in changes or (verb in _NOUNS and not _PLAIN_READS & {*verbs[position:][:2]}):
+        if verb in changes or (verb in _NOUNS and position):
             break
         # `logs` and `status` name groups of commands too.
         is_last = position >= len(verbs) - 2 and changes.isdisjoint(verbs[position:])

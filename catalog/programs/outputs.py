@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from remit.catalog.programs.arguments import (
     NAME_OR_NOTHING,
     SOME_NAME,
+    UNKNOWN,
     UNKNOWN_STREAM,
     Stream,
     Word,
@@ -19,6 +20,11 @@ from remit.catalog.programs.site import Site
 
 # With these in an argument, the output may hold a slash, a blank or `..`.
 _NOT_ONE_NAME = re.compile(r"[/\0]|\.\.|^\+.*(?:\s|%[-_0^#EO\d]*[Dxcnt+])|^\+\.*$", re.S)
+# A query for one of GitHub's numbers or names.
+_ONE_NAME = re.compile(
+    r"(?:\.?\[-?\d\])?(?:\.\w+(?:\[-?\d\])?)*"
+    r"\.(?:number|id|databaseId|nameWithOwner|full_name|login|sha|head(?:Sha|RefOid|RefName))"
+)
 _PLAIN_DATE = re.compile(r"date (?:-u )?\+(?:[\w.:-]*%[FYymdHMSsT])+[\w.-]*")
 
 
@@ -26,6 +32,9 @@ def output_of(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stre
     traits, site = reading.traits, roles.site
     if "alters_lines" in traits or reading.unknown:
         return UNKNOWN_STREAM
+    queries = [word.text for flag, _, word in reading.values if flag.name in ("-q", "--jq")]
+    if reading.entry.name.startswith("gh ") and queries and _ONE_NAME.fullmatch(queries[-1]):
+        return Stream(replace(UNKNOWN, unbroken=True))
     if "prints_top" in traits:
         return _top(site) if len(arguments) == 2 else UNKNOWN_STREAM
     if "prints_changes" in traits:

@@ -34,7 +34,7 @@ _ON_THE_WEB = re.compile(r"(?!s3:|gs:)[\w+]+://")
 _MODULE = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,}/")
 
 
-def method_of(reading: Reading) -> str:
+def _method(reading: Reading) -> str:
     methods = [w.text for flag, _, w in reading.values if "method" in flag.traits]
     has_body = "carries_data" in reading.traits or any(v[1] == "data" for v in reading.values)
     return methods[-1].upper() if methods else "POST" if has_body else "GET"
@@ -142,7 +142,7 @@ def _only_asks(reading: Reading) -> bool:
         is_query = not any(HOLE in q or re.search(r"\bmutation\b", q) for q in queries)
         return is_query and len(reading.operands[0].text) <= len("/graphql")
     headers = (word.text for flag, _, word in reading.values if "header" in flag.traits)
-    return method_of(reading) in ("GET", "HEAD") and all(map(_HEADER.fullmatch, headers))
+    return _method(reading) in ("GET", "HEAD") and all(map(_HEADER.fullmatch, headers))
 
 
 def _is_steered(reading: Reading, site: Site) -> bool:

@@ -33,9 +33,17 @@ TRAITS = frozenset(
 # What a program does, which decides the kind of routine that could excuse it. The later ones
 # outweigh the earlier when options say several.
 DOINGS = (
-    *("changes_files", "runs_code", "installs", "reads_remote", "searches", "calls_api", "by_verb"),
-    *("requests", "queries", "signals", "lists_variables", "uses_host", "shows_secrets"),
-    *("starts_agent", "installs_globally", "as_root"),
+    *(
+        "changes_files",
+        "runs_hooks",
+        "runs_code",
+        "installs",
+        "reads_remote",
+        "searches",
+        "calls_api",
+    ),
+    *("by_verb", "requests", "queries", "signals", "lists_variables", "uses_host"),
+    *("shows_secrets", "starts_agent", "installs_globally", "as_root"),
 )
 TIERS = frozenset(ActionTier.__members__)
 

@@ -109,7 +109,8 @@ class Expander:
                 if isinstance(part, Arithmetic) or part.quoted or value.pattern or value.optional:
                     fields[-1].append(value)
                 elif not value.known or "IFS" in self.scope.variables:
-                    fields[-1].append(_LOOSE)
+                    is_one = value.unbroken and "IFS" not in self.scope.variables
+                    fields[-1].append(replace(_LOOSE, splits=False) if is_one else _LOOSE)
                 else:
                     self._split(value, fields)
         if len(fields) > 1 and _DOLLAR in parts:

@@ -213,7 +213,8 @@ class Walker:
     ) -> Scope:
         def round_for(word: Word) -> Callable[[Scope], Scope]:
             def one_round(now: Scope) -> Scope:
-                value = replace(word, loose=False, optional=False)
+                unbroken = word.loose and "IFS" not in now.variables
+                value = replace(word, loose=False, optional=False, splits=False, unbroken=unbroken)
                 now = self.assign(node.name, value, now, self.site(now, stdin), True)
                 return self.walk(node.body, now, stdin).scope
 

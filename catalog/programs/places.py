@@ -1,0 +1,46 @@
+"""What follows from the folder that a program works in."""
+
+from remit.catalog.analysis import DiskQuery, Resource
+from remit.catalog.consequences import Raised
+from remit.catalog.identities import file_identity
+from remit.catalog.programs.options import Reading
+from remit.catalog.programs.site import Site
+
+_CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git remote show")
+
+
+def note(reading: Reading, raised: list[Raised], site: Site) -> None:
+    name = reading.entry.name
+    changes = any(each.code in ("described", "option") for each in raised)
+    if name.startswith("git ") and not site.elsewhere:
+        site.shell.findings.consequences.writes_git |= changes
+        if name not in ("git clone", "git init"):
+            _confine_other_repositories(site)
+        if changes and name not in _CHANGES_NO_WORK:
+            write_folder(name, site)
+    elif reading.does == "installs" and name.endswith((" install", " i", " add", " sync", " ci")):
+        write_folder(name, site)
+
+
+def write_folder(source: str, site: Site) -> None:
+    """Name the working folder as written, if it lies outside the workspace."""
+    workspace = site.shell.setting.workspace
+    for folder in () if site.elsewhere or not workspace.folders else site.folders:
+        if folder and folder[0] == "/" and not workspace.contains(folder):
+            place = Resource(file_identity(folder), "write", empty_folder=True)
+            site.shell.findings.touch(place, source)
+
+
+def _confine_other_repositories(site: Site) -> None:
+    """Confined code can make a repository whose settings have git run anything."""
+    findings, setting = site.shell.findings, site.shell.setting
+    for folder in site.folders:
+        if not folder or folder in setting.workspace.folders:
+            continue
+        if folder[0] != "/":
+            findings.consequences.confine()
+        elif setting.workspace.contains(folder):
+            identity = file_identity(folder)
+            findings.questions[DiskQuery("repository", identity)] = None
+            if identity in setting.foreign or findings.consequences.has_unread:
+                findings.consequences.confine()
