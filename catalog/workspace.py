@@ -80,6 +80,13 @@ def located(analysis: Analysis, workspace: Workspace) -> Analysis:
     return analysis if resources == analysis.resources else replace(analysis, resources=resources)
 
 
+def without_met(analysis: Analysis) -> Analysis:
+    """For a call from which the secret files that it would only run into are hidden."""
+    resources = tuple(resource for resource in analysis.resources if not resource.met)
+    evidence = tuple(found for found in analysis.evidence if found.code != "reaches_secret")
+    return replace(analysis, resources=resources, evidence=evidence)
+
+
 def _is_secret(resource: Resource) -> bool:
     if resource.id.startswith(ANY_FILE):
         if resource.glob:

@@ -28,6 +28,7 @@ from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.gateway.tracing import traced
 from remit.host.checkout import checkout_of
+from remit.host.disk import folder_to_add
 from remit.host.undo.scope import may_change_files
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.wording import reach_hint
@@ -126,6 +127,10 @@ async def _decide(
                 call = replace(call, checkout=checkout_of(folder))
             if attempt.private and not attempt.withheld:
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private))
+            if analysis.tier > ActionTier.READ_ONLY and (
+                outside := folder_to_add(analysis, setting)
+            ):
+                call = replace(call, outside=outside)
             if changes_files:
                 call, kept = await keep_files(gateway, rulebook, caller.session, attempt, call)
             if not rulebook.targets.is_quick(analysis.resources):

@@ -13,7 +13,7 @@ from remit.catalog.identities import ANY_FILE, file_identity, path_of
 from remit.catalog.identities.reach import excludes_name
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
-from remit.catalog.workspace import Workspace
+from remit.catalog.workspace import Workspace, can_be_workspace
 from remit.host.projects import repository_of
 
 MAX_ENTRIES = 50_000
@@ -91,6 +91,22 @@ def _linked_first(analysis: Analysis) -> list[Resource]:
         for r in analysis.resources
         if r.access == "read" and r.id.startswith(ANY_FILE) and not r.in_workspace
     ]
+
+
+def folder_to_add(analysis: Analysis, setting: Setting) -> str:
+    """The repository, or else the folder, that holds all that a call changes outside."""
+    changes = [
+        r for r in analysis.resources if not r.in_workspace and r.access in ("write", "delete")
+    ]
+    files = [r for r in changes if r.id.startswith(ANY_FILE)]
+    if not files or any(
+        r.reach == "unknown" or r.id.startswith("machine:") for r in analysis.resources
+    ):
+        return ""
+    paths = (path_of(r.id) for r in files)
+    folder = os.path.commonpath([p if os.path.isdir(p) else os.path.dirname(p) for p in paths])
+    choices = (repository_of(folder) or "", folder)
+    return next((each for each in choices if can_be_workspace(each, setting.workspace.homes)), "")
 
 
 def presumptions(analysis: Analysis) -> list[DiskQuery]:

@@ -33,6 +33,8 @@ class Call(Struct, frozen=True):
     # Where it runs.
     setting: Setting = Setting()
     checkout: Checkout = Checkout()
+    # The folder around what it changes outside the workspace, if that could be added to it.
+    outside: str = ""
     # Why it is not undoable. It finishes "Remit cannot keep its files, because …".
     unkept: str = ""
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from remit.errors import Refused
 from remit.pdp.approvals import settling
 from remit.pdp.approvals.acts import Act
 from remit.pdp.approvals.model import Approval, Lasts, State
@@ -76,15 +77,37 @@ async def arguments_of(db: Database, approval: Approval) -> dict[str, Any] | Non
 
 
 async def settle(
-    db: Database, person: Person, approval_id: str, approve: bool, lasts: Lasts = "once"
+    db: Database,
+    person: Person,
+    approval_id: str,
+    approve: bool,
+    lasts: Lasts | None = "once",
+    *,
+    add_folder: bool = False,
 ) -> Approval:
+    """Without `lasts`, it lasts as long as is usual for the question."""
     async with db.change(person.id) as change:
         approval = await _approval(db, change.connection, approval_id)
+        lasts = lasts or approval.question.usual
         known = await _bearing_on(change.connection, approval) if lasts != "once" else []
         now = datetime.now(UTC)
         effects = settling.settle(approval, person, known, now, approve=approve, lasts=lasts)
         await _apply(db, change, effects, [approval, *known], "replaced")
+        if add_folder:
+            await _add_folder(db, change, approval)
     return effects[0].approval
+
+
+async def _add_folder(db: Database, change: Change, approval: Approval) -> None:
+    if not (folder := approval.question.outside):
+        raise Refused("This call names no folder that can be added to the workspace.")
+    await change.connection.execute(
+        "UPDATE delegations SET folders = array_remove(folders, $2) || $2::text WHERE id = $1",
+        *(approval.session, folder),
+    )
+    await touch(db, change, [approval.session])
+    whose = {"session": approval.session, "person": approval.person}
+    change.record("folder_added", **whose, agent=approval.question.agent, folder=folder)
 
 
 async def revoke_standing(db: Database, actor: str, approval_id: str) -> int:

@@ -147,17 +147,6 @@ async def set_expiry(db: Database, change: Change, root: Delegation, when: datet
     return replace(root, expires_at=when)
 
 
-async def add_folder(db: Database, change: Change, session: str, folder: str) -> None:
-    """Widen a session's workspace."""
-    root = await delegation_within(change.connection, session)
-    if folder not in root.folders:
-        await change.connection.execute(
-            "UPDATE delegations SET folders = folders || $2::text WHERE id = $1", session, folder
-        )
-        await touch(db, change, [session])
-        change.record("folder_added", **about(root), folder=folder)
-
-
 async def revoke(db: Database, actor: str, delegation: str) -> list[str]:
     """Revoke a delegation and all below it. Returns the ids of those that were not yet revoked."""
     await get_delegation(db, delegation)

@@ -47,11 +47,19 @@ async def arguments(visit: Visit, approval: Approval) -> dict[str, Any] | None:
 
 
 async def settle(
-    visit: Visit, approval_id: str, *, approve: bool, lasts: Lasts = "once", person: str = ""
+    visit: Visit,
+    approval_id: str,
+    *,
+    approve: bool,
+    lasts: Lasts | None = "once",
+    person: str = "",
+    add_folder: bool = False,
 ) -> Approval:
     await find(visit, approval_id)
     settler = acting_as(visit, person)
-    return await approvals.settle(visit.db, settler, approval_id, approve, lasts)
+    return await approvals.settle(
+        visit.db, settler, approval_id, approve, lasts, add_folder=add_folder
+    )
 
 
 async def withdraw(visit: Visit, approval_id: str) -> int:

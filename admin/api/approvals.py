@@ -34,6 +34,9 @@ class WaitingCall(Struct):
     folder: str
     repository: str
     offers: tuple[Lasts, ...]
+    usual: Lasts
+    # The folder that `add_folder` adds, if there is one.
+    outside: str
     # What an answer that lasts allows, and the project in which "always" applies.
     scope: list[str]
     project: str
@@ -52,13 +55,16 @@ class Rejection(Input, frozen=True):
 
 
 class Consent(Rejection, frozen=True):
-    lasts: Lasts = "once"
+    # Left out, it is the approval's `usual`.
+    lasts: Lasts | None = None
+    # Also add the approval's `outside` to its session's workspace.
+    add_folder: bool = False
     # The same as `lasts: session`.
     standing: bool = False
 
     @property
-    def span(self) -> Lasts:
-        return "session" if self.standing and self.lasts == "once" else self.lasts
+    def span(self) -> Lasts | None:
+        return "session" if self.standing and self.lasts in (None, "once") else self.lasts
 
 
 class Settled(Struct):
@@ -108,8 +114,10 @@ async def _waiting_call(visit: Visit, approval: Approval) -> WaitingCall:
         folder=question.folder,
         repository=question.checkout.repository,
         offers=question.offers,
+        usual=question.usual,
+        outside=question.outside,
         scope=approvals.scope_in_words(visit, approval),
-        project=question.scope.project if question.scope else "",
+        project=question.scope.project if question.scope else question.project,
         lasts=approval.lasts,
         lasts_until=approval.lasts_until,
         arguments=UNSET if arguments is None else arguments,
@@ -125,14 +133,16 @@ async def _still_waiting(visit: Visit, approval_id: str) -> Approval:
 
 async def _describe_approval(visit: Visit, id: str, body: Consent) -> Proposal:
     approval = await _still_waiting(visit, id)
-    if body.span != "once" and (scope := approval.question.scope):
+    span, outside = body.span or approval.question.usual, approval.question.outside
+    adds = {"Adds to the session's workspace": outside} if body.add_folder else {}
+    if span != "once" and (scope := approval.question.scope):
         always = f"{scope.DAYS} days, in every session {scope.project and f'in {scope.project}'}"
         also = {
             "Also allows": "; ".join(map(str, approval.acts)),
-            "For": always if body.span == "always" else "the rest of the session",
+            "For": always if span == "always" else "the rest of the session",
         }
-        return Proposal("approve this call, and the like of it", also, approval=approval)
-    return Proposal("approve this call", approval=approval)
+        return Proposal("approve this call, and the like of it", also | adds, approval=approval)
+    return Proposal("approve this call", adds, approval=approval)
 
 
 @api.post("/approvals/{id}/approve", Right.ACT, _describe_approval)
@@ -141,7 +151,9 @@ async def approve(visit: Visit, id: str, body: Consent) -> Settled:
 
     With `lasts`, its `scope` is allowed for the rest of the session, or always in its project.
     """
-    settled = await approvals.settle(visit, id, approve=True, lasts=body.span, person=body.person)
+    settled = await approvals.settle(
+        visit, id, approve=True, lasts=body.span, person=body.person, add_folder=body.add_folder
+    )
     return Settled(settled.id, settled.state)
 
 

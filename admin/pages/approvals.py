@@ -74,6 +74,12 @@ async def approve(visit: Visit, form: Form, id: str) -> Response:
     return redirect(visit, "/", "Approved. If the agent has stopped waiting, tell it to try again.")
 
 
+@pages.post("/approvals/{id}/add-folder", Right.ACT)
+async def add_folder(visit: Visit, form: Form, id: str) -> Response:
+    await approvals.settle(visit, id, approve=True, add_folder=True)
+    return redirect(visit, "/", "Approved, and the folder is in this session's workspace.")
+
+
 @pages.post("/approvals/{id}/reject", Right.ACT)
 async def reject(visit: Visit, form: Form, id: str) -> Response:
     await approvals.settle(visit, id, approve=False)

@@ -8,6 +8,7 @@ import msgspec
 from remit.catalog.steps import starting_folder
 from remit.catalog.tiers import ActionTier
 from remit.pdp.approvals.acts import acts_of
+from remit.pdp.approvals.handing import handings
 from remit.pdp.approvals.model import (
     Approval,
     Question,
@@ -45,8 +46,12 @@ def approval_for(
     project = call.workspace.project or call.checkout.repository or call.setting.cwd or ""
     asks_from = _asks_from(facts)
     acts, written = acts_of(call, project, asks_from)
+    codes = {reason.code for reason in verdict.reasons}
+    if handed := handings(call, verdict):
+        codes.discard("escalated")
+        acts = acts and [*acts, *handed] if "threshold" in codes else handed
     scope = None
-    if acts and all(reason.code in _MAY_STAND for reason in verdict.reasons):
+    if acts and codes <= _MAY_STAND:
         scope = Scope(
             acts=frozenset(map(mark, acts)),
             project=project,
@@ -70,6 +75,10 @@ def approval_for(
         checkout=call.checkout,
         names=frozenset(map(mark, [(call.digest, folder), *written])),
         scope=scope,
+        usual="always" if scope and acts == handed and len(chain) == 1 else "once",
+        project=call.workspace.project,
+        # What a sub-agent is given must not widen its parent.
+        outside=call.outside if len(chain) == 1 else "",
     )
     return Approval(
         id=f"apr_{mark((binding, now))[:20]}",

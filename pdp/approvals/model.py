@@ -67,6 +67,11 @@ class Question(Struct, frozen=True):
     names: frozenset[str] = frozenset()
     # None if only this very run can be approved.
     scope: Scope | None = None
+    # How long a plain "approve" lasts.
+    usual: Lasts = "once"
+    # Where its conversation began, and the folder that the person can add to its workspace.
+    project: str = ""
+    outside: str = ""
 
     @property
     def offers(self) -> tuple[Lasts, ...]:

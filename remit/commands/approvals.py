@@ -38,14 +38,14 @@ def list_pending(as_json: bool) -> None:
 @click.option(
     "--lasts",
     type=click.Choice(["once", "session", "always"], case_sensitive=False),
-    default="once",
     help="Also allow the like of it, for the session or always in its project.",
 )
+@click.option("--add-folder", is_flag=True, help="Add where it writes to its session's workspace.")
 @person_option
 @wait_option
-def approve(id: str, lasts: str, person: str, wait: int | None) -> None:
+def approve(id: str, lasts: str | None, add_folder: bool, person: str, wait: int | None) -> None:
     """Let a held call run."""
-    answer = {"person": person, "lasts": lasts}
+    answer = {"person": person, "lasts": lasts, "add_folder": add_folder}
     settled = Api().post(f"/v1/approvals/{segment(id)}/approve", answer, wait)
     click.echo(f"Approved {settled['id']}.")
 

@@ -26,7 +26,7 @@ NOTIFYING_SECONDS = 3
 MAX_SHOWN_CHARACTERS = 4000
 MAX_SHOWN_LINES = 40
 ANSWERS = {"y": "y", "yes": "y", "s": "s", "session": "s", "n": "n", "no": "n"}
-ANSWERS |= {"a": "a", "always": "a"}
+ANSWERS |= {"a": "a", "always": "a", "f": "f", "folder": "f"}
 LASTS: dict[str, Lasts] = {"s": "session", "a": "always"}
 
 
@@ -82,7 +82,9 @@ class Answers:
         try:
             person = await self._person()
             lasts = LASTS.get(answer, "once")
-            await approvals.settle(self._db, person, approval.id, answer != "n", lasts)
+            await approvals.settle(
+                self._db, person, approval.id, answer != "n", lasts, add_folder=answer == "f"
+            )
         except (NotFound, Refused, Unavailable) as error:
             click.echo(visible_plain(str(error)), err=True)
         else:
@@ -139,6 +141,8 @@ class Answers:
             if "always" in question.offers:
                 where = f"every session in {scope.project}" if scope.project else "every session"
                 self._offered["a"] = f"allow the same in {where}, for {scope.DAYS} days"
+        if whole and question.outside:
+            self._offered["f"] = f"approve, and add {question.outside} to the session's workspace"
         self._offered["n"] = "reject"
         on_a_branch = question.checkout.branch and f", on the branch {question.checkout.branch}"
         lines = [

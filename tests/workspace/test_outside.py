@@ -2,7 +2,11 @@
 
 import os
 
+import pytest
+
+from remit.errors import Refused
 from remit.gateway.enforce import Attempt, enforce
+from remit.store.approvals import settle
 from tests.workspace.desk import furnish, git
 
 OUTSIDE, MACHINE = {"hold-outside-workspace"}, {"hold-machine"}
@@ -148,3 +152,28 @@ async def test_skills_with_hooks_and_remote_agents_wait(desk, home):
         ("Agent", {"prompt": "x", "isolation": "worktree", "subagent_type": "Explore"}),
     ]
     await desk.talk(project).check(MACHINE, held, free)
+
+
+async def test_adding_a_folder_widens_one_conversation(desk, home):
+    app, library = desk.project(), desk.project("library", {"src/a.py": ""})
+    talk, owner = desk.talk(app), desk.gateway.rulebook.config.people["owner"]
+    held = await talk.call("Bash", command="touch ../library/src/b.py")
+    approval = await settle(desk.db, owner, held.approval, True, add_folder=True)
+    assert (approval.question.project, approval.question.outside) == (str(app), str(library))
+    await talk.check(OUTSIDE, ["touch ../c"], ["touch ../library/c"])
+    assert await desk.talk(app, "two").holds("touch ../library/c") == OUTSIDE
+    assert [r["folder"] for r in await desk.records("folder_added")] == [str(library)]
+    for command in ("touch ~/a", "touch /a", "touch ~/a/b /opt/c"):
+        held = await talk.call("Bash", command=command)
+        with pytest.raises(Refused, match="no folder"):
+            await settle(desk.db, owner, held.approval, True, add_folder=True)
+        assert (await talk.call("Bash", command=command)).outcome == "pending"
+
+
+async def test_root_global_installs_and_other_agents_always_ask(desk):
+    held = ["sudo ls", "doas ls", "su -c ls", "npm i -g a", "pipx install a", "brew install a"]
+    held += ["apt-get install a", "uv tool install .", "cargo install a", "claude -p hello"]
+    talk = desk.talk(desk.project())
+    await talk.check(MACHINE, held, ["npm install a", "claude --version"])
+    with pytest.raises(Refused, match="once at a time"):
+        await desk.answer(await talk.call("Bash", command="sudo ls"), lasts="session")

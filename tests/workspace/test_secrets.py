@@ -165,3 +165,36 @@ async def test_a_search_lists_neither_dependencies_nor_what_it_has_seen(app, mon
 async def test_a_folder_too_large_to_look_through_waits(desk, app, monkeypatch):
     monkeypatch.setattr(secrets, "MAX_FOLDERS", 1)
     assert await desk.talk(app).holds("rg x") == {"hold-secrets"}
+
+
+async def test_handing_a_file_to_a_program_is_asked_once_for_the_project(desk, app):
+    furnish(app, {"prod.env": KEY})
+    held = await desk.talk(app).call("Bash", command="node --env-file=.env a.js")
+    await desk.answer(held, lasts=None)
+    free = ["node --env-file=.env a.js", "cd src && node --env-file ../.env b.js"]
+    still = [
+        "cat .env",
+        "node --env-file=.env a.js; cat .env",
+        "node --env-file=prod.env a.js",
+        "node --env-file=.env -e 'console.log(process.env)'",
+        "python -c \"print(open('.env').read())\"",
+        "source .env && env",
+        "source .env && echo $API_KEY",
+    ]
+    later = desk.talk(app, "two")
+    assert [await later.holds(call) != set() for call in still] == [True] * len(still)
+    assert [(await later.call("Bash", command=c)).outcome for c in free] == ["allow"] * 2
+    elsewhere = desk.talk(desk.project("other"), "three")
+    assert await elsewhere.holds(f"node --env-file={app}/.env a.js")
+
+
+async def test_secret_variables_wait(desk, app):
+    held = [
+        "env | grep -i JIRA",
+        "echo $GITHUB_TOKEN",
+        "docker inspect web",
+        "printenv DB_PASSWORD",
+    ]
+    held += ["set", "export -p", 'printf %s "${AWS_SECRET_ACCESS_KEY}"', "cat <<< $NPM_TOKEN"]
+    free = ["echo $HOME $PATH", "printenv PATH", "env A=1 ls", '[ -n "$GITHUB_TOKEN" ] && echo set']
+    await desk.talk(app).check(SECRETS, held, free)
