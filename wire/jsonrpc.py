@@ -27,6 +27,8 @@ ENVELOPE_KEYS = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY, LOG_LEVEL_
 
 # The methods that are decided, and the parameter that names what each acts on.
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+# A result's fields that go back to the upstream. They may well look like tokens.
+HANDLES = ("requestState", "nextCursor")
 LIST_CHANGES = {
     f"notifications/{kind}/list_changed": kind for kind in ("tools", "prompts", "resources")
 }

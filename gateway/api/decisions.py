@@ -86,6 +86,8 @@ async def decide(request: ApiRequest) -> Json:
     if decision.outcome == "allow":
         answer["receipt"] = receipt_for(gateway, decision)
         answer["mask"] = masker_of(gateway, decision) is not None
+        if decision.approval:
+            answer["approval"] = decision.approval
         if voucher := await voucher_for(gateway, decision):
             answer["reuse"] = voucher
     return answer

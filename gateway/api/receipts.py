@@ -45,6 +45,8 @@ class Result(Model, frozen=True):
     size: Count = 0
     # Treat the output as untrusted, whatever the tool's row says.
     untrusted: bool = False
+    # The caller will show the answer's `output`, if it has one, in place of this.
+    mask: bool = False
 
 
 def seal(gateway: Gateway, caller: Caller, value: Struct) -> str:
@@ -90,7 +92,8 @@ class Results:
         if raw or result.size or result.untrusted:
             untrusted = receipt.untrusted or result.untrusted
             origin = Origin(receipt.source, receipt.position, untrusted, receipt.own_marks)
-            masker = gateway.rulebook.maskers.get(receipt.upstream) if receipt.masks else None
+            masks = receipt.masks and result.mask
+            masker = gateway.rulebook.maskers.get(receipt.upstream) if masks else None
             seen = await take_in(gateway, caller.session, origin, raw or None, masker)
             if seen.output:
                 answer["output"] = msgspec.Raw(seen.output)

@@ -9,12 +9,10 @@ import msgspec
 from remit.catalog.masking.masker import Masker
 from remit.gateway.upstreams.tasks import Tasks
 from remit.wire import jsonrpc
-from remit.wire.jsonrpc import Failure, Fields, Json
+from remit.wire.jsonrpc import HANDLES, Failure, Fields, Json
 
 INLINE_BYTES = 2**14
 MAX_WAITING = 1000
-# These go back to the upstream, may well look like tokens, and reach the client only sealed.
-HANDLES = ("requestState", "nextCursor")
 # Tools are reviewed and pinned as they are.
 PASSED_AS_IT_CAME = frozenset({"tools/list", *jsonrpc.NAMED_BY})
 

@@ -27,7 +27,7 @@ MAX_OPEN_REQUESTS = 200
 REFUSED = 403
 
 RequestId = int | str
-Work = Coroutine[Any, Any, None]
+Work = Coroutine[Any, Any, Any]
 
 
 def log(text: str) -> None:
@@ -114,7 +114,7 @@ class StdioServer(ABC):
         result |= {"resultType": "complete"} if is_modern(params) else {}
         self.write(jsonrpc.answer(request_id, result))
 
-    def start(self, work: Work, request_id: RequestId | None = None) -> asyncio.Task[None]:
+    def start(self, work: Work, request_id: RequestId | None = None) -> asyncio.Task[Any]:
         """With a `request_id`, the client can cancel the work."""
         task = asyncio.create_task(work)
         self._tasks.add(task)

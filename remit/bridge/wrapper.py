@@ -10,7 +10,9 @@ from remit.bridge.child import Child, environment_for
 from remit.bridge.lists import LISTS, Lists
 from remit.bridge.session import Session
 from remit.bridge.stdio import RequestId, StdioServer, id_in, is_modern
+from remit.catalog.masking.masker import Masker
 from remit.catalog.profiles import base_folder, recognise
+from remit.pdp.config.masking import secrets_of
 from remit.pdp.config.model import Upstream
 from remit.sdk import sessionfile
 from remit.sdk.client import Decision, Status
@@ -42,6 +44,9 @@ class Wrapper(StdioServer):
         self._showing: asyncio.Task[None] | None = None
         # Apart from the slots, which held calls can fill.
         self._reports = asyncio.Semaphore(MAX_OPEN_REPORTS)
+        self._masker = Masker(frozenset(secrets_of(started)))
+        # Whether messages between answers are masked, which follows the latest decision.
+        self._masks = True
         self._client_has_roots = False
         self.ended: Failure | None = None
 
@@ -127,21 +132,30 @@ class Wrapper(StdioServer):
         if not decision:
             self.refuse(request_id, method, params, decision.message, _meta_of(decision))
             return
+        # An approved read is delivered whole, and says nothing about other messages.
+        self._masks = decision.mask or bool(decision.approval) or not decision.receipt
         answer, output = await self._run(outage, decision, request_id, method, params)
         failed = answer.error is not None
         status: Status = "error" if failed or output.get("isError") is True else "ok"
         # A task of its own, so that the result is recorded even if the client leaves now.
         reporting = self.start(self._report(outage, decision, status, output))
-        if decision.untrusted_output:
-            await asyncio.shield(reporting)
+        masks = decision.mask or not decision.receipt
+        seen = await asyncio.shield(reporting) if decision.untrusted_output or masks else {}
+        # What the gateway could not be shown is masked here, by all that needs no configuration.
+        masked = seen.get("output", output) if seen or not masks else self._masked(output)
         if self._showing:
             await asyncio.wait([self._showing])
         if failed:
-            raise RpcError.relayed(answer.error)
+            raise RpcError.relayed(masked)
+        result: Json = jsonrpc.fields_of(answer)
+        if masked is not output:
+            result = masked | {key: result[key] for key in jsonrpc.HANDLES if key in result}
         if method == "resources/read" and is_modern(params):
-            self.write(jsonrpc.answer(request_id, {"ttlMs": 0, **output, "cacheScope": "private"}))
-        else:
-            self.write(jsonrpc.answer(request_id, jsonrpc.fields_of(answer)))
+            result = {"ttlMs": 0, **result, "cacheScope": "private"}
+        self.write(jsonrpc.answer(request_id, result))
+
+    def _masked(self, value: Any) -> Any:
+        return self._masker.value(value, set())
 
     async def _run(
         self, outage: Outage, decision: Decision, request_id: RequestId, method: str, params: Json
@@ -161,13 +175,13 @@ class Wrapper(StdioServer):
 
     async def _report(
         self, outage: Outage, decision: Decision, status: Status | None, output: object
-    ) -> None:
+    ) -> Json:
         client = self._session.latest
         with suppress(RemitError):
             client = await self._session.client(may_sign_in=False)
         assert client
         async with self._reports:
-            await client.arun(outage.reporting(decision, status, output))
+            return await client.arun(outage.reporting(decision, status, output))
 
     async def _base_folder(self) -> str | None:
         """Some servers start relative paths from a folder that they were given, or from a root."""
@@ -187,7 +201,11 @@ class Wrapper(StdioServer):
             meta[jsonrpc.SUBSCRIPTION_KEY] = self.child.client_ids[number]
         shown: Json = {"jsonrpc": "2.0", "method": message.method}
         shown |= {} if message.id is None else {"id": message.id}
-        shown |= {} if message.params is None else {"params": params}
+        shown |= (
+            {}
+            if message.params is None
+            else {"params": self._masked(params) if self._masks else params}
+        )
         if self._untrusted or (self._showing and not self._showing.done()):
             self._showing = self.start(self._show(shown, self._showing, list(self._untrusted)))
         else:

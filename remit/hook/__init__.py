@@ -51,13 +51,14 @@ def _watch(client: str, seconds: float) -> None:
     _answer(client, f"Remit blocked this call: no decision came within {seconds:g} s. Try again.")
 
 
-def _answer(client: str, refusal: str | None) -> None:
+def _answer(client: str, refusal: "str | dict[str, object] | None") -> None:
     """A refusal is given in every way that the client may look for one."""
     _answering.acquire()
+    reply, refusal = (refusal, None) if isinstance(refusal, dict) else (None, refusal)
     try:
         if refusal:
             _write(2, refusal)
-        if (output := _output(client, refusal)) is not None:
+        if (output := reply or _output(client, refusal)) is not None:
             _write(1, json.dumps(output))
     finally:
         os._exit(BLOCK if refusal else 0)

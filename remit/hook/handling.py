@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from remit.hook.conversation import conversation_of
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
+from remit.hook.replacing import can_replace, replacement
 from remit.sdk import sessionfile
 from remit.sdk.client import Client, Decision, Json, Post, Steps
 from remit.sdk.errors import RemitError, Unreachable
@@ -22,8 +23,8 @@ SUB_AGENT_SECONDS = 600
 RESOURCE_READERS = ("ReadMcpResourceTool", "read_mcp_resource")
 
 
-def handle(client: str, session_file: str, deadline: float) -> str | None:
-    """Why the call must not run, or None. Raising blocks it too."""
+def handle(client: str, session_file: str, deadline: float) -> str | Json | None:
+    """Why the call must not run, or else what to tell the client. Raising blocks it too."""
     if len(data := sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
         raise RemitError(f"The hook's input is larger than {MAX_INPUT_BYTES >> 20} MiB.")
     raw = parse(data)
@@ -37,7 +38,7 @@ def handle(client: str, session_file: str, deadline: float) -> str | None:
     if not event.status:
         return Hook(client, path, deadline).before(raw, event)
     try:
-        Hook(client, path, deadline).after(event)
+        return Hook(client, path, deadline).after(event)
     except (RemitError, OSError) as error:
         # The tool has run, and a refusal now would tell the model that it has not.
         print(f"Remit could not report this call's result. {error}", file=sys.stderr, flush=True)
@@ -83,15 +84,21 @@ class Hook:
         with suppress(OSError):
             if decision.receipt:
                 receipt = {"receipt": decision.receipt, "untrusted": decision.untrusted_output}
-                self._leave(event.call, receipt)
+                self._leave(event.call, receipt | {"mask": decision.mask})
             if raw.get("hook_event_name") == "preToolUse" and (echo := _echo(raw, event)):
                 self._leave(echo, {"at": time.time()})
         return None
 
-    def after(self, event: Event) -> None:
-        if note := self._take(event.call):
-            allowed = Decision("allow", untrusted_output=note["untrusted"], receipt=note["receipt"])
-            self._gateway.run(self._outage.reporting(allowed, event.status, event.output))
+    def after(self, event: Event) -> Json | None:
+        """What makes the client show the masked output, if anything in it was masked."""
+        if not (note := self._take(event.call)):
+            return None
+        mask = note.get("mask", False) and can_replace(self._client, event)
+        allowed = Decision(
+            "allow", untrusted_output=note["untrusted"], receipt=note["receipt"], mask=mask
+        )
+        answer = self._gateway.run(self._outage.reporting(allowed, event.status, event.output))
+        return replacement(self._client, answer["output"]) if "output" in answer else None
 
     def _link_sub_agent(self, conversation: Json, event: Event) -> None:
         """Cursor gives a sub-agent an id of its own, and does not say whose it is."""

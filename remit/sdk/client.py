@@ -58,6 +58,8 @@ class Decision(NamedTuple):
     url: str = ""
     untrusted_output: bool = False
     receipt: str = ""
+    # Whether the gateway masks secrets in the call's output.
+    mask: bool = False
 
     def __bool__(self) -> bool:
         return self.outcome == "allow"
@@ -85,7 +87,7 @@ def deciding(question: Json, seconds: float | None = None) -> Steps[Decision]:
 
 
 def result_of(decision: Decision, status: Status | None, output: object, untrusted: bool) -> Json:
-    """The body for `/v1/results`. Only untrusted output leaves this machine.
+    """The body for `/v1/results`. Output is sent only if it is untrusted or to be masked.
 
     The gateway takes untrusted output that has a size, and is not shown, to mention anything.
     """
@@ -96,8 +98,10 @@ def result_of(decision: Decision, status: Status | None, output: object, untrust
         size = len(_encode(output))
     except RemitError:
         return result | {"size": 1}
-    shown = (untrusted or decision.untrusted_output) and size <= MAX_SHOWN_BYTES
-    return result | {"size": size} | ({"output": output} if shown else {})
+    result["size"] = size
+    if (untrusted or decision.untrusted_output or decision.mask) and size <= MAX_SHOWN_BYTES:
+        result |= {"output": output, "mask": True} if decision.mask else {"output": output}
+    return result
 
 
 def without_output(result: Json) -> Json:
@@ -106,17 +110,22 @@ def without_output(result: Json) -> Json:
 
 def reporting(
     decision: Decision, status: Status | None, output: object = None, *, untrusted: bool = False
-) -> Steps[None]:
-    """Tell how an allowed call ended. Without a status, show output of one that still runs."""
+) -> Steps[Json]:
+    """Tell how an allowed call ended. Without a status, show output of one that still runs.
+
+    The answer has an `output` if something was masked. It is empty if the output went unseen.
+    """
     if not decision.receipt:
-        return
+        return {}
     result = result_of(decision, status, output, untrusted)
     try:
-        yield Post("/v1/results", result)
+        answer = yield Post("/v1/results", result)
+        return answer if "output" in result else {}
     except Rejected as error:
         if error.status != 400 or "output" not in result:
             raise
         yield Post("/v1/results", without_output(result))
+        return {}
 
 
 def ending(credentials: Credentials) -> Steps[None]:

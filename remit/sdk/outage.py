@@ -63,13 +63,14 @@ class Outage:
 
     def reporting(
         self, decision: Decision, status: Status | None, output: object = None
-    ) -> Steps[None]:
+    ) -> Steps[Json]:
         """Like `client.reporting`. A result that cannot be told now is told later."""
         try:
-            yield from client.reporting(decision, status, output)
+            return (yield from client.reporting(decision, status, output))
         except (Unreachable, Rejected):
             result = client.without_output(client.result_of(decision, status, output, False))
             write_private(f"{self._results}/{_unique()}", json.dumps(result).encode(), durable=True)
+            return {}
 
     def handing_in(self) -> Steps[None]:
         """Put what has been spooled into the audit chain and the session's history."""

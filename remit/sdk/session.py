@@ -103,9 +103,9 @@ class Session:
         *,
         status: Status = "ok",
         untrusted: bool = False,
-    ) -> None:
-        """Tell how an allowed call ended, before the model sees its output."""
-        self._client.run(_reporting(decision, status, output, untrusted))
+    ) -> Any:
+        """Tell how an allowed call ended. Returns the output to show the model, secrets masked."""
+        return self._client.run(_reporting(decision, status, output, untrusted))
 
     async def areport(
         self,
@@ -114,8 +114,8 @@ class Session:
         *,
         status: Status = "ok",
         untrusted: bool = False,
-    ) -> None:
-        await self._client.arun(_reporting(decision, status, output, untrusted))
+    ) -> Any:
+        return await self._client.arun(_reporting(decision, status, output, untrusted))
 
     def guard(
         self,
@@ -205,18 +205,32 @@ class Session:
         return client.deciding(question)
 
 
-def _reporting(decision: Decision, status: Status, output: object, untrusted: bool) -> Steps[None]:
-    return client.reporting(decision, status, output_as_json(output), untrusted=untrusted)
+def _reporting(decision: Decision, status: Status, output: object, untrusted: bool) -> Steps[Any]:
+    """Only plain JSON is masked, since nothing else could be put together again."""
+    plain = output_as_json(output)
+    decision = decision._replace(mask=decision.mask and _is_plain(output, plain))
+    answer = yield from client.reporting(decision, status, plain, untrusted=untrusted)
+    return answer.get("output", output)
 
 
-def _concluding(decision: Decision, status: Status, output: object) -> Steps[None]:
+def _is_plain(output: object, as_json: object) -> bool:
+    return type(output) in (str, list, dict) and as_json == output
+
+
+def _concluding(decision: Decision, status: Status, output: object) -> Steps[Any]:
     """The function has run, so its result is held back only if it is untrusted and went unseen."""
     try:
-        yield from _reporting(decision, status, output, False)
+        return (yield from _reporting(decision, status, output, False))
     except RemitError as error:
         if decision.untrusted_output:
             raise RemitError(f"The tool ran, but its output cannot be passed on. {error}") from None
         log.warning("The result of call %s was not recorded. %s", decision.record, error)
+        return output
+
+
+def _unmasked(decision: Decision) -> Decision:
+    """An exception is raised as it is."""
+    return decision._replace(mask=False)
 
 
 def _ending_of(error: BaseException) -> Status:
@@ -231,10 +245,9 @@ def _guard_blocking(
         try:
             output = function(*args, **kwargs)
         except BaseException as error:
-            gateway.run(_concluding(decision, _ending_of(error), str(error)))
+            gateway.run(_concluding(_unmasked(decision), _ending_of(error), str(error)))
             raise
-        gateway.run(_concluding(decision, "ok", output))
-        return output
+        return gateway.run(_concluding(decision, "ok", output))
 
     return guarded
 
@@ -247,9 +260,8 @@ def _guard_async(
         try:
             output = await function(*args, **kwargs)
         except BaseException as error:
-            await gateway.arun(_concluding(decision, _ending_of(error), str(error)))
+            await gateway.arun(_concluding(_unmasked(decision), _ending_of(error), str(error)))
             raise
-        await gateway.arun(_concluding(decision, "ok", output))
-        return output
+        return await gateway.arun(_concluding(decision, "ok", output))
 
     return guarded

@@ -150,6 +150,15 @@ def test_raw_messages_cancellation_and_holds(stage, agent, mode, era):
         assert not {slow, abandoned} & {message.get("id") for message in lines.unclaimed}
 
 
+@both_modes
+@pytest.mark.parametrize("padding", [0, 7_000_000])
+def test_secrets_are_masked_in_results_of_any_size(stage, agent, mode, padding):
+    secret = "ghp_" + "b2" * 18
+    with stage.lines(agent, mode) as lines:
+        answer = json.dumps(lines.call("echo", value=secret + " " * padding))
+    assert "[redacted]" in answer and secret not in answer
+
+
 def test_the_wrapper_lets_nothing_past_that_was_not_decided(stage, agent):
     env = {"API_KEY": "for the server", "COPY": f"Bearer {agent.session['token']}"}
     with stage.lines(agent, "wrapper", LEGACY, env) as lines:

@@ -1,0 +1,59 @@
+import json
+import random
+
+import pytest
+
+from remit import Denied
+from tests.support import eventually
+from tests.support.planted import value
+from tests.surfaces.clients import after, before, spelled
+
+SECRET = value(random.Random(7), "alnum")
+SETTINGS = f"HOST=db\nDB_PASSWORD={SECRET}\n"
+MASKED = "HOST=db\nDB_PASSWORD=[redacted]\n"
+
+
+@pytest.mark.parametrize("client", ["claude-code", "codex", "gemini"])
+def test_a_hook_has_the_client_show_masked_output(free, client):
+    def shown(output):
+        event = before(client, *spelled(client, "shell", "cat notes.txt"))
+        assert free.hook(client, event) is None
+        text = json.dumps(after(client, event, output))
+        return free.remit.run("hook", client, env=free.env, input=text).stdout
+
+    assert shown("HOST=db") == ""
+    reply = shown(SETTINGS)
+    assert SECRET not in reply and json.dumps(MASKED)[1:-1] in reply
+    assert eventually(lambda: [r["masked"] for r in free.results() if "masked" in r]) == [
+        ["password"]
+    ]
+
+
+def test_a_guarded_function_returns_masked_output_and_the_mask_is_not_written_back(free):
+    session = free.sdk()
+
+    @session.guard("own")
+    def read_file(path):
+        return {"text": SETTINGS}
+
+    @session.guard("own")
+    def write_file(path, content):
+        return "written"
+
+    assert write_file("/tmp/notes", "Logs say [redacted] there.") == "written"
+    with pytest.raises(Denied, match="would destroy"):
+        write_file("/tmp/notes", MASKED)
+    assert read_file("/tmp/notes") == {"text": MASKED}
+    with pytest.raises(Denied, match="would destroy"):
+        write_file("/tmp/notes", "[redacted]")
+
+
+def test_a_read_that_a_person_approved_is_delivered_whole(installation, free):
+    rule = {"effect": "escalate", "resources": ["/tmp/asked-for"]}
+    installation.apply({"policies": [{"name": "asked-for", "json": json.dumps(rule)}]})
+    session = free.sdk()
+    question = ("own", "read_file", {"path": "/tmp/asked-for"})
+    assert session.check(*question, wait=0).outcome == "pending"
+    free.approve()
+    decision = session.check(*question, wait=0)
+    assert decision and session.report(decision, SETTINGS) == SETTINGS
