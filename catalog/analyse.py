@@ -56,6 +56,7 @@ _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 _SEGMENT = re.compile(r"(?!\.+$)[\w.@+-]{1,256}", re.ASCII)
 # It ends where JavaScript sees white space.
 _LINK = re.compile(r"(?i)https?:(?:[^\s\ufeff]|[\x1c-\x1f\x85])+")
+_UNPLACED = ("relative_path", "unknown_home", "windows_path")
 _HIDDEN = re.compile(r"(?<![\w*.-])\.[^/\s]|(?i:remit)")
 _CLIMBS = re.compile(r"(?:^|[/\\])\.\.(?:[/\\?#]|\s*$)|[\x00-\x1f]")
 
@@ -177,7 +178,7 @@ def _read_arguments(
 
 def _ask_about_unplaced(row: Row, arguments: Mapping[str, Any], findings: Findings) -> None:
     """Paths that climb, or that enter hidden folders such as Remit's own, stay faults."""
-    unplaced = [fault for fault in findings.faults if fault.code == "relative_path"]
+    unplaced = [fault for fault in findings.faults if fault.code in _UNPLACED]
     read = [name for name, role in row.arguments.items() if role not in ("text", "code")]
     texts = (text for name in read for text in strings_at(arguments, name, row, findings))
     if unplaced and not any(map(_HIDDEN.search, texts)):
@@ -217,6 +218,12 @@ def _read_name(text: str, role: Role, source: str, row: Row, files: Files) -> No
                 for path in dict.fromkeys((listed.partition("=")[2] or listed, listed)):
                     if path != listed or "=" not in listed.partition("/")[0] or files.cwd:
                         files.path(path, "read", source, subtree=True)
+        case "path_if_absolute" if text.strip("/ ") and text.lstrip().startswith(
+            ("/", "~/", "file:")
+        ):
+            files.path(text, own, source)
+        case "path_if_absolute" if files.cwd and _HIDDEN.search(text):
+            files.path(text, own, source)
         case "table":
             classify_table_name(text, own, source, findings)
         case "glob":

@@ -52,6 +52,8 @@ class Resource(Struct, frozen=True, omit_defaults=True):
     search: Search | None = None
     # A secret file that the call does not name, but would meet in a subtree.
     met: bool = False
+    # The folder and the name of a git remote, whose repository only the disk can tell.
+    remote: tuple[str, str] | None = None
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):

@@ -16,6 +16,7 @@ Role = Literal[
     "names",
     "input",
     "inputs",
+    "path_if_absolute",
     "output",
     "new_folder",
     "glob",

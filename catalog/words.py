@@ -24,6 +24,7 @@ ROLE_WORDS: dict[Role, str] = {
     "names": "a folder whose entries are listed at every depth",
     "input": "an optional file that is read",
     "inputs": "optional files or folders that are read, with commas between them",
+    "path_if_absolute": "a name in a service, but a file if it starts with / or ~",
     "output": "an optional file that is written",
     "new_folder": "a folder that is made, with nothing in it",
     "glob": "a pattern of paths",

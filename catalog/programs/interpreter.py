@@ -25,7 +25,9 @@ from remit.catalog.programs.outputs import output_of
 from remit.catalog.programs.registry import Conditions, Entry, lookup
 from remit.catalog.programs.roles import Roles, note_tier
 from remit.catalog.programs.searches import search_of
+from remit.catalog.programs.services import name_services
 from remit.catalog.programs.site import Site
+from remit.catalog.services.commands import PROGRAMS
 from remit.catalog.tiers import ActionTier
 
 _SYSTEM_FOLDER = re.compile(r"(?:/usr(?:/local)?|/opt/(?:homebrew|local)|/snap)?/s?bin")
@@ -75,9 +77,11 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         conduct.settle_plainly(start, site)
         return output
     if entry:
-        reading = Reading(entry, arguments)
+        reading, outer = Reading(entry, arguments), site
         output, site = _run_described(reading, site, arguments)
         conduct.settle(start, reading, words, site)
+        if name in PROGRAMS and not reading.only_asks_for_help:
+            name_services(name, arguments, outer)
         return output
     findings.ran(name.replace(HOLE, "?"))
     if not is_script:

@@ -232,6 +232,7 @@ _CQL: Fields = dict.fromkeys(("space", "space.key"), lambda key: [_name(key)[0] 
 
 READERS: dict[str, Reader] = {
     "name": _each(_name),
+    "word": _each(lambda text: [] if " " in text or len(text) > 100 else _name(text)),
     "uuid": _each(_uuid),
     "path_or_number": _each(_path_or_number),
     "channel": _each(_channel),

@@ -8,6 +8,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from remit.catalog.analysis import Access, Resource
+from remit.catalog.identities import kind_of
 from remit.catalog.identities.spellings import UNSTATED
 from remit.catalog.services.readers import MAX_NAMES, READERS, Call
 
@@ -76,7 +77,15 @@ def compose(templates: Iterable[Template], call: Call, access: Access) -> list[R
             choices[max(at for at, each in enumerate(choices) if len(each) > 1)] = ["*"]
         found = (service_resource(kind, "/".join(each), access) for each in product(*choices))
         (named if complete else containers).extend(found)
-    return named or containers
+    return bounded(named or containers)
+
+
+def bounded(resources: Iterable[Resource]) -> list[Resource]:
+    """Too many to judge one by one are everything of their kinds."""
+    found = list(dict.fromkeys(resources))
+    if len(found) <= 2 * MAX_NAMES:
+        return found
+    return list(dict.fromkeys(service_resource(kind_of(r.id), "*", r.access) for r in found))
 
 
 def service_resource(kind: str, path: str, access: Access) -> Resource:

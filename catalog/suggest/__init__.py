@@ -24,7 +24,9 @@ def suggest(definition: Mapping[str, Any], upstream: str = "") -> Suggestion:
     tool = Tool(definition)
     reads = only_reads(tool)
     roles = roles_of(tool, reads)
-    identities = identities_of(tool, upstream, roles)
+    identities = identities_of(
+        tool, upstream, [name for name, role in roles.items() if role != "path_if_absolute"]
+    )
     if {"owner", "repo"} <= {each.selector for each in tool.arguments} and (
         "github" in f"{upstream} {tool.about}".lower() or not upstream
     ):
@@ -63,9 +65,9 @@ def _doubts(tool: Tool, roles: Mapping[str, Role]) -> Iterator[str]:
         elif not role and argument.words in (["url"], ["urls"], ["uri"]):
             yield f"{name} is taken to name something in the service, and not to be contacted."
         elif (
-            not role
+            role in (None, "path_if_absolute")
             and not told
             and argument.is_text
             and WORDS["files"].intersection(argument.words[-1:])
         ):
-            yield f"{name} is not taken for a file on the server's machine. If it is one, say so."
+            yield f"{name} may be a file on the server's machine. If it is, give it that role."

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 from remit.catalog.suggest.vocabulary import WORDS, singular, words_of
@@ -27,6 +28,8 @@ class Argument:
     choices: list[str]
     format: str
     about: str
+    # How many objects it lies in, apart from one that wraps all of the arguments.
+    depth: int
 
     @property
     def is_text(self) -> bool:
@@ -34,7 +37,7 @@ class Argument:
 
     @property
     def is_nested(self) -> bool:
-        return "." in self.selector
+        return self.depth > 0
 
 
 class Tool:
@@ -56,18 +59,35 @@ def kind_of_verb(word: str) -> str:
 
 
 def _described(about: str) -> str:
-    """The kind of verb that a description starts with."""
-    opening = re.sub(r"(?i)^\W*(?:\[[^\]]*\]|\w+ \||(?:use )?this tool(?: to| will)?)", "", about)
-    for word in words_of(opening)[:2]:
-        verb = word if word in _VERBS else singular(word)
-        if kind := "reads" if verb in WORDS["answers"] else _VERBS.get(verb):
-            return kind
-    return ""
+    """The kind of verb that a description starts with. Of "get or set", the second counts."""
+    opening = re.sub(r"^\W*(?:[^\[\]]{0,30}\]|[\w ]{1,20}[:|])", "", about)
+    words = [
+        *dropwhile(lambda w: w in WORDS["openings"] or _is_adverb(w), words_of(opening)),
+        "",
+        "",
+        "",
+    ]
+    first = _kind_in_prose(words[0])
+    second = _kind_in_prose(words[2]) if words[1] == "or" else ""
+    return second if first == "reads" and second else first
+
+
+def _is_adverb(word: str) -> bool:
+    return word.endswith("ly") and word not in _VERBS
+
+
+def _kind_in_prose(word: str) -> str:
+    verb = word if word in _VERBS else singular(word)
+    return "reads" if verb in WORDS["answers"] else _VERBS.get(verb, "")
 
 
 def _arguments(root: Mapping[str, Any]) -> Iterator[Argument]:
     """Each argument, at any depth, that has no members of its own."""
     pending = [("", root, 0, True)]
+    members = _object(root.get("properties"))
+    wrapped = len(members) == 1 and not any(
+        "items" in f for m in members.values() for f in _forms(m, root)
+    )
     for count, (selector, node, depth, required) in enumerate(pending):
         if count > _MAX_NODES:
             return
@@ -79,7 +99,12 @@ def _arguments(root: Mapping[str, Any]) -> Iterator[Argument]:
             prefix = selector + "[]" * bool(items) + "." if selector else ""
             needed = _list(inner.get("required"))
             pending += [
-                (prefix + key, _object(child), depth + 1, required and key in needed)
+                (
+                    prefix + key,
+                    _object(child),
+                    depth + 1,
+                    (required or (wrapped and depth == 1)) and key in needed,
+                )
                 for key, child in inner["properties"].items()
                 if re.fullmatch(r"[^.\[\]]+", key)
             ]
@@ -96,6 +121,7 @@ def _arguments(root: Mapping[str, Any]) -> Iterator[Argument]:
                 choices,
                 str(told.get("format", "")),
                 str(told.get("description", ""))[:_MAX_PROSE],
+                max(depth - 1 - wrapped, 0),
             )
 
 

@@ -12,8 +12,11 @@ _TAKEN = NETWORK_SCHEMES | {"file", "table", "tool", "mailto", "about", "data", 
 _NOUNS = WORDS["containers"] | WORDS["holders"] | WORDS["items"]
 _SYNONYMS = {"org": "organization", "repository": "repo", "db": "database", "doc": "document"}
 _FILLERS = frozenset({"by", "or", "and", "all", "a", "an", "the", "api", "batch", "bulk", "filter"})
+_NEVER_NAMES = WORDS["content"] | WORDS["not_ids"] | WORDS["people"]
+_SELECTOR = re.compile(r"[\w.\[\]-]+", re.ASCII)
 _SAYS_ID = re.compile(
-    r"(?i)^\W*(?:the |an? )?(?:\w+ ){0,2}(?:id|gid|uuid|identifier|slug|arn|name)s?(?: of\b| or\b)"
+    r"(?i)^[\s(*]*(?:[\w'-]+ ){0,3}(?:id|gid|uuid|identifier|slug|arn|name)s?"
+    r"(?: (?:of|or|to|for)\b| ?[.(,]|$)"
 )
 
 
@@ -25,7 +28,7 @@ def kind_for(upstream: str) -> str:
 
 def is_id(argument: Argument) -> bool:
     words = [singular(word) for word in argument.words]
-    if not words or not re.fullmatch(r"[\w.\[\]-]+", argument.selector, re.ASCII):
+    if not words or not _SELECTOR.fullmatch(argument.selector):
         return False
     if not argument.types & {"string", "integer", "number"}:
         return words == ["parent"]
@@ -39,8 +42,10 @@ def is_id(argument: Argument) -> bool:
     if argument.choices or words == ["page", "number"]:
         return False
     if argument.is_nested:
-        return last in ("id", "gid", "uid") and argument.selector.count(".") == 1
-    if last in WORDS["id_suffixes"] or last in WORDS["files"] or last in ("endpoint", "parent"):
+        return last in ("id", "gid", "uid") and argument.depth == 1
+    if last in WORDS["id_suffixes"] | WORDS["files"] | {"endpoint", "parent", "dirpath"}:
+        return True
+    if re.search("..(?:name|uid)$", last) and not re.match("sur|nick|first|last", last):
         return True
     if "string" not in argument.types:
         return False
@@ -48,12 +53,13 @@ def is_id(argument: Argument) -> bool:
         return words[0] in _NOUNS - {"user"} or len(words) == 1 or "id" in argument.about.lower()
     # These are as often the thing itself as its name.
     whole = last in ("message", "context", "document", "schema", "page", "secret", "policy")
-    named = last in _NOUNS and (
-        not whole or bool(re.search(r"(?i)\b(id|name)|kube", argument.about))
+    named = (
+        last in _NOUNS
+        and (argument.required or len(words) == 1 or last in LARGEST_FIRST)
+        and (not whole or bool(re.search(r"(?i)\b(id|name)|kube", argument.about)))
     )
-    return (
-        named or (last == "schema" and not argument.about) or bool(_SAYS_ID.match(argument.about))
-    )
+    told = _SAYS_ID.match(argument.about) and _NEVER_NAMES.isdisjoint(words)
+    return named or (last == "schema" and not argument.about) or bool(told)
 
 
 def noun_of(argument: Argument, tool: Tool) -> str:
@@ -61,7 +67,7 @@ def noun_of(argument: Argument, tool: Tool) -> str:
     words = [singular(word) for word in argument.words]
     nouns = [word for word in words if word not in WORDS["id_suffixes"] and word not in _FILLERS]
     if not nouns and argument.is_nested:
-        nouns = re.findall("[a-z]+", argument.selector.partition(".")[0].lower())
+        nouns = re.findall("[a-z]+", argument.selector.split(".")[-2].lower())
     if not nouns and words[-1] not in ("path", "key", "sha", "ref", "symbol"):
         others = [singular(word) for word in tool.words if not kind_of_verb(word)]
         others = [word for word in others if word not in _FILLERS | WORDS["id_suffixes"]]
@@ -76,26 +82,62 @@ def noun_of(argument: Argument, tool: Tool) -> str:
 
 def identities_of(tool: Tool, upstream: str, taken: Container[str]) -> tuple[str, ...]:
     found = [each for each in tool.arguments if is_id(each) and each.selector not in taken]
+    found = [each for each in found if not _is_title(each, found, tool)]
+    guessed = _guessed(tool, found, taken)
+    found += guessed
     found.sort(key=lambda each: (not each.required, each.is_nested))
     nouns = {each.selector: noun_of(each, tool) for each in found[:_MOST]}
     containers: dict[str, str] = {}
     for each in found[:_MOST]:
         noun = nouns[each.selector]
         holds = noun in WORDS["containers"] or (noun in WORDS["holders"] and each.required)
-        if holds and not each.is_nested and (each.required or len(each.words) < 3):
+        if (
+            holds
+            and each not in guessed
+            and not each.is_nested
+            and (each.required or len(each.words) < 3)
+        ):
             containers.setdefault(noun, each.selector)
     steps = [f"{n}/{{{containers[n]}?}}" for n in sorted(containers, key=LARGEST_FIRST.index)]
+    loose = {each.selector for each in guessed}
     # A second project is beside the first, and not inside it.
     paths = [
-        [*(s for s in steps if noun not in containers or _larger(s, noun)), f"{noun}/{{{name}?}}"]
+        [
+            *(s for s in steps if noun not in LARGEST_FIRST or _larger(s, noun)),
+            f"{noun}/{{{name}{':word' if name in loose else '?'}}}",
+        ]
         + ["*"] * (noun in LARGEST_FIRST)
         for name, noun in nouns.items()
         if name not in containers.values()
     ]
-    needed = {each.selector for each in found if each.required} - {*containers.values()}
+    needed = {each.selector for each in found if each.required} - {*containers.values(), *loose}
     if steps and all(nouns.get(name) in containers for name in needed):
         paths.insert(0, [*steps, "*"])
     return tuple(f"{kind_for(upstream)}:{'/'.join(path)}" for path in paths)
+
+
+def _guessed(tool: Tool, ids: list[Argument], taken: Container[str]) -> list[Argument]:
+    """A tool's first needed argument is mostly what it works on, whatever it is called."""
+    needed = [each for each in tool.arguments if each.required and not each.is_nested]
+    return [
+        each
+        for each in needed[:1]
+        if each.is_text
+        and each.words not in ([], ["name"])
+        and each not in ids
+        and each.selector not in taken
+        and _SELECTOR.fullmatch(each.selector)
+        and _NEVER_NAMES.isdisjoint(map(singular, each.words))
+    ]
+
+
+def _is_title(argument: Argument, ids: list[Argument], tool: Tool) -> bool:
+    """The `name` that a card is given is its content, which must stay out of the record."""
+    if argument.words != ["name"] or tool.does not in ("writes", "sends"):
+        return False
+    others = (noun_of(each, tool) for each in ids if each is not argument)
+    is_new = tool.verbs[0] in ("create", "add", "update", "edit", "copy", "attach", "rename")
+    return is_new and noun_of(argument, tool) in {*others, *WORDS["outside"], *WORDS["personal"]}
 
 
 def _larger(step: str, noun: str) -> bool:

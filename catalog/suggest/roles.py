@@ -8,6 +8,8 @@ from remit.catalog.suggest.identities import is_id, noun_of
 from remit.catalog.suggest.vocabulary import WORDS
 
 _FILES = WORDS["files"] | WORDS["folders"]
+_PATHS = {"path", "paths", "filepath", "filepaths", "dirpath", "dir", "directory"}
+_NOT_FILES = {"json", "key", "field", "property", "url", "remote", "api", "excluded", "exclude"}
 _PLACES = WORDS["containers"] - {"context", "index", "table", "database", "db", "schema"}
 
 SQL = re.compile(r"\b(?:\w*SQL\w*|sql)\b(?![- ](?:like|style))(?<!NoSQL)|\bSELECT\b")
@@ -71,8 +73,14 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
         return _address(argument, tool, reads)
     if last in ("patch", "diff"):
         return "patch" if "apply" in tool.name and not any(map(is_id, tool.arguments)) else None
+    if words[0] in ("save", "output") and whole in ("saveto", "saveas", "output"):
+        return "output" if re.search(r"(?i)\b(?:path|file)\b", argument.about) else None
     if last in _FILES or (whole in WORDS["ends"] and tool.name & _FILES):
-        return _file_role(argument, words, tool, reads) if _is_local(argument, tool) else None
+        if _NOT_FILES.intersection(words):
+            return None
+        if _is_local(argument, tool):
+            return _file_role(argument, words, tool, reads)
+        return "path_if_absolute" if _PATHS.intersection(words) else None
     return None
 
 
@@ -124,15 +132,14 @@ def _address(argument: Argument, tool: Tool, reads: bool) -> Role | None:
 
 def _is_local(argument: Argument, tool: Tool) -> bool:
     words, told = set(argument.words), argument.about
-    if words & {"json", "key", "field", "property", "url", "remote", "api", "excluded", "exclude"}:
-        return False
     elsewhere = ELSEWHERE.search(told)
     if "local" in words or (LOCAL.search(told) and not (elsewhere and "local" not in told.lower())):
         return True
     if elsewhere and not words & {"repo", "repository"}:
         return False
-    is_path = bool(words & {"path", "paths", "filepath", "filepaths", "dir", "directory"})
-    if is_path and (words & {"output", "out", "save", "download"} or "upload" in tool.name):
+    is_path = bool(words & _PATHS)
+    saves = words & {"output", "out", "save", "download"} or SAVES.search(told)
+    if is_path and (saves or "upload" in tool.name):
         return True
     in_service = any(
         is_id(each) and (noun_of(each, tool) in _PLACES or each.words[-1] == "id")
@@ -142,8 +149,14 @@ def _is_local(argument: Argument, tool: Tool) -> bool:
     on_git = "git" in tool.name and is_path
     if in_service or (ELSEWHERE.search(f"{' '.join(tool.words)} {tool.about}") and not on_git):
         return False
-    if is_path and (len(words) > 1 or words != {"path"} or re.search(r"(?i)file|director", told)):
+    if is_path and (
+        tool.hints.get("openWorldHint") is False
+        or words & (_FILES - {"path", "paths"})
+        or re.search(r"(?i)file|director", told)
+    ):
         return True
+    if "relative" in words:
+        return False
     return bool(
         tool.name & (_FILES | {"grep", "glob", "edit", "replace", "read", "write", "ls"})
     ) or (is_path and bool(re.search(r"(?i)\b(?:files?|director)", tool.about)))
@@ -156,6 +169,8 @@ def _file_role(argument: Argument, words: list[str], tool: Tool, reads: bool) ->
     if words[0] in ("output", "out", "save", "download") or (
         SAVES.search(argument.about) and not on_files
     ):
+        return "output"
+    if tool.name & {"export", "download"} and tool.hints.get("readOnlyHint") is not True:
         return "output"
     if tool.name & {"upload", "attach", "import", "send"} and not tool.name & WORDS["folders"]:
         return "input"

@@ -44,10 +44,13 @@ def only_reads(tool: Tool) -> bool:
         plain = tool.verbs[0] in ("get", "list", "search", "describe", "find", "retrieve")
         if operations & changes and not (plain or hint is True):
             return False
+        if tool.words[-1] in WORDS["only_verbs"] and tool.says != "reads":
+            return False
         if hint is True:
             return last != "destroys" or tool.says != "destroys"
         if tool.says in changes:
-            return tool.says == "runs" and last not in changes
+            named = tool.says == "runs" or (plain and tool.verbs[0] != "list" and hint is None)
+            return named and tool.says != "destroys" and last not in changes
         return tool.says == "reads" or (hint is not False and (last not in changes or plain))
     if operations & changes:
         return False

@@ -24,6 +24,7 @@ from remit.host.disk import (
     without_exclusions,
 )
 from remit.host.links import is_quick, with_links
+from remit.host.remotes import with_remotes
 from remit.host.secrets import is_in_question, with_secrets
 from remit.host.workers import Pool, WorkerFailed
 
@@ -68,6 +69,8 @@ async def analyse_call(
         return without_exclusions(analysis, presumptions(analysis))
     if analysis.programs and (better := informed(setting, analysis)) is not setting:
         analysis = await _analyse(tool, row, arguments, better)
+    if analysis.programs and same_disk:
+        analysis = with_remotes(analysis)
     if analysis.questions and presumptions(analysis):
         analysis = await anyio.to_thread.run_sync(with_true_exclusions, analysis)
     if is_quick(analysis):

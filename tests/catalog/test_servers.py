@@ -31,6 +31,8 @@ def sample(name, schema, mark, folder):
     """A valid value in which `mark` can be found again."""
     for choice in schema.get("anyOf", []) + schema.get("oneOf", []):
         return sample(name, choice, mark, folder)
+    if "$ref" in schema:
+        return {"id": f"n{mark}"}
     kind, lower = schema.get("type"), name.lower()
     kind = kind[0] if isinstance(kind, list) else kind
     if "enum" in schema:
@@ -46,6 +48,7 @@ def sample(name, schema, mark, folder):
         ("url", f"https://a.example/{mark}"),
         ("^(to|cc|bcc|attendees)$", f"{mark}@a.example"),
         ("path|file(?!_id)|^(source|destination|attachments)$", f"{folder}f{mark}"),
+        ("^directory$", folder),
         ("^sql$", "SELECT 1"),
         ("^query$", "SELECT 1" if "SQL" in schema.get("description", "") else "what is new"),
         ("^command$", "echo a"),
@@ -100,7 +103,7 @@ def test_a_server_is_recognised_by_its_tools_or_a_part_of_them(server):
     assert recognise([], "", tools[:15]) == server
 
 
-@pytest.mark.parametrize("name", ["profiled-servers.jsonl"])
+@pytest.mark.parametrize("name", ["profiled-servers.jsonl", "other-servers.jsonl"])
 def test_suggestions_can_be_accepted_unread(name):
     count = Counter()
     for case in (case for case in cases(name) if "tiers" in case):

@@ -3,6 +3,9 @@
 
 import pytest
 
+from remit.catalog.profiles import profile_rows
+from remit.catalog.setting import Setting
+from remit.gateway.analysis import analyse_call
 from remit.gateway.enforce import Attempt, enforce
 from tests.enforce.world import label
 
@@ -31,6 +34,10 @@ def kubectl(verb, **arguments):
 
 def github(tool, **arguments):
     return "github-official", tool, arguments
+
+
+def shell(*commands):
+    return [("shell", "bash", {"command": command}) for command in commands]
 
 
 IN_ENG = [
@@ -65,6 +72,15 @@ IN_DEV = [
     kubectl("delete", resourceType="pod", name="p", namespace="dev"),
     kubectl("apply", manifest=POD % "" + "---\n" + POD % ", namespace: dev", namespace="dev"),
     ("kubernetes", "uninstall_helm_chart", {"name": "web", "namespace": "dev"}),
+    *shell(
+        "kubectl get pods,svc -ndev -o wide",
+        "kubectl --namespace=dev logs -f deploy/web --tail 5",
+        "kubectl -n dev rollout restart deployment web",
+        "kubectl -n dev exec -it web -- ls -n prod",
+        f"kubectl apply -n dev -f - <<'END'\n{POD % ''}END",
+        "helm upgrade --install web repo/chart -n dev --set a=b",
+        "kubectl version --client",
+    ),
 ]
 MAY_REACH_PROD = [
     kubectl("get", resourceType="secrets", namespace="prod"),
@@ -79,12 +95,35 @@ MAY_REACH_PROD = [
     kubectl("apply", manifest="#" * 2000 + "\n" + POD % ", namespace: prod", namespace="dev"),
     kubectl("delete", filename="all.yaml", namespace="dev"),
     kubectl("generic", command="get", resourceType="pods", namespace="dev", flags={"namespace": "prod"}),
+    *shell(
+        "kubectl get pods",
+        "kubectl get pods -n dev -A",
+        "kubectl get pods -n dev -n prod",
+        "kubectl get pods -n $(cat name)",
+        "kubectl get pods -n dev -l $(cat labels)",
+        "kubectl get pods --newer -n=dev",
+        "kubectl -n dev delete namespace prod",
+        "kubectl -n dev cp prod/web:/etc/a a",
+        "kubectl -n dev get --raw /api/v1/secrets",
+        "kubectl apply -n dev -f all.yaml",
+        f"kubectl apply -n dev -f - <<'END'\n{POD % ', namespace: prod'}END",
+        "bash -c 'env kubectl delete pod p --namespace prod'",
+        "helm uninstall web -n prod",
+        "helm list -A",
+    ),
     ("kubernetes", "node_management", {"operation": "drain", "nodeName": "n"}),
 ]  # fmt: skip
 ELSEWHERE = [
     github("get_file_contents", owner="acme", repo="app", path="src/app.py"),
     github("search_code", query="repo:acme/app password"),
     github("search_code", query="org:other password"),
+    *shell(
+        "gh pr list -R acme/app",
+        "gh api repos/acme/app/issues",
+        "gh search code password --repo acme/app",
+        "git push git@github.com:acme/app.git main",
+        "git status",
+    ),
     github("search_issues", query="is:open", owner="acme", repo="app"),
 ]
 MAY_REACH_SECRET = [
@@ -98,6 +137,22 @@ MAY_REACH_SECRET = [
     github("search_code", query='"repo:acme/app" password'),
     github("search_code", query="-repo:acme/app password"),
     github("search_issues", query="repo:acme/secret x", owner="acme", repo="app"),
+    *shell(
+        "gh issue view 1 --repo acme/secret",
+        "gh pr view https://github.com/acme/secret/pull/1",
+        "gh repo clone acme/secret",
+        "gh repo clone secret",
+        "GH_REPO=acme/secret gh pr list",
+        "gh api /repos/acme/secret/contents/a",
+        "gh api repos/acme/app/../secret",
+        "gh api graphql -f query=x",
+        "gh search code password",
+        "gh search code password --owner acme",
+        "gh issue list -R acme/app --search repo:acme/secret",
+        "git push git@github.com:acme/secret.git main",
+        "git clone https://github.com/Acme/Secret",
+        "git push origin main",
+    ),
     github("list_discussions", owner="acme"),
 ]
 
@@ -137,3 +192,27 @@ async def test_a_label_on_a_container_holds(world):
     holder, outside = await world.session(), MAY_REACH_HR + MAY_REACH_PROD + MAY_REACH_SECRET
     assert await denied(holder, IN_ENG + IN_DEV + ELSEWHERE) == []
     assert await denied(holder, outside) == outside
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("git push origin main", ["github:acme/app"]),
+        ("git push -u mirror", ["gitlab:acme/tools/app"]),
+        ("git push backup", []),
+        ("git -C app/.. push origin", ["github:acme/app"]),
+        ("git push", ["github:acme/app", "gitlab:acme/tools/app"]),
+        ("git -c url.x.insteadOf=y push origin", ["github:-/-"]),
+        ("gh pr list", ["github:acme/app", "gitlab:acme/tools/app"]),
+    ],
+)
+async def test_a_remote_stands_for_its_repository(tmp_path, command, expected):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".git/config").write_text(
+        '[remote "origin"]\n\turl = git@github.com:Acme/app.git\n'
+        '[remote "mirror"]\n\turl = https://u:p@gitlab.com/acme/tools/app.git\n'
+        '[remote "backup"]\n\turl = /srv/github/app\n'
+    )
+    row, setting = profile_rows("shell")["bash"], Setting(cwd=str(tmp_path))
+    analysis = await analyse_call("bash", row, {"command": command}, setting, local_files=True)
+    assert [each.id for each in analysis.resources if each.id.startswith("git")] == expected
