@@ -15,11 +15,12 @@ _SECTION = re.compile(r'(?m)^\s*\[\s*([\w-]+)[\s.]*"?([^"\]]*)"?\s*\]')
 _ADDRESS = re.compile(r'(?im)^\s*(?:push)?url\s*=\s*"?([^\s"]+)')
 
 
-def with_remotes(analysis: Analysis) -> Analysis:
+def with_remotes(analysis: Analysis, tool: str) -> Analysis:
+    """`tool` is the identity of a call that turns out to name nothing."""
     if not any(resource.remote for resource in analysis.resources):
         return analysis
     resources = (each for resource in analysis.resources for each in _looked_up(resource))
-    return replace(analysis, resources=tuple(dict.fromkeys(resources)))
+    return replace(analysis, resources=tuple(dict.fromkeys(resources)) or (Resource(tool),))
 
 
 def _looked_up(resource: Resource) -> list[Resource]:

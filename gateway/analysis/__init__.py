@@ -70,7 +70,7 @@ async def analyse_call(
     if analysis.programs and (better := informed(setting, analysis)) is not setting:
         analysis = await _analyse(tool, row, arguments, better)
     if analysis.programs and same_disk:
-        analysis = with_remotes(analysis)
+        analysis = with_remotes(analysis, f"tool:{setting.upstream}/{tool}")
     if analysis.questions and presumptions(analysis):
         analysis = await anyio.to_thread.run_sync(with_true_exclusions, analysis)
     if is_quick(analysis):

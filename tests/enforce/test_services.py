@@ -199,7 +199,7 @@ async def test_a_label_on_a_container_holds(world):
     [
         ("git push origin main", ["github:acme/app"]),
         ("git push -u mirror", ["gitlab:acme/tools/app"]),
-        ("git push backup", []),
+        ("git push backup", ["tool:/bash"]),
         ("git -C app/.. push origin", ["github:acme/app"]),
         ("git push", ["github:acme/app", "gitlab:acme/tools/app"]),
         ("git -c url.x.insteadOf=y push origin", ["github:-/-"]),
@@ -215,4 +215,4 @@ async def test_a_remote_stands_for_its_repository(tmp_path, command, expected):
     )
     row, setting = profile_rows("shell")["bash"], Setting(cwd=str(tmp_path))
     analysis = await analyse_call("bash", row, {"command": command}, setting, local_files=True)
-    assert [each.id for each in analysis.resources if each.id.startswith("git")] == expected
+    assert [each.id for each in analysis.resources if not each.id.startswith("file")] == expected
