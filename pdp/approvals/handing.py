@@ -18,7 +18,8 @@ def handings(call: Call, verdict: Verdict) -> list[Act]:
         return []
     files = [r for r in analysis.resources if r.secret or "/.env." in f"{r.id.lower()}."]
     shown = any(r.access in ("read", "send") or r.glob for r in files)
-    if shown or "sends" in analysis.effects or _OWN_CODE & {e.code for e in analysis.evidence}:
+    sent = any(r.access == "send" for r in analysis.resources)
+    if shown or sent or _OWN_CODE & {e.code for e in analysis.evidence}:
         return []
     handed = dict.fromkeys(name_of(r.id) for r in files if r.access == "use")
     return [Act("hand", name, "to the programs that it runs") for name in handed]

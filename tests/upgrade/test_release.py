@@ -130,6 +130,9 @@ async def test_the_command_lines_that_connect_wrote_work(upgraded, folder, clien
         return subprocess.run(line, shell=True, input=asked, env=environment, cwd=folder).returncode
 
     assert [status_of("ls"), status_of("git push --force origin main")] == [0, 2]
+    assert [status_of("touch a"), status_of("touch /opt/a")] == [0, 2]
+    own = [s for s in upgraded.api("GET", "/v1/sessions").json() if s["client"] == client]
+    assert [s["connection"] == s["id"] for s in own] == [False, True]
     load = tomllib.loads if client == "codex" else json.loads
     server = load((folder / "home" / server_file).read_text())[key]["remit"]
     started = StdioServerParameters(command=server["command"], args=server["args"])

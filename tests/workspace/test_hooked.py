@@ -111,3 +111,28 @@ def test_what_a_conversation_read_follows_it_to_its_mcp_calls_alone(machine):
     eventually(lambda: not is_held("tainted"))
     assert machine.hook("claude-code", "tainted", app, "ReadMcpResourceTool", {"uri": "a:b"}) == ""
     assert [is_held("clean"), is_held("tainted")] == [False, True]
+
+
+async def test_a_person_sees_the_project_and_adds_a_folder(machine, page):
+    app, library = machine.project("shop"), machine.project("library")
+    for waiting in machine.pending():
+        machine.api("POST", f"/v1/approvals/{waiting['id']}/reject", {})
+
+    def write(name):
+        arguments = {"file_path": f"{library}/{name}", "content": "x"}
+        return machine.hook("claude-code", "adding", app, "Write", arguments)
+
+    assert "outside the workspace" in write("src/a.py")
+    await machine.sign_in(page)
+    assert "in the project shop" in await page.inner_text("article.approval")
+    await page.get_by_role("button", name="Add this folder").click()
+    await page.get_by_text("the folder is in this session").wait_for()
+    assert [write("src/a.py"), write("b.py")] == ["", ""]
+    [session] = machine.sessions(app)
+    for path, text in {
+        "/sessions": "project shop",
+        "/activity": "for owner in shop",
+        f"/sessions/{session['id']}": str(library),
+    }.items():
+        await page.goto(machine.admin_url + path)
+        assert text in await page.inner_text("main")
