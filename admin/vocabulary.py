@@ -22,6 +22,13 @@ THRESHOLDS = {
     "DESTRUCTIVE": "Before destroying",
     "never": "Only when a policy says so",
 }
+ROUTINE = {
+    "workspace": "Change and delete files in the project, when that can be undone",
+    "confined": "Run scripts, builds and unknown programs inside the sandbox",
+    "remote_reads": "Read from the web and from your services, sending none of your data",
+    "localhost": "Call servers on this machine, except Docker, debuggers and the like",
+    "dependencies": "Install packages into the project from your usual registry",
+}
 OUTCOMES = {
     "allow": ("Allowed", "good"),
     "pending": ("Held", "warn"),

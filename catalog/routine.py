@@ -10,14 +10,6 @@ from remit.catalog.tiers import ActionTier
 Routine = Literal["workspace", "confined", "remote_reads", "localhost", "dependencies"]
 ROUTINE: tuple[Routine, ...] = get_args(Routine)
 
-ROUTINE_WORDS: dict[Routine, str] = {
-    "workspace": "Change and delete files in the project, when that can be undone",
-    "confined": "Run scripts, builds and unknown programs inside the sandbox",
-    "remote_reads": "Read from the web and from your services, sending none of your data",
-    "localhost": "Call servers on this machine, except Docker, debuggers and the like",
-    "dependencies": "Install packages into the project from your usual registry",
-}
-
 _LOOPBACK = re.compile(
     r"([\w+.-]+)://(?:(?:[\w-]+\.)*localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1?\])(?::(\d+))?(?:/|\Z)"
 )

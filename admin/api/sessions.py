@@ -11,7 +11,7 @@ from remit.admin.api.operations import Api, Input, Limit, Moment
 from remit.admin.rights import Right
 from remit.admin.site import Visit
 from remit.admin.text import outline
-from remit.admin.vocabulary import THRESHOLDS
+from remit.admin.vocabulary import ROUTINE, THRESHOLDS
 from remit.errors import Refused
 from remit.pdp.config.model import Name, PersonId
 from remit.pdp.delegation.grants import Delegation
@@ -88,6 +88,8 @@ async def describe_start(visit: Visit, body: NewSession) -> Proposal:
         "Lasts": f"{body.hours or min(DEFAULT_HOURS, agent.max_session_hours):g} hours",
         "Its token": "Goes to the command that asked",
     }
+    if agent.routine:
+        facts["Except to"] = "\n".join(ROUTINE[kind] for kind in agent.routine)
     if bounds := {k: v for k, v in msgspec.to_builtins(body.requested()).items() if k != "hours"}:
         facts["Narrowed to"] = "\n".join(outline(bounds))
     return Proposal(f"start a session of agent {agent.name}", facts)

@@ -17,6 +17,7 @@ from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
+from remit.catalog.routine import ROUTINE
 from remit.catalog.tiers import TrustTier
 from remit.pdp.config.labels import ranks_of
 from remit.pdp.config.model import Agent
@@ -89,6 +90,7 @@ def _filled(visit: Visit, agent: Agent) -> Form:
         "agents",
         agent,
         **{f"caps.{hierarchy}": level for hierarchy, level in caps.items()},
+        **{f"routine.{kind}": True for kind in agent.routine},
         **budget_values("budget", agent.budget),
         **budget_values("daily", agent.daily),
     )
@@ -106,6 +108,7 @@ def _typed(form: Form, name: str) -> Agent:
         "enabled": form.checked("enabled"),
         "allow_bearer": form.checked("allow_bearer"),
         "tools": form.words("tools"),
+        "routine": [kind for kind in ROUTINE if form.checked(f"routine.{kind}")],
         "budget": typed_budget(form, "budget"),
         "daily": typed_budget(form, "daily") or None,
         **form.filled("trust", "escalate_at"),

@@ -62,6 +62,8 @@ def _wish(visit: Visit, form: Form, request: AuthorizationRequest) -> GrantReque
     if agent is None:
         raise Mistake("Choose an agent.", "agent")
     fields = form.numbers("hours") | form.filled("max_tier", "escalate_at")
+    if form.checked("no_routine"):
+        fields["routine"] = []
     ticked = [name.removeprefix(TOOL_FIELD) for name in form.values if name.startswith(TOOL_FIELD)]
     if ticked:
         chosen = convert({"tools": ticked}, GrantRequest).tools or ()

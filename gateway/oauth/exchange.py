@@ -21,7 +21,7 @@ PLAIN_BOUNDS = ("max_tier", "escalate_at", "hours")
 JSON_BOUNDS = ("caps", "constraints", "budget")
 PARAMETERS = (
     *("grant_type", "subject_token", "subject_token_type", "requested_token_type", "client_id"),
-    *("resource", "dpop_jkt", "agent", "scope", *PLAIN_BOUNDS, *JSON_BOUNDS),
+    *("resource", "dpop_jkt", "agent", "scope", "routine", *PLAIN_BOUNDS, *JSON_BOUNDS),
 )
 
 
@@ -83,6 +83,8 @@ def _requested(form: Parameters) -> GrantRequest:
     bounds: dict[str, Any] = {name: form[name] for name in PLAIN_BOUNDS if form[name]}
     if "scope" in form:
         bounds["tools"] = form["scope"].split()
+    if "routine" in form:
+        bounds["routine"] = [] if form["routine"] == "none" else form["routine"].split()
     for name in filter(form.get, JSON_BOUNDS):
         try:
             bounds[name] = "none" if form[name] == "none" else msgspec.json.decode(form[name])

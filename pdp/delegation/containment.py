@@ -140,6 +140,9 @@ def _tiers(reach: _Reach, candidate: Grant, baseline: Grant) -> Iterator[str]:
             yield f"a {tier} call"
         elif asks_at(baseline.escalate_at, tier) and not asks_at(candidate.escalate_at, tier):
             yield f"a {tier} call without asking"
+        elif asks_at(baseline.escalate_at, tier) and tier > ActionTier.READ_ONLY:
+            added = (kind for kind in candidate.routine if kind not in baseline.routine)
+            yield from (f"a {tier} call without asking, as routine ({kind})" for kind in added)
 
 
 def _labels(candidate: dict[str, str], baseline: dict[str, str], ranks: Ranks) -> Iterator[str]:

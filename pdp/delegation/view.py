@@ -5,6 +5,7 @@ from typing import Any
 from remit.catalog.analyse import analyse
 from remit.catalog.tiers import ActionTier
 from remit.pdp.checks.legs import chain_refusals, tool_refusals
+from remit.pdp.checks.threshold import routine_of
 from remit.pdp.config.rulebook import GET_PROMPT, PROTOCOL_ROWS, READ_RESOURCE, action_name
 from remit.pdp.decide import decide
 from remit.pdp.delegation.grants import asks_at
@@ -53,11 +54,13 @@ class View:
             )
         thresholds = [grant.escalate_at, *(agents[h.agent].escalate_at for h in self._facts.chain)]
         asks = [tier for tier in ActionTier if any(asks_at(t, tier) for t in thresholds)]
+        routine = routine_of(self._facts.chain, self._facts.rulebook.config)
         budget = ", ".join(f"{name} {limit:,}" for name, limit in limits(grant.budget).items())
         sentences = [
             f"Remit checks and records each call that you make as {hop.agent} for {hop.person}.",
             f"You may make calls up to {grant.max_tier} until {hop.expires_at:%Y-%m-%d %H:%M} UTC.",
             asks and f"Calls from {asks[0]} up wait for the person's approval.",
+            asks and routine and f"Routine calls do not wait: {', '.join(sorted(routine))}.",
             "If a call is pending, give the person its link and then repeat the call unchanged.",
             grant.caps and f"You may touch data labelled up to {', '.join(grant.caps.values())}.",
             grant.constraints.id_prefix and f"Stay within {grant.constraints.id_prefix}.",

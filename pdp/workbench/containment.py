@@ -45,7 +45,8 @@ def grant_containment(
 
 def _bounds(given: GrantRequest | Agent, rulebook: Rulebook) -> tuple[Grant, float]:
     if isinstance(given, GrantRequest):
-        return with_bounds(_UNBOUNDED, given, rulebook), given.hours or math.inf
+        bounds = replace(with_bounds(_UNBOUNDED, given, rulebook), routine=given.routine or ())
+        return bounds, given.hours or math.inf
     grant = with_bounds(agent_grant(given), GrantRequest(), rulebook)
     table = rulebook.config.settings.trust_table
     barred = {

@@ -15,7 +15,7 @@ from remit.pdp.admit import Admission, admit, turn_away, unknown_tool
 from remit.pdp.approvals.asking import KeyedDigest
 from remit.pdp.approvals.model import Approval, Lasts
 from remit.pdp.approvals.settling import settle
-from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.config.rulebook import CODING_CLIENTS, Rulebook
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest, root_grant
 from remit.pdp.effects import CountResult, SessionEffect
@@ -111,5 +111,18 @@ class Rehearsal:
         setting = rulebook.setting(upstream)
         analysis = analyse(tool, row, arguments, setting)
         leaks = "sends" in analysis.effects and holds_credential(arguments)
-        call = Call(upstream, action, arguments, digest, row, analysis, leaks)
+        # Nothing runs here, so take it that files can be kept and that a hook has its sandbox.
+        is_hooked = rulebook.config.upstreams[upstream].profile in CODING_CLIENTS
+        confined = is_hooked and analysis.needs_confinement and not analysis.needs_host
+        call = Call(
+            upstream,
+            action,
+            arguments,
+            digest,
+            row,
+            analysis,
+            leaks,
+            undoable=True,
+            confined=confined,
+        )
         return replace(call, workspace=setting.workspace, setting=setting)

@@ -1,0 +1,119 @@
+"""What each kind of routine excuses, and what it leaves to wait."""
+
+from dataclasses import replace
+
+import pytest
+
+from remit.catalog.programs.spec import Program
+from remit.catalog.routine import ROUTINE
+from remit.catalog.tiers import ActionTier
+from tests.routine.session import PROJECT, Session, codes, labelled_lines
+from tests.shell import labelled_commands
+
+EXAMPLES = {
+    "workspace": "rm -r dist",
+    "confined": "python -c 'print(1)'",
+    "remote_reads": "git fetch",
+    "localhost": "curl localhost:3000",
+    "dependencies": "npm ci",
+}
+
+
+@pytest.mark.parametrize(("label", "command"), list(labelled_lines()))
+def test_a_labelled_line_runs_or_waits(label, command):
+    verdict = Session().run(command)
+    assert verdict.outcome == {"run": "allow", "ask": "pending"}[label], verdict.reasons
+
+
+@pytest.mark.parametrize(("kind", "command"), EXAMPLES.items())
+def test_a_kind_excuses_its_own_calls_and_is_named(kind, command):
+    assert Session((kind,)).run(command).routine == (kind,)
+    others = tuple(each for each in ROUTINE if each != kind)
+    assert codes(Session(others).run(command)) == {"threshold"}
+
+
+def test_every_part_of_a_line_must_be_routine():
+    assert Session().run(" && ".join(EXAMPLES.values())).outcome == "allow"
+    assert Session().run("git fetch && git push").routine == ()
+    assert Session().run("ls").routine == ()
+
+
+def test_an_agent_without_routine_waits_at_every_call_from_its_threshold():
+    session = Session(())
+    lines = [line for _, line in labelled_lines()] + [case[0] for case in labelled_commands()]
+    for line in lines:
+        verdict = session.run(line)
+        assert verdict.outcome != "allow" or session.analysis.tier < ActionTier.EXTERNAL_COMMS, line
+
+
+@pytest.mark.parametrize("command", ["python -c 1", "npm ci", "git fetch && ./tool.sh", "cat $F"])
+def test_with_no_sandbox_unread_code_is_not_routine(command):
+    assert Session().run(command).outcome == "allow"
+    assert Session(sandbox=False).run(command).outcome == "pending"
+
+
+@pytest.mark.parametrize("command", ["rm a.py", "python -c 1", "npm ci"])
+def test_what_cannot_be_kept_is_not_routine(command):
+    assert codes(Session(undo=False).run(command)) == {"threshold", "not_routine"}
+
+
+def test_routine_excuses_only_the_threshold():
+    hold = (
+        '@escalate forbid (principal, action, resource) when { context.programs.contains("rm") };'
+    )
+    assert codes(Session(cedar=hold).run("rm a")) == {"escalated"}
+    assert codes(Session(max_tier="INTERNAL_MODIFY").run("git fetch")) == {"tier"}
+
+
+@pytest.mark.parametrize(
+    ("program", "command"),
+    [
+        (Program(name="make", subcommands={"demo": ActionTier.DESTRUCTIVE}), "make demo"),
+        (Program(name="git", tier=ActionTier.EXTERNAL_COMMS), "git fetch"),
+        (Program(name="rm", tier=ActionTier.DESTRUCTIVE), "rm a"),
+        (Program(name="shipit", tier=ActionTier.EXTERNAL_COMMS), "shipit"),
+    ],
+)
+def test_a_tier_that_an_administrator_set_is_not_excused(program, command):
+    session = Session()
+    assert session.run(command).outcome == "allow"
+    session.setting = replace(session.setting, programs=(program,))
+    assert session.run(command).outcome == "pending"
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "git fetch && ▸npm test",
+        "gh pr view 1 | ▸A=1 python3 -c 'print(\"é\")' | head",
+        "▸./a.sh; docker ps; ▸cat made-by-it.txt",
+        "gh pr list; for i in 1 2; do ▸make t$i; done; x=$( ▸node -p 1)",
+    ],
+)
+def test_only_the_code_in_a_mixed_line_is_confined(marked):
+    session, line = Session(), marked.replace("▸", "")
+    assert session.run(line).outcome == "allow"
+    for at in reversed(session.analysis.confine_at):
+        line = f"{line[:at]}▸{line[at:]}"
+    assert line == marked
+
+
+def test_a_line_that_is_all_code_is_confined_whole():
+    session = Session()
+    session.run("cd web && npm test | tail")
+    assert session.analysis.needs_confinement and not session.analysis.confine_at
+
+
+def test_a_clients_tools_read_remotely_and_a_new_one_waits_with_a_link():
+    session = Session()
+    page = session.call("WebFetch", url="https://docs.example.org/a", prompt="Say what it says")
+    assert (
+        page.routine == session.call("WebSearch", query="rust E0308").routine == ("remote_reads",)
+    )
+    assert session.call("WebFetch", url="http://localhost:3000/").routine == ("localhost",)
+    assert session.call("LSP", operation="hover", filePath=f"{PROJECT}/a.py").outcome == "allow"
+    assert session.call("SendMessage", to="lead", message="Done").outcome == "allow"
+    assert session.call("ExitWorktree", action="remove", discard_changes=True).outcome == "pending"
+    new = session.call("Teleport", where="there")
+    assert new.outcome == "pending" and "/servers/claude-code" in new.reasons[-1].message
+    assert session.rulebook.stand_in("claude-code", "mcp__other__tool") is None

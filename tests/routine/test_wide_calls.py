@@ -1,0 +1,45 @@
+"""A call that is only wide is confined or held. One that aims at Remit is denied."""
+
+import pytest
+
+from remit.catalog.analyse import unanalysed
+from remit.pdp.decide import decide
+from remit.pdp.facts import Call
+from remit.pdp.session.meters import bill_for
+from tests.routine.session import Session, codes
+
+WIDE = ["du -sh ~", "find ~ -name x", 'ls "$VIRTUAL_ENV/bin"', "cat $F", "rm $F", "grep -r x /home"]
+
+
+@pytest.mark.parametrize("command", WIDE)
+def test_a_wide_command_is_confined_or_else_held(command):
+    session = Session()
+    assert session.run(command).outcome == "allow" and session.analysis.needs_confinement
+    for other in (Session(sandbox=False), Session(())):
+        verdict = other.run(command)
+        assert verdict.outcome == "pending" and "unbounded" in codes(verdict)
+        assert not any("No agent may" in reason.message for reason in verdict.reasons)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat ~/.remit/master.key",
+        "ls -R ~/.remit",
+        "cat ~/.rem*/*.key",
+        "cat $F ~/.remit/master.key",
+        "python -c \"open('/home/dev/.remit/master.key')\"",
+        "rm -rf ~",
+    ],
+)
+def test_a_command_that_aims_at_remit_is_denied(command):
+    assert "own_files" in codes(Session().run(command))
+
+
+def test_an_analysis_that_timed_out_waits_and_says_so():
+    session = Session(sandbox=False)
+    row = session.rulebook.row("claude-code", "Bash")
+    analysis = unanalysed("Bash", row, session.setting)
+    call = Call("claude-code", "claude-code__Bash", {}, "", row, analysis)
+    verdict = decide(call, session.facts, bill_for(call, session.facts))
+    assert verdict.outcome == "pending" and "did not finish" in verdict.reasons[0].message
