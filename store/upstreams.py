@@ -93,6 +93,18 @@ def pin(definition: Definition) -> Definition:
     return {key: definition[key] for key in PINNED_FIELDS if definition.get(key) is not None}
 
 
+def whole(definition: Definition) -> Definition:
+    """As a wrapped server lists it. What is known only from calls is an outline, and binds nothing.
+
+    An outline has no annotations, so a whole definition is given them even if they are empty.
+    """
+    return definition | {"annotations": definition.get("annotations") or {}}
+
+
+def is_whole(definition: Definition) -> bool:
+    return "annotations" in definition
+
+
 def review_tools(
     upstream: Upstream, pins: Pins | None, discovered: Mapping[str, Definition]
 ) -> dict[str, Standing]:

@@ -21,6 +21,7 @@ from remit.store.upstreams import (
     Definition,
     Standing,
     UpstreamStatus,
+    is_whole,
     load_statuses,
     pin,
     review_tools,
@@ -87,9 +88,12 @@ class ServerView:
         in_force = self._rows if self.profile == self.upstream.profile else {}
         standings = review_tools(self.upstream, self.pins, self.discovered)
         if self.state == "external":
-            # Its caller reports the tools that it was asked to run. There is nothing to pin.
+            # Only what a wrapped server lists is held to a pin.
+            pinned = self.pins.tools if self.pins else {}
+            held = {n: s for n, s in standings.items() if is_whole(pinned.get(n, {}))}
             accepted = [name for name in in_force if name != "*"]
             standings = dict.fromkeys([*self.discovered, *accepted], "accepted")
+            standings |= held
         return {
             name: standing if name in in_force or "*" in in_force else "new"
             for name, standing in sorted(standings.items())

@@ -16,7 +16,7 @@ from remit.gateway.api.unknown_tools import queue_tool
 from remit.gateway.conversations import announce, as_announced, in_conversation
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.enforce import enforce
-from remit.gateway.mcp.destinations import MAX_NAME, unaccepted
+from remit.gateway.mcp.destinations import awaiting_review, unaccepted
 from remit.gateway.results import masker_of
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
@@ -25,6 +25,7 @@ from remit.pdp.config.model import Model, UpstreamName
 from remit.pdp.effects import Taint
 from remit.pdp.session.provenance import Sighting
 from remit.pdp.verdict import Reason
+from remit.wire.methods import MAX_NAME
 
 AbsolutePath = Annotated[str, Meta(pattern=r"^/[^\x00]*\Z", max_length=4096)]
 HOOKED_CLIENTS = ("claude-code", "codex", "cursor", "gemini")
@@ -64,7 +65,8 @@ class DecisionRequest(Model, frozen=True):
     cwd: AbsolutePath | None = None
     # The longest that a held call waits, in seconds. The tenant's `hold_seconds` bounds it too.
     wait: Annotated[float, Meta(ge=0)] | None = None
-    # These two can only make the verdict stricter.
+    # These three can only make the verdict stricter.
+    changed: bool = False
     tainted: bool = False
     private: Annotated[tuple[AbsolutePath, ...], Meta(max_length=8)] = ()
     conversation: Conversation | None = None
@@ -154,6 +156,8 @@ def _attempt(request: ApiRequest, question: DecisionRequest) -> Attempt:
     private: tuple[str, ...] = ()
     if upstream is None:
         withheld = unregistered(name)
+    elif question.changed:
+        withheld = awaiting_review(name, "changed")
     elif runs_at_caller(upstream):
         # What lies in the data folder is protected already.
         inside = gateway.installation.data_folder.rstrip("/") + "/"

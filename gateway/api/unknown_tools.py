@@ -1,18 +1,38 @@
-"""Tools that a caller runs are listed by no server, so asking about one puts it up for review."""
+"""Tools that a caller runs go up for review when it asks about one, or shows its server's list."""
 
 import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec import Raw
+
 from remit.catalog.credentials import mask_text
+from remit.errors import Refused
 from remit.gateway.decision import Attempt, runs_at_caller
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
+from remit.gateway.upstreams.listing import Listing
+from remit.pdp.config.model import Pins, Upstream
+from remit.store.config import save
 from remit.store.reports import revise_tools
-from remit.store.upstreams import Definition, UpstreamStatus
+from remit.store.upstreams import (
+    Definition,
+    Standing,
+    UpstreamStatus,
+    is_whole,
+    review_tools,
+    whole,
+    with_pinned,
+)
+from remit.wire.jsonrpc import encode
 
 MAX_QUEUED = 200
 MAX_ARGUMENTS = 40
+MAX_STORED_BYTES = 2**24
+PIN_ATTEMPTS = 3
+Tools = dict[str, Definition]
 
 _NAME = re.compile(r"[\w.:/@-]{1,128}", re.ASCII)
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
@@ -28,21 +48,77 @@ async def queue_tool(gateway: Gateway, caller: Caller, attempt: Attempt) -> None
         return
 
     def add(tools: dict[str, Definition]) -> dict[str, Definition]:
+        if is_whole(tools.get(attempt.tool, {})):
+            return {}
         before = tools.get(attempt.tool, {}).get("inputSchema", {}).get("properties", {})
         properties = dict(before)
         for key, value in attempt.arguments.items():
             if len(properties) < MAX_ARGUMENTS and _is_plain(key):
                 properties[key] = properties.get(key) or _schema(value)
         schema = {"type": "object", "properties": properties}
-        waiting = {tool: d for tool, d in tools.items() if not gateway.rulebook.row(name, tool)}
-        waiting[attempt.tool] = {"name": attempt.tool, "inputSchema": schema}
-        return dict(list(waiting.items())[-MAX_QUEUED:])
+        return {attempt.tool: {"name": attempt.tool, "inputSchema": schema}}
 
-    version = config.versions.get(("upstreams", name), 0)
+    await _revise(gateway, name, add)
+
+
+async def review_listed(
+    gateway: Gateway, name: str, listed: Sequence[Definition]
+) -> list[Standing | None]:
+    """How each of a wrapped server's tools stands, or None if it cannot be served.
+
+    One that has a row is pinned when it is first seen.
+    """
+    await gateway.catch_up()
+    upstream = gateway.rulebook.config.upstreams.get(name) or Upstream(name)
+    tools = [whole(tool) if Listing(name, [Raw(encode([tool]))]).tools else None for tool in listed]
+    seen = {tool["name"]: tool for tool in tools if tool}
+    if seen and runs_at_caller(upstream):
+        await _revise(gateway, name, lambda _: seen)
+        await _pin_unpinned(gateway, upstream, seen)
+    pins = gateway.rulebook.config.pins.get(name)
+
+    def standing(tool: Definition) -> Standing:
+        if not gateway.rulebook.row(name, tool["name"]):
+            return "new"
+        own = pins.tools.get(tool["name"], {}) if pins else {}
+        compared = Pins(name, {"": whole(own)} if own else {})
+        return review_tools(upstream, compared, {"": tool})[""]
+
+    return [standing(tool) if tool else None for tool in tools]
+
+
+async def _pin_unpinned(gateway: Gateway, upstream: Upstream, seen: dict[str, Definition]) -> None:
+    name = upstream.name
+    for _ in range(PIN_ATTEMPTS):
+        config, row = gateway.rulebook.config, gateway.rulebook.row
+        pins = config.pins.get(name)
+        pinned = {tool for tool, kept in (pins.tools if pins else {}).items() if is_whole(kept)}
+        names = [tool for tool in seen if tool not in pinned and row(name, tool)]
+        if not names or "*" in upstream.tools:
+            return
+        # Refused if an administrator or another wrapper has saved the pins in the meantime.
+        with suppress(Refused):
+            expected = {("pins", name): config.versions.get(("pins", name), 0)}
+            put = [("pins", with_pinned(name, pins, seen, names))]
+            await save(gateway.db, "gateway", put=put, expect=expected)
+        await gateway.catch_up()
+
+
+async def _revise(gateway: Gateway, name: str, news: Callable[[Tools], Tools]) -> None:
+    def merged(tools: Tools) -> Tools:
+        tools = tools | news(tools)
+        waiting = [tool for tool in tools if not gateway.rulebook.row(name, tool)]
+        kept = {tool: d for tool, d in tools.items() if is_whole(d) and tool not in waiting}
+        kept |= {tool: tools[tool] for tool in waiting[-MAX_QUEUED:]}
+        if len(encode(kept)) > MAX_STORED_BYTES:
+            raise Refused(f"The tools of {name} take over {MAX_STORED_BYTES >> 20} MiB.")
+        return kept
+
+    version = gateway.rulebook.config.versions.get(("upstreams", name), 0)
     status = UpstreamStatus(
         name=name, state="up", config_version=version, checked_at=datetime.now(UTC)
     )
-    await revise_tools(gateway.db, status, add)
+    await revise_tools(gateway.db, status, merged)
 
 
 def _is_plain(name: str) -> bool:

@@ -20,9 +20,8 @@ from remit.gateway.upstreams import masking
 from remit.pdp.audit.records import Status
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json, RpcError
+from remit.wire.methods import kept_private, refusal
 
-# Outside the range that JSON-RPC and MCP reserve.
-REFUSED = 403
 MAX_ROUNDS = 100
 COMPLETE = Raw(b'"complete"')
 INPUT_REQUIRED = Raw(b'"input_required"')
@@ -38,7 +37,12 @@ async def call(exchange: Exchange) -> Json:
         for _ in range(MAX_ROUNDS):
             decision = await _decide(exchange, target, turn)
             if decision.outcome != "allow":
-                return _refusal(exchange, decision.message, {"remit/decision": decision.meta()})
+                return refusal(
+                    exchange.method,
+                    exchange.modern,
+                    decision.message,
+                    {"remit/decision": decision.meta()},
+                )
             result = await _relay(exchange, target, turn, decision)
             if result.get("resultType") != INPUT_REQUIRED:
                 return _in_clients_era(exchange, result)
@@ -50,10 +54,12 @@ async def call(exchange: Exchange) -> Json:
             turn = step
         raise Failure(f"asked for input over {MAX_ROUNDS} times")
     except Failure as failure:
-        return _refusal(exchange, f"The upstream {target.upstream} {failure}.")
+        return refusal(
+            exchange.method, exchange.modern, f"The upstream {target.upstream} {failure}."
+        )
     except Unavailable as error:
         exchange.reply.extra_headers = (RETRY_AFTER,)
-        return _refusal(exchange, str(error))
+        return refusal(exchange.method, exchange.modern, str(error))
 
 
 async def _decide(exchange: Exchange, target: Destination, turn: Round) -> Decision:
@@ -139,8 +145,7 @@ def _in_clients_era(exchange: Exchange, result: Fields) -> Json:
         return result
     result.setdefault("resultType", COMPLETE)
     if exchange.method == "resources/read":
-        # Whatever the upstream allows, not every client of the gateway may read this.
-        return {"ttlMs": 0, **result, "cacheScope": "private"}
+        return kept_private(result)
     return result
 
 
@@ -165,13 +170,3 @@ def _translate_error(exchange: Exchange, error: RpcError) -> Fields:
         }
         return {"resultType": INPUT_REQUIRED, "inputRequests": Raw(jsonrpc.encode(questions))}
     raise error
-
-
-def _refusal(exchange: Exchange, message: str, meta: Json | None = None) -> Json:
-    """For a tool this is a result, because clients show those to the model."""
-    if exchange.method != "tools/call":
-        raise RpcError(REFUSED if meta else jsonrpc.INTERNAL_ERROR, message, meta)
-    result: Json = {"content": [{"type": "text", "text": message}], "isError": True}
-    if meta:
-        result["_meta"] = meta
-    return {"resultType": "complete", **result} if exchange.modern else result

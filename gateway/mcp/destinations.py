@@ -13,11 +13,9 @@ from remit.gateway.upstreams.listing import SEPARATOR, Listing
 from remit.gateway.upstreams.server import Server
 from remit.pdp.config.model import Config
 from remit.pdp.verdict import Reason
-from remit.wire import jsonrpc
-from remit.wire.jsonrpc import Failure, Json, RpcError
+from remit.wire.jsonrpc import Failure, Json
+from remit.wire.methods import as_judged, name_in
 
-MAX_NAME = 300
-MAX_URI = 16_384
 # A tool that is not known may just have been added, so a listing older than this is read again.
 RECENT_SECONDS = 1
 
@@ -67,11 +65,9 @@ async def find_again(exchange: Exchange, decided: Destination) -> Destination:
 
 
 async def find_tool(exchange: Exchange) -> Destination:
-    name = _bounded(exchange, "name", MAX_NAME)
+    name = name_in(exchange.method, exchange.params)
     upstream, tool = split_name(exchange, name)
-    if tool in jsonrpc.NAMED_BY:
-        raise RpcError(jsonrpc.INVALID_PARAMS, f"{tool} is a method, not a tool.")
-    target = Destination(upstream, tool, _arguments(exchange), exchange.params)
+    target = Destination(upstream, *as_judged("tools/call", tool, exchange.params), exchange.params)
     if not (server := await _attach(exchange, target)):
         return target
     listing = await server.tools(exchange)
@@ -97,15 +93,15 @@ async def find_tool(exchange: Exchange) -> Destination:
 
 
 async def find_prompt(exchange: Exchange) -> Destination:
-    upstream, name = split_name(exchange, _bounded(exchange, "name", MAX_NAME))
-    judged = {"name": name, "arguments": _arguments(exchange)}
-    target = Destination(upstream, "prompts/get", judged, {**exchange.params, "name": name})
+    upstream, name = split_name(exchange, name_in(exchange.method, exchange.params))
+    judged = as_judged("prompts/get", name, exchange.params)
+    target = Destination(upstream, *judged, {**exchange.params, "name": name})
     await _attach(exchange, target)
     return target
 
 
 async def find_resource(exchange: Exchange) -> Destination:
-    uri = _bounded(exchange, "uri", MAX_URI)
+    uri = name_in(exchange.method, exchange.params)
     owners = await owners_of(exchange, uri)
     target = Destination(
         owners[0] if owners else "", "resources/read", {"uri": uri}, exchange.params
@@ -140,23 +136,6 @@ async def _attach(exchange: Exchange, target: Destination) -> Server | None:
     return server
 
 
-def _bounded(exchange: Exchange, param: str, limit: int) -> str:
-    value = exchange.text_param(param)
-    if len(value) > limit or "\0" in value:
-        message = f"The parameter {param!r} is over {limit} characters long or contains NUL."
-        raise RpcError(jsonrpc.INVALID_PARAMS, message)
-    return value
-
-
-def _arguments(exchange: Exchange) -> Json:
-    arguments = exchange.params.get("arguments")
-    if arguments is None:
-        return {}
-    if not isinstance(arguments, dict):
-        raise RpcError(jsonrpc.INVALID_PARAMS, "The parameter 'arguments' must be an object.")
-    return arguments
-
-
 def _unknown_tool(server: Server, trouble: str, fault: str | None) -> Reason:
     setting = f"upstreams/{server.name}"
     if trouble:
@@ -169,8 +148,10 @@ def _unknown_tool(server: Server, trouble: str, fault: str | None) -> Reason:
 
 def unaccepted(config: Config, upstream: str, listing: Listing, tool: str) -> Reason | None:
     standing = listing.standings(config, upstream).get(tool, "changed")
-    if standing == "accepted":
-        return None
+    return None if standing == "accepted" else awaiting_review(upstream, standing)
+
+
+def awaiting_review(upstream: str, standing: str) -> Reason:
     what = "is new" if standing == "new" else "has changed since it was accepted"
     message = f"This tool {what}. An administrator can accept it on the Servers page."
     return Reason("catalog", f"{standing}_tool", message, f"upstreams/{upstream}")

@@ -14,16 +14,9 @@ from remit.gateway.upstreams.server import Server
 from remit.pdp.delegation.view import View
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, RpcError
+from remit.wire.methods import LISTS, UNCACHED, entries_of
 
 T = TypeVar("T")
-# For each method: the capability behind it, its result's key, and the key that names an entry.
-LISTS = {
-    "prompts/list": ("prompts", "prompts", "name"),
-    "resources/list": ("resources", "resources", "uri"),
-    "resources/templates/list": ("resources", "resourceTemplates", "uriTemplate"),
-}
-# What is listed depends on the delegation, and can change at any moment.
-UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 FRESH_SECONDS = 2
 PAGES_SEARCHED = 20
 # Each entry costs a decision, so other requests get a turn this often.
@@ -72,7 +65,7 @@ async def list_entries(exchange: Exchange) -> Json:
     pages, troubles = await _from_each(exchange, servers, page_of)
     result: Json = {key: []}
     for name, page in pages.items():
-        result[key] += await _visible(exchange, view, name, _entries(page, exchange.method))
+        result[key] += await _visible(exchange, view, name, entries_of(exchange.method, page))
     if cursors := {
         name: page["nextCursor"] for name, page in pages.items() if page.get("nextCursor")
     }:
@@ -130,7 +123,7 @@ async def _claim(exchange: Exchange, server: Server, uri: str) -> int:
         cursor = None
         for _ in range(PAGES_SEARCHED):
             page = await _page(exchange, server, method, cursor)
-            for name, _entry in _entries(page, method):
+            for name, _entry in entries_of(method, page):
                 if name == uri:
                     return 3
                 claim = max(claim, 2 if _fits(name, uri) else name.startswith(scheme))
@@ -183,16 +176,6 @@ async def _page(exchange: Exchange, server: Server, method: str, cursor: object)
             return {}
         raise
     return jsonrpc.decode_result(raw)
-
-
-def _entries(page: Json, method: str) -> list[tuple[str, Json]]:
-    _, key, named_by = LISTS[method]
-    entries = page.get(key)
-    return [
-        (entry[named_by], entry)
-        for entry in (entries if isinstance(entries, list) else ())
-        if isinstance(entry, dict) and isinstance(entry.get(named_by), str)
-    ]
 
 
 async def _visible(

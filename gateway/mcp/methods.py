@@ -6,9 +6,10 @@ from remit.gateway.mcp import streams
 from remit.gateway.mcp.calls import call
 from remit.gateway.mcp.completion import complete
 from remit.gateway.mcp.exchange import Exchange
-from remit.gateway.mcp.lists import LISTS, UNCACHED, list_entries, list_tools
+from remit.gateway.mcp.lists import list_entries, list_tools
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Json, RpcError
+from remit.wire.methods import LISTS, UNCACHED, not_served
 
 Handler = Callable[[Exchange], Awaitable[Json]]
 
@@ -86,9 +87,7 @@ async def dispatch(exchange: Exchange) -> Json:
     method = exchange.method
     handler = (MODERN_METHODS if exchange.modern else LEGACY_METHODS).get(method)
     if handler is None:
-        raise RpcError(
-            jsonrpc.METHOD_NOT_FOUND, f"Remit does not serve the method {method[:80]!r}."
-        )
+        raise not_served(method)
     if handler is call:
         return await call(exchange)
     if handler is not ping:

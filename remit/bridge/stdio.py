@@ -17,14 +17,13 @@ from typing import Any, cast
 from remit.api import printable
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Json, RpcError
+from remit.wire.methods import refusal
 
 # How long answers are still awaited after the input has ended, if somebody reads them.
 LAST_ANSWERS_SECONDS = 5
 CLEAN_UP_SECONDS = 1.5
 # Each takes a connection, and macOS gives a process 256 descriptors. Further ones wait.
 MAX_OPEN_REQUESTS = 200
-# Outside the range that JSON-RPC and MCP reserve.
-REFUSED = 403
 
 RequestId = int | str
 Work = Coroutine[Any, Any, Any]
@@ -104,15 +103,11 @@ class StdioServer(ABC):
     def refuse(
         self, request_id: RequestId, method: str, params: Json, text: str, meta: Json | None = None
     ) -> None:
-        """For a tool this is a result, because clients show those to the model."""
-        if method != "tools/call":
-            code = REFUSED if meta else jsonrpc.INTERNAL_ERROR
-            self.write(jsonrpc.answer(request_id, RpcError(code, text, meta)))
-            return
-        result: Json = {"content": [{"type": "text", "text": text}], "isError": True}
-        result |= {"_meta": meta} if meta else {}
-        result |= {"resultType": "complete"} if is_modern(params) else {}
-        self.write(jsonrpc.answer(request_id, result))
+        try:
+            outcome: Json | RpcError = refusal(method, is_modern(params), text, meta)
+        except RpcError as error:
+            outcome = error
+        self.write(jsonrpc.answer(request_id, outcome))
 
     def start(self, work: Work, request_id: RequestId | None = None) -> asyncio.Task[Any]:
         """With a `request_id`, the client can cancel the work."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from remit.bridge.child import Child, environment_for
-from remit.bridge.lists import LISTS, Lists
+from remit.bridge.lists import Lists
 from remit.bridge.session import Session
 from remit.bridge.stdio import RequestId, StdioServer, id_in, is_modern
 from remit.catalog.masking.masker import Masker
@@ -20,6 +20,7 @@ from remit.sdk.errors import RemitError, Unreachable
 from remit.sdk.outage import Outage
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, Message, RpcError
+from remit.wire.methods import LISTS, UNCACHED, as_judged, kept_private, name_in, not_served
 from remit.wire.parsing import MAX_BODY_BYTES, check_message, malformed, parse
 
 INTRODUCTIONS = ("initialize", "server/discover")
@@ -29,6 +30,7 @@ NOTIFICATIONS = tuple(
     f"notifications/{name}" for name in ("initialized", "progress", "roots/list_changed")
 )
 MAX_OPEN_REPORTS = 32
+MAX_PAGES = 1000
 TASKS = "io.modelcontextprotocol/tasks"
 
 
@@ -39,6 +41,7 @@ class Wrapper(StdioServer):
         started = Upstream(upstream, command=command, env=environment_for(session.path))
         self.child = Child(started, self._from_child, self._child_ended)
         self._lists = Lists(session, upstream)
+        self._listing = asyncio.Lock()
         # Running calls whose output is untrusted, and the last message that is held for them.
         self._untrusted: list[tuple[Outage, Decision]] = []
         self._showing: asyncio.Task[None] | None = None
@@ -85,8 +88,7 @@ class Wrapper(StdioServer):
             elif method in LISTS or method in HARMLESS:
                 await self._pass_on(request_id, method, params)
             else:
-                text = f"Remit does not serve the method {method[:80]!r}."
-                raise RpcError(jsonrpc.METHOD_NOT_FOUND, text)
+                raise not_served(method)
         except RpcError as error:
             self.write(jsonrpc.answer(request_id, error))
         except Failure as failure:
@@ -105,7 +107,7 @@ class Wrapper(StdioServer):
         result = jsonrpc.decode_result(jsonrpc.fields_of(answer))
         if method in LISTS:
             result = await self._lists.filtered(method, result)
-            result |= {"ttlMs": 0, "cacheScope": "private"} if is_modern(params) else {}
+            result |= UNCACHED if is_modern(params) else {}
         elif method in INTRODUCTIONS:
             _withdraw_what_is_refused(jsonrpc.object_at(result, "capabilities"))
         elif jsonrpc.SUBSCRIPTION_KEY in jsonrpc.object_at(result, "_meta"):
@@ -119,8 +121,11 @@ class Wrapper(StdioServer):
             isinstance(response, dict) and "roots" in response
             for response in jsonrpc.object_at(params, "inputResponses").values()
         )
-        question = _question(method, params)
+        tool, arguments = as_judged(method, name_in(method, params), params)
+        question: Json = {"tool": tool, "arguments": arguments}
         async with self.slots:
+            if method == "tools/call" and await self._has_changed(tool, request_id, params):
+                question["changed"] = True
             question |= {
                 "upstream": self._upstream,
                 "cwd": await self._base_folder(),
@@ -151,11 +156,34 @@ class Wrapper(StdioServer):
         if masked is not output:
             result = masked | {key: result[key] for key in jsonrpc.HANDLES if key in result}
         if method == "resources/read" and is_modern(params):
-            result = {"ttlMs": 0, **result, "cacheScope": "private"}
+            result = kept_private(result)
         self.write(jsonrpc.answer(request_id, result))
 
     def _masked(self, value: Any) -> Any:
         return self._masker.value(value, set())
+
+    async def _has_changed(self, tool: str, request_id: RequestId, params: Json) -> bool:
+        """A client may call without listing, and an administrator may have accepted the change."""
+        async with self._listing:
+            if self._lists.stale or tool in self._lists.changed:
+                self._lists.stale = False
+                meta = jsonrpc.object_at(params, "_meta")
+                envelope = {key: meta[key] for key in jsonrpc.ENVELOPE_KEYS & meta.keys()}
+                asking: Json = {"_meta": envelope} if envelope else {}
+                try:
+                    for _ in range(MAX_PAGES):
+                        answer = await self.child.request(request_id, "tools/list", asking)
+                        if answer.error is not None:
+                            break
+                        page = await self._lists.filtered("tools/list", _plain(answer))
+                        if not page.get("nextCursor"):
+                            break
+                        asking["cursor"] = page["nextCursor"]
+                except BaseException as error:
+                    self._lists.stale = True
+                    if not isinstance(error, Unreachable):
+                        raise
+        return tool in self._lists.changed
 
     async def _run(
         self, outage: Outage, decision: Decision, request_id: RequestId, method: str, params: Json
@@ -194,6 +222,7 @@ class Wrapper(StdioServer):
 
     def _from_child(self, message: Message) -> None:
         params = message.params or {}
+        self._lists.stale |= jsonrpc.LIST_CHANGES.get(message.method or "") == "tools"
         meta = jsonrpc.object_at(params, "_meta")
         if isinstance(number := meta.get(jsonrpc.SUBSCRIPTION_KEY), int):
             if number not in self.child.client_ids:
@@ -228,22 +257,6 @@ class Wrapper(StdioServer):
         self.ended = failure
         # After the requests that were waiting have had their answers.
         asyncio.get_running_loop().call_later(0.1, self.stop)
-
-
-def _question(method: str, params: Json) -> Json:
-    key = jsonrpc.NAMED_BY[method]
-    name, arguments = params.get(key), params.get("arguments")
-    if not isinstance(name, str) or not name:
-        raise RpcError(jsonrpc.INVALID_PARAMS, f"The parameter {key!r} must be text.")
-    if not isinstance(arguments, dict | None):
-        raise RpcError(jsonrpc.INVALID_PARAMS, "The parameter 'arguments' must be an object.")
-    if method == "resources/read":
-        return {"tool": method, "arguments": {"uri": name}}
-    if method == "prompts/get":
-        return {"tool": method, "arguments": {"name": name, "arguments": arguments or {}}}
-    if name in jsonrpc.NAMED_BY:
-        raise RpcError(jsonrpc.INVALID_PARAMS, f"{name} is a method, not a tool.")
-    return {"tool": name, "arguments": arguments or {}}
 
 
 def _plain(answer: Message) -> Json:

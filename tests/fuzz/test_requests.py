@@ -79,8 +79,12 @@ def samples(remit, token):
     yield "/v1/decide", bearer, call | {"tool": "WebFetch", "arguments": {"url": f"{BACK}?a=b"}}
     result = {"receipt": allowed["receipt"], "status": "ok", "size": 1, "untrusted": True}
     yield "/v1/results", bearer, result | {"output": {"a": "https://a.example/b"}}
-    tools = [{"name": "New", "types": {"path": "string"}}]
-    yield "/v1/listing", bearer, {"upstream": "own", "tools": tools, "resources": ["file:///a"]}
+    tools = [{"name": "New", "inputSchema": {"properties": {"path": {"type": "string"}}}}]
+    yield (
+        "/v1/listing",
+        bearer,
+        {"upstream": "own", "definitions": tools, "resources": ["file:///a"]},
+    )
     yield "/v1/spool", bearer, {"uses": [{"id": "0" * 16, "at": 1, "voucher": allowed["receipt"]}]}
     original = {"x-original-method": "GET", "x-original-origin": "https://a.example:8"}
     yield "/v1/forward-auth/nginx/web", bearer | original | {"x-original-uri": "/b?c"}, {}
