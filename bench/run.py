@@ -16,6 +16,7 @@ from bench.analysis import analysis
 from bench.audit_scale import audit
 from bench.bridge import bridge
 from bench.chart import chart
+from bench.confinement import confinement
 from bench.policies import conditions, containment, policies, shadow
 from bench.resilience import crowd, faults, races, soak
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
@@ -108,7 +109,7 @@ SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
         *(throughput, latency, start, stdio, large, listing, analysis),
-        *(chain, dpop, sessions, hook, undo, sdk, bridge),
+        *(chain, dpop, sessions, hook, undo, confinement, sdk, bridge),
         *(policies, conditions, shadow, containment, audit, scale),
         *(faults, races, crowd, soak),
     )

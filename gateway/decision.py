@@ -28,6 +28,8 @@ class Attempt(Struct, frozen=True):
     cwd: str = ""
     # Absolute paths of the caller's own credentials, which are protected like Remit's folder.
     private: tuple[str, ...] = ()
+    # The caller is Remit's hook and can have this command confined, or is a sandbox's proxy.
+    has_launcher: bool = False
 
 
 class Decision(Struct):

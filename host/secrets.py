@@ -80,6 +80,15 @@ def holds_secrets(path: str) -> bool:
     return os.path.isfile(path) and (not doubtful or _has_credential(path))
 
 
+def is_withheld(path: str, writes_git: bool) -> bool:
+    """Whether a sandbox hides a secret file. Git must see what it tracks, in order to commit."""
+    if (recorded := _as_recorded(path)) is None:
+        return True
+    status = os.stat(path)
+    changed = recorded != (int(status.st_mtime), status.st_size)
+    return changed or (not writes_git and _has_credential(path))
+
+
 def _has_credential(path: str) -> bool:
     try:
         text = _text(path)

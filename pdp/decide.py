@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from remit.catalog.identities import host_of, redact
 from remit.catalog.words import describe
+from remit.pdp.checks.confinement import confinement_holds
 from remit.pdp.checks.legs import (
     chain_refusals,
     escalations,
@@ -64,6 +65,8 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
         if objections:
             holds, answers = unbounded_holds(call, facts, objections, judged, answers)
         holds += (*escalations(rulebook, judged, answers), *crossed.holds)
+        if call.analysis.needs_confinement and not call.confined:
+            holds += confinement_holds(call, facts)
         if call.row is NEW_TOOL:
             holds.append(_new_tool(call, facts))
     if holds and not clean:

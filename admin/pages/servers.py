@@ -20,6 +20,7 @@ from remit.admin.text import diff
 from remit.catalog.masking.personal import PERSONAL_DATA
 from remit.catalog.profiles import profile_names
 from remit.catalog.rows import DIALECTS
+from remit.host.confinement.probe import WITHOUT, probe
 from remit.outbound.accounts.connecting import redirect_uri
 from remit.pdp.config.model import Upstream, UpstreamOAuth
 from remit.pdp.config.rulebook import Rulebook
@@ -36,7 +37,11 @@ Offset = Annotated[int, msgspec.Meta(ge=0)]
 @pages.get("/servers", Right.SEE_ALL)
 async def overview(visit: Visit) -> Response:
     found = await servers.all_servers(visit)
-    return await asyncio.to_thread(render, visit, "servers.html", servers=found)
+    problem = (await asyncio.to_thread(probe)).problem
+    # On a network, only stdio servers run on this machine.
+    matters = not visit.installation.networked or any(s.upstream.command for s in found.values())
+    warning = f"{problem} {WITHOUT}" if problem and matters else ""
+    return await asyncio.to_thread(render, visit, "servers.html", servers=found, sandbox=warning)
 
 
 @pages.get("/servers/-/new", Right.CONFIGURE)

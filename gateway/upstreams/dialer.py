@@ -1,7 +1,7 @@
 """Opening links to one upstream, and learning which eras and transport it speaks."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -10,7 +10,6 @@ from remit.gateway.upstreams.client import HttpClient
 from remit.gateway.upstreams.http import Credentials, HttpWithSse, StreamableHttp
 from remit.gateway.upstreams.link import Link
 from remit.gateway.upstreams.requester import Requester, offered
-from remit.gateway.upstreams.stdio import Stdio
 from remit.gateway.upstreams.tasks import Tasks
 from remit.gateway.upstreams.transport import TransportFactory
 from remit.pdp.config.model import Upstream
@@ -32,13 +31,13 @@ class Dialer:
         client: HttpClient,
         accounts: Accounts | None,
         closing: Tasks,
-        on_stderr: Callable[[bytes], None],
+        stdio: TransportFactory,
     ) -> None:
         self._upstream = upstream
         self._client = client
         self._accounts = accounts
         self._closing = closing
-        self._on_stderr = on_stderr
+        self._stdio = stdio
         self.speaks_modern = False
         # Assumed, until an `initialize` is refused.
         self.speaks_legacy = True
@@ -147,7 +146,7 @@ class Dialer:
     ) -> AsyncIterator[Link]:
         """A new link, closed again unless its handshake succeeds."""
         upstream = self._upstream
-        transport: TransportFactory = partial(Stdio, upstream, self._on_stderr)
+        transport = self._stdio
         if upstream.url:
             credentials = self.credentials(requester.person if requester else "")
             kind = HttpWithSse if old_transport else StreamableHttp

@@ -20,6 +20,7 @@ from remit.gateway.upstreams.link import Link
 from remit.gateway.upstreams.listing import Listing, fetch_listing
 from remit.gateway.upstreams.requester import Requester, offered
 from remit.gateway.upstreams.slot import Slot, Slots
+from remit.gateway.upstreams.stdio import Stdio
 from remit.gateway.upstreams.tasks import Tasks, wait_for
 from remit.gateway.upstreams.transport import Headers
 from remit.pdp.config.model import Upstream
@@ -76,7 +77,11 @@ class Server:
         self.in_flight = 0
         self._host = host
         self._dialer = Dialer(
-            upstream, host.http, self.accounts, host.closing, self.diagnostics.add_stderr
+            upstream,
+            host.http,
+            self.accounts,
+            host.closing,
+            partial(Stdio, upstream, host.gateway.installation, self.diagnostics.add_stderr),
         )
         self._turns = FairSemaphore(upstream.concurrency)
 

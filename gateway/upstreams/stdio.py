@@ -9,9 +9,11 @@ from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import cast
 
+from remit.gateway.upstreams.confinement import plan_for
 from remit.gateway.upstreams.roots import command_of
 from remit.gateway.upstreams.tasks import wait_for
 from remit.gateway.upstreams.transport import Headers, Receiver
+from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Upstream
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure, SessionGone, decode_messages
 
@@ -32,9 +34,14 @@ _REQUEST_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})')
 
 class Stdio(asyncio.SubprocessProtocol):
     def __init__(
-        self, upstream: Upstream, on_stderr: Callable[[bytes], None], receiver: Receiver
+        self,
+        upstream: Upstream,
+        installation: Installation | None,
+        on_stderr: Callable[[bytes], None],
+        receiver: Receiver,
     ) -> None:
-        self._upstream = upstream
+        """Without an installation to be kept from, it is not confined."""
+        self._upstream, self._installation = upstream, installation
         self._on_stderr = on_stderr
         self._receiver = receiver
         self._line = bytearray()
@@ -48,7 +55,13 @@ class Stdio(asyncio.SubprocessProtocol):
         home = {"HOME": upstream.home} if upstream.home else {}
         if upstream.cwd and not os.path.isdir(upstream.cwd):
             raise Failure(f"could not be started: its folder {upstream.cwd} does not exist")
+        command, environment = command_of(upstream), inherited | home | upstream.env
         try:
+            if self._installation and (
+                plan := await asyncio.to_thread(plan_for, upstream, self._installation, environment)
+            ):
+                command, variables = plan.starting(command)
+                environment |= variables
             self._guard = await asyncio.create_subprocess_exec(
                 *("/bin/sh", "-c", GUARD),
                 stdin=PIPE,
@@ -59,8 +72,8 @@ class Stdio(asyncio.SubprocessProtocol):
             )
             self._process, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                *command_of(upstream),
-                env=inherited | home | upstream.env,
+                *command,
+                env=environment,
                 cwd=upstream.cwd or None,
                 start_new_session=True,
             )

@@ -17,6 +17,8 @@ Name = Annotated[str, Meta(pattern=r"^\w([\w .@+-]*\w)?\Z", max_length=100)]
 PersonId = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f\x7f]+\Z", max_length=320)]
 # A tool's full name, or a prefix of names followed by `*`.
 ToolPattern = Annotated[str, Meta(pattern=r"^([^*\s]+\*?|\*)\Z", max_length=300)]
+# A name or an address, perhaps after `*.` and before a port.
+HostPattern = Annotated[str, Meta(pattern=r"^((\*\.)?[\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?\Z")]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -71,6 +73,13 @@ class UpstreamOAuth(Model, frozen=True):
     scopes: tuple[str, ...] = ()
 
 
+class Confine(Model, frozen=True):
+    """All that a server may change, and all that it may reach."""
+
+    folders: tuple[Annotated[str, Meta(pattern=r"^[^\x00]+\Z")], ...] = ()
+    hosts: tuple[HostPattern, ...] = ()
+
+
 class Upstream(Model, frozen=True):
     """A source of tools. With neither `url` nor `command`, its caller runs them and only asks."""
 
@@ -94,6 +103,8 @@ class Upstream(Model, frozen=True):
     mask_personal: tuple[PersonalData, ...] = ()
     # Regular expressions, by the name that records give them.
     mask_patterns: dict[Name, str] = {}
+    # True keeps a `command` from Remit, and narrows it where its profile knows how.
+    confine: bool | Confine = True
 
     @property
     def per_person(self) -> bool:

@@ -13,6 +13,7 @@ from remit.pdp.config.model import (
     KINDS,
     Agent,
     Config,
+    Confine,
     Hierarchy,
     Item,
     Person,
@@ -187,6 +188,16 @@ def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks) -> Edit:
     )
 
 
+def _looser(old: bool | Confine, new: bool | Confine) -> Iterator[str]:
+    if new is False and old is not False:
+        yield "runs it outside the sandbox, where it can read Remit's keys"
+    elif isinstance(old, Confine) and isinstance(new, bool):
+        yield "no longer confines it to its folders and hosts"
+    elif isinstance(old, Confine) and isinstance(new, Confine):
+        added = {*new.folders, *new.hosts} - {*old.folders, *old.hosts}
+        yield from (f"lets it reach {each}" for each in sorted(added))
+
+
 def _widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator[str]:
     if isinstance(new, Upstream) and (row := new.tools.get("*")):
         previous = old.tools.get("*") if isinstance(old, Upstream) else None
@@ -194,6 +205,8 @@ def _widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator[str
             yield f"accepts all its other tools, present and future, as {row.tier}"
     if isinstance(new, Upstream):
         yield from unmaskings(old if isinstance(old, Upstream) else Upstream(new.name), new)
+    if isinstance(new, Upstream):
+        yield from _looser(old.confine if isinstance(old, Upstream) else True, new.confine)
     if isinstance(new, Agent) and new.allow_bearer and not getattr(old, "allow_bearer", False):
         yield "permits bearer tokens on a network"
     if isinstance(old, Agent) and isinstance(new, Agent):

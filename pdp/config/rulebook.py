@@ -14,6 +14,7 @@ from remit.catalog.resolve import effective_rows
 from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
+from remit.catalog.tunnels import TUNNEL_ROWS
 from remit.catalog.workspace import TEMPORARY_FOLDERS, Workspace
 from remit.pdp.checks.protection import Installation, Protection
 from remit.pdp.checks.targets import Links, Targets
@@ -48,7 +49,8 @@ def is_local(upstream: Upstream) -> bool:
 def _protocol_rows(rows: dict[str, Row]) -> dict[str, Row]:
     """The issues or mail that a server's tools return are in its resources and prompts too."""
     untrusted = any(row.untrusted_output for row in rows.values())
-    return {name: replace(row, untrusted_output=untrusted) for name, row in PROTOCOL_ROWS.items()}
+    own = {name: replace(row, untrusted_output=untrusted) for name, row in PROTOCOL_ROWS.items()}
+    return own | TUNNEL_ROWS
 
 
 def _workspace(upstream: Upstream, home: str | None, links: Links) -> Workspace:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from remit.catalog.identities import kind_of, redact
 from remit.catalog.routine import is_local_service
 from remit.catalog.secrets import SECRET_PLACES
+from remit.pdp.checks.confinement import writes_files
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Provenance, SessionFacts, Target
 from remit.pdp.session.mentions import link_part, ways_to_mention
@@ -29,6 +30,7 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
     history = state.counts.history
     tier = call.analysis.tier.name
     history.calls_by_tier[tier] = history.calls_by_tier.get(tier, 0) + 1
+    history.wrote = history.wrote or writes_files(call.analysis)
     by_tool = history.calls_by_tool
     if call.action in by_tool or len(by_tool) < MAX_NAMES:
         by_tool[call.action] = by_tool.get(call.action, 0) + 1

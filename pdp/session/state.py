@@ -25,6 +25,8 @@ class History(Struct, omit_defaults=True):
     programs: set[str] = set()
     bytes_read: int = 0
     denials: int = 0
+    # Whether it has written a file, which a later call could run.
+    wrote: bool = False
     # The highest level read in each hierarchy, with its rank.
     highest: dict[str, tuple[int, str]] = {}
     # The first untrusted output.

@@ -25,7 +25,7 @@ class Child:
         on_message: Callable[[Message], None],
         on_end: Callable[[Failure], None],
     ) -> None:
-        self._process = Stdio(upstream, _pass_on_stderr, self)
+        self._process = Stdio(upstream, None, _pass_on_stderr, self)
         self._on_message, self._on_end = on_message, on_end
         self._numbers = count(1)
         # By ids of our own, so that no answer can be taken for another request's.

@@ -14,6 +14,8 @@ from remit.connect.changes import Change, Connection
 from remit.connect.clients import APPS, ENTRY, App
 from remit.connect.enrolment import end_session, enrol, troubles
 from remit.connect.imports import Import, Survey, survey
+from remit.hook.confining import REWRITABLE
+from remit.host.confinement.probe import WITHOUT, probe
 
 
 @click.command()
@@ -127,6 +129,10 @@ def _summarise(app: App, answer: dict[str, Any], changed: bool) -> None:
 
 
 def _cautions(app: App, imports: Sequence[Import]) -> Iterator[str]:
+    if app.name in REWRITABLE and (problem := probe().problem):
+        yield f"{problem} {WITHOUT}"
+    elif app.hook_file and app.name not in REWRITABLE:
+        yield f"Remit cannot confine {app.title}'s commands, so code that it wrote waits for you."
     if app.switch:
         path, place, off = app.switch
         with files.opened(path, files.read(path)) as document:

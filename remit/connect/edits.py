@@ -1,6 +1,7 @@
 """What connecting does to one file's text, and how that is taken out of a later version."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
@@ -8,8 +9,13 @@ from typing import Any
 from remit.connect.clients import ENTRY, Json
 from remit.connect.documents import Document, Place
 from remit.connect.jsonc import Jsonc
+from remit.host.confinement.plan import LAUNCHER
 
 HOOKS = "hooks"
+ALLOWED = ("permissions", "allow")
+# Claude Code would ask about the launcher itself. Its rules for the command inside still apply.
+LAUNCHER_RULE = f"Bash({shlex.join(LAUNCHER)} *)"
+_ANY_LAUNCHER_RULE = re.compile(r"Bash\(.* -IS .*/host/confinement/launch\.py'? \*\)")
 
 
 def add_hooks(document: Document, client: str, entries: dict[str, Json]) -> None:
@@ -22,6 +28,9 @@ def add_hooks(document: Document, client: str, entries: dict[str, Json]) -> None
         _remove_hooks(document, client)
         for event, entry in entries.items():
             document.append((HOOKS, event), entry)
+    if client == "claude-code" and LAUNCHER_RULE not in (document.get(ALLOWED) or ()):
+        _remove_launcher_rules(document)
+        document.append(ALLOWED, LAUNCHER_RULE)
 
 
 def take_back_hooks(document: Document, before: Document, client: str) -> None:
@@ -32,6 +41,8 @@ def take_back_hooks(document: Document, before: Document, client: str) -> None:
         document.append(place[:2], entry)
     for event in events:
         _prune(document, before, (HOOKS, event))
+    _remove_launcher_rules(document)
+    _prune(document, before, ALLOWED)
     # Cursor refuses a file that has hooks and no version.
     unneeded = client == "cursor" and not document.get((HOOKS,)) and not before.get(("version",))
     if unneeded and document.has(("version",)):
@@ -93,6 +104,13 @@ def _remove_hooks(document: Document, client: str) -> None:
     for place, _ in reversed(_own_hooks(document, client)):
         alone = len(place) > 3 and len(document.get(place[:-1])) == 1
         document.remove(place[:3] if alone else place)
+
+
+def _remove_launcher_rules(document: Document) -> None:
+    rules = document.get(ALLOWED)
+    for number, rule in reversed(list(enumerate(rules if isinstance(rules, list) else ()))):
+        if _ANY_LAUNCHER_RULE.fullmatch(str(rule)):
+            document.remove((*ALLOWED, number))
 
 
 def _prune(document: Document, before: Document, place: Place) -> None:

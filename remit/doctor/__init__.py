@@ -17,6 +17,7 @@ def examine() -> Iterator[Finding]:
     yield from _guarded(machine.environment)
     yield from _guarded(partial(machine.data_folder, folder))
     yield from _guarded(machine.open_files)
+    yield from _guarded(machine.sandbox)
     if url:
         yield from _guarded(lambda: asyncio.run(database.examine(url, folder)))
     yield from _guarded(lambda: service.examine(find_running(folder), external=bool(url)))

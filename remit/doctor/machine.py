@@ -10,6 +10,7 @@ from pathlib import Path
 from remit.admin.oidc import settings as oidc
 from remit.doctor.findings import Finding, Level
 from remit.home import setting
+from remit.host.confinement.probe import WITHOUT, probe
 from remit.host.datafolder import master_key
 from remit.outbound import network
 from remit.server.proxies import trusted_proxies
@@ -78,3 +79,10 @@ def open_files() -> Iterator[Finding]:
             "warning",
             f"A process may open {limit} files, one for each client. Raise `ulimit -n`.",
         )
+
+
+def sandbox() -> Iterator[Finding]:
+    if problem := probe().problem:
+        yield "warning", f"{problem} {WITHOUT}"
+    else:
+        yield "ok", f"Scripts and stdio servers are confined by {probe().program}."

@@ -9,6 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from remit.host.confinement.probe import probe
+
 ROOT = Path(__file__).parents[2]
 NODE_MODULES = ROOT / "tests" / "node" / "node_modules"
 MASTER_KEY = b"a master key that only tests use."
@@ -41,6 +43,11 @@ def require_npm(package):
     if not (NODE_MODULES / package).is_dir():
         unavailable(f"needs {package}: run `npm ci` in tests/node")
     return NODE_MODULES / package
+
+
+def require_sandbox():
+    if problem := probe().problem:
+        unavailable(problem)
 
 
 def eventually(check, seconds=30):

@@ -1,0 +1,51 @@
+"""What the sandbox adds to a command, beside npm's sandbox-runtime."""
+
+import compileall
+import json
+import statistics
+import subprocess
+import time
+
+from bench.rig import Rig, print_table
+from tests.confinement.machine import Conversation, connected
+from tests.support import NODE_MODULES, ROOT
+
+RUNS = 10
+LINE = "./program"
+PEER = NODE_MODULES / ".bin" / "srt"
+
+
+def confinement(rig: Rig) -> None:
+    """A script that does nothing: plain, in Remit's sandbox, and in sandbox-runtime (`npm ci`)."""
+    compileall.compile_dir(ROOT / "remit", quiet=1)
+    (home := rig.folder.resolve() / "confinement").mkdir()
+    files = {f"src/{n // 20}/{n}.py": "" for n in range(2000)} | {".env": "A=1\n"}
+    with connected(home, "claude-code", {}) as remit:
+        talk = Conversation(remit, home, {}, files | {"program": "#!/bin/sh\n"})
+        (talk.project / "program").chmod(0o755)
+        allowed = {"allowWrite": ["."], "denyWrite": [], "denyRead": [".env"]}
+        network = {"allowedDomains": [], "deniedDomains": []}
+        (home / "srt.json").write_text(json.dumps({"filesystem": allowed, "network": network}))
+        lines = {"plain": LINE, "Remit": "", "sandbox-runtime": f"{PEER} -s ~/srt.json {LINE}"}
+        taken: dict[str, list[float]] = {name: [] for name in (*lines, "hook", "unconfining hook")}
+        for _ in range(RUNS * rig.rounds):
+            start = time.perf_counter()
+            talk.ask(command="echo > note")
+            between = time.perf_counter()
+            lines["Remit"] = talk.ask(command=LINE)["updatedInput"]["command"]
+            taken["hook"].append(time.perf_counter() - between)
+            taken["unconfining hook"].append(between - start)
+            for name, line in lines.items():
+                start = time.perf_counter()
+                subprocess.run(
+                    ["bash", "-c", line], cwd=talk.project, env=talk.env, input=b"", check=True
+                )
+                taken[name].append(time.perf_counter() - start)
+    ms = {name: statistics.median(times) * 1e3 for name, times in taken.items()}
+    added = {name: ms[name] - ms["plain"] for name in lines}
+    rows = [
+        (n, f"{ms[n]:.1f}", f"{added[n]:.1f}", f"{added[n] / added['Remit']:.1f}") for n in lines
+    ]
+    print_table(("Sandbox", "p50 ms", "Added ms", "Times Remit's"), *rows)
+    more = ms["hook"] - ms["unconfining hook"]
+    print(f"\nThe hook takes {more:.1f} ms more than for a plain write, with undo's checkpoint.")

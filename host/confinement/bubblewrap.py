@@ -1,0 +1,121 @@
+"""A plan as arguments for bubblewrap, the sandbox of Linux."""
+
+import os
+import stat
+
+from remit.host.confinement.plan import Plan, is_within
+
+# What root needs to treat other users' files as before. None of them changes a mount.
+ROOT_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
+SCRATCH, WRITABLE, READ_ONLY, HIDDEN = range(4)
+
+
+def arguments(plan: Plan, *, own_network: bool, cover_sockets: bool) -> list[str]:
+    words = [plan.program, "--unshare-pid", "--as-pid-1", "--cap-drop", "ALL"]
+    if plan.as_root:
+        words += (word for name in ROOT_CAPABILITIES for word in ("--cap-add", name))
+    else:
+        words.append("--unshare-user")
+    if not plan.open_network:
+        words += ["--unshare-ipc", *(["--unshare-net"] if own_network else [])]
+    modes = access_by_path(plan, _unix_sockets() if cover_sockets else [])
+    bind = "--dev-bind" if plan.open_network else "--bind"
+    words += [bind if modes.pop("/") == WRITABLE else "--ro-bind", "/", "/"]
+    words += ["--proc", "/proc", *([] if plan.open_network else ["--dev", "/dev"])]
+    for path, mode in modes.items():
+        if mode == WRITABLE:
+            words += [*_pins(path, modes), "--bind", path, path]
+        elif mode == READ_ONLY:
+            words += ["--ro-bind", path, path]
+        elif mode == SCRATCH:
+            words += ["--overlay-src", path, "--tmp-overlay", path]
+        elif os.path.isdir(path):
+            words += ["--tmpfs", path]
+        else:
+            # No device can be opened there, so reading fails, and git will not commit it as empty.
+            words += ["--ro-bind", "/dev/null", path]
+    for path, content in plan.replaced:
+        descriptor = os.memfd_create("replaced", 0)
+        os.pwrite(descriptor, content, 0)
+        words += ["--ro-bind-data", str(descriptor), os.path.realpath(path)]
+    for path, mode in modes.items():
+        if mode == HIDDEN and os.path.isdir(path):
+            # In a project, a folder that merely looked empty could be committed as such.
+            if _mode_above(path, modes) == WRITABLE and not _below(path, modes):
+                words += ["--chmod", "0", path]
+            words += ["--remount-ro", path]
+    if plan.open_network:
+        # With all of `/` writable, a folder is pinned by mounting it on itself.
+        at = words.index("--proc")
+        pins = _ancestors("/", [path for path, mode in modes.items() if mode > WRITABLE])
+        words[at:at] = (word for path in pins for word in (bind, path, path))
+    return [*words, "--chdir", os.getcwd(), "--"]
+
+
+def access_by_path(plan: Plan, sockets: list[str]) -> dict[str, int]:
+    """Parents come first, and a path is left out if it changes nothing."""
+    wanted = {"/": READ_ONLY} if "/" not in plan.writable else {}
+    locked = (*plan.read_only, *plan.reserved)
+    for mode, paths in enumerate((plan.scratch, plan.writable, locked, plan.hidden)):
+        wanted |= {os.path.realpath(path): mode for path in paths if os.path.exists(path)}
+    wanted |= dict.fromkeys(sockets, HIDDEN)
+    shown = {os.path.realpath(path) for path in plan.shown if os.path.exists(path)} - wanted.keys()
+    wanted |= dict.fromkeys(shown, READ_ONLY)
+    modes = {"/": min(wanted.pop("/"), READ_ONLY)}
+    for path, mode in sorted(wanted.items()):
+        above = _mode_above(path, modes)
+        if path in shown:
+            modes |= {path: mode} if above == HIDDEN else {}
+        elif mode != above and (above != HIDDEN or mode == WRITABLE):
+            modes[path] = mode
+    return modes
+
+
+def _mode_above(path: str, modes: dict[str, int]) -> int | None:
+    while path != "/":
+        if (path := os.path.dirname(path)) in modes:
+            return modes[path]
+    return None
+
+
+def _below(folder: str, modes: dict[str, int]) -> list[str]:
+    return [path for path in modes if path != folder and is_within(path, folder)]
+
+
+def _ancestors(top: str, paths: list[str]) -> list[str]:
+    found = set()
+    for path in paths:
+        while (path := os.path.dirname(path)) != top:
+            found.add(path)
+    return sorted(found)
+
+
+def _pins(folder: str, modes: dict[str, int]) -> list[str]:
+    """Keep the folders above guarded paths from being renamed, which would carry those away.
+
+    A mount point cannot be renamed even when a later mount covers it, as the folder's own will.
+    So files still move between these folders as on one file system.
+    """
+    pins = _ancestors(folder, _below(folder, modes))
+    if _mode_above(folder, modes) == HIDDEN and pins:
+        pins.insert(0, folder)
+    return [word for path in pins for word in ("--ro-bind", path, path)]
+
+
+def _unix_sockets() -> list[str]:
+    """Those that are bound now, and those that a container was handed from outside."""
+    with open("/proc/net/unix", "rb") as table:
+        rows = (row.split(None, 7) for row in table.read().splitlines())
+        paths = {os.fsdecode(row[7]) for row in rows if row[7:] and row[7][:1] == b"/"}
+    for folder in ("/run", "/tmp"):
+        if os.access(folder, os.R_OK):
+            paths.update(f"{folder}/{name}" for name in os.listdir(folder) if "sock" in name)
+    real = (os.path.realpath(path) for path in paths if _is_socket(path))
+    return [path for path in real if not is_within(path, "/dev")]
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False

@@ -1,0 +1,192 @@
+"""The plan for a coding agent's command: the gateway's terms, laid over this machine's folders."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from remit.host.confinement.plan import Plan, is_within
+from remit.host.projects import git_folder
+
+# A client reads these when it starts in the folder, and runs what they name.
+RESERVED = (".claude", ".codex", ".cursor", ".gemini", ".mcp.json")
+# These run later too, but their tools ask first or must be set up, so making one is harmless.
+RUN_LATER = (".envrc", ".husky", ".githooks", ".vscode", ".pre-commit-config.yaml", "lefthook.yml")
+GIT_SETTINGS = ("config", "config.worktree", "commondir", "gitdir", "hooks")
+# Confined code gets these as they are, and its changes are dropped: other programs run from them.
+SHARED_CACHES = (
+    *(".cache", ".cargo", "go/pkg", ".m2", ".gradle", ".nuget", ".bun/install/cache", ".yarn"),
+    *(".local/share/pnpm", ".local/share/uv", ".config/configstore", ".config/go"),
+)
+# Browsers, models and tools that a project's own cache would have to download again.
+BORROWED = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "pre-commit", "node")
+# Hiding all of an `.npmrc` would take its registry away with its token. These lines are left out.
+NPM_LOGINS = ("_auth", "_password", "token", "key")
+# Where a package manager finds its settings, and how it gets out of the person's network.
+OUTER_NAMES = ("HOME", "PATH", "LANG", "GOPROXY", "GOENV", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS")
+OUTER_PREFIXES = ("NPM_CONFIG_", "PIP_", "UV_", "YARN_", "SSL_CERT_", "PYENV_", "ASDF_", "VOLTA_")
+# Each would wait for a person, for a host that the work does not need.
+QUIET = {"DO_NOT_TRACK": "1", "NEXT_TELEMETRY_DISABLED": "1", "NO_UPDATE_NOTIFIER": "1"}
+
+
+def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) -> Plan:
+    """`terms` is the `confine` of a decision, and `private` the hook's own files."""
+    home = os.path.expanduser("~")
+    folders, opened = terms["folders"], terms["opened"]
+    temporary = [*terms["temporary"], *filter(os.path.isabs, [os.environ.get("TMPDIR", "")])]
+    temporary = [folder for folder in temporary if folder.rstrip("/") not in ("", home)]
+    cache, environment = own_cache(home, folders[0] if folders else "")
+    writable = [*folders, *temporary, *cache, *opened]
+    read_only = [home, *terms["read_only"], *terms["nested"]]
+    reserved: list[str] = []
+    banned: list[str] = []
+    for folder in folders:
+        if is_within(folder, home) and folder[len(home) :].startswith("/.") and not _is_top(folder):
+            continue
+        if folder not in temporary and "/.git/" not in f"{folder}/":
+            reserved += (f"{folder}/{name}" for name in RESERVED)
+            read_only += (f"{folder}/{name}" for name in RUN_LATER)
+            reserved += [f"{folder}/.git"] * (not terms["writes_git"])
+    for top in filter(_is_top, (*folders, *terms["repositories"])):
+        _guard_git(top, terms["writes_git"], writable, read_only, reserved, banned)
+    shown = {os.path.realpath(path) for path in (*terms["shown"], *opened)}
+    hidden = [os.path.expanduser(path) for path in terms["hidden"]]
+    hidden = [path for path in hidden if os.path.exists(path)]
+    hidden = [path for path in hidden if os.path.realpath(path) not in shown]
+    npmrcs = [path for path in hidden if path.endswith("/.npmrc") and os.access(path, os.R_OK)]
+    return Plan(
+        scratch=_overlayable(home) if has_overlays else (),
+        writable=tuple(writable),
+        read_only=tuple(path for path in (*read_only, *terms["code"]) if path not in opened),
+        hidden=(*(path for path in hidden if path not in npmrcs), *private),
+        shown=tuple(terms["shown"]),
+        replaced=tuple((path, _without_logins(path)) for path in npmrcs),
+        reserved=tuple(path for path in reserved if path not in opened),
+        banned=tuple(banned),
+        closed_ports=(*terms["closed_ports"], *proxy_ports()),
+        outer_environment=outer_environment(os.environ, (*folders, *temporary)),
+        environment=QUIET | environment,
+        shown_variables=tuple(terms["variables"]),
+    )
+
+
+def own_cache(home: str, owner: str) -> tuple[list[str], dict[str, str]]:
+    """A cache that only this owner's confined code uses, and the variables that lead there."""
+    usual = f"{home}/Library/Caches" if sys.platform == "darwin" else f"{home}/.cache"
+    folder = f"{usual}/remit/{hashlib.sha256(os.fsencode(owner)).hexdigest()[:16]}"
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        for name in BORROWED:
+            if os.path.isdir(f"{usual}/{name}") and not os.path.lexists(f"{folder}/{name}"):
+                os.symlink(f"{usual}/{name}", f"{folder}/{name}")
+    except OSError:
+        return [], {}
+    tools = {"npm_config_cache": "npm", "PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv"}
+    tools |= {"GOCACHE": "go-build", "UV_TOOL_DIR": "uv-tools"}
+    variables = {name: f"{folder}/{tool}" for name, tool in tools.items()}
+    return [folder], variables | {"XDG_CACHE_HOME": folder}
+
+
+def outer_environment(variables: Mapping[str, str], unsafe: tuple[str, ...]) -> dict[str, str]:
+    """For programs that run outside the sandbox, so with no `unsafe` folder on their PATH."""
+    kept = {
+        name: value
+        for name, value in variables.items()
+        if name in OUTER_NAMES
+        or name.upper().startswith(OUTER_PREFIXES)
+        or name.upper().endswith("_PROXY")
+    }
+    home, unsafe = os.path.expanduser("~"), tuple(map(os.path.realpath, unsafe))
+
+    def is_safe(folder: str) -> bool:
+        holders = [each for each in unsafe if is_within(os.path.realpath(folder), each)]
+        return os.path.isabs(folder) and all(
+            is_within(home, each) and is_within(folder, home) for each in holders
+        )
+
+    return kept | {"PATH": ":".join(filter(is_safe, os.get_exec_path(variables)))}
+
+
+def proxy_ports() -> list[int]:
+    """A proxy of the person's on this machine would lead anywhere, unasked."""
+    ports = []
+    for name, value in os.environ.items():
+        host, _, port = value.rstrip("/").rpartition(":")
+        local = "127." in host or host.endswith(("localhost", "[::1]"))
+        if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") and local and port.isdigit():
+            ports.append(int(port))
+    return ports
+
+
+def _is_top(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/.git") or os.path.exists(f"{folder}/.git/HEAD")
+
+
+def _guard_git(
+    top: str,
+    writes: bool,
+    writable: list[str],
+    read_only: list[str],
+    reserved: list[str],
+    banned: list[str],
+) -> None:
+    own = git_folder(top)
+    common = own.rpartition("/worktrees/")[0] if os.path.exists(f"{own}/commondir") else own
+    read_only += _hook_folders(top, common)
+    # A pointer in a nested repository may be confined code's own work, and lead anywhere.
+    inside = any(is_within(common, os.path.realpath(folder)) for folder in writable)
+    if os.path.isfile(f"{top}/.git") or not writes:
+        read_only.append(f"{top}/.git")
+    if not writes:
+        read_only.append(common)
+    elif inside:
+        for records in _git_records(common):
+            read_only += (f"{records}/{name}" for name in GIT_SETTINGS)
+            banned.append(f"{records}/commondir")
+        reserved.append(f"{common}/hooks")
+
+
+def _git_records(folder: str) -> list[str]:
+    """A repository's folder, and those of its worktrees and submodules."""
+    found = [folder] * os.path.exists(f"{folder}/HEAD")
+    parents = [f"{folder}/worktrees", f"{folder}/modules"] if found else [folder]
+    for parent in filter(os.path.isdir, parents):
+        with os.scandir(parent) as entries:
+            below = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+        found += (records for each in below for records in _git_records(each))
+    return found
+
+
+def _hook_folders(top: str, common: str) -> list[str]:
+    """What the repository's configuration names: `core.hooksPath`, and files that it includes."""
+    if not os.path.isfile(f"{common}/config"):
+        return []
+    with open(f"{common}/config", errors="replace") as file:
+        pairs = [line.partition("=") for line in file]
+    bases = {"hookspath": top, "path": common}
+    return [
+        os.path.join(bases[key], value.strip().strip('"'))
+        for name, _, value in pairs
+        if (key := name.strip().lower()) in bases
+    ]
+
+
+def _overlayable(home: str) -> tuple[str, ...]:
+    """An overlay fails on a folder that has mounts in it."""
+    with open("/proc/self/mounts", errors="replace") as table:
+        mounts = [row.split()[1].replace("\\040", " ") for row in table]
+    folders = (os.path.realpath(f"{home}/{name}") for name in SHARED_CACHES)
+    present = filter(os.path.isdir, folders)
+    return tuple(f for f in present if not any(m.startswith(f"{f}/") for m in mounts))
+
+
+def _without_logins(path: str) -> bytes:
+    with open(path, errors="replace") as file:
+        settings = [line.partition("=") for line in file]
+    kept = (
+        f"{name}={value}"
+        for name, _, value in settings
+        if value and "@" not in value and not any(word in name.lower() for word in NPM_LOGINS)
+    )
+    return "".join(kept).encode()

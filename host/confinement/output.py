@@ -1,0 +1,135 @@
+"""Carry a confined command's output to its client, and say when the sandbox got in its way."""
+
+import _thread
+import os
+import time
+
+from remit.host.confinement.plan import OUTSIDE_MARK, Plan
+
+CHUNK_BYTES = 65_536
+TAIL_BYTES = 16_384
+MAX_NAMED = 5
+_REFUSED = ("permission denied", "eacces", "operation not permitted")
+_BUSY = ("resource busy", "ebusy", "cross-device link")
+_NO_ROUTE = ("is unreachable", "enetunreach", "name resolution", "eai_again", "resolve host")
+_NOT_EMPTY = ("directory is not empty", "files that could conflict", "not an empty directory")
+
+
+class Stream:
+    """One of the client's streams, and the pipe or terminal that the command has in its place."""
+
+    def __init__(self, target: int) -> None:
+        self.tail = b""
+        self._target = os.dup(target)
+        self._source, self.entrance = _terminal_like(target) if os.isatty(target) else os.pipe()
+        os.set_blocking(self._source, False)
+        self._turn, self._open = _thread.allocate_lock(), True
+
+    def start(self) -> None:
+        _thread.start_new_thread(self._follow, ())
+
+    def drain(self) -> None:
+        """Pass on what has been written so far. A background job may never stop writing."""
+        with self._turn:
+            for _ in range(32):
+                try:
+                    data = os.read(self._source, CHUNK_BYTES) if self._open else b""
+                    self._pass_on(data)
+                except BlockingIOError:
+                    return
+                except OSError:
+                    data = b""
+                if not data:
+                    self._close()
+                    return
+
+    def _pass_on(self, data: bytes) -> None:
+        """All that the client sees of the command passes here."""
+        self.tail = (self.tail + data)[-TAIL_BYTES:]
+        write_all(self._target, data)
+
+    def _follow(self) -> None:
+        import select
+
+        while self._open:
+            try:
+                select.select([self._source], [], [])
+            except OSError:
+                return
+            self.drain()
+
+    def _close(self) -> None:
+        if self._open:
+            self._open = False
+            os.close(self._source)
+            os.close(self._target)
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:
+            time.sleep(0.005)
+
+
+def _terminal_like(terminal: int) -> tuple[int, int]:
+    import termios
+
+    outer, inner = os.openpty()
+    modes = termios.tcgetattr(inner)
+    modes[1] &= ~termios.OPOST
+    termios.tcsetattr(inner, termios.TCSANOW, modes)
+    termios.tcsetwinsize(inner, termios.tcgetwinsize(terminal))
+    return outer, inner
+
+
+def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -> list[str]:
+    """What the output shows that the sandbox refused. A pipe hides a failure, so most count always.
+
+    `withheld` are the variables that the command did not get.
+    """
+    text = output.decode(errors="replace")
+    lower, found = text.lower(), []
+    if "read-only file system" in lower or "EROFS" in text:
+        found.append(
+            "It may write only in the workspace and temporary folders, and not to git's or a "
+            "client's settings."
+        )
+    complaints = "\n".join(x for x in text.splitlines() if _has(x.lower(), _REFUSED + _BUSY))
+    if complaints and (named := _named(plan.hidden, complaints)):
+        found.append(f"It may not read or move {named}.")
+    if complaints and (named := _named((*plan.reserved, *plan.read_only), complaints)):
+        found.append(f"It may not change or move {named}.")
+    if plan.reserved and _has(lower, _NOT_EMPTY):
+        found.append("While it runs, empty folders hold the names of the clients' settings.")
+    if failed and _has(lower, _NO_ROUTE):
+        found.append("It reaches other hosts only through the proxy in HTTPS_PROXY.")
+    if failed and (".sock" in lower or "socket" in complaints.lower() or "connect" in complaints):
+        found.append("It cannot reach Unix sockets outside, such as Docker's or an SSH agent's.")
+    if "no new privileges" in lower or "sudo must be owned" in lower:
+        found.append("It cannot become another user.")
+    if failed and (ports := [str(port) for port in plan.closed_ports if str(port) in text]):
+        found.append(f"It cannot reach port {', '.join(ports)}.")
+    if failed and (names := [name for name in withheld if name in text]):
+        found.append(f"It does not get the variable {', '.join(names[:MAX_NAMED])}.")
+    return found
+
+
+def notice(found: list[str], refusals: dict[str, str]) -> str:
+    lines = [f"Remit kept this command from {host}. {why}" for host, why in refusals.items()]
+    if found:
+        lines.append(
+            f"Remit ran this command in a sandbox. {' '.join(found)} If it needs that, repeat it "
+            f"with a last line `{OUTSIDE_MARK}`, and the person will be asked."
+        )
+    return "".join(f"\n{line}\n" for line in lines[-MAX_NAMED:])
+
+
+def _has(text: str, signs: tuple[str, ...]) -> bool:
+    return any(sign in text for sign in signs)
+
+
+def _named(paths: tuple[str, ...], text: str) -> str:
+    named = [path for path in paths if os.path.basename(path) in text and os.path.exists(path)]
+    return ", ".join(named[:MAX_NAMED])

@@ -1,0 +1,82 @@
+"""Keep confined code from making a guarded path that does not exist yet.
+
+Only what exists can be mounted read-only. So an empty folder, which git does not show, holds the
+name while any sandbox runs. Each sandbox has a shared lock on it, and the last one removes it.
+"""
+
+import fcntl
+import os
+import stat
+
+from remit.host.confinement.plan import Plan
+
+# The sticky bit tells a placeholder from the person's own folder, also after a crash.
+MODE = stat.S_ISVTX | 0o755
+
+
+class Placeholders:
+    def __init__(self, plan: Plan) -> None:
+        self._held = {path: lock for path in plan.reserved if (lock := _hold(path)) is not None}
+        self._banned = [path for path in plan.banned if not os.path.lexists(path)]
+        # Nothing can be mounted on a link, only on what it leads to.
+        self._links = {path: os.readlink(path) for path in plan.reserved if os.path.islink(path)}
+
+    def restore(self) -> list[str]:
+        """Undo what no mount could prevent. Gives the paths."""
+        made = [path for path in self._banned if os.path.lexists(path)]
+        changed = [path for path, target in self._links.items() if _target(path) != target]
+        for path in (*made, *changed):
+            try:
+                if os.path.lexists(path):
+                    os.rename(path, f"{path}.blocked-{os.urandom(4).hex()}")
+                if path in self._links:
+                    os.symlink(self._links[path], path)
+            except OSError:
+                continue
+        return [*made, *changed]
+
+    def release(self) -> None:
+        while self._held:
+            path, lock = self._held.popitem()
+            try:
+                fcntl.flock(lock, fcntl.LOCK_UN)
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.listdir(lock):
+                    os.fchmod(lock, MODE & ~stat.S_ISVTX)
+                else:
+                    os.rmdir(path)
+            except OSError:
+                pass
+            os.close(lock)
+
+
+def _hold(path: str) -> int | None:
+    while True:
+        try:
+            if not os.path.lexists(path):
+                os.mkdir(path, MODE)
+            if not os.lstat(path).st_mode & stat.S_ISVTX:
+                return None
+            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        except (FileExistsError, FileNotFoundError):
+            if os.path.isdir(os.path.dirname(path)):
+                continue
+            return None
+        except OSError:
+            # What the launcher cannot make, the sandbox cannot either, unless it changes modes.
+            if os.access(os.path.dirname(path), os.W_OK) or _only_mode_forbids(path):
+                raise
+            return None
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        if os.fstat(lock).st_nlink:
+            return lock
+        os.close(lock)
+
+
+def _only_mode_forbids(path: str) -> bool:
+    folder = os.path.dirname(path)
+    return os.stat(folder).st_uid == os.getuid() and not os.statvfs(folder).f_flag & os.ST_RDONLY
+
+
+def _target(path: str) -> str:
+    return os.readlink(path) if os.path.islink(path) else ""

@@ -1,0 +1,77 @@
+"""What one sandbox allows. Whoever decided writes it, and the launcher only carries it out."""
+
+import marshal
+import os
+import sys
+
+LAUNCHER = (sys.executable, "-IS", os.path.dirname(__file__) + "/launch.py")
+# Ends a command line whose author wants it run outside the sandbox, once a person agrees.
+OUTSIDE_MARK = "# remit:unconfined"
+# Stands for a ticket's path when the plan comes in this variable.
+PLAN_VARIABLE = "REMIT_SANDBOX"
+
+
+class Plan:
+    """Paths are absolute. One that does not exist is skipped, and the deepest one decides."""
+
+    # The sandbox program.
+    program = ""
+    # For root: do without a user namespace, so that other users' files behave as before.
+    as_root = False
+    # Folders that are writable, but whose changes end with the sandbox.
+    scratch: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    read_only: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    # Readable, although they lie in a hidden folder.
+    shown: tuple[str, ...] = ()
+    # Files that are shown with other content.
+    replaced: tuple[tuple[str, bytes], ...] = ()
+    # Read-only, and cannot be made if absent.
+    reserved: tuple[str, ...] = ()
+    # Removed if they appear. No placeholder can stand for these.
+    banned: tuple[str, ...] = ()
+
+    # Whether it has the machine's own network, Unix sockets and devices.
+    open_network = False
+    # The loopback ports that it reaches. None is all but the closed ones, in both directions.
+    ports: tuple[int, ...] | None = None
+    closed_ports: tuple[int, ...] = ()
+    # Reached through the proxy. Any other host needs a yes from the program `asker`.
+    hosts: tuple[str, ...] = ()
+    asker: tuple[str, ...] = ()
+    # The person's own variables, for `asker` and for the proxy that their network may need.
+    outer_environment: dict[str, str] = {}
+
+    # A server gets its standard streams as they are, and takes all that it started with it.
+    is_server = False
+    environment: dict[str, str] = {}
+    # The folder for remembering which variables are secret, and those that it gets anyway.
+    state = ""
+    shown_variables: tuple[str, ...] = ()
+    # The whole command line. Without one, the launcher runs the words that follow `--`.
+    line = ""
+    shell = ""
+    # Becomes a link to the folder that the line ends in.
+    cwd_link = ""
+    expires = 0.0
+
+    def __init__(self, **fields: object) -> None:
+        if unknown := fields.keys() - vars(Plan).keys():
+            raise ValueError(f"a plan has no {min(unknown)}")
+        vars(self).update(fields)
+
+    def dumps(self) -> bytes:
+        return marshal.dumps(vars(self))
+
+    @staticmethod
+    def loads(data: bytes) -> "Plan":
+        return Plan(**marshal.loads(data))
+
+    def starting(self, command: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, str]]:
+        """The command and the added variables that run `command` under this plan."""
+        return (*LAUNCHER, PLAN_VARIABLE, "--", *command), {PLAN_VARIABLE: self.dumps().hex()}
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(folder.rstrip("/") + "/")

@@ -1,0 +1,313 @@
+"""The process that stays outside a sandbox while anything runs in it."""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _thread
+import fcntl
+import marshal
+import os
+import stat
+import sys
+import time
+
+from remit.host.confinement import bubblewrap, landlock, output
+from remit.host.confinement.environment import confined_environment
+from remit.host.confinement.network import V4, Bridge, Side, Socket
+from remit.host.confinement.placeholders import Placeholders
+from remit.host.confinement.plan import LAUNCHER, Plan
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from remit.host.confinement.proxy import Proxy
+
+CANNOT_RUN = 126
+# How soon a port that opens or closes on one side does so on the other.
+WATCH_SECONDS = 0.05
+# Shells name the descriptors below, and those of `<(...)` up to 63.
+FIRST_FREE_DESCRIPTOR = 64
+CWD_DESCRIPTOR = 9
+NESTED = "If the client has a sandbox of its own, ask it to run this command outside that one."
+
+
+def supervise(plan: Plan, command: list[str], signals: int, status: int) -> None:
+    """Ends the process. `signals` and `status` are pipes from and to the launcher."""
+    supervisor = Supervisor(plan, signals, status)
+    try:
+        supervisor.run(command)
+    except Exception as error:
+        supervisor.fail(str(error))
+    finally:
+        supervisor.clean_up()
+        os._exit(0)
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, signals: int, status: int) -> None:
+        self._plan, self._signals, self._status = plan, signals, status
+        self._placeholders: Placeholders | None = None
+        self._bridge: Bridge | None = None
+        self._proxy: Proxy | None = None
+        self._outputs: list[output.Stream] = []
+        self._refusals: dict[str, str] = {}
+        self._restored: list[str] = []
+        self._lock, self._loading = _thread.allocate_lock(), _thread.allocate_lock()
+        self._sandbox = self._orders = self._cwd = 0
+        self._reported = self._over = self._killed = False
+
+    def run(self, command: list[str]) -> None:
+        plan = self._plan
+        streams = self._streams()
+        if plan.cwd_link:
+            self._cwd, entrance = os.pipe()
+            streams[CWD_DESCRIPTOR] = _inheritable(entrance)
+            command[-1] = f"trap '{{ pwd >&{CWD_DESCRIPTOR}; }} 2>/dev/null' EXIT; {command[-1]}"
+        if sys.platform == "linux":
+            self._placeholders = Placeholders(plan)
+        limit_sockets = not plan.open_network and landlock.can_limit_unix_sockets()
+        reports, complaints, proxy_port = self._start(limit_sockets)
+        for descriptor in set(streams.values()):
+            os.close(descriptor)
+        environment, withheld = confined_environment(plan, proxy_port)
+        order = (command, environment, streams, limit_sockets)
+        try:
+            output.write_all(self._orders, marshal.dumps(order))
+        except BrokenPipeError:
+            self._over = True
+        for stream in self._outputs:
+            stream.start()
+        _signal.signal(_signal.SIGTERM, lambda *_: os.write(self._orders, bytes([_signal.SIGTERM])))
+        _thread.start_new_thread(self._pass_signals, ())
+        if not plan.open_network:
+            _thread.start_new_thread(self._watch, ())
+        if not (report := os.read(reports, 32)):
+            said = os.read(complaints, 1000).decode(errors="replace").strip()
+            self.fail(said or ("" if self._killed else "it ended early"))
+            return
+        status, lingers = map(int, report.split())
+        lingers = lingers and not plan.is_server
+        self._update()
+        self._conclude(status, withheld, lingers=bool(lingers))
+        if lingers:
+            self._report(status)
+            os.waitpid(self._sandbox, 0)
+            self._sandbox = 0
+        self.clean_up()
+        self._report(status)
+
+    def fail(self, why: str) -> None:
+        if self._reported:
+            return
+        advice = "" if self._plan.is_server else f" {NESTED}"
+        self.clean_up()
+        if why:
+            _tell(f"Remit's sandbox did not start, so nothing ran: {why}.{advice}\n")
+        self._report(CANNOT_RUN if why else -_signal.SIGKILL)
+
+    def clean_up(self) -> None:
+        self._kill()
+        if self._sandbox:
+            os.waitpid(self._sandbox, 0)
+            self._sandbox = 0
+        for stream in self._outputs:
+            stream.drain()
+        with self._lock:
+            self._over = True
+            if self._bridge:
+                self._bridge.close()
+            if self._placeholders:
+                self._placeholders.restore()
+                self._placeholders.release()
+
+    def _streams(self) -> dict[int, int]:
+        """For each descriptor that the command gets, the one that takes it into the sandbox."""
+        plan, streams = self._plan, {0: _input()}
+        # Only a part of a line has redirections that a shell outside has made.
+        for descriptor in _inherited():
+            if plan.line or plan.is_server or not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+                os.close(descriptor)
+            else:
+                streams[descriptor] = descriptor
+        streams = {wanted: _inheritable(descriptor) for wanted, descriptor in streams.items()}
+        merged = os.path.sameopenfile(1, 2)
+        for descriptor in (2, 1):
+            if merged and descriptor == 1:
+                streams[1] = streams[2]
+            elif plan.is_server or (descriptor == 1 and not plan.line):
+                streams[descriptor] = _inheritable(os.dup(descriptor))
+            else:
+                self._outputs.append(output.Stream(descriptor))
+                streams[descriptor] = _inheritable(self._outputs[-1].entrance)
+        _silence(0, 1)
+        return streams
+
+    def _start(self, limit_sockets: bool) -> tuple[int, int, int]:
+        """Gives the pipes for the sandbox's reports and complaints, and the proxy's port."""
+        plan, proxy_port = self._plan, 0
+        (orders, self._orders), (reports, reporter) = os.pipe(), os.pipe()
+        (complaints, complainer), (channel, far_end) = os.pipe(), _socket.socketpair()
+        own_network = not plan.open_network and _has_network()
+        if sys.platform == "linux":
+            cover = not (plan.open_network or limit_sockets)
+            words = bubblewrap.arguments(plan, own_network=own_network, cover_sockets=cover)
+        else:
+            from remit.host.confinement import seatbelt
+
+            proxy_port = self._open_proxy(Side(Socket)) if own_network else 0
+            words = seatbelt.arguments(plan, proxy_port)
+        passed = [_inheritable(each) for each in (orders, reporter, far_end.detach())]
+        words += [*LAUNCHER, "--init", *map(str, passed)]
+        actions = [(os.POSIX_SPAWN_DUP2, complainer, 2)]
+        self._sandbox = os.posix_spawn(plan.program, words, {}, file_actions=actions)
+        for descriptor in (*passed, complainer):
+            os.close(descriptor)
+        self._channel = channel
+        if own_network and sys.platform == "linux":
+            bridge = Bridge(plan, channel)
+            try:
+                proxy_port = self._open_proxy(bridge.inside)
+                bridge.private.add(proxy_port)
+                bridge.update()
+            except OSError as error:
+                self._kill()
+                said = os.read(complaints, 1000).decode(errors="replace").strip()
+                raise OSError(said or error) from None
+            self._bridge = bridge
+        return reports, complaints, proxy_port
+
+    def _open_proxy(self, side: Side) -> int:
+        return int(side.listen((V4, 0), self._serve_proxy).getsockname()[1])
+
+    def _serve_proxy(self, client: Socket) -> None:
+        with self._loading:
+            from remit.host.confinement.proxy import Proxy
+
+            self._proxy = self._proxy or Proxy(self._plan, self._refusals)
+        self._proxy.serve(client)
+        while self._plan.is_server and self._refusals:
+            _tell(f"Remit: {self._refusals.popitem()[1]}\n")
+
+    def _pass_signals(self) -> None:
+        try:
+            while numbers := os.read(self._signals, 16):
+                os.write(self._orders, numbers)
+        except OSError:
+            return
+        if not self._reported:
+            self._killed = True
+            self._kill()
+
+    def _kill(self) -> None:
+        """The sandbox ends when its orders do. The number stays taken, for whoever still writes."""
+        if self._orders:
+            _silence(self._orders)
+
+    def _watch(self) -> None:
+        while not self._over:
+            time.sleep(WATCH_SECONDS)
+            self._update()
+
+    def _update(self) -> None:
+        with self._lock:
+            if self._placeholders:
+                self._restored += self._placeholders.restore()
+            try:
+                if self._bridge and not self._over:
+                    self._bridge.update()
+            except OSError:
+                return
+
+    def _conclude(self, status: int, withheld: list[str], *, lingers: bool) -> None:
+        plan = self._plan
+        for stream in self._outputs:
+            stream.drain()
+        if plan.is_server:
+            return
+        if plan.cwd_link:
+            _link_cwd(self._cwd, plan.cwd_link)
+        tail = b"\n".join(stream.tail for stream in self._outputs)
+        found = output.obstacles(plan, tail, withheld, failed=status != 0)
+        found += [f"Its change to {path} was undone." for path in dict.fromkeys(self._restored)]
+        _tell(output.notice(found, self._refusals))
+        if lingers and "$!" in plan.line:
+            _tell(
+                f"\nRemit: process ids differ in the sandbox. `kill {os.getpid()}` ends this job.\n"
+            )
+
+    def _report(self, status: int) -> None:
+        if not self._reported:
+            self._reported = True
+            _silence(2)
+            try:
+                os.write(self._status, b"%d" % status)
+            except BrokenPipeError:
+                return
+
+
+def _has_network() -> bool:
+    """A client's own sandbox may forbid sockets. Then no network can be made, or is needed."""
+    try:
+        Socket().close()
+    except PermissionError:
+        return False
+    return True
+
+
+def _input() -> int:
+    """An open file could be opened anew for writing, through /proc. So a pipe takes its place."""
+    if stat.S_IFMT(os.fstat(0).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+        return os.dup(0)
+    source, (outlet, inlet) = os.dup(0), os.pipe()
+
+    def feed() -> None:
+        try:
+            while data := os.read(source, output.CHUNK_BYTES):
+                output.write_all(inlet, data)
+        except OSError:
+            pass
+        os.close(inlet)
+
+    _thread.start_new_thread(feed, ())
+    return outlet
+
+
+def _inherited() -> list[int]:
+    """Python marks all that it opens itself as not inheritable."""
+    numbers = (int(name) for name in os.listdir("/dev/fd"))
+    return [
+        n for n in numbers if n > 2 and os.path.exists(f"/dev/fd/{n}") and os.get_inheritable(n)
+    ]
+
+
+def _inheritable(descriptor: int) -> int:
+    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD, FIRST_FREE_DESCRIPTOR)
+    os.close(descriptor)
+    return moved
+
+
+def _silence(*descriptors: int) -> None:
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for descriptor in descriptors:
+        os.dup2(nothing, descriptor, inheritable=descriptor <= 2)
+    os.close(nothing)
+
+
+def _tell(text: str) -> None:
+    try:
+        output.write_all(2, text.encode(errors="replace"))
+    except OSError:
+        return
+
+
+def _link_cwd(pipe: int, link: str) -> None:
+    os.set_blocking(pipe, False)
+    try:
+        folder = os.read(pipe, 4097).removesuffix(b"\n")
+    except BlockingIOError:
+        folder = b""
+    if (
+        os.path.isabs(folder)
+        and os.path.isdir(folder)
+        and os.access(os.path.dirname(link), os.W_OK)
+    ):
+        os.symlink(folder, link + ".new")
+        os.replace(link + ".new", link)

@@ -1,0 +1,94 @@
+"""When code runs in the sandbox, what is withheld from it there, and when it may not do without."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from remit.catalog.analysis import Access, Analysis, Resource
+from remit.catalog.identities import ANY_FILE, path_of
+from remit.catalog.tiers import ActionTier
+from remit.pdp.checks.legs import resource_refusals
+from remit.pdp.facts import Call, Facts
+from remit.pdp.policy.request import Request
+from remit.pdp.verdict import Reason
+
+# Ends a command line whose author wants it run outside the sandbox. The launcher tells of it.
+OUTSIDE_MARK = "# remit:unconfined"
+LABEL_CODES = ("above_cap", "no_cap")
+
+
+def asks_to_leave(arguments: Mapping[str, Any]) -> bool:
+    command = arguments.get("command")
+    return isinstance(command, str) and command.rstrip().endswith(OUTSIDE_MARK)
+
+
+def confinement_holds(call: Call, facts: Facts) -> Iterator[Reason]:
+    """For a call that needs the sandbox, and will not get it."""
+    agents = facts.rulebook.config.agents
+    thresholds = {
+        t for h in facts.chain for t in (h.grant.escalate_at, agents[h.agent].escalate_at)
+    }
+    free = "It would run outside the sandbox, with all the rights of your account"
+    if asks_to_leave(call.arguments):
+        yield Reason("built-in", "unconfined", f"{free}, as the agent asks.")
+    elif thresholds == {"never"}:
+        return
+    elif call.analysis.needs_host or any(map(changes_outside, call.analysis.resources)):
+        yield Reason("built-in", "unconfined", f"{free}, since a part of it cannot work inside.")
+    elif facts.session.counts.history.wrote or brings_code(call.analysis):
+        message = (
+            "It runs code that this session wrote or may have changed, and no sandbox confines "
+            "it. `remit doctor` says how to get one."
+        )
+        yield Reason("built-in", "no_sandbox", message)
+
+
+def changes_outside(resource: Resource) -> bool:
+    changes = resource.access in ("write", "delete") and resource.reach != "unknown"
+    return changes and not resource.in_workspace and resource.id.startswith(ANY_FILE)
+
+
+def brings_code(analysis: Analysis) -> bool:
+    return "opaque" in analysis.effects or writes_files(analysis)
+
+
+def writes_files(analysis: Analysis) -> bool:
+    """What a build may write as it runs does not count: that is the project's own code at work."""
+    return "writes" in analysis.effects and any(
+        resource.access == "write"
+        and resource.id.startswith(ANY_FILE)
+        and not resource.empty_folder
+        and (resource.reach == "exact" or not analysis.needs_confinement)
+        for resource in analysis.resources
+    )
+
+
+def named_paths(facts: Facts) -> list[str]:
+    """The identities of the files and folders that labels and policies name."""
+    rulebook = facts.rulebook
+    named = rulebook.labels.marks.keys() | rulebook.policies.prefixes
+    return sorted(each for each in named if each.startswith(ANY_FILE) and each != ANY_FILE)
+
+
+def withheld(
+    identities: Iterable[str], access: Access, call: Call, facts: Facts, request: Request
+) -> Iterator[str]:
+    """The paths that a call's code may not read, or write, without a person."""
+    rulebook, reads = facts.rulebook, access == "read"
+    request = replace(
+        request,
+        tier=ActionTier.READ_ONLY if reads else ActionTier.INTERNAL_MODIFY,
+        effects=frozenset({"reads" if reads else "writes"}),
+        reversible=True,
+    )
+    for identity in identities:
+        path = path_of(identity)
+        resource = Resource(identity, access, in_workspace=call.workspace.contains(path))
+        judged = rulebook.targets.of([resource])
+        answers = rulebook.policies.evaluate(request, [one.target for one in judged])
+        refusals = resource_refusals(facts.chain, rulebook, call, judged)
+        if any(a.forbids or a.escalates or a.errors for a in answers) or any(
+            reason.code in LABEL_CODES for reason in refusals
+        ):
+            yield path
