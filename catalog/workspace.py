@@ -32,7 +32,8 @@ class Workspace(Struct, frozen=True):
         for folder in self.temporary:
             if is_within(path, folder):
                 homes = (home for home in self.homes if is_within(home, folder))
-                return not any(is_within(fold(path), fold(home)) for home in homes)
+                if not any(is_within(fold(path), fold(home)) for home in homes):
+                    return True
         return False
 
     def covers(self, resource: Resource) -> bool:
@@ -46,7 +47,10 @@ class Workspace(Struct, frozen=True):
     def including(self, folders: Iterable[str], project: str = "") -> "Workspace":
         """With those of the folders that can be part of a workspace."""
         added = (each for each in (project, *folders) if can_be_workspace(each, self.homes))
-        every = tuple(dict.fromkeys((*added, *self.folders)))
+        # A temporary folder is no project, even if work begins there.
+        every = tuple(
+            dict.fromkeys((*(f for f in added if f not in self.temporary), *self.folders))
+        )
         return replace(self, folders=every, project=project if project in every else self.project)
 
 

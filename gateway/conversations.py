@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from remit.catalog.workspace import Workspace
+from remit.catalog.workspace import Workspace, can_be_workspace
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.host.projects import worktrees
@@ -27,6 +27,7 @@ async def in_conversation(
     project: str,
     folders: tuple[str, ...],
     joins: str = "",
+    temporary: tuple[str, ...] = (),
 ) -> Caller:
     """The folders count only if the conversation is new."""
     db, key = gateway.db, (caller.delegation, id_)
@@ -34,7 +35,7 @@ async def in_conversation(
     if not found:
         if await gateway.has_ended(caller.session, caller.delegation):
             return caller
-        found = await conversations.begin(db, *key, project, folders, joins)
+        found = await conversations.begin(db, *key, Workspace(project, folders, temporary), joins)
     if len(gateway.conversations) >= MAX_REMEMBERED:
         gateway.conversations.clear()
     gateway.conversations[key] = found
@@ -50,7 +51,7 @@ async def as_announced(gateway: Gateway, caller: Caller, arguments: dict[str, An
     """For a call that came with a connection's token and names no conversation."""
     digest = _digest(gateway, arguments)
     found = await conversations.announcer(gateway.db, caller.delegation, digest)
-    own = Conversation(caller.session, caller.project, caller.folders)
+    own = Conversation(caller.session, caller.project, caller.folders, caller.temporary)
     return await _entering(gateway, caller, found or own)
 
 
@@ -63,6 +64,8 @@ def in_session(caller: Caller, session: str) -> Caller:
 def workspace_of(stated: Workspace, caller: Caller, added: tuple[str, ...]) -> Workspace:
     """An upstream's own folders, with the conversation's and those that the person added."""
     trees = worktrees(caller.project) if caller.project else ()
+    own = (each for each in caller.temporary if can_be_workspace(each, stated.homes))
+    stated = replace(stated, temporary=tuple(dict.fromkeys((*stated.temporary, *own))))
     return stated.including((*caller.folders, *trees, *added), caller.project)
 
 
@@ -84,5 +87,7 @@ async def _entering(gateway: Gateway, caller: Caller, found: Conversation) -> Ca
         resting = not conversation.revoked_at and conversation.expires_at < awake
         if resting or (unused and connection.expires_at < now + unused - STEP):
             await conversations.prolong(gateway.db, connection.id, found.session, unused)
-    caller = replace(caller, project=found.project, folders=found.folders)
+    caller = replace(
+        caller, project=found.project, folders=found.folders, temporary=found.temporary
+    )
     return in_session(caller, found.session)

@@ -37,6 +37,7 @@ class Caller(Struct, frozen=True):
     connection: str = ""
     project: str = ""
     folders: tuple[str, ...] = ()
+    temporary: tuple[str, ...] = ()
 
 
 class Verified(Struct, frozen=True):

@@ -18,6 +18,7 @@ CREATE TABLE conversations (
     session text COLLATE "C" NOT NULL,
     project text NOT NULL,
     folders text[] NOT NULL,
+    temp_folders text[] NOT NULL DEFAULT '{}',
     created_at timestamptz NOT NULL DEFAULT now(),
     used_at timestamptz NOT NULL DEFAULT now(),
     -- Digests of the arguments of the latest MCP calls that its hook saw on their way here.

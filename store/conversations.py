@@ -6,6 +6,7 @@ from asyncpg import Record
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remit.catalog.workspace import Workspace
 from remit.errors import Refused
 from remit.pdp.delegation.grants import Delegation
 from remit.store.database import Change, Connection, Database
@@ -22,10 +23,11 @@ class Conversation(Struct, frozen=True):
     session: str
     project: str
     folders: tuple[str, ...]
+    temporary: tuple[str, ...] = ()
 
 
 def _from(row: Record | None) -> Conversation | None:
-    return Conversation(row[0], row[1], tuple(row[2])) if row else None
+    return Conversation(row[0], row[1], tuple(row[2]), tuple(row[3])) if row else None
 
 
 async def find(db: Database, holder: str, id_: str) -> Conversation | None:
@@ -35,16 +37,18 @@ async def find(db: Database, holder: str, id_: str) -> Conversation | None:
 
 async def _find(connection: Connection, holder: str, id_: str) -> Conversation | None:
     row = await connection.fetchrow(
-        "SELECT session, project, folders FROM conversations WHERE holder = $1 AND id = $2",
+        "SELECT session, project, folders, temp_folders FROM conversations"
+        " WHERE holder = $1 AND id = $2",
         *(holder, id_),
     )
     return _from(row)
 
 
 async def begin(
-    db: Database, holder: str, id_: str, project: str, folders: tuple[str, ...], joins: str = ""
+    db: Database, holder: str, id_: str, where: Workspace, joins: str = ""
 ) -> Conversation:
     """Store it, unless it is known. `joins` names one whose session and workspace it shares."""
+    project, folders = where.project, where.folders
     async with db.change(holder) as change:
         sql = change.connection
         if known := await _find(sql, holder, id_):
@@ -61,7 +65,7 @@ async def begin(
         if new is None:
             own = id_ and hop.is_connection
             session = await _start(change, hop, project) if own else hop.session
-            new = Conversation(session, project, folders)
+            new = Conversation(session, project, folders, where.temporary)
             change.record(
                 "conversation",
                 **about(hop) | {"session": session},
@@ -69,9 +73,9 @@ async def begin(
                 folders=folders,
             )
         await sql.execute(
-            "INSERT INTO conversations (holder, id, session, project, folders)"
-            " VALUES ($1, $2, $3, $4, $5)",
-            *(holder, id_, new.session, new.project, new.folders),
+            "INSERT INTO conversations (holder, id, session, project, folders, temp_folders)"
+            " VALUES ($1, $2, $3, $4, $5, $6)",
+            *(holder, id_, new.session, new.project, new.folders, new.temporary),
         )
     return new
 
@@ -137,7 +141,7 @@ async def announcer(db: Database, holder: str, digest: bytes) -> Conversation | 
     async with db.connection() as connection:
         row = await connection.fetchrow(
             """
-            SELECT c.session, c.project, c.folders
+            SELECT c.session, c.project, c.folders, c.temp_folders
             FROM conversations c JOIN delegations d ON d.id = c.session
             WHERE holder = $1 AND c.id <> '' AND expires_at > now()
                 AND ($2 = ANY(announced) OR revoked_at IS NULL)

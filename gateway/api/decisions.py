@@ -41,6 +41,7 @@ class Conversation(Model, frozen=True):
     project: AbsolutePath | None = None
     folders: Annotated[tuple[AbsolutePath, ...], Meta(max_length=100)] = ()
     joins: ConversationId = ""
+    temporary: Annotated[tuple[AbsolutePath, ...], Meta(max_length=4)] = ()
 
     async def enter(self, request: ApiRequest) -> Caller:
         project, *folders = (
@@ -49,7 +50,13 @@ class Conversation(Model, frozen=True):
         home = request.gateway.installation.home
         project = project if can_be_workspace(project, [home] if home else []) else ""
         return await in_conversation(
-            request.gateway, request.caller, self.id, project, tuple(folders), self.joins
+            request.gateway,
+            request.caller,
+            self.id,
+            project,
+            tuple(folders),
+            self.joins,
+            tuple(map(without_dot_segments, self.temporary)),
         )
 
 

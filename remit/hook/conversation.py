@@ -17,15 +17,20 @@ def conversation_of(client: str, raw: Json, cwd: str) -> Json:
     starts = [each for each in _starts(client, raw) if _is_path(each)] or [cwd] * _is_path(cwd)
     folders = [folder for start in starts for folder in project_folders(start, home)]
     own = _client_folders(client, raw, home, [*folders[:1], *starts[:1]])
-    own = [each.rstrip("/") for each in (*own, os.environ.get("TMPDIR", "")) if _is_path(each)]
-    names = (name for each in own for name in (each, os.path.realpath(each)))
     # With these clients, a sub-agent's events carry the id of the conversation that started it.
     id_ = raw.get("conversation_id" if client == "cursor" else "session_id")
     return {
         "id": id_ if isinstance(id_, str) else "",
         "project": folders[0] if folders else None,
-        "folders": [*folders[1:], *(n for n in names if project_folders(n, home))],
+        "folders": [*folders[1:], *_names(own, home)],
+        "temporary": _names([os.environ.get("TMPDIR", "")], home),
     }
+
+
+def _names(folders: list[str], home: str) -> list[str]:
+    """Each as it is spelled and as it really is, unless that is the home folder or above it."""
+    usable = (each for each in folders if _is_path(each) and project_folders(each, home))
+    return list(dict.fromkeys(n for each in usable for n in (each, os.path.realpath(each))))
 
 
 def _is_path(value: object) -> bool:

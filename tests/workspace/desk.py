@@ -79,7 +79,9 @@ class Talk:
         raw = {"session_id": self.id, "conversation_id": self.id}
         said = conversation_of(self.client, raw, self.cwd)
         folders = (said["project"] or "", tuple(said["folders"]))
-        return await in_conversation(self.gateway, self.holder, said["id"], *folders)
+        return await in_conversation(
+            self.gateway, self.holder, said["id"], *folders, temporary=tuple(said["temporary"])
+        )
 
     async def call(self, tool, **arguments):
         attempt = Attempt(self.client, tool, arguments, cwd=self.cwd)

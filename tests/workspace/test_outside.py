@@ -177,3 +177,11 @@ async def test_root_global_installs_and_other_agents_always_ask(desk):
     await talk.check(MACHINE, held, ["npm install a", "claude --version"])
     with pytest.raises(Refused, match="once at a time"):
         await desk.answer(await talk.call("Bash", command="sudo ls"), lasts="session")
+
+
+async def test_the_clients_temporary_folder_counts_as_one(desk, home, monkeypatch):
+    monkeypatch.setenv("TMPDIR", f"{home}/scratch")
+    decision = await desk.talk(desk.project()).call("Bash", command="touch ~/scratch/a")
+    assert decision.outcome == "allow"
+    assert f"{home}/scratch" not in decision.call.workspace.folders
+    assert not (await desk.talk("/tmp", "two").call("Bash", command="ls")).call.workspace.project
