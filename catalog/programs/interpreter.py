@@ -149,6 +149,7 @@ def _judge_tier(reading: Reading, site: Site) -> None:
         return
     if entry.tier is None:
         findings.note(floor, "unknown_usage", entry.name)
+        findings.untrusted_output = True
     else:
         note_tier(entry.tier, entry.name, site, "described")
     for flag in reading.flags:
@@ -168,6 +169,10 @@ def _judge_tier(reading: Reading, site: Site) -> None:
             findings.carries_data = True
             _look_for_destruction(reading.operands, entry.name, site)
             _look_for_commands(reading.undescribed, site)
+    elif "more_words" in reading.traits or (entry.tier is None and reading.operands):
+        findings.carries_data = True
+        _look_for_destruction(reading.operands, entry.name, site)
+        _look_for_commands(reading.undescribed, site)
     if reading.doubtful or (reading.unknown and "strict" in reading.traits):
         findings.note(floor, "unknown_usage", entry.name)
         if reading.unknown and (reading.rest or "command" in reading.pattern):

@@ -11,13 +11,14 @@ from remit.errors import Refused
 from remit.gateway.api.request import ApiRequest, Json
 from remit.gateway.conversations import in_session
 from remit.gateway.decision import Decision
-from remit.gateway.results import masker_of, report, take_in
+from remit.gateway.results import is_watched, masker_of, report, take_in
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.pdp.audit.records import Status
 from remit.pdp.config.model import Count, Model
 from remit.pdp.observe import Origin, origin_of
 from remit.pdp.session.meters import daily_ceilings
+from remit.pdp.session.shown import OutputKind
 from remit.store.reports import has_result
 
 MAX_REMEMBERED_REPORTS = 16_384
@@ -34,6 +35,7 @@ class Receipt(Struct, array_like=True):
     own_marks: tuple[int, ...] = ()
     session: str = ""
     masks: bool = False
+    kind: OutputKind = ""
 
 
 class Result(Model, frozen=True):
@@ -66,12 +68,15 @@ def unseal(gateway: Gateway, caller: Caller, text: str, shape: type[Sealed]) -> 
 
 def receipt_for(gateway: Gateway, decision: Decision) -> str:
     assert decision.call, "only an allowed call has a receipt"
-    origin = origin_of(decision.call, decision.position, gateway.mark)
+    origin = origin_of(
+        decision.call, decision.position, gateway.mark, watched=is_watched(gateway, decision)
+    )
     of_output = (origin.source, origin.untrusted, origin.own_marks)
     receipt = Receipt(
         decision.position, decision.upstream, time.time(), *of_output, decision.caller.session
     )
     receipt.masks = masker_of(gateway, decision) is not None
+    receipt.kind = origin.kind
     return seal(gateway, decision.caller, receipt)
 
 
@@ -91,7 +96,9 @@ class Results:
         answer: Json = {"recorded": False}
         if raw or result.size or result.untrusted:
             untrusted = receipt.untrusted or result.untrusted
-            origin = Origin(receipt.source, receipt.position, untrusted, receipt.own_marks)
+            origin = Origin(
+                receipt.source, receipt.position, untrusted, receipt.own_marks, receipt.kind
+            )
             masks = receipt.masks and result.mask
             masker = gateway.rulebook.maskers.get(receipt.upstream) if masks else None
             seen = await take_in(gateway, caller.session, origin, raw or None, masker)

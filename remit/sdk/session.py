@@ -46,6 +46,7 @@ class Bounds(TypedDict, total=False):
     tools: Sequence[str]
     max_tier: str
     escalate_at: str
+    routine: Sequence[str]
     hours: float
     caps: Mapping[str, str]
     constraints: Mapping[str, str]
@@ -158,6 +159,8 @@ class Session:
         for name, value in bounds.items():
             if name == "tools":
                 fields["scope"] = value if isinstance(value, str) else " ".join(bounds["tools"])
+            elif name == "routine":
+                fields[name] = " ".join(bounds["routine"]) or "none"
             else:
                 fields[name] = json.dumps(dict(value)) if isinstance(value, Mapping) else value
         parent.follow_restart()
