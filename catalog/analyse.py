@@ -23,7 +23,7 @@ from remit.catalog.identities import (
 from remit.catalog.patches import classify_patch
 from remit.catalog.row_routine import sort_row
 from remit.catalog.rows import Role, Row
-from remit.catalog.searches import search_of_tool
+from remit.catalog.searches import globs_hidden_files, search_of_tool
 from remit.catalog.services.readers import Call
 from remit.catalog.services.templates import compose, parse
 from remit.catalog.setting import Setting
@@ -73,7 +73,7 @@ def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting)
             _read_arguments(row, arguments, setting, findings)
             if findings.faults and row.asks_if_unplaced:
                 _ask_about_unplaced(row, arguments, findings)
-            if not findings.programs:
+            if any(resource.reach == "subtree" for resource in findings.resources):
                 _note_search(tool, row, arguments, setting, findings)
         if row.identities:
             _compose_identities(row, arguments, findings)
@@ -111,8 +111,10 @@ def _conclude(tool: str, row: Row, setting: Setting, findings: Findings) -> Anal
 def _note_search(
     tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting, findings: Findings
 ) -> None:
+    if findings.programs and not globs_hidden_files(arguments):
+        return
     for tree in [r for r in findings.resources if r.reach == "subtree" and r.access == "read"]:
-        search = search_of_tool(setting.upstream, tool, row, arguments)
+        search = tree.search or search_of_tool(setting.upstream, tool, row, arguments)
         del findings.resources[tree]
         findings.mention(replace(tree, search=search))
 

@@ -15,6 +15,7 @@ COMMITS = Search(only="committed")
 # Ripgrep's types that take in more than their own extension. `sh` has `.env`.
 _TYPES = {"yaml": "*.y*ml", "tf": "*.tf*", "sh": "*", "all": "*", "config": "*"}
 _MAX_GLOBS = 64
+_DOT_GLOBS = re.compile(r"shopt|setopt|GLOBIGNORE|dotglob|glob_?dots|\*\(\w*D")
 
 
 def type_globs(types: Iterable[str]) -> tuple[str, ...]:
@@ -42,6 +43,11 @@ def ripgrep(globs: Iterable[str], types: Iterable[str], *, hidden: bool, ignored
     if spelled is None:
         return EVERYTHING
     return Search(hidden, ignored, spelled, type_globs(types))
+
+
+def globs_hidden_files(arguments: Mapping[str, Any]) -> bool:
+    """Whether a command line may make the shell's wildcards match a leading dot."""
+    return any(isinstance(text, str) and _DOT_GLOBS.search(text) for text in arguments.values())
 
 
 def search_of_tool(upstream: str, tool: str, row: Row, arguments: Mapping[str, Any]) -> Search:

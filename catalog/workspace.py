@@ -93,9 +93,10 @@ def without_met(analysis: Analysis) -> Analysis:
 
 def _is_secret(resource: Resource) -> bool:
     if resource.id.startswith(ANY_FILE):
+        if resource.search and any(map(aims_at_secret, resource.search.globs)):
+            return True
         if resource.glob:
             return aims_at_secret(resource.glob)
-        aimed = resource.search and any(map(aims_at_secret, resource.search.globs))
-        return bool(aimed) or is_secret_name(resource.id.rpartition("/")[2])
+        return is_secret_name(resource.id.rpartition("/")[2])
     kind, _, name = resource.id.partition(":")
     return kind == "env" and (not name or is_secret_variable(name))

@@ -23,6 +23,7 @@ UNSEARCHED = frozenset({".git", ".hg", ".svn", "node_modules", "site-packages", 
 # Past this many folders, a call is taken to reach a secret.
 MAX_FOLDERS = 30_000
 MAX_NAMED = 5
+MAX_COMPARED = 64
 MAX_BYTES = 2**18
 
 _IGNORE_FILES = (".rgignore", ".ignore", ".gitignore")
@@ -125,6 +126,8 @@ def with_secrets(analysis: Analysis) -> Analysis:
             search = resource.search or Search()
             if stages and search.only in ("tracked", "committed"):
                 search = Search(ignored=False)
+            if search.only == "none" and _searches_what_it_writes(analysis):
+                search = Search()
             if meddles and not search.only:
                 search = replace(search, hidden=True, ignored=True)
             try:
@@ -141,6 +144,15 @@ def with_secrets(analysis: Analysis) -> Analysis:
 
 
 _FOUND = Resource("", secret=True, met=True)
+
+
+def _searches_what_it_writes(analysis: Analysis) -> bool:
+    """A copy that the line makes is not on the disk yet, so its source stands for it."""
+    trees = [r for r in analysis.resources[:MAX_COMPARED] if r.reach == "subtree"]
+    read = [r for r in trees if r.access == "read" and not (r.search and r.search.only)]
+    written = (r for r in trees if r.access == "write")
+    overlap = any(reaches(w, r.id) or reaches(r, w.id) for w in written for r in read)
+    return overlap or len(analysis.resources) > MAX_COMPARED
 
 
 def _is_at_stake(resource: Resource) -> bool:

@@ -24,7 +24,7 @@ from remit.catalog.programs.options import Reading
 from remit.catalog.programs.outputs import output_of
 from remit.catalog.programs.registry import Conditions, Entry, lookup
 from remit.catalog.programs.roles import Roles, note_tier
-from remit.catalog.programs.searches import search_of
+from remit.catalog.programs.searches import note_hidden_reads, search_of
 from remit.catalog.programs.services import name_services
 from remit.catalog.programs.site import Site
 from remit.catalog.services.commands import PROGRAMS
@@ -120,6 +120,7 @@ def _run_described(reading: Reading, site: Site, arguments: Sequence[Word]) -> t
     roles = Roles(reading, site)
     roles.search = search_of(reading, arguments, site)
     _apply_roles(reading, roles)
+    note_hidden_reads(reading, arguments, roles.site)
     return _finish(reading, roles, arguments), roles.site
 
 
@@ -130,7 +131,7 @@ def _finish(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stream
     if "reads_tables" in traits:
         site.shell.findings.touch(Resource(ANY_TABLE, "read", "unknown"), entry.name)
     if reading.rest and reading.rest[0] == "each":
-        found = [word.below() for word in roles.paths]
+        found = [word.below(search=None if word.pattern else roles.search) for word in roles.paths]
         run_for_each(reading.rest[1], [UNKNOWN] if "alters_lines" in traits else found, site)
         return UNKNOWN_STREAM
     if reading.rest:

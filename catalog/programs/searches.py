@@ -5,13 +5,24 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from remit.catalog.analysis import Search
+from remit.catalog.analysis import Resource, Search
 from remit.catalog.programs.arguments import Word
 from remit.catalog.programs.options import Reading
 from remit.catalog.programs.site import Site
 from remit.catalog.searches import CHANGES, COMMITS, EVERYTHING, NOTHING, expanded, ripgrep
 
 _GREP_FILTERS = {"include": "{}", "exclude_file": "!{}", "exclude_folder": "!{}/"}
+_PRINTS_VARIABLES = {
+    "envsubst": re.compile(r"\A\Z"),
+    **dict.fromkeys(("awk", "gawk", "mawk"), re.compile(r"\bENVIRON\b")),
+    **dict.fromkeys(
+        ("jq", "yq"), re.compile(r"\$ENV\b|(?<![\w./\"$-])(?:str)?env\b(?![\"/:-]|\.json|\.ya?ml)")
+    ),
+}
+_TAKES_IGNORED = {
+    "git add": re.compile(r"-\w*f|--force"),
+    "git stash": re.compile(r"-\w*a|--all"),
+}
 _WIDENS_GIT = re.compile(r"--(?:no-i|untr|no-exclude)")
 
 
@@ -29,6 +40,9 @@ def search_of(reading: Reading, arguments: Sequence[Word], site: Site) -> Search
         staged = {"--cached", "--staged"}.intersection(options)
         named = reading.operands[: reading.dashes]
         return CHANGES if name == "git diff" and not (staged or named) else COMMITS
+    if name in ("fd", "fdfind"):
+        widens = any(re.match("-[a-zA-Z0]*[HIu]|--(?:hid|no-ig|unres)", each) for each in options)
+        return Search(hidden=widens, ignored=widens)
     if name in ("rg", "ag"):
         return _ripgrep(reading, options, site)
     if name.endswith("grep") and "recursive" in reading.traits:
@@ -36,6 +50,19 @@ def search_of(reading: Reading, arguments: Sequence[Word], site: Site) -> Search
     # A copy of a folder shows nothing, and its files keep the names that give them away.
     copies = "into" in reading.pattern or name == "mv"
     return NOTHING if copies and not any(word.pattern for word in arguments) else None
+
+
+def note_hidden_reads(reading: Reading, arguments: Sequence[Word], site: Site) -> None:
+    """Secrets that a program takes in although no argument names them."""
+    name, texts = reading.entry.name, [word.text for word in arguments]
+    if (printer := _PRINTS_VARIABLES.get(name)) and printer.search(" ".join(texts)):
+        site.shell.findings.mention(Resource("env:", "read", "unknown"))
+    # Once git has an ignored file, any later diff can show it.
+    if (forcing := _TAKES_IGNORED.get(name.removesuffix(" push"))) and any(
+        map(forcing.match, texts)
+    ):
+        for word in (name == "git add" and reading.operands) or [Word(".")]:
+            site.path(word, "read", name, subtree=True, search=EVERYTHING)
 
 
 def _ripgrep(reading: Reading, options: list[str], site: Site) -> Search:

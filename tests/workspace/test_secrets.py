@@ -26,6 +26,7 @@ SHOWING = [
     "find . -not -name '*.py' -type f | xargs cat",
     "find . -maxdepth 1 -type f | xargs cat",
     "tar cf - .",
+    "shopt -s dotglob; cat *",
     "git grep --no-index API_KEY",
     "git ls-files -o | xargs cat",
     "rg -uu API_KEY .",
@@ -82,8 +83,10 @@ async def test_the_lists_say_what_the_real_programs_do(app):
 
 async def test_a_search_waits_only_if_it_would_open_a_secret(desk, app):
     held = [*SHOWING, grep(glob=".env*"), grep(glob="*.py,.env"), grep(path=".env")]
-    held += ["echo '!.env' > .ignore; rg API_KEY ."]
+    held += ["echo '!.env' > .ignore; rg API_KEY .", "cp -r . /tmp/copy && grep -r x /tmp/copy"]
+    held += ["git add -Af", "git stash -a", "fd -u -x cat"]
     free = [*BLIND, grep(), grep(glob="*.py"), grep(type="py"), "cp -r . /tmp/copy", "mv src lib"]
+    free += ["git add -f src", "git stash", "fd -e py -x cat"]
     talk = desk.talk(app)
     await talk.check(SECRETS, held, free)
     (app / ".env").unlink()
@@ -148,6 +151,7 @@ async def test_secret_files_by_name(desk, home):
 async def test_overwriting_waits_and_making_a_new_one_does_not(desk, app):
     held = ["cp .env.example .env", "echo A=1 >> .env", "rm .env", "rm .env*", "truncate -s0 .e*"]
     held += [("Write", {"file_path": ".env", "content": ""}), "cp /tmp/a/.env ."]
+    held += ["find . -name .env -delete"]
     free = ["cp .env.example .env.local", ("Write", {"file_path": "src/.env", "content": ""})]
     await desk.talk(app).check({"hold-secrets"}, held, free)
 
@@ -196,5 +200,7 @@ async def test_secret_variables_wait(desk, app):
         "printenv DB_PASSWORD",
     ]
     held += ["set", "export -p", 'printf %s "${AWS_SECRET_ACCESS_KEY}"', "cat <<< $NPM_TOKEN"]
+    held += ["jq -n env", "jq -n '$ENV.A'", "awk 'BEGIN { print ENVIRON[\"A\"] }'", "envsubst < a"]
     free = ["echo $HOME $PATH", "printenv PATH", "env A=1 ls", '[ -n "$GITHUB_TOKEN" ] && echo set']
+    free += ["jq .env a.json", "jq '{env: .a}' env.json", "awk '{ print $1 }' a"]
     await desk.talk(app).check(SECRETS, held, free)
