@@ -22,7 +22,7 @@ OTHER_CONTEXT = "_other"
 MORE_WORDS = "\0\0"
 
 _HOSTED = re.compile(
-    r"(?i)(?:^|[=\s])(?:[a-z+]+://)?(?:[^/@\s]*@)?"
+    r"(?i)(?:^|[=\s])(?:[a-z+]+://)?(?:[^/@\s=]*@)?"
     r"(?:[\w-]+\.)*?(github|gitlab)[\w.-]*(?::\d+(?=/))?[:/]+(\S+)"
 )
 _SEGMENT = re.compile(r"(?!\.+$)[\w.-]{1,200}", re.ASCII)

@@ -49,7 +49,7 @@ class Scope:
     reads: bool = False
 
     def everything(self) -> list[str]:
-        return [f"{quote(self.context, safe=':@', errors='replace')[:500]}/*"]
+        return [f"{quote(self.context, safe=':@+,=', errors='replace')[:500]}/*"]
 
     def _path(self, *segments: str) -> list[str]:
         plain = all(each in ("*", UNSTATED) or _NAME.fullmatch(each) for each in segments)

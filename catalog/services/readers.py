@@ -164,6 +164,19 @@ def _search(fields: Fields, container: str, narrowing: str, value: Any, call: Ca
     return confined_to(tokens, fields) or ([] if filtered else ["*"])
 
 
+def _issue_fields(value: Any, call: Call) -> list[str]:
+    """Jira's free fields can move an issue, and the server attaches the files that they name."""
+    fields, paths = _decoded(value), []
+    for name, given in fields.items() if isinstance(fields, dict) else ():
+        key = given.get("key", "*") if isinstance(given, dict) else given
+        if name.lower() == "attachments":
+            for path in _texts(given):
+                call.findings.path(path, "read", "attachments", None, None)
+        elif name.lower() in ("project", "parent"):
+            paths += _each(_project if name.lower() == "project" else _issue)(key, call)
+    return paths
+
+
 def _github_search(value: Any, call: Call) -> list[str]:
     return github_scopes(value) if isinstance(value, str) else []
 
@@ -184,11 +197,17 @@ def _addresses(value: Any, call: Call) -> list[str]:
 
 def _pipeline(value: Any, call: Call) -> list[str]:
     """MongoDB stages that write, or that read other collections."""
-    text = msgspec.json.encode(_decoded(value)) if value else b""
-    writes = re.search(rb'"\$(?:out|merge)"', text)
+    stages: set[str] = set()
+    pending = [_decoded(value)]
+    for each in pending:
+        if isinstance(each, dict):
+            stages.update(each)
+        if isinstance(each, dict | list):
+            pending += each.values() if isinstance(each, dict) else each
+    writes = stages & {"$out", "$merge"}
     if writes:
         call.findings.note(ActionTier.DESTRUCTIVE, "overwrites_collection")
-    return ["*"] if writes or re.search(rb'"\$(?:lookup|graphLookup|unionWith)"', text) else []
+    return ["*"] if writes or stages & {"$lookup", "$graphLookup", "$unionWith"} else []
 
 
 def _scope(call: Call) -> Scope:
@@ -243,6 +262,7 @@ READERS: dict[str, Reader] = {
     "addresses": _addresses,
     "issue": _each(_issue),
     "project": _each(lambda key: _project(key.upper())),
+    "issue_fields": _issue_fields,
     "jql": partial(_search, _JQL, "project", "projects_filter"),
     "cql": partial(_search, _CQL, "space", "spaces_filter"),
     "search": _github_search,

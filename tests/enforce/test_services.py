@@ -55,6 +55,7 @@ MAY_REACH_HR = [
     ("atlassian", "jira_batch_get_changelogs", {"issue_ids_or_keys": "ENG-1, HR-2"}),
     ("atlassian", "jira_batch_create_issues", {"issues": '[{"project_key": "ENG"}, {"project_key": "HR"}]'}),
     ("atlassian", "jira_move_issue", {"issue_key": "ENG-1", "target_project_key": "HR"}),
+    ("atlassian", "jira_create_issue", {"project_key": "ENG", "additional_fields": '{"project": {"key": "HR"}}'}),
     ("atlassian", "jira_get_sprints_from_board", {"board_id": "7"}),
     ("atlassian", "jira_search", {"jql": "a = 1) OR (b = 2", "projects_filter": "ENG"}),
     jql("text ~ salary"),

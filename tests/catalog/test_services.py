@@ -1,0 +1,118 @@
+"""Identities in services: what readers make of values, and that no value breaks them."""
+# ruff: noqa: E501
+
+import random
+
+import msgspec
+import pytest
+
+from remit.catalog.analyse import analyse
+from remit.catalog.arguments import without_content
+from remit.catalog.identities import canonical_prefix
+from remit.catalog.profiles import profile_rows, recognise
+from remit.catalog.rows import Row
+from remit.catalog.services.templates import arguments_in
+from remit.catalog.setting import Setting
+from remit.catalog.suggest import suggest, suggest_row
+from tests.catalog.test_profiles import definition
+from tests.catalog.test_servers import SERVERS
+
+UUID = "0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0"
+
+
+def names(analysis):
+    return " ".join(r.id + "*" * (r.reach != "exact") for r in analysis.resources)
+
+
+@pytest.mark.parametrize(
+    ("profile", "tool", "arguments", "tier", "expected"),
+    [
+        ("kubernetes", "kubectl_delete", {"resourceType": "Pods", "name": "p"}, 4, "k8s:-/default/pod/p"),
+        ("kubernetes", "kubectl_get", {"resourceType": "ing,no", "context": "c"}, 1, "k8s:c/default/ingress* k8s:c/_cluster/node*"),
+        ("gitlab", "get_file_contents", {"project_id": "acme%2Fapp", "file_path": "src/app.py"}, 1, "gitlab:acme/app"),
+        ("gitlab", "get_project", {"project_id": 12}, 1, "gitlab:12 gitlab:*"),
+        ("redis", "json_get", {"name": "user:1", "path": "$"}, 1, "redis:user/1"),
+        ("redis", "scan_keys", {"pattern": "user:1*:mail"}, 1, "redis:user*"),
+        ("notion", "API-retrieve-a-page", {"page_id": UUID.replace("-", "").upper()}, 1, f"notion:{UUID}"),
+        ("atlassian", "confluence_search", {"query": "space = DEV AND title ~ a"}, 1, "confluence:DEV*"),
+        ("atlassian", "confluence_get_page", {"page_id": "7", "space_key": "DEV"}, 1, "confluence:DEV* confluence:-/7"),
+        ("atlassian", "confluence_upload_attachments", {"content_id": "7", "file_paths": "/a, /b"}, 3, "file:///a* file:///b* confluence:-/7"),
+        ("supabase", "execute_sql", {"project_id": "p", "query": "DROP TABLE t"}, 4, "table:t supabase:p"),
+        ("mongodb", "aggregate", {"database": "d", "collection": "c", "pipeline": [{"$match": {}}]}, 1, "mongodb:d/c"),
+        ("mongodb", "aggregate", {"database": "d", "collection": "c", "pipeline": [{"$out": "e"}]}, 4, "mongodb:d/c mongodb:*"),
+        ("hubspot", "hubspot-list-objects", {"objectType": "Company"}, 1, "hubspot:companies*"),
+        ("aws-iam", "simulate_principal_policy", {"policy_source_arn": "arn:aws:iam::1:role/a/ci"}, 1, "iam:role/ci"),
+        ("github-official", "create_gist", {"filename": "a", "content": "b", "public": True}, 3, "gist:new"),
+        ("slack-mcp-server", "conversations_history", {"channel_id": "#hr"}, 1, "slack:hr slack:*"),
+        ("context7", "query-docs", {"libraryId": "/a/b", "query": "drop table"}, 1, "context7:a/b"),
+    ],
+)  # fmt: skip
+def test_what_a_call_names(profile, tool, arguments, tier, expected):
+    analysis = analyse(tool, profile_rows(profile)[tool], arguments, Setting())
+    assert (analysis.tier.rank, names(analysis), analysis.faults) == (tier, expected, ())
+
+
+def test_a_redis_prefix_may_be_typed_with_colons():
+    assert canonical_prefix("redis:user:*", None) == "redis:user"
+
+
+def test_githubs_own_server_is_recognised_by_its_image():
+    command = ["docker", "run", "-i", "ghcr.io/github/github-mcp-server:latest"]
+    assert recognise(command, "") == "github-official"
+
+
+ODD = [None, True, 1.5, 10**40, "", " ", "..", "*", "-", "a/../b", "%2e%2e", "\ud800", "\0", "[", "{}", "[[1]]", '{"id": {}}', "a," * 300, "x" * 9000, [], [None, [{}]], {"id": ["a"]}, "kind: [a]", "a: &a [*a]", "- a", "(" * 99, "items: 1", "https://"]  # fmt: skip
+
+
+@pytest.mark.parametrize("profile", [*SERVERS, "github-official", "slack-mcp-server"])
+def test_no_value_makes_an_identity_a_fault(profile):
+    chance = random.Random(profile)
+    for tool, row in profile_rows(profile).items():
+        read = arguments_in(row.identities) - {*row.arguments}
+        beside = ["manifest", "namespace", "context", "resourceType"] * (profile == "kubernetes")
+        for _ in range(len(ODD) if read and "{owner}" not in str(row.identities) else 0):
+            arguments = {name: chance.choice(ODD) for name in (*sorted(read), *beside)}
+            analysis = analyse(tool, row, arguments, Setting())
+            assert analysis.faults == (), (tool, arguments)
+            assert all(each.id.isascii() and "/../" not in each.id for each in analysis.resources)
+            assert analysis == analyse(tool, row, without_content(row, arguments), Setting())
+
+
+@pytest.mark.parametrize(
+    ("identity", "cause"), [("a:{b:c}", "not a reader"), ("a:x{b?}", "not an identity")]
+)
+def test_a_bad_template_names_its_cause(identity, cause):
+    with pytest.raises(msgspec.ValidationError, match=cause):
+        msgspec.convert({"tier": "READ_ONLY", "identities": [identity]}, Row)
+
+
+@pytest.mark.parametrize(
+    ("path", "cwd", "tier", "denied"),
+    [("a/b.txt", None, 4, False), ("a/b.txt", "/w", 1, False), ("../a", None, 1, True), (".remit/key", None, 1, True)],
+)  # fmt: skip
+def test_a_path_that_cannot_be_placed_asks_unless_it_climbs_or_hides(path, cwd, tier, denied):
+    row = suggest_row(definition("read_file", {"path": "string"}))
+    analysis = analyse("read_file", row, {"path": path}, Setting(cwd=cwd))
+    assert bool(analysis.faults) == denied
+    assert denied or analysis.tier.rank == tier
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("src/a.py", "git-host:project/p/path/src/a.py"),
+        ("/etc/a", "file:///etc/a git-host:project/p/path/etc/a"),
+    ],
+)
+def test_a_path_beside_a_project_is_a_local_file_only_if_absolute(path, expected):
+    tool = definition("get_file", {"project_id": "string", "path": "string"})
+    tool["inputSchema"]["required"] = ["project_id", "path"]
+    row, doubts = suggest(tool, "Git_Host")
+    analysis = analyse("get_file", row, {"project_id": "p", "path": path}, Setting())
+    assert names(analysis) == expected
+    assert "path may be a file" in " ".join(doubts)
+
+
+def test_a_title_stays_out_of_the_identities():
+    row = suggest_row(definition("create_card", {"board_id": "string", "name": "string"}), "trello")
+    assert row.identities == ("trello:board/{board_id?}/*",)
