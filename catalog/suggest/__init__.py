@@ -44,7 +44,8 @@ def suggest(definition: Mapping[str, Any], upstream: str = "") -> Suggestion:
         arguments=roles,
         identities=identities,
         untrusted_output=tool.hints.get("openWorldHint") is True
-        or "url" in roles.values()
+        or not {"url", "code"}.isdisjoint(roles.values())
+        or bool(tool.name & WORDS["on_pages"])
         or (reads and bool(tool.name & WORDS["outside"] or "search" in tool.name)),
         sensitive=sensitivity(tool),
         asks_if_unplaced=bool({"shell", "argv", "cwd", *_ON_DISK}.intersection(roles.values())),

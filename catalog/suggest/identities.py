@@ -100,17 +100,22 @@ def identities_of(tool: Tool, upstream: str, taken: Container[str]) -> tuple[str
             containers.setdefault(noun, each.selector)
     steps = [f"{n}/{{{containers[n]}?}}" for n in sorted(containers, key=LARGEST_FIRST.index)]
     loose = {each.selector for each in guessed}
+    sources = {each.selector for each in found if each.words[0] in ("source", "from")}
     # A second project is beside the first, and not inside it.
     paths = [
         [
-            *(s for s in steps if noun not in LARGEST_FIRST or _larger(s, noun)),
+            *(s for s in steps if _holds(s, noun) and name not in sources),
             f"{noun}/{{{name}{':word' if name in loose else '?'}}}",
         ]
         + ["*"] * (noun in LARGEST_FIRST)
         for name, noun in nouns.items()
         if name not in containers.values()
     ]
-    needed = {each.selector for each in found if each.required} - {*containers.values(), *loose}
+    needed = {each.selector for each in found if each.required} - {
+        *containers.values(),
+        *loose,
+        *sources,
+    }
     if steps and all(nouns.get(name) in containers for name in needed):
         paths.insert(0, [*steps, "*"])
     return tuple(f"{kind_for(upstream)}:{'/'.join(path)}" for path in paths)
@@ -140,5 +145,7 @@ def _is_title(argument: Argument, ids: list[Argument], tool: Tool) -> bool:
     return is_new and noun_of(argument, tool) in {*others, *WORDS["outside"], *WORDS["personal"]}
 
 
-def _larger(step: str, noun: str) -> bool:
-    return LARGEST_FIRST.index(step.partition("/")[0]) < LARGEST_FIRST.index(noun)
+def _holds(step: str, noun: str) -> bool:
+    return noun not in LARGEST_FIRST or LARGEST_FIRST.index(
+        step.partition("/")[0]
+    ) < LARGEST_FIRST.index(noun)

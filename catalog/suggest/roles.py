@@ -80,7 +80,7 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
             return None
         if _is_local(argument, tool):
             return _file_role(argument, words, tool, reads)
-        return "path_if_absolute" if _PATHS.intersection(words) else None
+        return "path_if_absolute" if {*_PATHS, "filename"}.intersection(words) else None
     return None
 
 

@@ -151,5 +151,5 @@ def tier_doubt(tool: Tool, reads: bool) -> str:
     if reads and tool.does != "reads" and (hint is True) + (tool.says == "reads") < 2:
         return "Little shows that it only reads."
     if not (reads or tool.does or tool.says or _operations(tool) - {""}):
-        return "Neither its name nor its description says what it does."
+        return "Remit does not know its verb, and takes it to change something."
     return ""

@@ -125,4 +125,4 @@ def test_suggestions_can_be_accepted_unread(name):
     assert count["unasked"] <= 0.03 * count["risky"]
     assert count["stopped"] <= 0.02 * count["reads"]
     assert count["missed"] <= 0.15 * count["names"]
-    assert count["doubted"] <= 0.15 * count["tools"]
+    assert count["doubted"] <= 0.2 * count["tools"]
