@@ -21,6 +21,7 @@ from bench.policies import conditions, containment, policies, shadow
 from bench.resilience import crowd, faults, races, soak
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.scale import scale
+from bench.searches import searches
 from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk
 from bench.undo import undo
@@ -108,7 +109,7 @@ def _seconds(*command: str) -> float:
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
-        *(throughput, latency, start, stdio, large, listing, analysis),
+        *(throughput, latency, start, stdio, large, listing, analysis, searches),
         *(chain, dpop, sessions, hook, undo, confinement, sdk, bridge),
         *(policies, conditions, shadow, containment, audit, scale),
         *(faults, races, crowd, soak),

@@ -27,8 +27,10 @@ class Event(Struct):
     record: Record
     # None for an administrative record, and for a decision that is too damaged to read.
     decision: DecisionRecord | None
-    # Where the conversation that made the call began.
-    project: str = ""
+
+    @property
+    def project(self) -> str:
+        return self.record.project
 
     @property
     def outcome(self) -> str:
@@ -45,12 +47,15 @@ def event(record: Record) -> Event:
     return Event(record, None)
 
 
-async def events(visit: Visit, records: Sequence[Record]) -> list[Event]:
-    """Each with its project."""
+async def events(_visit: Visit, records: Sequence[Record]) -> list[Event]:
+    return list(map(event, records))
+
+
+async def _with_projects(visit: Visit, records: Sequence[Record]) -> list[Record]:
     sessions = [str(record.body.get("session", "")) for record in records]
     projects = await projects_of(visit.db, list(set(sessions)))
     pairs = zip(records, sessions, strict=True)
-    return [replace(event(record), project=projects.get(session, "")) for record, session in pairs]
+    return [replace(record, project=projects.get(session, "")) for record, session in pairs]
 
 
 async def search(
@@ -61,7 +66,8 @@ async def search(
     after: int | None = None,
     seconds: float = math.inf,
 ) -> Found:
-    return await audit_search.search(visit.db, _seen(visit, wanted), before, after, limit, seconds)
+    found = await audit_search.search(visit.db, _seen(visit, wanted), before, after, limit, seconds)
+    return replace(found, records=await _with_projects(visit, found.records))
 
 
 async def count_calls(
@@ -87,5 +93,5 @@ async def find(visit: Visit, seq: str) -> Record:
     with suppress(NotFound, ValueError):
         record = await audit.get_record(visit.db, int(seq))
         if visit.visitor.sees(record.body.get("person", "")):
-            return record
+            return (await _with_projects(visit, [record]))[0]
     raise NotFound(f"There is no audit record {seq}.")

@@ -35,6 +35,8 @@ class Record(Struct, frozen=True):
     body: dict[str, Any]
     # How an allowed call ended, once it has.
     result: dict[str, Any] | None
+    # Where its session's conversation began. It is looked up, and is no part of the chain.
+    project: str = ""
 
 
 async def get_record(db: Database, seq: int) -> Record:
