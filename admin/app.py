@@ -40,6 +40,7 @@ PAGE_AREAS = (
     "webhooks",
     "policies",
     "policy_editor",
+    "rules",
     "shadow",
     "review",
     "labels",

@@ -26,7 +26,8 @@ _LINK = (
 )
 _SCHEME = r"(?:(?:[Bb]earer|Basic|[Tt]oken|Bot|ApiKey|SSWS) )?"
 TRIGGER = expanded(
-    _WORDS + r"""(?:[\\"'\]` ]*(?:[:=|]|\?=|u00(?:2[27]|3[dD]))|>|\\+t|\\+u003[eE]"""
+    _WORDS + r"""(?:[\\"'\]` ]*(?:[:=|] ?[^{ =]|[:=|]  |[:?]=|u00(?:2[27]|3[dD]))"""
+    r"""|>|\\+t|\\+u003[eE]"""
     r"""|[\\"', ][\\"',rnt \n]*(?:Parameter)?[Vv]alue)"""
 )
 # After a mere space or comma, only these names count.
@@ -60,19 +61,22 @@ _HARMLESS = re.compile(
     rb"\b(?:next|prev|previous|page|paging|pagination|continuation|continue|cursor|sync|resume"
     rb"|start|starting|delta|skip|marker|scroll|idempotency|idempotence|request|change|lock|progress"
     rb"|creation|public|pub|publishable|site|cancel|cancellation|csrf|xsrf|anon|partition|cache|sort"
-    rb"|gpg|primary|foreign|object|idempotent|forward|backward|sequence|task|upload)\b.*(?:token|key)"
+    rb"|gpg|primary|foreign|object|idempotent|forward|backward|sequence|task|upload"
+    rb"|update|input|output|action)\b.*(?:token|key)"
     rb"|^client token$"
 )
 _EXPRESSION = re.compile(
     rb"""(?x) /[\^\[(\\].* | [!&*@$(\[{<-]* (?P<head>[A-Za-z_$][\w$]*+)
     (?: (?:(?:[?!]?\.|->|::) \#?[A-Za-z_$][\w$]*+)++ (?:[(\[<].*|[)\]},;:!?]*+)
-      | [(\[<] (?:[\w$.,=*\[(]*+|.*[)\]>][,;:]?) | [)\]}]*+[,;:] )"""
+      | [(\[<] (?:[\w$.,=*\[(]*+|.*[)\]>][,;:]?|.*[)\]]\.\w+\(?)
+      | [)\]}]*+[,;:] )"""
 )
 _PLAIN_NAME = re.compile(
     rb"[\w$]{1,2}|[_$]*+(?:[A-Z]?[a-z]{2,}+\d*+_*+|[A-Z]{2,}\d*+(?:_|$|(?=[A-Z][a-z]{3})))++"
 )
 _IDENTIFIER = re.compile(rb"[!&*@$]?[A-Za-z_][\w$]*[)!?]?")
 _CODE_SIGNS = re.compile(rb"[,;(){}\[\]]|==.|=>|[<>]=|&&|\|\||\?.*:")
+_PARENTHESES_ONLY = re.compile(rb"[\w!@#$%^&*+()-]{8,64}")
 _LINE_START = compiled(r"""(?:<BREAK>|")(?:[ -]|\\+t)*+(?:export )?[\w.-]*\Z""")
 _NAMES_A_SECRET = re.compile(rb"(?i)pass|pwd|secret|token|key|auth|cred")
 _LINE_END = compiled(r""" *(?:\\+[nr]|\\*"|\#|$)""")
@@ -89,6 +93,8 @@ def secret_in(found: re.Match[bytes]) -> tuple[str, int, int] | None:
     before = data[max(0, at - 64) : at]
     rest = before.rstrip(_NAME_CHARACTERS)
     name = before[len(rest) :]
+    if rest.endswith(b"::") and b"=" not in link:
+        return None
     if rest.endswith(b"\\"):
         name = name[5 if name.startswith(b"u") else 1 :]
     words = b" ".join(_PARTS.findall(name)).lower()
@@ -132,7 +138,11 @@ def secret_in(found: re.Match[bytes]) -> tuple[str, int, int] | None:
             secret = not _NAMES_A_SECRET.search(value) or value[:1].isupper()
             secret = secret and (link == b"=" or bool(_LINE_END.match(data, end)))
     else:
-        secret = len(value) >= 12 and _is_literal(found, value, end) and is_random(value)
+        secret = (
+            len(value) >= (20 if words.endswith(b"cookie") else 12)
+            and _is_literal(found, value, end)
+            and is_random(value)
+        )
     return ("password" if password else "named-secret", start, end) if secret else None
 
 
@@ -165,6 +175,8 @@ def _is_literal(found: re.Match[bytes], value: bytes, end: int) -> bool:
         return False
     if not _CODE_SIGNS.search(value):
         return True
+    if found["link"] == b"=" and _PARENTHESES_ONLY.fullmatch(value) and is_random(value):
+        return found.string[max(0, found.start() - 1)] != ord(".")
     # A generated password may hold any sign. Then it has a line of its own, as code rarely does.
     before = _LINE_START.search(found.string, max(0, found.start() - 80), found.start())
     ended = value[-1:] not in b",;{" and _LINE_END.match(found.string, end)

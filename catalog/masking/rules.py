@@ -74,6 +74,11 @@ def _login_password(value: bytes) -> bool:
     return len(value) >= 10 or (len(value) >= 6 and is_password(value))
 
 
+def _mixed(value: bytes) -> bool:
+    """Where a name says less, the value must have a digit too."""
+    return bool(re.search(rb"\d", value)) and is_random(value)
+
+
 def _encoded_login(value: bytes) -> bool:
     return len(value) >= 16 and is_random(value)
 
@@ -106,6 +111,28 @@ def _rules() -> Iterator[Rule]:
         r""":<SLASH>{2}[^\s/:"'\\]{0,100}+:(?!\d+[/?#,\\])"""
         rf"(?P<secret>(?:(?!:<SLASH>{{2}}){_WORD_CHARACTER}){{4,200}}?)@(?=[\w\[.%${{-]++(?![@!]))",
         login,
+    )
+    yield Rule(
+        rb"://\w{12}[\w-]*@",
+        r"://(?P<secret>[\w-]{20,}+)@",
+        partial(_value, "authorization", is_random),
+    )
+    yield Rule(
+        rb"@tcp\(",
+        rf"(?<=\w):(?P<secret>(?:(?!:){_WORD_CHARACTER}){{6,64}})@tcp\(",
+        login,
+        behind=66,
+    )
+    yield Rule(
+        rb"sshpass -p|[Pp]assword is:? ",
+        rf"\w+ (?:-p ?|is:? )(?:`|'|\\+\")?(?P<secret>{_WORD_CHARACTER}{{8,200}}+)",
+        partial(_value, "password", _mixed),
+    )
+    yield Rule(
+        rb"(?:TOKEN|SECRET|PASSWORD|API_KEY)_[A-Z0-9_]+=",
+        r"[A-Z0-9_]++(?<!_ID)(?<!_SHA)(?<!HASH)(?<!NAME)=(?:'|\\+\")?"
+        r"(?P<secret>(?:[\w-]|<BASE64>){16,}+)(?![.(\[])",
+        partial(_value, "named-secret", _mixed),
     )
     yield Rule(
         rb" (?:-u|--user) ",

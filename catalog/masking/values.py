@@ -12,9 +12,9 @@ _STANDS_IN = re.compile(
     | \$\{\w+[}:.] | \{[a-z_.]*\} | <[a-z_ -]+> | x{5} | \*{3} | \.\.\. | \xe2\x80[\xa2\xa6] | 0{8}
     | example | redacted | placeholder | change.?(?:me|it|this) | replace.?(?:me|with)
     | (?<![a-z])(?:your|dummy|fake|sample|insert)(?:[_ .-]|(?-i:[A-Z][a-z]{2})|pass|secret|token)
-    | [_-]here$
+    | [_-]here$ | ^test(?:ing)?\d*$
     | ^(?:true|false|null|none|undefined|required|optional|string|disabled|enabled|default)$
-    | ^(?:(?:my|the|some|test|new|old|db|user|top|super|client|api|access|auth|secret)[_-]?)*
+    | ^(?:(?:my|the|some|test|new|old|db|user|client|api|access|auth|secret)[_-]?)*
         (?:pass(?:w(?:or)?d|phrase)?|pwd?|secret|token|key)(?:_?(?:1|2|1234))?$
     """
 )
@@ -23,6 +23,7 @@ _LOCATION = re.compile(
     rb"|[\w./-]+\.(?:pem|key|json|txt|ya?ml|js|ts|py|html|crt|p12)$"
     rb"|sha(?:1|256|384|512)[-:]|[\^~>=<v]*\d+\.[\dx]+(?:\.[\dx]+[\w.+-]*)?$|\d{4}-\d\d-\d\d"
 )
+_LOWER = re.compile(rb"[a-z_.-]+")
 _COUNTING = re.compile(rb"(?i)abcde|123456|abc123|123abc|foobar")
 _LETTER_AND_DIGIT = re.compile(rb"(?=.*[A-Za-z]).*[0-9]")
 _PASSWORD_SIGNS = re.compile(rb"[A-Za-z][!@#$%^&*]+(?:[A-Za-z]|$)")
@@ -39,8 +40,10 @@ def is_random(value: bytes) -> bool:
     size = sum(map(len, parts))
     if size < 8 or len(set(value)) < 5 or (size < 32 and _COUNTING.search(value)):
         return False
+    if sum(map(bytes.isdigit, parts)) > 2 and value.isalnum():
+        return True
     in_words = sum(len(part) for part in parts if _WORD.fullmatch(part))
-    return in_words < 0.6 * size or size < 2.8 * len(parts)
+    return in_words < 0.6 * size or (size < 2.8 * len(parts) and not _LOWER.fullmatch(value))
 
 
 def is_password(value: bytes) -> bool:

@@ -45,6 +45,7 @@ async def furnish(office, world):
         "/sessions/{id}/undo": [root.id],
         "/explain/{seq}": [forbidden.position],
         "/servers/{name}": ["files", "odd", "broken"],
+        "/servers/{name}/rule": ["files", "odd"],
         "/servers/{name}/edit": ["files"],
         "/servers/{name}/tools/{tool:path}": ["odd"],
         "/accounts/{name}": ["tracker"],
