@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from itertools import count
+from typing import get_args
 
 from starlette.responses import Response
 
 from remit.admin.actions import activity, servers
-from remit.admin.forms import Form, Mistake, checked, convert
+from remit.admin.forms import Form, Mistake, checked
 from remit.admin.pages.items import existing, save_item
 from remit.admin.pages.policies import MENU
 from remit.admin.rendering import redirect, render
@@ -40,7 +41,9 @@ async def offer(visit: Visit, name: str) -> Response:
 async def create(visit: Visit, form: Form, name: str) -> Response:
     existing(visit.config.upstreams, name)
     with form.keeping_errors():
-        restriction = convert(form["restriction"], Restriction)  # type: ignore[call-overload]
+        restriction = next((r for r in get_args(Restriction) if r == form["restriction"]), None)
+        if restriction is None:
+            raise Mistake("Choose what should happen.")
         names = _chosen_names(visit, form)
         tools = [action_name(name, tool) for tool in _ticked(form, "tool:")]
         if not names and (restriction == "only" or not tools):
