@@ -67,10 +67,10 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 
 class DiskQuery(Struct, frozen=True):
     """What only the file system can tell: whether a path exists, what kind an exclusion hits,
-    or whose repository a folder is in.
+    whose repository a folder is in, and whether that has hooks.
     """
 
-    kind: Literal["exists", "folder", "file", "repository"]
+    kind: Literal["exists", "folder", "file", "repository", "hooks"]
     # An identity, or an entry of `Resource.excluded`.
     about: str
 

@@ -25,8 +25,10 @@ class Setting:
     # identities that exist among those that an earlier analysis asked about.
     repository: str | None = None
     existing: frozenset[str] = frozenset()
-    # Likewise, the folders asked about whose repository is not one of the workspace's own.
+    # Likewise, the folders asked about whose repository is not one of the workspace's own,
+    # and those whose repository has no hooks.
     foreign: frozenset[str] = frozenset()
+    hookless: frozenset[str] = frozenset()
     # The identities of Remit's own folders.
     private: tuple[str, ...] = ()
     workspace: Workspace = field(default_factory=Workspace)

@@ -1,6 +1,7 @@
 """Check against the file system what a command line's text leaves open."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace as changed
 from stat import S_ISREG
@@ -14,10 +15,12 @@ from remit.catalog.identities.reach import excludes_name
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, can_be_workspace
-from remit.host.projects import repository_of
+from remit.host.projects import git_folder, repository_of
 
 MAX_ENTRIES = 50_000
 MAX_QUESTIONS = 16
+
+_MAY_NAME_HOOKS = re.compile(rb"hookspath|worktreeconfig|\[\s*(?:include|hook)|driver", re.I)
 
 
 def informed(setting: Setting, analysis: Analysis) -> Setting:
@@ -33,9 +36,30 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
         existing = frozenset(each for each in asked if os.path.lexists(path_of(each)))
     folders = (q.about for q in analysis.questions if q.kind == "repository")
     foreign = frozenset(each for each in folders if _is_foreign(path_of(each), setting))
-    if not (repository or existing or foreign):
+    folders = (q.about for q in analysis.questions if q.kind == "hooks")
+    hookless = frozenset(each for each in folders if not _has_hooks(path_of(each), setting.home))
+    if not (repository or existing or foreign or hookless):
         return setting
-    return changed(setting, repository=repository, existing=existing, foreign=foreign)
+    return changed(
+        setting, repository=repository, existing=existing, foreign=foreign, hookless=hookless
+    )
+
+
+def _has_hooks(folder: str, home: str | None) -> bool:
+    """Whether a commit there may run code: a hook, or a setting that could name one."""
+    if not (top := repository_of(folder)) or not home:
+        return True
+    own = git_folder(top)
+    common = own.rpartition("/worktrees/")[0] if own != f"{top}/.git" else own
+    personal = (f"{home}/.gitconfig", f"{home}/.config/git/config", "/etc/gitconfig")
+    try:
+        for path in filter(os.path.exists, (f"{common}/config", *personal)):
+            with open(path, "rb") as file:
+                if _MAY_NAME_HOOKS.search(file.read()):
+                    return True
+        return not common or any(not n.endswith(".sample") for n in os.listdir(f"{common}/hooks"))
+    except OSError:
+        return True
 
 
 def _is_foreign(folder: str, setting: Setting) -> bool:

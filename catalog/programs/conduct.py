@@ -78,8 +78,6 @@ def _sorter(
         return _as_project_code(does, reading, words, raised, site)
     if does == "changes_files":
         return _own(reading, "workspace", plain_kind)
-    if does == "runs_hooks" and not site.elsewhere:
-        consequences.confine()
     if does in ("", "runs_hooks"):
         unread = any(each.code in UNREAD for each in raised)
         return _as_code(_undescribed(words, raised)) if unread else _on_files

@@ -16,6 +16,8 @@ def note(reading: Reading, raised: list[Raised], site: Site) -> None:
         site.shell.findings.consequences.writes_git |= changes
         if name not in ("git clone", "git init"):
             _confine_other_repositories(site)
+        if reading.does == "runs_hooks":
+            _confine_hooks(site)
         if changes and name not in _CHANGES_NO_WORK:
             write_folder(name, site)
     elif reading.does == "installs" and name.endswith((" install", " i", " add", " sync", " ci")):
@@ -29,6 +31,17 @@ def write_folder(source: str, site: Site) -> None:
         if folder and folder[0] == "/" and not workspace.contains(folder):
             place = Resource(file_identity(folder), "write", empty_folder=True)
             site.shell.findings.touch(place, source)
+
+
+def _confine_hooks(site: Site) -> None:
+    """Hooks run the project's code. Without any, git is left its signing keys."""
+    findings = site.shell.findings
+    for folder in site.folders:
+        identity = file_identity(folder) if folder and folder[0] == "/" else ""
+        if identity:
+            findings.questions[DiskQuery("hooks", identity)] = None
+        if identity not in site.shell.setting.hookless or findings.consequences.has_unread:
+            findings.consequences.confine()
 
 
 def _confine_other_repositories(site: Site) -> None:
