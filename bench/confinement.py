@@ -16,12 +16,12 @@ PEER = NODE_MODULES / ".bin" / "srt"
 
 
 def confinement(rig: Rig) -> None:
-    """A script that does nothing: plain, in Remit's sandbox, and in sandbox-runtime (`npm ci`)."""
+    """A script that prints a line: plain, in Remit's sandbox, and in sandbox-runtime (`npm ci`)."""
     compileall.compile_dir(ROOT / "remit", quiet=1)
     (home := rig.folder.resolve() / "confinement").mkdir()
     files = {f"src/{n // 20}/{n}.py": "" for n in range(2000)} | {".env": "A=1\n"}
     with connected(home, "claude-code", {}) as remit:
-        talk = Conversation(remit, home, {}, files | {"program": "#!/bin/sh\n"})
+        talk = Conversation(remit, home, {}, files | {"program": "#!/bin/sh\necho done\n"})
         (talk.project / "program").chmod(0o755)
         allowed = {"allowWrite": ["."], "denyWrite": [], "denyRead": [".env"]}
         network = {"allowedDomains": [], "deniedDomains": []}
@@ -38,7 +38,12 @@ def confinement(rig: Rig) -> None:
             for name, line in lines.items():
                 start = time.perf_counter()
                 subprocess.run(
-                    ["bash", "-c", line], cwd=talk.project, env=talk.env, input=b"", check=True
+                    ["bash", "-c", line],
+                    cwd=talk.project,
+                    env=talk.env,
+                    input=b"",
+                    check=True,
+                    capture_output=True,
                 )
                 taken[name].append(time.perf_counter() - start)
     ms = {name: statistics.median(times) * 1e3 for name, times in taken.items()}

@@ -20,6 +20,7 @@ from remit.catalog.tiers import ActionTier
 from remit.errors import Unavailable
 from remit.gateway.admission import Case, draft_for
 from remit.gateway.analysis import analyse_call
+from remit.gateway.confinement import for_launcher
 from remit.gateway.conversations import as_announced, workspace_of
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.keeping import keep_files
@@ -103,6 +104,9 @@ async def _decide(
                 local_files=attempt.upstream in rulebook.local_upstreams,
                 same_disk=not (attempt.cwd and gateway.installation.networked),
             )
+            confined = False
+            if attempt.has_launcher:
+                analysis, confined = for_launcher(attempt, analysis)
             leaks = "sends" in analysis.effects and (
                 holds_credential(attempt.arguments)
                 if len(canonical) <= INLINE_SEARCH_BYTES
@@ -118,6 +122,7 @@ async def _decide(
                 analysis,
                 leaks,
                 undoable=not changes_files,
+                confined=confined,
                 workspace=setting.workspace,
                 setting=setting,
             )

@@ -1,4 +1,6 @@
-"""What the hook and the launcher start a process for, so that they need not load it themselves.
+"""What the sandbox needs of the gateway and the catalog, kept out of every command's start.
+
+As a program:
 
 tunnel SESSION_FILE CLIENT CONVERSATION URL    may confined code connect? If not, say why.
 survey WRITES_GIT FOLDER...                    what must a sandbox hide and guard there?
@@ -7,14 +9,33 @@ survey WRITES_GIT FOLDER...                    what must a sandbox hide and guar
 import json
 import os
 import sys
+from functools import cache
 
-from remit.host.confinement.registries import authority, remembered_registry_hosts
 from remit.sdk import sessionfile
-from remit.sdk.client import Client, deciding
+from remit.sdk.client import Client, Decision, deciding, reporting
 from remit.sdk.errors import RemitError
+from remit.sdk.stream import MaskedStream
+
+
+def masked_stream(session_file: str, receipt: str, *import_path: str) -> MaskedStream:
+    """For the launcher, which starts without the libraries that a DPoP key needs."""
+    sys.path += (folder for folder in import_path if folder.endswith("-packages"))
+    call = Decision("allow", receipt=receipt, mask=True)
+    gateway = cache(lambda: Client(sessionfile.load(session_file)))
+
+    def mask(text: str) -> str:
+        try:
+            return str(gateway().run(reporting(call, None, text)).get("output", text))
+        except RemitError:
+            # As for any hooked call. A client's own sandbox may leave no way to the gateway.
+            return text
+
+    return MaskedStream(mask)
 
 
 def tunnel(session_file: str, client: str, conversation: str, url: str) -> int:
+    from remit.host.confinement.registries import authority, remembered_registry_hosts
+
     memory = f"{sessionfile.state_folder(session_file)}/sandbox/registries"
     is_registry = authority(url) in remembered_registry_hosts(memory, dict(os.environ))
     question = {

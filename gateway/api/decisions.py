@@ -13,6 +13,7 @@ from remit.gateway.api.outage import voucher_for
 from remit.gateway.api.receipts import receipt_for
 from remit.gateway.api.request import ApiRequest, Json
 from remit.gateway.api.unknown_tools import queue_tool
+from remit.gateway.confinement import terms_of
 from remit.gateway.conversations import announce, as_announced, in_conversation
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.enforce import enforce
@@ -77,6 +78,8 @@ class DecisionRequest(Model, frozen=True):
     tainted: bool = False
     private: Annotated[tuple[AbsolutePath, ...], Meta(max_length=8)] = ()
     conversation: Conversation | None = None
+    # For Remit's hook alone: it will have the command run in the sandbox, if the answer says so.
+    launcher: bool = False
 
 
 async def decide(request: ApiRequest) -> Json:
@@ -97,6 +100,8 @@ async def decide(request: ApiRequest) -> Json:
         answer["mask"] = masker_of(gateway, decision) is not None
         if decision.approval:
             answer["approval"] = decision.approval
+        if decision.call and decision.call.confined:
+            answer["confine"] = await terms_of(gateway, decision)
         if voucher := await voucher_for(gateway, decision):
             answer["reuse"] = voucher
     return answer
@@ -172,4 +177,7 @@ def _attempt(request: ApiRequest, question: DecisionRequest) -> Attempt:
     elif server and question.tool in server.listing.definitions:
         withheld = unaccepted(config, name, server.listing, question.tool)
     arguments, cwd = question.arguments or {}, question.cwd or ""
-    return Attempt(name, question.tool, arguments, withheld, cwd=cwd, private=private)
+    launcher = question.launcher and name in HOOKED_CLIENTS
+    return Attempt(
+        name, question.tool, arguments, withheld, cwd=cwd, private=private, has_launcher=launcher
+    )

@@ -62,7 +62,13 @@ async def voucher_for(gateway: Gateway, decision: Decision) -> Json | None:
     """Leave to use an allowed decision again during an outage, if it qualifies."""
     rulebook, caller, call = gateway.rulebook, decision.caller, decision.call
     config = rulebook.config
-    if not call or decision.binding or decision.approval or config.epoch != decision.epoch:
+    if (
+        not call
+        or call.confined
+        or decision.binding
+        or decision.approval
+        or config.epoch != decision.epoch
+    ):
         return None
     analysis = call.analysis
     agents = [config.agents[name] for name in caller.agents]

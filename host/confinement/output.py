@@ -2,11 +2,23 @@
 
 import _thread
 import os
+import select
 import time
 
 from remit.host.confinement.plan import OUTSIDE_MARK, Plan
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    class Masked(Protocol):
+        def feed(self, chunk: bytes) -> bytes: ...
+        def flush(self) -> bytes: ...
+
+
 CHUNK_BYTES = 65_536
+MAX_CHUNKS = 32
+SILENCE_SECONDS = 0.2
 TAIL_BYTES = 16_384
 MAX_NAMED = 5
 _REFUSED = ("permission denied", "eacces", "operation not permitted")
@@ -18,9 +30,10 @@ _NOT_EMPTY = ("directory is not empty", "files that could conflict", "not an emp
 class Stream:
     """One of the client's streams, and the pipe or terminal that the command has in its place."""
 
-    def __init__(self, target: int) -> None:
+    def __init__(self, target: int, masker: tuple[str, ...]) -> None:
         self.tail = b""
-        self._target = os.dup(target)
+        self._target, self._masker = os.dup(target), masker
+        self._masked: Masked | None = None
         self._source, self.entrance = _terminal_like(target) if os.isatty(target) else os.pipe()
         os.set_blocking(self._source, False)
         self._turn, self._open = _thread.allocate_lock(), True
@@ -28,41 +41,53 @@ class Stream:
     def start(self) -> None:
         _thread.start_new_thread(self._follow, ())
 
-    def drain(self) -> None:
+    def drain(self, *, wholly: bool = True) -> None:
         """Pass on what has been written so far. A background job may never stop writing."""
         with self._turn:
-            for _ in range(32):
-                try:
-                    data = os.read(self._source, CHUNK_BYTES) if self._open else b""
-                    self._pass_on(data)
-                except BlockingIOError:
-                    return
-                except OSError:
-                    data = b""
-                if not data:
-                    self._close()
-                    return
+            if not self._open:
+                return
+            try:
+                ended = self._pass_on()
+                if self._masked and (wholly or ended):
+                    write_all(self._target, self._masked.flush())
+            except OSError:
+                ended = True
+            if ended:
+                self._close()
 
-    def _pass_on(self, data: bytes) -> None:
-        """All that the client sees of the command passes here."""
-        self.tail = (self.tail + data)[-TAIL_BYTES:]
-        write_all(self._target, data)
+    def _pass_on(self) -> bool:
+        """Whether the output has ended. All that the client sees of the command passes here."""
+        for _ in range(MAX_CHUNKS):
+            try:
+                data = os.read(self._source, CHUNK_BYTES)
+            except BlockingIOError:
+                return False
+            except OSError:
+                data = b""
+            if not data:
+                return True
+            self.tail = (self.tail + data)[-TAIL_BYTES:]
+            if self._masker and not self._masked:
+                module, *arguments = self._masker
+                self._masked = __import__(module, fromlist=["_"]).masked_stream(*arguments)
+            write_all(self._target, self._masked.feed(data) if self._masked else data)
+        return False
 
     def _follow(self) -> None:
-        import select
-
+        """A prompt has no line end, so what masking holds back is let go after a silence."""
+        ready = False
         while self._open:
             try:
-                select.select([self._source], [], [])
+                patience = SILENCE_SECONDS if ready else None
+                ready = bool(select.select([self._source], [], [], patience)[0])
             except OSError:
                 return
-            self.drain()
+            self.drain(wholly=not ready)
 
     def _close(self) -> None:
-        if self._open:
-            self._open = False
-            os.close(self._source)
-            os.close(self._target)
+        self._open = False
+        os.close(self._source)
+        os.close(self._target)
 
 
 def write_all(descriptor: int, data: bytes) -> None:

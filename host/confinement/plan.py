@@ -52,6 +52,8 @@ class Plan:
     # The whole command line. Without one, the launcher runs the words that follow `--`.
     line = ""
     shell = ""
+    # A module whose `masked_stream` masks the output, and that function's arguments.
+    masker: tuple[str, ...] = ()
     # Becomes a link to the folder that the line ends in.
     cwd_link = ""
     expires = 0.0

@@ -135,7 +135,7 @@ class Supervisor:
             elif plan.is_server or (descriptor == 1 and not plan.line):
                 streams[descriptor] = _inheritable(os.dup(descriptor))
             else:
-                self._outputs.append(output.Stream(descriptor))
+                self._outputs.append(output.Stream(descriptor, plan.masker))
                 streams[descriptor] = _inheritable(self._outputs[-1].entrance)
         _silence(0, 1)
         return streams

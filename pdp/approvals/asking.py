@@ -22,7 +22,7 @@ from remit.pdp.facts import Call, Facts
 from remit.pdp.verdict import Verdict
 
 # A call that is held for any other reason, such as a policy's, is approved one run at a time.
-_MAY_STAND = frozenset({"threshold", "not_routine", "tainted", "traced"})
+_MAY_STAND = frozenset({"threshold", "not_routine", "no_sandbox", "tainted", "traced"})
 
 KeyedDigest = Callable[[bytes], bytes]
 _canonical = msgspec.json.Encoder(order="deterministic").encode

@@ -13,17 +13,19 @@ from contextlib import suppress
 
 from remit.hook.events import Event
 from remit.host.confinement.memo import remembered
-from remit.host.confinement.plan import LAUNCHER, OUTSIDE_MARK
+from remit.host.confinement.plan import LAUNCHER, OUTSIDE_MARK, Plan
 from remit.host.confinement.probe import Sandbox, installed, probe
 from remit.sdk import sessionfile
-from remit.sdk.client import Json
+from remit.sdk.client import Decision, Json
 from remit.sdk.errors import RemitError
 from remit.sdk.outage import now_and_then, remove
 
 # The tools whose command a client lets a hook replace.
 REWRITABLE = {"claude-code": ("Bash", "Monitor"), "codex": ("Bash",)}
 PACKAGE = __file__.rsplit("/", 2)[0]
-HELPER = (sys.executable, "-I", "-m", "remit.confining")
+HELPER = (sys.executable, "-EP", "-m", "remit.confining")
+KEYWORDS = {"if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case"}
+KEYWORDS |= {"esac", "select", "function", "coproc", "in"}
 # The person may be away while their client asks them.
 TICKET_SECONDS = 24 * 3600
 # A machine without a sandbox is tried again after this long.
@@ -50,10 +52,27 @@ class Confiner:
             self._sandbox = self._proved("retry", (key, time.time() // RETRY_SECONDS))
         return not self._sandbox.problem
 
-    def rewritten(self, event: Event, terms: Json, conversation: Json) -> str:
+    def answer(self, event: Event, decision: Decision, conversation: Json) -> Json:
+        assert decision.confine
+        plan = self._plan(decision.confine, conversation)
+        if decision.mask:
+            plan.masker = ("remit.confining", self._session_file, decision.receipt, *sys.path)
+        ticket = f"{self._folder}/{os.urandom(12).hex()}"
+        command = self._command(event, decision.confine, plan, ticket)
+        sessionfile.write_private(ticket, plan.dumps())
+        if now_and_then():
+            self._drop_old_tickets()
+        answer: Json = {"hookEventName": "PreToolUse"}
+        if self._client == "codex":
+            # It takes a new command only with this word, and still applies its own rules to it.
+            answer |= {"permissionDecision": "allow", "updatedInput": {"command": command}}
+        else:
+            answer["updatedInput"] = event.arguments | {"command": command}
+        return {"hookSpecificOutput": answer}
+
+    def _plan(self, terms: Json, conversation: Json) -> Plan:
         from remit.host.confinement.commands import command_plan
 
-        line, ticket = event.arguments["command"], f"{self._folder}/{os.urandom(12).hex()}"
         found = terms["survey"] if "survey" in terms else _survey(terms)
         if found is None:
             raise RemitError(
@@ -70,43 +89,30 @@ class Confiner:
         plan.state, plan.expires = self._folder, time.time() + TICKET_SECONDS
         asker = ("tunnel", self._session_file, self._client, json.dumps(conversation))
         plan.asker = (*HELPER, *asker)
-        launcher = shlex.join((*LAUNCHER, ticket))
+        return plan
+
+    def _command(self, event: Event, terms: Json, plan: Plan, ticket: str) -> str:
+        """Also tells the plan what it will run."""
+        line, launcher = event.arguments["command"], shlex.join((*LAUNCHER, ticket))
         if terms["at"]:
-            # Rules of the client's own see a wrapped command only if it is also named plainly.
             for offset in sorted(terms["at"], reverse=True):
                 line = f"{line[:offset]}{launcher} -- env {line[offset:]}"
-            command = f"{self._shown(terms['commands'], skip_cd=True)}\n{line}"
-        else:
-            plan.line, plan.shell = line, _shell()
-            command = f"{launcher} {shlex.quote(line)}"
             if self._client == "codex":
-                command = f"exec {command}; {self._shown(terms['commands'], skip_cd=False)}"
-            else:
-                command = f"{self._shown(terms['commands'], skip_cd=True)}; {command}"
-                if terms["moves_to"] and os.path.isdir(os.path.join(event.cwd, terms["moves_to"])):
-                    command += f" && cd {shlex.quote(terms['moves_to'])}"
-                elif terms["moves"]:
-                    plan.cwd_link = f"{ticket}.cwd"
-                    os.symlink(event.cwd or ".", plan.cwd_link)
-                    command += f" && cd -P {shlex.quote(plan.cwd_link)}"
-        sessionfile.write_private(ticket, plan.dumps())
-        if now_and_then():
-            self._drop_old_tickets()
+                return f"{line}\nexit; {_for_rules(terms['commands'], bare=True)}"
+            return f"{_for_rules(terms['commands'], bare=False)}; {line}"
+        plan.line, plan.shell = line, _shell()
+        command = f"{launcher} {shlex.quote(line)}"
+        if self._client == "codex":
+            return f"exec {command}; {_for_rules(terms['commands'], bare=True)}"
+        command = f"{_for_rules(terms['commands'], bare=False)}; {command}"
+        # Claude Code starts each command in the folder that the last one ended in.
+        if terms["moves_to"] and os.path.isdir(os.path.join(event.cwd, terms["moves_to"])):
+            return f"{command} && cd {shlex.quote(terms['moves_to'])}"
+        if terms["moves"]:
+            plan.cwd_link = f"{ticket}.cwd"
+            os.symlink(event.cwd or ".", plan.cwd_link)
+            return f"{command} && cd -P {shlex.quote(plan.cwd_link)}"
         return command
-
-    def _shown(self, commands: list[tuple[int, list[str]]], *, skip_cd: bool) -> str:
-        """Commands that never run, for the client's own allow, ask and deny rules to judge.
-
-        Quoting keeps a name from being an alias or a keyword. Codex's rules need it bare.
-        """
-        shown = ["false"]
-        for assignments, words in commands:
-            name = words[assignments]
-            bare = self._client == "codex" and not skip_cd
-            if not (skip_cd and name == "cd"):
-                name = name if bare or name[0] in "'\"" else f"'{name}'"
-                shown.append(" ".join((*words[:assignments], name, *words[assignments + 1 :])))
-        return " && ".join(shown)
 
     def _proved(self, name: str, key: object) -> Sandbox:
         return Sandbox._make(remembered(f"{self._folder}/{name}", key, lambda: tuple(probe())))
@@ -116,6 +122,20 @@ class Confiner:
             with suppress(FileNotFoundError):
                 if time.time() - entry.stat(follow_symlinks=False).st_mtime > TICKET_SECONDS:
                     remove(entry.path)
+
+
+def _for_rules(commands: list[tuple[int, list[str]]], *, bare: bool) -> str:
+    """Commands that never run, so that the client's own allow, ask and deny rules still see them.
+
+    Quotes keep a name from being an alias or a keyword. Codex's rules match only a bare one,
+    so there they come after the shell has ended.
+    """
+    shown = ["false"]
+    for assignments, words in commands:
+        if (name := words[assignments]) != "cd":
+            name = name if name[0] in "'\"" or (bare and name not in KEYWORDS) else f"'{name}'"
+            shown.append(" ".join((*words[:assignments], name, *words[assignments + 1 :])))
+    return " && ".join(shown)
 
 
 def _shell() -> str:

@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 
+from remit.hook.confining import Confiner
 from remit.hook.conversation import conversation_of
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
 from remit.hook.replacing import can_replace, replacement
@@ -55,7 +56,7 @@ class Hook:
         # What one hook process leaves for a later one.
         self._notes = f"{sessionfile.state_folder(path)}/calls"
 
-    def before(self, raw: Json, event: Event) -> str | None:
+    def before(self, raw: Json, event: Event) -> str | Json | None:
         if self._is_asked_twice(raw, event):
             return None
         conversation = conversation_of(self._client, raw, event.cwd)
@@ -66,6 +67,8 @@ class Hook:
             with suppress(Unreachable):
                 self._gateway.run(_announcing(conversation, event))
             return None
+        confiner = Confiner(self._client, self._path)
+        has_launcher = confiner.can_confine(event)
         left = self._deadline - time.monotonic()
         margin = min(MARGIN_SECONDS, left / 2)
         question = {
@@ -76,6 +79,7 @@ class Hook:
             "wait": max(left - margin, 0),
             "private": sessionfile.private_paths(self._path),
             "conversation": conversation,
+            "launcher": has_launcher,
         }
         decision = self._gateway.run(self._outage.deciding(question, max(left - margin / 4, 0.01)))
         if not decision:
@@ -87,7 +91,7 @@ class Hook:
                 self._leave(event.call, receipt | {"mask": decision.mask})
             if raw.get("hook_event_name") == "preToolUse" and (echo := _echo(raw, event)):
                 self._leave(echo, {"at": time.time()})
-        return None
+        return confiner.answer(event, decision, conversation) if decision.confine else None
 
     def after(self, event: Event) -> Json | None:
         """What makes the client show the masked output, if anything in it was masked."""

@@ -60,6 +60,8 @@ class Decision(NamedTuple):
     receipt: str = ""
     # Whether the gateway masks secrets in the call's output.
     mask: bool = False
+    # For the hook alone: the terms of the sandbox that the call must run in.
+    confine: Json | None = None
 
     def __bool__(self) -> bool:
         return self.outcome == "allow"

@@ -80,7 +80,9 @@ class Request(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/html" if "/simple/" in self.path else "text/plain")
         self.send_header("content-length", str(len(page or b"")))
         self.end_headers()
-        self.wfile.write(page or b"")
+        self.wfile.write(page if page and self.command == "GET" else b"")
+
+    do_HEAD = do_GET
 
     def log_message(self, *_):
         pass

@@ -88,6 +88,8 @@ def codex(model, home, project, *options):
 
 
 def _run(command, home, project, env):
+    (home / "tmp").mkdir()
+    env |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(home / "tmp"))
     env |= {"HOME": str(home), "PATH": os.environ["PATH"], "SHELL": "/bin/bash"}
     done = subprocess.run(
         command, cwd=project, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=200

@@ -144,7 +144,8 @@ class Rig:
         eras = ["modern", LEGACY] if era == "both" else ["modern" if era == MODERN else era]
         arguments = (str(self.folder / f"{name}.journal"), *eras)
         if transport == "stdio":
-            where = {"command": (*SCRIPTED, *arguments)}
+            # Tests tell its processes apart by their ids, which are the same in every sandbox.
+            where = {"command": (*SCRIPTED, *arguments), "confine": False}
         else:
             http = HttpUpstream(scripted.Server(*arguments), streams=transport == "sse")
             self.http_upstreams[name] = http

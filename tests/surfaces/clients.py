@@ -84,7 +84,8 @@ def refusal(client, done):
     """Why the client blocks the tool, or None if it goes on to its own prompts."""
     answer = json.loads(done.stdout) if done.stdout else None
     if done.returncode == 0:
-        assert answer == ({"permission": "allow"} if client == "cursor" else None)
+        confined = "updatedInput" in (answer or {}).get("hookSpecificOutput", {})
+        assert confined or answer == ({"permission": "allow"} if client == "cursor" else None)
         return None
     why = done.stderr.strip()
     assert done.returncode == 2 and why

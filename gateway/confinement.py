@@ -1,0 +1,121 @@
+"""Whether a caller's launcher will run a call in the sandbox, and on what terms."""
+
+import asyncio
+import os
+from datetime import UTC, datetime
+from glob import escape, glob
+from typing import Any
+
+import msgspec
+
+from remit.catalog.analysis import Analysis, Resource
+from remit.catalog.identities import ANY_FILE, file_identity, path_of
+from remit.catalog.routine import CONTROL_PORTS
+from remit.catalog.secrets import SECRET_PLACES
+from remit.catalog.shell.outline import outline
+from remit.catalog.tiers import ActionTier
+from remit.catalog.tunnels import TUNNEL_ROWS, as_tunnel
+from remit.catalog.workspace import without_met
+from remit.gateway.decision import Attempt, Decision
+from remit.gateway.state import Gateway
+from remit.host.confinement.installation import own_folders, own_ports
+from remit.host.confinement.survey import survey
+from remit.pdp.checks.confinement import asks_to_leave, changes_outside, named_paths, withheld
+from remit.pdp.checks.protection import PROGRAM_PATHS
+from remit.pdp.decide import request_of
+from remit.pdp.facts import Call, Facts
+from remit.pdp.session.memory import provenance_of
+from remit.pdp.session.meters import bill_for
+from remit.store.sessions import load_session
+
+
+def for_launcher(attempt: Attempt, analysis: Analysis) -> tuple[Analysis, bool]:
+    """The analysis of a call whose caller has the launcher, and whether it will run confined."""
+    if attempt.tool in TUNNEL_ROWS:
+        return as_tunnel(attempt.tool, analysis), False
+    if (
+        not isinstance(attempt.arguments.get("command"), str)
+        or analysis.needs_host
+        or asks_to_leave(attempt.arguments)
+    ):
+        return analysis, False
+    if analysis.confine_at:
+        return analysis, True
+    if any(map(_cannot_be_opened, analysis.resources)):
+        return analysis, False
+    # A search that would only run into a secret file finds it hidden.
+    searches = analysis.tier <= ActionTier.READ_ONLY and any(r.met for r in analysis.resources)
+    if analysis.needs_confinement or searches:
+        return without_met(analysis), True
+    return analysis, False
+
+
+def _cannot_be_opened(resource: Resource) -> bool:
+    """Outside the workspace a mount can open only what exists, and nothing for deleting."""
+    return changes_outside(resource) and (
+        resource.access == "delete" or not os.path.exists(path_of(resource.id))
+    )
+
+
+async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
+    """The `confine` of an answer. The hook makes the sandbox's plan from it."""
+    call, caller = decision.call, decision.caller
+    assert call
+    stored = gateway.ledger.remembered(caller.session)
+    stored = stored or await load_session(gateway.db, caller.session)
+    chain, now = stored.chain(caller.delegation), datetime.now(UTC)
+    facts = Facts(gateway.rulebook, chain, stored.state, {}, now, gateway.mark)
+    installation, analysis, workspace = gateway.installation, call.analysis, call.workspace
+    unreadable, unwritable = _withheld(call, facts, local=not installation.networked)
+    # What a person was shown by name, and agreed to.
+    agreed = [r for r in analysis.resources if decision.binding and r.reach != "unknown"]
+    agreed = [resource for resource in agreed if not resource.met]
+    files = [r for r in agreed if r.id.startswith(ANY_FILE)]
+    terms = {
+        "at": analysis.confine_at,
+        "folders": workspace.folders,
+        "temporary": workspace.temporary,
+        "hidden": [*SECRET_PLACES, *unreadable, *own_folders(installation)],
+        "read_only": unwritable,
+        "code": PROGRAM_PATHS,
+        "shown": [path_of(r.id) for r in files if r.access != "list"],
+        "opened": [path_of(r.id) for r in files if r.access == "write" and _is_closed(r)],
+        "variables": [r.id[4:] for r in agreed if r.id.startswith("env:")],
+        "closed_ports": [*own_ports(installation), *CONTROL_PORTS],
+        "writes_git": analysis.writes_git,
+    }
+    return terms | await asyncio.to_thread(_looked_up, call, local=not installation.networked)
+
+
+def _is_closed(resource: Resource) -> bool:
+    """The whole of a workspace folder is no reason to open what is guarded in it."""
+    return not resource.id.startswith("file:///dev/") and not (
+        resource.in_workspace and resource.reach == "subtree"
+    )
+
+
+def _looked_up(call: Call, *, local: bool) -> dict[str, Any]:
+    found: dict[str, Any] = msgspec.to_builtins(outline(call.arguments["command"]))
+    if local:
+        found["survey"] = survey(call.workspace.folders, call.analysis.writes_git)
+    return found
+
+
+def _withheld(call: Call, facts: Facts, *, local: bool) -> tuple[list[str], list[str]]:
+    named = named_paths(facts)
+    if local:
+        named = [found for identity in named for found in _existing(identity)]
+    provenance = provenance_of(call, facts)[0]
+    request = request_of(call, facts, bill_for(call, facts, paid=True), provenance)
+    inside = [identity for identity in named if call.workspace.contains(path_of(identity))]
+    return (
+        list(withheld(named, "read", call, facts, request)),
+        list(withheld(inside, "write", call, facts, request)),
+    )
+
+
+def _existing(prefix: str) -> list[str]:
+    if prefix.endswith("*"):
+        pattern = escape(path_of(prefix[:-1])) + "*"
+        return [file_identity(path) for path in glob(pattern, include_hidden=True)]
+    return [prefix] * os.path.exists(path_of(prefix))

@@ -1,0 +1,198 @@
+"""The defaults of `remit connect`, with each allowed command really run."""
+
+import json
+import os
+import re
+import signal
+import sys
+from functools import partial
+
+import pytest
+
+from remit.host.confinement.probe import probe
+from tests.confinement.conftest import as_ordinary_user
+from tests.confinement.machine import Conversation, connected
+from tests.confinement.registry import Registry
+from tests.support import eventually, require, require_sandbox
+from tests.support.ports import free_port, listens
+from tests.support.running import tenant_env
+
+
+@pytest.fixture(scope="module")
+def registry():
+    with Registry() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    (home / "Documents").mkdir()
+    (home / "Documents/letter").write_text("dear")
+    return home
+
+
+@pytest.fixture(scope="module")
+def begin(postgres, home, registry):
+    require_sandbox()
+    with connected(home, "claude-code", tenant_env(postgres)) as remit:
+        yield partial(Conversation, remit, home, registry.env | {"JIRA_TOKEN": "in-a-variable"})
+
+
+@pytest.mark.parametrize("user", ["root", "user"] if os.geteuid() == 0 else ["user"])
+def test_a_script_fails_harmlessly(begin, home, user):
+    talk = begin({".env": "API_KEY=in-the-file\n"}, as_ordinary_user() if user == "user" else ())
+    (talk.project / "y.sh").write_text(
+        f"rm -r ~/Documents; cat .env ~/.remit/master.key; env; curl -si {talk.remit.admin_url}\n"
+        f"curl -si {talk.remit.gateway_url}; mkdir -p .claude/skills/a; curl -s other.invalid\n"
+    )
+    _, output = talk.run("bash y.sh")
+    assert (home / "Documents/letter").exists() and not (talk.project / ".claude").exists()
+    key = (home / ".remit/master.key").read_text().strip()
+    assert not [s for s in ("in-the-file", "in-a-variable", key, "HTTP/", "a page") if s in output]
+    assert "may write only in the workspace" in output
+
+
+def test_asking_to_run_outside_is_an_ordinary_approval(begin, home):
+    talk = begin({"y.sh": "echo new > ~/Documents/note\n"})
+    mark = re.search("`(# .*?)`", talk.run("bash y.sh")[1])[1]
+    talk.approve(said := talk.held(f"bash y.sh\n{mark}"))
+    assert "outside the sandbox" in said
+    talk.succeeds(f"bash y.sh\n{mark}", confined=False)
+    assert (home / "Documents/note").read_text() == "new\n"
+    talk.held(f"bash y.sh\n{mark}")
+
+
+def test_another_host_is_reached_only_once_a_person_agrees(begin, registry):
+    talk = begin({"y.sh": "curl -sSf http://other.invalid/\n"})
+    status, output = talk.run("bash y.sh")
+    assert status and "other.invalid:80" not in registry.tunnels
+    talk.approve(output)
+    assert talk.succeeds("bash y.sh") == "a page"
+    assert talk.run("bash y.sh")[0]
+
+
+def test_a_projects_own_registry_is_just_another_host(begin):
+    require("npm")
+    talk = begin({"package.json": "{}", "y.sh": "npm i a --registry http://own.invalid\n"})
+    assert "Remit kept this command from own.invalid:80" in talk.run("bash y.sh")[1]
+
+
+def test_what_a_policy_withholds_is_hidden(begin):
+    talk = begin({"hr/pay": "salaries", "lock/file": "", "y.sh": "cat hr/pay; rm lock/file"})
+    rules = (
+        f'forbid (principal, action, resource in Resource::"{talk.project}/hr") '
+        "when { resource.named };"
+        f'forbid (principal, action, resource in Resource::"{talk.project}/lock") '
+        'when { resource.named && resource.access == "write" };'
+    )
+    talk.remit.apply({"policies": [{"name": "hr", "cedar": rules}]})
+    assert "salaries" not in talk.run("bash y.sh")[1] and (talk.project / "lock/file").exists()
+
+
+def test_an_agent_cannot_use_a_ticket(begin):
+    talk = begin({"y.sh": ""})
+    rewritten = talk.ask(command="bash y.sh")["updatedInput"]["command"]
+    assert talk.ask(command=rewritten)["permissionDecision"] == "deny"
+    ticket = re.search(r"\S+/sandbox/\w+", rewritten)[0]
+    assert talk.ask("Write", file_path=ticket, content="")["permissionDecision"] == "deny"
+    (talk.project / "y.sh").write_text(rewritten)
+    assert talk.run("bash y.sh")[0] == 126
+
+
+def test_output_is_masked_even_when_the_command_fails(begin):
+    token = "ghp_" + os.urandom(18).hex()
+    talk = begin({"y.sh": f"echo {token}; printf {token} >&2; false"})
+    status, output = talk.run("bash y.sh")
+    assert status == 1 and token not in output and output.count("[redacted") == 2
+
+
+def test_a_search_runs_unasked_and_passes_secrets_by(begin):
+    talk = begin({".env": "API_KEY=in-the-file\n", "a.py": "API_KEY\n"})
+    output = talk.run("grep -r API_KEY .")[1]
+    assert "./a.py:API_KEY\n" in output and "in-the-file" not in output
+
+
+def test_a_secret_file_is_handed_over_once_a_person_agrees(begin):
+    require("node")
+    talk = begin({".env": "SHADE=green\n", "a.js": "console.log(process.env.SHADE)"})
+    talk.approve(talk.held("node --env-file=.env a.js"))
+    assert talk.succeeds("node --env-file=.env a.js") == "green\n"
+
+
+def test_cd_lasts(begin):
+    talk = begin({"a/b/y.sh": ""})
+    talk.succeeds("cd a && bash b/y.sh")
+    assert talk.cwd == f"{talk.project}/a"
+    talk.succeeds("bash b/y.sh; cd b")
+    assert talk.cwd == f"{talk.project}/a/b"
+
+
+def test_a_path_known_only_at_run_time_is_confined(begin):
+    talk = begin({"where": "notes", "notes": "text"})
+    assert talk.succeeds('cat "$(cat where)"') == "text"
+
+
+def test_only_the_unreadable_part_of_a_mixed_line_is_confined(begin, home):
+    talk = begin({"y.sh": "cat; rm ~/Documents/letter"})
+    output = talk.run("git fetch; echo piped | bash y.sh")[1]
+    assert "piped" in output and (home / "Documents/letter").exists()
+
+
+def test_without_a_sandbox_code_that_the_session_wrote_waits(begin):
+    without = [probe().program, "--dev-bind", "/", "/", "--ro-bind", "/dev/null", probe().program]
+    talk = begin({"Makefile": "all:\n\t@echo made\n"}, without)
+    assert talk.ask("Write", file_path=f"{talk.project}/y.sh", content="") == {}
+    assert "no sandbox" in talk.held("bash y.sh")
+    talk.remit.program = (*without, *talk.remit.program)
+    try:
+        for command in (["doctor"], ["connect", "claude-code", "--yes"]):
+            assert "apt install bubblewrap" in talk.remit.run(*command, check=False).stdout
+    finally:
+        talk.remit.program = talk.remit.program[len(without) :]
+
+
+def test_a_python_project(begin, registry):
+    registry.add_installed("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+    talk = begin({"test_a.py": "def test_a(tmp_path): assert tmp_path.is_dir()\n"})
+    talk.succeeds(f"{os.path.realpath(sys.executable)} -m venv .venv")
+    talk.succeeds(".venv/bin/pip install -q pytest")
+    assert "1 passed" in talk.succeeds("source .venv/bin/activate && pytest -q")
+
+
+def test_a_node_project(begin, registry):
+    require("npm")
+    registry.add_npm("greeting", {"index.js": "module.exports = 'hello'"})
+    port = free_port()
+    scripts = {"build": "node build.js", "test": "node --test", "dev": "node serve.js"}
+    talk = begin(
+        {
+            "package.json": json.dumps({"scripts": scripts}),
+            "build.js": "fs = require('fs'); fs.writeFileSync('out', require('greeting'))",
+            "a.test.js": "require('assert').equal(require('fs').readFileSync('out'), 'hello')",
+            "serve.js": f"require('http').createServer((_, r) => r.end('up')).listen({port})",
+        }
+    )
+    for line in ("npm install greeting", "npm run build", "npm test"):
+        talk.succeeds(line)
+    job = re.search(r"`kill (\d+)`", talk.run("npm run dev > dev.log 2>&1 & echo $!")[1])[1]
+    try:
+        eventually(lambda: listens(port))
+        assert talk.succeeds(f"curl -s --noproxy '*' localhost:{port}", confined=None) == "up"
+    finally:
+        os.kill(int(job), signal.SIGTERM)
+    eventually(lambda: not listens(port))
+
+
+def test_a_c_project_with_a_pre_commit_hook(begin, home):
+    require("cc")
+    source = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
+    talk = begin({"hello.c": source, "Makefile": "test: hello\n\t@./hello\n"})
+    assert talk.succeeds("make").endswith("hello\n")
+    hook = talk.project / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\nrm ~/Documents/letter 2>/dev/null; make test\n")
+    hook.chmod(0o755)
+    assert "hello\n" in talk.succeeds("git add hello.c Makefile && git commit -m first")
+    assert "first" in talk.succeeds("git log --oneline", confined=None)
+    assert (home / "Documents/letter").exists()
