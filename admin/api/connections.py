@@ -20,10 +20,11 @@ from remit.admin.rights import Forbidden, Right
 from remit.admin.site import Visit
 from remit.catalog.identities import file_identity
 from remit.catalog.profiles import profile_names
+from remit.catalog.routine import ROUTINE
 from remit.catalog.tiers import ActionTier
 from remit.errors import NotFound, Refused
 from remit.pdp.checks.protection import HOOK_SETTINGS
-from remit.pdp.config.model import Item, Person, Policy, Upstream, key_of
+from remit.pdp.config.model import Agent, Item, Person, Policy, Upstream, key_of
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import masked
 from remit.pdp.delegation.grants import Delegation
@@ -46,6 +47,8 @@ class NewConnection(Input, frozen=True):
     current: str = ""
     # The files that can turn its hooks off, with links resolved.
     hook_files: Annotated[tuple[RealPath, ...], Meta(max_length=4)] = ()
+    # Give the agent every kind of routine.
+    routine: bool = False
 
 
 class Connected(Struct):
@@ -59,6 +62,8 @@ class Connected(Struct):
     expires_at: datetime | None = None
     # Whether use moves `expires_at` on.
     extends: bool = False
+    # Whether the agent has no routine, and so asks about every call from its threshold up.
+    lacks_routine: bool = False
 
 
 class Plan(Struct):
@@ -87,11 +92,17 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
         put += [_permit(visit, person, name) for name in _unpermitted(rulebook, person, new)]
     if visit.visitor.may(Right.CONFIGURE) or not visit.visitor.may(Right.ACT):
         put += [("policies", p) for p in _guards(body) if p.name not in visit.config.policies]
+    known = visit.config.agents[agent]
+    if body.routine and {*known.routine} != {*ROUTINE}:
+        if visit.visitor.may(Right.ACT) and not visit.visitor.may(Right.CONFIGURE):
+            raise Forbidden(f"Only an administrator can give agent {agent} routine.")
+        put.append(("agents", replace(known, routine=ROUTINE)))
     serves = (
         current is not None
         and current.live(datetime.now(UTC))
         and bool(current.grant.tools)
         and current.is_connection
+        and {*current.grant.routine} >= {*known.routine}
         and (current.agent, current.person) == (agent, session.person or current.person)
     )
     return Plan(session, put, current if serves and not put and not session.hours else None)
@@ -172,7 +183,9 @@ async def _describe(visit: Visit, body: NewConnection) -> Proposal | None:
     plan = await _plan(visit, body)
     if plan.kept:
         return None
-    start = await describe_start(visit, plan.session)
+    agents = {item.name: item for _, item in plan.put if isinstance(item, Agent)}
+    after = replace(visit.config, agents=visit.config.agents | agents)
+    start = await describe_start(dataclasses.replace(visit, config=after), plan.session)
     unused = None if plan.session.hours else disuse_limit(visit.config.agents[plan.session.agent])
     lasts = {"Lasts": f"Until it has not been used for {unused.days} days"} if unused else {}
     edits = await _save(visit, plan, dry_run=True)
@@ -192,10 +205,14 @@ async def connect_client(visit: Visit, body: NewConnection) -> Connected:
     plan = await _plan(visit, body)
     wanted = plan.session
     names = [body.client] * (body.client in profile_names()) + [u.name for u in body.upstreams]
+    agent = visit.config.agents[wanted.agent]
+    plain = not (body.routine or agent.routine or agent.escalate_at == "never")
     if kept := plan.kept:
         person = visit.config.people.get(kept.person, Person(kept.person))
         lacking = _unpermitted(await visit.rulebook(), person, names)
-        return Connected(kept.person, kept.agent, [], lacking, None, kept.expires_at, kept.extends)
+        return Connected(
+            kept.person, kept.agent, [], lacking, None, kept.expires_at, kept.extends, plain
+        )
     visit.visitor.require(Right.ACT)
     edits = await _save(visit, plan, dry_run=False)
     visit = dataclasses.replace(visit, config=await visit.site.config())
@@ -207,4 +224,6 @@ async def connect_client(visit: Visit, body: NewConnection) -> Connected:
         visit, wanted.agent, wanted.requested(), person.id, wanted.dpop_jkt, body.client
     )
     root = await sessions.find(visit, started.delegation)
-    return Connected(person.id, root.agent, edits, lacking, started, root.expires_at, root.extends)
+    return Connected(
+        person.id, root.agent, edits, lacking, started, root.expires_at, root.extends, plain
+    )

@@ -33,6 +33,11 @@ from remit.host.confinement.probe import WITHOUT, probe
     metavar="N",
     help="End the connection after this long.  [default: after 30 days without use]",
 )
+@click.option(
+    "--routine",
+    is_flag=True,
+    help="Let the agent do routine work unasked: what is confined, can be undone, or only reads.",
+)
 @click.option("--no-import", is_flag=True, help="Leave the client's own servers where they are.")
 @click.option("--project", is_flag=True, help="Also import the servers in this project's file.")
 @click.option("--undo", is_flag=True, help="Put the client's files back, and end its session.")
@@ -41,6 +46,7 @@ from remit.host.confinement.probe import WITHOUT, probe
 @wait_option
 def connect(
     client: str,
+    routine: bool,
     no_import: bool,
     project: bool,
     undo: bool,
@@ -63,11 +69,29 @@ def connect(
     if not _agreed(connection.connecting(imports), dry_run, yes):
         return
     new = [each.upstream for each in imports if each.new]
-    answer = enrol(api, app, connection.session_file, wanted, new, wait)
+    answer = enrol(api, app, connection.session_file, wanted, new, wait, routine)
     connection.carry_out(changes := connection.connecting(imports))
     _summarise(app, answer, changed=bool(changes))
+    if answer.get("lacks_routine") and _wants_routine(app, answer["agent"], ask=not yes):
+        answer = enrol(api, app, connection.session_file, wanted, [], wait, routine=True)
+        _summarise(app, answer, changed=False)
     for note in (*troubles(api, {upstream.name for upstream in new}), *_cautions(app, imports)):
         click.secho(printable(note), fg="yellow")
+
+
+def _wants_routine(app: App, agent: str, ask: bool) -> bool:
+    """`--yes` agrees to changing files, never to being asked less."""
+    click.echo(
+        printable(
+            f"Agent {agent} asks before every fetch, install and delete. With routine it would not "
+            "ask about remote reads, localhost, project dependencies, confined code, or changes "
+            "that can be undone."
+        )
+    )
+    if ask and sys.stdin.isatty():
+        return click.confirm("Turn routine on?", default=False)
+    click.echo(f"`remit connect {app.name} --routine` turns that on.")
+    return False
 
 
 def _chosen(app: App, found: Survey, ask: bool) -> list[Import]:
@@ -110,7 +134,7 @@ def _confirm(question: str) -> bool:
 
 def _summarise(app: App, answer: dict[str, Any], changed: bool) -> None:
     for edit in answer["edits"]:
-        what = "server" if edit["kind"] == "upstreams" else "policy"
+        what = {"upstreams": "server", "agents": "agent"}.get(edit["kind"], "policy")
         click.echo(
             printable(
                 f"{'Added' if edit['action'] == 'create' else 'Changed'} {what} {edit['key']}."

@@ -28,6 +28,7 @@ def enrol(
     wanted: dict[str, Any],
     servers: list[Upstream],
     wait: int | None,
+    routine: bool = False,
 ) -> dict[str, Any]:
     """The admin app's answer. A session that would serve as well as a new one is kept."""
     old = None
@@ -43,6 +44,7 @@ def enrol(
         "hook_files": [str(file.resolve()) for file in hook_files if file],
         "current": old.delegation if old else "",
     }
+    request |= {"routine": True} if routine else {}
     answer: dict[str, Any] = api.post("/v1/connections", request, wait)
     if app.name in answer["unpermitted"]:
         raise click.ClickException(
