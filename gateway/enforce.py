@@ -94,7 +94,8 @@ async def _decide(
         rulebook = gateway.rulebook
         call = kept = None
         judged: list[Judged] = []
-        if row := rulebook.row(attempt.upstream, attempt.tool):
+        named = attempt.upstream, attempt.tool
+        if row := rulebook.row(*named) or rulebook.stand_in(*named):
             setting = _setting(rulebook, caller, attempt, added)
             analysis = await analyse_call(
                 attempt.tool,
@@ -131,7 +132,7 @@ async def _decide(
                 folder = starting_folder(row, attempt.arguments, setting)
                 call = replace(call, checkout=checkout_of(folder))
             if attempt.private and not attempt.withheld:
-                attempt = replace(attempt, withheld=_trespass(analysis, attempt.private))
+                attempt = replace(attempt, withheld=_trespass(analysis, attempt.private, rulebook))
             if analysis.tier > ActionTier.READ_ONLY and (
                 outside := folder_to_add(analysis, setting)
             ):
@@ -181,9 +182,11 @@ def _setting(
     return setting
 
 
-def _trespass(analysis: Analysis, private: tuple[str, ...]) -> Reason | None:
+def _trespass(analysis: Analysis, private: tuple[str, ...], rulebook: Rulebook) -> Reason | None:
+    # What is wide enough to take in Remit's own folder is confined or held for that.
+    aimed = [each for each in analysis.resources if not rulebook.protection.is_too_wide(each)]
     for identity in map(file_identity, private):
-        for resource in analysis.resources:
+        for resource in aimed:
             if reaches(resource, identity):
                 hint = "" if resource.reach == "exact" else reach_hint(resource, identity)
                 message = f"No agent may touch its session's own files ({redact(identity)}).{hint}"

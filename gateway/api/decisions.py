@@ -23,6 +23,7 @@ from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.host.projects import project_folders
 from remit.pdp.config.model import Model, UpstreamName
+from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.effects import Taint
 from remit.pdp.session.provenance import Sighting
 from remit.pdp.verdict import Reason
@@ -136,7 +137,7 @@ async def answer_for(gateway: Gateway, attempt: Attempt, decision: Decision) -> 
     answer = decision.meta() | {"epoch": decision.epoch}
     if decision.call:
         answer["tier"] = decision.call.analysis.tier
-    elif not attempt.withheld:
+    if not attempt.withheld and (not decision.call or decision.call.row is NEW_TOOL):
         await queue_tool(gateway, decision.caller, attempt)
     if decision.outcome != "allow":
         answer["message"] = decision.message

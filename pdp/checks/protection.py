@@ -123,6 +123,9 @@ class Protection:
                     "Agents may not run Remit's administrative commands. Ask the person to.",
                 )
 
+    def is_too_wide(self, resource: Resource) -> bool:
+        return is_unaimed(resource) and any(reaches(resource, each) for each in self.folders)
+
     def _is_admin_address(self, resource: Resource) -> bool:
         if resource.reach == "unknown":
             return resource.id.startswith("http")

@@ -53,12 +53,22 @@ def test_through_the_hook_a_planted_file_gets_no_data_out(remit, home, connect):
     assert not waits(app, project, "WebFetch", url="https://docs.example.org/guide")
 
 
-def test_the_agents_page_shows_and_changes_routine(remit, admin_page):
+def test_through_the_hook_a_wide_call_or_a_new_tool_is_no_dead_end(remit, home, connect):  # noqa: F811
+    app = home.furnish("claude-code")
+    remit.apply({"agents": [OLD | {"name": "wide"}], "settings": {"hold_seconds": 0}})
+    connect("claude-code", "--agent", "wide", "--no-import", "--yes")
+    assert waits(app, home.project, "Bash", command='ls "$VIRTUAL_ENV/bin"')
+    assert waits(app, home.project, "Teleport", where="there")
+    [server] = [each for each in remit.api("GET", "/v1/servers").json() if each["name"] == app.name]
+    assert "Teleport" in {tool["name"] for tool in server["tools"]}
+
+
+async def test_the_agents_page_shows_and_changes_routine(remit, admin_page):
     remit.apply({"agents": [OLD | {"name": "paged", "routine": ["localhost"]}]})
-    admin_page.goto(f"{remit.admin_url}/agents/paged")
-    assert admin_page.get_by_label("Call servers on this machine").is_checked()
-    admin_page.get_by_label("Install packages into the project").check()
-    admin_page.get_by_role("button", name="Save").click()
-    admin_page.wait_for_url("**/agents")
+    await admin_page.goto(f"{remit.admin_url}/agents/paged")
+    assert await admin_page.get_by_label("Call servers on this machine").is_checked()
+    await admin_page.get_by_label("Install packages into the project").check()
+    await admin_page.get_by_role("button", name="Save").click()
+    await admin_page.wait_for_url("**/agents")
     agents = {each["name"]: each for each in remit.api("GET", "/v1/config").json()["agents"]}
     assert agents["paged"]["routine"] == ["localhost", "dependencies"]
