@@ -108,7 +108,7 @@ class ServerView:
     @cached_property
     def _suggestions(self) -> dict[str, Suggestion]:
         return {
-            name: suggest(definition, self.upstream.name)
+            name: suggest(definition, self.upstream.name, self.profile)
             for name, definition in self.discovered.items()
             if name not in self._rows and "*" not in self._rows
         }

@@ -1,15 +1,20 @@
 """A row for a tool that no profile knows, from its definition. A person accepts it."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from remit.catalog.profiles import profile_rows
 from remit.catalog.rows import Role, Row
+from remit.catalog.services.templates import arguments_in
 from remit.catalog.suggest.definition import Tool
 from remit.catalog.suggest.identities import identities_of, kind_for
 from remit.catalog.suggest.roles import ELSEWHERE, LOCAL, roles_of
 from remit.catalog.suggest.tiers import only_reads, sensitivity, tier_doubt, tier_of
 from remit.catalog.suggest.vocabulary import WORDS
 
+_OTHER_FORGE = re.compile(r"(?i)gitea|gitee|forgejo|codeberg|gitlab|bitbucket")
 _ON_DISK = frozenset({"path", "tree", "folder", "names", "input", "output", "repository", "patch"})
 
 
@@ -19,7 +24,7 @@ class Suggestion(NamedTuple):
     doubts: tuple[str, ...]
 
 
-def suggest(definition: Mapping[str, Any], upstream: str = "") -> Suggestion:
+def suggest(definition: Mapping[str, Any], upstream: str = "", profile: str = "") -> Suggestion:
     """In doubt the tier is high. Identities take their kind from the upstream's name."""
     tool = Tool(definition)
     reads = only_reads(tool)
@@ -27,10 +32,13 @@ def suggest(definition: Mapping[str, Any], upstream: str = "") -> Suggestion:
     identities = identities_of(
         tool, upstream, [name for name, role in roles.items() if role != "path_if_absolute"]
     )
-    if {"owner", "repo"} <= {each.selector for each in tool.arguments} and (
-        "github" in f"{upstream} {tool.about}".lower() or not upstream
-    ):
-        identities = ("github:{owner?}/{repo?}",)
+    declared = {each.selector for each in tool.arguments}
+    if known := _as_in_profile(profile, declared):
+        identities = known
+    elif {"owner", "repo"} <= declared and not _OTHER_FORGE.search(f"{upstream} {tool.about}"):
+        # GitHub's identities end at the repository.
+        own = () if kind_for(upstream) == "github" else identities
+        identities = ("github:{owner?}/{repo?}", *own)
         roles |= {
             each.selector: "subpath"
             for each in tool.arguments
@@ -55,6 +63,17 @@ def suggest(definition: Mapping[str, Any], upstream: str = "") -> Suggestion:
 
 def suggest_row(definition: Mapping[str, Any], upstream: str = "") -> Row:
     return suggest(definition, upstream).row
+
+
+def _as_in_profile(profile: str, declared: set[str]) -> tuple[str, ...]:
+    """A tool that is newer than its server's profile names things as the profile's tools do."""
+    rows = profile_rows(profile).values() if profile else ()
+    uses = Counter(identity for row in rows for identity in row.identities)
+    usual: dict[frozenset[str], str] = {}
+    for identity, count in uses.most_common():
+        if count > 1 and (names := arguments_in((identity,))) and names <= declared:
+            usual.setdefault(names, identity)
+    return tuple(usual.values())
 
 
 def _doubts(tool: Tool, roles: Mapping[str, Role]) -> Iterator[str]:

@@ -116,3 +116,17 @@ def test_a_path_beside_a_project_is_a_local_file_only_if_absolute(path, expected
 def test_a_title_stays_out_of_the_identities():
     row = suggest_row(definition("create_card", {"board_id": "string", "name": "string"}), "trello")
     assert row.identities == ("trello:board/{board_id?}/*",)
+
+
+@pytest.mark.parametrize(
+    ("upstream", "profile", "arguments", "expected"),
+    [
+        ("work", "atlassian", {"issue_key": "ENG-1"}, "jira:ENG/ENG-1"),
+        ("gh", "", {"owner": "Acme", "repo": "app"}, "github:acme/app gh:owner/Acme/repo/app*"),
+        ("gitea", "", {"owner": "acme", "repo": "app"}, "gitea:owner/acme/repo/app*"),
+    ],
+)
+def test_a_new_tool_falls_under_the_rules_that_exist(upstream, profile, arguments, expected):
+    tool = definition("get_news", dict.fromkeys(arguments, "string"))
+    row = suggest(tool, upstream, profile).row
+    assert names(analyse("get_news", row, arguments, Setting())) == expected
