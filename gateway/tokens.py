@@ -37,6 +37,8 @@ class Caller(Struct, frozen=True):
     connection: str = ""
     project: str = ""
     folders: tuple[str, ...] = ()
+    # When the token that it came with ends, if it does.
+    token_expires: int | None = None
     temporary: tuple[str, ...] = ()
 
 
@@ -133,6 +135,7 @@ class Tokens:
             delegation.agent,
             agents,
             delegation.connection or "",
+            token_expires=claims.get("exp"),
         )
         if len(self._verified) >= MAX_REMEMBERED_TOKENS:
             del self._verified[next(iter(self._verified))]

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import msgspec
 
 from remit.pdp.audit.records import DecisionRecord
+from remit.pdp.config.pins import Definition
 from remit.store.audit.index import in_session
 from remit.store.database import Database
-from remit.store.upstreams import STATUS_TOPIC, Definition, UpstreamStatus
+from remit.store.upstreams import STATUS_TOPIC, UpstreamStatus
 
 
 class ReusedRecord(DecisionRecord, kw_only=True):

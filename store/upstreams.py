@@ -1,22 +1,17 @@
-"""What the gateway knows of its upstreams, and which of their tools have been accepted."""
+"""What the gateway knows of its upstreams."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from remit.pdp.config.model import Pins, Upstream
+from remit.pdp.config.pins import Definition
 from remit.store.database import Database
-
-Definition = dict[str, Any]
-Standing = Literal["accepted", "new", "changed"]
 
 STATUS_TOPIC = "upstream-status"
 CHECK_TOPIC = "upstream-check"
-# Everything in a definition that a model reads or that a client bases its own prompts on.
-PINNED_FIELDS = ("title", "description", "inputSchema", "outputSchema", "annotations")
 
 
 class UpstreamStatus(Struct, frozen=True, kw_only=True):
@@ -37,6 +32,10 @@ class UpstreamStatus(Struct, frozen=True, kw_only=True):
     stderr: str = ""
     # Tools that cannot be served, each with the reason.
     unusable: dict[str, str] = {}
+    # Tools whose definitions clients would refuse, each with the fields that were mended.
+    repaired: dict[str, list[str]] = {}
+    instructions: str = ""
+    prompts: dict[str, Definition] = {}
     # The definitions last discovered, by name. They outlast an outage.
     tools: dict[str, Definition] = {}
 
@@ -86,63 +85,3 @@ async def request_check(db: Database, name: str) -> None:
     """Ask every gateway to try this upstream now. STATUS_TOPIC announces the result."""
     async with db.connection() as connection:
         await db.notices.send(connection, CHECK_TOPIC, name)
-
-
-def pin(definition: Definition) -> Definition:
-    """The part of a tool's definition that accepting it fixes."""
-    return {key: definition[key] for key in PINNED_FIELDS if definition.get(key) is not None}
-
-
-def whole(definition: Definition) -> Definition:
-    """As a wrapped server lists it. What is known only from calls is an outline, and binds nothing.
-
-    An outline has no annotations, so a whole definition is given them even if they are empty.
-    """
-    return definition | {"annotations": definition.get("annotations") or {}}
-
-
-def is_whole(definition: Definition) -> bool:
-    return "annotations" in definition
-
-
-def review_tools(
-    upstream: Upstream, pins: Pins | None, discovered: Mapping[str, Definition]
-) -> dict[str, Standing]:
-    """How each discovered tool stands against its pin. To be served it also needs a row."""
-    if "*" in upstream.tools:
-        return dict.fromkeys(discovered, "accepted")
-    pinned = pins.tools if pins else {}
-    return {
-        name: "new"
-        if name not in pinned
-        else "accepted"
-        if pin(pinned[name]) == pin(definition)
-        else "changed"
-        for name, definition in discovered.items()
-    }
-
-
-def with_pinned(
-    upstream: str, pins: Pins | None, discovered: Mapping[str, Definition], names: Iterable[str]
-) -> Pins:
-    """The pins to save when these discovered tools are accepted."""
-    added = {name: pin(discovered[name]) for name in names}
-    return Pins(upstream, {**(pins.tools if pins else {}), **added})
-
-
-def pinned_at_first_sight(
-    upstream: Upstream,
-    pins: Pins | None,
-    discovered: Mapping[str, Definition],
-    has_row: Callable[[str], bool],
-) -> list[str]:
-    """The new tools that the configuration has accepted in advance.
-
-    A row written for a tool accepts the first definition seen. A profile does so only at the
-    first contact, so a tool that the upstream adds later waits for an administrator.
-    """
-    return [
-        name
-        for name, standing in review_tools(upstream, pins, discovered).items()
-        if standing == "new" and (name in upstream.tools or (pins is None and has_row(name)))
-    ]

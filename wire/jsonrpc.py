@@ -109,6 +109,9 @@ _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNOREC
 
 def decode_messages(data: bytes) -> list[Message]:
     """One message or a batch. Raises Failure for anything else."""
+    if not data.isascii():
+        # Results are relayed unread, and a strict client fails on bytes that are not UTF-8.
+        data = data.decode(errors="replace").encode()
     try:
         try:
             decoded = _decode(data)

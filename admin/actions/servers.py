@@ -16,17 +16,19 @@ from remit.catalog.rows import Row
 from remit.catalog.suggest import Suggestion, suggest
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Item, Pins, Upstream
-from remit.store.config import save
-from remit.store.upstreams import (
+from remit.pdp.config.pins import (
     Definition,
     Standing,
-    UpstreamStatus,
+    accepted_instructions,
     is_whole,
-    load_statuses,
     pin,
+    prompt_standing,
     review_tools,
+    stored,
     with_pinned,
 )
+from remit.store.config import save
+from remit.store.upstreams import UpstreamStatus, load_statuses
 
 Source = Literal["own", "profile", "wildcard", "suggested"]
 
@@ -47,8 +49,11 @@ class Tool:
     fingerprint: str = field(init=False)
 
     def __post_init__(self) -> None:
-        encoded = msgspec.json.encode(self.definition, order="sorted")
-        self.fingerprint = hashlib.sha256(encoded).hexdigest()[:32]
+        self.fingerprint = fingerprint_of(self.definition)
+
+
+def fingerprint_of(reviewed: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(reviewed, order="sorted")).hexdigest()[:32]
 
 
 @dataclass
@@ -98,6 +103,25 @@ class ServerView:
             name: standing if name in in_force or "*" in in_force else "new"
             for name, standing in sorted(standings.items())
         }
+
+    @cached_property
+    def changed_texts(self) -> tuple[Definition, Definition]:
+        """Its instructions and prompts that wait for review: as accepted, and as they are now."""
+        before: Definition = {}
+        now: Definition = {}
+        if (status := self.status) and (pins := self.pins):
+            accepted = accepted_instructions(self.upstream, pins, status.instructions)
+            if accepted != status.instructions:
+                before["instructions"], now["instructions"] = accepted, status.instructions
+            for name, prompt in status.prompts.items():
+                if prompt_standing(self.upstream, pins, prompt) != "accepted":
+                    before[f"prompt {name}"] = pin((pins.prompts or {}).get(name, {}))
+                    now[f"prompt {name}"] = pin(prompt)
+        return before, now
+
+    @property
+    def texts_fingerprint(self) -> str:
+        return fingerprint_of(self.changed_texts)
 
     def named(self, standing: Standing) -> list[str]:
         return [name for name, found in self.standings.items() if found == standing]
@@ -164,6 +188,15 @@ async def accept(visit: Visit, server: ServerView, seen: Mapping[str, tuple[str,
     await _save(visit, upstream, pins)
 
 
+async def accept_texts(visit: Visit, server: ServerView, fingerprint: str) -> None:
+    status, pins = server.status, server.pins
+    if not (status and pins) or server.texts_fingerprint != fingerprint:
+        raise Refused("The server changed these while you were reading. Review them again.")
+    prompts = (pins.prompts or {}) | {name: stored(one) for name, one in status.prompts.items()}
+    pins = replace(pins, prompts=prompts, instructions=status.instructions or pins.instructions)
+    await _save(visit, server.upstream, pins)
+
+
 async def withdraw(visit: Visit, server: ServerView, name: str) -> None:
     """Hide and deny a tool again."""
     upstream = server.upstream
@@ -172,10 +205,11 @@ async def withdraw(visit: Visit, server: ServerView, name: str) -> None:
     if server.state == "external" and upstream.profile and name in profile_rows(upstream.profile):
         raise Refused(f"{name} comes with the profile. Forbid it with a policy instead.")
     rows = {tool: row for tool, row in upstream.tools.items() if tool != name}
-    pinned = {
-        tool: d for tool, d in (server.pins.tools if server.pins else {}).items() if tool != name
-    }
-    await _save(visit, replace(upstream, tools=rows), Pins(upstream.name, pinned))
+    pins = server.pins or Pins(upstream.name)
+    pinned = {tool: definition for tool, definition in pins.tools.items() if tool != name}
+    await _save(
+        visit, replace(upstream, tools=rows), replace(pins, tools=pinned, awaits_tools=False)
+    )
 
 
 async def _save(visit: Visit, upstream: Upstream, pins: Pins) -> None:

@@ -1,6 +1,6 @@
 """Starting, renewing and stopping sessions, within the visitor's rights."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct, structs
 
@@ -11,7 +11,7 @@ from remit.pdp.config.model import Person
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store import delegations, sessions
-from remit.store.oauth.tokens import require_key, session_tokens
+from remit.store.oauth.tokens import ACCESS_SECONDS, require_key, session_tokens
 
 
 class Started(Struct, omit_defaults=True):
@@ -23,6 +23,8 @@ class Started(Struct, omit_defaults=True):
     # Comes with a bearer token on a network, which lasts ten minutes.
     refresh_token: str | None = None
     warning: str = ""
+    # Given if the token ends before the session, which `expires_at` is about.
+    token_expires_at: datetime | None = None
 
 
 class Listed(Delegation, frozen=True):
@@ -58,6 +60,7 @@ async def start(
     root = await delegations.start_session(
         visit.db, visit.actor, rulebook, owner, agent, requested, client, connects=bool(client)
     )
+    issued = datetime.now(UTC).replace(microsecond=0)
     token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt)
     kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"
     warning = ""
@@ -66,7 +69,8 @@ async def start(
             f"This session has no tools, because no policy permits {owner} any. Grant access at "
             f"{visit.installation.admin_url}/policies/-/grant and start another."
         )
-    return Started(root.id, token, kind, url, root.expires_at, refresh_token, warning)
+    lapses = issued + timedelta(seconds=ACCESS_SECONDS) if refresh_token else None
+    return Started(root.id, token, kind, url, root.expires_at, refresh_token, warning, lapses)
 
 
 async def find(visit: Visit, delegation: str) -> Delegation:

@@ -112,7 +112,7 @@ def _typed(form: Form, name: str) -> Agent:
         "budget": typed_budget(form, "budget"),
         "daily": typed_budget(form, "daily") or None,
         **form.filled("trust", "escalate_at"),
-        **form.numbers("max_session_hours", "outage_cache_minutes"),
+        **form.numbers("max_session_hours", "hold_seconds", "outage_cache_minutes"),
     }
     return convert(fields, Agent)
 

@@ -23,9 +23,10 @@ from remit.catalog.rows import DIALECTS
 from remit.host.confinement.probe import WITHOUT, probe
 from remit.outbound.accounts.connecting import redirect_uri
 from remit.pdp.config.model import Upstream, UpstreamOAuth
+from remit.pdp.config.pins import Standing
 from remit.pdp.config.rulebook import Rulebook
 from remit.store.config import save
-from remit.store.upstreams import Standing, request_check
+from remit.store.upstreams import request_check
 
 pages = Pages(MenuEntry("Set up", "Servers", "/servers", "server", Right.SEE_ALL))
 WAYS = {"command": "Command", "url": "URL", "paste": "Paste from a client"}

@@ -27,6 +27,9 @@ SENSITIVE = {"personal": "Personal data", "permissions": "Permissions", "money":
 async def accept(visit: Visit, form: Form, name: str) -> Response:
     """Each ticked tool comes as `tool.<its name>`, holding the fingerprint that was shown."""
     server = await servers.find(visit, name)
+    if form["texts"]:
+        await servers.accept_texts(visit, server, form["texts"])
+        return redirect(visit, f"/servers/{name}", "Accepted the change.")
     seen = {}
     for field, fingerprint in form.values.items():
         if field.startswith("tool."):

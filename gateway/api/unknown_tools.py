@@ -15,17 +15,10 @@ from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.gateway.upstreams.listing import Listing
 from remit.pdp.config.model import Pins, Upstream
+from remit.pdp.config.pins import Definition, Standing, is_whole, review_tools, whole, with_pinned
 from remit.store.config import save
 from remit.store.reports import revise_tools
-from remit.store.upstreams import (
-    Definition,
-    Standing,
-    UpstreamStatus,
-    is_whole,
-    review_tools,
-    whole,
-    with_pinned,
-)
+from remit.store.upstreams import UpstreamStatus
 from remit.wire.jsonrpc import encode
 
 MAX_QUEUED = 200
@@ -70,7 +63,9 @@ async def review_listed(
     """
     await gateway.catch_up()
     upstream = gateway.rulebook.config.upstreams.get(name) or Upstream(name)
-    tools = [whole(tool) if Listing(name, [Raw(encode([tool]))]).tools else None for tool in listed]
+    tools = [
+        whole(tool) if Listing(upstream, [Raw(encode([tool]))]).tools else None for tool in listed
+    ]
     seen = {tool["name"]: tool for tool in tools if tool}
     if seen and runs_at_caller(upstream):
         await _revise(gateway, name, lambda _: seen)

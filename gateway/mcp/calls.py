@@ -105,7 +105,10 @@ async def _relay(
         report(gateway, decision, "cancelled" if cancelled else "failed", 0)
         raise
     status: Status = "error" if result.get("isError") == TRUE else "ok"
-    masked = await _observed(exchange, target, decision, status, masking.maskable(result))
+    output = masking.maskable(result)
+    masked = await _observed(exchange, target, decision, status, output)
+    if not exchange.scope and b'"uri"' in output:
+        exchange.hub.links.note(exchange.session, target.upstream, masked or output)
     return masking.with_masked(result, masked) if masked else result
 
 
@@ -163,6 +166,7 @@ def _translate_error(exchange: Exchange, error: RpcError) -> Fields:
         and error.code == jsonrpc.URL_ELICITATION_REQUIRED
         and isinstance(links, list)
     ):
+        exchange.check_can_answer("elicitation/create", {"mode": "url"})
         questions = {
             f"link-{number}": modern_question("elicitation/create", link)
             for number, link in enumerate(links)

@@ -7,7 +7,13 @@ from msgspec import Struct
 
 from remit.gateway.mcp.exchange import Exchange
 from remit.gateway.mcp.headers import param_headers
-from remit.gateway.mcp.lists import open_personally, owners_of
+from remit.gateway.mcp.lists import (
+    app_tool_owners,
+    could_use,
+    open_personally,
+    owners_of,
+    standing_of,
+)
 from remit.gateway.upstreams.accounts import NotConnected
 from remit.gateway.upstreams.listing import SEPARATOR, Listing
 from remit.gateway.upstreams.server import Server
@@ -41,7 +47,13 @@ async def find(exchange: Exchange) -> Destination:
     await exchange.hub.gateway.catch_up()
     if server := exchange.hub.upstreams.servers.get(target.upstream):
         await server.wait_until_settled()
-    return await _find(exchange)
+    target = await _find(exchange)
+    if target.server and target.withheld and target.withheld.code == "upstream_down":
+        gateway = exchange.hub.gateway
+        view = await gateway.view(exchange.caller)
+        if not could_use(view, gateway.rulebook.config, target.server):
+            target.withheld = _unknown_tool(target.server, "", None)
+    return target
 
 
 async def _find(exchange: Exchange) -> Destination:
@@ -67,7 +79,16 @@ async def find_again(exchange: Exchange, decided: Destination) -> Destination:
 async def find_tool(exchange: Exchange) -> Destination:
     name = name_in(exchange.method, exchange.params)
     upstream, tool = split_name(exchange, name)
+    owners: list[str] = []
+    if not exchange.scope and upstream not in exchange.hub.gateway.rulebook.config.upstreams:
+        owners = await app_tool_owners(exchange, name)
+    if len(owners) == 1:
+        upstream, tool = owners[0], name
     target = Destination(upstream, *as_judged("tools/call", tool, exchange.params), exchange.params)
+    if len(owners) > 1:
+        message = "Several upstreams have this tool. Prefix it, or use /mcp/<upstream>."
+        target.withheld = Reason("catalog", "unknown_upstream", message)
+        return target
     if not (server := await _attach(exchange, target)):
         return target
     listing = await server.tools(exchange)
@@ -96,7 +117,10 @@ async def find_prompt(exchange: Exchange) -> Destination:
     upstream, name = split_name(exchange, name_in(exchange.method, exchange.params))
     judged = as_judged("prompts/get", name, exchange.params)
     target = Destination(upstream, *judged, {**exchange.params, "name": name})
-    await _attach(exchange, target)
+    server = await _attach(exchange, target)
+    listed = server and server.prompts and server.prompts.get(name)
+    if listed and (standing := standing_of(exchange, upstream, listed)) != "accepted":
+        target.withheld = awaiting_review(upstream, standing, "prompt")
     return target
 
 
@@ -151,10 +175,10 @@ def unaccepted(config: Config, upstream: str, listing: Listing, tool: str) -> Re
     return None if standing == "accepted" else awaiting_review(upstream, standing)
 
 
-def awaiting_review(upstream: str, standing: str) -> Reason:
+def awaiting_review(upstream: str, standing: str, kind: str = "tool") -> Reason:
     what = "is new" if standing == "new" else "has changed since it was accepted"
-    message = f"This tool {what}. An administrator can accept it on the Servers page."
-    return Reason("catalog", f"{standing}_tool", message, f"upstreams/{upstream}")
+    message = f"This {kind} {what}. An administrator can accept it on the Servers page."
+    return Reason("catalog", f"{standing}_{kind}", message, f"upstreams/{upstream}")
 
 
 def _check_still_accepted(

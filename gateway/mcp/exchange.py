@@ -113,15 +113,22 @@ class Exchange:
             return
         self._push(jsonrpc.notification(method, params))
 
-    def check_can_answer(self, method: str) -> None:
-        needed = jsonrpc.QUESTIONS.get(method)
-        if needed is None or not isinstance(self.capabilities.get(needed), dict):
-            message = f"The upstream needs {method[:80]}, which this client has not declared."
-            data: Json = {"requiredCapabilities": {needed: {}} if needed else {}}
-            raise RpcError(jsonrpc.MISSING_CAPABILITY, message, data)
+    def check_can_answer(self, method: str, params: Json) -> None:
+        needed, feature = jsonrpc.QUESTIONS.get(method, ""), _feature_of(method, params)
+        declared = self.capabilities.get(needed)
+        if needed and isinstance(declared, dict):
+            # Elicitation that names no mode means forms.
+            if not feature or feature in declared or (feature == "form" and "url" not in declared):
+                return
+        else:
+            feature = "" if feature == "form" else feature
+        what = f"{method[:80]} ({feature})" if feature else method[:80]
+        message = f"The upstream needs {what}, which this client has not declared."
+        required: Json = {needed: {feature: {}} if feature else {}} if needed else {}
+        raise RpcError(jsonrpc.MISSING_CAPABILITY, message, {"requiredCapabilities": required})
 
     async def ask(self, method: str, params: Json) -> Json:
-        self.check_can_answer(method)
+        self.check_can_answer(method, params)
         if self.legacy is None:
             raise RpcError(jsonrpc.INVALID_REQUEST, "This client can be asked only during a call.")
         question_id = f"remit-{secrets.token_hex(8)}"
@@ -152,3 +159,10 @@ class Exchange:
             return True
         stream = self.legacy.stream if self.legacy else None
         return stream is not None and stream.push(message, self.screen)
+
+
+def _feature_of(method: str, params: Json) -> str:
+    """The part of a capability that a question needs, and that a client declares separately."""
+    if method == "elicitation/create":
+        return str(params.get("mode") or "form")[:20]
+    return "tools" if method == "sampling/createMessage" and params.get("tools") else ""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+from remit.gateway.mcp.links import Links
 from remit.gateway.mcp.replicas import TOPIC, Replicas
 from remit.gateway.mcp.sessions import McpSessions
 from remit.gateway.state import Gateway
@@ -22,6 +23,7 @@ class Hub:
         self.replicas = Replicas(gateway.db, self.deliver)
         # How to resume each call that waits for its client's next round.
         self.paused: dict[str, Callable[..., Awaitable[Fields]]] = {}
+        self.links = Links()
         self.tasks = Tasks()
 
     @asynccontextmanager

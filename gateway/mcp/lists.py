@@ -10,7 +10,10 @@ import msgspec
 
 from remit.gateway.mcp.exchange import PATIENCE_SECONDS, Exchange
 from remit.gateway.upstreams.listing import SEPARATOR
+from remit.gateway.upstreams.repairs import repaired_entry
 from remit.gateway.upstreams.server import Server
+from remit.pdp.config.model import Config
+from remit.pdp.config.pins import Standing, prompt_standing
 from remit.pdp.delegation.view import View
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, RpcError
@@ -19,6 +22,8 @@ from remit.wire.methods import LISTS, UNCACHED, entries_of
 T = TypeVar("T")
 FRESH_SECONDS = 2
 PAGES_SEARCHED = 20
+# Claims to a resource, weakest first: its scheme, a template, a link in a result, a list or a tool.
+SCHEME, FITS, LINKED, LISTED = range(1, 5)
 # Each entry costs a decision, so other requests get a turn this often.
 ENTRIES_PER_TURN = 100
 _VARIABLE = re.compile(r"\{([^{}]*)\}")
@@ -39,8 +44,34 @@ async def list_tools(exchange: Exchange) -> Json:
         for name, standing in listing.standings(config, server.name).items()
         if standing == "accepted" and view.could_call(server.name, name)
     ]
-    troubles = {s.name: trouble for s in servers if (trouble := s.trouble_for(exchange))}
+    troubles = {
+        server.name: trouble
+        for server in servers
+        if (trouble := server.trouble_for(exchange)) and could_use(view, config, server)
+    }
     return _listed(exchange, {"tools": tools}, troubles)
+
+
+def could_use(view: View, config: Config, server: Server) -> bool:
+    """Whether the delegation has any business with an upstream, and so may hear about it."""
+    pins, upstream = config.pins.get(server.name), config.upstreams.get(server.name)
+    known = (
+        *server.listing.tools,
+        *(pins.tools if pins else ()),
+        *(upstream or server.upstream).tools,
+    )
+    return any(view.could_call(server.name, name) for name in (*jsonrpc.NAMED_BY, *known))
+
+
+async def app_tool_owners(exchange: Exchange, name: str) -> list[str]:
+    """An MCP App calls its server's tools by their own names, knowing nothing of prefixes."""
+    view, owners = await exchange.hub.gateway.view(exchange.caller), []
+    for server in list(exchange.hub.upstreams.servers.values()):
+        listing = await server.tools(exchange)
+        tool = listing.tools.get(name) if listing.apps else None
+        if tool and tool.open_to_apps and view.could_call(server.name, name):
+            owners.append(server.name)
+    return owners
 
 
 async def open_personally(exchange: Exchange, servers: list[Server]) -> None:
@@ -90,7 +121,15 @@ async def owners_of(exchange: Exchange, uri: str) -> list[str]:
     if exchange.scope:
         return [exchange.scope]
     view = await exchange.hub.gateway.view(exchange.caller)
-    offering = [s for s in await exchange.servers() if s.offers("resources") is not None]
+    known, linkers = await exchange.servers(), exchange.hub.links.givers(exchange.session, uri)
+    config = exchange.hub.gateway.rulebook.config
+    floor = dict.fromkeys(linkers, LINKED)
+    for server in known:
+        listing = await server.tools(exchange)
+        tools = (name for name, app in listing.apps.items() if app == uri)
+        if any(listing.standings(config, server.name)[name] == "accepted" for name in tools):
+            floor[server.name] = LISTED
+    offering = [s for s in known if s.name in floor or s.offers("resources") is not None]
     servers = [s for s in offering if view.could_read(s.name, expand(uri, {}))]
     if len(servers) < 2:
         # If it may be read from none, the decision that follows says why.
@@ -100,6 +139,8 @@ async def owners_of(exchange: Exchange, uri: str) -> list[str]:
         return await _claim(exchange, server, uri)
 
     claims, _ = await _from_each(exchange, servers, claim_of)
+    for server in servers:
+        claims[server.name] = max(claims.get(server.name, 0), floor.get(server.name, 0))
     best = max(claims.values(), default=0)
     return [name for name, claim in claims.items() if best and claim == best]
 
@@ -117,7 +158,6 @@ def expand(template: str, values: Json) -> str:
 
 
 async def _claim(exchange: Exchange, server: Server, uri: str) -> int:
-    """3 if it lists the URI, 2 if a template of its fits, 1 if it uses the same scheme."""
     claim, scheme = 0, uri.partition(":")[0] + ":"
     for method in ("resources/list", "resources/templates/list"):
         cursor = None
@@ -125,8 +165,8 @@ async def _claim(exchange: Exchange, server: Server, uri: str) -> int:
             page = await _page(exchange, server, method, cursor)
             for name, _entry in entries_of(method, page):
                 if name == uri:
-                    return 3
-                claim = max(claim, 2 if _fits(name, uri) else name.startswith(scheme))
+                    return LISTED
+                claim = max(claim, FITS if _fits(name, uri) else SCHEME * name.startswith(scheme))
             if not (cursor := page.get("nextCursor")):
                 break
     return claim
@@ -185,15 +225,30 @@ async def _visible(
     visible = []
     for count, (name, entry) in enumerate(entries, 1):
         if exchange.method == "prompts/list":
-            if view.could_prompt(upstream, name):
-                visible.append({**entry, "name": prefix + name})
+            if standing_of(exchange, upstream, entry) == "accepted" and view.could_prompt(
+                upstream, name
+            ):
+                visible.append({**repaired_entry(entry), "name": prefix + name})
         elif view.could_read(
             upstream, name if exchange.method == "resources/list" else expand(name, {})
         ):
-            visible.append(entry)
+            visible.append(repaired_entry(entry))
         if count % ENTRIES_PER_TURN == 0:
             await asyncio.sleep(0)
     return visible
+
+
+def standing_of(exchange: Exchange, upstream: str, prompt: Json) -> Standing:
+    config, server = (
+        exchange.hub.gateway.rulebook.config,
+        exchange.hub.upstreams.servers.get(upstream),
+    )
+    if server is None or upstream not in config.upstreams:
+        return "new"
+    standing = prompt_standing(config.upstreams[upstream], config.pins.get(upstream), prompt)
+    if standing != "accepted":
+        server.note_prompt(prompt)
+    return standing
 
 
 def _listed(exchange: Exchange, result: Json, troubles: dict[str, str]) -> Json:

@@ -6,7 +6,8 @@ from remit.gateway.mcp import streams
 from remit.gateway.mcp.calls import call
 from remit.gateway.mcp.completion import complete
 from remit.gateway.mcp.exchange import Exchange
-from remit.gateway.mcp.lists import list_entries, list_tools
+from remit.gateway.mcp.lists import could_use, list_entries, list_tools
+from remit.pdp.config.pins import accepted_instructions
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Json, RpcError
 from remit.wire.methods import LISTS, UNCACHED, not_served
@@ -45,12 +46,13 @@ async def _introduction(exchange: Exchange) -> Json:
                     ours["listChanged"] = True
                 if kind == "resources" and offer.get("subscribe"):
                     ours["subscribe"] = True
-        theirs = server.hello.get("instructions")
-        # Said to an administrator's account, they may be about that person.
-        personal = server.upstream.per_person
-        if exchange.scope and view.live and isinstance(theirs, str) and not personal:
-            instructions.append(theirs)
-    return {"capabilities": capabilities, "instructions": "\n\n".join(instructions)}
+        config = exchange.hub.gateway.rulebook.config
+        if exchange.scope and server.instructions and could_use(view, config, server):
+            upstream, pins = config.upstreams.get(server.name), config.pins.get(server.name)
+            instructions.append(
+                accepted_instructions(upstream or server.upstream, pins, server.instructions)
+            )
+    return {"capabilities": capabilities, "instructions": "\n\n".join(filter(None, instructions))}
 
 
 async def ping(_exchange: Exchange) -> Json:

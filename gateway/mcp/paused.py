@@ -84,7 +84,7 @@ class PausedCall:
     async def ask(self, method: str, params: Json) -> Json:
         if self._call.done():
             return await self._exchange.ask(method, params)
-        self._exchange.check_can_answer(method)
+        self._exchange.check_can_answer(method, params)
         key, answer = secrets.token_hex(4), asyncio.get_running_loop().create_future()
         self._questions[key] = (modern_question(method, params), answer)
         self._news.set()

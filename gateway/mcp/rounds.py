@@ -126,6 +126,8 @@ async def proceed(
             responses[key] = fixed_roots(upstream)
             del questions[key], shown["inputRequests"][key]
     if exchange.modern and (questions or not responses):
+        for question in questions.values():
+            exchange.check_can_answer(question.method, question.params or {})
         state = Round(ticket, asked.request_state, responses)
         sealed = exchange.hub.gateway.db.keys.seal(_purpose(exchange), jsonrpc.encode(state))
         return {**shown, "requestState": base64.urlsafe_b64encode(sealed).decode()}

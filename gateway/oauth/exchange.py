@@ -17,7 +17,7 @@ from remit.store.oauth.tokens import Terms, access_token, require_key
 TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 TOKEN_TYPES = (ACCESS_TOKEN, "urn:ietf:params:oauth:token-type:jwt")
-PLAIN_BOUNDS = ("max_tier", "escalate_at", "hours")
+PLAIN_BOUNDS = ("max_tier", "escalate_at", "hours", "hold_seconds")
 JSON_BOUNDS = ("caps", "constraints", "budget")
 PARAMETERS = (
     *("grant_type", "subject_token", "subject_token_type", "requested_token_type", "client_id"),

@@ -40,7 +40,8 @@ def plan_for(upstream: Upstream, installation: Installation, env: dict[str, str]
     if upstream.confine is False or (sandbox := probe()).problem:
         return None
     start, path = upstream.cwd or os.getcwd(), env.get("PATH", os.defpath)
-    named = upstream.command[0]
+    command = command_of(upstream)
+    named = command[0]
     named = os.path.join(start, named) if "/" in named else named
     if not (program := shutil.which(named, path=path)):
         cause = errno.EACCES if "/" in named and os.path.exists(named) else errno.ENOENT
@@ -57,7 +58,7 @@ def plan_for(upstream: Upstream, installation: Installation, env: dict[str, str]
     plan.environment |= {"TMPDIR": cache_folder[0]} if cache_folder else {}
     plan.environment = {n: v for n, v in plan.environment.items() if n not in upstream.env}
     plan.writable = (*folders, *cache_folder)
-    words = (os.path.join(start, word) for word in (program, *upstream.command[1:]))
+    words = (os.path.join(start, word) for word in (program, *command[1:]))
     needed = (start, *path.split(":"), *words, *upstream.env.values(), *PROGRAM_PATHS)
     # Its calls are judged one by one, so nothing in its own folders is hidden.
     private = (*(_from_home(place, home) for place in SECRET_PLACES), *_documents(home, needed))

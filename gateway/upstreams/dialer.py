@@ -9,8 +9,9 @@ from remit.gateway.upstreams.accounts import AccountCredentials, Accounts
 from remit.gateway.upstreams.client import HttpClient
 from remit.gateway.upstreams.http import Credentials, HttpWithSse, StreamableHttp
 from remit.gateway.upstreams.link import Link
+from remit.gateway.upstreams.listing import lists_tools_undeclared
 from remit.gateway.upstreams.requester import Requester, offered
-from remit.gateway.upstreams.tasks import Tasks
+from remit.gateway.upstreams.tasks import Tasks, wait_for
 from remit.gateway.upstreams.transport import TransportFactory
 from remit.pdp.config.model import Upstream
 from remit.wire import jsonrpc
@@ -19,9 +20,15 @@ from remit.wire.jsonrpc import Failure, Json, Rejected, RpcError
 # Some legacy servers never answer a method they do not know.
 DISCOVERY_PATIENCE_SECONDS = 2
 RELISTEN_SECONDS = 2
+EXIT_SECONDS = 3
 WRONG_TRANSPORT = (400, 404, 405)
 # Some servers offer certain tools only to a client that could answer their questions.
-EVERY_CAPABILITY: Json = {"sampling": {}, "elicitation": {"form": {}, "url": {}}, "roots": {}}
+EVERY_CAPABILITY: Json = {
+    "sampling": {},
+    "elicitation": {"form": {}, "url": {}},
+    "roots": {},
+    "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}},
+}
 
 
 class Dialer:
@@ -43,6 +50,8 @@ class Dialer:
         self.speaks_legacy = True
         self._old_transport = False
         self._discovered: Json = {}
+        self._processes: set[Link] = set()
+        self._probes_for_tools = True
 
     def credentials(self, person: str) -> Credentials:
         """For a link that acts for this person, or for Remit itself if there is none."""
@@ -91,6 +100,13 @@ class Dialer:
             else:
                 _begin_modern(link, await _discover(link))
             return link
+
+    async def find_undeclared_tools(self, link: Link) -> None:
+        if not link.offers("tools") and self._probes_for_tools:
+            if await lists_tools_undeclared(link):
+                link.hello["capabilities"]["tools"] = {}
+            elif link.failure:
+                self._probes_for_tools = False
 
     async def _detect(
         self, requester: Requester | None, protocol: str, old_transport: bool
@@ -152,13 +168,23 @@ class Dialer:
             kind = HttpWithSse if old_transport else StreamableHttp
             transport = partial(kind, self._client, upstream.url, credentials)
         link = Link(upstream, transport, private=requester is not None)
+        if upstream.command:
+            await self._wait_for_exits()
+            self._processes.add(link)
         link.last_requester = requester
         try:
             await link.transport.open()
             yield link
         except BaseException:
+            link.lose(Failure("did not finish its handshake"))
             self._closing.start(link.close())
             raise
+
+    async def _wait_for_exits(self) -> None:
+        """A process that is ending may still hold the lock or the port that the next one needs."""
+        ending = [link for link in self._processes if link.failure]
+        await asyncio.gather(*(wait_for(link.closed, EXIT_SECONDS) for link in ending))
+        self._processes.difference_update(ending)
 
 
 def _succeeded(task: asyncio.Task[Json]) -> bool:
@@ -173,8 +199,14 @@ async def _discover(link: Link) -> Json:
     return hello
 
 
+def _tidied(hello: Json) -> Json:
+    """Some servers declare a capability with `true`, and PHP writes `{}` as `[]`."""
+    declared = jsonrpc.object_at(hello, "capabilities").items()
+    return {**hello, "capabilities": {k: {} if v in (True, []) else v for k, v in declared}}
+
+
 def _begin_modern(link: Link, hello: Json) -> None:
-    link.version, link.hello = jsonrpc.MODERN, hello
+    link.version, link.hello = jsonrpc.MODERN, _tidied(hello)
     kinds = [kind for kind in jsonrpc.LIST_CHANGES.values() if link.offers(kind, "listChanged")]
     if kinds:
         link.tasks.start(listen(link, {f"{kind}ListChanged": True for kind in kinds}))
@@ -184,7 +216,7 @@ async def _begin_legacy(link: Link, hello: Json) -> None:
     version = hello.get("protocolVersion")
     if version not in jsonrpc.LEGACY:
         raise Failure(f"speaks protocol {str(version)[:40]!r}, which Remit does not")
-    link.version, link.hello = version, hello
+    link.version, link.hello = version, _tidied(hello)
     await link.post(jsonrpc.notification("notifications/initialized"))
     link.tasks.start(link.transport.listen({"MCP-Protocol-Version": version}))
 

@@ -1,6 +1,7 @@
 """Upstreams over HTTP: the streamable transport, and the HTTP+SSE one that came before it."""
 
 import asyncio
+import re
 from contextlib import suppress
 from http.client import responses
 
@@ -27,6 +28,11 @@ MAX_REDIRECTS = 3
 EVENT_STREAM = "text/event-stream"
 POSTING = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
 LISTENING = {"Accept": EVENT_STREAM}
+GONE = (404, 410)
+# Servers built from the SDKs' examples say these with a 400, where they should answer 404.
+_NO_SESSION = re.compile(r"session|not initiali[sz]ed", re.IGNORECASE)
+# In an answer to the call itself, only words that cannot be a tool's own.
+_NO_MCP_SESSION = re.compile(r"mcp-session-id|server not initiali[sz]ed", re.IGNORECASE)
 
 
 class Credentials:
@@ -164,11 +170,14 @@ class StreamableHttp(Http):
             with suppress(Failure):
                 async with await self._get(headers, events) as response:
                     if response.status != 200 or not _streams(response):
-                        if has_streamed and self._session and response.status == 404:
+                        if has_streamed and self._session and response.status in GONE:
                             self._receiver.lose(SessionGone("no longer knows Remit's session"))
+                        elif has_streamed:
+                            self._receiver.doubt()
                         return
                     has_streamed = True
                     await self._read_events(response, events)
+                    self._receiver.doubt()
             await asyncio.sleep(events.retry_seconds)
 
     async def close(self) -> None:
@@ -206,22 +215,20 @@ class StreamableHttp(Http):
 
     async def _read_refusal(self, response: Response, request_id: int | None) -> None:
         """An error status may still carry the request's JSON-RPC answer."""
-        message = Message()
+        message, body = Message(), b""
         with suppress(Failure, ValueError):
-            (message,) = decode_messages(await read_body(response))
+            (message,) = decode_messages(body := await read_body(response))
         error = object_at({"error": message.error}, "error")
         status = response.status
-        if self._session and status == 404 and error.get("code") != METHOD_NOT_FOUND:
-            self._session = {}
+        answers = bool(error) and request_id is not None and message.id == request_id
+        words = _NO_MCP_SESSION if answers else _NO_SESSION
+        unknown = status in GONE or (status == 400 and words.search(str(body[:1000])))
+        if self._session and unknown and error.get("code") != METHOD_NOT_FOUND:
             raise SessionGone("no longer knows Remit's session")
-        if error and request_id is not None and message.id == request_id and status != 401:
+        if answers and status != 401:
             self._receiver.receive(message, request_id)
             return
-        rejected = _rejected(response, str(error.get("message", "")))
-        if self._session and status == 400 and "session" in str(rejected).lower():
-            # Servers built from the SDKs' examples say this where they should say 404.
-            raise SessionGone(str(rejected))
-        raise rejected
+        raise _rejected(response, str(error.get("message", "")))
 
 
 class HttpWithSse(Http):

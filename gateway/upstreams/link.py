@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import NamedTuple
 
 from remit.gateway.upstreams import masking
@@ -13,7 +14,7 @@ from remit.gateway.upstreams.transport import Headers, TransportFactory
 from remit.pdp.config.masking import masker_for, secrets_of
 from remit.pdp.config.model import Upstream
 from remit.wire import jsonrpc
-from remit.wire.jsonrpc import Failure, Fields, Json, Message, RpcError, SessionGone
+from remit.wire.jsonrpc import Failure, Fields, Json, Message, Rejected, RpcError, SessionGone
 
 MAX_QUESTIONS = 64
 COURTESY_SECONDS = 10
@@ -38,6 +39,8 @@ class Link:
         self.hearers: list[Hear] = []
         self.failure: Failure | None = None
         self.lost = asyncio.Event()
+        self.closed = asyncio.Event()
+        self.doubted = False
         self.requests: dict[int, InFlight] = {}
         # Only a link that serves one session passes on what cannot be traced to a request.
         self._private = private
@@ -94,11 +97,16 @@ class Link:
         except SessionGone as gone:
             self.lose(gone)
             raise
+        except Failure:
+            self.doubt()
+            raise
         finally:
             del self.requests[request_id]
         if isinstance(message, Failure):
             # A new one, so that only the request that was turned away counts as unsent.
             raise Failure(str(message))
+        if message.error is not None:
+            self.doubt()
         if self._masking and self._masking.waiting:
             await self._masking.passed_on()
         if self._masking and method not in masking.PASSED_AS_IT_CAME:
@@ -161,6 +169,22 @@ class Link:
     def fail(self, request_id: int, failure: Failure) -> None:
         self._settle(request_id, failure)
 
+    def doubt(self) -> None:
+        self.doubted = bool(self.upstream.url and self.version) and not self.modern
+
+    async def is_remembered(self) -> bool:
+        """Servers refuse a session that they have lost in many ways, so this asks once more."""
+        try:
+            await self.request("tools/list" if self.offers("tools") else "ping", {})
+        except Rejected as rejected:
+            if rejected.status != HTTPStatus.TOO_MANY_REQUESTS:
+                return False
+        except RpcError as error:
+            if error.code != jsonrpc.METHOD_NOT_FOUND:
+                return False
+        self.doubted = False
+        return True
+
     def lose(self, failure: Failure) -> None:
         if not self.failure:
             self.failure = failure
@@ -171,7 +195,10 @@ class Link:
     async def close(self) -> None:
         self.lose(Failure("was disconnected by Remit"))
         self.tasks.cancel()
-        await self.transport.close()
+        try:
+            await self.transport.close()
+        finally:
+            self.closed.set()
 
     def _settle(self, request_id: object, outcome: Message | Failure) -> None:
         request = self.requests.get(request_id) if isinstance(request_id, int) else None

@@ -9,15 +9,20 @@ import msgspec
 from msgspec import Raw, Struct
 
 from remit.gateway.upstreams.link import Link
+from remit.gateway.upstreams.repairs import Unusable, repaired_tool
 from remit.pdp.config.model import Config, Upstream
-from remit.store.upstreams import Standing, review_tools
+from remit.pdp.config.pins import Standing, review_tools
 from remit.wire import jsonrpc
-from remit.wire.jsonrpc import Failure, Json
+from remit.wire.jsonrpc import Failure, Json, RpcError
+from remit.wire.methods import entries_of
 
 SEPARATOR = "__"
-# The shortest limit among well-known clients and model APIs.
-MAX_NAME = 64
+# Clients add the server's name: Cursor allows 60 in all, and `mcp__remit__` takes 12 of 64.
+MAX_NAME = 52
+HASH_LENGTH = 10
 MAX_PAGES = 10_000
+MAX_PROMPTS = 5000
+UNDECLARED_SECONDS = 3
 _cursor = msgspec.json.Decoder(str | None).decode
 
 
@@ -25,15 +30,29 @@ class Tool(Struct, frozen=True):
     name: str
     # Its name among the tools of all upstreams.
     full_name: str
+    # As the upstream gave it, and as clients get it.
     definition: Json
+    served: Json
     # Whether its schema asks for arguments to be repeated in Mcp-Param-* headers.
     mirrors_arguments: bool
     # By whether the name is prefixed, then by whether the client is modern.
     encoded: dict[tuple[bool, bool], Raw] = {}
 
+    @property
+    def app(self) -> str:
+        """The URI of the MCP App that shows its results, if it has one."""
+        meta = jsonrpc.object_at(self.served, "_meta")
+        uri = jsonrpc.object_at(meta, "ui").get("resourceUri") or meta.get("ui/resourceUri")
+        return str(uri or meta.get("openai/outputTemplate") or "")
+
+    @property
+    def open_to_apps(self) -> bool:
+        ui = jsonrpc.object_at(jsonrpc.object_at(self.served, "_meta"), "ui")
+        return not isinstance(audience := ui.get("visibility"), list) or "app" in audience
+
     def as_listed(self, prefixed: bool, modern: bool) -> Raw:
         if (raw := self.encoded.get((prefixed, modern))) is None:
-            shown = {**self.definition, "name": self.full_name if prefixed else self.name}
+            shown = {**self.served, "name": self.full_name if prefixed else self.name}
             if not modern and jsonrpc.object_at(shown, "outputSchema").get("type") != "object":
                 # A legacy client would refuse the whole list over such a schema.
                 shown.pop("outputSchema", None)
@@ -42,20 +61,26 @@ class Tool(Struct, frozen=True):
 
 
 class Listing:
-    def __init__(self, upstream: str, pages: Iterable[Raw] = (), digest: bytes = b"") -> None:
+    def __init__(self, upstream: Upstream, pages: Iterable[Raw] = (), digest: bytes = b"") -> None:
         self.digest = digest
         self.tools: dict[str, Tool] = {}
         self.by_full_name: dict[str, Tool] = {}
         self.unusable: dict[str, str] = {}
+        # The fields that were mended or left out, by tool.
+        self.repaired: dict[str, list[str]] = {}
         for page in pages:
             for definition in msgspec.json.decode(page, type=list[Any]):
                 if isinstance(definition, dict) and isinstance(definition.get("name"), str):
                     self._add(upstream, definition)
         self.definitions = {name: tool.definition for name, tool in self.tools.items()}
+        self.apps = {name: tool.app for name, tool in self.tools.items() if tool.app}
         self._reviewed: tuple[int, dict[str, Standing]] = (-1, {})
 
     def find(self, asked: str, bare: str, prefixed: bool) -> Tool | None:
-        return (self.by_full_name.get(asked) if prefixed else None) or self.tools.get(bare)
+        if not prefixed:
+            return self.tools.get(bare)
+        cut = self.by_full_name.get
+        return cut(asked) or self.tools.get(bare) or cut(_cut(asked, asked[-HASH_LENGTH:]))
 
     def standings(self, config: Config, name: str) -> dict[str, Standing]:
         if self._reviewed[0] != config.epoch:
@@ -64,18 +89,28 @@ class Listing:
             self._reviewed = (config.epoch, standings)
         return self._reviewed[1]
 
-    def _add(self, upstream: str, definition: Json) -> None:
+    def _add(self, upstream: Upstream, definition: Json) -> None:
         name = definition["name"]
+        if not upstream.serves(name):
+            self.unusable[name[:200]] = "The server's settings leave it out."
+            return
         mirrors = b'"x-mcp-header"' in jsonrpc.encode(definition.get("inputSchema"))
-        tool = Tool(name, full_name(upstream, name), definition, mirrors)
+        try:
+            served, fault = repaired_tool(definition), ""
+        except Unusable as error:
+            served, fault = definition, str(error)
+        tool = Tool(name, full_name(upstream.name, name), definition, served, mirrors)
         if rival := self.by_full_name.get(tool.full_name):
             if rival.definition != definition:
                 del self.tools[rival.name], self.by_full_name[rival.full_name]
                 self.unusable |= dict.fromkeys((name, rival.name), "Two tools have this name.")
-        elif fault := self.unusable.get(name) or _fault(tool):
+        elif fault := self.unusable.get(name) or fault or _fault(tool) or "":
             self.unusable[name[:200]] = fault
         else:
             self.tools[name] = self.by_full_name[tool.full_name] = tool
+            if served != definition:
+                differing = (k for k, v in definition.items() if k not in served or served[k] != v)
+                self.repaired[name] = list(differing)
 
 
 def full_name(upstream: str, tool: str) -> str:
@@ -83,7 +118,11 @@ def full_name(upstream: str, tool: str) -> str:
     name = f"{upstream}{SEPARATOR}{tool}"
     if len(name) <= MAX_NAME:
         return name
-    return f"{name[: MAX_NAME - 11]}_{hashlib.sha256(name.encode()).hexdigest()[:10]}"
+    return _cut(name, hashlib.sha256(name.encode()).hexdigest()[:HASH_LENGTH])
+
+
+def _cut(name: str, digest: str) -> str:
+    return f"{name[: MAX_NAME - HASH_LENGTH - 1]}_{digest}"
 
 
 def _fault(tool: Tool) -> str | None:
@@ -91,14 +130,22 @@ def _fault(tool: Tool) -> str | None:
         return "Its name is empty, too long or has invisible characters."
     if tool.name == "*" or tool.name in jsonrpc.NAMED_BY:
         return "Its name has another meaning in Remit's catalog and policies."
-    if not isinstance(tool.definition.get("inputSchema"), dict):
-        return "It has no input schema."
     if tool.mirrors_arguments:
         # Importing the SDK takes a second, and few tools need it.
         from mcp.shared.inbound import find_invalid_x_mcp_header
 
-        return find_invalid_x_mcp_header(tool.definition["inputSchema"])
+        return find_invalid_x_mcp_header(tool.served["inputSchema"])
     return None
+
+
+async def lists_tools_undeclared(link: Link) -> bool:
+    """Some servers forget to declare their tools. Others ignore the question, or exit over it."""
+    try:
+        async with asyncio.timeout(UNDECLARED_SECONDS):
+            page = await link.request("tools/list", {})
+    except (RpcError, Failure, TimeoutError):
+        return False
+    return "tools" in page
 
 
 async def fetch_listing(link: Link, known: Iterable[Listing]) -> Listing:
@@ -111,7 +158,8 @@ async def fetch_listing(link: Link, known: Iterable[Listing]) -> Listing:
             page = await link.request("tools/list", {"cursor": cursor} if cursor else {})
             if "tools" not in page:
                 raise ValueError("it has no `tools`")
-            pages.append(page["tools"])
+            # Go writes an empty list as null.
+            pages.append(Raw(b"[]") if page["tools"] == Raw(b"null") else page["tools"])
             digest.update(page["tools"])
             size += jsonrpc.size_of(page)
             cursor = _cursor(page.get("nextCursor", b"null")) or None
@@ -120,6 +168,18 @@ async def fetch_listing(link: Link, known: Iterable[Listing]) -> Listing:
         for listing in known:
             if listing.digest == digest.digest():
                 return listing
-        return await asyncio.to_thread(Listing, link.upstream.name, pages, digest.digest())
+        return await asyncio.to_thread(Listing, link.upstream, pages, digest.digest())
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a malformed list of tools ({error})") from None
+
+
+async def fetch_prompts(link: Link) -> dict[str, Json]:
+    prompts: dict[str, Json] = {}
+    params: Json = {}
+    for _ in range(MAX_PAGES if link.offers("prompts") else 0):
+        page = jsonrpc.decode_result(await link.request("prompts/list", params))
+        prompts |= entries_of("prompts/list", page)
+        if not page.get("nextCursor") or len(prompts) > MAX_PROMPTS:
+            break
+        params = {"cursor": page["nextCursor"]}
+    return prompts

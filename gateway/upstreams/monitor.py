@@ -11,23 +11,20 @@ from remit.errors import Refused, Unavailable
 from remit.gateway.state import Gateway
 from remit.gateway.upstreams.accounts import NotConnected
 from remit.gateway.upstreams.link import Link
+from remit.gateway.upstreams.listing import fetch_prompts
 from remit.gateway.upstreams.server import Host, Server
-from remit.gateway.upstreams.slot import backoff
+from remit.gateway.upstreams.slot import Slot, backoff
 from remit.gateway.upstreams.tasks import log, wait_for
 from remit.outbound.accounts.discovery import discover
+from remit.pdp.config.pins import pinned_at_first_sight, review_tools, with_first_texts, with_pinned
 from remit.store.config import save
-from remit.store.upstreams import (
-    UpstreamStatus,
-    pinned_at_first_sight,
-    review_tools,
-    save_status,
-    with_pinned,
-)
+from remit.store.upstreams import UpstreamStatus, save_status
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, Rejected, RpcError
 
 CHECK_EVERY_SECONDS = 30.0
 CHECK_SECONDS = 20
+PROMPTS_SECONDS = 3
 # Trying a URL costs little, unlike starting a process.
 RETRY_URL_SECONDS = 5
 # However often calls fail or lists change, the upstream and the database get this much rest.
@@ -99,8 +96,15 @@ class Monitor:
         if restart and not server.upstream.shared:
             own.close()
         # A process that was stopped for being idle is not started just to be asked how it is.
-        if own.live or restart or server.suspect or not (resting and own.expired):
+        if not (own.live or restart) and server.stand_in():
+            await self._examine_stand_in()
+        elif own.live or restart or server.suspect or not (resting and own.expired):
             error = await self._contact()
+            if error and server.tried.is_set() and (slot := server.stand_in()):
+                # It can run only once, so that session's process speaks for it.
+                error = ""
+                if restart and slot.listing:
+                    server.adopt(slot.listing)
         server.suspect = False
         server.needs_account &= bool(error)
         self._failures = self._failures + 1 if error else 0
@@ -117,7 +121,7 @@ class Monitor:
         try:
             if link := own.live:
                 try:
-                    await self._examine(link)
+                    await self._examine(own, link)
                     return ""
                 except (Failure, RpcError, TimeoutError) as trouble:
                     # A server that takes one request at a time may only be at work.
@@ -127,10 +131,19 @@ class Monitor:
                     if own.busy and not link.failure:
                         return str(trouble)
                     own.close()
-            link = await server.open(own, None)
+                    for slot in server.slots:
+                        if slot.live:
+                            slot.live.doubt()
+                    if server.stand_in():
+                        return ""
+            # Beside a session's process it may wait for a lock, and for ever.
+            async with asyncio.timeout(CHECK_SECONDS if server.stand_in() else None):
+                link = await server.open(own, None)
             self._protocol = link.version
-            await self._examine(link)
+            await self._examine(own, link)
         except TimeoutError:
+            if own.opening:
+                own.close()
             server.needs_account = False
             return f"did not answer within {CHECK_SECONDS} s"
         except RpcError as error:
@@ -142,6 +155,12 @@ class Monitor:
                 return "signs people in with OAuth, and has no account connected"
             return str(failure)
         return ""
+
+    async def _examine_stand_in(self) -> None:
+        """Its troubles are its session's. If it has ended, the next check starts Remit's own."""
+        if (slot := self._server.stand_in()) and (link := slot.live) and not slot.busy:
+            with suppress(Failure, RpcError, TimeoutError):
+                await self._examine(slot, link)
 
     async def _wants_account(self, failure: Failure) -> bool:
         upstream = self._server.upstream
@@ -158,15 +177,21 @@ class Monitor:
                 self._offers_oauth = bool(await discover(upstream.url))
         return self._offers_oauth
 
-    async def _examine(self, link: Link) -> None:
+    async def _examine(self, slot: Slot, link: Link) -> None:
         started = monotonic()
         async with asyncio.timeout(CHECK_SECONDS):
             if link.offers("tools"):
-                await self._server.read_tools(self._server.own, link)
+                await self._server.read_tools(slot, link)
             else:
                 with suppress(RpcError):
                     await link.request("server/discover" if link.modern else "ping", {})
         self._latency_ms = round((monotonic() - started) * 1000, 1)
+        # Its tools may work although its prompts do not.
+        with suppress(Failure, RpcError, TimeoutError):
+            async with asyncio.timeout(PROMPTS_SECONDS):
+                server, prompts = self._server, await fetch_prompts(link)
+                others = server.prompts if server.upstream.per_person else None
+                server.prompts = (others or {}) | prompts
 
     def _discovered(self) -> dict[str, Json]:
         """Where links disagree about a tool, the form that has yet to be accepted."""
@@ -183,14 +208,18 @@ class Monitor:
         pins = config.pins.get(name)
         has_row = partial(_has_row, gateway, name)
         names = pinned_at_first_sight(config.upstreams[name], pins, discovered, has_row)
-        if not names:
+        wanted = with_pinned(name, pins, discovered, names) if names else pins
+        if (server := self._server).listing.digest or names:
+            wanted = with_first_texts(
+                config.upstreams[name], wanted, server.instructions, server.prompts
+            )
+        if wanted is None or wanted == pins:
             self._server.settled.set()
             return
         # Refused if an administrator or another replica has saved the pins in the meantime.
         expected = {("pins", name): config.versions.get(("pins", name), 0)}
         with suppress(Refused):
-            put = [("pins", with_pinned(name, pins, discovered, names))]
-            await save(gateway.db, ACTOR, put=put, expect=expected)
+            await save(gateway.db, ACTOR, put=[("pins", wanted)], expect=expected)
         with suppress(TimeoutError):
             async with asyncio.timeout(SNAPSHOT_SECONDS):
                 while gateway.rulebook.config.pins.get(name) == pins:
@@ -218,6 +247,9 @@ class Monitor:
             latency_ms=None if server.error else self._latency_ms,
             stderr=server.diagnostics.stderr(),
             unusable=server.listing.unusable,
+            repaired=server.listing.repaired,
+            instructions=server.instructions,
+            prompts=server.prompts or {},
         )
         news = bool(server.listing.digest) and discovered != self._saved_tools
         await save_status(self._gateway.db, status, discovered if news else None)

@@ -6,9 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from remit.catalog.profiles import served_folders
-from remit.pdp.config.model import Upstream
+from remit.pdp.config.model import Upstream, expands_variables
 from remit.wire.jsonrpc import Json
 
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SEPARATORS = re.compile(r"[\s=,:;'\"]+")
 
 
@@ -28,10 +29,22 @@ def fixed_roots(upstream: Upstream) -> Json:
 
 def command_of(upstream: Upstream) -> tuple[str, ...]:
     """A server that takes folders and has none gets `cwd` as one. A root would reach it late."""
-    profile, command = upstream.profile, upstream.command
+    profile, command = upstream.profile, _expanded(upstream)
     completed = (*command, upstream.cwd)
     lacks_folders = not served_folders(profile, command) and served_folders(profile, completed)
     return completed if upstream.cwd and lacks_folders else command
+
+
+def _expanded(upstream: Upstream) -> tuple[str, ...]:
+    """With `~/` for a file that is there, and `${NAME}` for a variable of its own `env`."""
+    home = upstream.home or os.path.expanduser("~")
+    values = {} if expands_variables(upstream.command) else upstream.env
+
+    def expand(word: str) -> str:
+        word = _VARIABLE.sub(lambda found: values.get(found[1], found[0]), word)
+        return home + word[1:] if word[:2] == "~/" and os.path.exists(home + word[1:]) else word
+
+    return tuple(map(expand, upstream.command))
 
 
 @lru_cache(maxsize=1024)

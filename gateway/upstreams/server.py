@@ -17,7 +17,7 @@ from remit.gateway.upstreams.diagnostics import Diagnostics
 from remit.gateway.upstreams.dialer import Dialer
 from remit.gateway.upstreams.fairness import FairSemaphore
 from remit.gateway.upstreams.link import Link
-from remit.gateway.upstreams.listing import Listing, fetch_listing
+from remit.gateway.upstreams.listing import MAX_PROMPTS, Listing, fetch_listing
 from remit.gateway.upstreams.requester import Requester, offered
 from remit.gateway.upstreams.slot import Slot, Slots
 from remit.gateway.upstreams.stdio import Stdio
@@ -32,6 +32,10 @@ OPEN_SECONDS = 120
 RELIST_PATIENCE_SECONDS = 1
 PINNING_SECONDS = 2
 RETIRED = "was reconfigured or removed before the call was sent"
+RUNS_ONCE = (
+    "Another session is using it. If it can run only once, try again later, "
+    "or have an administrator make it `shared`"
+)
 
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -60,9 +64,11 @@ class Server:
         self.slots = Slots()
         # From the last successful contact.
         self.hello: Json = {}
-        self.listing = Listing(self.name)
+        self.listing = Listing(upstream)
         # Definitions that only some session's link has shown.
         self.seen_in_sessions: dict[str, Json] = {}
+        # None until they have been listed.
+        self.prompts: dict[str, Json] | None = None
         # Kept up by the monitor, which `changed` wakes.
         self.error = ""
         self.needs_account = False
@@ -88,6 +94,19 @@ class Server:
     def offers(self, capability: str) -> Json | None:
         offer = jsonrpc.object_at(self.hello, "capabilities").get(capability)
         return offer if isinstance(offer, dict) else None
+
+    @property
+    def instructions(self) -> str:
+        """Said to an administrator's account, they may be about that person."""
+        given = self.hello.get("instructions")
+        return given if isinstance(given, str) and not self.upstream.per_person else ""
+
+    def note_prompt(self, prompt: Json) -> None:
+        """A session was shown one that is not accepted, so an administrator must see it."""
+        known, name = self.prompts or {}, prompt["name"]
+        if known.get(name) != prompt and (name in known or len(known) < MAX_PROMPTS):
+            self.prompts = known | {name: prompt}
+            self.changed.set()
 
     def unsettle(self) -> None:
         """Its tools or the configuration have changed."""
@@ -169,6 +188,10 @@ class Server:
         check: Callable[[Listing], None] | None,
     ) -> Fields:
         link = slot.live or await self.open(slot, requester)
+        if link.doubted and not await link.is_remembered():
+            # While the upstream is merely out of order this fails, and the old session is kept.
+            forgotten, link = link, await self._reopen(slot, link, requester)
+            forgotten.lose(Failure("no longer knows Remit's session"))
         # It may have waited long for its turn or its link.
         if await self._host.gateway.has_ended(requester.session, requester.delegation):
             raise Failure("was not sent the call, whose delegation ended while it waited")
@@ -179,6 +202,9 @@ class Server:
         result = await link.request(method, params, requester, headers)
         slot.restarts = 0
         return result
+
+    async def _reopen(self, slot: Slot, old: Link, requester: Requester) -> Link:
+        return slot.live if slot.live and slot.live is not old else await self.open(slot, requester)
 
     def _failure(self, cause: str) -> Failure:
         self.suspect = True
@@ -217,10 +243,13 @@ class Server:
         try:
             async with asyncio.timeout(OPEN_SECONDS):
                 if slot.session and requester:
-                    link = await self._dial(slot, requester)
+                    dial = self._start_process if self.upstream.command else self._dial
+                    link = await dial(slot, requester)
                 else:
                     link = await self._dialer.detect()
                     self.hello = link.hello
+                if not slot.session or self.offers("tools") is not None or self.accounts:
+                    await self._dialer.find_undeclared_tools(link)
                 link.hearers.append(partial(self._hear, slot))
                 # A modern HTTP upstream keeps no state by link, so Remit's own listing serves.
                 alike = link.modern and self.upstream.url and not self.upstream.per_person
@@ -235,6 +264,27 @@ class Server:
         finally:
             if link:
                 self._host.closing.start(link.close())
+
+    async def _start_process(self, slot: Slot, requester: Requester) -> Link:
+        """Some servers can run only once, because they take a lock, a pid file or a port."""
+        if self.own.opening:
+            await asyncio.wait([self.own.opening])
+        self.own.close()
+        try:
+            return await self._dial(slot, requester)
+        except Failure as failure:
+            rivals = [other for other in self.slots if other.live]
+            if len(rivals) != 1:
+                raise
+            if not rivals[0].gives_way_to(slot):
+                raise Failure(f"{failure}. {RUNS_ONCE}") from None
+        rivals[0].close()
+        return await self._dial(slot, requester)
+
+    def stand_in(self) -> Slot | None:
+        """A session's process, which is running in place of Remit's own."""
+        running = [slot for slot in self.slots if slot.live or slot.opening]
+        return max(running, key=_freshness, default=None) if self.upstream.command else None
 
     async def _dial(self, slot: Slot, requester: Requester) -> Link:
         offer = self._offer(requester)
@@ -294,6 +344,12 @@ class Server:
         self.unsettle()
         self._host.announce(self.name, "tools", slot.session)
 
+    def adopt(self, listing: Listing) -> None:
+        """Take a session's tools for everyone's."""
+        self.own.listing = self.listing = listing
+        self.seen_in_sessions = {}
+        self._host.announce(self.name, "tools")
+
     def _hear(self, slot: Slot, method: str, _params: Json) -> None:
         kind = jsonrpc.LIST_CHANGES.get(method)
         if kind == "tools":
@@ -307,6 +363,10 @@ class Server:
         self.settled.set()
         self.slots.drop(lambda _: True)
         self.own.close()
+
+
+def _freshness(slot: Slot) -> tuple[bool, float]:
+    return bool(slot.live), slot.used_at
 
 
 async def _lower_log_level(link: Link, level: str) -> None:

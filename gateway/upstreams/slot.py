@@ -14,6 +14,8 @@ from remit.wire.jsonrpc import Failure
 IDLE_SECONDS = 900.0
 # After its last client has said goodbye. Some clients connect anew for each call.
 LINGER_SECONDS = 10.0
+# How long another session waits for a server that can run only once.
+TURN_SECONDS = 60.0
 FREE_RESTARTS = 2
 MAX_BACKOFF_SECONDS = 30
 MAX_LINKS_PER_SESSION = 4
@@ -52,6 +54,10 @@ class Slot:
     def expired(self) -> bool:
         patience = IDLE_SECONDS if self.mcp_sessions or not self.session else LINGER_SECONDS
         return not self.busy and not self.opening and monotonic() - self.used_at > patience
+
+    def gives_way_to(self, other: "Slot") -> bool:
+        at_work = self.mcp_sessions and monotonic() - self.used_at < TURN_SECONDS
+        return not self.busy and (other.session == self.session or not at_work)
 
     async def open(self, connect: Callable[[], Coroutine[Any, Any, Link]]) -> Link:
         """All who wait share one attempt, and it goes on even if they leave."""

@@ -15,7 +15,7 @@ from remit.gateway.upstreams.tasks import wait_for
 from remit.gateway.upstreams.transport import Headers, Receiver
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Upstream
-from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure, SessionGone, decode_messages
+from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure, Message, SessionGone, decode_messages
 
 # What programs need to find their files and reach the network. Nothing else is inherited.
 INHERITED = (
@@ -29,6 +29,8 @@ GRACE_SECONDS = 1
 LAST_WORDS_SECONDS = 0.1
 _LOOKS_LIKE_ANSWER = re.compile(rb'\s*\{.*?"(jsonrpc|result|error)"\s*:')
 _HAS_METHOD = re.compile(rb'\s*\{[^{\[]*"method"\s*:\s*"')
+_MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"\s*:')
+_LABEL = re.compile(rb"[-:=<>]\s*\Z|[\w\]] \Z")
 _REQUEST_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})')
 
 
@@ -45,6 +47,7 @@ class Stdio(asyncio.SubprocessProtocol):
         self._on_stderr = on_stderr
         self._receiver = receiver
         self._line = bytearray()
+        self._has_spoken = False
         self._exited = asyncio.Event()
         self._guard: asyncio.subprocess.Process | None = None
         self._process: asyncio.SubprocessTransport | None = None
@@ -150,10 +153,27 @@ class Stdio(asyncio.SubprocessProtocol):
         try:
             messages = decode_messages(line)
         except Failure as failure:
-            self._read_garbage(line, failure)
-            return
+            if not (messages := self._after_stray_text(line)):
+                self._read_garbage(line, failure)
+        self._has_spoken |= bool(messages)
         for message in messages:
             self._receiver.receive(message)
+
+    def _after_stray_text(self, line: bytes) -> list[Message]:
+        """A banner or a progress mark with no newline runs into the message that follows it."""
+        found = _MESSAGE_START.search(line)
+        if not found or not found.start() or b'"jsonrpc"' not in line:
+            return []
+        stray = line[: found.start()]
+        # After a label, it is a log of some message, perhaps from another conversation.
+        if self._has_spoken and _LABEL.search(stray[-20:]):
+            return []
+        try:
+            messages = decode_messages(line[found.start() :])
+        except Failure:
+            return []
+        self._on_stderr(b"(on stdout) %b\n" % stray)
+        return [each for each in messages if not (each.method and each.id is not None)]
 
     def _read_garbage(self, line: bytes, failure: Failure) -> None:
         """Many servers print stray text, which is no fault. A broken answer fails its call."""

@@ -15,6 +15,9 @@ class Receiver(Protocol):
     def fail(self, request_id: int, failure: Failure) -> None:
         """One request will get no answer."""
 
+    def doubt(self) -> None:
+        """The upstream may have restarted, and forgotten this conversation."""
+
     def lose(self, failure: Failure) -> None:
         """The transport is of no further use."""
 

@@ -21,6 +21,7 @@ ToolPattern = Annotated[str, Meta(pattern=r"^([^*\s]+\*?|\*)\Z", max_length=300)
 HostPattern = Annotated[str, Meta(pattern=r"^((\*\.)?[\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?\Z")]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0, le=2**53)]
+HoldSeconds = Annotated[float, Meta(ge=0, le=3600)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Role = Literal["admin", "auditor", "member"]
 Language = Literal["cedar", "json", "rego", "xacml"]
@@ -94,6 +95,9 @@ class Upstream(Model, frozen=True):
     dialect: str = ""
     profile: str = ""
     tools: dict[str, Row] = {}
+    # The only tools that are served, and those that never are.
+    include_tools: tuple[str, ...] | None = None
+    exclude_tools: tuple[str, ...] = ()
     # Skips detection of the protocol version.
     protocol: str = ""
     shared: bool = False
@@ -106,16 +110,31 @@ class Upstream(Model, frozen=True):
     # True keeps a `command` from Remit, and narrows it where its profile knows how.
     confine: bool | Confine = True
 
+    def serves(self, tool: str) -> bool:
+        included = self.include_tools is None or tool in self.include_tools
+        return included and tool not in self.exclude_tools
+
     @property
     def per_person(self) -> bool:
         return self.oauth is not None and self.oauth.account == "person"
 
 
+def expands_variables(command: tuple[str, ...]) -> bool:
+    """Whether the program itself fills in `${NAME}`, which keeps a secret off its command line."""
+    programs = {word.rpartition("/")[2].partition("@")[0] for word in command[:4]}
+    return not programs.isdisjoint(("sh", "bash", "zsh", "dash", "mcp-remote"))
+
+
 class Pins(Model, frozen=True):
-    """The definitions of an upstream's tools as they were when accepted."""
+    """The definitions of an upstream's tools and prompts as they were when accepted."""
 
     upstream: UpstreamName
     tools: dict[str, dict[str, Any]] = {}
+    # None until they are first seen.
+    prompts: dict[str, dict[str, Any]] | None = None
+    instructions: str | None = None
+    # No tool has been accepted yet, so a profile may still accept those that it knows.
+    awaits_tools: bool = False
 
 
 class Agent(Model, frozen=True):
@@ -129,6 +148,7 @@ class Agent(Model, frozen=True):
     daily: Budget | None = None
     max_session_hours: Annotated[float, Meta(gt=0, le=24 * 366)] = 24 * 30
     allow_bearer: bool = False
+    hold_seconds: HoldSeconds | None = None
     outage_cache_minutes: Annotated[int, Meta(ge=0, le=15)] = 0
     routine: tuple[Routine, ...] = ()
 
@@ -174,7 +194,7 @@ class Settings(Model, frozen=True):
     trust_table: dict[ActionTier, TrustTier] = field(default_factory=DEFAULT_TRUST_TABLE.copy)
     floor: ActionTier = ActionTier.EXTERNAL_COMMS
     max_depth: Annotated[int, Meta(ge=1, le=32)] = 5
-    hold_seconds: Annotated[float, Meta(ge=0, le=3600)] = 45
+    hold_seconds: HoldSeconds = 45
     approval_seconds: Seconds = 900
 
 

@@ -108,6 +108,10 @@ def _upstream(upstream: Upstream, home: str | None) -> Upstream:
     for tool in upstream.tools:
         if not tool or _CONTROL.search(tool) or ("*" in tool and tool != "*"):
             raise Fault('A row is named after one tool, or "*" for all others.', "tools", tool)
+    if (upstream.include_tools is not None or upstream.exclude_tools) and not (
+        url or upstream.command
+    ):
+        raise Fault("Only a server with a `url` or a `command` has these.", "exclude_tools")
     for name, pattern in upstream.mask_patterns.items():
         if problem := pattern_problem(pattern):
             raise Fault(problem, "mask_patterns", name)

@@ -30,6 +30,8 @@ class Grant(Model, frozen=True):
     withheld: frozenset[str] = frozenset()
     # The consequences for which the threshold does not ask.
     routine: tuple[Routine, ...] = ()
+    # Shortens the wait of a held call, for a client that gives up early. It bounds no right.
+    hold_seconds: float | None = None
 
     def covers(self, action: str) -> bool:
         return matches(self.tools, action) and action not in self.withheld

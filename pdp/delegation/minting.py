@@ -10,7 +10,7 @@ from remit.catalog.identities import as_typed, canonical_prefix, host_of
 from remit.catalog.routine import ROUTINE, Routine
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.labels import spell_label
-from remit.pdp.config.model import Agent, Budget, Model, Person, Threshold, ToolPattern
+from remit.pdp.config.model import Agent, Budget, HoldSeconds, Model, Person, Threshold, ToolPattern
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Chain, Constraints, Grant, asks_sooner, matches
 from remit.pdp.delegation.narrowing import widenings
@@ -31,6 +31,7 @@ class GrantRequest(Model, frozen=True):
     budget: Budget = Budget()
     hours: Annotated[float, Meta(gt=0, le=24 * 366)] | None = None
     routine: tuple[Routine, ...] | None = None
+    hold_seconds: HoldSeconds | None = None
 
 
 class CannotGrant(ValueError):
@@ -138,6 +139,9 @@ def with_bounds(base: Grant, requested: GrantRequest, rulebook: Rulebook) -> Gra
         budget=overlaid(base.budget, requested.budget),
         withheld=base.withheld - set(tools),
         routine=tuple(kind for kind in ROUTINE if kind in routine),
+        hold_seconds=base.hold_seconds
+        if requested.hold_seconds is None
+        else requested.hold_seconds,
     )
 
 

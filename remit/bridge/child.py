@@ -75,6 +75,9 @@ class Child:
     def fail(self, request_id: int, failure: Failure) -> None:
         self._settle(request_id, failure)
 
+    def doubt(self) -> None:
+        """A process cannot restart unnoticed."""
+
     def lose(self, failure: Failure) -> None:
         if not self.failure:
             self.failure = failure

@@ -18,6 +18,7 @@ from remit.starting import start_child, start_session
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only this tool. Repeatable.")
 @click.option("--max-tier", metavar="TIER", help="The highest tier that it may call.")
 @click.option("--escalate-at", metavar="TIER", help="The tier from which it must ask.")
+@click.option("--hold-seconds", type=float, metavar="N", help="The longest that a held call waits.")
 @click.option(
     "--parent",
     metavar="FILE|TOKEN",
@@ -55,6 +56,8 @@ def session_start(
         return
     click.echo(f"Delegation  {session['delegation']}")
     click.echo(f"Expires     {session['expires_at']}")
+    if lapses := session.get("token_expires_at"):
+        click.echo(f"Token ends  {lapses}. --json gives its refresh token.")
     click.echo(f"URL         {session['url']}")
     if session.get("token_type") != "DPoP":
         click.echo(f"Header      Authorization: Bearer {session['token']}")

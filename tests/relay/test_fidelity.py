@@ -49,7 +49,7 @@ async def test_long_names_fit_differ_route_and_outlast_a_restart(rig):
         async with rig.client(MODERN) as client:
             names = [tool.name for tool in (await client.list_tools()).tools]
             assert len(set(names)) == len(names) == 2 * len(Server("unused").tools)
-            assert max(map(len, names)) == 64
+            assert max(map(len, names)) == 52
             return {
                 name: said(await client.call_tool(name)) for name in names if "long_long" in name
             }

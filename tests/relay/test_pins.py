@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from remit.pdp.config.model import Pins, Upstream
+from remit.pdp.config.pins import pinned_at_first_sight, review_tools, with_pinned
 from remit.store.config import save
-from remit.store.upstreams import pinned_at_first_sight, review_tools, with_pinned
 from tests.relay.rig import ERAS, LEGACY, MODERN, READ, said, until
 
 ROWS = {"echo": READ, "redefine": READ}

@@ -67,6 +67,7 @@ async def test_a_delegation_of_tools_alone_learns_nothing_of_prompts_or_resource
         "server/discover",
         "subscriptions/listen",
         "tools/list",
+        "prompts/list",
     }
 
 

@@ -202,7 +202,9 @@ async def test_a_legacy_demand_for_a_link_becomes_a_round(rig):
     link = {"mode": "url", "url": "https://upstream.example/connect", "message": "Connect"}
     data = {"elicitations": [{**link, "elicitationId": "1"}]}
     error = json.dumps({"code": -32042, "message": "Visit", "data": data})
-    client = await rig.raw(MODERN, await rig.add("json", LEGACY), capabilities=ALL)
+    client = await rig.raw(
+        MODERN, await rig.add("json", LEGACY), capabilities={"elicitation": {"url": {}}}
+    )
     answer = '{"jsonrpc": "2.0", "id": ID, "error": ' + error + "}"
     result = (await client.call("verbatim", answer=answer))["result"]
     assert list(result["inputRequests"].values()) == [
