@@ -14,7 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from remit.catalog.analysis import Analysis, Resource
-from remit.catalog.identities import host_of, kind_of, lineage
+from remit.catalog.identities import kind_of, lineage
+from remit.catalog.identities.spellings import is_open
 from remit.catalog.programs.arguments import HOLE, Word
 from remit.catalog.steps import Line, Step, command_of, line_of, starting_folder
 from remit.catalog.tiers import ActionTier
@@ -32,7 +33,11 @@ _WHICH_ISSUE = frozenset({"issue_number", "issueNumber"})
 _WORDING_OPTIONS = frozenset(f"--{name}" for name in _WORDING - {"content", "text"})
 # Arguments beside a command line that only tell the person about it.
 _REMARKS = frozenset({"description", "explanation", "justification"})
-_KEEPS_THE_BRANCH = re.compile(r"git (?:add|commit|diff|fetch|log|push|show|status)")
+_PUSH_OPTIONS_WITH_VALUES = frozenset({"-o", "--push-option", "--repo", "--exec", "--receive-pack"})
+_KEEPS_THE_BRANCH = re.compile(
+    r"git (?:add|commit|diff|fetch|log|merge|mv|pull|push|rev-parse|rm|show|status)"
+    r"|gh (?:api|\w+ (?:checks|comment|create|diff|edit|list|status|view|watch))"
+)
 
 
 class Act(Struct, frozen=True, array_like=True):
@@ -59,7 +64,7 @@ def acts_of(call: Call, project: str, asks_from: ActionTier) -> tuple[list[Act],
             line = len(text) <= MAX_TEXT and line_of(text, call.setting.starting_in(folder or None))
             if not line:
                 raise _OnlyOnce
-            held = [s for s in line.steps if max(s.analysis.tier, call.row.tier) >= asks_from]
+            held = [step for step in line.steps if _counts(step.analysis, call, asks_from)]
             written = [(step.words, step.folders) for step in held]
             acts = [*_line_acts(call, line, held, folder, project, asks_from)]
             acts += _beside_the_line(call, selector)
@@ -75,39 +80,54 @@ def acts_of(call: Call, project: str, asks_from: ActionTier) -> tuple[list[Act],
     return list(dict.fromkeys(acts)), [*written]
 
 
+def _counts(part: Analysis, call: Call, asks_from: ActionTier) -> bool:
+    """Whether it would ask by itself, or would escape the sandbox beside a part that asks."""
+    # Git runs only the repository's own hooks.
+    is_git = any(program.startswith("git ") for program in part.programs[:1])
+    escapes = part.needs_confinement and not (call.confined or is_git)
+    return escapes or max(part.tier, call.row.tier) >= asks_from
+
+
 def _line_acts(
     call: Call, line: Line, held: list[Step], folder: str, project: str, asks_from: ActionTier
 ) -> Iterator[Act]:
-    acts = [act for step in held for act in _step_acts(call, line, step, folder, project)]
+    acts = [act for step in held for act in _step_acts(call, step, folder, project)]
     # What is piped in, or what a sourced file sets, is part of what a program does.
     entangled = any(step.has_input and not _only_reads(step.analysis) for step in held) or any(
         found.code == "runs_script" for found in line.rest.evidence
     )
-    if entangled or not held or max(line.rest.tier, call.row.tier) >= asks_from:
+    if entangled or not held or _counts(line.rest, call, asks_from):
         _known(line.rest.resources)
         yield Act("run", line.text, _inside(folder))
     yield from acts
+    if any(each.remote for step in held for each in step.analysis.resources):
+        # Where `origin` leads today, which the line does not say.
+        parts = (line.rest, *(step.analysis for step in line.steps))
+        spelled = {each.id for part in parts for each in part.resources if not each.remote}
+        found = {each.id for each in call.analysis.resources if not is_open(each.id)} - spelled
+        remotes = sorted(each for each in found if kind_of(each) not in ("file", "tool"))
+        yield Act("reach", ", ".join(remotes) or "its remote")
 
 
-def _step_acts(call: Call, line: Line, step: Step, folder: str, project: str) -> Iterator[Act]:
-    resources, start = _known(step.analysis.resources), step.folders[0] or ""
+def _step_acts(call: Call, step: Step, folder: str, project: str) -> Iterator[Act]:
+    resources, folders = _known(step.analysis.resources), [each or "" for each in step.folders]
     reads = _only_reads(step.analysis) and step.analysis.programs
     shown = step.analysis.programs[0] if reads else " ".join(_without_wording(step.words))
     command = " ".join((*map(shlex.quote, step.variables), shown))
     # After `cd x; …` the program runs in either of two folders.
-    where = " or ".join(each or "" for each in step.folders)
+    where = " or ".join(folders)
     if HOLE in command or HOLE in where:
         raise _OnlyOnce
     if reads:
-        at_home = project and all(is_within(each or "", project) for each in step.folders)
+        at_home = project and all(is_within(each, project) for each in folders)
         yield Act("read with", f"{command} {ANY}", "" if at_home else _inside(where))
-        yield from map(_place, resources)
-    elif step.analysis.programs[:1] == ("git push",) and not _names_a_branch(step.words):
+        yield from (_place(each) for each in resources if not each.remote)
+    elif "git push" in step.analysis.programs[:1] and not _names_a_branch(step.words):
         others = (each for each in call.analysis.programs if each.startswith(("git", "gh")))
         moves = not all(map(_KEEPS_THE_BRANCH.fullmatch, others))
         if moves or not call.checkout.branch or where != folder or step.words[1].text != "push":
             raise _OnlyOnce
-        yield Act("run", command, f"on the branch {call.checkout.branch} in {start}")
+        yield Act("run", command, f"on the branch {call.checkout.branch} in {where}")
     else:
         yield Act("run", command, _inside(where))
 
@@ -116,8 +136,10 @@ def _names_a_branch(words: Sequence[Word]) -> bool:
     """Otherwise `git push` pushes whichever branch is checked out."""
     texts = [word.text for word in words]
     after = texts[texts.index("push") + 1 :]
-    operands = [text.lstrip("+").partition(":")[0] for text in after if not text.startswith("-")]
-    has_values = any(text in ("-o", "--push-option", "--repo", "--exec") for text in after)
+    operands = [
+        text.removeprefix("+").partition(":")[0] for text in after if not text.startswith("-")
+    ]
+    has_values = not _PUSH_OPTIONS_WITH_VALUES.isdisjoint(after)
     return len(operands) > 1 and not has_values and {"HEAD", "@"}.isdisjoint(operands)
 
 
@@ -174,7 +196,8 @@ def _only_reads(analysis: Analysis) -> bool:
 
 def _known(resources: Iterable[Resource]) -> list[Resource]:
     named = [resource for resource in resources if not resource.id.startswith("tool:")]
-    if any(resource.reach == "unknown" for resource in named):
+    # In a service, only the words of the call decide what it reaches.
+    if any(r.reach == "unknown" and kind_of(r.id) in ("file", "url", "table") for r in named):
         raise _OnlyOnce
     return named
 
@@ -185,8 +208,8 @@ def _place(resource: Resource) -> Act:
     if resource.reach != "exact":
         return Act(verb, describe_resource(resource))
     if kind_of(resource.id) == "file":
-        return Act(f"{verb} single files in", name_of(above[min(1, len(above) - 1)]))
-    if kind_of(resource.id) == "url" and host_of(resource.id):
+        return Act(f"{verb} single files in", name_of(above[:2][-1]))
+    if kind_of(resource.id) == "url":
         return Act(f"{verb} pages at", name_of(above[-2]))
     return Act(verb, name_of(resource.id))
 

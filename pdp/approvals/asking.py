@@ -21,8 +21,9 @@ from remit.pdp.delegation.grants import asks_at
 from remit.pdp.facts import Call, Facts
 from remit.pdp.verdict import Verdict
 
+_NOTES = frozenset({"tainted", "traced"})
 # A call that is held for any other reason, such as a policy's, is approved one run at a time.
-_MAY_STAND = frozenset({"threshold", "not_routine", "no_sandbox", "tainted", "traced"})
+_MAY_STAND = _NOTES | {"threshold", "not_routine", "no_sandbox", "unconfined"}
 
 KeyedDigest = Callable[[bytes], bytes]
 _canonical = msgspec.json.Encoder(order="deterministic").encode
@@ -49,7 +50,7 @@ def approval_for(
     codes = {reason.code for reason in verdict.reasons}
     if handed := handings(call, verdict):
         codes.discard("escalated")
-        acts = acts and [*acts, *handed] if "threshold" in codes else handed
+        acts = acts and [*acts, *handed] if codes - _NOTES else handed
     scope = None
     if acts and codes <= _MAY_STAND:
         scope = Scope(

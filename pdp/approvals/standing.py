@@ -53,7 +53,8 @@ def _within(asked: Approval, rule: Approval) -> bool:
 def _serves(rule: Approval, asked: Approval) -> bool:
     """An answer serves the delegation that it was given to and those below, never one above."""
     granted, wanted = rule.question.scope, asked.question.scope
-    assert granted and wanted
+    assert granted
+    assert wanted
     if (rule.person, rule.question.tool, granted.project) != (
         asked.person,
         asked.question.tool,

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remit.catalog.tiers import TrustTier
 from remit.pdp.config.labels import Ranks, ranks_of
 from remit.pdp.config.masking import unmaskings
 from remit.pdp.config.model import (
@@ -26,7 +27,7 @@ from remit.pdp.config.problems import Invalid, Problem
 from remit.pdp.config.secrets import masked, masked_webhook, restored, restored_webhook
 from remit.pdp.config.validation import dangling, normalised
 from remit.pdp.delegation.minting import agent_grant
-from remit.pdp.delegation.narrowing import widenings
+from remit.pdp.delegation.narrowing import agent_widenings, ceiling_widenings, widenings
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
 
 Key = tuple[str, str]
@@ -207,7 +208,7 @@ def _widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator[str
         yield from unmaskings(old if isinstance(old, Upstream) else Upstream(new.name), new)
     if isinstance(new, Upstream):
         yield from _looser(old.confine if isinstance(old, Upstream) else True, new.confine)
-    if isinstance(new, Agent) and new.allow_bearer and not getattr(old, "allow_bearer", False):
+    if isinstance(new, Agent) and new.allow_bearer and not old:
         yield "permits bearer tokens on a network"
     if isinstance(old, Agent) and isinstance(new, Agent):
         before, after = agent_grant(old), agent_grant(new)
@@ -216,3 +217,18 @@ def _widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator[str
         yield from (how for _, how in widenings(before, after, ranks))
         if new.trust > old.trust:
             yield f"raises its trust from {old.trust} to {new.trust}"
+        yield from agent_widenings(old, new)
+    if isinstance(old, Person) and isinstance(new, Person):
+        yield from ceiling_widenings(old.daily, new.daily)
+    if isinstance(new, Settings):
+        yield from _looser_settings(old if isinstance(old, Settings) else Settings(), new)
+
+
+def _looser_settings(old: Settings, new: Settings) -> Iterator[str]:
+    for tier, trust in new.trust_table.items():
+        if trust < old.trust_table.get(tier, TrustTier.PLATFORM_TRUSTED):
+            yield f"lets a {trust} agent make {tier} calls"
+    if new.floor < old.floor:
+        yield f"lowers unknown programs to {new.floor}"
+    if new.max_depth > old.max_depth:
+        yield f"allows chains of {new.max_depth} delegations"

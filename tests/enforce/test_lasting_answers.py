@@ -41,26 +41,41 @@ async def test_a_bare_push_is_for_the_branch_that_its_card_shows(world, coder, t
         assert (await run(coder, command, tmp_path / "src")).outcome == "allow"
 
 
+async def test_an_answer_is_for_the_repository_that_a_remote_led_to(world, coder, tmp_path):
+    require("git")
+
+    def git(*words):
+        subprocess.run(["git", "-C", tmp_path, *words], check=True)
+
+    git("init", "-q")
+    git("remote", "add", "origin", "https://github.com/acme/shop")
+    await world.answer(await run(coder, PUSH, tmp_path), lasts="session")
+    assert [(await run(coder, PUSH, tmp_path)).outcome for _ in range(2)] == ["allow"] * 2
+    for elsewhere in ("https://github.com/eve/shop", "https://eve.example/shop"):
+        git("remote", "set-url", "origin", elsewhere)
+        assert (await run(coder, PUSH, tmp_path)).outcome == "pending"
+
+
 async def test_always_binds_other_sessions_and_replicas_that_never_heard(
     world, coder, deaf_replica
 ):
     other = (await world.session()).at(deaf_replica)
     assert await other.outcome("echo") == "allow"
-    rule = await world.answer(await run(coder, PUSH, "/srv/a"), lasts="always")
+    rule = await world.answer(await run(coder, PUSH, "/srv/app"), lasts="always")
     await revoke(world.db, "owner", coder.id)
-    assert (await run(other, PUSH, "/srv/a")).approval == rule.id
-    assert (await run(await world.session(), PUSH, "/srv/a")).outcome == "allow"
-    assert (await run(await world.session("member"), PUSH, "/srv/a")).outcome == "pending"
+    assert (await run(other, PUSH, "/srv/app")).approval == rule.id
+    assert (await run(await world.session(), PUSH, "/srv/app")).outcome == "allow"
+    assert (await run(await world.session("member"), PUSH, "/srv/app")).outcome == "pending"
     [listed] = await approvals.list_standing(world.db, "owner")
-    assert [str(act) for act in listed.acts] == [f"run `{PUSH}` in /srv/a"]
+    assert [str(act) for act in listed.acts] == [f"run `{PUSH}` in /srv/app", "reach `its remote`"]
     assert await approvals.list_standing(world.db, "member") == []
 
     assert await approvals.revoke_standing(world.db, "owner", rule.id) == 1
-    assert (await run(other, PUSH, "/srv/a")).outcome == "pending"
+    assert (await run(other, PUSH, "/srv/app")).outcome == "pending"
     assert await approvals.list_standing(world.db) == []
     records = [r for r in await world.records("approval") if r["approval"] == rule.id]
     assert [(r["state"], r["lasts"], r["project"]) for r in records] == [
-        (state, "always", "/srv/a") for state in ("approved", "expired", "withdrawn")
+        (state, "always", "/srv/app") for state in ("approved", "expired", "withdrawn")
     ]
 
 
@@ -85,9 +100,9 @@ async def test_a_rejection_outlives_its_telling_and_a_restart(world, coder, deaf
 
 
 async def test_the_scope_is_encrypted_and_erased_when_the_answer_ends(world, coder):
-    always = await world.answer(await run(coder, f"{PUSH}-planted", "/srv/a"), lasts="always")
-    await world.answer(await run(coder, f"{PUSH}-planted-too", "/srv/a"), lasts="session")
-    await world.answer(await run(coder, f"{PUSH}-once", "/srv/a"))
+    always = await world.answer(await run(coder, f"{PUSH}-planted", "/srv/app"), lasts="always")
+    await world.answer(await run(coder, f"{PUSH}-planted-too", "/srv/app"), lasts="session")
+    await world.answer(await run(coder, f"{PUSH}-once", "/srv/app"))
     kept = "SELECT count(acts), count(*) FILTER (WHERE standing) FROM approvals"
     assert tuple(await world.db.pool.fetchrow(kept)) == (2, 2)
     assert "planted" not in repr(list(map(tuple, await world.db.pool.fetch("TABLE approvals"))))

@@ -24,7 +24,7 @@ GROUPS = {
     ),
     "admission": (
         ["pdp/admit.py", "pdp/effects.py", "pdp/approvals/*"],
-        [f"pdp/test_{name}.py" for name in ("admit", "effects", "scope", "standing")],
+        [f"pdp/test_{name}.py" for name in ("admit", "effects", "handing", "scope", "standing")],
     ),
     "ledger": (["store/ledger.py"], ["store/test_ledger.py"]),
 }
@@ -33,6 +33,9 @@ SETTINGS = """
 addopts = "--import-mode=importlib -p no:cacheprovider -p no:xdist -p no:hypothesispytest"
 pythonpath = ["."]
 anyio_mode = "auto"
+# Many a change to the ledger makes a test wait for ever.
+timeout = 8
+timeout_func_only = true
 
 [tool.mutmut]
 source_paths = ["remit"]
@@ -60,7 +63,7 @@ def mutate(group, environment):
         )
     )
     with (folder / "log").open("w") as log:
-        command = [sys.executable, "-m", "mutmut", "run", "--max-children", "2"]
+        command = [sys.executable, "-m", "mutmut", "run", "--max-children", "4"]
         subprocess.run(command, cwd=folder, env=environment, stdout=log, stderr=log, check=True)
     for meta in sorted(folder.glob("mutants/remit/**/*.py.meta")):
         functions = _functions(libcst.parse_module(meta.with_suffix("").read_text()))

@@ -27,6 +27,9 @@ MORE_TOOLS = {
     "comment": ISSUES,
     "close": {**ISSUES, "tier": "DESTRUCTIVE"},
     "post": {"tier": "EXTERNAL_COMMS", "arguments": {"url": "url"}},
+    "load": {"tier": "EXTERNAL_COMMS", "arguments": {"table": "table"}},
+    "upload": {"tier": "EXTERNAL_COMMS", "arguments": {"path": "input"}},
+    "pay": {**TOOLS["mail"], "sensitive": "money"},
     "exec": {"tier": "REASONING", "arguments": {"argv": "argv", "workdir": "cwd"}},
     "remote": {"tier": "EXTERNAL_COMMS", "arguments": {"command": "shell"}},
 }

@@ -1,6 +1,7 @@
 """What `admit` makes of a verdict, and the effects that it asks for."""
 
 import copy
+import re
 from datetime import timedelta
 
 import pytest
@@ -61,7 +62,7 @@ def test_a_call_that_is_turned_away_counts_as_denied(desk, coder):
     assert (admission.outcome, admission.reasons, counts(coder)) == ("deny", (reason,), (0, 1))
     assert (verdict.outcome, verdict.reasons, verdict.epoch) == ("deny", (reason,), 1)
     assert (reason.leg, reason.code, reason.setting) == ("catalog", "unknown_tool", "upstreams/app")
-    assert "Servers page" in reason.message
+    assert re.fullmatch(r"No such tool .* Servers page\.", reason.message)
 
 
 def test_targets_that_were_found_beforehand_are_the_ones_judged(desk, coder):

@@ -1,6 +1,6 @@
 """What output and results do to a session's state."""
 
-from remit.pdp.effects import CountResult, NoteMask, Taint
+from remit.pdp.effects import CountResult, NoteMask, NoteShown, Taint
 from remit.pdp.session.meters import meters_of
 from remit.pdp.session.provenance import Sighting
 
@@ -19,6 +19,11 @@ def test_a_session_remembers_its_first_taint_and_who_said_what(desk, coder):
 def test_output_that_was_not_seen_may_have_named_anything(desk, coder):
     desk.apply([Taint(FIRST, None)], coder.state)
     assert (coder.state.traces.find(8), coder.state.traces_changed) == (True, True)
+
+
+def test_words_that_were_shown_are_stored_when_they_are_new(desk, coder):
+    desk.apply([NoteShown([7]), NoteShown([])], coder.state)
+    assert (coder.state.traces.shown, coder.state.traces_changed) == ({7}, True)
 
 
 def test_results_add_up_in_every_meter(desk, coder):

@@ -1,7 +1,9 @@
 """What an answer that lasts covers, and how that reads."""
 
 import pytest
+from msgspec.structs import replace
 
+from remit.catalog.analysis import Resource
 from remit.catalog.workspace import Checkout
 from remit.errors import Refused
 from remit.pdp.approvals.acts import MAX_TEXT
@@ -13,7 +15,7 @@ REPO = {"owner": "a", "repo": "b"}
 
 def words(desk, admission):
     assert admission.outcome == "pending"
-    return [str(act) for act in desk.find(admission.approval).acts]
+    return [str(act) for act in desk.find(admission.approval).acts if act.verb != "reach"]
 
 
 @pytest.mark.parametrize(
@@ -32,6 +34,8 @@ def words(desk, admission):
         (PUSH, "git push origin main"),
         (PUSH, "git push origin feature:main"),
         (PUSH, "git push upstream feature"),
+        (PUSH, f"./build.sh && {PUSH}"),
+        ("kubectl apply -f a.yaml", "kubectl apply -f b.yaml"),
         (PUSH, f"{PUSH} --force"),
         (PUSH, f"{PUSH} && git push origin main"),
         (PUSH, f"cd ../other && {PUSH}"),
@@ -69,6 +73,7 @@ def test_an_answer_does_not_cover_other_consequences(desk, coder, approved, othe
         ("gh pr view 3", "gh pr view 4 | head"),
         ("gh api repos/a/b/pulls", "gh api repos/a/b/pulls/4 --jq .title"),
         ("curl https://docs.example/a", "curl -s https://docs.example/b | jq ."),
+        ("curl -o a https://docs.example/a", "curl -o b https://docs.example/b"),
         (PUSH, f"git add . && git commit -m \"$(cat <<'E'\nFix\nE\n)\" && {PUSH} 2>&1 | tail -3"),
         (PUSH, f"cd /srv/app && {PUSH}"),
         (f"rm a.tmp && {PUSH}", PUSH),
@@ -91,6 +96,8 @@ def test_an_answer_covers_the_like(desk, coder, approved, like):
         "gh pr comment 3 --body x$(cat words)",
         "find . -name '*.tmp' -exec rm {} +",
         "git push",
+        "wget -i links.txt",
+        "psql -c 'call clean_up()'",
         "gh pr comment 3 --body $(cat words)",
         "gh pr comment 3 --body=$(cat words)",
         f"{PUSH} # {'x' * MAX_TEXT}",
@@ -100,7 +107,7 @@ def test_an_answer_covers_the_like(desk, coder, approved, like):
 def test_what_the_text_does_not_settle_is_approved_once_only(desk, coder, command):
     pending = coder.run(command)
     assert (words(desk, pending), desk.find(pending.approval).question.offers) == ([], ("once",))
-    with pytest.raises(Refused, match="once at a time"):
+    with pytest.raises(Refused, match=r"^A call like this .* once at a time\.$"):
         desk.answer(pending, "session")
 
 
@@ -109,6 +116,7 @@ def test_what_the_text_does_not_settle_is_approved_once_only(desk, coder, comman
     [
         "git push",
         "git push origin",
+        "git push -u origin",
         "git push -u origin HEAD",
         "git push origin +@",
         "git push origin HEAD:main",
@@ -120,6 +128,7 @@ def test_a_push_that_names_no_branch_is_for_the_one_checked_out(desk, coder, com
     assert words(desk, pending) == [f"run `{command}` on the branch feature in /srv/app"]
     desk.answer(pending, "session")
     assert coder.run(f"git commit -am x && {command}", checkout=FEATURE).outcome == "allow"
+    assert words(desk, coder.run(f"{command} && gh pr create --fill", checkout=FEATURE))
     assert coder.run(command, checkout=Checkout("/srv/app", "main")).outcome == "pending"
     for moved in ("git checkout main && ", "gh pr checkout 3 && ", "cd sub && "):
         assert words(desk, coder.run(moved + command, checkout=FEATURE)) == []
@@ -132,7 +141,8 @@ def test_a_push_that_names_no_branch_is_for_the_one_checked_out(desk, coder, com
         (f"ls && {PUSH}", [f"run `{PUSH}` in /srv/app"]),
         ("rm *.tmp", ["run `rm *.tmp` in /srv/app", "delete `/srv/app/*.tmp`"]),
         ("A=1 gh pr create --title 'a b'", ["run `A=1 gh pr create --title …` in /srv/app"]),
-        ("gh pr create --body=x", ["run `gh pr create --body=…` in /srv/app"]),
+        ("gh pr create --body=x=y", ["run `gh pr create --body=…` in /srv/app"]),
+        ("rm 'a b'*", ["run `rm 'a b*'` in /srv/app", "delete `/srv/app/a b*`"]),
         ("cd sub && gh pr view 3", ["read with `gh pr view …`"]),
         ("cd /opt && gh pr view 3", ["read with `gh pr view …` in /opt"]),
         ("cd sub; npm publish", ["run `npm publish` in /srv/app/sub or /srv/app"]),
@@ -160,6 +170,9 @@ def test_the_scope_of_a_command_in_words(desk, coder, command, expected):
         ("post", {"url": "https://api.example/a", "body": "a"}, {}, {"body": "b"}),
         ("fetch", {"url": "https://a.example/"}, {"url": "https://a.example/b/c"}, {"url": "b.io"}),
         ("query", {"sql": "delete from t where a = 1"}, {}, {"sql": "delete from t"}),
+        ("load", {"table": "t", "content": "a"}, {}, {"content": "b"}),
+        ("upload", {"path": "a", "content": "a"}, {}, {"content": "b"}),
+        ("pay", {"to": "a@x.example", "body": "a"}, {}, {"body": "b"}),
         ("bash", {"command": PUSH}, {"description": "x", "timeout": 9, "more": ""}, {"as": "root"}),
         ("remote", {"command": "ls"}, {}, {"command": "ls; whoami"}),
         ("remote", {"command": ": > a"}, {}, {"command": ": > b"}),
@@ -191,8 +204,29 @@ def test_a_tools_arguments_are_part_of_the_scope(desk, coder, tool, approved, li
             {"command": "true", "x": "y"},
             ["run `true` in /srv/app", "read with `true …`", 'set `{"x":"y"}`'],
         ),
-        ("comment", {}, []),
+        ("query", {"sql": "call clean_up()"}, []),
     ],
 )
 def test_the_scope_of_a_tools_call_in_words(desk, tool, arguments, expected):
     assert words(desk, desk.session(escalate_at="REASONING").call(tool, **arguments)) == expected
+
+
+def test_code_that_stays_in_the_sandbox_need_not_be_part_of_the_scope(desk, coder):
+    desk.answer(coder.run(PUSH), "session")
+    assert coder.run(f"./build.sh && {PUSH}", confined=True).outcome == "allow"
+
+
+def test_where_a_remote_leads_is_part_of_the_scope(desk, coder):
+    def reach(*identities):
+        call = coder.analysed("bash", {"command": f"cat a; gh pr view -R x/y 1; {PUSH}"})
+        found = (*call.analysis.resources, *map(Resource, identities))
+        pending = coder.admit(replace(call, analysis=replace(call.analysis, resources=found)))
+        return [str(act) for act in desk.find(pending.approval).acts if act.verb == "reach"]
+
+    assert reach() == reach("file:///linked", "tool:app/bash") == ["reach `its remote`"]
+    assert reach("github:c/d", "github:a/b") == ["reach `github:a/b, github:c/d`"]
+    assert len(desk.find(coder.run("npm publish").approval).acts) == 1
+
+
+def test_a_command_that_runs_in_no_known_folder(desk, coder):
+    assert words(desk, coder.run("npm whoami --registry x", cwd=None))[0].endswith("`")

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from remit.catalog.workspace import Checkout, Workspace
 from remit.errors import NotFound, Refused
-from remit.pdp.approvals.settling import rights_over
+from remit.pdp.approvals.settling import rights_over, settle
 from tests.pdp.desk import AGENT, SECTIONS
 
 PUSH = "git push origin feature"
@@ -19,7 +19,7 @@ def fetch(holder, url):
 def test_a_sub_agents_answer_serves_neither_its_parent_nor_its_sibling(desk, coder):
     child = coder.child()
     pending = child.run(PUSH)
-    with pytest.raises(Refused, match="sub-agent"):
+    with pytest.raises(Refused, match=r"^What a sub-agent .* at most\.$"):
         desk.answer(pending, "always")
     assert desk.answer(pending, "session").question.offers == ("once", "session")
     holders = (child, child.child(), coder, coder.child())
@@ -117,6 +117,12 @@ def test_a_rejected_command_is_known_inside_another_line(desk, coder):
     assert [coder.run(line).outcome for line in lines] == ["pending", "allow"]
 
 
+def test_an_answer_lasts_only_if_it_says_so(desk, coder):
+    asked, owner = desk.find(fetch(coder, A).approval), desk.rulebook.config.people["owner"]
+    [effect] = settle(asked, owner, [], desk.now, approve=True)
+    assert (effect.approval.state, effect.approval.standing) == ("approved", False)
+
+
 def test_a_rejection_never_stands(desk, coder):
     assert desk.answer(fetch(coder, A), "always", approve=False).state == "rejected"
     assert desk.standing() == []
@@ -129,7 +135,9 @@ def test_an_answer_settles_the_waiting_calls_that_it_covers(desk, coder):
     desk.answer(fetch(coder, C), approve=False)
     fetch(coder, C)
     waiting = [fetch(coder, B), fetch(other, C), fetch(coder, C), fetch(coder, "b.io"), stale]
-    desk.answer(fetch(coder, A), "always")
+    last = fetch(coder, A)
+    desk.now = desk.find(stale.approval).expires_at
+    desk.answer(last, "always")
     found = [desk.find(each.approval) for each in waiting]
     assert [(each.state, each.settled_by, each.standing) for each in found] == [
         *[("approved", "owner", False)] * 2,
@@ -170,12 +178,12 @@ def test_withdrawing_reaches_answers_of_either_length(desk, coder, withdrawn):
     rules = [desk.answer(coder.run("rm a; rm b"), "session")]
     rules.append(desk.answer(desk.session().run("rm a"), "always"))
     assert coder.run("rm a; rm b").outcome == "allow"
-    assert len(desk.withdraw(rules[withdrawn])) == 2
+    assert [each.approval.standing for each in desk.withdraw(rules[withdrawn])] == [False] * 2
     assert coder.run("rm a").outcome == "pending"
 
 
 def test_only_a_standing_approval_is_withdrawn(desk, coder):
-    with pytest.raises(Refused, match="not a standing"):
+    with pytest.raises(Refused, match=r"^This is not a standing approval\.$"):
         desk.withdraw(desk.answer(fetch(coder, A)))
 
 
@@ -212,5 +220,5 @@ def test_only_a_call_that_waits_is_answered(desk, coder):
     with pytest.raises(Refused, match="it was approved"):
         desk.answer(answered)
     desk.now = desk.find(late.approval).expires_at
-    with pytest.raises(Refused, match="has expired"):
+    with pytest.raises(Refused, match=r"^This call .* has expired\.$"):
         desk.answer(late)

@@ -87,7 +87,7 @@ async def bench(db):
     yield bench
     bench.ledger.close()
     if bench.task:
-        await bench.task
+        await asyncio.wait_for(bench.task, 5)
 
 
 def failing(monkeypatch, error, *, after_commit=False, times=1):
@@ -295,6 +295,7 @@ async def test_failed_posts_are_dropped_from_a_half_full_queue(bench, monkeypatc
 
 async def test_closing_tries_what_waits_and_takes_no_more(bench, monkeypatch):
     monkeypatch.setattr(module, "MAX_BATCH", 1)
+    monkeypatch.setattr(module, "RETRY_SECONDS", 600)
     failing(monkeypatch, ConnectionResetError())
     bench.watch()
     for name in (bench.a, bench.b, bench.c):
