@@ -47,10 +47,6 @@ def event(record: Record) -> Event:
     return Event(record, None)
 
 
-async def events(_visit: Visit, records: Sequence[Record]) -> list[Event]:
-    return list(map(event, records))
-
-
 async def _with_projects(visit: Visit, records: Sequence[Record]) -> list[Record]:
     sessions = [str(record.body.get("session", "")) for record in records]
     projects = await projects_of(visit.db, list(set(sessions)))

@@ -45,7 +45,7 @@ async def overview(visit: Visit) -> Response:
     wanted = Filter(**form.filled(*FILTERS), since=_day(form, "from"), until=_day(form, "to", 1))
     found = await activity.search(visit, wanted, PAGE_SIZE + 1, before, seconds=SEARCH_SECONDS)
     records = found.records
-    events = await activity.events(visit, records[:PAGE_SIZE])
+    events = map(activity.event, records[:PAGE_SIZE])
     period = form["period"] if form["period"] in PERIODS else "day"
     # The chart knows neither a text nor chosen days.
     plain = not (wanted.text or wanted.since or wanted.until)
@@ -80,5 +80,5 @@ async def show(visit: Visit, seq: str) -> Response:
     record = await activity.find(visit, seq)
     person, session = (record.body.get(field) or "" for field in ("person", "session"))
     undoable = await undo.is_offered(visit, person, session, record.seq)
-    [event], raw = await activity.events(visit, [record]), as_text(record.body)
+    event, raw = activity.event(record), as_text(record.body)
     return render(visit, "record.html", event=event, raw=raw, undoable=undoable)

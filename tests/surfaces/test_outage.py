@@ -93,7 +93,7 @@ def test_only_an_identical_call_is_repeated(new_agent):
         ("budgeted", {}, READ),
         ("daily", {}, READ),
         ("cached", {"budget": {"calls": 9}}, READ),
-        ("cached", {}, ("write_file", {"path": "/a"})),
+        ("cached", {}, ("write_file", {"path": "/tmp/a"})),
         ("cached", {}, ("bash", {"command": "cat /a"})),
     ],
     ids=["not enabled", "budget", "daily ceiling", "session budget", "tier 2", "reads history"],
@@ -113,7 +113,7 @@ def test_an_approved_call_is_never_repeated(new_agent):
 
 
 def test_a_newer_epoch_or_a_revocation_that_was_seen_empties_the_cache(new_agent):
-    agent, other = new_agent("cached"), ("write_file", {"path": "/a"})
+    agent, other = new_agent("cached"), ("write_file", {"path": "/tmp/a"})
     assert ask(agent, *READ) and ask(agent, *READ, down=True)
     agent.remit.apply({"people": [{"id": agent.id}]})
     ask(agent, *other)

@@ -43,7 +43,7 @@ tests:
   - name: wrong
     calls:
       - {tool: shell__bash, arguments: {command: ls}, expect: allow}
-      - {tool: shell__bash, arguments: {command: rm -r a}, expect: allow}
+      - {tool: shell__bash, arguments: {command: git push}, expect: allow}
   - {tool: shell__bsh, expect: deny}
   - {tool: shell__bash, arguments: {command: ls}, expect: allow, rule: all/2}
   - {tool: shell__bash, expect: deny, agent: nobody}
