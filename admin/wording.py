@@ -123,6 +123,7 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "key_rotation": f"{actor} rotated the signing and encryption keys",
         "undo": f"{actor} undid the file changes of "
         + (f"record {body['undoes']}" if body.get("undoes") else "a session"),
+        "arguments-viewed": f"{actor} viewed the arguments of record {body.get('record')}",
         "sign-in": f"{person} signed in",
         "approval": {
             "expired": f"Nobody used or answered the request to call {body.get('tool')} in time",

@@ -20,6 +20,7 @@ from remit.catalog.tiers import ActionTier
 from remit.errors import Unavailable
 from remit.gateway.admission import Case, draft_for
 from remit.gateway.analysis import analyse_call
+from remit.gateway.arguments import Decided
 from remit.gateway.confinement import for_launcher
 from remit.gateway.conversations import as_announced, workspace_of
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
@@ -153,6 +154,11 @@ async def _decide(
         elif decision is not None:
             decision.position, decision.admitted = position, time.monotonic()
             decision.epoch, decision.upstream = rulebook.config.epoch, call.upstream if call else ""
+            if rulebook.config.settings.keep_arguments_days:
+                copy = Decided(
+                    position, digest, attempt.upstream, attempt.arguments, len(canonical)
+                )
+                gateway.argument_copies.note(copy)
             return decision
         attempt = _unless_tool_changed(gateway, case)
     raise Unavailable("The configuration keeps changing")

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from remit.errors import Unavailable
 from remit.gateway.analysis import prepare
+from remit.gateway.arguments import ArgumentCopies
 from remit.gateway.load import Load
 from remit.gateway.metrics import Tally
 from remit.gateway.oauth.limits import Peer
@@ -50,6 +51,7 @@ class Gateway:
         self.ledger.on_commit = self.tally.committed
         self.waiting_room = WaitingRoom(db)
         self.shadow = Shadow(db)
+        self.argument_copies = ArgumentCopies(db, lambda: self.rulebook)
         self.keeper = Keeper(shelf_in(installation.data_folder, db.tenant))
         self.mark = marker(lambda data: db.keys.digest(data))
         # By the delegation that holds the token, and the client's id. They never change.
@@ -74,7 +76,7 @@ class Gateway:
         writer = asyncio.create_task(self.ledger.run())
         self.on_rulebook(lambda: self.shadow.configured(self.rulebook))
         duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run(), self.keeper.run())
-        chores = [asyncio.create_task(duty) for duty in duties]
+        chores = [asyncio.create_task(duty) for duty in (*duties, self.argument_copies.run())]
         self._can_admit = True
         try:
             yield

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.json import encode
 from starlette.responses import StreamingResponse
 
-from remit.admin.actions import activity
+from remit.admin.actions import activity, arguments
 from remit.admin.api.operations import Api, Input
 from remit.admin.rights import Right
 from remit.admin.site import Visit
@@ -68,6 +68,15 @@ async def search_audit(visit: Visit, query: AuditQuery) -> list[Record]:
 async def get_audit_record(visit: Visit, seq: str) -> Record:
     """Get one record, with its call's result."""
     return await activity.find(visit, seq)
+
+
+@api.get("/audit/records/{seq}/arguments", Right.SEE_OWN)
+async def get_kept_arguments(visit: Visit, seq: str) -> dict[str, Any]:
+    """Get the masked copy of a call's arguments, if one is kept.
+
+    A viewing by anyone but the call's own person is recorded.
+    """
+    return await arguments.view(visit, await activity.find(visit, seq))
 
 
 @api.get("/audit/counts", Right.SEE_OWN)

@@ -49,6 +49,8 @@ class NewConnection(Input, frozen=True):
     hook_files: Annotated[tuple[RealPath, ...], Meta(max_length=4)] = ()
     # Give the agent every kind of routine.
     routine: bool = False
+    # Sets `settings.keep_arguments_days`.
+    keep_arguments_days: Annotated[int, Meta(ge=0, le=3650)] | None = None
 
 
 class Connected(Struct):
@@ -97,6 +99,10 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
         if visit.visitor.may(Right.ACT) and not visit.visitor.may(Right.CONFIGURE):
             raise Forbidden(f"Only an administrator can give agent {agent} routine.")
         put.append(("agents", replace(known, routine=ROUTINE)))
+    if (days := body.keep_arguments_days) not in (None, visit.config.settings.keep_arguments_days):
+        if visit.visitor.may(Right.ACT):
+            visit.visitor.require(Right.CONFIGURE)
+        put.append(("settings", replace(visit.config.settings, keep_arguments_days=days)))
     serves = (
         current is not None
         and current.live(datetime.now(UTC))

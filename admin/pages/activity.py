@@ -1,10 +1,11 @@
 """Activity: the audit log, searchable and live."""
 
 from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
 
 from starlette.responses import Response
 
-from remit.admin.actions import activity, undo
+from remit.admin.actions import activity, arguments, undo
 from remit.admin.actions.chart import PERIODS, chart
 from remit.admin.forms import Form, convert
 from remit.admin.rendering import render
@@ -12,6 +13,8 @@ from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.admin.text import as_text
+from remit.errors import Refused
+from remit.store.audit import Record
 from remit.store.audit.search import Filter
 
 pages = Pages(MenuEntry("Watch", "Activity", "/activity", "activity", Right.SEE_OWN))
@@ -33,6 +36,7 @@ KINDS = {
     "account-unlinked": "Accounts unlinked",
     "api-key": "API keys made",
     "api-key-revoked": "API keys revoked",
+    "arguments-viewed": "Arguments viewed",
     "prune": "Prunings",
 }
 
@@ -75,10 +79,28 @@ def _day(form: Form, field: str, later: int = 0) -> datetime | None:
     return datetime.combine(day, time(), UTC)
 
 
+async def _kept(visit: Visit, record: Record) -> dict[str, Any]:
+    """Anyone but the call's own person learns only whether there is a copy."""
+    try:
+        copy = await arguments.kept_for(visit, record)
+    except Refused as refusal:
+        return {"fault": str(refusal)}
+    if copy is None:
+        return {}
+    return {"own": True, "arguments": copy} if arguments.is_own(visit, record) else {"own": False}
+
+
+@pages.get("/activity/{seq}/arguments", Right.SEE_OWN)
+async def show_arguments(visit: Visit, seq: str) -> Response:
+    record = await activity.find(visit, seq)
+    copy = await arguments.view(visit, record)
+    return render(visit, "kept_arguments.html", record=record, arguments=copy)
+
+
 @pages.get("/activity/{seq}", Right.SEE_OWN)
 async def show(visit: Visit, seq: str) -> Response:
     record = await activity.find(visit, seq)
     person, session = (record.body.get(field) or "" for field in ("person", "session"))
     undoable = await undo.is_offered(visit, person, session, record.seq)
-    event, raw = activity.event(record), as_text(record.body)
-    return render(visit, "record.html", event=event, raw=raw, undoable=undoable)
+    event, raw, kept = activity.event(record), as_text(record.body), await _kept(visit, record)
+    return render(visit, "record.html", event=event, raw=raw, undoable=undoable, kept=kept)

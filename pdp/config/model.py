@@ -196,6 +196,8 @@ class Settings(Model, frozen=True):
     max_depth: Annotated[int, Meta(ge=1, le=32)] = 5
     hold_seconds: HoldSeconds = 45
     approval_seconds: Seconds = 900
+    # How long a masked copy of each call's arguments is kept. With 0, none is made.
+    keep_arguments_days: Annotated[int, Meta(ge=0, le=3650)] = 0
 
 
 class Webhook(Model, frozen=True):

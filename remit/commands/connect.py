@@ -38,6 +38,12 @@ from remit.host.confinement.probe import WITHOUT, probe
     is_flag=True,
     help="Let the agent do routine work unasked: what is confined, can be undone, or only reads.",
 )
+@click.option(
+    "--keep-arguments",
+    type=click.IntRange(0, 3650),
+    metavar="DAYS",
+    help="Keep a masked, encrypted copy of every call's arguments, to see in Activity.",
+)
 @click.option("--no-import", is_flag=True, help="Leave the client's own servers where they are.")
 @click.option("--project", is_flag=True, help="Also import the servers in this project's file.")
 @click.option("--undo", is_flag=True, help="Put the client's files back, and end its session.")
@@ -75,6 +81,8 @@ def connect(
     if answer.get("lacks_routine") and _wants_routine(app, answer["agent"], ask=not yes):
         answer = enrol(api, app, connection.session_file, wanted, [], wait, routine=True)
         _summarise(app, answer, changed=False)
+    if changes and wanted["keep_arguments"] is None:
+        click.echo("To see in Activity what each call ran, repeat this with `--keep-arguments 30`.")
     for note in (*troubles(api, {upstream.name for upstream in new}), *_cautions(app, imports)):
         click.secho(printable(note), fg="yellow")
 
@@ -134,6 +142,11 @@ def _confirm(question: str) -> bool:
 
 def _summarise(app: App, answer: dict[str, Any], changed: bool) -> None:
     for edit in answer["edits"]:
+        if edit["kind"] == "settings":
+            click.echo(
+                f"Arguments are kept for {edit['after'].get('keep_arguments_days', 0)} days."
+            )
+            continue
         what = {"upstreams": "server", "agents": "agent"}.get(edit["kind"], "policy")
         click.echo(
             printable(

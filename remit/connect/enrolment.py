@@ -39,7 +39,9 @@ def enrol(
     hook_files = (app.hook_file, app.switch[0] if app.switch else None)
     request = {
         "client": app.name,
-        "session": wanted | ({"dpop_jkt": key.thumbprint} if key else {}),
+        "keep_arguments_days": wanted.get("keep_arguments"),
+        "session": {name: value for name, value in wanted.items() if name != "keep_arguments"}
+        | ({"dpop_jkt": key.thumbprint} if key else {}),
         "upstreams": msgspec.to_builtins(servers),
         "hook_files": [str(file.resolve()) for file in hook_files if file],
         "current": old.delegation if old else "",

@@ -1,8 +1,11 @@
 """A tenant with something on every page, including the worst text that an outsider can send."""
 
+import json
+
 from remit.admin import tickets
 from remit.admin.actions.api_keys import Login
 from remit.gateway.enforce import report
+from remit.store import audit, kept_arguments
 from remit.store.oauth import requests as oauth_requests
 from remit.store.oauth.clients import new_client, register
 from tests.admin.office import READ_TOKEN, definition, definitions_of
@@ -27,6 +30,11 @@ async def furnish(office, world):
     held = await root.call("mail", to="eve@example.com", body=HOSTILE, **{HOSTILE: 1})
     await (await world.session("member")).call("bash", command=f"rm -r build '{HOSTILE}'")
 
+    digest = (await audit.get_record(office.db, denied.position)).body["digest"]
+    await kept_arguments.keep(
+        office.db, [(denied.position, digest, json.dumps({HOSTILE: HOSTILE}).encode())], 1
+    )
+
     client = new_client(
         HOSTILE.replace("\u202e", ""), [f"https://{LONG}.example/back"], "administrator"
     )
@@ -46,6 +54,7 @@ async def furnish(office, world):
         "/explain/{seq}": [forbidden.position],
         "/servers/{name}": ["files", "odd", "broken"],
         "/servers/{name}/rule": ["files", "odd"],
+        "/activity/{seq}/arguments": [denied.position],
         "/servers/{name}/edit": ["files"],
         "/servers/{name}/tools/{tool:path}": ["odd"],
         "/accounts/{name}": ["tracker"],

@@ -173,3 +173,9 @@ def test_hook_settings_in_an_unusual_place_are_guarded_too(remit, home, connect,
     assert run_hook(app, "Read", file_path=str(app.hook_file)).returncode == 0
     assert run_hook(app, "Write", file_path=f"{app.hook_file}.txt").returncode == 0
     assert run_hook(app, "Write", file_path=str(app.hook_file)).returncode == 2
+
+
+def test_connecting_offers_to_keep_arguments(remit, home, connect):
+    assert "--keep-arguments 30" in connect("codex", "-y", "--no-import")
+    assert "kept for 7 days" in connect("codex", "-y", "--no-import", "--keep-arguments", "7")
+    assert remit.records("config")[-1]["section"] == "settings"
