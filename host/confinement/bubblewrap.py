@@ -21,7 +21,11 @@ def arguments(plan: Plan, *, own_network: bool, cover_sockets: bool) -> list[str
     modes = access_by_path(plan, _unix_sockets() if cover_sockets else [])
     bind = "--dev-bind" if plan.open_network else "--bind"
     words += [bind if modes.pop("/") == WRITABLE else "--ro-bind", "/", "/"]
-    words += ["--proc", "/proc", *([] if plan.open_network else ["--dev", "/dev"])]
+    at = len(words)
+    # A client's own sandbox may allow no new /proc. The one that it made shows only this command.
+    if plan.open_network or own_network or not _is_proc_covered():
+        words += ["--proc", "/proc"]
+    words += [] if plan.open_network else ["--dev", "/dev"]
     for path, mode in modes.items():
         if mode == WRITABLE:
             words += [*_pins(path, modes), "--bind", path, path]
@@ -46,7 +50,6 @@ def arguments(plan: Plan, *, own_network: bool, cover_sockets: bool) -> list[str
             words += ["--remount-ro", path]
     if plan.open_network:
         # With all of `/` writable, a folder is pinned by mounting it on itself.
-        at = words.index("--proc")
         pins = _ancestors("/", [path for path, mode in modes.items() if mode > WRITABLE])
         words[at:at] = (word for path in pins for word in (bind, path, path))
     return [*words, "--chdir", os.getcwd(), "--"]
@@ -100,6 +103,11 @@ def _pins(folder: str, modes: dict[str, int]) -> list[str]:
     if _mode_above(folder, modes) == HIDDEN and pins:
         pins.insert(0, folder)
     return [word for path in pins for word in ("--ro-bind", path, path)]
+
+
+def _is_proc_covered() -> bool:
+    with open("/proc/self/mounts", "rb") as table:
+        return b" /proc/sys" in table.read()
 
 
 def _unix_sockets() -> list[str]:

@@ -5,6 +5,7 @@ import os
 import select
 import time
 
+from remit.host.confinement import quick_mask
 from remit.host.confinement.plan import OUTSIDE_MARK, Plan
 
 TYPE_CHECKING = False
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 
 CHUNK_BYTES = 65_536
+# A command that ends this soon after it begins to print, and prints this little, is masked at once.
+QUICK_SECONDS, QUICK_BYTES = 0.05, 32_768
 MAX_CHUNKS = 32
 SILENCE_SECONDS = 0.2
 TAIL_BYTES = 16_384
@@ -30,9 +33,9 @@ _NOT_EMPTY = ("directory is not empty", "files that could conflict", "not an emp
 class Stream:
     """One of the client's streams, and the pipe or terminal that the command has in its place."""
 
-    def __init__(self, target: int, masker: tuple[str, ...]) -> None:
+    def __init__(self, target: int, plan: Plan) -> None:
         self.tail = b""
-        self._target, self._masker = os.dup(target), masker
+        self._target, self._plan = os.dup(target), plan
         self._masked: Masked | None = None
         self._source, self.entrance = _terminal_like(target) if os.isatty(target) else os.pipe()
         os.set_blocking(self._source, False)
@@ -41,13 +44,13 @@ class Stream:
     def start(self) -> None:
         _thread.start_new_thread(self._follow, ())
 
-    def drain(self, *, wholly: bool = True) -> None:
+    def drain(self, *, wholly: bool = True, last: bool = False) -> None:
         """Pass on what has been written so far. A background job may never stop writing."""
         with self._turn:
             if not self._open:
                 return
             try:
-                ended = self._pass_on()
+                ended = self._pass_on(last)
                 if self._masked and (wholly or ended):
                     write_all(self._target, self._masked.flush())
             except OSError:
@@ -55,7 +58,7 @@ class Stream:
             if ended:
                 self._close()
 
-    def _pass_on(self) -> bool:
+    def _pass_on(self, last: bool) -> bool:
         """Whether the output has ended. All that the client sees of the command passes here."""
         for _ in range(MAX_CHUNKS):
             try:
@@ -67,11 +70,20 @@ class Stream:
             if not data:
                 return True
             self.tail = (self.tail + data)[-TAIL_BYTES:]
-            if self._masker and not self._masked:
-                module, *arguments = self._masker
+            if self._plan.masker and not self._masked:
+                if last and len(data) < QUICK_BYTES and (shown := self._quickly_masked(data)):
+                    write_all(self._target, shown)
+                    continue
+                module, *arguments = self._plan.masker
                 self._masked = __import__(module, fromlist=["_"]).masked_stream(*arguments)
             write_all(self._target, self._masked.feed(data) if self._masked else data)
         return False
+
+    def _quickly_masked(self, data: bytes) -> bytes:
+        try:
+            return quick_mask.masked(data, *self._plan.quick_mask) if self._plan.quick_mask else b""
+        except OSError:
+            return b""
 
     def _follow(self) -> None:
         """A prompt has no line end, so what masking holds back is let go after a silence."""
@@ -82,6 +94,8 @@ class Stream:
                 ready = bool(select.select([self._source], [], [], patience)[0])
             except OSError:
                 return
+            if self._plan.quick_mask and not self.tail:
+                time.sleep(QUICK_SECONDS)
             self.drain(wholly=not ready)
 
     def _close(self) -> None:

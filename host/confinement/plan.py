@@ -54,6 +54,8 @@ class Plan:
     shell = ""
     # A module whose `masked_stream` masks the output, and that function's arguments.
     masker: tuple[str, ...] = ()
+    # The arguments for `quick_mask`, if the gateway is on this machine.
+    quick_mask: tuple[str, int, str, str] | None = None
     # Becomes a link to the folder that the line ends in.
     cwd_link = ""
     expires = 0.0

@@ -135,7 +135,7 @@ class Supervisor:
             elif plan.is_server or (descriptor == 1 and not plan.line):
                 streams[descriptor] = _inheritable(os.dup(descriptor))
             else:
-                self._outputs.append(output.Stream(descriptor, plan.masker))
+                self._outputs.append(output.Stream(descriptor, plan))
                 streams[descriptor] = _inheritable(self._outputs[-1].entrance)
         _silence(0, 1)
         return streams
@@ -219,7 +219,7 @@ class Supervisor:
     def _conclude(self, status: int, withheld: list[str], *, lingers: bool) -> None:
         plan = self._plan
         for stream in self._outputs:
-            stream.drain()
+            stream.drain(last=not lingers)
         if plan.is_server:
             return
         if plan.cwd_link:

@@ -16,7 +16,7 @@ from remit.host.confinement.memo import remembered
 from remit.host.confinement.plan import LAUNCHER, OUTSIDE_MARK, Plan
 from remit.host.confinement.probe import Sandbox, installed, probe
 from remit.sdk import sessionfile
-from remit.sdk.client import Decision, Json
+from remit.sdk.client import Client, Decision, Json
 from remit.sdk.errors import RemitError
 from remit.sdk.outage import now_and_then, remove
 
@@ -52,11 +52,14 @@ class Confiner:
             self._sandbox = self._proved("retry", (key, time.time() // RETRY_SECONDS))
         return not self._sandbox.problem
 
-    def answer(self, event: Event, decision: Decision, conversation: Json) -> Json:
+    def answer(self, event: Event, decision: Decision, conversation: Json, gateway: Client) -> Json:
         assert decision.confine
         plan = self._plan(decision.confine, conversation)
         if decision.mask:
             plan.masker = ("remit.confining", self._session_file, decision.receipt, *sys.path)
+            host, _, port = gateway.transport.origin.removeprefix("http://").partition(":")
+            if host == "127.0.0.1" and port and not gateway.key:
+                plan.quick_mask = (host, int(port), gateway.credentials.token, decision.receipt)
         ticket = f"{self._folder}/{os.urandom(12).hex()}"
         command = self._command(event, decision.confine, plan, ticket)
         sessionfile.write_private(ticket, plan.dumps())
@@ -106,8 +109,9 @@ class Confiner:
             return f"exec {command}; {_for_rules(terms['commands'], bare=True)}"
         command = f"{_for_rules(terms['commands'], bare=False)}; {command}"
         # Claude Code starts each command in the folder that the last one ended in.
-        if terms["moves_to"] and os.path.isdir(os.path.join(event.cwd, terms["moves_to"])):
-            return f"{command} && cd {shlex.quote(terms['moves_to'])}"
+        end = terms["moves_to"]
+        if end and (terms["or_fails"] or os.path.isdir(os.path.join(event.cwd, end))):
+            return f"{command} && cd {shlex.quote(end)}"
         if terms["moves"]:
             plan.cwd_link = f"{ticket}.cwd"
             os.symlink(event.cwd or ".", plan.cwd_link)

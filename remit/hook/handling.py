@@ -91,7 +91,9 @@ class Hook:
                 self._leave(event.call, receipt | {"mask": decision.mask})
             if raw.get("hook_event_name") == "preToolUse" and (echo := _echo(raw, event)):
                 self._leave(echo, {"at": time.time()})
-        return confiner.answer(event, decision, conversation) if decision.confine else None
+        if decision.confine:
+            return confiner.answer(event, decision, conversation, self._gateway)
+        return None
 
     def after(self, event: Event) -> Json | None:
         """What makes the client show the masked output, if anything in it was masked."""

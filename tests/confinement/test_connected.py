@@ -106,6 +106,7 @@ def test_output_is_masked_even_when_the_command_fails(begin):
     talk = begin({"y.sh": f"echo {token}; printf {token} >&2; false"})
     status, output = talk.run("bash y.sh")
     assert status == 1 and token not in output and output.count("[redacted") == 2
+    assert talk.run("bash y.sh; sleep 0.5; false") == (status, output)
 
 
 def test_a_search_runs_unasked_and_passes_secrets_by(begin):
@@ -125,7 +126,7 @@ def test_cd_lasts(begin):
     talk = begin({"a/b/y.sh": ""})
     talk.succeeds("cd a && bash b/y.sh")
     assert talk.cwd == f"{talk.project}/a"
-    talk.succeeds("bash b/y.sh; cd b")
+    talk.succeeds("bash b/y.sh; cd b*")
     assert talk.cwd == f"{talk.project}/a/b"
 
 

@@ -36,7 +36,7 @@ def test_it_runs_a_confined_command_and_an_approved_one(postgres, tmp_path, clie
     confined, after, approved, allowed, denied, unlisted = json.loads(done.stdout)
 
     assert "Read-only file system" in confined and "# remit:unconfined" in confined
-    assert "note" not in after and next(tmp_path.glob("code/*/sub/made")).read_text() == "ran\n"
+    assert "note" not in after and next(tmp_path.glob("code/*/made")).read_text() == "ran\n"
     assert (tmp_path / "Documents/note").exists(), approved
     # The client's own rules still see the command.
     assert "Nothing to be done" in allowed and "Nothing to be done" not in denied
@@ -48,7 +48,7 @@ def converse(client, home):
     (home / "Documents").mkdir()
     project = new_project(home, FILES)
     script = project / "sub/y.sh"
-    commands = [f"cd sub && bash {script}; cd ..", "ls -A ../../Documents"]
+    commands = [f"bash {script}", f"ls -A {home}/Documents"]
     model = scripted_model.Model(
         [*commands, f"bash {script} # remit:unconfined", "make a", "make b", "make c"]
     )
