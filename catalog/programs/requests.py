@@ -31,6 +31,8 @@ _FROM_ELSEWHERE = re.compile(r"(?:git|github|gitlab|bitbucket|gist)[:+@]|.*://")
 _SOME_PORT = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1):\d*\0")
 _AUDIENCES: dict[str, Literal["own", "forge"]] = {"searches": "forge", "calls_api": "forge"}
 _ON_THE_WEB = re.compile(r"(?!s3:|gs:)[\w+]+://")
+_WRITES = re.compile(r"%output|^@|\0")
+_OTHER_PROTOCOL = re.compile(r"(?!https?:|tcp:)[\w+]+://", re.I)
 _MODULE = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,}/")
 
 
@@ -82,7 +84,11 @@ def remote_read(
     if does == "requests":
         # Some clients send what they are given on their input.
         is_fed = site.stdin and reading.entry.name not in ("curl", "wget")
-        if is_fed or not (addresses and _only_gets(reading)):
+        if (
+            is_fed
+            or any(map(_OTHER_PROTOCOL.match, addresses))
+            or not (addresses and _only_gets(reading))
+        ):
             return None
         words += [word for role, word in reading.roles() if role not in ("url", "host")]
     else:
@@ -118,13 +124,18 @@ def _could_be_options(reading: Reading) -> bool:
 
 
 def _is_understood(reading: Reading) -> bool:
+    # curl's `--write-out` can write to any file, and take its text from one.
+    if any(
+        f.name in ("-w", "--write-out") and _WRITES.search(w.text) for f, _, w in reading.values
+    ):
+        return False
     return not (reading.doubtful or (reading.unknown and "known_options" in reading.traits))
 
 
 def _only_gets(reading: Reading) -> bool:
     for flag, role, word in reading.values:
         is_header = "header" in flag.traits and _HEADER.fullmatch(word.text[:1024])
-        if role in _STEERING_ROLES - {"url"} or (role == "data" and not is_header):
+        if role not in ("text", "url", "write") and not is_header:
             return False
         if "method" in flag.traits and word.text.upper() not in ("GET", "HEAD"):
             return False
