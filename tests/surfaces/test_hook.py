@@ -40,7 +40,7 @@ def identities(agent):
 def test_it_blocks_whatever_goes_wrong(coder, client):
     assert "not valid JSON" in coder.hook(client, '{"tool_name": "Read", ')
     assert "tool_input" in coder.hook(client, read(client, tool_input=None))
-    assert "Servers page" in coder.use(client, "Teleport")
+    assert f"/servers/{client}" in coder.use(client, "Teleport")
     coder.point_at(f"http://127.0.0.1:{free_port()}")
     local = sessionfile.load(coder.file)._replace(home=str(coder.file.parent))
     sessionfile.save(str(coder.file), local)
