@@ -8,6 +8,7 @@ from remit.catalog.tiers import ActionTier, TrustTier
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.wording import reach_hint
 from remit.pdp.config.labels import Ranks
+from remit.pdp.config.members import why_barred
 from remit.pdp.config.model import Config
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Chain, Constraints, Delegation, matches
@@ -31,6 +32,9 @@ def chain_refusals(chain: Chain, rulebook: Rulebook, now: datetime) -> Iterator[
     if not person or not person.enabled:
         message = f"{chain[0].person} is disabled or gone. An administrator can enable them."
         yield Reason("principal", "person_disabled", message, f"people/{chain[0].person}")
+    elif person.service and person.id in rulebook.unsponsored:
+        message = f"The sponsor of {person.id} has left. An administrator can name another."
+        yield Reason("principal", "no_sponsor", message, f"people/{person.id}")
     for hop in chain:
         if hop.revoked_at:
             message = "The delegation was revoked. The person can start a new session."
@@ -44,6 +48,10 @@ def chain_refusals(chain: Chain, rulebook: Rulebook, now: datetime) -> Iterator[
         if not agent or not agent.enabled:
             message = f"Agent {hop.agent} is switched off or gone. An administrator can enable it."
             yield Reason("agent", "agent_disabled", message, f"agents/{hop.agent}")
+        elif person and hop.agent in rulebook.reserved_agents:
+            message = why_barred(config, person.id, agent, rulebook.installation.networked)
+            if message:
+                yield Reason("agent", "not_a_member", message, f"agents/{hop.agent}")
 
 
 def principal_refusals(

@@ -19,6 +19,8 @@ PersonId = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f\x7f]+\Z", max_length=320
 ToolPattern = Annotated[str, Meta(pattern=r"^([^*\s]+\*?|\*)\Z", max_length=300)]
 # A name or an address, perhaps after `*.` and before a port.
 HostPattern = Annotated[str, Meta(pattern=r"^((\*\.)?[\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?\Z")]
+Group = Annotated[str, Meta(pattern=r"^[^\s\x00]([^\x00\n]*[^\s\x00])?\Z", max_length=500)]
+Text = Annotated[str, Meta(min_length=1, max_length=2000)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0, le=2**53)]
 HoldSeconds = Annotated[float, Meta(ge=0, le=3600)]
@@ -31,6 +33,7 @@ Threshold = Literal[
 ]
 
 MAX_DISTINCT_RESOURCES = 10_000
+GROUP_PREFIX = "group:"
 DEFAULT_TRUST_TABLE = {
     ActionTier.REASONING: TrustTier.UNVERIFIED,
     ActionTier.READ_ONLY: TrustTier.UNVERIFIED,
@@ -58,6 +61,54 @@ class Budget(Model, frozen=True):
     repeats: Count | None = None
 
 
+class Approvers(Model, frozen=True):
+    """So many different people, of these groups or named here, must approve a held call."""
+
+    groups: tuple[Group, ...] = ()
+    people: tuple[PersonId, ...] = ()
+    # Whether the person whom the agent acts for counts, if they are one of those.
+    self: bool = False
+    count: Annotated[int, Meta(ge=1, le=10)] = 1
+
+    def __post_init__(self) -> None:
+        if not self.groups and self.count > (len({*self.people}) or self.self):
+            raise ValueError("too few could approve: name the approvers' `groups` or `people`")
+
+    @property
+    def is_own(self) -> bool:
+        """Whether this is just the person whom the agent acts for."""
+        return not (self.groups or self.people)
+
+    def __str__(self) -> str:
+        if self.is_own:
+            return "the person whom the agent acts for"
+        if self.count == 1:
+            return " or ".join((*(f"a member of {group}" for group in self.groups), *self.people))
+        return f"{self.count} people out of {', '.join((*self.groups, *self.people))}"
+
+
+class Workload(Model, frozen=True):
+    """The tokens that a CI system or a cluster gives to one job."""
+
+    issuer: Text
+    subject: Text
+    # Further claims that a token must have, with exactly these values.
+    claims: dict[str, str | int | bool] = {}
+
+
+class Service(Model, frozen=True):
+    """What makes a principal a program with no person behind it."""
+
+    # A person's id, or `group:` and a group's name.
+    sponsor: Text
+    agent: Name
+    # Left out, they are its sponsor.
+    approvers: Approvers | None = None
+    # In PEM, for assertions that it signs itself.
+    public_keys: tuple[str, ...] = ()
+    workloads: tuple[Workload, ...] = ()
+
+
 class Person(Model, frozen=True):
     id: PersonId
     name: str = ""
@@ -65,6 +116,7 @@ class Person(Model, frozen=True):
     groups: tuple[str, ...] = ()
     enabled: bool = True
     daily: Budget | None = None
+    service: Service | None = None
 
 
 class UpstreamOAuth(Model, frozen=True):
@@ -151,6 +203,10 @@ class Agent(Model, frozen=True):
     hold_seconds: HoldSeconds | None = None
     outage_cache_minutes: Annotated[int, Meta(ge=0, le=15)] = 0
     routine: tuple[Routine, ...] = ()
+    # Only their members may use it. Left out, anyone may.
+    groups: tuple[Group, ...] = ()
+    # Left out, the person whom it acts for approves.
+    approvers: Approvers | None = None
 
 
 class Hierarchy(Model, frozen=True):

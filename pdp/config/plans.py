@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from remit.catalog.tiers import TrustTier
 from remit.pdp.config.labels import Ranks, ranks_of
+from remit.pdp.config.loosening import service_widenings
 from remit.pdp.config.masking import unmaskings
+from remit.pdp.config.members import sponsors_of
 from remit.pdp.config.model import (
     KINDS,
     Agent,
@@ -135,6 +137,7 @@ def make_plan(
     gone |= {("pins", name) for kind, name in gone if kind == "upstreams"}
     after = {key: item for key, item in (before | stated).items() if key not in gone}
     problems = problems or list(dangling(config_of(0, after, {})))
+    problems += _unmet_services(stated, before, after)
     if any(map(_is_admin, before.values())) and not any(map(_is_admin, after.values())):
         key = next(key for key, item in before.items() if _is_admin(item))
         problems.append(Problem(*key, ("roles",), "This would leave no administrator."))
@@ -159,9 +162,28 @@ def _prepared(
             item = restored(item, old, keep_unmentioned=merge)
         elif isinstance(item, Webhook):
             item = restored_webhook(item, current.webhooks.get(item.name), keep_unmentioned=merge)
+        elif isinstance(item, Person) and (known := current.people.get(item.id)):
+            whose = "service" if known.service else "person"
+            if bool(known.service) != bool(item.service):
+                raise ValueError(f"This is the id of a {whose}, and must stay one.")
     except ValueError as error:
         return Problem(kind, key_of(kind, item), (), str(error))
     return normalised(kind, item, ranks, home)
+
+
+def _unmet_services(
+    stated: dict[Key, Item], before: dict[Key, Item], after: dict[Key, Item]
+) -> Iterator[Problem]:
+    """Only of those that change, since a service must never keep its sponsor from being removed."""
+    for key, item in stated.items():
+        if isinstance(item, Person) and (service := item.service) and item != before.get(key):
+            if ("agents", service.agent) not in after:
+                yield Problem(*key, ("service", "agent"), f"There is no agent {service.agent}.")
+            for name in sponsors_of(service).people if item.enabled else ():
+                sponsor = after.get(("people", name))
+                if not isinstance(sponsor, Person) or sponsor.service:
+                    message = f"There is no person {name}. For a group, write `group:{name}`."
+                    yield Problem(*key, ("service", "sponsor"), message)
 
 
 def _pruned(before: dict[Key, Item], stated: dict[Key, Item]) -> Iterator[Key]:
@@ -220,6 +242,8 @@ def _widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator[str
         yield from agent_widenings(old, new)
     if isinstance(old, Person) and isinstance(new, Person):
         yield from ceiling_widenings(old.daily, new.daily)
+    if isinstance(new, Person):
+        yield from service_widenings(old if isinstance(old, Person) else None, new)
     if isinstance(new, Settings):
         yield from _looser_settings(old if isinstance(old, Settings) else Settings(), new)
 

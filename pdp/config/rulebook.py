@@ -20,6 +20,7 @@ from remit.pdp.checks.protection import Installation, Protection
 from remit.pdp.checks.targets import Links, Targets
 from remit.pdp.config.labels import Labels
 from remit.pdp.config.masking import masker_for, stored_secrets
+from remit.pdp.config.members import is_reserved, unsponsored
 from remit.pdp.config.model import Config, Person, Upstream
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid
@@ -84,6 +85,10 @@ class Rulebook:
         self.labels: Labels = self._labels(previous)
         self.policies: PolicySet = self._policies(previous)
         self.targets = Targets(self.labels, self.policies, links)
+        self.reserved_agents = {
+            name for name, a in config.agents.items() if is_reserved(a, installation.networked)
+        }
+        self.unsponsored = unsponsored(config)
         self.root_budgets = {
             name: overlaid(DEFAULT_BUDGET, agent.budget) for name, agent in config.agents.items()
         }

@@ -21,12 +21,14 @@ from remit.pdp.config.model import (
     Hierarchy,
     Item,
     Label,
+    Person,
     Upstream,
     UpstreamOAuth,
     Webhook,
     key_of,
 )
 from remit.pdp.config.problems import Problem
+from remit.pdp.config.services import spelled
 
 PROTOCOLS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
 LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
@@ -55,6 +57,8 @@ def normalised(kind: str, item: Item, ranks: Ranks, home: str | None) -> Item | 
                 return _upstream(item, home)
             case Agent():
                 return _agent(item, ranks)
+            case Person():
+                return _person(item)
             case Label():
                 return _label(item, ranks, home)
             case Hierarchy():
@@ -172,6 +176,23 @@ def _folder(typed: str, home: str | None, field: str) -> str:
         return typed and absolute_path(typed.strip(), None, home)
     except ValueError as error:
         raise Fault(f"{typed!r} {error}. Give an absolute path.", field) from None
+
+
+def _person(person: Person) -> Person:
+    if not person.service:
+        return person
+    if {*person.roles} - {"member"}:
+        raise Fault("A service has no role: it cannot use the admin app.", "roles")
+    for workload in person.service.workloads:
+        parts = urlsplit(workload.issuer) if _is_web_address(workload.issuer) else None
+        if not parts or (parts.scheme == "http" and parts.hostname not in LOOPBACK_NAMES):
+            raise Fault("An issuer is an https:// address.", "service", "workloads")
+        if "*" in workload.subject:
+            raise Fault("A subject has no wildcard. List each one.", "service", "workloads")
+    try:
+        return replace(person, roles=(), service=spelled(person.service))
+    except ValueError as error:
+        raise Fault(error, "service", "public_keys") from None
 
 
 def _agent(agent: Agent, ranks: Ranks) -> Agent:

@@ -10,6 +10,7 @@ from remit.catalog.identities import as_typed, canonical_prefix, host_of
 from remit.catalog.routine import ROUTINE, Routine
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.labels import spell_label
+from remit.pdp.config.members import why_barred
 from remit.pdp.config.model import Agent, Budget, HoldSeconds, Model, Person, Threshold, ToolPattern
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Chain, Constraints, Grant, asks_sooner, matches
@@ -42,7 +43,8 @@ def root_grant(
     rulebook: Rulebook, person_id: str, agent_name: str, requested: GrantRequest, now: datetime
 ) -> tuple[Grant, datetime]:
     """The grant and expiry of a root: the agent's bounds, less what no policy could permit."""
-    person, agent = _person(rulebook, person_id), _agent(rulebook, agent_name)
+    person = _person(rulebook, person_id)
+    agent = usable_agent(rulebook, person, agent_name)
     offered = agent_grant(agent)
     grant = with_bounds(offered, requested, rulebook)
     # A root has no parent: the person may add any constraint, and caps to an agent with none.
@@ -73,10 +75,10 @@ def child_grant(
     if len(chain) >= (depth := rulebook.config.settings.max_depth):
         raise CannotGrant(f"depth: a chain has {depth} delegations at most.")
     parent = chain[-1]
-    _person(rulebook, parent.person)
+    person = _person(rulebook, parent.person)
     for hop in chain:
-        _agent(rulebook, hop.agent)
-    agent = _agent(rulebook, agent_name)
+        usable_agent(rulebook, person, hop.agent)
+    agent = usable_agent(rulebook, person, agent_name)
     grant = with_bounds(parent.grant, requested, rulebook)
     _refuse_widening(parent.grant, grant, rulebook, "the parent holds")
     expires_at = now + timedelta(hours=requested.hours) if requested.hours else parent.expires_at
@@ -102,14 +104,18 @@ def _person(rulebook: Rulebook, person_id: str) -> Person:
     person = rulebook.config.people.get(person_id)
     if not person or not person.enabled:
         raise CannotGrant(f"Person {person_id!r} does not exist or is disabled.")
+    if person.id in rulebook.unsponsored:
+        raise CannotGrant(f"Service {person.id} has no sponsor who is enabled in Remit.")
     return person
 
 
-def _agent(rulebook: Rulebook, name: str) -> Agent:
+def usable_agent(rulebook: Rulebook, person: Person, name: str) -> Agent:
     agent = rulebook.config.agents.get(name)
     if not agent or not agent.enabled:
         known = ", ".join(a.name for a in rulebook.config.agents.values() if a.enabled) or "none"
         raise CannotGrant(f"Agent {name!r} does not exist or is switched off. Agents: {known}.")
+    if why := why_barred(rulebook.config, person.id, agent, rulebook.installation.networked):
+        raise CannotGrant(why)
     return agent
 
 

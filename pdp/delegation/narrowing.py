@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from remit.pdp.config.labels import Ranks
+from remit.pdp.config.loosening import approver_widenings, audience_widenings
 from remit.pdp.config.model import Agent, Budget
 from remit.pdp.config.prefixes import prefix_within
 from remit.pdp.delegation.grants import Constraints, Grant, asks_sooner, matches
@@ -75,6 +76,8 @@ def constraint_widenings(parent: Constraints, child: Constraints) -> Iterator[st
 def agent_widenings(before: Agent, after: Agent) -> Iterator[str]:
     """Of the bounds that an agent has beside those of the grants that it is given."""
     yield from ceiling_widenings(before.daily, after.daily)
+    yield from approver_widenings(before.approvers, after.approvers)
+    yield from audience_widenings(before, after)
     if (hours := after.max_session_hours) > before.max_session_hours:
         yield f"lengthens its sessions from {before.max_session_hours:g} to {hours:g} hours"
     if after.outage_cache_minutes > before.outage_cache_minutes:
