@@ -8,6 +8,7 @@ meant, and the wording of a message.
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile
 from typing import Any
 
 import msgspec
@@ -64,7 +65,11 @@ def acts_of(call: Call, project: str, asks_from: ActionTier) -> tuple[list[Act],
             line = len(text) <= MAX_TEXT and line_of(text, call.setting.starting_in(folder or None))
             if not line:
                 raise _OnlyOnce
-            held = [step for step in line.steps if _counts(step.analysis, call, asks_from)]
+            held = [
+                s
+                for s in line.steps
+                if _counts(s.analysis, call, asks_from, s.words[0].text == "git")
+            ]
             written = [(step.words, step.folders) for step in held]
             acts = [*_line_acts(call, line, held, folder, project, asks_from)]
             acts += _beside_the_line(call, selector)
@@ -80,10 +85,9 @@ def acts_of(call: Call, project: str, asks_from: ActionTier) -> tuple[list[Act],
     return list(dict.fromkeys(acts)), [*written]
 
 
-def _counts(part: Analysis, call: Call, asks_from: ActionTier) -> bool:
+def _counts(part: Analysis, call: Call, asks_from: ActionTier, is_git: bool = False) -> bool:
     """Whether it would ask by itself, or would escape the sandbox beside a part that asks."""
     # Git runs only the repository's own hooks.
-    is_git = any(program.startswith("git ") for program in part.programs[:1])
     escapes = part.needs_confinement and not (call.confined or is_git)
     return escapes or max(part.tier, call.row.tier) >= asks_from
 
@@ -122,10 +126,11 @@ def _step_acts(call: Call, step: Step, folder: str, project: str) -> Iterator[Ac
         at_home = project and all(is_within(each, project) for each in folders)
         yield Act("read with", f"{command} {ANY}", "" if at_home else _inside(where))
         yield from (_place(each) for each in resources if not each.remote)
-    elif "git push" in step.analysis.programs[:1] and not _names_a_branch(step.words):
+    elif "git push" in step.analysis.programs and not _names_a_branch(step.words):
         others = (each for each in call.analysis.programs if each.startswith(("git", "gh")))
+        is_plain = [word.text for word in step.words[1:2]] == ["push"]
         moves = not all(map(_KEEPS_THE_BRANCH.fullmatch, others))
-        if moves or not call.checkout.branch or where != folder or step.words[1].text != "push":
+        if moves or not call.checkout.branch or where != folder or not is_plain:
             raise _OnlyOnce
         yield Act("run", command, f"on the branch {call.checkout.branch} in {where}")
     else:
@@ -134,8 +139,7 @@ def _step_acts(call: Call, step: Step, folder: str, project: str) -> Iterator[Ac
 
 def _names_a_branch(words: Sequence[Word]) -> bool:
     """Otherwise `git push` pushes whichever branch is checked out."""
-    texts = [word.text for word in words]
-    after = texts[texts.index("push") + 1 :]
+    after = [word.text for word in dropwhile(lambda word: word.text != "push", words)][1:]
     operands = [
         text.removeprefix("+").partition(":")[0] for text in after if not text.startswith("-")
     ]

@@ -224,7 +224,8 @@ def test_an_alias_borrows_its_resources_permit_unless_that_makes_exceptions(desk
 
 def test_a_hold_keeps_words_that_a_policy_computed_out_of_the_record(desk):
     rules = (Rule("all", "r", "permit"), Rule("all", "r", "Planted"), Rule("gone", "r", "Planted"))
-    reasons = escalations(desk.rulebook, judged(desk, A), [Answer(escalates=rules)])
+    reasons = [*escalations(desk.rulebook, judged(desk, A), [Answer(escalates=rules)])]
+    assert [reason.computed for reason in reasons] == ["", " Planted.", " Planted."]
     assert said(reason.for_the_record() for reason in reasons) == [
         f"principal/escalated [policies/{name}] Policy {name} (rule r) asks for a person,"
         f" for {A}.{why}"

@@ -4,9 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from remit.catalog.analysis import Resource
+from remit.catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL
 from remit.catalog.workspace import Checkout
 from remit.errors import Refused
-from remit.pdp.approvals.acts import MAX_TEXT
+from remit.pdp.approvals.acts import MAX_TEXT, acts_of
 
 FEATURE = Checkout("/srv/app", "feature")
 PUSH = "git push origin feature"
@@ -35,6 +36,8 @@ def words(desk, admission):
         (PUSH, "git push origin feature:main"),
         (PUSH, "git push upstream feature"),
         (PUSH, f"./build.sh && {PUSH}"),
+        (PUSH, f"./'git add' && {PUSH}"),
+        (PUSH, f"source build.sh && {PUSH}"),
         ("kubectl apply -f a.yaml", "kubectl apply -f b.yaml"),
         (PUSH, f"{PUSH} --force"),
         (PUSH, f"{PUSH} && git push origin main"),
@@ -96,6 +99,7 @@ def test_an_answer_covers_the_like(desk, coder, approved, like):
         "gh pr comment 3 --body x$(cat words)",
         "find . -name '*.tmp' -exec rm {} +",
         "git push",
+        "'git push'",
         "wget -i links.txt",
         "psql -c 'call clean_up()'",
         "gh pr comment 3 --body $(cat words)",
@@ -189,6 +193,7 @@ def test_a_tools_arguments_are_part_of_the_scope(desk, coder, tool, approved, li
     ("tool", "arguments", "expected"),
     [
         ("write", {"path": "src/a", "content": "x"}, ["write single files in `/srv/app/src`"]),
+        ("read", {"path": "/"}, ["read single files in `/`"]),
         ("read", {"path": "/a"}, ["read single files in `/`"]),
         ("search", {"path": "src"}, ["read `/srv/app/src and all below it`"]),
         ("query", {"sql": "select * from t"}, ["read `table:t`"]),
@@ -214,6 +219,15 @@ def test_the_scope_of_a_tools_call_in_words(desk, tool, arguments, expected):
 def test_code_that_stays_in_the_sandbox_need_not_be_part_of_the_scope(desk, coder):
     desk.answer(coder.run(PUSH), "session")
     assert coder.run(f"./build.sh && {PUSH}", confined=True).outcome == "allow"
+    assert coder.run(f"source settings.sh && {PUSH}", confined=True).outcome == "pending"
+
+
+@pytest.mark.parametrize("root", [ANY_FILE, ANY_URL, ANY_TABLE, "k8s:"])
+def test_a_call_of_unknown_reach_has_acts_only_in_a_service(coder, root):
+    call = coder.analysed("attach", {})
+    analysis = replace(call.analysis, resources=(Resource(root, "use", "unknown"),))
+    acts, _ = acts_of(replace(call, analysis=analysis), "", analysis.tier)
+    assert bool(acts) == (root == "k8s:")
 
 
 def test_where_a_remote_leads_is_part_of_the_scope(desk, coder):

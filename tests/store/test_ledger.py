@@ -128,6 +128,13 @@ async def test_a_known_state_is_committed_in_one_statement(bench):
     assert [each.query for each in statements] == ["SELECT admit($1, $2, $3)"]
 
 
+async def test_known_and_new_states_share_a_batch(bench):
+    bench.start()
+    await bench.submit(bench.a)
+    answers = await asyncio.gather(bench.submit(bench.a), bench.submit(bench.b))
+    assert [count for count, _ in answers] == [1, 0]
+
+
 async def test_a_cancelled_job_is_not_admitted(bench):
     bench.submit(bench.a).cancel()
     bench.start()
@@ -327,6 +334,16 @@ async def test_a_long_queue_is_shared_out_between_sessions(bench, monkeypatch):
         await asyncio.gather(*jobs)
         assert bench.ledger.unserved == 2 * turn
     assert [size for size, _ in bench.commits] == [2] * 6
+
+
+async def test_a_share_is_given_back_only_when_its_jobs_are_taken(bench, monkeypatch):
+    monkeypatch.setattr(module, "MAX_BATCH", 1)
+    monkeypatch.setattr(module, "MAX_WAITING_PER_SESSION", 1)
+    bench.start()
+    one_more = bench.ledger.submit([bench.b], lambda _: Draft(bench.submit(bench.a)))
+    await bench.submit(bench.a)
+    with pytest.raises(Unavailable, match="failed while deciding"):
+        await one_more
 
 
 async def test_a_batch_waits_for_jobs_that_keep_coming_until_it_is_half_full(bench, monkeypatch):
