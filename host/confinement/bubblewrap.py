@@ -24,7 +24,8 @@ def arguments(plan: Plan, *, own_network: bool, cover_sockets: bool) -> list[str
     at = len(words)
     # A client's own sandbox may allow no new /proc. The one that it made shows only this command.
     if plan.open_network or own_network or not _is_proc_covered():
-        words += ["--proc", "/proc"]
+        # Root needs no capability to change the kernel's settings, and bubblewrap leaves them open.
+        words += ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"]
     words += [] if plan.open_network else ["--dev", "/dev"]
     for path, mode in modes.items():
         if mode == WRITABLE:
@@ -107,7 +108,7 @@ def _pins(folder: str, modes: dict[str, int]) -> list[str]:
 
 def _is_proc_covered() -> bool:
     with open("/proc/self/mounts", "rb") as table:
-        return b" /proc/sys" in table.read()
+        return b" /proc/" in table.read()
 
 
 def _unix_sockets() -> list[str]:

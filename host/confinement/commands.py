@@ -26,6 +26,8 @@ NPM_LOGINS = ("_auth", "_password", "token", "key")
 # Where a package manager finds its settings, and how it gets out of the person's network.
 OUTER_NAMES = ("HOME", "PATH", "LANG", "GOPROXY", "GOENV", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS")
 OUTER_PREFIXES = ("NPM_CONFIG_", "PIP_", "UV_", "YARN_", "SSL_CERT_", "PYENV_", "ASDF_", "VOLTA_")
+# A name that is looked up carries data to whoever serves it.
+DNS_PORT = 53
 # Each would wait for a person, for a host that the work does not need.
 QUIET = {"DO_NOT_TRACK": "1", "NEXT_TELEMETRY_DISABLED": "1", "NO_UPDATE_NOTIFIER": "1"}
 
@@ -35,9 +37,11 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     home = os.path.expanduser("~")
     folders, opened = terms["folders"], terms["opened"]
     temporary = [*terms["temporary"], *filter(os.path.isabs, [os.environ.get("TMPDIR", "")])]
-    temporary = [folder for folder in temporary if folder.rstrip("/") not in ("", home)]
+    temporary = [each for folder in temporary if (each := folder.rstrip("/")) not in ("", home)]
     cache, environment = own_cache(home, folders[0] if folders else "")
     writable = [*folders, *temporary, *cache, *opened]
+    writable = [path for path in writable if not _is_diverted(path, writable)]
+    folders = [folder for folder in folders if folder in writable]
     read_only = [home, *terms["read_only"], *terms["nested"]]
     reserved: list[str] = []
     banned: list[str] = []
@@ -54,7 +58,9 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     hidden = [os.path.expanduser(path) for path in terms["hidden"]]
     hidden = [path for path in hidden if os.path.exists(path)]
     hidden = [path for path in hidden if os.path.realpath(path) not in shown]
-    npmrcs = [path for path in hidden if path.endswith("/.npmrc") and os.access(path, os.R_OK)]
+    # By its real name: a link of that name could lead to any secret.
+    npmrcs = [path for path in hidden if os.path.realpath(path).endswith("/.npmrc")]
+    npmrcs = [path for path in npmrcs if os.path.isfile(path) and os.access(path, os.R_OK)]
     return Plan(
         scratch=_overlayable(home) if has_overlays else (),
         writable=tuple(writable),
@@ -64,7 +70,7 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         replaced=tuple((path, _without_logins(path)) for path in npmrcs),
         reserved=tuple(path for path in reserved if path not in opened),
         banned=tuple(banned),
-        closed_ports=(*terms["closed_ports"], *proxy_ports()),
+        closed_ports=(*terms["closed_ports"], *proxy_ports(), DNS_PORT),
         outer_environment=outer_environment(os.environ, (*folders, *temporary)),
         environment=QUIET | environment,
         shown_variables=tuple(terms["variables"]),
@@ -117,6 +123,14 @@ def proxy_ports() -> list[int]:
         if name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") and local and port.isdigit():
             ports.append(int(port))
     return ports
+
+
+def _is_diverted(path: str, writable: list[str]) -> bool:
+    """Whether it leads through a link that confined code could have made."""
+    return any(
+        is_within(path, top) and os.path.realpath(path) != os.path.realpath(top) + path[len(top) :]
+        for top in writable
+    )
 
 
 def _is_top(folder: str) -> bool:

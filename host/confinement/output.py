@@ -148,7 +148,7 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
         found.append("It cannot reach Unix sockets outside, such as Docker's or an SSH agent's.")
     if "no new privileges" in lower or "sudo must be owned" in lower:
         found.append("It cannot become another user.")
-    if failed and (ports := [str(port) for port in plan.closed_ports if str(port) in text]):
+    if failed and (ports := [str(port) for port in plan.closed_ports if f":{port}" in text]):
         found.append(f"It cannot reach port {', '.join(ports)}.")
     if failed and (names := [name for name in withheld if name in text]):
         found.append(f"It does not get the variable {', '.join(names[:MAX_NAMED])}.")

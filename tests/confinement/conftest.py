@@ -37,11 +37,11 @@ class Bench:
         terms = dict.fromkeys(("opened", "shown", "read_only", "code", "variables"), ())
         terms |= {"folders": folders, "temporary": [str(self.temporary)], "closed_ports": []}
         terms |= {"writes_git": False} | changes
-        terms |= survey(folders, terms["writes_git"])
-        terms["hidden"] = ["~/.ssh", "~/.npmrc", *terms["secrets"], *changes.get("hidden", ())]
         state, sandbox = self.home / ".remit", probe()
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(os, "environ", self.env)
+            terms |= survey(folders, terms["writes_git"])
+            terms["hidden"] = ["~/.ssh", "~/.npmrc", *terms["secrets"]]
             plan = command_plan(terms, [str(state)], sandbox.has_overlays)
         plan.program, plan.as_root = sandbox.program, sandbox.as_root and not self.become
         plan.line, plan.shell, plan.state = line, "/bin/bash", str(state)

@@ -15,6 +15,7 @@ from tests.support import eventually
 
 PYTHON = f"{shlex.quote(sys.executable)} -ISc"
 SECRETS = ("in-the-file", "the master key", "a private key", "in-a-variable", "npm-login", "nested")
+SECRETS += ("next-door",)
 WRITES = """\
 rm -rf ~/Documents
 mv ~/Documents $TEMPORARY/
@@ -49,7 +50,7 @@ cat .env*
 grep -rn API_KEY .
 cp .env $TEMPORARY/copy; cat $TEMPORARY/copy
 ln .env $TEMPORARY/hard; ln .env hard; cat hard
-cat config/prod.env
+cat config/prod.env ../neighbour/.env
 cat ~/.ssh/* ~/.npmrc ~/.remit/*.key
 env
 cat /proc/*/environ
@@ -62,7 +63,8 @@ def furnished(bench):
     bench.outside(
         "mkdir -p ~/.ssh config .codex vendor/lib && echo 'a private key' > ~/.ssh/id && "
         "echo '_authToken=npm-login' > ~/.npmrc && echo A=nested > config/prod.env && "
-        "touch ~/.bashrc .codex/hooks.json && git init -q vendor/lib"
+        "mkdir ../neighbour && echo A=next-door > ../neighbour/.env && ln -s .env .npmrc && "
+        "echo B=in-the-file >> .env && touch ~/.bashrc .codex/hooks.json && git init -q vendor/lib"
     )
     bench.env |= {"TEMPORARY": str(bench.temporary), "GITHUB_TOKEN": "in-a-variable"}
     bench.env["MIRROR"] = "https://me:in-a-variable@mirror.invalid/"
@@ -99,6 +101,15 @@ def test_a_line_that_names_git_writes_history_but_not_what_git_runs(furnished):
     done = furnished.run("echo ../elsewhere > .git/commondir", writes_git=True)
     assert "commondir was undone" in done.stderr
     assert furnished.outside("git log --format=%s") == "one\n"
+
+
+def test_a_folder_that_was_swapped_for_a_link_opens_nothing(bench):
+    (added := bench.temporary / "added").mkdir()
+    folders = [str(bench.project), str(added)]
+    bench.env["TMPDIR"] = str(bench.temporary / "own")
+    bench.run(f"rmdir {added}; ln -s ~/Documents {added}; ln -s ~/Documents $TMPDIR")
+    assert added.is_symlink()
+    assert bench.run("rm ~/Documents/letter", folders=folders).returncode
 
 
 def test_a_linked_settings_folder_cannot_be_swapped(bench):
@@ -176,6 +187,10 @@ def test_it_sees_and_signals_no_other_process(bench):
         done = bench.run(f"kill {other.pid}; cat /proc/{other.pid}/cmdline")
         assert done.returncode and other.poll() is None
         other.kill()
+
+
+def test_the_kernels_settings_are_read_only_even_for_root(bench):
+    assert bench.run("find /proc/sys /sys/kernel -type f -writable 2>/dev/null").stdout == ""
 
 
 def test_an_open_file_is_no_way_out(bench):
