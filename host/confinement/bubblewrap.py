@@ -42,7 +42,7 @@ def arguments(plan: Plan, *, own_network: bool, cover_sockets: bool) -> list[str
     for path, content in plan.replaced:
         descriptor = os.memfd_create("replaced", 0)
         os.pwrite(descriptor, content, 0)
-        words += ["--ro-bind-data", str(descriptor), os.path.realpath(path)]
+        words += ["--ro-bind-data", str(descriptor), path]
     for path, mode in modes.items():
         if mode == HIDDEN and os.path.isdir(path):
             # In a project, a folder that merely looked empty could be committed as such.

@@ -67,7 +67,7 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         read_only=tuple(path for path in (*read_only, *terms["code"]) if path not in opened),
         hidden=(*(path for path in hidden if path not in npmrcs), *private),
         shown=tuple(terms["shown"]),
-        replaced=tuple((path, _without_logins(path)) for path in npmrcs),
+        replaced=tuple({os.path.realpath(p): _without_logins(p) for p in npmrcs}.items()),
         reserved=tuple(path for path in reserved if path not in opened),
         banned=tuple(banned),
         closed_ports=(*terms["closed_ports"], *proxy_ports(), DNS_PORT),

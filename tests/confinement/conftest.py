@@ -59,7 +59,10 @@ class Bench:
         return subprocess.Popen(command, cwd=self.project, env=self.env, text=True, **pipes)
 
     def run(self, line, input="", **changes):
-        return finished(self.start(line, **changes), input)
+        done = finished(self.start(line, **changes), input)
+        # A guard is not shown by a sandbox that never started.
+        assert "plan" in changes or "nothing ran" not in done.stderr.lower(), done.stderr
+        return done
 
 
 def finished(process, input=""):
