@@ -102,6 +102,11 @@ def test_what_is_shown_and_recorded_holds_no_secret(fetch):
     assert redacted_evidence(analysis)[1] == found[1]
 
 
+def test_what_is_shown_keeps_where_a_resource_lies_and_whether_it_is_secret(fetch):
+    resources = (Resource("file:///a", in_workspace=True, secret=True),)
+    assert redacted_resources(replace(fetch.analysis, resources=resources)) == resources
+
+
 def test_the_same_call_joins_one_approval_which_is_used_once(desk, coder, fetch):
     first = coder.admit(fetch)
     assert (coder.admit(fetch).approval, len(desk.approvals)) == (first.approval, 1)

@@ -8,7 +8,7 @@ from remit.catalog.workspace import Workspace
 from remit.pdp.approvals.handing import handings
 from remit.pdp.checks.confinement import OUTSIDE_MARK
 from remit.pdp.verdict import Verdict
-from tests.pdp.desk import SECTIONS
+from tests.pdp.desk import AGENT, SECTIONS
 
 ENV = Resource("file:///srv/app/.env", "use", secret=True)
 HANDED = {"hold-secrets/handed": "escalate", "all/1": "permit"}
@@ -53,6 +53,10 @@ def test_whatever_could_show_the_file_is_no_mere_handing_over(coder, change):
     assert handed(coder, **change) == []
 
 
+def test_both_rules_may_hold_the_one_file(coder):
+    assert handed(coder, HANDED | {"hold-credentials/dotenv": "escalate"}) == [HAND(".env")]
+
+
 def test_a_handing_over_is_usually_allowed_for_the_project_but_not_to_a_sub_agent(desk, coder):
     desk.configure(policies=[*SECTIONS["policies"], POLICY])
 
@@ -76,4 +80,8 @@ def test_a_handing_over_is_usually_allowed_for_the_project_but_not_to_a_sub_agen
         ("once", "", "/srv/app"),
         *[("once", "/opt", "/srv/app")] * 2,
     ]
+    desk.configure(
+        agents=[{**AGENT, "escalate_at": "never"}], policies=[*SECTIONS["policies"], POLICY]
+    )
+    assert asked(desk.session(), line).question.scope.asks_from.name == "DESTRUCTIVE"
     assert asked(coder, f"{line}; git push").acts == asked(coder, f"{line}; rm $(cat a)").acts == ()

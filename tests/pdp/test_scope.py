@@ -111,6 +111,7 @@ def test_an_answer_covers_the_like(desk, coder, approved, like):
 def test_what_the_text_does_not_settle_is_approved_once_only(desk, coder, command):
     pending = coder.run(command)
     assert (words(desk, pending), desk.find(pending.approval).question.offers) == ([], ("once",))
+    assert desk.find(pending.approval).question.scope is None
     with pytest.raises(Refused, match=r"^A call like this .* once at a time\.$"):
         desk.answer(pending, "session")
 

@@ -63,7 +63,8 @@ def test_an_answer_never_covers_what_a_policy_holds(desk, coder):
     desk.answer(fetch(coder, A), "session")
     asking = {"name": "ask", "cedar": "@escalate forbid (principal, action, resource);"}
     desk.configure(policies=[*SECTIONS["policies"], asking])
-    assert desk.find(fetch(coder, B).approval).question.offers == ("once",)
+    asked = desk.find(fetch(coder, B).approval)
+    assert (asked.question.offers, asked.acts) == (("once",), ())
 
 
 def test_a_session_answer_stays_in_its_session_and_project(desk, coder):
