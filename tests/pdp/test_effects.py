@@ -36,5 +36,5 @@ def test_results_add_up_in_every_meter(desk, coder):
 def test_a_mask_cannot_be_written_back_once_one_was_shown(desk, coder):
     assert coder.call("write", path="a", content="key=[redacted]").outcome == "allow"
     desk.apply([NoteMask()], coder.state)
-    assert coder.call("write", path="a", content="key=[redacted]").outcome == "deny"
+    assert coder.call("write", path="a", content="key=[redacted]").reasons[0].code == "writes_mask"
     assert coder.call("write", path="a", content="key=").outcome == "allow"

@@ -245,3 +245,8 @@ def test_where_a_remote_leads_is_part_of_the_scope(desk, coder):
 
 def test_a_command_that_runs_in_no_known_folder(desk, coder):
     assert words(desk, coder.run("npm whoami --registry x", cwd=None))[0].endswith("`")
+
+
+def test_a_scope_may_be_as_long_as_the_limit(desk, coder):
+    assert words(desk, coder.run(f"{PUSH} #".ljust(MAX_TEXT, "x")))
+    assert words(desk, coder.call("attach", a="x" * (MAX_TEXT - len('{"a":""}'))))
