@@ -2,16 +2,19 @@
 
 import asyncio
 import shlex
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
 from starlette.responses import Response
 
 from remit.admin.actions import servers
-from remit.admin.client_configs import read_servers
 from remit.admin.forms import Form, Mistake, checked, convert
 from remit.admin.pages.accounts import connect
 from remit.admin.pages.items import delete_item, existing, form_for, lines_of, save_item
+from remit.admin.pasting.documents import Pasted, read_servers
+from remit.admin.pasting.entries import leads_to, server_name
+from remit.admin.pasting.variables import Lookup, read_assignments
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
@@ -20,10 +23,12 @@ from remit.admin.text import diff
 from remit.catalog.masking.personal import PERSONAL_DATA
 from remit.catalog.profiles import profile_names
 from remit.catalog.rows import DIALECTS
+from remit.errors import Refused
 from remit.host.confinement.probe import WITHOUT, probe
 from remit.outbound.accounts.connecting import redirect_uri
 from remit.pdp.config.model import Upstream, UpstreamOAuth
 from remit.pdp.config.pins import Standing
+from remit.pdp.config.problems import Invalid
 from remit.pdp.config.rulebook import Rulebook
 from remit.store.config import save
 from remit.store.upstreams import request_check
@@ -59,6 +64,10 @@ async def create(visit: Visit, form: Form) -> Response:
         upstream = _typed(form, Upstream(form["name"]))
         if not (upstream.url or upstream.command):
             raise Mistake("This is needed.", form["way"])
+        if leads_to(visit.installation.gateway_url, upstream):
+            raise Mistake(
+                "This is the gateway itself. Give it to your client instead.", form["way"]
+            )
         await save_item(visit, form, "upstreams", upstream, new=True)
         return redirect(visit, f"/servers/{upstream.name}")
     return _adder(visit, form)
@@ -128,6 +137,8 @@ async def edit(visit: Visit, name: str) -> Response:
         headers=lines_of(upstream.headers, ": "),
         mask_patterns=lines_of(upstream.mask_patterns, "="),
         **{f"mask_personal.{kind}": True for kind in upstream.mask_personal},
+        include_tools=", ".join(upstream.include_tools or ()),
+        exclude_tools=", ".join(upstream.exclude_tools),
         **_oauth_values(upstream.oauth),
     )
     return _editor(visit, form, upstream)
@@ -147,9 +158,9 @@ async def delete(visit: Visit, form: Form, name: str) -> Response:
     return await delete_item(visit, "upstreams", name, "/servers")
 
 
-def _adder(visit: Visit, form: Form) -> Response:
+def _adder(visit: Visit, form: Form, **outcome: object) -> Response:
     way = form["way"] if form["way"] in WAYS else "command"
-    return render(visit, "server_add.html", form=form, ways=WAYS, way=way)
+    return render(visit, "server_add.html", form=form, ways=WAYS, way=way, **outcome)
 
 
 def _editor(visit: Visit, form: Form, saved: Upstream) -> Response:
@@ -191,10 +202,13 @@ def _typed(form: Form, saved: Upstream) -> Upstream:
     fields: dict[str, Any] = {
         "name": saved.name,
         "tools": msgspec.to_builtins(saved.tools),
+        "confine": msgspec.to_builtins(saved.confine),
         "oauth": _typed_oauth(form),
         "command": _command(form["command"]),
-        "env": form.pairs("env", "="),
+        "env": _environment(form),
         "headers": form.pairs("headers", ":"),
+        "include_tools": form.words("include_tools") or ([] if saved.include_tools == () else None),
+        "exclude_tools": form.words("exclude_tools"),
         "shared": form.checked("shared"),
         "mask_credentials": form.checked("mask_credentials"),
         "mask_personal": [kind for kind in PERSONAL_DATA if form.checked(f"mask_personal.{kind}")],
@@ -205,22 +219,68 @@ def _typed(form: Form, saved: Upstream) -> Upstream:
     return convert(fields, Upstream)
 
 
-async def _import(visit: Visit, form: Form) -> Response:
+def _environment(form: Form) -> dict[str, str]:
     try:
-        pasted = await asyncio.to_thread(
-            read_servers, form.text("paste"), visit.installation.gateway_url
-        )
+        return read_assignments(form.text("env"))
+    except ValueError as error:
+        raise Mistake(str(error), "env") from None
+
+
+async def _import(visit: Visit, form: Form) -> Response:
+    """Adds those that it can, and asks for the values that the others lack."""
+    pasted = await asyncio.to_thread(_pasted, visit, form, partial(_answer, visit, form))
+    known, new = visit.config.upstreams, []
+    for server in pasted.servers:
+        if server.name in known:
+            pasted.skipped[server.name] = "is already here"
+            continue
+        try:
+            await save(
+                visit.db,
+                visit.actor,
+                [("upstreams", checked(server))],
+                expect={("upstreams", server.name): 0},
+            )
+            new.append(server.name)
+        except Invalid as invalid:
+            pasted.refused[server.name] = " ".join(each.message for each in invalid.problems)
+        except (Mistake, Refused) as error:
+            pasted.refused[server.name] = str(error)
+    for name in [name for name in pasted.waiting if server_name(name) in known]:
+        pasted.skipped[name] = "is already here"
+        del pasted.waiting[name]
+    skipped = "; ".join(f"{name} {why}" for name, why in pasted.skipped.items())
+    passed_over = f" Passed over: {skipped}." if skipped else ""
+    if pasted.waiting or (pasted.refused and new):
+        return _adder(visit, form, pasted=pasted, added=new, asked=_asked(pasted))
+    if not new:
+        refused = "".join(f" {name}: {why}" for name, why in pasted.refused.items())
+        raise Mistake(f"There is no new server in this.{refused}{passed_over}", "paste")
+    then = f"/servers/{new[0]}" if len(new) == 1 else "/servers"
+    return redirect(visit, then, f"Added {', '.join(new)}.{passed_over}")
+
+
+def _pasted(visit: Visit, form: Form, lookup: Lookup) -> Pasted:
+    try:
+        return read_servers(form.text("paste"), visit.installation.gateway_url, lookup)
     except ValueError as error:
         raise Mistake(str(error), "paste") from None
-    known = visit.config.upstreams
-    new = [checked(server) for server in pasted.servers if server.name not in known]
-    skipped = pasted.skipped + [
-        f"{s.name} is already here" for s in pasted.servers if s.name in known
-    ]
-    passed_over = f" Passed over: {'; '.join(skipped)}." if skipped else ""
-    if not new:
-        raise Mistake(f"There is no new server in this.{passed_over}", "paste")
-    absent = {("upstreams", server.name): 0 for server in new}
-    await save(visit.db, visit.actor, [("upstreams", server) for server in new], expect=absent)
-    then = f"/servers/{new[0].name}" if len(new) == 1 else "/servers"
-    return redirect(visit, then, f"Added {', '.join(s.name for s in new)}.{passed_over}")
+
+
+def _answer(visit: Visit, form: Form, variable: str) -> str | None:
+    """Never from Remit's own environment, which holds its secrets."""
+    if (field := f"value.{variable}") in form.values:
+        return form.text(field).strip()
+    return visit.installation.home if variable == "HOME" else None
+
+
+def _asked(pasted: Pasted) -> dict[str, str]:
+    """Each variable, with a hint."""
+    users: dict[str, dict[str, bool]] = {}
+    for server, missing in pasted.waiting.items():
+        for variable, optional in missing.items():
+            users.setdefault(variable, {})[server] = optional
+    return {
+        variable: f"For {', '.join(servers)}." + " It may be left empty." * all(servers.values())
+        for variable, servers in users.items()
+    }

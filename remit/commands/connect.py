@@ -181,6 +181,11 @@ def _cautions(app: App, imports: Sequence[Import]) -> Iterator[str]:
                 yield f"Add {ENTRY} to `mcp.allowed` in {path}, or {app.title} will not start it."
     rules = (files.read(app.hook_file) if app.hook_file else None) or ""
     for each in imports:
+        if each.unset:
+            yield (
+                f"{', '.join(each.unset)} had no value here. "
+                f"If {each.upstream.name} needs one, set it on its page in Remit."
+            )
         if re.search(rf"mcp__?{re.escape(each.name)}(?![a-zA-Z0-9-])", rules):
             yield (
                 f"Rules in {app.hook_file} name tools of {each.name}. Those now come from the "

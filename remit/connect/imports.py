@@ -4,13 +4,16 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from remit.admin.client_configs import MAX_NAME_LENGTH, read_servers
+from remit.admin.pasting.documents import read_servers, switched_off
+from remit.admin.pasting.entries import MAX_NAME_LENGTH
+from remit.admin.pasting.variables import FILE, FOLDER, Variables
 from remit.api import Api, ApiError
 from remit.catalog.profiles import recognise
 from remit.connect import files
@@ -20,8 +23,7 @@ from remit.connect.edits import is_bridge
 from remit.pdp.config.model import Upstream
 
 # What makes two upstreams the same server.
-IDENTITY = frozenset({"url", "command", "cwd", "env", "headers"})
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}|(?:^|(?<=^Bearer ))\$(\w+)$")
+IDENTITY = frozenset({"url", "command", "cwd", "env", "headers", "include_tools", "exclude_tools"})
 _RELATIVE = re.compile(r"(?:[\w-]+=)?\.\.?(?:/.*)?|[\w.-][\w./-]*\.(?:[cm]?[jt]s|py|sh|jar|db)")
 
 
@@ -33,6 +35,8 @@ class Import:
     upstream: Upstream
     # False if Remit has this very server already.
     new: bool = True
+    # Variables that the client would pass on if they were set.
+    unset: tuple[str, ...] = ()
 
     @property
     def place(self) -> Place:
@@ -61,8 +65,7 @@ def survey(app: App, api: Api, *, project: bool) -> Survey:
             if name in off or is_bridge(entry) or (name, section) == (ENTRY, sections[0]):
                 continue
             try:
-                if upstream := _upstream(app, name, entry, section, api.running.gateway_url):
-                    candidate = Import(section, name, entry, upstream)
+                if candidate := _import(app, name, entry, section, api.running.gateway_url):
                     found.imports.append(_named(candidate, app, api, found.imports))
             except (ValueError, ApiError) as error:
                 found.left.append((name, str(error)))
@@ -81,43 +84,57 @@ def _shared_servers(section: Section) -> list[tuple[str, str]]:
 
 def _switched_off(document: Document, section: Section) -> list[Any]:
     """Moving one of these into Remit would switch it on."""
-    project = ("projects", str(section.folder or Path.cwd()))
-    lists = (document.get(p) for p in ((*project, "disabledMcpServers"), ("mcp", "excluded")))
-    off = [name for names in lists if isinstance(names, list) for name in names]
-    if isinstance(allowed := document.get(("mcp", "allowed")), list):
-        off += [name for name in document.members(section.place) if name not in allowed]
-    return off
+    claude = document.get(("projects", str(section.folder or Path.cwd()), "disabledMcpServers"))
+    return switched_off(list(document.members(section.place)), document.get(("mcp",)), claude)
 
 
-def _upstream(app: App, name: str, entry: Any, section: Section, gateway: str) -> Upstream | None:
+def _import(app: App, name: str, entry: Any, section: Section, gateway: str) -> Import | None:
     """None if it is disabled or leads to the gateway. Raises ValueError."""
-    filled = entry if app.name == "codex" else _filled(entry, section.folder)
-    text = json.dumps({"mcpServers": {name: filled}}, default=str)
-    for upstream in read_servers(text, gateway).servers:
+    text = json.dumps({"mcpServers": {name: entry}}, default=str)
+    lookup = partial(_value, section.folder)
+    missing = read_servers(text, gateway, lookup).waiting.get(name, {})
+    if needed := [variable for variable, optional in missing.items() if not optional]:
+        raise ValueError(_advice(app, needed[0]))
+    pasted = read_servers(text, gateway, lambda variable: lookup(variable) or "")
+    if name in pasted.refused:
+        raise ValueError(pasted.refused[name])
+    for upstream in pasted.servers:
         cwd = os.path.expanduser(upstream.cwd)
         if upstream.command and section.folder:
             cwd = os.path.normpath(section.folder / cwd)
-        relative = [word for word in upstream.command if _RELATIVE.fullmatch(word)]
-        if not os.path.isabs(cwd) and (cwd or relative):
-            what = cwd or relative[0]
-            raise ValueError(f"`{what}` depends on where {app.title} runs. Make it a full path.")
-        return replace(upstream, cwd=cwd, profile=recognise(upstream.command, "") or "")
+        if not cwd and (relative := next(filter(_RELATIVE.fullmatch, upstream.command), "")):
+            raise ValueError(
+                f"`{relative}` depends on where {app.title} runs. Make it a full path."
+            )
+        upstream = replace(upstream, cwd=cwd, profile=recognise(upstream.command, "") or "")
+        return Import(section, name, entry, upstream, unset=tuple(missing))
     return None
 
 
-def _filled(value: Any, folder: Path | None) -> Any:
-    """With the variables that the client would fill in, as far as they are set here."""
-    if isinstance(value, dict):
-        return {key: _filled(inner, folder) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_filled(inner, folder) for inner in value]
-    known = {name: text for name, text in os.environ.items() if not name.startswith("REMIT_")}
-    known |= {"userHome": str(Path.home())} | ({"workspaceFolder": str(folder)} if folder else {})
+def _value(folder: Path | None, variable: str) -> str | None:
+    """What the client would fill in, as far as it is known here."""
+    if variable == FOLDER:
+        return str(folder) if folder else None
+    if not variable.startswith(FILE):
+        return None if variable.startswith("REMIT_") else os.environ.get(variable)
+    path = os.path.expanduser(
+        Variables(partial(_value, folder)).filled(variable.removeprefix(FILE))
+    )
+    if not (folder or os.path.isabs(path)):
+        return None
+    try:
+        return files.read(Path(folder or "", path))
+    except files.Unreadable:
+        return None
 
-    def fill(found: re.Match[str]) -> str:
-        return known.get(found[1] or found[3]) or (found[0] if found[2] is None else found[2])
 
-    return _VARIABLE.sub(fill, value) if isinstance(value, str) else value
+def _advice(app: App, variable: str) -> str:
+    if variable == FOLDER:
+        return f"Its folder depends on where {app.title} runs. Make it a full path."
+    if variable.startswith(FILE):
+        return f"Its `envFile`, {variable.removeprefix(FILE)}, is empty or cannot be read."
+    how = "Set it and run this again, or paste" if variable.isidentifier() else "Paste"
+    return f"It needs `${{{variable}}}`. {how} the entry on the Servers page, which asks for it."
 
 
 def _named(candidate: Import, app: App, api: Api, earlier: list[Import]) -> Import:

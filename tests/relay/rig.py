@@ -13,6 +13,7 @@ from unittest.mock import patch
 import aiohttp
 import httpx2
 import uvicorn
+from aiohttp import web
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -69,6 +70,18 @@ def said(result):
     if isinstance(result, dict):
         return result["result"]["content"][0]["text"]
     return result.content[0].text
+
+
+def answering(results):
+    """An `intercept` that gives the results of some methods."""
+
+    def intercept(_request, message):
+        if message.get("method") in results:
+            result = results[message["method"]]
+            return web.json_response({"jsonrpc": "2.0", "id": message.get("id"), "result": result})
+        return None
+
+    return intercept
 
 
 class Replica:

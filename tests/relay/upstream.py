@@ -17,6 +17,7 @@ ODD = {"x-vendor": {"nested": [1, 2.5, None]}, "_meta": {"vendor.example/key": "
 FORM = {"type": "object", "properties": {"name": {"type": "string"}}}
 QUESTIONS = {
     "elicit": ("elicitation/create", {"message": "Who?", "requestedSchema": FORM}),
+    "visit": ("elicitation/create", {"mode": "url", "url": "https://upstream.example"}),
     "roots": ("roots/list", {}),
     "sample": ("sampling/createMessage", {"messages": [], "maxTokens": 5}),
 }

@@ -1,0 +1,1 @@
+"""Reading servers out of MCP clients' configurations, for the Servers page and `remit connect`."""

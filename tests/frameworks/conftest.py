@@ -1,0 +1,3 @@
+from tests.relay.conftest import rig
+
+__all__ = ["rig"]
