@@ -16,6 +16,7 @@ from remit.pdp.config.model import Upstream
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+(?:[}\]]|\Z))', re.DOTALL)
 _TOML_TABLE = re.compile(r"^[ \t]*\[?[ \t]*mcp_servers\b", re.MULTILINE)
+_ODD_SPACE = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|\xa0')
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 _SECTIONS = ("mcpServers", "servers", "mcp_servers", "context_servers")
 
@@ -53,6 +54,10 @@ def read_servers(text: str, gateway_url: str, lookup: Lookup = lambda _: None) -
 
 
 def _parse(text: str) -> dict[str, Any]:
+    if not text.strip():
+        raise ValueError("There is nothing in this.")
+    # Web pages indent with no-break spaces.
+    text = _ODD_SPACE.sub(lambda found: found[1] or " ", text)
     try:
         if _TOML_TABLE.search(text):
             return tomllib.loads(text)

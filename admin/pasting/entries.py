@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from remit.admin.pasting.variables import FILE, FOLDER, VARIABLE, Variables, read_assignments
-from remit.pdp.config.model import Upstream, UpstreamOAuth, expands_variables
+from remit.pdp.config.commands import left_to_program, with_values
+from remit.pdp.config.model import Upstream, UpstreamOAuth
 
 Entry = dict[str, Any]
 MAX_NAME_LENGTH = 40
@@ -45,7 +46,7 @@ def leads_to(gateway_url: str, upstream: Upstream) -> bool:
     """Whether it is the gateway itself: by any of its local names, or through a bridge."""
     words = [os.path.basename(word) for word in upstream.command]
     bridges = ("remit", "mcp") in pairwise(words)
-    if bridges and not any(word.startswith("--url") or word == "--" for word in words):
+    if bridges and not any(word.startswith("--url") for word in words):
         return True
     addresses = (upstream.url, *(word.removeprefix("--url=") for word in upstream.command))
     return _origin(gateway_url) in map(_origin, addresses)
@@ -103,19 +104,17 @@ def _command(entry: Entry, env: dict[str, str], variables: Variables) -> tuple[s
     first, _, rest = words[0].partition(" ")
     if len(words) == 1 and ("/" not in first or re.match(r"[-/~.$]|.* -", rest)):
         words = shlex.split(words[0])
-    command = (*words, *_words(entry, "args"))
-    if not expands_variables(command):
-        # A secret stays in `env`, and is filled in as the process starts. A folder must be seen.
-        paths = {name: value for name, value in env.items() if value[:1] in ("/", "~")}
-        command = tuple(re.sub(r"\$\{(\w+)\}", lambda m: paths.get(m[1], m[0]), w) for w in command)
-        return tuple(variables.filled(word, kept=env.__contains__) for word in command)
+    # A secret stays in `env`, and is filled in as the process starts. A folder must be seen.
+    folders = {name: value for name, value in env.items() if value[:1] in ("/", "~")}
+    command = with_values([*words, *_words(entry, "args")], folders)
+    left = left_to_program(command)
     return tuple(
-        _for_shell(word, env, variables) if " " in word or ":" in word else variables.filled(word)
-        for word in command
+        _for_program(word, env, variables) if at in left else variables.filled(word, env)
+        for at, word in enumerate(command)
     )
 
 
-def _for_shell(script: str, env: dict[str, str], variables: Variables) -> str:
+def _for_program(script: str, env: dict[str, str], variables: Variables) -> str:
     """The program fills in its variables, so they only have to reach it."""
 
     def fill(found: re.Match[str]) -> str:

@@ -1,7 +1,7 @@
 """The variables that a client fills in before it starts a server, and files of variables."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 # Gives None for a variable that it does not know.
 Lookup = Callable[[str], str | None]
@@ -10,7 +10,8 @@ FOLDER = "workspaceFolder"
 FILE = "file:"
 
 VARIABLE = re.compile(
-    r"\$\{\{?\s*(?:env:|env\.|process\.env\.)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]*))?\s*\}?\}"
+    r"\$\{(\{ ?)?(?:env:|env\.|process\.env\.)?(?P<name>(?:(?!:-)[^{}\s])++)"
+    r"(?::-(?P<default>[^{}]*+))?(?(1) ?\})\}"
     r"|\{env:(?P<opencode>\w+)\}"
     r"|(?:^|(?<=[ =:])(?=\$[A-Z_]{3}))\$(?P<bare>[A-Z_][A-Z0-9_]*|(?<=Bearer \$)\w+)(?=/|$)"
 )
@@ -38,13 +39,13 @@ class Variables:
             self.missing[name] = optional and self.missing.get(name, True)
         return found or ""
 
-    def filled(self, text: str, kept: Callable[[str], object] = lambda _: False) -> str:
+    def filled(self, text: str, kept: Container[str] = ()) -> str:
         def fill(found: re.Match[str]) -> str:
             name = found["name"] or found["opencode"] or found["bare"]
             if name in ("/", "pathSeparator"):
                 return "/"
-            if kept(name):
-                return found[0] if found["name"] else f"${{{name}}}"
+            if name in kept:
+                return f"${{{name}}}"
             name = _SYNONYMS.get(name, name)
             if found["default"]:
                 return self._lookup(name) or found["default"]

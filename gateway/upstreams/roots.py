@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from remit.catalog.profiles import served_folders
-from remit.pdp.config.model import Upstream, expands_variables
+from remit.pdp.config.commands import with_values
+from remit.pdp.config.model import Upstream
 from remit.wire.jsonrpc import Json
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SEPARATORS = re.compile(r"[\s=,:;'\"]+")
 
 
@@ -38,13 +38,10 @@ def command_of(upstream: Upstream) -> tuple[str, ...]:
 def _expanded(upstream: Upstream) -> tuple[str, ...]:
     """With `~/` for a file that is there, and `${NAME}` for a variable of its own `env`."""
     home = upstream.home or os.path.expanduser("~")
-    values = {} if expands_variables(upstream.command) else upstream.env
-
-    def expand(word: str) -> str:
-        word = _VARIABLE.sub(lambda found: values.get(found[1], found[0]), word)
-        return home + word[1:] if word[:2] == "~/" and os.path.exists(home + word[1:]) else word
-
-    return tuple(map(expand, upstream.command))
+    return tuple(
+        home + word[1:] if word[:2] == "~/" and os.path.exists(home + word[1:]) else word
+        for word in with_values(upstream.command, upstream.env)
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -302,6 +302,9 @@ class Server:
         slot = self.slots.get(requester.session, self._offer(requester))
         if slot is None or slot.listing is None or not slot.live:
             slot = self.own
+            other = None if slot.live or max_age == math.inf else self.stand_in()
+            if other and monotonic() - other.listed_at > max_age:
+                self.relist(other)
         if not slot.relisting and monotonic() - slot.listed_at > max_age:
             self.relist(slot)
         if slot.relisting:
@@ -336,6 +339,8 @@ class Server:
             news = {name: d for name, d in listing.definitions.items() if d != known.get(name)}
             self.seen_in_sessions |= news
             self.contradicted |= not news.keys().isdisjoint(self.listing.definitions)
+            # Remit's own process is not running, so it cannot announce a new tool itself.
+            self.contradicted |= bool(news and self.upstream.command and not self.own.live)
         else:
             self.listing, self.seen_in_sessions = listing, {}
             for other in self.slots:

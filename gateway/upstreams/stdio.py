@@ -30,7 +30,7 @@ LAST_WORDS_SECONDS = 0.1
 _LOOKS_LIKE_ANSWER = re.compile(rb'\s*\{.*?"(jsonrpc|result|error)"\s*:')
 _HAS_METHOD = re.compile(rb'\s*\{[^{\[]*"method"\s*:\s*"')
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"\s*:')
-_LABEL = re.compile(rb"[-:=<>]\s*\Z|[\w\]] \Z")
+_LABEL = re.compile(rb"[:=<>]\s*\Z|sen[dt]|rec[ev]|resp|repl|\bgot\b|debug", re.IGNORECASE)
 _REQUEST_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})')
 
 
@@ -166,7 +166,7 @@ class Stdio(asyncio.SubprocessProtocol):
             return []
         stray = line[: found.start()]
         # After a label, it is a log of some message, perhaps from another conversation.
-        if self._has_spoken and _LABEL.search(stray[-20:]):
+        if self._has_spoken and _LABEL.search(stray[-40:]):
             return []
         try:
             messages = decode_messages(line[found.start() :])

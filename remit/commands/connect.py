@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,8 @@ def connect(
     # A file that cannot be changed is reported before anything is asked.
     connection.connecting([])
     api = Api()
-    found = Survey() if no_import else survey(app, api, project=project)
+    ask = cache(partial(_input, asks=sys.stdin.isatty() and not (yes or dry_run)))
+    found = Survey() if no_import else survey(app, api, project=project, ask=ask)
     imports = _chosen(app, found, ask=not (yes or dry_run))
     if not _agreed(connection.connecting(imports), dry_run, yes):
         return
@@ -100,6 +102,11 @@ def _wants_routine(app: App, agent: str, ask: bool) -> bool:
         return click.confirm("Turn routine on?", default=False)
     click.echo(f"`remit connect {app.name} --routine` turns that on.")
     return False
+
+
+def _input(variable: str, asks: bool) -> str | None:
+    question = printable(f"The value of ${{{variable}}}, or nothing to leave its servers")
+    return click.prompt(question, "", hide_input=True, show_default=False) if asks else None
 
 
 def _chosen(app: App, found: Survey, ask: bool) -> list[Import]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from remit.admin.pasting.documents import read_servers, switched_off
 from remit.admin.pasting.entries import MAX_NAME_LENGTH
-from remit.admin.pasting.variables import FILE, FOLDER, Variables
+from remit.admin.pasting.variables import FILE, FOLDER, Lookup, Variables
 from remit.api import Api, ApiError
 from remit.catalog.profiles import recognise
 from remit.connect import files
@@ -50,7 +50,8 @@ class Survey:
     left: list[tuple[str, str]] = field(default_factory=list)
 
 
-def survey(app: App, api: Api, *, project: bool) -> Survey:
+def survey(app: App, api: Api, *, project: bool, ask: Lookup = lambda _: None) -> Survey:
+    """`ask` gives the value of an `${input:…}`, for which VS Code would prompt."""
     found = Survey()
     sections = list(app.sections)
     if app.shared.file.resolve() != sections[0].file.resolve():
@@ -65,7 +66,7 @@ def survey(app: App, api: Api, *, project: bool) -> Survey:
             if name in off or is_bridge(entry) or (name, section) == (ENTRY, sections[0]):
                 continue
             try:
-                if candidate := _import(app, name, entry, section, api.running.gateway_url):
+                if candidate := _import(app, name, entry, section, api.running.gateway_url, ask):
                     found.imports.append(_named(candidate, app, api, found.imports))
             except (ValueError, ApiError) as error:
                 found.left.append((name, str(error)))
@@ -88,10 +89,15 @@ def _switched_off(document: Document, section: Section) -> list[Any]:
     return switched_off(list(document.members(section.place)), document.get(("mcp",)), claude)
 
 
-def _import(app: App, name: str, entry: Any, section: Section, gateway: str) -> Import | None:
+def _import(
+    app: App, name: str, entry: Any, section: Section, gateway: str, ask: Lookup
+) -> Import | None:
     """None if it is disabled or leads to the gateway. Raises ValueError."""
     text = json.dumps({"mcpServers": {name: entry}}, default=str)
-    lookup = partial(_value, section.folder)
+
+    def lookup(variable: str) -> str | None:
+        return ask(variable) if variable.startswith("input:") else _value(section.folder, variable)
+
     missing = read_servers(text, gateway, lookup).waiting.get(name, {})
     if needed := [variable for variable, optional in missing.items() if not optional]:
         raise ValueError(_advice(app, needed[0]))

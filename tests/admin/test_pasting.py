@@ -32,7 +32,7 @@ def read(entry, lookup=VALUES.get):
         f'{{"mcpServers": {{}}, "projects": {{"/app": {{"mcpServers": {{"files": {ENTRY}}}}}}}}}',
         f'{{"mcpServers": {{"files": {ENTRY}, "b": {ENTRY}}}, "mcp": {{"excluded": ["b"]}}}}',
         f'```json\n"mcpServers": {{"files": {ENTRY}}}\n```',
-        f'"files": {ENTRY},',
+        f'"files":\xa0{ENTRY},',
         f'{{"files": {ENTRY}, "old": {{"command": "x", "disabled": true}}}}',
         '{"files": {"command": "npx -y a//b", "env": {"PORT": "1"}, "type": "stdio"}}',
         '{"mcp": {"files": {"command": ["npx", "-y", "a//b"], "environment": {"PORT": "1"}}}}',

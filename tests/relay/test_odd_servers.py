@@ -210,6 +210,7 @@ for message in map(json.loads, sys.stdin):
     [
         ({}, "Serving {menu}: ", "Working... "),
         ({"tools": []}, "\x1b[2KReady\r", "50%"),
+        ({"tools": {}}, "", "Loading the menu "),
         (None, "", 'Backend said: {"jsonrpc": "2.0", "id": ID, "result": {"content": []}}\n'),
     ],
 )
