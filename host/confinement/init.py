@@ -33,22 +33,17 @@ def main(words: list[str]) -> None:
 
 
 def _start(command: list[str], environment: dict[str, str], streams: dict[int, int]) -> int:
-    if child := os.fork():
-        for descriptor in set(streams.values()):
-            os.close(descriptor)
-        return child
-    try:
-        os.setpgid(0, 0)
-        for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
-            _signal.signal(number, _signal.SIG_DFL)
-        for wanted, descriptor in streams.items():
-            os.dup2(descriptor, wanted)
-        for descriptor in set(streams.values()):
-            os.close(descriptor)
-        os.execvpe(command[0], command, environment)
-    except OSError as error:
-        os.write(2, os.fsencode(f"{command[0]}: {error.strerror}\n"))
-    os._exit(127)
+    moves = [(os.POSIX_SPAWN_DUP2, passed, wanted) for wanted, passed in streams.items()]
+    for descriptor in streams.values():
+        os.set_inheritable(descriptor, False)
+    os.environ["PATH"] = environment.get("PATH", os.defpath)
+    usual = (_signal.SIGPIPE, _signal.SIGXFSZ)
+    child = os.posix_spawnp(
+        command[0], command, environment, file_actions=moves, setpgroup=0, setsigdef=usual
+    )
+    for descriptor in set(streams.values()):
+        os.close(descriptor)
+    return child
 
 
 def _reap(child: int, reports: int) -> None:

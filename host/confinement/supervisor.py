@@ -75,12 +75,15 @@ class Supervisor:
             self._over = True
         for stream in self._outputs:
             stream.start()
-        _signal.signal(_signal.SIGTERM, lambda *_: os.write(self._orders, bytes([_signal.SIGTERM])))
+        # Whichever thread it interrupts, the signal's number goes to the sandbox.
+        os.set_blocking(self._orders, False)
+        _signal.set_wakeup_fd(self._orders)
+        _signal.signal(_signal.SIGTERM, lambda *_: None)
         _thread.start_new_thread(self._pass_signals, ())
         if not plan.open_network:
             _thread.start_new_thread(self._watch, ())
         if not (report := os.read(reports, 32)):
-            said = os.read(complaints, 1000).decode(errors="replace").strip()
+            said = os.read(complaints, 4000).decode(errors="replace").strip().rpartition("\n")[2]
             self.fail(said or ("" if self._killed else "it ended early"))
             return
         status, lingers = map(int, report.split())
