@@ -18,10 +18,11 @@ def main(words: list[str]) -> None:
         os._exit(CANNOT_RUN)
     signals_in, signals_out = os.pipe()
     status_in, status_out = os.pipe()
-    # Orphaned and in its own session, the supervisor lives to clean up however the client kills.
+    # In its own session, the supervisor lives to clean up. Clients also kill a command's
+    # descendants one by one, so there it is an orphan too.
     if not (child := os.fork()):
         os.setsid()
-        if not os.fork():
+        if plan.is_server or not os.fork():
             os.close(signals_out)
             os.close(status_in)
             supervise(plan, command, signals_in, status_out)
@@ -32,8 +33,9 @@ def main(words: list[str]) -> None:
     _signal.set_wakeup_fd(signals_out)
     for name in FORWARDED:
         _signal.signal(getattr(_signal, name), lambda *_: None)
+    status = int(os.read(status_in, 16) or -_signal.SIGKILL)
     os.waitpid(child, 0)
-    _end_with(int(os.read(status_in, 16) or -_signal.SIGKILL))
+    _end_with(status)
 
 
 def _redeem(ticket: str, *words: str) -> tuple[Plan, list[str]]:

@@ -131,7 +131,7 @@ class Supervisor:
             else:
                 streams[descriptor] = descriptor
         streams = {wanted: _inheritable(descriptor) for wanted, descriptor in streams.items()}
-        merged = os.path.sameopenfile(1, 2)
+        merged = os.path.sameopenfile(1, 2) and not plan.is_server
         for descriptor in (2, 1):
             if merged and descriptor == 1:
                 streams[1] = streams[2]
