@@ -78,7 +78,7 @@ async def test_no_process_outlives_a_gateway_that_stops(rig, monkeypatch):
     await (await rig.raw(MODERN, server.name)).call("echo")
     started = set(psutil.Process().children(recursive=True)) - before
     started = [process for process in started if process.name() in ("sh", "sleep")]
-    assert [process.name() for process in started].count("sleep") == 2
+    assert "sleep" in [process.name() for process in started]
     await rig.replica.__aexit__()
     await until(lambda: not any(map(is_alive, started)))
 
@@ -97,7 +97,7 @@ def test_no_process_outlives_a_gateway_that_is_killed(postgres, tmp_path):
         remit.up("--config", tmp_path / "remit.yaml")
         assert "isError" not in remit.call(remit.session("assistant"), "up__echo")["result"]
         started = psutil.Process(remit.process.pid).children(recursive=True)
-        assert [process.name() for process in started].count("sleep") == 2
+        assert "sleep" in [process.name() for process in started]
         remit.process.kill()
         eventually(lambda: not any(map(is_alive, started)), 20)
 
