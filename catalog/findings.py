@@ -3,6 +3,7 @@
 from remit.catalog.analysis import Access, Analysis, DiskQuery, Effect, Evidence, Resource
 from remit.catalog.consequences import Consequences, Raised
 from remit.catalog.identities import Unidentifiable, mail_identities, path_resource, url_resource
+from remit.catalog.pacing import pace
 from remit.catalog.tiers import ActionTier
 
 MAX_RESOURCES = 1000
@@ -98,6 +99,8 @@ class Findings:
     def touch(self, resource: Resource, source: str = "") -> None:
         """Add a resource with the tier, effect and evidence that its access implies."""
         self.resources[resource] = None
+        if len(self.resources) > 4:
+            pace()
         tier, effect, code = _ACCESSES[resource.access]
         self.note(tier, code, source, resource.id, effect)
 

@@ -6,7 +6,10 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from remit.catalog.credentials import mask_text
+from remit.catalog.pacing import Overrun
 from remit.gateway.decision import Attempt, Decision
+from remit.gateway.evaluation import Evaluation, Unevaluated
+from remit.gateway.pacing import allowances
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.pdp.admit import admit, turn_away, unknown_tool
@@ -15,6 +18,7 @@ from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.checks.targets import Judged
 from remit.pdp.config.rulebook import Rulebook, action_name
 from remit.pdp.facts import Call, Facts
+from remit.pdp.policy.request import Answer, Request, Target
 from remit.pdp.verdict import Verdict
 from remit.store.ledger import Draft, States
 
@@ -33,10 +37,20 @@ class Case(Struct, frozen=True):
     rejected: bool
     # The targets of a call that has so many that they were found off the event loop.
     judged: Sequence[Judged] = ()
+    evaluation: Evaluation | None = None
+
+    def evaluate(self, request: Request, targets: Sequence[Target]) -> Sequence[Answer]:
+        policies = self.rulebook.policies
+        if self.evaluation and self.evaluation.holds_for(policies, request):
+            return self.evaluation.answers
+        try:
+            return allowances.run(self.caller.session, policies.evaluate, request, targets)
+        except Overrun:
+            raise Unevaluated(request, targets) from None
 
 
 def draft_for(gateway: Gateway, case: Case, states: States) -> Draft[Decision | None]:
-    """The result is None if the call must be analysed again."""
+    """The result is None if the call must be analysed again. Raises Unevaluated."""
     if case.rulebook is not gateway.rulebook:
         return Draft(None)
     caller, attempt, call, now = case.caller, case.attempt, case.call, datetime.now(UTC)
@@ -52,6 +66,7 @@ def draft_for(gateway: Gateway, case: Case, states: States) -> Draft[Decision | 
             ticket=attempt.resumes,
             rejected=case.rejected,
             judged=case.judged,
+            evaluate=case.evaluate,
         )
     decision = Decision(admission.outcome, admission.reasons, caller, call, case.states)
     decision.binding = admission.binding

@@ -1,6 +1,5 @@
 """Whether a caller's launcher will run a call in the sandbox, and on what terms."""
 
-import asyncio
 import os
 from datetime import UTC, datetime
 from glob import escape, glob
@@ -20,10 +19,12 @@ from remit.gateway.decision import Attempt, Decision
 from remit.gateway.state import Gateway
 from remit.host.confinement.installation import own_folders, own_ports
 from remit.host.confinement.survey import survey
+from remit.host.threads import on_disk
 from remit.pdp.checks.confinement import asks_to_leave, changes_outside, named_paths, withheld
 from remit.pdp.checks.protection import PROGRAM_PATHS
 from remit.pdp.decide import request_of
 from remit.pdp.facts import Call, Facts
+from remit.pdp.policy.request import Request
 from remit.pdp.session.memory import provenance_of
 from remit.pdp.session.meters import bill_for
 from remit.store.sessions import load_session
@@ -66,7 +67,11 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
     chain, now = stored.chain(caller.delegation), datetime.now(UTC)
     facts = Facts(gateway.rulebook, chain, stored.state, {}, now, gateway.mark)
     installation, analysis, workspace = gateway.installation, call.analysis, call.workspace
-    unreadable, unwritable = _withheld(call, facts, local=not installation.networked)
+    request = request_of(
+        call, facts, bill_for(call, facts, paid=True), provenance_of(call, facts)[0]
+    )
+    local = not installation.networked
+    unreadable, unwritable = await on_disk(_withheld, call, facts, request, local)
     # What a person was shown by name, and agreed to.
     agreed = [r for r in analysis.resources if decision.binding and r.reach != "unknown"]
     agreed = [resource for resource in agreed if not resource.met]
@@ -84,7 +89,7 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
         "closed_ports": [*own_ports(installation), *CONTROL_PORTS],
         "writes_git": analysis.writes_git,
     }
-    return terms | await asyncio.to_thread(_looked_up, call, local=not installation.networked)
+    return terms | await on_disk(_looked_up, call, local)
 
 
 def _is_closed(resource: Resource) -> bool:
@@ -94,19 +99,19 @@ def _is_closed(resource: Resource) -> bool:
     )
 
 
-def _looked_up(call: Call, *, local: bool) -> dict[str, Any]:
+def _looked_up(call: Call, local: bool) -> dict[str, Any]:
     found: dict[str, Any] = msgspec.to_builtins(outline(call.arguments["command"]))
     if local:
         found["survey"] = survey(call.workspace.folders, call.analysis.writes_git)
     return found
 
 
-def _withheld(call: Call, facts: Facts, *, local: bool) -> tuple[list[str], list[str]]:
+def _withheld(
+    call: Call, facts: Facts, request: Request, local: bool
+) -> tuple[list[str], list[str]]:
     named = named_paths(facts)
     if local:
         named = [found for identity in named for found in _existing(identity)]
-    provenance = provenance_of(call, facts)[0]
-    request = request_of(call, facts, bill_for(call, facts, paid=True), provenance)
     inside = [identity for identity in named if call.workspace.contains(path_of(identity))]
     return (
         list(withheld(named, "read", call, facts, request)),

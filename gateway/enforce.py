@@ -1,12 +1,10 @@
 """The one step that every surface passes a call through: analyse, decide, record, hold."""
 
-import asyncio
 import dataclasses
 import math
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import cast
 
 import msgspec
 from msgspec.structs import replace
@@ -24,13 +22,17 @@ from remit.gateway.arguments import Decided
 from remit.gateway.confinement import for_launcher
 from remit.gateway.conversations import as_announced, workspace_of
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
+from remit.gateway.evaluation import Unevaluated
 from remit.gateway.keeping import keep_files
 from remit.gateway.results import report, report_output, suspend
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.gateway.tracing import traced
+from remit.host import mounts
 from remit.host.checkout import checkout_of
 from remit.host.disk import folder_to_add
+from remit.host.fairness import SERVED
+from remit.host.threads import computing, on_disk
 from remit.host.undo.scope import may_change_files
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.wording import reach_hint
@@ -44,9 +46,11 @@ __all__ = ["Attempt", "Decision", "enforce", "report", "report_output", "suspend
 
 HEARTBEAT_SECONDS = 5
 DECISION_ATTEMPTS = 10
-INLINE_SEARCH_BYTES = 200_000
+INLINE_SEARCH_BYTES = 2**14
+LARGE_CALL_BYTES = 2**17
 
-Attempted = Draft[Decision | tuple[str, ...] | None]
+Result = Decision | tuple[str, ...] | Case | None
+
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -67,6 +71,7 @@ async def enforce(
     """
     if caller.connection == caller.session:
         caller = await as_announced(gateway, caller, attempt.arguments)
+    SERVED.set(caller.session)
     decision = await _decide(gateway, caller, attempt)
     if decision.outcome != "pending" or not wait:
         return decision
@@ -97,7 +102,10 @@ async def _decide(
         judged: list[Judged] = []
         named = attempt.upstream, attempt.tool
         if row := rulebook.row(*named) or rulebook.stand_in(*named):
-            setting = _setting(rulebook, caller, attempt, added)
+            if caller.project and mounts.remote:
+                setting = await on_disk(_setting, rulebook, caller, attempt, added)
+            else:
+                setting = _setting(rulebook, caller, attempt, added)
             analysis = await analyse_call(
                 attempt.tool,
                 row,
@@ -108,11 +116,11 @@ async def _decide(
             )
             confined = False
             if attempt.has_launcher:
-                analysis, confined = for_launcher(attempt, analysis)
+                analysis, confined = await on_disk(for_launcher, attempt, analysis)
             leaks = "sends" in analysis.effects and (
                 holds_credential(attempt.arguments)
                 if len(canonical) <= INLINE_SEARCH_BYTES
-                else await asyncio.to_thread(holds_credential, attempt.arguments)
+                else await computing.run(holds_credential, attempt.arguments)
             )
             changes_files = may_change_files(analysis)
             call = Call(
@@ -131,27 +139,29 @@ async def _decide(
             changes = analysis.programs and analysis.tier > ActionTier.READ_ONLY
             if changes and attempt.upstream in rulebook.local_upstreams:
                 folder = starting_folder(row, attempt.arguments, setting)
-                call = replace(call, checkout=checkout_of(folder))
+                call = replace(call, checkout=await on_disk(checkout_of, folder))
             if attempt.private and not attempt.withheld:
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private, rulebook))
-            if analysis.tier > ActionTier.READ_ONLY and (
-                outside := folder_to_add(analysis, setting)
-            ):
-                call = replace(call, outside=outside)
             if changes_files:
+                if not all(resource.in_workspace for resource in analysis.resources):
+                    call = replace(call, outside=await on_disk(folder_to_add, analysis, setting))
                 call, kept = await keep_files(gateway, rulebook, caller.session, attempt, call)
             if not rulebook.targets.is_quick(analysis.resources):
-                judged = await asyncio.to_thread(rulebook.targets.of, analysis.resources)
+                judged = await computing.run(rulebook.targets.of, analysis.resources)
         states = (caller.session, *daily_ceilings(rulebook.config, caller.person, caller.agents))
         case = Case(rulebook, caller, attempt, call, digest, states, rejected, judged)
-        job = partial(_draft, gateway, case, added)
-        decision, position = await gateway.ledger.submit(states, job)
+        decision: Result = case
+        if not judged and len(canonical) <= LARGE_CALL_BYTES:
+            job = partial(_draft, gateway, case, added)
+            decision, position = await gateway.ledger.submit(states, job)
+        if decision is case:
+            decision, position = await _decide_large(gateway, case, added)
         if kept:
             allowed = isinstance(decision, Decision) and decision.outcome == "allow"
             await gateway.keeper.decided(kept, position if allowed else 0)
         if isinstance(decision, tuple):
             added = decision
-        elif decision is not None:
+        elif isinstance(decision, Decision):
             decision.position, decision.admitted = position, time.monotonic()
             decision.epoch, decision.upstream = rulebook.config.epoch, call.upstream if call else ""
             if rulebook.config.settings.keep_arguments_days:
@@ -164,13 +174,44 @@ async def _decide(
     raise Unavailable("The configuration keeps changing")
 
 
-def _draft(gateway: Gateway, case: Case, added: tuple[str, ...], states: States) -> Attempted:
-    """If the call was analysed with other added folders than the session's, the result is those."""
+async def _decide_large(gateway: Gateway, case: Case, added: tuple[str, ...]) -> tuple[Result, int]:
+    stopped: list[Unevaluated] = []
+    async with gateway.large_calls.turn(case.caller.session) as took:
+
+        def job(states: States) -> Draft[Result]:
+            began = time.thread_time()
+            draft = _draft(gateway, case, added, states, stopped.append)
+            took(time.thread_time() - began)
+            return draft
+
+        for _ in range(DECISION_ATTEMPTS):
+            decision, position = await gateway.ledger.submit(case.states, job)
+            if decision is not case:
+                return decision, position
+            case = replace(case, evaluation=await stopped[-1].evaluate(case.rulebook.policies))
+    raise Unavailable("The session's other calls keep changing what the policies read")
+
+
+def _draft(
+    gateway: Gateway,
+    case: Case,
+    added: tuple[str, ...],
+    states: States,
+    on_stop: Callable[[Unevaluated], object] = bool,
+) -> Draft[Result]:
+    """If the call was analysed with other added folders than the session's, the result is those.
+
+    If the policies were stopped, it is the case itself.
+    """
     session = case.caller.session
     root = states[session].delegations.get(session)
     if root and root.folders != added:
         return Draft(root.folders)
-    return cast(Attempted, draft_for(gateway, case, states))
+    try:
+        return draft_for(gateway, case, states)
+    except Unevaluated as stopped:
+        on_stop(stopped)
+        return Draft(case)
 
 
 def _setting(

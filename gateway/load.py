@@ -2,6 +2,7 @@
 
 from starlette.types import Message, Receive
 
+from remit.host.fairness import SERVED
 from remit.wire.jsonrpc import INTERNAL_ERROR, RpcError
 
 # A request weighs this much, plus its body if that may be larger. So one sum bounds both.
@@ -37,6 +38,7 @@ class Share:
 
     def __enter__(self) -> Receive:
         self._add(REQUEST_BYTES)
+        SERVED.set(self._session)
         length = self._headers.get(b"content-length")
         return self._receive if length and int(length) <= REQUEST_BYTES else self._weighing
 

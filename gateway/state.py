@@ -12,9 +12,11 @@ from remit.gateway.arguments import ArgumentCopies
 from remit.gateway.load import Load
 from remit.gateway.metrics import Tally
 from remit.gateway.oauth.limits import Peer
+from remit.gateway.pacing import LargeCalls
 from remit.gateway.shadow import Shadow
 from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.waiting import WaitingRoom
+from remit.host import mounts
 from remit.host.links import other_names
 from remit.host.undo.journal import shelf_in
 from remit.host.undo.keeper import Keeper
@@ -46,6 +48,7 @@ class Gateway:
         self.draining = False
         self._can_admit = False
         self.load = Load()
+        self.large_calls = LargeCalls()
         self.ledger = Ledger(db, lambda: self.rulebook.config.epoch, self.catch_up)
         self.tally = Tally()
         self.ledger.on_commit = self.tally.committed
@@ -69,6 +72,7 @@ class Gateway:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        mounts.refresh()
         config = await load_config(self.db, secrets=True)
         self.rulebook = await asyncio.to_thread(self._compile, config, None)
         self.db.notices.subscribe("config", lambda _: self._config_changed.set())
@@ -76,7 +80,10 @@ class Gateway:
         writer = asyncio.create_task(self.ledger.run())
         self.on_rulebook(lambda: self.shadow.configured(self.rulebook))
         duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run(), self.keeper.run())
-        chores = [asyncio.create_task(duty) for duty in (*duties, self.argument_copies.run())]
+        chores = [
+            asyncio.create_task(duty)
+            for duty in (*duties, self.argument_copies.run(), mounts.watch())
+        ]
         self._can_admit = True
         try:
             yield

@@ -19,13 +19,18 @@ from remit.host.projects import git_folder, repository_of
 
 MAX_ENTRIES = 50_000
 MAX_QUESTIONS = 16
+MAX_CONFIG_BYTES = 2**20
 
 _MAY_NAME_HOOKS = re.compile(rb"hookspath|worktreeconfig|\[\s*(?:include|hook)|driver", re.I)
 
 
+def runs_git(analysis: Analysis) -> bool:
+    return any(program.startswith("git ") for program in analysis.programs)
+
+
 def informed(setting: Setting, analysis: Analysis) -> Setting:
     """The setting with what the disk says of a call that runs git; itself if that is nothing."""
-    if not any(program.startswith("git ") for program in analysis.programs):
+    if not runs_git(analysis):
         return setting
     top = repository_of(setting.cwd or "")
     repository = top if top != (setting.project or setting.cwd) else None
@@ -54,6 +59,9 @@ def _has_hooks(folder: str, home: str | None) -> bool:
     personal = (f"{home}/.gitconfig", f"{home}/.config/git/config", "/etc/gitconfig")
     try:
         for path in filter(os.path.exists, (f"{common}/config", *personal)):
+            # Opening a pipe would wait for ever.
+            if not os.path.isfile(path) or os.path.getsize(path) > MAX_CONFIG_BYTES:
+                return True
             with open(path, "rb") as file:
                 if _MAY_NAME_HOOKS.search(file.read()):
                     return True

@@ -1,8 +1,13 @@
 """Add the other names that symbolic links give to the files of a call."""
 
+import logging
+import math
 import os
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from functools import partial
 from stat import S_ISLNK
 from unicodedata import normalize
 
@@ -10,18 +15,32 @@ from msgspec.structs import replace
 
 from remit.catalog.analysis import Analysis, Evidence, Resource
 from remit.catalog.findings import MAX_EVIDENCE
-from remit.catalog.identities import ANY_FILE, file_identity, path_of
+from remit.catalog.identities import ANY_FILE, file_identity, fold, path_of
 from remit.catalog.identities.paths import without_dot_segments
 from remit.catalog.identities.reach import excludes_name, name_could_match
+from remit.catalog.pacing import pace
+from remit.host import mounts, threads
 
 # Past either bound, the call is taken to reach any file.
 MAX_ENTRIES = 50_000
 MAX_LINKS = 1000
 
+MOUNT_SECONDS = 1
+
 _MAX_HOPS = 40
 _MAX_QUICK_RESOURCES = 16
 # These differ for each process, and the upstream is another process than this one.
 _OWN_PROCESS = re.compile(r"/proc/(?:self|thread-self)|/dev/(?:fd|stdin|stdout|stderr)")
+
+log = logging.getLogger(__name__)
+# For the configuration's paths: the latest lookup on each mount, and what was last found.
+_asking = threading.Lock()
+_latest: dict[str, Future[list[str]]] = {}
+_last_names: dict[str, list[str]] = {}
+
+
+class _Remote(Exception):
+    """The path enters this mount, which could hang."""
 
 
 class _Unbounded(Exception):
@@ -57,15 +76,39 @@ def with_links(analysis: Analysis) -> Analysis:
 def other_names(path: str) -> list[str]:
     """Each name that an absolute path goes by as its links are followed, the real one last.
 
-    Empty if it meets no link. What a link leads to need not exist.
+    Empty if it meets no link. What a link leads to need not exist. For a path on a mount that
+    hangs, they are the names that were last found.
     """
     try:
-        return list(_other_names(path))
+        return _names_now(path, _stop)
+    except _Remote as met:
+        mount = met.args[0]
+    with _asking:
+        if mount not in _latest or _latest[mount].done():
+            _latest[mount] = lookup = threads.start(partial(_names_now, path))
+            try:
+                _last_names[path] = lookup.result(MOUNT_SECONDS)
+            except TimeoutError:
+                log.warning("%s does not answer, so links on it could not be followed", mount)
+    return _last_names.get(path, [])
+
+
+def _stop(mount: str) -> None:
+    raise _Remote(mount)
+
+
+def _leave_the_loop(_mount: str) -> None:
+    pace(math.inf)
+
+
+def _names_now(path: str, at_mount: Callable[[str], None] = _leave_the_loop) -> list[str]:
+    try:
+        return list(_other_names(path, at_mount))
     except _Unbounded:
         return []
 
 
-def _other_names(path: str) -> Iterator[str]:
+def _other_names(path: str, at_mount: Callable[[str], None] = _leave_the_loop) -> Iterator[str]:
     rest = path.split("/")[::-1]
     here = ""
     hops = 0
@@ -81,6 +124,10 @@ def _other_names(path: str) -> Iterator[str]:
                 if "cwd" in rest or "root" in rest or ".." in rest:
                     raise _Unbounded
                 break
+            if mounts.remote and fold(here) in mounts.remote:
+                at_mount(here)
+            elif hops:
+                pace()
             target = _link_target(here)
             if target is None and not climbs:
                 break

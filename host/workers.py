@@ -1,19 +1,29 @@
-"""Subprocesses that take jobs and give answers, each as one line of JSON, alone or in a pool."""
+"""Subprocesses that take jobs and give answers, alone (as lines of JSON) or in a pool."""
 
 import asyncio
 import os
 import pickle
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import psutil
+
+from remit.host.fairness import SERVED, FairSemaphore
 
 T = TypeVar("T")
+Job = tuple[bytes, asyncio.Future[bytes]]
+# Calls in flight come first.
+NICENESS = 10
+MAX_IDLE_BYTES = 2**27
 _MAX_ANSWER_BYTES = 2**26
+_PIECE_BYTES = 2**18
+# A process that waits for a hung mount may not die.
+_DYING_SECONDS = 1
 
 
 class WorkerFailed(Exception):
@@ -42,6 +52,18 @@ class Worker:
             raise WorkerFailed("crashed")
         return msgspec.json.decode(line, type=kind)
 
+    async def exchange(self, call: bytes) -> tuple[bytes, int]:
+        """With a pool's worker: the call's outcome, and the memory that it then holds."""
+        try:
+            self._jobs.write(b"%d\n" % len(call))
+            for at in range(0, len(call), _PIECE_BYTES):
+                self._jobs.write(call[at : at + _PIECE_BYTES])
+                await self._jobs.drain()
+            size, resident = await self.receive(tuple[int, int], None)
+            return await self._answers.readexactly(size), resident
+        except (EOFError, ConnectionError, RuntimeError):
+            raise WorkerFailed("crashed") from None
+
 
 @asynccontextmanager
 async def started(module: str) -> AsyncIterator[Worker]:
@@ -63,25 +85,50 @@ async def started(module: str) -> AsyncIterator[Worker]:
         process.stdin.close()
         with suppress(ProcessLookupError):
             process.kill()
-        await process.wait()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), _DYING_SECONDS)
 
 
 class Pool:
-    """Runs functions in up to `size` workers, which start when needed and end when idle."""
+    """Runs functions in up to `size` workers, which start when needed and end when idle.
 
-    def __init__(self, size: int, idle_seconds: float = 120) -> None:
-        self._size, self._idle_seconds = size, idle_seconds
-        self._waiting: deque[tuple[bytes, asyncio.Future[bytes]]] = deque()
+    One session gets half of them. While it waits for more, a spare one stands ready for others.
+    """
+
+    def __init__(
+        self, size: int, idle_seconds: float = 120, warm_up: Callable[[], object] = bool
+    ) -> None:
+        self._size, self._idle_seconds, self._warm_up = size, idle_seconds, warm_up
+        self._turns = FairSemaphore(size, max(1, size // 2))
+        self._waiting: deque[Job] = deque()
         self._workers: set[asyncio.Task[None]] = set()
         self._idle: list[asyncio.Event] = []
+        self._running = 0
 
-    async def run(self, function: Callable[..., T], *arguments: object) -> T:
-        """Raises what the function does, or WorkerFailed. Cancelling this kills its worker."""
-        answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        self._waiting.append((pickle.dumps((function, arguments)), answer))
-        self._dispatch()
+    async def run(
+        self, function: Callable[..., T], *arguments: object, seconds: float | None = None
+    ) -> T:
+        """Raises what the function does, or WorkerFailed. Cancelling this kills its worker.
+
+        `seconds` count from the job's turn.
+        """
+        session = SERVED.get()
+        if not self._turns.has_turn(session):
+            self._start(self._running + 1, spare=True)
+        await self._turns.take(session)
+        self._running += 1
         result: T
-        result, error = pickle.loads(await answer)
+        try:
+            answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+            self._waiting.append((pickle.dumps((function, arguments)), answer))
+            self._dispatch()
+            try:
+                result, error = pickle.loads(await asyncio.wait_for(answer, seconds))
+            except TimeoutError:
+                raise WorkerFailed(f"took over {seconds:g} seconds") from None
+        finally:
+            self._running -= 1
+            self._turns.give_back(session)
         if error:
             raise error
         return result
@@ -90,8 +137,12 @@ class Pool:
         if self._idle:
             # The one that worked last, so that spare ones get to end.
             self._idle.pop().set()
-        elif len(self._workers) < self._size:
-            self._workers.add(task := asyncio.create_task(self._work()))
+        else:
+            self._start(self._running)
+
+    def _start(self, wanted: int, *, spare: bool = False) -> None:
+        if len(self._workers) < min(wanted, self._size):
+            self._workers.add(task := asyncio.create_task(self._work(spare)))
             task.add_done_callback(self._ended)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
@@ -99,7 +150,7 @@ class Pool:
         if self._waiting and not task.cancelled():
             self._dispatch()
 
-    async def _next(self) -> tuple[bytes, asyncio.Future[bytes]] | None:
+    async def _next(self) -> Job | None:
         """The job whose turn it is, or None once there has long been none."""
         while True:
             while self._waiting:
@@ -115,44 +166,64 @@ class Pool:
                 if not woken.is_set():
                     self._idle.remove(woken)
 
-    async def _work(self) -> None:
-        job = await self._next()
+    async def _work(self, spare: bool) -> None:
+        if not spare and all(answer.done() for _, answer in self._waiting):
+            self._waiting.clear()
+            return
+        job, warm = None, False
         try:
             async with started(__name__) as worker:
-                while job and await _answered(worker, *job):
-                    if (job := await self._next()) and worker.has_ended:
+                await worker.exchange(pickle.dumps((self._warm_up, ())))
+                warm = True
+                while job := await self._next():
+                    if worker.has_ended:
                         self._waiting.appendleft(job)
                         return
+                    if not await _answered(worker, *job):
+                        return
+                    job = None
         except (WorkerFailed, OSError) as failure:
+            if not warm and self._waiting:
+                job = self._waiting.popleft()
             if job and not job[1].done():
                 job[1].set_exception(failure)
 
 
 async def _answered(worker: Worker, call: bytes, answer: asyncio.Future[bytes]) -> bool:
-    """False if the asker has left, and the worker is still at it."""
-    worker.send(call)
-    reading = asyncio.create_task(worker.receive(bytes, None))
+    """False if the worker must end: its asker has left, or it keeps too much memory."""
+    reading = asyncio.create_task(worker.exchange(call))
     try:
         await asyncio.wait([reading, answer], return_when=asyncio.FIRST_COMPLETED)
     finally:
         reading.cancel()
-    if not answer.done():
-        answer.set_result(reading.result())
-    return not answer.cancelled()
+    if answer.done():
+        return False
+    outcome, resident = reading.result()
+    answer.set_result(outcome)
+    return resident <= MAX_IDLE_BYTES
 
 
-def _outcome(call: bytes) -> Iterator[bytes]:
-    function, arguments = pickle.loads(call)
+def _outcome(call: bytes) -> bytes:
     try:
-        yield pickle.dumps((function(*arguments), None))
+        function, arguments = pickle.loads(call)
+        return pickle.dumps((function(*arguments), None))
     except Exception as error:
-        yield pickle.dumps((None, error))
+        return pickle.dumps((None, error))
+
+
+def _serve_pool() -> None:
+    os.nice(NICENESS)
+    jobs, answers, process = sys.stdin.buffer, sys.stdout.buffer, psutil.Process()
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        while size := jobs.readline():
+            outcome = _outcome(jobs.read(int(size)))
+            answers.write(b"[%d,%d]\n%b" % (len(outcome), process.memory_info().rss, outcome))
+            answers.flush()
 
 
 def serve(jobs: Any, answers: Callable[[Any], Iterable[object]]) -> None:
     """The other end. `jobs` is their type."""
-    # Calls in flight come first.
-    os.nice(5)
+    os.nice(NICENESS)
     with suppress(KeyboardInterrupt):
         for line in sys.stdin.buffer:
             for answer in answers(msgspec.json.decode(line, type=jobs)):
@@ -161,4 +232,4 @@ def serve(jobs: Any, answers: Callable[[Any], Iterable[object]]) -> None:
 
 
 if __name__ == "__main__":
-    serve(bytes, _outcome)
+    _serve_pool()

@@ -9,7 +9,7 @@ from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, Approval
 from remit.pdp.approvals.standing import covers
 from remit.pdp.checks.masks import WRITES_MASK, writes_mask
 from remit.pdp.checks.targets import Judged
-from remit.pdp.decide import decide
+from remit.pdp.decide import Evaluate, decide
 from remit.pdp.effects import Advance, Ask, CountDenial, Redeem, SessionEffect, Spend
 from remit.pdp.facts import Call, Facts
 from remit.pdp.session.meters import Bill, bill_for
@@ -50,6 +50,7 @@ def admit(
     ticket: str = "",
     rejected: bool = False,
     judged: Sequence[Judged] = (),
+    evaluate: Evaluate | None = None,
 ) -> Admission:
     """Nothing changes until the effects are applied.
 
@@ -62,7 +63,7 @@ def admit(
     if writes_mask(call, facts.session.counts.masked):
         return turn_away(WRITES_MASK, facts)
     bill = bill_for(call, facts, paid=bool(ticket))
-    verdict = decide(call, facts, bill, judged)
+    verdict = decide(call, facts, bill, judged, evaluate)
     admission = Admission(verdict.outcome, verdict.reasons, verdict, [], bill)
     if verdict.outcome == "pending":
         admission.binding = binding_of(call, facts, verdict, digest)

@@ -1,7 +1,7 @@
 """The decision: allow = principal and agent and delegation. Deny beats hold, hold beats allow."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from remit.catalog.identities import host_of, redact
 from remit.catalog.words import describe
@@ -20,19 +20,27 @@ from remit.pdp.checks.unbounded import unbounded_holds
 from remit.pdp.checks.wording import clock
 from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.facts import Call, Facts
-from remit.pdp.policy.request import Answer, Provenance, Request
+from remit.pdp.policy.request import Answer, Provenance, Request, Target
 from remit.pdp.session.memory import carries_data, provenance_of, session_facts
 from remit.pdp.session.meters import Bill
 from remit.pdp.session.provenance import Sighting
 from remit.pdp.verdict import Reason, Verdict
 
 REASONS_PER_CODE = 5
+Evaluate = Callable[[Request, Sequence[Target]], Sequence[Answer]]
 
 
-def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) -> Verdict:
+def decide(
+    call: Call,
+    facts: Facts,
+    bill: Bill,
+    judged: Sequence[Judged] = (),
+    evaluate: Evaluate | None = None,
+) -> Verdict:
     """`bill` is what the call would cost. Nothing is spent or remembered here.
 
     A caller that has the rulebook's targets for the call already may pass them as `judged`.
+    `evaluate` stands in for that of the rulebook's policies.
     """
     rulebook, chain, tier = facts.rulebook, facts.chain, call.analysis.tier
     config = rulebook.config
@@ -47,7 +55,7 @@ def decide(call: Call, facts: Facts, bill: Bill, judged: Sequence[Judged] = ()) 
     reads_session = policies.reads_clean_session if clean else policies.reads_session
     crossed = crossing(call, facts)
     request = request_of(call, facts, bill if reads_session else None, provenance, crossed.routine)
-    answers: Sequence[Answer] = policies.evaluate(request, targets)
+    answers: Sequence[Answer] = (evaluate or policies.evaluate)(request, targets)
 
     refusals += _catalog_refusals(call)
     objections = list(rulebook.protection.objections(call.analysis))

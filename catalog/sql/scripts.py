@@ -10,6 +10,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from remit.catalog.findings import Findings
 from remit.catalog.identities import Unidentifiable
+from remit.catalog.pacing import pace
 from remit.catalog.rows import dialect_named
 from remit.catalog.sql.reading import Reading
 from remit.catalog.sql.statements import classify_statement
@@ -17,6 +18,8 @@ from remit.catalog.sql.statements import classify_statement
 # Its warnings quote the SQL, which must not reach a log.
 logging.getLogger("sqlglot").disabled = True
 
+# The parser cannot be stopped inside a statement.
+_SECONDS_PER_CHARACTER = 5e-6
 _COMMON = ("postgres", "mysql", "sqlite")
 # Without any of these, the common dialects split a text into the same words.
 _DISPUTED = re.compile(r"[\\`#$\[]|/\*|--")
@@ -71,6 +74,7 @@ def _variants(text: str, dialect: str) -> list[str]:
 
 
 def _read(text: str, reading: Reading) -> int:
+    pace(len(text) * _SECONDS_PER_CHARACTER)
     tokenizer = reading.dialect.tokenizer()
     try:
         tokenizer.tokenize(text)
@@ -79,6 +83,7 @@ def _read(text: str, reading: Reading) -> int:
         reading.lost = True
     statements = _split(tokenizer.tokens)
     for tokens in statements:
+        pace()
         try:
             classify_statement(tokens, text, reading)
         except Unidentifiable as error:

@@ -1,40 +1,42 @@
 """Analyse a call without holding up the event loop, and judge links where files are local."""
 
-import asyncio
 import logging
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
-
-import anyio.to_thread
 
 from remit.catalog.analyse import analyse, unanalysed
 from remit.catalog.analysis import Analysis
 from remit.catalog.arguments import is_small, without_content
+from remit.catalog.identities import ANY_FILE
+from remit.catalog.pacing import Overrun
 from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import located
+from remit.gateway.pacing import allowances
 from remit.host.agent_files import STARTERS, with_agent_files
 from remit.host.disk import (
     informed,
     presumptions,
+    runs_git,
     with_true_exclusions,
     with_true_places,
     without_exclusions,
 )
+from remit.host.fairness import SERVED
 from remit.host.links import is_quick, with_links
 from remit.host.remotes import with_remotes
 from remit.host.secrets import is_in_question, with_secrets
+from remit.host.threads import on_disk
 from remit.host.workers import Pool, WorkerFailed
 
-# Characters. Up to here even text made to be slow takes only milliseconds.
+# Characters. Up to here analysis begins on the event loop, and leaves it if it proves slow.
 INLINE_LIMIT = 1024
+SHELL_INLINE_LIMIT = 8192
 DEADLINE_SECONDS = 20
-MAX_WORKERS = 4
+WORKERS = 3
 
 log = logging.getLogger(__name__)
-_pool = Pool(min(os.cpu_count() or 1, MAX_WORKERS))
 
 
 def prepare(rows: Iterable[Row], dialects: Iterable[str] = ()) -> None:
@@ -64,41 +66,76 @@ async def analyse_call(
 
     Without `same_disk` the files may be another machine's, so what is missing here proves nothing.
     """
-    analysis = await _analyse(tool, row, arguments, setting)
+    analysis = _inline(tool, row, arguments, setting)
+    analysis = analysis or await _elsewhere(tool, row, arguments, setting)
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
-    if analysis.programs and (better := informed(setting, analysis)) is not setting:
-        analysis = await _analyse(tool, row, arguments, better)
+    is_git = analysis.programs and runs_git(analysis)
+    if is_git and (better := await on_disk(informed, setting, analysis)) is not setting:
+        again = _inline(tool, row, arguments, better)
+        analysis = again or await _elsewhere(tool, row, arguments, better)
+    if _needs_only_links(tool, analysis):
+        try:
+            linked = allowances.run(SERVED.get(), with_links, analysis)
+            linked = analysis if linked is analysis else located(linked, setting.workspace)
+            if linked is analysis or not is_in_question(linked):
+                return linked
+        except Overrun:
+            pass
+    return await on_disk(_as_on_disk, tool, arguments, setting, analysis, same_disk)
+
+
+def _needs_only_links(tool: str, analysis: Analysis) -> bool:
+    if analysis.questions or tool in STARTERS or not is_quick(analysis) or is_in_question(analysis):
+        return False
+    changes = analysis.tier > ActionTier.READ_ONLY
+    for resource in analysis.resources:
+        if resource.remote or (changes and resource.id.startswith(ANY_FILE)):
+            return False
+    return True
+
+
+def _as_on_disk(
+    tool: str, arguments: Mapping[str, Any], setting: Setting, analysis: Analysis, same_disk: bool
+) -> Analysis:
     if analysis.programs and same_disk:
         analysis = with_remotes(analysis, f"tool:{setting.upstream}/{tool}")
-    if analysis.questions and presumptions(analysis):
-        analysis = await anyio.to_thread.run_sync(with_true_exclusions, analysis)
-    if is_quick(analysis):
-        linked = with_links(analysis)
-    else:
-        linked = await anyio.to_thread.run_sync(with_links, analysis)
-    analysis = analysis if linked is analysis else located(linked, setting.workspace)
+    if presumptions(analysis):
+        analysis = with_true_exclusions(analysis)
+    if (linked := with_links(analysis)) is not analysis:
+        analysis = located(linked, setting.workspace)
     if analysis.tier > ActionTier.READ_ONLY or tool in STARTERS:
         analysis = with_agent_files(analysis, tool, arguments, setting)
         analysis = with_true_places(analysis, setting.workspace)
-    if same_disk and is_in_question(analysis):
-        analysis = await anyio.to_thread.run_sync(with_secrets, analysis)
-    return analysis
+    return with_secrets(analysis) if same_disk and is_in_question(analysis) else analysis
 
 
-async def _analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis:
-    if not isinstance(arguments, dict) or is_small(row, arguments, INLINE_LIMIT):
-        return analyse(tool, row, arguments, setting)
-    return await _analyse_elsewhere(tool, row, without_content(row, arguments), setting)
+def _inline(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis | None:
+    """None if it would take more of the event loop's time than the session may have."""
+    if isinstance(arguments, dict) and not is_small(row, arguments, INLINE_LIMIT):
+        is_shell = "shell" in row.arguments.values()
+        if not (is_shell and is_small(row, arguments, SHELL_INLINE_LIMIT)):
+            return None
+    try:
+        return allowances.run(SERVED.get(), analyse, tool, row, arguments, setting)
+    except Overrun:
+        return None
 
 
-async def _analyse_elsewhere(
+async def _elsewhere(
     tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting
 ) -> Analysis:
     """In a process: the parsers are compiled code that keeps the GIL, so a thread would not do."""
+    job = (tool, row, without_content(row, arguments), setting)
     try:
-        async with asyncio.timeout(DEADLINE_SECONDS):
-            return await _pool.run(analyse, tool, row, arguments, setting)
+        return await pool.run(analyse, *job, seconds=DEADLINE_SECONDS)
     except (OSError, RecursionError, WorkerFailed) as error:
         log.warning("Gave up analysing a call to %s: %s", tool, type(error).__name__)
         return unanalysed(tool, row, setting)
+
+
+def _warm_up() -> None:
+    prepare([Row(tier=ActionTier.REASONING, arguments={"command": "shell"})])
+
+
+pool = Pool(WORKERS, warm_up=_warm_up)

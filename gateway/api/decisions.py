@@ -22,6 +22,7 @@ from remit.gateway.results import masker_of
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.host.projects import project_folders
+from remit.host.threads import on_disk
 from remit.pdp.config.model import Model, UpstreamName
 from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.effects import Taint
@@ -128,7 +129,8 @@ async def _caller(request: ApiRequest, question: DecisionRequest) -> Caller:
         return caller
     # A caller that tells no conversations apart has one, which began where it first asked.
     known = (caller.delegation, "") in gateway.conversations
-    found = [] if known else project_folders(question.cwd, gateway.installation.home or "/")
+    home = gateway.installation.home or "/"
+    found = [] if known else await on_disk(project_folders, question.cwd, home)
     return await Conversation("", found[0] if found else None, tuple(found[1:])).enter(request)
 
 

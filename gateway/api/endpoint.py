@@ -14,9 +14,10 @@ from remit.gateway.mcp.headers import Addresses, header_map
 from remit.gateway.mcp.hub import Hub
 from remit.gateway.mcp.reply import HeaderLines, send_json
 from remit.gateway.tokens import Unauthenticated
+from remit.host.threads import computing
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import RpcError
-from remit.wire.parsing import parse
+from remit.wire.parsing import INLINE_BYTES, parse
 
 
 class Api:
@@ -61,7 +62,9 @@ class Api:
         gateway = self._hub.gateway
         caller = await gateway.authenticate(headers, "POST", scope["path"], scope.get("client"))
         with Share(gateway.load, caller.session, headers, receive) as receive:
-            body = parse(await read_body(headers, receive))
+            raw = await read_body(headers, receive)
+            body = parse(raw) if len(raw) < INLINE_BYTES else await computing.run(parse, raw)
+            del raw
             return await self._run(operation, ApiRequest(self._hub, caller, body, receive))
 
     async def _run(self, operation: Operation, request: ApiRequest) -> tuple[int, Json]:

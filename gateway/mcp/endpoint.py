@@ -15,6 +15,7 @@ from remit.gateway.mcp.reply import Reply, send_json
 from remit.gateway.mcp.sessions import McpSession
 from remit.gateway.mcp.streams import stream_to_session
 from remit.gateway.tokens import Caller, Unauthenticated
+from remit.host.threads import computing
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Json, RpcError
 from remit.wire.parsing import INLINE_BYTES, MAX_BODY_BYTES, check_message, malformed, parse
@@ -66,9 +67,8 @@ async def serve(
         posted = method == "POST"
         if posted:
             body = await read_body(headers, receive)
-            value = (
-                parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
-            )
+            value = parse(body) if len(body) < INLINE_BYTES else await computing.run(parse, body)
+            del body
         reply = Reply(receive, send, headers.get(b"accept", b"*/*"))
         post = Post(hub, caller, upstream, headers, reply)
         try:

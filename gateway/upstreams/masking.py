@@ -8,6 +8,7 @@ import msgspec
 
 from remit.catalog.masking.masker import Masker
 from remit.gateway.upstreams.tasks import Tasks
+from remit.host.threads import computing
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import HANDLES, Failure, Fields, Json
 
@@ -69,7 +70,7 @@ class Masking:
             if len(data) <= INLINE_BYTES:
                 masked = self._masker.json(data, set())
             else:
-                masked = await asyncio.to_thread(self._masker.json, data, set())
+                masked = await computing.run(self._masker.json, data, set())
         except (ValueError, RecursionError) as error:
             raise unmaskable(error) from None
         return None if masked is data else masked

@@ -15,7 +15,6 @@ from remit.gateway.upstreams.accounts import Accounts
 from remit.gateway.upstreams.client import HttpClient
 from remit.gateway.upstreams.diagnostics import Diagnostics
 from remit.gateway.upstreams.dialer import Dialer
-from remit.gateway.upstreams.fairness import FairSemaphore
 from remit.gateway.upstreams.link import Link
 from remit.gateway.upstreams.listing import MAX_PROMPTS, Listing, fetch_listing
 from remit.gateway.upstreams.requester import Requester, offered
@@ -23,6 +22,7 @@ from remit.gateway.upstreams.slot import Slot, Slots
 from remit.gateway.upstreams.stdio import Stdio
 from remit.gateway.upstreams.tasks import Tasks, wait_for
 from remit.gateway.upstreams.transport import Headers
+from remit.host.fairness import FairSemaphore
 from remit.pdp.config.model import Upstream
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json, RpcError, SessionGone

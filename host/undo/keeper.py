@@ -12,6 +12,7 @@ from msgspec import Struct
 from remit.catalog.analysis import Analysis
 from remit.catalog.workspace import Workspace
 from remit.errors import Unavailable
+from remit.host.threads import on_disk
 from remit.host.undo import journal
 from remit.host.undo.copies import Shelf
 from remit.host.undo.journal import FAILURES, Entry, cause
@@ -25,7 +26,8 @@ PRUNE_SECONDS = 3600
 # what changes after this is known to be later work.
 ANSWER_SECONDS = 0.015
 MAX_RUNNING = 4096
-WORKERS = 2
+WORKERS = 3
+WALK_SECONDS = 120
 # Long, since a worker that has watched a folder need not walk it again.
 IDLE_SECONDS = 3600
 _FAILURES = (*FAILURES, WorkerFailed)
@@ -56,7 +58,7 @@ class Keeper:
         # Each call's end is looked at before the next call begins.
         await self.idle(session)
         try:
-            scope = await asyncio.to_thread(scope_of, analysis, workspace, cwd)
+            scope = await on_disk(scope_of, analysis, workspace, cwd)
         except OSError as error:
             scope = Scope(problem=cause(error))
         kept = Kept(session, scope, problem=scope.problem)
@@ -90,7 +92,7 @@ class Keeper:
         if targets := [target for entry in kept.entries for target in entry.targets]:
             if len(self._running) >= MAX_RUNNING:
                 del self._running[next(iter(self._running))]
-            self._running[record] = (kept.session, _has_folders(targets))
+            self._running[record] = (kept.session, await on_disk(_has_folders, targets))
 
     async def ended(self, record: int) -> None:
         if running := self._running.pop(record, None):
@@ -116,7 +118,9 @@ class Keeper:
     async def _keep(self, session: str, record: int, targets: list[Target], whole: bool) -> Entry:
         entry = Entry(0, record, session, time.time_ns(), 0, targets, whole)
         try:
-            return await self._run(_has_folders(targets), journal.keep, self._shelf, entry)
+            return await self._run(
+                await on_disk(_has_folders, targets), journal.keep, self._shelf, entry
+            )
         except _FAILURES as error:
             entry.problem, entry.targets = cause(error), []
             return entry
@@ -124,8 +128,10 @@ class Keeper:
     async def _run(self, walks: bool, job: Callable[..., T], *arguments: object) -> T:
         """A walk in a thread would take turns with the event loop at every system call."""
         if walks:
-            return await asyncio.shield(self._workers.run(job, *arguments, True))
-        return await asyncio.to_thread(job, *arguments)
+            return await asyncio.shield(
+                self._workers.run(job, *arguments, True, seconds=WALK_SECONDS)
+            )
+        return await on_disk(job, *arguments, patience=6)
 
     def _start(self, session: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         chore = asyncio.create_task(self._logged(work))
@@ -137,7 +143,7 @@ class Keeper:
     async def _logged(work: Coroutine[Any, Any, None]) -> None:
         try:
             await work
-        except _FAILURES as error:
+        except (*_FAILURES, Unavailable) as error:
             log.warning("Could not update the copies for undo: %s", error)
 
 

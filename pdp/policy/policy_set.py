@@ -1,19 +1,20 @@
 """All of a tenant's policies, compiled, answering as one."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import NamedTuple, get_args
 
 from remit.catalog.analysis import Access, Effect, Resource
+from remit.catalog.pacing import pace
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.model import Policy
 from remit.pdp.policy.cedar.reading import NO, Known, outcomes
 from remit.pdp.policy.cedar.slices import CedarRules, Prepared
 from remit.pdp.policy.cedar.tree import CedarRule, Path, entities_in, restricting
 from remit.pdp.policy.cedar.values import ContextView
-from remit.pdp.policy.document import document
+from remit.pdp.policy.document import Document, document
 from remit.pdp.policy.engine import CompiledPolicy
 from remit.pdp.policy.languages import compile_policy, known_homes
 from remit.pdp.policy.outline import RuleOutline, outline_of, overlapping
@@ -81,7 +82,7 @@ class _Member:
         if self.alone is None:
             return [Answer(errors=(self.fault,) if self.fault else ())] * len(targets)
         try:
-            return self.alone.answers(document(request, target) for target in targets)
+            return self.alone.answers(_documents(request, targets))
         except Exception:
             return [Answer(errors=(Rule(self.name, "", _ENGINE_FAILED),))] * len(targets)
 
@@ -89,6 +90,12 @@ class _Member:
         if self.alone is None:
             return [outline_of(rule.source) for rule in self.rules]
         return [RuleOutline(self.name, name, *about) for name, about in self.alone.rules.items()]
+
+
+def _documents(request: Request, targets: Sequence[Target]) -> Iterator[Document]:
+    for target in targets:
+        pace()
+        yield document(request, target)
 
 
 def _applies_unnamed(rule: CedarRule, access: str) -> bool:
@@ -164,6 +171,18 @@ class PolicySet:
                 rules = member.alone.rules.items()
                 found += (Doubt(member.name, name, effect, parts) for name, (effect, _) in rules)
         return found
+
+    def may_read(self, parts: Iterable[Path]) -> bool:
+        """False only if no rule reads any of these parts of any request."""
+        return bool(overlapping(self._paths, parts))
+
+    @cached_property
+    def _paths(self) -> frozenset[Path]:
+        members = self._members.values()
+        return frozenset().union(
+            *(rule.paths for member in members for rule in member.rules),
+            *(member.alone.reads(None) for member in members if member.alone),
+        )
 
     def may_read_history(
         self,

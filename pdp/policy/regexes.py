@@ -9,6 +9,7 @@ from typing import Any
 
 import re2
 
+from remit.catalog.pacing import pace
 from remit.pdp.policy.engine import Pattern
 
 MAX_LENGTH = 10_000
@@ -16,6 +17,7 @@ MAX_LENGTH = 10_000
 MAX_WORK = 200_000_000
 MAX_OUTLINES = 512
 MAX_GROUPS = 100
+_SECONDS_PER_WORK = 1e-8
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
@@ -48,8 +50,9 @@ def compiled(pattern: str, translate: Callable[[str], str] = str) -> Any:
 def matches(pattern: str, text: str, translate: Callable[[str], str] = str) -> bool:
     """Whether the pattern matches anywhere in the text."""
     expression = compiled(pattern, translate)
-    if expression.programsize * len(text) > MAX_WORK:
+    if (work := expression.programsize * len(text)) > MAX_WORK:
         raise OverflowError("the text is too long for this regular expression")
+    pace(work * _SECONDS_PER_WORK)
     return expression.search(text.encode(errors="replace")) is not None
 
 

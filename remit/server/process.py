@@ -7,6 +7,7 @@ import resource
 import secrets
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 OPEN_FILES = 65_536
 
 GC_OBJECTS = 10_000
+SWITCH_SECONDS = 0.0005
 
 
 class Parts(NamedTuple):
@@ -127,6 +129,8 @@ async def _serve(
         # Nearly all that a call makes is freed when it ends. Collecting every 700 objects, as
         # Python does, would visit the calls in flight again and again.
         gc.set_threshold(GC_OBJECTS)
+        # While a thread computes, the event loop waits this long after each of its system calls.
+        sys.setswitchinterval(SWITCH_SECONDS)
         if admin and announce:
             from remit.server.console import Console
 

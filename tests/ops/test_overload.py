@@ -16,7 +16,7 @@ from remit.gateway.enforce import report
 from remit.gateway.load import Load, Share
 from remit.gateway.oauth.limits import network_of
 from remit.gateway.tokens import Unauthenticated
-from remit.gateway.upstreams.fairness import FairSemaphore
+from remit.host.fairness import FairSemaphore
 from remit.server import proxies, web
 from remit.store import ledger
 from remit.store.delegations import get_delegation, token_for

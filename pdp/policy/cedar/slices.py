@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from remit.catalog.analysis import Effect
 from remit.catalog.identities import lineage
+from remit.catalog.pacing import pace
 from remit.catalog.tiers import ActionTier
 from remit.pdp.policy.cedar.json_form import as_permit, uid
 from remit.pdp.policy.cedar.reading import (
@@ -51,6 +52,8 @@ _PICKING_KEYS = frozenset({"tier", "effects", "reversible", "carries_data", "has
 _FAILED_RULE = re.compile(r"error while evaluating policy `(\d+)`")
 _FAILURE = "It reads something that this call lacks, or that has another type."
 _encode = msgspec.json.Encoder().encode
+
+_SHORT_IDENTITY = 256
 
 
 class Prepared:
@@ -155,6 +158,7 @@ class Slice(Struct, eq=False):
         return answer
 
     def _evaluate(self, request: Request, target: Target) -> Answer:
+        pace()
         query = dict(self.query)
         if self.engine.view.keys:
             query["context"] = _encode(self.engine.view.render(request)).decode()
@@ -241,6 +245,8 @@ class CedarRules:
         return [(r.source, parts) for r in rules if (parts := overlapping(r.paths, unknown))]
 
     def _find_place(self, identity: str) -> tuple[str, tuple[str, ...], frozenset[Pattern]]:
+        if len(identity) > _SHORT_IDENTITY:
+            pace()
         return (
             identity if identity in self._identities else _UNNAMED,
             tuple(parent for parent in lineage(identity)[1:] if parent in self._identities),
@@ -263,6 +269,7 @@ class CedarRules:
         parents: tuple[str, ...],
         patterns: frozenset[Pattern],
     ) -> Slice | None:
+        pace()
         call = Circumstances(*shared)
         lines = {
             "principal": person_line(call.person, call.groups),

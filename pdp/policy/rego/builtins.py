@@ -10,12 +10,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from remit.catalog.pacing import pace
 from remit.pdp.policy import regexes
 from remit.pdp.policy.rego import numbers
 
 # A step is about one node of the syntax tree evaluated once.
 MAX_STEPS = 60_000
 STEPS_PER_RESOURCE = 100
+_SECONDS_PER_STEP = 1e-6
 _CHARACTERS_PER_STEP = 128
 _REGEX_WORK_PER_STEP = 1000
 
@@ -164,6 +166,7 @@ class Meter:
         self.left -= int(steps)
         if self.left < 0:
             raise OverflowError(f"the policy needs more than {MAX_STEPS} steps for this call")
+        pace(steps * _SECONDS_PER_STEP)
         return True
 
     def scan(self, *texts: Any) -> bool:

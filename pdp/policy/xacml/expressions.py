@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+from remit.catalog.pacing import pace
 from remit.pdp.policy import regexes
 from remit.pdp.policy.xacml.datatypes import type_of, value_of
 from remit.pdp.policy.xacml.elements import MAX_DEPTH, Element
@@ -17,6 +18,8 @@ from remit.pdp.policy.xacml.functions import FAILURES, FUNCTIONS, PREFIX, Functi
 MAX_ELEMENTS = 100_000
 MAX_COMBINATIONS = 100_000
 MAX_CHARACTERS_COMPARED = 50_000_000
+_SECONDS_PER_COMBINATION = 5e-7
+_SECONDS_PER_CHARACTER = 1e-9
 
 # How each higher-order function folds the results over its first bag, and over the others.
 _QUANTIFIERS = {
@@ -117,6 +120,7 @@ def _over_bags(name: str, call: Callable[..., Any], is_bag: Sequence[bool], *val
     )
     if combinations > MAX_COMBINATIONS or characters > MAX_CHARACTERS_COMPARED:
         raise OverflowError(f"{name} was given too much to compare")
+    pace(combinations * _SECONDS_PER_COMBINATION + characters * _SECONDS_PER_CHARACTER)
     if name == "map":
         return tuple(itertools.starmap(call, itertools.product(*bags)))
     outer, inner = _QUANTIFIERS[name]
@@ -260,6 +264,7 @@ def member(expression: Expression) -> Expression:
 
 def _remembered(find: Callable[[Any], tuple[Any, ...]], slot: int) -> Evaluate:
     def read(context: Context) -> tuple[Any, ...]:
+        pace()
         bag = context.bags.get(slot)
         if bag is None:
             bag = context.bags[slot] = find(context.request)

@@ -1,17 +1,24 @@
-"""An upstream's limit on requests in flight, shared fairly among sessions."""
+"""A limited number of turns, shared fairly among sessions."""
 
 import asyncio
+from contextvars import ContextVar
+
+# The session that the current task works for.
+SERVED = ContextVar("served", default="")
 
 
 class FairSemaphore:
-    """One session gets three quarters at most. A free turn goes to whoever has the fewest."""
+    """One session gets `share`, or else three quarters. A free turn goes to who has the fewest."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, share: int = 0) -> None:
         self._free = limit
-        self._share = limit - limit // 4
+        self._share = share or limit - limit // 4
         self._running: dict[str, int] = {}
         # Each session's line, oldest first. The session that was served longest ago comes first.
         self._lines: dict[str, dict[asyncio.Future[None], None]] = {}
+
+    def has_turn(self, session: str) -> bool:
+        return bool(self._free) and self._running.get(session, 0) < self._share
 
     async def take(self, session: str) -> None:
         running = self._running.get(session, 0)

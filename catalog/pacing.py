@@ -1,0 +1,25 @@
+"""Points at which pure work can be stopped, to be started again where it holds nobody up."""
+
+import threading
+from collections.abc import Callable
+
+
+class Overrun(BaseException):
+    """No failure of the work, so code that handles those must let it pass."""
+
+
+class _Current(threading.local):
+    # Set by whoever runs the work. It raises Overrun.
+    check: Callable[[float], None] | None = None
+
+
+current = _Current()
+
+
+def pace(ahead: float = 0) -> None:
+    """Call it in each loop that input can make long.
+
+    `ahead` is the most seconds that may pass before the next call, where that is known.
+    """
+    if check := current.check:
+        check(ahead)

@@ -1,0 +1,103 @@
+"""Threads for work that must not run on the event loop, shared fairly among sessions."""
+
+import asyncio
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from remit.errors import Unavailable
+from remit.host.fairness import SERVED, FairSemaphore
+
+T = TypeVar("T")
+DISK_SECONDS = 10
+MAX_STUCK_PER_SESSION = 16
+NO_ANSWER = "A disk or network mount that the call uses does not answer"
+
+log = logging.getLogger(__name__)
+_jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+_idle = threading.Semaphore(0)
+
+
+def start(job: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's, a thread that hangs holds up neither other jobs nor the exit."""
+    done: Future[T] = Future()
+    _jobs.put((job, done))
+    if not _idle.acquire(blocking=False):
+        threading.Thread(target=_serve, daemon=True).start()
+    return done
+
+
+def _serve() -> None:
+    while True:
+        _do(*_jobs.get())
+
+
+def _do(job: Callable[[], T], done: Future[T]) -> None:
+    try:
+        settle = partial(done.set_result, job())
+    except BaseException as error:
+        settle = partial(done.set_exception, error)
+    _idle.release()
+    settle()
+
+
+class Threads:
+    def __init__(self, limit: int, share: int) -> None:
+        self._turns = FairSemaphore(limit, share)
+        self._stuck: Counter[str] = Counter()
+
+    async def run(
+        self, function: Callable[..., T], *arguments: object, seconds: float | None = None
+    ) -> T:
+        """A job keeps its turn even if its asker leaves. After `seconds` it is given up."""
+        session = SERVED.get()
+        await self._turns.take(session)
+        if self._stuck[session] >= MAX_STUCK_PER_SESSION:
+            self._turns.give_back(session)
+            raise Unavailable(NO_ANSWER)
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Future[T] = loop.create_future()
+        overdue = False
+
+        def give_up() -> None:
+            nonlocal overdue
+            overdue = True
+            self._stuck[session] += 1
+            self._turns.give_back(session)
+            log.warning("%s, in session %s", NO_ANSWER, session)
+            if not answer.done():
+                answer.set_exception(Unavailable(NO_ANSWER))
+
+        def ended(done: asyncio.Future[T]) -> None:
+            error = done.exception()
+            if overdue:
+                self._stuck -= Counter([session])
+                return
+            if timer:
+                timer.cancel()
+            self._turns.give_back(session)
+            if answer.done():
+                return
+            if error:
+                answer.set_exception(error)
+            else:
+                answer.set_result(done.result())
+
+        timer = loop.call_later(seconds, give_up) if seconds else None
+        asyncio.wrap_future(start(partial(function, *arguments))).add_done_callback(ended)
+        return await answer
+
+
+# Each of these takes turns with the event loop, so there are few.
+computing = Threads(limit=3, share=1)
+_reading = Threads(limit=32, share=2)
+
+
+async def on_disk(function: Callable[..., T], *arguments: object, patience: int = 1) -> T:
+    """For all that touches files which a caller chose. Raises Unavailable if they hang."""
+    return await _reading.run(function, *arguments, seconds=patience * DISK_SECONDS)

@@ -1,0 +1,3 @@
+from tests.enforce.conftest import coder, world
+
+__all__ = ["coder", "world"]

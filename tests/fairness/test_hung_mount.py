@@ -1,0 +1,85 @@
+"""A stand-in for a mount that hangs: every system call on a path in it waits."""
+
+import asyncio
+import os
+import threading
+
+import pytest
+from msgspec.structs import replace
+
+from remit.errors import Unavailable
+from remit.gateway.enforce import Attempt, enforce
+from remit.host import links, mounts, threads
+from remit.store.delegations import revoke
+from tests.enforce.world import codes, label
+
+
+@pytest.fixture
+def mount(tmp_path, monkeypatch):
+    folder, answering, on_loop = tmp_path.resolve() / "nfs", threading.Event(), []
+    folder.mkdir()
+    (tmp_path / "door").symlink_to(folder)
+
+    def hanging(real):
+        def call(path=".", *more, **options):
+            if str(path).startswith((str(folder), f"{tmp_path}/door/")) and not answering.is_set():
+                if threading.current_thread() is threading.main_thread():
+                    on_loop.append(path)
+                else:
+                    answering.wait(60)
+            return real(path, *more, **options)
+
+        return call
+
+    for name in ("lstat", "stat", "scandir", "listdir"):
+        monkeypatch.setattr(os, name, hanging(getattr(os, name)))
+    monkeypatch.setattr(mounts, "remote", frozenset({str(folder).lower()}))
+    monkeypatch.setattr(mounts, "refresh", lambda: None)
+    monkeypatch.setattr(threads, "DISK_SECONDS", 0.5)
+    yield folder
+    answering.set()
+    assert not on_loop
+
+
+async def test_only_the_calls_that_touch_it_fail(world, mount):
+    def attempt(tool, cwd="", **arguments):
+        return Attempt("app", tool, arguments, cwd=cwd, has_launcher=True)
+
+    attempts = [
+        attempt("read", path=f"{mount}/a"),
+        attempt("read", path=f"{mount.parent}/door/a"),
+        attempt("write", path=f"{mount}/a"),
+        attempt("search", path=str(mount)),
+        attempt("bash", command=f"rm -r {mount}/*"),
+        attempt("bash", command="git commit -m x", cwd=str(mount)),
+        attempt("bash", command="make", cwd=str(mount)),
+    ]
+    callers = [(await world.session()).caller for _ in attempts]
+    attempts.append(attempt("echo"))
+    callers.append(replace((await world.session()).caller, project=str(mount)))
+    bystander = await world.session()
+    stuck = [
+        asyncio.create_task(enforce(world.gateway, *each))
+        for each in zip(callers, attempts, strict=True)
+    ]
+    assert await bystander.outcome("read", path="/srv/app/a") == "allow"
+    await revoke(world.db, "owner", bystander.id)
+    assert codes(await bystander.call("echo")) == {"revoked"}
+    for call in stuck:
+        with pytest.raises(Unavailable, match="mount that the call uses does not answer"):
+            await call
+
+
+async def test_a_session_leaves_few_threads_hanging(world, coder, mount, monkeypatch):
+    monkeypatch.setattr(threads, "MAX_STUCK_PER_SESSION", 2)
+    before = threading.active_count()
+    calls = (coder.call("read", path=f"{mount}/{n}") for n in range(50))
+    ends = await asyncio.gather(*calls, return_exceptions=True)
+    assert {type(end) for end in ends} == {Unavailable}
+    assert threading.active_count() <= before + 4
+
+
+async def test_a_label_on_it_does_not_stop_the_configuration(world, coder, mount, monkeypatch):
+    monkeypatch.setattr(links, "MOUNT_SECONDS", 0.05)
+    await world.configure(labels=[label(f"{mount}/{n}", "CONFIDENTIAL") for n in "ab"])
+    assert await coder.outcome("echo") == "allow"

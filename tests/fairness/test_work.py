@@ -1,0 +1,150 @@
+"""Work that input makes long leaves the event loop, and ends as it would have there."""
+
+import asyncio
+import os
+import threading
+import time
+
+import pytest
+
+from remit.catalog.pacing import Overrun, pace
+from remit.catalog.sql import scripts
+from remit.gateway import analysis, evaluation, pacing
+from remit.host import workers
+from remit.host.fairness import SERVED
+from remit.host.threads import Threads
+from remit.host.workers import Pool
+from remit.pdp.policy.policy_set import PolicySet
+from tests.enforce.world import codes
+from tests.fairness.inputs import DOUBLING, TWO_LISTS, two_lists
+
+REGO = """package remit
+deny if {
+    some item in input.context.arguments.items
+    item == "bad"
+}
+"""
+
+
+async def serving(session, work):
+    SERVED.set(session)
+    return await work
+
+
+def burn(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        pace()
+    return "done"
+
+
+def test_a_session_that_used_its_allowance_is_stopped_and_another_is_not(monkeypatch):
+    monkeypatch.setattr(pacing, "monotonic", lambda: 1.0)
+    allowances = pacing.Allowances()
+    with pytest.raises(Overrun):
+        allowances.run("a", burn, 60)
+    with pytest.raises(Overrun):
+        allowances.run("a", pace, pacing.BURST_SECONDS / 2)
+    allowances.run("b", pace, pacing.BURST_SECONDS / 2)
+    pace(60)
+
+
+async def test_short_text_that_expands_is_not_parsed_on_the_loop(coder, monkeypatch):
+    parsed, real = [], scripts.classify_statement
+    monkeypatch.setattr(scripts, "classify_statement", lambda *a: (parsed.append(1), real(*a)))
+    monkeypatch.setattr(analysis, "DEADLINE_SECONDS", 0)
+    assert await coder.outcome("bash", command=DOUBLING) != "allow"
+    assert not parsed
+    await coder.call("bash", command="psql -c 'select 1'")
+    assert parsed
+
+
+@pytest.fixture
+def finished_on(monkeypatch):
+    threads, real = [], PolicySet.evaluate
+
+    def evaluate(*arguments):
+        answers = real(*arguments)
+        threads.append(threading.current_thread())
+        return answers
+
+    monkeypatch.setattr(PolicySet, "evaluate", evaluate)
+    return threads
+
+
+async def test_a_slow_policy_answers_in_a_thread(world, coder, finished_on):
+    await world.configure(policies=[{"name": "lists", "xacml": TWO_LISTS}])
+    await coder.call("fetch", url="https://example.com/")
+    call = two_lists(paths=20, items=200)
+    finished_on.clear()
+    outcomes = await asyncio.gather(*(coder.outcome("read", **call) for _ in range(3)))
+    assert outcomes == ["allow"] * 3
+    assert codes(await coder.call("read", **call | {"left": [*call["left"], "r199"]})) == {
+        "forbidden"
+    }
+    assert len(finished_on) == 4 and threading.main_thread() not in finished_on
+
+
+async def test_stopping_rego_is_no_error_of_the_policy(world, coder, monkeypatch):
+    await world.configure(policies=[{"name": "items", "rego": REGO}])
+    monkeypatch.setattr(pacing, "BURST_SECONDS", 0)
+    items = ["good"] * 2000
+    assert await coder.outcome("echo", items=items) == "allow"
+    assert codes(await coder.call("echo", items=[*items, "bad"])) == {"forbidden"}
+
+
+async def test_an_answer_from_a_thread_is_not_used_once_what_it_read_has_changed(
+    world, coder, monkeypatch
+):
+    await world.policy("forbid (principal, action, resource) when { context.session.calls > 0 };")
+    real = evaluation.Unevaluated.evaluate
+
+    async def overtaken(self, policies):
+        found = await real(self, policies)
+        monkeypatch.setattr(pacing, "FREE_SECONDS", 60)
+        assert await coder.outcome("echo", n=2) == "allow"
+        return found
+
+    monkeypatch.setattr(evaluation.Unevaluated, "evaluate", overtaken)
+    monkeypatch.setattr(pacing, "FREE_SECONDS", -60)
+    monkeypatch.setattr("remit.gateway.admission.allowances", pacing.Allowances())
+    assert codes(await coder.call("echo", n=1)) == {"forbidden"}
+
+
+async def test_policies_that_take_too_long_deny(world, coder, monkeypatch):
+    await world.configure(policies=[{"name": "lists", "xacml": TWO_LISTS}])
+    monkeypatch.setattr(evaluation, "MAX_SECONDS", 0)
+    assert codes(await coder.call("read", **two_lists(3, 300))) == {"policy_error"}
+
+
+async def test_one_session_cannot_take_every_worker():
+    pool = Pool(2)
+    hogs = [asyncio.create_task(serving("a", pool.run(time.sleep, 600))) for _ in range(5)]
+    await asyncio.sleep(0)
+    assert await serving("b", pool.run(abs, -1)) == 1
+    for hog in hogs:
+        hog.cancel()
+    await asyncio.wait(hogs)
+
+
+async def test_a_worker_that_keeps_much_memory_is_replaced(monkeypatch):
+    pool = Pool(1)
+    assert await pool.run(os.getpid) == await pool.run(os.getpid)
+    monkeypatch.setattr(workers, "MAX_IDLE_BYTES", 1)
+    assert await pool.run(os.getpid) != await pool.run(os.getpid)
+
+
+async def test_leaving_does_not_win_a_session_more_threads():
+    threads, release, began = Threads(2, 1), threading.Event(), []
+
+    def job():
+        began.append(1)
+        release.wait(60)
+
+    for _ in range(3):
+        asker = asyncio.create_task(serving("a", threads.run(job)))
+        await asyncio.sleep(0.01)
+        asker.cancel()
+    assert await serving("b", threads.run(abs, -1)) == 1
+    assert len(began) == 1
+    release.set()
