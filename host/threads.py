@@ -1,6 +1,7 @@
 """Threads for work that must not run on the event loop, shared fairly among sessions."""
 
 import asyncio
+import atexit
 import logging
 import threading
 from collections import Counter
@@ -19,7 +20,9 @@ MAX_STUCK_PER_SESSION = 16
 NO_ANSWER = "A disk or network mount that the call uses does not answer"
 
 log = logging.getLogger(__name__)
-_jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+_jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | SimpleQueue[threading.Thread]] = (
+    SimpleQueue()
+)
 _idle = threading.Semaphore(0)
 
 
@@ -33,8 +36,19 @@ def start(job: Callable[[], T]) -> Future[T]:
 
 
 def _serve() -> None:
-    while True:
-        _do(*_jobs.get())
+    while isinstance(job := _jobs.get(), tuple):
+        _do(*job)
+        del job
+    job.put(threading.current_thread())
+
+
+@atexit.register
+def _end_idle_threads() -> None:
+    """A Rego engine must be freed by the thread that made it."""
+    ended: SimpleQueue[threading.Thread] = SimpleQueue()
+    while _idle.acquire(blocking=False):
+        _jobs.put(ended)
+        ended.get().join()
 
 
 def _do(job: Callable[[], T], done: Future[T]) -> None:

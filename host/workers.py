@@ -193,7 +193,8 @@ async def _answered(worker: Worker, call: bytes, answer: asyncio.Future[bytes]) 
     """False if the worker must end: its asker has left, or it keeps too much memory."""
     reading = asyncio.create_task(worker.exchange(call))
     try:
-        await asyncio.wait([reading, answer], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [reading, answer]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     finally:
         reading.cancel()
     if answer.done():
