@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Match
 
 from remit.admin import text, vocabulary, wording
 from remit.admin.failures import explain
@@ -87,6 +88,7 @@ def _render(
 ) -> Response:
     visitor = visit.visitor if visit else NOBODY
     address = f"{request.scope['raw_path'].decode('latin-1')}?{request.url.query}"
+    address, is_get = "/" + address.strip("/\\?"), request.method == "GET"
     frame = {
         "visitor": visitor,
         "signed_in": visitor is not NOBODY,
@@ -97,11 +99,22 @@ def _render(
         "menu": _menu(request, visitor),
         "path": request.url.path,
         "here": getattr(request.state, "menu_entry", None),
-        "address": "/" + address.strip("/\\?") if request.method == "GET" else "",
+        "address": address if is_get else "",
+        "reload_at": "" if is_get else _page_behind(request, address),
         "editable": visitor.may(Right.CONFIGURE),
         "note": "",
     }
     return HTMLResponse(_templates().get_template(template).render(frame | values), status)
+
+
+def _page_behind(request: Request, address: str) -> str:
+    """The page that stands for a form's answer in the browser's history."""
+    as_get = {**request.scope, "method": "GET"}
+    route = next((r for r in request.app.routes if r.matches(as_get)[0] is Match.FULL), None)
+    if getattr(route, "path", None) == getattr(request.state, "route_path", ""):
+        return address
+    entry = getattr(request.state, "menu_entry", None)
+    return entry.path if entry else "/"
 
 
 def _menu(request: Request, visitor: Visitor) -> list[list[Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import quote, urlsplit
 
 from starlette.requests import Request
@@ -14,6 +15,7 @@ from remit.admin.rendering import render_failure
 from remit.admin.rights import Forbidden, Right
 from remit.admin.signin import KEY_FIELD, KEY_HEADER, NO_KEY, browser_visitor, sign_in_of
 from remit.admin.site import Site, Visit
+from remit.admin.submissions import once
 
 Handler = Callable[..., Awaitable[Response]]
 # What the cookie alone gets. Its script puts the real page in its place.
@@ -47,7 +49,7 @@ class Page:
 
     async def serve(self, request: Request) -> Response:
         site: Site = request.app.state.site
-        request.state.menu_entry = self.menu
+        request.state.menu_entry, request.state.route_path = self.menu, self.path
         visit = None
         try:
             config, sign_in = await site.config(), await sign_in_of(site, request)
@@ -64,7 +66,8 @@ class Page:
             if not sign_in and (proper := _proper_address(visit)):
                 return RedirectResponse(proper, 303)
             visit.visitor.require(self.right)
-            return await self.handler(visit, *forms, **request.path_params)
+            handle = partial(self.handler, visit, *forms, **request.path_params)
+            return await (once(visit, forms[0], handle) if forms else handle())
         except EXPECTED as error:
             return render_failure(request, visit, error)
 

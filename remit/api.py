@@ -178,7 +178,7 @@ class Api:
             except NoAnswer:
                 break
         raise click.ClickException(
-            f"Nobody confirmed within {wait} s, and nothing is done unless someone still does. "
+            f"Nobody confirmed within {wait} s, so nothing was done. "
             "Use --wait for longer. A script needs REMIT_API_KEY, or the REMIT_ADMIN_TOKEN that "
             "Remit was started with."
         )

@@ -27,6 +27,8 @@ class Ticket(Struct, frozen=True):
 class Waiting(Struct, frozen=True):
     code: str
     request: bytes
+    # The command has stopped waiting, so nobody would get what comes of it.
+    abandoned: bool
 
 
 async def ask(db: Database, request: bytes, person: str = "") -> Ticket:
@@ -59,14 +61,25 @@ async def ask(db: Database, request: bytes, person: str = "") -> Ticket:
 async def waiting(db: Database, id_: str, person: str) -> Waiting:
     async with db.connection() as connection:
         row = await connection.fetchrow(
-            "SELECT code, request FROM confirmations"
+            "SELECT code, request, attended_until <= now() AS abandoned FROM confirmations"
             " WHERE id = $1 AND person IN ('', $2) AND request IS NOT NULL AND expires_at > now()",
             id_,
             person,
         )
     if row is None:
         raise NotFound(GONE)
-    return Waiting(row["code"], db.keys.unseal(f"request/{id_}", row["request"]))
+    request = db.keys.unseal(f"request/{id_}", row["request"])
+    return Waiting(row["code"], request, bool(row["abandoned"]))
+
+
+async def attend(db: Database, id_: str, secret: str, seconds: float) -> None:
+    """Count the command as waiting for this much longer."""
+    async with db.connection() as connection:
+        await connection.execute(
+            "UPDATE confirmations SET attended_until = now() + $3::interval"
+            " WHERE id = $1 AND secret = $2",
+            *(id_, fingerprint(secret), timedelta(seconds=seconds)),
+        )
 
 
 async def claim(db: Database, id_: str) -> None:

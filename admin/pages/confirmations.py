@@ -19,6 +19,10 @@ from remit.pdp.config.problems import Invalid
 from remit.store import confirmations
 
 pages = Pages()
+ABANDONED = Proposal(
+    "do something, but is no longer waiting",
+    {"Why": "The command has exited, so nothing will be done. Run it again."},
+)
 
 
 class Pending(msgspec.Struct):
@@ -69,6 +73,8 @@ async def _pending(visit: Visit, id_: str) -> Pending:
     operation: Operation = visit.request.app.state.operations[asked.operation]
     visit.visitor.require(operation.right)
     arguments = operation.arguments(asked)
+    if waiting.abandoned:
+        return Pending(waiting.code, operation, arguments, ABANDONED, possible=False)
     try:
         proposal = await operation.describe(visit, **arguments) if operation.describe else None
     except (Refused, Invalid) as error:

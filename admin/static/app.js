@@ -1,12 +1,12 @@
 // Pages work as plain forms and links. This adds the browser's key, live updates and small comforts.
 
+import { SETTLE_MS } from "./gestures.js";
+
 const LIVE_MS = 1000;
 const BACKGROUND_MS = 3000;
 // The gateway may share the process, so a page that is slow to make is asked for less often.
 const BACK_OFF = 10;
 const SLOWEST_MS = 5000;
-// After a list moves, its buttons rest, so that a click meant for one call never lands on another.
-const SETTLE_MS = 600;
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -26,12 +26,6 @@ const parse = async (response) => new DOMParser().parseFromString(await response
 document.addEventListener("formdata", ({ target, formData }) => {
   if (target.getAttribute("method") === "post") formData.set("browser_key", browserKey());
 }, true);
-
-document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
-  const resting = event.target.closest(".settling");
-  if (resting || (question && !confirm(question))) event.preventDefault();
-});
 
 document.addEventListener("click", async ({ target }) => {
   const copy = target.closest("[data-copy]");
