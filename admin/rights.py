@@ -5,7 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from remit.pdp.config.model import Person, Role
+from remit.admin.panel import Panel, panel_of
+from remit.pdp.approvals.model import Approval
+from remit.pdp.config.model import Config, Person, Role
 from remit.store.api_keys import ApiKey, Scope
 
 
@@ -89,6 +91,9 @@ class Visitor(Struct, frozen=True):
     def may_stop(self, person: str) -> bool:
         """Whether the visitor may take away what this person's agents hold or ask for."""
         return self.may(Right.CONFIGURE) or self.may_grant(person)
+
+    def panel(self, approval: Approval, config: Config) -> Panel:
+        return panel_of(approval, self.person, self.may(Right.ACT), config)
 
     def may_grant(self, person: str) -> bool:
         return self.may(Right.ACT) and person == self.person.id

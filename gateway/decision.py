@@ -5,6 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from remit.gateway.tokens import Caller
+from remit.pdp.approvals.quorum import REMARK
+from remit.pdp.checks.approvers import NEEDS_APPROVERS
 from remit.pdp.config.model import Upstream
 from remit.pdp.facts import Call
 from remit.pdp.observe import source_of
@@ -68,12 +70,22 @@ class Decision(Struct):
     def message(self) -> str:
         """What the model is told of a call that does not run."""
         why = " ".join(dict.fromkeys(reason.message for reason in self.reasons))
+        if self.outcome == "pending" and any(r.code == NEEDS_APPROVERS for r in self.reasons):
+            return (
+                f"This call has not run: it is waiting for its approvers at {self.approval_url} . "
+                f"{why} Pass the link on, and repeat the call unchanged once they have answered."
+            )
         if self.outcome == "pending":
             return (
                 f"This call has not run: it is waiting for {self.caller.person} to approve it at "
                 f"{self.approval_url} . {why} Give them the link, then repeat the call unchanged."
             )
         return f"Remit denied this call, and it did not run. {why}"
+
+    @property
+    def remarks(self) -> str:
+        """What those who answered had to say."""
+        return " ".join(reason.message for reason in self.reasons if reason.code == REMARK)
 
     def meta(self) -> dict[str, Any]:
         """The value of `_meta["remit/decision"]`."""

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from remit.pdp.approvals.asking import KeyedDigest, approval_for, binding_of
 from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, Approval
+from remit.pdp.approvals.quorum import answers_given, unmet
 from remit.pdp.approvals.standing import covers
 from remit.pdp.checks.masks import WRITES_MASK, writes_mask
 from remit.pdp.checks.targets import Judged
@@ -20,6 +21,9 @@ TOO_MANY_PENDING = Reason(
     "approval",
     "too_many_pending",
     f"{MAX_PENDING_PER_SESSION} calls of this session already wait. Let the person answer those.",
+)
+APPROVER_LEFT = Reason(
+    "approval", "approver_left", "Someone who had approved it is no longer an approver."
 )
 BAD_TICKET = Reason(
     "approval", "stale_round", "This round was already sent, or came too late. Start the call anew."
@@ -103,6 +107,12 @@ def _earlier_binding(ticket: str, call: Call, facts: Facts) -> str | None:
     return held[2] if facts.now.timestamp() < held[3] else None
 
 
+def _rejection(binding: str, approvals: Sequence[Approval]) -> tuple[Reason, ...]:
+    ended = [a for a in approvals if a.binding == binding and a.state in ("rejected", "refused")]
+    last = max(ended, key=lambda approval: approval.created_at, default=None)
+    return (REJECTED, *(answers_given(last) if last else ()))
+
+
 def _consult(
     admission: Admission,
     call: Call,
@@ -116,16 +126,18 @@ def _consult(
     own = next(
         (each for each in approvals if each.binding == admission.binding and each.open), None
     )
-    if own and own.expires_at <= now:
+    if lapsed := bool(own and own.state == "approved" and unmet(own, facts.rulebook.config)):
+        admission.reasons += (APPROVER_LEFT,)
+    if own and (lapsed or own.expires_at <= now):
         effects.append(Advance(own.after("expire")))
         own = None
 
     if rejected or (own and own.state == "rejected"):
-        admission.outcome, admission.reasons = "deny", (REJECTED,)
+        admission.outcome, admission.reasons = "deny", _rejection(admission.binding, approvals)
         if own and own.state == "rejected":
             effects.append(Advance(own.after("claim")))
     elif own and own.state == "approved":
-        admission.outcome = "allow"
+        admission.outcome, admission.reasons = "allow", admission.reasons + answers_given(own)
         effects.append(Advance(own.after("claim")))
     else:
         asked = own or approval_for(call, facts, admission.verdict, admission.binding, digest)

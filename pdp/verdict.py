@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from remit.catalog.routine import Routine
+from remit.pdp.config.model import Approvers
 from remit.pdp.policy.request import Provenance, Target
 
 Outcome = Literal["allow", "deny", "pending"]
@@ -40,3 +41,5 @@ class Verdict(Struct, frozen=True):
     rules: dict[str, str] = {}
     # The kinds of routine without which an allowed call would have waited.
     routine: tuple[Routine, ...] = ()
+    # Who must approve a held call, unless that is just the person whom the agent acts for.
+    approvers: tuple[Approvers, ...] = ()

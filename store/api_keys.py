@@ -49,8 +49,9 @@ async def create(
     life: timedelta,
     *,
     login: bool = False,
+    actor: str = "",
 ) -> ApiKey:
-    async with db.change(person) as change:
+    async with db.change(actor or person) as change:
         connection = change.connection
         # Under the lock, or a key could slip in behind the change that disabled its owner.
         if not await connection.fetchval(

@@ -1,21 +1,24 @@
 """Approvals in the database. What quotes the arguments is encrypted, and erased when done with."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from remit.errors import Refused
+from remit.errors import Refused, Unavailable
 from remit.pdp.approvals import settling
 from remit.pdp.approvals.acts import Act
 from remit.pdp.approvals.model import Approval, Lasts, State
-from remit.pdp.config.model import Person
+from remit.pdp.approvals.quorum import is_approver
+from remit.pdp.config.members import groups_of
+from remit.pdp.config.model import GROUP_PREFIX, Config, Person
 from remit.pdp.effects import Advance, Ask
 from remit.store.database import Change, Connection, Database
 from remit.store.sessions import APPROVAL_COLUMNS, approval_from, touch
 
+SETTLE_ATTEMPTS = 20
 OPEN = "state IN ('pending', 'approved', 'rejected')"
 # One that stands "once" was given when scopes were wider than they are now.
 LAPSED = "standing AND (lasts = 'once' OR lasts_until <= now())"
@@ -28,8 +31,15 @@ async def list_approvals(
     pending: bool = True,
     after: datetime | None = None,
     limit: int = 1000,
+    config: Config | None = None,
 ) -> list[Approval]:
-    """Those waiting for an answer, oldest first; or else the answered ones, newest first."""
+    """Those waiting for an answer, oldest first; or else the answered ones, newest first.
+
+    With `config`, a person's include other people's of which they are an approver.
+    """
+    names = []
+    if config and person and person in config.people:
+        names = [person, *(GROUP_PREFIX + group for group in groups_of(config, person))]
     which = (
         "state = 'pending' AND expires_at > now() ORDER BY created_at"
         if pending
@@ -38,11 +48,14 @@ async def list_approvals(
     async with db.connection() as connection:
         rows = await connection.fetch(
             f"SELECT {APPROVAL_COLUMNS}, acts FROM approvals"
-            " WHERE ($1::text IS NULL OR person = $1)"
+            " WHERE ($1::text IS NULL OR person = $1 OR asked_of && $4::text[])"
             f" AND created_at > coalesce($3::timestamptz, '-infinity') AND {which} LIMIT $2",
-            *(person, limit, after),
+            *(person, limit, after, names),
         )
-    return [_unsealed(db, row) for row in rows]
+    found = [_unsealed(db, row) for row in rows]
+    if not (config and person):
+        return found
+    return [each for each in found if each.person == person or is_approver(each, person, config)]
 
 
 async def list_standing(db: Database, person: str | None = None) -> list[Approval]:
@@ -84,18 +97,38 @@ async def settle(
     lasts: Lasts | None = "once",
     *,
     add_folder: bool = False,
+    reason: str = "",
+    config_now: Callable[[], Awaitable[Config]] | None = None,
+    through: str = "",
 ) -> Approval:
-    """Without `lasts`, it lasts as long as is usual for the question."""
-    async with db.change(person.id) as change:
-        approval = await _approval(db, change.connection, approval_id)
-        lasts = lasts or approval.question.usual
-        known = await _bearing_on(change.connection, approval) if lasts != "once" else []
-        now = datetime.now(UTC)
-        effects = settling.settle(approval, person, known, now, approve=approve, lasts=lasts)
-        await _apply(db, change, effects, [approval, *known], "replaced")
-        if add_folder:
-            await _add_folder(db, change, approval)
-    return effects[0].approval
+    """Without `lasts`, it lasts as long as is usual for the question.
+
+    `config_now` says who is an approver. `through` is the credential, for the record.
+    """
+    for _ in range(SETTLE_ATTEMPTS):
+        config = await config_now() if config_now else settling.NO_MEMBERS
+        async with db.change(person.id) as change:
+            approval = await _approval(db, change.connection, approval_id)
+            if config_now and approval.question.approvers and config.epoch != change.epoch:
+                continue
+            lasts = lasts or approval.question.usual
+            known = await _bearing_on(change.connection, approval) if lasts != "once" else []
+            now = datetime.now(UTC)
+            effects = settling.settle(
+                approval,
+                person,
+                known,
+                now,
+                approve=approve,
+                lasts=lasts,
+                reason=reason,
+                config=config,
+            )
+            await _apply(db, change, effects, [approval, *known], "replaced", through)
+            if add_folder:
+                await _add_folder(db, change, approval)
+            return effects[0].approval
+    raise Unavailable("The configuration keeps changing")
 
 
 async def _add_folder(db: Database, change: Change, approval: Approval) -> None:
@@ -161,10 +194,12 @@ async def insert(db: Database, connection: Connection, asked: Ask) -> None:
     approval, arguments = asked.approval, msgspec.json.encode(asked.arguments)
     *values, acts = msgspec.structs.astuple(approval)
     values[7] = msgspec.json.encode(approval.question).decode()
+    values[13] = msgspec.json.encode(approval.votes).decode()
     await connection.execute(
-        f"INSERT INTO approvals ({APPROVAL_COLUMNS}, acts, arguments)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+        f"INSERT INTO approvals ({APPROVAL_COLUMNS}, asked_of, acts, arguments)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
         *values,
+        [name for each in approval.question.approvers for name in each.names],
         db.keys.seal(f"{approval.id}/acts", msgspec.json.encode(acts)),
         db.keys.seal(approval.id, arguments),
     )
@@ -172,17 +207,23 @@ async def insert(db: Database, connection: Connection, asked: Ask) -> None:
 
 
 async def update(connection: Connection, approval: Approval) -> None:
-    """Store an approval that is past pending. The caller holds the tenant's lock."""
+    """Store an approval that has moved on. The caller holds the tenant's lock."""
     await connection.execute(
         "UPDATE approvals SET state = $2, standing = $3, settled_by = $4, lasts = $5,"
-        " lasts_until = $6, arguments = NULL, acts = CASE WHEN $3 THEN acts END WHERE id = $1",
+        " lasts_until = $6, votes = $7, acts = CASE WHEN $3 THEN acts END,"
+        " arguments = CASE WHEN $2 = 'pending' THEN arguments END WHERE id = $1",
         *(approval.id, approval.state, approval.standing, approval.settled_by),
-        *(approval.lasts, approval.lasts_until),
+        *(approval.lasts, approval.lasts_until, msgspec.json.encode(approval.votes).decode()),
     )
 
 
 async def _apply(
-    db: Database, change: Change, effects: list[Advance], before: Iterable[Approval], ending: str
+    db: Database,
+    change: Change,
+    effects: list[Advance],
+    before: Iterable[Approval],
+    ending: str,
+    through: str = "",
 ) -> None:
     """`ending` is the record's word for an answer that stands no longer."""
     earlier, approvals = {each.id: each for each in before}, [each.approval for each in effects]
@@ -190,7 +231,10 @@ async def _apply(
     for approval in approvals:
         await update(change.connection, approval)
         await db.notices.send(change.connection, "approvals", approval.id)
-        if approval.state not in ("refused", earlier[approval.id].state):
+        if approval.votes != earlier[approval.id].votes:
+            state = "endorsed" if approval.state == "pending" else approval.state
+            _record(change, approval, state, reason=approval.votes[-1].reason, through=through)
+        elif approval.state not in ("refused", earlier[approval.id].state):
             _record(change, approval, approval.state)
         if earlier[approval.id].standing and not approval.standing:
             _record(change, approval, ending)
@@ -204,7 +248,7 @@ async def _apply(
     await touch(db, change, sessions)
 
 
-def _record(change: Change, approval: Approval, state: str) -> None:
+def _record(change: Change, approval: Approval, state: str, **said: str) -> None:
     scope, rule = approval.question.scope, {}
     if scope and approval.lasts != "once":
         rule = {"lasts": approval.lasts, "until": approval.lasts_until, "project": scope.project}
@@ -218,6 +262,7 @@ def _record(change: Change, approval: Approval, state: str) -> None:
         agent=approval.question.agent,
         tool=approval.question.tool,
         **rule,
+        **{name: text for name, text in said.items() if text},
     )
 
 

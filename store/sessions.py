@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from remit.errors import NotFound
-from remit.pdp.approvals.model import Approval, Question
+from remit.pdp.approvals.model import Approval, Question, Vote
 from remit.pdp.delegation.grants import Chain, Delegation, Grant, chain_of
 from remit.pdp.session.provenance import Traces
 from remit.pdp.session.state import Counts, Resources, SessionState
@@ -20,7 +20,7 @@ DELEGATION_COLUMNS = (
 )
 APPROVAL_COLUMNS = (
     "id, session, delegation, person, binding, state, standing, question, created_at, expires_at,"
-    " settled_by, lasts, lasts_until"
+    " settled_by, lasts, lasts_until, votes"
 )
 # The `book_entry` type: name, version, counts, resources, traces.
 BookEntry = tuple[str, int, bytes, bytes | None, bytes | None]
@@ -28,6 +28,7 @@ BookEntry = tuple[str, int, bytes, bytes | None, bytes | None]
 _pack = msgspec.msgpack.Encoder().encode
 _decode_grant = msgspec.json.Decoder(Grant).decode
 _decode_question = msgspec.json.Decoder(Question).decode
+_decode_votes = msgspec.json.Decoder(tuple[Vote, ...]).decode
 
 
 class StoredState(Struct):
@@ -67,7 +68,7 @@ def delegation_from(row: Sequence[Any]) -> Delegation:
 
 def approval_from(row: Sequence[Any]) -> Approval:
     values: list[Any] = list(row)
-    values[7] = _decode_question(values[7])
+    values[7], values[13] = _decode_question(values[7]), _decode_votes(values[13])
     return Approval(*values)
 
 

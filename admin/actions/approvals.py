@@ -4,18 +4,34 @@ from datetime import datetime
 from typing import Any
 
 from remit.admin.actions.sessions import acting_as
-from remit.admin.rights import Forbidden
+from remit.admin.rights import Forbidden, Right
 from remit.admin.site import Visit
 from remit.admin.text import visible_plain
 from remit.admin.wording import intent
 from remit.errors import NotFound
 from remit.pdp.approvals.model import Approval, Lasts
+from remit.pdp.approvals.quorum import awaits, is_approver
 from remit.store import approvals
 
 
 async def waiting(visit: Visit, after: datetime | None = None, limit: int = 1000) -> list[Approval]:
     whose = visit.visitor.confined_to
-    return await approvals.list_approvals(visit.db, whose, after=after, limit=limit)
+    return await approvals.list_approvals(
+        visit.db, whose, after=after, limit=limit, config=visit.config
+    )
+
+
+async def concerning(visit: Visit) -> list[Approval]:
+    """The waiting calls of the visitor's own agents, and those that they are an approver of."""
+    return await approvals.list_approvals(visit.db, visit.actor, config=visit.config)
+
+
+def is_asked(visit: Visit, approval: Approval) -> bool:
+    return visit.visitor.may(Right.ACT) and awaits(approval, visit.actor, visit.config)
+
+
+def is_party(visit: Visit, approval: Approval) -> bool:
+    return approval.person == visit.actor or is_approver(approval, visit.actor, visit.config)
 
 
 async def standing(visit: Visit) -> list[Approval]:
@@ -32,7 +48,7 @@ async def find(visit: Visit, approval_id: str) -> Approval:
     """Someone else's and a missing one get the same answer."""
     try:
         found = await approvals.get_approval(visit.db, approval_id)
-        if visit.visitor.sees(found.person):
+        if visit.visitor.sees(found.person) or is_party(visit, found):
             return found
     except NotFound:
         pass
@@ -40,8 +56,8 @@ async def find(visit: Visit, approval_id: str) -> Approval:
 
 
 async def arguments(visit: Visit, approval: Approval) -> dict[str, Any] | None:
-    """Only for the approver, and only while the call waits."""
-    if visit.visitor.proven and approval.person == visit.actor:
+    """Only for the agent's person and the approvers, and only while the call waits."""
+    if visit.visitor.proven and is_party(visit, approval):
         return await approvals.arguments_of(visit.db, approval)
     return None
 
@@ -54,11 +70,20 @@ async def settle(
     lasts: Lasts | None = "once",
     person: str = "",
     add_folder: bool = False,
+    reason: str = "",
 ) -> Approval:
     await find(visit, approval_id)
     settler = acting_as(visit, person)
     return await approvals.settle(
-        visit.db, settler, approval_id, approve, lasts, add_folder=add_folder
+        visit.db,
+        settler,
+        approval_id,
+        approve,
+        lasts,
+        add_folder=add_folder,
+        reason=reason,
+        config_now=visit.site.config,
+        through="" if visit.visitor.credential == "browser" else visit.visitor.credential,
     )
 
 

@@ -12,7 +12,8 @@ from remit.admin.rights import Right
 from remit.admin.site import Visit
 from remit.catalog.tiers import ActionTier
 from remit.errors import Refused
-from remit.pdp.approvals.model import Approval, Lasts, State
+from remit.pdp.approvals.model import Approval, Lasts, State, Vote
+from remit.pdp.config.model import Approvers
 
 api = Api("Approvals")
 
@@ -42,6 +43,9 @@ class WaitingCall(Struct):
     project: str
     lasts: Lasts
     lasts_until: datetime | None
+    # Each of these must be met. Empty if `person` decides alone.
+    approvers: tuple[Approvers, ...]
+    votes: tuple[Vote, ...]
     arguments: dict[str, Any] | UnsetType = UNSET
 
 
@@ -52,6 +56,8 @@ class ApprovalQuery(Input, frozen=True):
 
 class Rejection(Input, frozen=True):
     person: str = ""
+    # For the agent and the record.
+    reason: str = ""
 
 
 class Consent(Rejection, frozen=True):
@@ -76,7 +82,7 @@ class Settled(Struct):
 async def list_approvals(visit: Visit, query: ApprovalQuery) -> list[WaitingCall]:
     """List the calls that are waiting, oldest first.
 
-    Only the person who can approve a call gets its arguments. For the next page, pass the last
+    Only a call's person and its approvers get its arguments. For the next page, pass the last
     one's `created_at` as `after`.
     """
     found = await approvals.waiting(visit, query.after, query.limit)
@@ -120,6 +126,8 @@ async def _waiting_call(visit: Visit, approval: Approval) -> WaitingCall:
         project=question.scope.project if question.scope else question.project,
         lasts=approval.lasts,
         lasts_until=approval.lasts_until,
+        approvers=question.approvers,
+        votes=approval.votes,
         arguments=UNSET if arguments is None else arguments,
     )
 
@@ -131,10 +139,15 @@ async def _still_waiting(visit: Visit, approval_id: str) -> Approval:
     return approval
 
 
+def _said(body: Rejection) -> dict[str, str]:
+    return {"Your reason": body.reason} if body.reason else {}
+
+
 async def _describe_approval(visit: Visit, id: str, body: Consent) -> Proposal:
     approval = await _still_waiting(visit, id)
     span, outside = body.span or approval.question.usual, approval.question.outside
     adds = {"Adds to the session's workspace": outside} if body.add_folder else {}
+    adds |= _said(body)
     if span != "once" and (scope := approval.question.scope):
         always = f"{scope.DAYS} days, in every session {scope.project and f'in {scope.project}'}"
         also = {
@@ -147,24 +160,32 @@ async def _describe_approval(visit: Visit, id: str, body: Consent) -> Proposal:
 
 @api.post("/approvals/{id}/approve", Right.ACT, _describe_approval)
 async def approve(visit: Visit, id: str, body: Consent) -> Settled:
-    """Approve a call.
+    """Approve a call. It stays `pending` while it needs other approvers too.
 
     With `lasts`, its `scope` is allowed for the rest of the session, or always in its project.
     """
     settled = await approvals.settle(
-        visit, id, approve=True, lasts=body.span, person=body.person, add_folder=body.add_folder
+        visit,
+        id,
+        approve=True,
+        lasts=body.span,
+        person=body.person,
+        add_folder=body.add_folder,
+        reason=body.reason,
     )
     return Settled(settled.id, settled.state)
 
 
 async def _describe_rejection(visit: Visit, id: str, body: Rejection) -> Proposal:
-    return Proposal("reject this call", approval=await _still_waiting(visit, id))
+    return Proposal("reject this call", _said(body), approval=await _still_waiting(visit, id))
 
 
 @api.post("/approvals/{id}/reject", Right.ACT, _describe_rejection, scope="stop")
 async def reject(visit: Visit, id: str, body: Rejection) -> Settled:
     """Reject a call."""
-    settled = await approvals.settle(visit, id, approve=False, person=body.person)
+    settled = await approvals.settle(
+        visit, id, approve=False, person=body.person, reason=body.reason
+    )
     return Settled(settled.id, settled.state)
 
 

@@ -1,8 +1,10 @@
 """People. They are changed as the rest of the configuration is."""
 
-from remit.admin.actions import people
+from remit.admin.actions import people, services
+from remit.admin.actions.api_keys import MadeKey
 from remit.admin.actions.confirmations import Proposal
 from remit.admin.actions.people import Principal
+from remit.admin.actions.services import NewSecret
 from remit.admin.api.operations import Api, Input, Limit
 from remit.admin.api.sessions import Done
 from remit.admin.rights import Right
@@ -35,6 +37,17 @@ async def get_effective(visit: Visit, id: str) -> Effective:
     refuse or hold a particular call.
     """
     return await people.handed_out(visit, id)
+
+
+async def _describe_secret(visit: Visit, id: str, body: NewSecret) -> Proposal:
+    facts = {"Service": services.find(visit, id).id, "Lasts": f"{body.days:g} days"}
+    return Proposal("make a secret that signs in as this service, and be given it", facts)
+
+
+@api.post("/principals/{id:path}/secrets", Right.CONFIGURE, _describe_secret)
+async def make_service_secret(visit: Visit, id: str, body: NewSecret) -> MadeKey:
+    """Make a client secret for a service. Only this answer holds it. Revoke it as an API key."""
+    return await services.make_secret(visit, id, body)
 
 
 async def _describe_unlinking(visit: Visit, id: str) -> Proposal:

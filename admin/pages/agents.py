@@ -4,7 +4,8 @@ from starlette.responses import Response
 
 from remit.admin.actions import sessions
 from remit.admin.client_configs import snippets
-from remit.admin.forms import Form, convert
+from remit.admin.forms import Form, Mistake, convert
+from remit.admin.pages.approver_fields import approver_values, typed_approvers, typed_lines
 from remit.admin.pages.items import (
     budget_values,
     delete_item,
@@ -20,6 +21,7 @@ from remit.admin.site import Visit
 from remit.catalog.routine import ROUTINE
 from remit.catalog.tiers import TrustTier
 from remit.pdp.config.labels import ranks_of
+from remit.pdp.config.members import lacks_groups, needs_groups, why_barred
 from remit.pdp.config.model import Agent
 from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest
 from remit.pdp.session.budgets import DEFAULT_BUDGET, limits
@@ -29,7 +31,9 @@ pages = Pages(MenuEntry("Set up", "Agents", "/agents", "agent", Right.SEE_OWN))
 
 @pages.get("/agents", Right.SEE_OWN)
 async def overview(visit: Visit) -> Response:
-    return render(visit, "agents.html")
+    config, networked = visit.config, visit.installation.networked
+    barred = {a.name: why_barred(config, visit.actor, a, networked) for a in config.agents.values()}
+    return render(visit, "agents.html", barred=barred)
 
 
 @pages.get("/agents/-/new", Right.CONFIGURE)
@@ -91,6 +95,7 @@ def _filled(visit: Visit, agent: Agent) -> Form:
         agent,
         **{f"caps.{hierarchy}": level for hierarchy, level in caps.items()},
         **{f"routine.{kind}": True for kind in agent.routine},
+        **approver_values(agent.approvers),
         **budget_values("budget", agent.budget),
         **budget_values("daily", agent.daily),
     )
@@ -109,6 +114,8 @@ def _typed(form: Form, name: str) -> Agent:
         "allow_bearer": form.checked("allow_bearer"),
         "tools": form.words("tools"),
         "routine": [kind for kind in ROUTINE if form.checked(f"routine.{kind}")],
+        "groups": typed_lines(form, "groups"),
+        "approvers": typed_approvers(form),
         "budget": typed_budget(form, "budget"),
         "daily": typed_budget(form, "daily") or None,
         **form.filled("trust", "escalate_at"),
@@ -120,6 +127,8 @@ def _typed(form: Form, name: str) -> Agent:
 async def _save(visit: Visit, form: Form, saved: Agent | None) -> Response:
     with form.keeping_errors():
         agent = _typed(form, saved.name if saved else form["name"])
+        if lacks_groups(agent, visit.installation.networked) and agent.enabled:
+            raise Mistake(needs_groups(agent), "groups")
         await save_item(visit, form, "agents", agent, new=not saved)
         return redirect(visit, "/agents", f"Saved agent {agent.name}.")
     return _editor(visit, form, saved)

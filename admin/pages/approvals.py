@@ -24,8 +24,8 @@ RECENT = 5
 
 @pages.get("/", Right.SEE_OWN)
 async def home(visit: Visit) -> Response:
-    own = await list_approvals(visit.db, visit.actor)
-    others = [one for one in await approvals.waiting(visit) if one.person != visit.actor]
+    own = [one for one in await approvals.concerning(visit) if approvals.is_asked(visit, one)]
+    others = [one for one in await approvals.waiting(visit) if not approvals.is_asked(visit, one)]
     whose = visit.visitor.confined_to
     return render(
         visit,
@@ -33,7 +33,9 @@ async def home(visit: Visit) -> Response:
         own=own[:MAX_SHOWN],
         others=others[:MAX_SHOWN],
         unshown=len(own[MAX_SHOWN:]) + len(others[MAX_SHOWN:]),
-        recent=await list_approvals(visit.db, whose, pending=False, limit=RECENT),
+        recent=await list_approvals(
+            visit.db, whose, pending=False, limit=RECENT, config=visit.config
+        ),
         steps=await first_steps(visit) if visit.visitor.may(Right.CONFIGURE) else [],
     )
 
@@ -41,7 +43,7 @@ async def home(visit: Visit) -> Response:
 @pages.get("/waiting", Right.SEE_OWN)
 async def waiting(visit: Visit) -> Response:
     """What every open page polls, for the count in its menu and for notifications."""
-    own = await list_approvals(visit.db, visit.actor)
+    own = [one for one in await approvals.concerning(visit) if approvals.is_asked(visit, one)]
     return JSONResponse([{"id": one.id, "summary": approvals.summary(one)} for one in own])
 
 
@@ -63,24 +65,30 @@ async def show_arguments(visit: Visit, id: str) -> Response:
     approval = await approvals.find(visit, id)
     arguments = await approvals.arguments(visit, approval)
     if arguments is None:
-        raise NotFound("Only the approver sees the arguments, and only while the call waits.")
+        raise NotFound("Only its approvers see the arguments, and only while the call waits.")
     return await asyncio.to_thread(render, visit, "arguments.html", arguments=arguments)
 
 
 @pages.post("/approvals/{id}/approve", Right.ACT)
 async def approve(visit: Visit, form: Form, id: str) -> Response:
     lasts = next((each for each in get_args(Lasts) if each == form["lasts"]), "once")
-    await approvals.settle(visit, id, approve=True, lasts=cast(Lasts, lasts))
+    answered = await approvals.settle(
+        visit, id, approve=True, lasts=cast(Lasts, lasts), reason=form["reason"]
+    )
+    if answered.state == "pending":
+        return redirect(visit, "/", "Your approval is noted. The call needs another's too.")
+    if answered.person != visit.actor:
+        return redirect(visit, "/", "Approved. The agent can now make this call, once.")
     return redirect(visit, "/", "Approved. If the agent has stopped waiting, tell it to try again.")
 
 
 @pages.post("/approvals/{id}/add-folder", Right.ACT)
 async def add_folder(visit: Visit, form: Form, id: str) -> Response:
-    await approvals.settle(visit, id, approve=True, add_folder=True)
+    await approvals.settle(visit, id, approve=True, add_folder=True, reason=form["reason"])
     return redirect(visit, "/", "Approved, and the folder is in this session's workspace.")
 
 
 @pages.post("/approvals/{id}/reject", Right.ACT)
 async def reject(visit: Visit, form: Form, id: str) -> Response:
-    await approvals.settle(visit, id, approve=False)
+    await approvals.settle(visit, id, approve=False, reason=form["reason"])
     return redirect(visit, "/", "Rejected. The call will not run.")

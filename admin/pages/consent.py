@@ -11,6 +11,7 @@ from remit.admin.rights import Right
 from remit.admin.routing import Pages
 from remit.admin.site import Visit
 from remit.catalog.tiers import ActionTier
+from remit.pdp.config.members import why_barred
 from remit.pdp.config.model import Person
 from remit.pdp.config.rulebook import Rulebook, action_name
 from remit.pdp.delegation.grants import Constraints, matches
@@ -94,7 +95,12 @@ def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[
 
 
 async def _page(visit: Visit, id: str, request: AuthorizationRequest, form: Form) -> Response:
-    agents = sorted((a for a in visit.config.agents.values() if a.enabled), key=lambda a: a.name)
+    agents = [
+        agent
+        for _, agent in sorted(visit.config.agents.items())
+        if agent.enabled
+        and not why_barred(visit.config, visit.actor, agent, visit.installation.networked)
+    ]
     rulebook, person = await visit.rulebook(), visit.visitor.person
     return render(
         visit,

@@ -33,7 +33,7 @@ async def call(exchange: Exchange) -> Json:
     gateway = exchange.hub.gateway
     try:
         target = await find(exchange)
-        turn = rounds.resumed(exchange)
+        turn, remarks = rounds.resumed(exchange), ""
         for _ in range(MAX_ROUNDS):
             decision = await _decide(exchange, target, turn)
             if decision.outcome != "allow":
@@ -44,7 +44,10 @@ async def call(exchange: Exchange) -> Json:
                     {"remit/decision": decision.meta()},
                 )
             result = await _relay(exchange, target, turn, decision)
+            remarks = decision.remarks or remarks if decision.approval else remarks
             if result.get("resultType") != INPUT_REQUIRED:
+                if remarks:
+                    _add_text(result, f"From Remit: {remarks}")
                 return _in_clients_era(exchange, result)
             # One approval covers the whole call, yet every round is decided and recorded.
             ticket = await suspend(gateway, decision)
@@ -138,6 +141,14 @@ async def _observed(
         raise masking.unmaskable(error) from None
     finally:
         report(gateway, decision, status, len(output))
+
+
+def _add_text(result: Fields, text: str) -> None:
+    """After a tool's own content. Other results have no place for it."""
+    content = bytes(result.get("content", b"")).strip()
+    if content.startswith(b"["):
+        blocks = msgspec.json.decode(content, type=list[Raw])
+        result["content"] = Raw(jsonrpc.encode([*blocks, {"type": "text", "text": text}]))
 
 
 def _in_clients_era(exchange: Exchange, result: Fields) -> Json:

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+from remit.gateway.oauth.assertions import SIGNING_ALGORITHMS
 from remit.gateway.oauth.exchange import TOKEN_EXCHANGE
 from remit.gateway.oauth.proofs import ALGORITHMS
+from remit.gateway.oauth.services import AUTH_METHODS, CLIENT_CREDENTIALS
 from remit.pdp.config.rulebook import Rulebook
+
+GRANT_TYPES = ["authorization_code", "refresh_token", TOKEN_EXCHANGE, CLIENT_CREDENTIALS]
 
 
 def resource_metadata(rulebook: Rulebook, origin: str, path: str) -> dict[str, Any]:
@@ -29,9 +33,10 @@ def server_metadata(origin: str) -> dict[str, Any]:
         "revocation_endpoint": f"{origin}/revoke",
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
-        "grant_types_supported": ["authorization_code", "refresh_token", TOKEN_EXCHANGE],
+        "grant_types_supported": GRANT_TYPES,
         "code_challenge_methods_supported": ["S256"],
-        "token_endpoint_auth_methods_supported": ["none"],
+        "token_endpoint_auth_methods_supported": ["none", *AUTH_METHODS],
+        "token_endpoint_auth_signing_alg_values_supported": SIGNING_ALGORITHMS,
         "revocation_endpoint_auth_methods_supported": ["none"],
         "authorization_response_iss_parameter_supported": True,
         "client_id_metadata_document_supported": True,

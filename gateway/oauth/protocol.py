@@ -91,17 +91,21 @@ async def read_form(request: Request) -> Parameters:
         raise OAuthError("invalid_request", f"Content-Type must be {wanted}.")
     form = Parameters(await read_body(request))
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "basic" and not form["client_id"]:
-        form["client_id"] = _user_in(credentials.strip())
+    if scheme.lower() == "basic":
+        user, secret = _basic(credentials.strip())
+        form["client_id"] = form["client_id"] or user
+        if secret and form["grant_type"] == "client_credentials":
+            form["client_secret"] = form["client_secret"] or secret
     return form
 
 
-def _user_in(credentials: str) -> str:
-    """A client that expected a secret names itself this way, even though it was given none."""
+def _basic(credentials: str) -> tuple[str, str]:
+    """A client that expected a secret names itself this way, even if it was given none."""
     try:
-        user = unquote_plus(b64decode(credentials, validate=True).decode().partition(":")[0])
+        user, _, secret = b64decode(credentials, validate=True).decode().partition(":")
     except ValueError:
-        user = ""
+        user = secret = ""
+    user = unquote_plus(user)
     if not user or not user.isprintable():
         raise OAuthError("invalid_request", "The Authorization header names no client.")
-    return user
+    return user, unquote_plus(secret)

@@ -11,11 +11,13 @@ from starlette.routing import Route
 
 from remit.errors import Unavailable
 from remit.gateway.oauth import discovery, grants, registration
+from remit.gateway.oauth.assertions import Assertions
 from remit.gateway.oauth.authorization import authorize
 from remit.gateway.oauth.exchange import TOKEN_EXCHANGE, exchange
 from remit.gateway.oauth.limits import RateLimit, network_of
 from remit.gateway.oauth.proofs import BadProof, Proofs
 from remit.gateway.oauth.protocol import OAuthError, Parameters, read_body, read_form
+from remit.gateway.oauth.services import CLIENT_CREDENTIALS, sign_in_service
 from remit.gateway.oauth.urls import RESOURCE_METADATA, origin_of, upstream_at
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Tokens
@@ -53,6 +55,7 @@ class AuthorizationServer:
         self._gateway = gateway
         self._tokens = Tokens(gateway.db)
         self._proofs = Proofs(gateway.db)
+        self._assertions = Assertions(gateway.db)
 
     def route(
         self, method: str, path: str, handler: Handler, limit: RateLimit | None = None
@@ -110,7 +113,9 @@ class AuthorizationServer:
             return _json(await grants.refresh(gateway, origin, form, key))
         if grant_type == TOKEN_EXCHANGE:
             return _json(await exchange(gateway, self._tokens, origin, form, key))
-        message = f"grant_type must be authorization_code, refresh_token or {TOKEN_EXCHANGE}."
+        if grant_type == CLIENT_CREDENTIALS:
+            return _json(await sign_in_service(gateway, self._assertions, origin, form, key))
+        message = f"grant_type must be one of: {', '.join(discovery.GRANT_TYPES)}."
         raise OAuthError("unsupported_grant_type", message)
 
     async def revoke(self, request: Request, origin: str) -> Response:
@@ -128,6 +133,8 @@ def _failure(path: str, error: OAuthError) -> Response:
         response: Response = PlainTextResponse(text, error.status)
     else:
         response = _json({"error": error.code, "error_description": str(error)}, error.status)
+    if error.status == 401:
+        response.headers["www-authenticate"] = 'Basic realm="Remit"'
     if error.status in (429, 503):
         response.headers["retry-after"] = "1"
     return response

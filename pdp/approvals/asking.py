@@ -19,6 +19,7 @@ from remit.pdp.approvals.model import (
 from remit.pdp.checks.threshold import routine_of
 from remit.pdp.delegation.grants import asks_at
 from remit.pdp.facts import Call, Facts
+from remit.pdp.policy.approvers import names_approvers
 from remit.pdp.verdict import Verdict
 
 _NOTES = frozenset({"tainted", "traced"})
@@ -32,7 +33,14 @@ _canonical = msgspec.json.Encoder(order="deterministic").encode
 def binding_of(call: Call, facts: Facts, verdict: Verdict, digest: KeyedDigest) -> str:
     """Differs as soon as anything differs that the approver is shown."""
     where = (call.setting.cwd, call.workspace.project, call.checkout, call.confined)
-    bound = (facts.chain[-1].id, call.digest, where, call.analysis, verdict.reasons)
+    bound = (
+        facts.chain[-1].id,
+        call.digest,
+        where,
+        call.analysis,
+        verdict.reasons,
+        verdict.approvers,
+    )
     return digest(_canonical(bound)).hex()
 
 
@@ -52,7 +60,7 @@ def approval_for(
         codes.discard("escalated")
         acts = acts and [*acts, *handed] if codes - _NOTES else handed
     scope = None
-    if acts and codes <= _MAY_STAND:
+    if acts and codes <= _MAY_STAND and not verdict.approvers:
         scope = Scope(
             acts=frozenset(map(mark, acts)),
             project=project,
@@ -78,8 +86,8 @@ def approval_for(
         scope=scope,
         usual="always" if scope and acts == handed and len(chain) == 1 else "once",
         project=call.workspace.project,
-        # What a sub-agent is given must not widen its parent.
-        outside=call.outside if len(chain) == 1 else "",
+        outside=call.outside if call.outside and _may_add_folder(facts, verdict) else "",
+        approvers=verdict.approvers,
     )
     return Approval(
         id=f"apr_{mark((binding, now))[:20]}",
@@ -94,6 +102,13 @@ def approval_for(
         expires_at=now + timedelta(seconds=facts.rulebook.config.settings.approval_seconds),
         acts=tuple(acts) if scope else (),
     )
+
+
+def _may_add_folder(facts: Facts, verdict: Verdict) -> bool:
+    """A wider workspace must not widen a sub-agent's parent, or spare anyone else's approval."""
+    policies = facts.rulebook.config.policies.values()
+    guarded = any(p.enabled and names_approvers(p) and "in_workspace" in p.source for p in policies)
+    return len(facts.chain) == 1 and not verdict.approvers and not guarded
 
 
 def _asks_from(facts: Facts) -> ActionTier:

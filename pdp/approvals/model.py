@@ -11,6 +11,7 @@ from remit.catalog.identities import redact
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Checkout
 from remit.pdp.approvals.acts import Act
+from remit.pdp.config.model import Approvers
 from remit.pdp.verdict import Reason
 
 # "rejected" becomes "refused" once the agent has been told.
@@ -30,6 +31,7 @@ LIFECYCLE: dict[tuple[State, Event], State] = {
 MAX_PENDING_PER_SESSION = 50
 # Of a call's resources and evidence, the audit log keeps this many each.
 MAX_RECORDED = 200
+MAX_REASON_LENGTH = 500
 
 
 class Scope(Struct, frozen=True):
@@ -72,6 +74,8 @@ class Question(Struct, frozen=True):
     # Where its conversation began, and the folder that the person can add to its workspace.
     project: str = ""
     outside: str = ""
+    # Each of these must be met. Empty if the person whom the agent acts for decides alone.
+    approvers: tuple[Approvers, ...] = ()
 
     @property
     def offers(self) -> tuple[Lasts, ...]:
@@ -79,6 +83,15 @@ class Question(Struct, frozen=True):
         if not self.scope:
             return ("once",)
         return ("once", "session") if self.scope.chain[1:] else ("once", "session", "always")
+
+
+class Vote(Struct, frozen=True):
+    """One person's answer."""
+
+    person: str
+    approves: bool
+    at: datetime
+    reason: str = ""
 
 
 class Approval(Struct, frozen=True):
@@ -98,6 +111,7 @@ class Approval(Struct, frozen=True):
     lasts: Lasts = "once"
     # For "always".
     lasts_until: datetime | None = None
+    votes: tuple[Vote, ...] = ()
     # The scope in words. It is kept only while the call waits or the answer stands.
     acts: tuple[Act, ...] = ()
 

@@ -45,5 +45,5 @@ def _fenced(one: Judged, answer: Answer) -> Answer:
     is_incidental = one.via.reach == "unknown" or (is_unaimed(one.via) and not one.target.named)
     if not (answer.escalates and is_incidental and one.target.kind == "file"):
         return answer
-    left = tuple(rule for rule in answer.escalates if rule.policy not in _ENFORCED_BY_SANDBOX)
+    left = tuple(r for r in answer.escalates if r.approvers or r.policy not in _ENFORCED_BY_SANDBOX)
     return replace(answer, escalates=left)

@@ -79,6 +79,10 @@ class Approvers(Model, frozen=True):
         """Whether this is just the person whom the agent acts for."""
         return not (self.groups or self.people)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*(GROUP_PREFIX + group for group in self.groups), *self.people)
+
     def __str__(self) -> str:
         if self.is_own:
             return "the person whom the agent acts for"

@@ -181,6 +181,9 @@ def _folder(typed: str, home: str | None, field: str) -> str:
 def _person(person: Person) -> Person:
     if not person.service:
         return person
+    # So that no account at an identity provider can have the same id.
+    if not re.fullmatch(r"\w[\w.-]*", person.id, re.ASCII):
+        raise Fault("A service's id has only letters, digits, and . _ or -.", "id")
     if {*person.roles} - {"member"}:
         raise Fault("A service has no role: it cannot use the admin app.", "roles")
     for workload in person.service.workloads:

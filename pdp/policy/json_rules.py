@@ -10,7 +10,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from remit.catalog.tiers import ActionTier
-from remit.pdp.config.model import Model, ToolPattern
+from remit.pdp.config.model import Approvers, Model, ToolPattern
+from remit.pdp.policy.approvers import approvers_from
 from remit.pdp.policy.cedar.compiler import compile_cedar
 from remit.pdp.policy.cedar.tree import CedarRule
 from remit.pdp.policy.request import PolicyError
@@ -48,6 +49,8 @@ class JsonRule(Model, frozen=True):
     when: tuple[Condition, ...] = ()
     # None of these may.
     unless: tuple[Condition, ...] = ()
+    # Who approves what an `escalate` holds.
+    approvers: str | Names | Approvers | None = None
 
 
 class JsonPolicy(Model, frozen=True):
@@ -115,6 +118,9 @@ def to_cedar(rule: JsonRule) -> str:
         *(f"!({_test(condition)})" for condition in rule.unless),
     ]
     notes = [f"@{k}({_literal(v)})" for k, v in (("id", rule.id), ("reason", rule.reason)) if v]
+    if rule.approvers is not None:
+        approvers = msgspec.json.encode(approvers_from(msgspec.to_builtins(rule.approvers)))
+        notes.append(f"@approvers({_literal(approvers.decode())})")
     effect = "@escalate forbid" if rule.effect == "escalate" else rule.effect
     condition = " && ".join(str(term) for term in terms if term) or "true"
     return " ".join([*notes, effect, f"(principal, action, resource) when {{ {condition} }};"])

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from remit.catalog.analysis import Access, Effect
 from remit.catalog.tiers import ActionTier
+from remit.pdp.config.model import Approvers
 
 
 class Target(Struct, frozen=True):
@@ -84,6 +85,8 @@ class Rule(Struct, frozen=True):
     name: str
     # Its `@reason`: what to tell the agent and the approver.
     reason: str = ""
+    # Its `@approvers`, if it holds.
+    approvers: tuple[Approvers, ...] = ()
 
 
 class Answer(Struct, frozen=True):

@@ -82,6 +82,8 @@ class Rehearsal:
 
     def answer(self, approval_id: str, *, approve: bool, lasts: Lasts = "once") -> None:
         approval = next(each for each in self.approvals if each.id == approval_id)
+        # The person stands in for whoever would be asked.
+        approval = replace(approval, question=replace(approval.question, approvers=()))
         person = self.facts.rulebook.config.people[approval.person]
         self._apply(
             settle(approval, person, self.approvals, self.facts.now, approve=approve, lasts=lasts)

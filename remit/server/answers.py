@@ -16,8 +16,10 @@ from remit.admin.wording import why_held
 from remit.errors import NotFound, Refused, Unavailable
 from remit.host.desktop import Desktop
 from remit.pdp.approvals.model import Approval, Lasts
-from remit.pdp.config.model import Person
+from remit.pdp.approvals.quorum import awaits
+from remit.pdp.config.model import Config, Person
 from remit.store import approvals
+from remit.store.config import load_config
 from remit.store.database import Database
 
 # An answer that comes sooner was meant for the call before.
@@ -47,6 +49,7 @@ class Answers:
         desktop: Desktop | None,
     ) -> None:
         self._db, self._admin_url, self._person, self._desktop = db, admin_url, person, desktop
+        self._config: Config | None = None
         self._shown: Approval | None = None
         self._offered: dict[str, str] = {}
         self._shown_at = 0.0
@@ -82,17 +85,30 @@ class Answers:
         try:
             person = await self._person()
             lasts = LASTS.get(answer, "once")
-            await approvals.settle(
-                self._db, person, approval.id, answer != "n", lasts, add_folder=answer == "f"
+            answered = await approvals.settle(
+                self._db,
+                person,
+                approval.id,
+                answer != "n",
+                lasts,
+                add_folder=answer == "f",
+                config_now=self._config_now,
             )
         except (NotFound, Refused, Unavailable) as error:
             click.echo(visible_plain(str(error)), err=True)
         else:
-            click.echo("Rejected.\n" if answer == "n" else "Approved.\n")
+            more = " It needs another approver too." if answered.state == "pending" else ""
+            click.echo("Rejected.\n" if answer == "n" else f"Approved.{more}\n")
             self._shown = None
 
     async def _waiting(self) -> list[Approval]:
-        return await approvals.list_approvals(self._db, (await self._person()).id)
+        person, config = (await self._person()).id, await self._config_now()
+        found = await approvals.list_approvals(self._db, person, config=config)
+        return [approval for approval in found if awaits(approval, person, config)]
+
+    async def _config_now(self) -> Config:
+        self._config = await load_config(self._db, self._config)
+        return self._config
 
     async def _follow(self, act: Callable[[list[Approval]], Awaitable[None]], rest: float) -> None:
         news = asyncio.Event()
@@ -147,6 +163,7 @@ class Answers:
         on_a_branch = question.checkout.branch and f", on the branch {question.checkout.branch}"
         lines = [
             f"With {question.tool}. {self._admin_url}/approvals/{approval.id}",
+            *([f"Acting for {approval.person}"] if question.approvers else []),
             *([f"In {question.folder}{on_a_branch}"] if question.folder else []),
             *(reason.message for reason in why_held(question)),
             # The bar tells an agent's text from Remit's own.

@@ -19,6 +19,7 @@ from remit.errors import Refused, Unavailable
 from remit.home import setting
 from remit.host.desktop import Desktop
 from remit.pdp.checks.protection import Installation
+from remit.pdp.config.members import lacks_groups, needs_groups
 from remit.pdp.config.model import Config, Person
 from remit.server.answers import Answers
 from remit.store.config import load_config
@@ -63,6 +64,9 @@ class Console:
             click.echo(f"People sign in through {self._oidc.issuer}, which must allow the redirect")
             click.echo(f"URI {self._installation.admin_url}{CALLBACK}\n")
         if self._installation.networked:
+            for agent in (await load_config(self._db)).agents.values():
+                if agent.enabled and lacks_groups(agent, networked=True):
+                    click.secho(f"{needs_groups(agent)}\n", bold=True)
             click.echo(
                 "Ctrl-C stops Remit." if self._oidc else f"{NO_PROVIDER} Ctrl-C stops Remit."
             )

@@ -55,12 +55,15 @@ async def events_in(db: Database, after: int, through: int) -> list[tuple[int, E
         )
         found = [(row["seq"], event) for row in rows for event in _events(*row)]
         waiting = await connection.fetch(
-            "SELECT id, created_at FROM approvals"
+            "SELECT id, created_at, asked_of FROM approvals"
             " WHERE id = ANY($1) AND state = 'pending' AND expires_at > now()",
             [event.id for _, event in found if event.type == "approval"],
         )
     # A repeated call joins its approval, and only the first has the approval's own time.
-    asked = {tuple(row) for row in waiting}
+    asked = {(approval, at): names for approval, at, names in waiting}
+    for _, event in found:
+        if names := asked.get((event.id, event.at)):
+            event.data["approvers"] = names
     return [(seq, e) for seq, e in found if e.type != "approval" or (e.id, e.at) in asked]
 
 

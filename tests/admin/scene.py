@@ -61,6 +61,7 @@ async def furnish(office, world):
         "/agents/{name}": ["coder"],
         "/agents/{name}/connect": ["coder"],
         "/people/{id:path}": ["auditor"],
+        "/services/{name}": ["nightly"],
         "/effective/{id:path}": ["owner"],
         "/webhooks/{name}": ["chat"],
         "/policies/{name}": ["docs"],
@@ -77,7 +78,10 @@ async def furnish(office, world):
 async def _configure(office, world):
     await world.policy(NO_DOCS.replace("/docs", "/docs/old"), "docs")
     await world.configure(
-        people=[{"id": "auditor", "name": HOSTILE, "roles": ["auditor"], "groups": [LONG]}],
+        people=[
+            {"id": "auditor", "name": HOSTILE, "roles": ["auditor"], "groups": [LONG]},
+            {"id": "nightly", "service": {"sponsor": "owner", "agent": "coder"}},
+        ],
         agents=[{"name": LONG, "trust": "PLATFORM_TRUSTED", "caps": {"commercial": "INTERNAL"}}],
         upstreams=[
             {"name": "files", "command": ["npx", "server-filesystem", "/srv/app"]},

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import AsyncExitStack
+from functools import partial
 from unittest.mock import AsyncMock, patch
 
 import msgspec
@@ -13,7 +14,7 @@ from remit.pdp.config.model import KINDS
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store import delegations
 from remit.store.approvals import settle
-from remit.store.config import save
+from remit.store.config import load_config, save
 from remit.store.defaults import ensure_defaults
 
 INSTALLATION = Installation(
@@ -114,9 +115,9 @@ class World(AsyncExitStack):
         }
         return Holder(self.gateway, await self.gateway.authenticate(headers, "POST", "/mcp"))
 
-    async def answer(self, decision, approve=True, person="owner", lasts="once"):
-        who = self.gateway.rulebook.config.people[person]
-        return await settle(self.db, who, decision.approval, approve, lasts)
+    async def answer(self, decision, approve=True, person="owner", lasts="once", **more):
+        who, now = self.gateway.rulebook.config.people[person], partial(load_config, self.db)
+        return await settle(self.db, who, decision.approval, approve, lasts, config_now=now, **more)
 
     async def records(self, kind):
         rows = await self.db.pool.fetch("SELECT body FROM audit WHERE kind = $1 ORDER BY seq", kind)

@@ -76,9 +76,18 @@ class Desk:
     def find(self, name):
         return next((each for each in self.approvals if each.id == name), None)
 
-    def answer(self, admission, lasts="once", approve=True, person="owner"):
+    def answer(self, admission, lasts="once", approve=True, person="owner", reason=""):
         asked, who = self.find(admission.approval), self.rulebook.config.people[person]
-        effects = settle(asked, who, self.approvals, self.now, approve=approve, lasts=lasts)
+        effects = settle(
+            asked,
+            who,
+            self.approvals,
+            self.now,
+            approve=approve,
+            lasts=lasts,
+            reason=reason,
+            config=self.rulebook.config,
+        )
         return self.apply(effects)[0].approval
 
     def withdraw(self, rule):

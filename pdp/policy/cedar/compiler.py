@@ -3,6 +3,8 @@
 from difflib import get_close_matches
 from typing import Any
 
+from remit.pdp.config.model import Approvers
+from remit.pdp.policy.approvers import approvers_from
 from remit.pdp.policy.cedar.json_form import condition_of
 from remit.pdp.policy.cedar.rewriting import rewritten
 from remit.pdp.policy.cedar.source import line_of, parse_statement, statements
@@ -12,7 +14,7 @@ from remit.pdp.policy.request import PolicyError, Rule
 
 # Cedar's JSON reader stops at 128 levels, and a level of ours takes two of those.
 MAX_DEPTH = 56
-_ANNOTATIONS = ("id", "reason", "escalate")
+_ANNOTATIONS = ("id", "reason", "escalate", "approvers")
 _TOO_DEEP = "this rule is nested too deeply: split it"
 
 
@@ -22,8 +24,8 @@ def compile_cedar(policy: str, source: str, homes: tuple[str, ...]) -> tuple[Ced
         try:
             parsed = parse_statement(text, line)
             notes = parsed.get("annotations", {})
-            rule = Rule(policy, notes.get("id") or str(position), notes.get("reason") or "")
-            effect = _effect(parsed["effect"], notes)
+            effect, name = _effect(parsed["effect"], notes), notes.get("id") or str(position)
+            rule = Rule(policy, name, notes.get("reason") or "", _approvers(effect, notes))
             condition = strict(rewritten(condition_of(parsed), homes), effect != "permit")
             if _depth(condition) > MAX_DEPTH:
                 raise Misuse(_TOO_DEEP)
@@ -48,6 +50,17 @@ def _effect(effect: str, notes: dict[str, Any]) -> str:
     if notes["escalate"] not in (None, "", "true"):
         raise Misuse("`@escalate` takes no text: put that in `@reason`", "escalate")
     return "escalate"
+
+
+def _approvers(effect: str, notes: dict[str, Any]) -> tuple[Approvers, ...]:
+    if "approvers" not in notes:
+        return ()
+    if effect != "escalate":
+        raise Misuse("approvers belong on a rule that holds, with `@escalate`", "approvers")
+    try:
+        return (approvers_from(notes["approvers"]),)
+    except ValueError as error:
+        raise Misuse(str(error), "approvers") from None
 
 
 def _depth(node: Node) -> int:

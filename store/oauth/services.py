@@ -1,0 +1,49 @@
+"""A service's session. Signing in again returns to it, with its budget and its history."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+from remit.errors import Refused
+from remit.pdp.config.model import Person
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.minting import CannotGrant, GrantRequest, root_grant
+from remit.store.database import Database
+from remit.store.delegations import insert, set_expiry
+from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id
+
+# So each night's run has a session of its own, and a program that keeps running keeps one.
+IDLE = timedelta(hours=2)
+
+
+async def service_session(
+    db: Database, rulebook: Rulebook, person: Person, proof: str
+) -> Delegation:
+    """A new one only if the last has ended, or if an administrator has changed its grant."""
+    assert person.service
+    agent, now = person.service.agent, datetime.now(UTC)
+    try:
+        grant, _ = await asyncio.to_thread(
+            root_grant, rulebook, person.id, agent, GrantRequest(), now
+        )
+    except CannotGrant as error:
+        raise Refused(str(error)) from None
+    longest = timedelta(hours=rulebook.config.agents[agent].max_session_hours)
+    async with db.change(person.id) as change:
+        row = await change.connection.fetchrow(
+            f"SELECT {DELEGATION_COLUMNS} FROM delegations WHERE parent IS NULL AND person = $1"
+            " ORDER BY created_at DESC LIMIT 1",
+            person.id,
+        )
+        root = delegation_from(tuple(row)) if row else None
+        if root and root.live(now) and (root.agent, root.grant) == (agent, grant):
+            until = min(now + IDLE, root.created_at + longest)
+            if root.expires_at < min(until, now + IDLE / 2):
+                root = await set_expiry(db, change, root, until)
+        else:
+            name, until = new_id("dlg"), now + min(IDLE, longest)
+            root = Delegation(name, name, None, person.id, agent, grant, now, until)
+            await change.connection.execute("INSERT INTO books (name) VALUES ($1)", name)
+            await insert(change, root)
+        change.record("service-sign-in", session=root.id, person=person.id, agent=agent, by=proof)
+    return root
