@@ -23,6 +23,7 @@ from remit.gateway.confinement import for_launcher
 from remit.gateway.conversations import as_announced, workspace_of
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.evaluation import Unevaluated
+from remit.gateway.holds import hold_seconds
 from remit.gateway.keeping import keep_files
 from remit.gateway.results import report, report_output, suspend
 from remit.gateway.state import Gateway
@@ -75,7 +76,7 @@ async def enforce(
     decision = await _decide(gateway, caller, attempt)
     if decision.outcome != "pending" or not wait:
         return decision
-    deadline = time.monotonic() + min(wait, gateway.rulebook.config.settings.hold_seconds)
+    deadline = time.monotonic() + min(wait, hold_seconds(gateway, decision.caller))
     while decision.outcome == "pending" and (left := deadline - time.monotonic()) > 0:
         if on_hold:
             await on_hold(decision)

@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 import time
+from datetime import datetime
 
 import jwt
 from jwt.algorithms import ECAlgorithm
@@ -144,3 +145,9 @@ def test_the_signer_imports_nothing_heavy():
     code = "import sys, remit.dpop as d; d.Key.generate().proof('GET', '/'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert not {"jwt", "msgspec", "cryptography.hazmat.primitives.asymmetric.ec"} & set(loaded)
+
+
+async def test_a_token_that_ends_before_its_session_says_when(networked):
+    started = await networked.session("plain")
+    lasts = datetime.fromisoformat(started["token_expires_at"]).timestamp() - time.time()
+    assert 500 < lasts <= 600 and started["token_expires_at"] < started["expires_at"]

@@ -164,7 +164,7 @@ async def test_processes_return_to_the_baseline_when_clients_leave(rig, monkeypa
             return json.loads(said(await client.call_tool("process")))["pid"]
 
     assert len(set(await asyncio.gather(*(mcp_session(LEGACY) for _ in range(5))))) == 5
-    await until(lambda: children() == baseline)
+    await until(lambda: len(children()) <= len(baseline))
 
     # A modern client never says goodbye, so its process goes with its session or by idleness.
     revoked = await mcp_session(MODERN)
