@@ -115,7 +115,8 @@ def admits_to_acting(words: Sequence[str]) -> bool:
 
 def changes_something(words: Sequence[str]) -> bool:
     """Whether the first word after a program's name is a verb such as `add`."""
-    return any(parts[0] in _CHANGES for parts in _verbs(words[1:2], 1) if parts)
+    verbs = _verbs(words[1:2], 1) if _ONLY_TRIES.isdisjoint(words) else []
+    return any(parts[0] in _CHANGES for parts in verbs if parts)
 
 
 def reading_verb(words: Sequence[str]) -> str:
