@@ -1,14 +1,29 @@
 """What one process takes on at once, and how much of that one session may have."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+
 from starlette.types import Message, Receive
 
 from remit.host.fairness import SERVED
-from remit.wire.jsonrpc import INTERNAL_ERROR, RpcError
+from remit.wire.jsonrpc import INTERNAL_ERROR, Failure, RpcError
 
 # A request weighs this much, plus its body if that may be larger. So one sum bounds both.
 REQUEST_BYTES = 2**15
 MAX_SESSION_BYTES = 2**27
 MAX_TOTAL_BYTES = 2**29
+# A result is counted once it is this large.
+LARGE_RESULT_BYTES = 2**16
+# Past either, a session's large results are read from their upstreams one at a time.
+SESSION_RESULT_BYTES = 2**24
+RESULT_BYTES = 2**27
+# From a connection that cannot be made to wait, a result past this is dropped.
+MAX_SESSION_RESULT_BYTES = 96 * 2**20
+ROOM_SECONDS = 0.01
+
+# Takes a session and a delegation.
+HasEnded = Callable[[str, str], Awaitable[bool]]
 
 
 def too_much(cause: str) -> RpcError:
@@ -17,21 +32,30 @@ def too_much(cause: str) -> RpcError:
 
 
 class Load:
-    def __init__(self) -> None:
+    def __init__(self, has_ended: HasEnded) -> None:
         self.total = 0
         self.by_session: dict[str, int] = {}
+        self.has_ended = has_ended
+        # For each session, the bytes of large results that each request holds, oldest first.
+        self.results: dict[str, dict[Share, int]] = {}
+        self.result_bytes = 0
 
 
 class Share:
     """One authenticated request's part of the load. Entering gives the `receive` to read with."""
 
-    __slots__ = ("_headers", "_load", "_receive", "_session", "_weight")
+    __slots__ = ("_delegation", "_headers", "_load", "_receive", "_session", "_weight")
 
     def __init__(
-        self, load: Load, session: str, headers: dict[bytes, bytes], receive: Receive
+        self,
+        load: Load,
+        session: str,
+        delegation: str,
+        headers: dict[bytes, bytes],
+        receive: Receive,
     ) -> None:
         self._load = load
-        self._session = session
+        self._session, self._delegation = session, delegation
         self._headers = headers
         self._receive = receive
         self._weight = 0
@@ -39,6 +63,7 @@ class Share:
     def __enter__(self) -> Receive:
         self._add(REQUEST_BYTES)
         SERVED.set(self._session)
+        SHARE.set(self)
         length = self._headers.get(b"content-length")
         return self._receive if length and int(length) <= REQUEST_BYTES else self._weighing
 
@@ -47,6 +72,51 @@ class Share:
         load.total -= self._weight
         if left := load.by_session.pop(self._session) - self._weight:
             load.by_session[self._session] = left
+        self._weight = 0
+        if load.results and (holders := load.results.get(self._session)):
+            load.result_bytes -= holders.pop(self, 0)
+            if not holders:
+                del load.results[self._session]
+
+    async def has_ended(self) -> bool:
+        return await self._load.has_ended(self._session, self._delegation)
+
+    def weigh(self, size: int) -> bool:
+        """Count messages that wait for the client, or have gone. False if there is no room."""
+        try:
+            # A task that the request started may outlive it.
+            if self._weight:
+                self._add(size)
+        except RpcError:
+            return False
+        return True
+
+    def hold(self, size: int) -> None:
+        """Count bytes of a result, until the client has been sent it."""
+        if self._weight:
+            holders = self._load.results.setdefault(self._session, {})
+            holders[self] = holders.get(self, 0) + size
+            self._load.result_bytes += size
+
+    @property
+    def held_by_session(self) -> int:
+        return sum(self._load.results.get(self._session, {}).values())
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether no more of the session's large results should be read for now."""
+        held = self.held_by_session
+        return held > SESSION_RESULT_BYTES or bool(held and self._load.result_bytes > RESULT_BYTES)
+
+    async def make_room(self, size: int) -> None:
+        """Hold more of a result. The session's oldest goes on regardless, so that one finishes."""
+        self.hold(size)
+        results = self._load.results
+        while self._weight and self.is_crowded and next(iter(results[self._session])) is not self:
+            # Those further back look less often.
+            await asyncio.sleep(ROOM_SECONDS * min(list(results[self._session]).index(self), 25))
+            if await self.has_ended():
+                raise Failure("answered, but the delegation ended before the answer was read")
 
     async def _weighing(self) -> Message:
         event = await self._receive()
@@ -64,3 +134,7 @@ class Share:
         load.by_session[self._session] = own
         load.total += weight
         self._weight += weight
+
+
+# Of the request that the current task serves.
+SHARE: ContextVar[Share | None] = ContextVar("share", default=None)

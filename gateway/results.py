@@ -1,21 +1,28 @@
 """What comes back from an allowed call: its record, its untrusted output, its further rounds."""
 
-import asyncio
 import secrets
 import time
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from remit.catalog.masking.masker import Masker
 from remit.gateway.admission import facts_of
+from remit.gateway.analysis import pool
 from remit.gateway.decision import Decision
 from remit.gateway.state import Gateway
+from remit.host.threads import computing
+from remit.host.workers import WorkerFailed
 from remit.pdp.audit.records import ResultRecord, Status
 from remit.pdp.effects import CountResult, Suspend
 from remit.pdp.observe import Observation, Origin, is_plain_read, observe, origin_of
 from remit.pdp.session.meters import meters_of
+from remit.pdp.session.state import marker
 from remit.store.ledger import Draft, States
 
 INLINE_SCAN_BYTES = 4096
+THREAD_SCAN_BYTES = 2**18
+SCAN_SECONDS = 120
 # For an upstream that was deleted while its call ran.
 _ANY_SECRET = Masker()
 
@@ -65,11 +72,29 @@ async def take_in(
     """Make it durable that the session has seen this JSON. Show it to the agent only afterwards."""
     if raw is None or len(raw) <= INLINE_SCAN_BYTES:
         seen = observe(origin, raw, time.time(), gateway.mark, masker)
+    elif len(raw) <= THREAD_SCAN_BYTES or not (origin.untrusted or origin.kind):
+        seen = await computing.run(observe, origin, raw, time.time(), gateway.mark, masker)
     else:
-        seen = await asyncio.to_thread(observe, origin, raw, time.time(), gateway.mark, masker)
+        seen = await _observe_large(gateway, origin, raw, masker)
     if seen.effects:
         await gateway.ledger.enter(session, *seen.effects)
     return seen
+
+
+async def _observe_large(
+    gateway: Gateway, origin: Origin, raw: bytes, masker: Masker | None
+) -> Observation:
+    """Masks are found by compiled code, in a thread. Going through the words needs a process."""
+    now, mark = time.time(), marker(gateway.db.keys.portable_digest)
+    unread = replace(origin, untrusted=False, kind="")
+    masked = await computing.run(observe, unread, raw, now, mark, masker)
+    try:
+        read = await pool.run(
+            observe, origin, masked.output or raw, now, mark, seconds=SCAN_SECONDS
+        )
+    except (OSError, WorkerFailed):
+        read = await computing.run(observe, origin, masked.output or raw, now, mark)
+    return replace(masked, effects=masked.effects + read.effects)
 
 
 async def suspend(gateway: Gateway, decision: Decision) -> str:

@@ -47,7 +47,7 @@ class Gateway:
         self.installation = installation
         self.draining = False
         self._can_admit = False
-        self.load = Load()
+        self.load = Load(self.has_ended)
         self.large_calls = LargeCalls()
         self.ledger = Ledger(db, lambda: self.rulebook.config.epoch, self.catch_up)
         self.tally = Tally()

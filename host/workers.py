@@ -86,7 +86,8 @@ async def started(module: str) -> AsyncIterator[Worker]:
         with suppress(ProcessLookupError):
             process.kill()
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), _DYING_SECONDS)
+            async with asyncio.timeout(_DYING_SECONDS):
+                await process.wait()
 
 
 class Pool:
@@ -121,11 +122,11 @@ class Pool:
         try:
             answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
             self._waiting.append((pickle.dumps((function, arguments)), answer))
-            self._dispatch()
-            try:
-                result, error = pickle.loads(await asyncio.wait_for(answer, seconds))
-            except TimeoutError:
-                raise WorkerFailed(f"took over {seconds:g} seconds") from None
+            async with asyncio.timeout(seconds):
+                self._dispatch()
+                result, error = pickle.loads(await answer)
+        except TimeoutError:
+            raise WorkerFailed(f"took over {seconds:g} seconds") from None
         finally:
             self._running -= 1
             self._turns.give_back(session)

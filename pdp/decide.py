@@ -143,6 +143,9 @@ def _provenance_note(sighting: Sighting | None, traced: str) -> Reason:
         # Of a URL, it is the host that is looked for.
         target = redact(traced).removeprefix("mailto:")
         target = target if traced.startswith("mailto:") else host_of(target) or target
+        if not sighting:
+            unsure = "The session has read more of it than Remit could note exactly."
+            return Reason("principal", "traced", f"{target} may have come from {output}. {unsure}")
         return Reason("principal", "traced", f"{target} came from {output}.")
     return Reason("principal", "tainted", f"The session has read {output}.")
 

@@ -1,16 +1,15 @@
 """What `admit` and `observe` want changed. The ledger applies these and commits them."""
 
-from collections.abc import Collection
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from remit.pdp.approvals.model import Approval
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Target
 from remit.pdp.session.memory import remember
 from remit.pdp.session.meters import Bill, Meter
-from remit.pdp.session.provenance import Sighting
+from remit.pdp.session.provenance import Addition, Marks, Sighting
 from remit.pdp.session.state import SessionState
 
 ROUND_SECONDS = 900
@@ -86,16 +85,18 @@ class Taint(SessionEffect, frozen=True):
     """The session has seen untrusted output."""
 
     sighting: Sighting
-    # What it mentions. None means that it may mention anything.
-    marks: Collection[int] | None = ()
+    # The hosts and addresses that it mentions. None means that it may mention anything.
+    destinations: Marks | None = field(default_factory=Marks)
+    others: Marks = field(default_factory=Marks)
 
     def apply(self, session: SessionState, approvals: list[Approval]) -> None:
         history = session.counts.history
         history.taint = history.taint or self.sighting
-        if self.marks is None:
+        if self.destinations is None:
             session.traces.flood()
-        if self.marks is None or session.traces.add(self.marks, self.sighting):
             session.traces_changed = True
+        else:
+            session.trace(Addition(self.sighting, self.destinations, self.others))
 
 
 class NoteMask(SessionEffect, frozen=True):
@@ -104,10 +105,10 @@ class NoteMask(SessionEffect, frozen=True):
 
 
 class NoteShown(SessionEffect, frozen=True):
-    marks: Collection[int]
+    marks: Marks
 
     def apply(self, session: SessionState, approvals: list[Approval]) -> None:
-        session.traces_changed |= session.traces.note(self.marks)
+        session.trace(Addition(None, others=self.marks))
 
 
 class CountResult(SessionEffect, frozen=True):

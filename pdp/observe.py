@@ -10,11 +10,11 @@ from remit.catalog.masking.masker import Masker
 from remit.catalog.tiers import ActionTier
 from remit.pdp.effects import NoteMask, NoteShown, SessionEffect, Taint
 from remit.pdp.facts import Call
-from remit.pdp.session.mentions import mentions, ways_to_mention
-from remit.pdp.session.provenance import Sighting
+from remit.pdp.session.mentions import is_destination, mentions, ways_to_mention
+from remit.pdp.session.provenance import Marks, Sighting
 from remit.pdp.session.shown import OutputKind, output_kind, shown_in
 
-MAX_SCANNED_CHARACTERS = 4_000_000
+MAX_SHOWN_CHARACTERS = 4_000_000
 SCAN_STEP = 32_768
 # No word that matters is longer, so none is lost between two steps.
 SCAN_OVERLAP = 2048
@@ -59,15 +59,19 @@ def observe(
         effects.append(NoteMask())
     text = _text(shown) if shown and (origin.untrusted or origin.kind) else None
     if origin.kind and text:
-        noted = {mark(each) for step in _steps(text) for each in shown_in(step, origin.kind)}
-        effects += [NoteShown(noted)] if noted else []
+        noted = Marks()
+        for step in _steps(text[:MAX_SHOWN_CHARACTERS]):
+            noted.extend(map(mark, shown_in(step, origin.kind)))
+        effects += [NoteShown(noted)] if noted.listed else []
     if origin.untrusted:
-        is_read = text is not None and len(text) <= MAX_SCANNED_CHARACTERS
-        steps = _steps(text or "") if is_read else ()
-        marks = {mark(each) for step in steps for each in mentions(step)} if is_read else None
-        if marks:
-            marks.difference_update(origin.own_marks)
-        effects.append(Taint(Sighting(origin.source, now, origin.position), marks))
+        destinations, others = Marks(), Marks()
+        for step in _steps(text or ""):
+            found = mentions(step)
+            places = set(filter(is_destination, found))
+            for marks, named in ((destinations, places), (others, found - places)):
+                marks.extend(set(map(mark, named)).difference(origin.own_marks))
+        sighting = Sighting(origin.source, now, origin.position)
+        effects.append(Taint(sighting, None if text is None else destinations, others))
     return Observation(tuple(effects), shown if kinds else None, tuple(sorted(kinds)))
 
 
@@ -103,7 +107,7 @@ def _text(raw: bytes) -> str | None:
 
 def _steps(text: str) -> Iterator[str]:
     """In steps, so that a thread lets the event loop run in between."""
-    for at in range(0, min(len(text), MAX_SCANNED_CHARACTERS), SCAN_STEP):
+    for at in range(0, len(text), SCAN_STEP):
         yield text[at : at + SCAN_STEP + SCAN_OVERLAP]
 
 

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 import jwt
@@ -35,6 +36,14 @@ def _decrypt(cipher: AESGCM, context: str, sealed: bytes) -> bytes:
 
 def _master_cipher(master_key: bytes) -> AESGCM:
     return AESGCM(hashlib.sha256(master_key).digest())
+
+
+def _hasher(key: bytes, data: bytes = b"") -> hashlib.blake2b:
+    return hashlib.blake2b(data, key=key, digest_size=16)
+
+
+def _digest(key: bytes, data: bytes) -> bytes:
+    return _hasher(key, data).digest()
 
 
 def new_key(master_key: bytes, tenant: str, purpose: Purpose) -> bytes:
@@ -76,7 +85,9 @@ class Keys:
             for number, secret in secrets["sign"].items()
         }
         self.public_keys = {str(n): signer.public_key() for n, signer in self._signers.items()}
-        self._hasher = hashlib.blake2b(key=secrets["digest"][1], digest_size=16)
+        self._hasher = _hasher(secrets["digest"][1])
+        # The same as `digest`, in a form that can be handed to a worker.
+        self.portable_digest = partial(_digest, secrets["digest"][1])
 
     def seal(self, purpose: str, plain: bytes) -> bytes:
         """Encrypt, so that only `unseal` with the same purpose gives it back."""

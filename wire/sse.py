@@ -20,6 +20,11 @@ class EventReader:
         self._data: list[bytes] = []
         self._size = 0
 
+    @property
+    def unfinished(self) -> int:
+        """The bytes of the event that is being read."""
+        return self._size
+
     def feed(self, chunk: bytes) -> Iterator[tuple[bytes, bytes]]:
         """Yield the type and the data of each event that this chunk completes."""
         if self._after_return:

@@ -40,7 +40,8 @@ class Api:
             if scope["path"].startswith(PREFIX):
                 status, answer, extra = await judge_request(self._hub.gateway, scope)
             else:
-                status, answer = await self._operate(scope, receive)
+                await self._operate(scope, receive, send)
+                return
         except Unauthenticated as error:
             status, answer = 401, {"error": str(error)}
             extra = [(b"www-authenticate", error.challenge.encode())]
@@ -52,20 +53,23 @@ class Api:
             status, answer = 503, {"error": str(error)}
         await send_json(send, status, jsonrpc.encode(answer), extra)
 
-    async def _operate(self, scope: Scope, receive: Receive) -> tuple[int, Json]:
+    async def _operate(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = header_map(scope["headers"])
         self._addresses.check(headers)
         operation = self._operations.get(scope["path"].rstrip("/"))
         if operation is None or scope["method"] != "POST":
             known = f"This API takes a POST to {', '.join(self._operations)}."
-            return 405 if operation else 404, {"error": known}
+            raise RpcError(jsonrpc.INVALID_REQUEST, known, status=405 if operation else 404)
         gateway = self._hub.gateway
         caller = await gateway.authenticate(headers, "POST", scope["path"], scope.get("client"))
-        with Share(gateway.load, caller.session, headers, receive) as receive:
+        with Share(gateway.load, caller.session, caller.delegation, headers, receive) as receive:
             raw = await read_body(headers, receive)
             body = parse(raw) if len(raw) < INLINE_BYTES else await computing.run(parse, raw)
             del raw
-            return await self._run(operation, ApiRequest(self._hub, caller, body, receive))
+            status, answer = await self._run(
+                operation, ApiRequest(self._hub, caller, body, receive)
+            )
+            await send_json(send, status, jsonrpc.encode(answer))
 
     async def _run(self, operation: Operation, request: ApiRequest) -> tuple[int, Json]:
         try:

@@ -63,7 +63,7 @@ async def serve(
         body = jsonrpc.answer(None, RpcError(jsonrpc.INVALID_REQUEST, str(error)))
         await send_json(send, 401, body, [(b"www-authenticate", error.challenge.encode())])
         return
-    with Share(gateway.load, caller.session, headers, receive) as receive:
+    with Share(gateway.load, caller.session, caller.delegation, headers, receive) as receive:
         posted = method == "POST"
         if posted:
             body = await read_body(headers, receive)

@@ -7,12 +7,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from starlette.types import Receive, Send
 
 from remit.errors import Unavailable
+from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
 from remit.gateway.upstreams.tasks import wait_for
 
 # Most calls end sooner than this, and so never pay for the tasks that serve a slow one.
 QUICK_SECONDS = 0.05
 KEEP_ALIVE_SECONDS = 15
 MAX_BACKLOG_BYTES = 16 * 2**20
+PIECE_BYTES = 2**18
+STALL_CHECK_SECONDS = 0.5
+MAX_STALL_SECONDS = 30
 JSON = (b"content-type", b"application/json")
 RETRY_AFTER = (b"retry-after", b"1")
 STREAM_HEADERS = [
@@ -31,7 +35,32 @@ async def send_json(send: Send, status: int, body: bytes, extra: HeaderLines = (
     if status in (429, 503):
         headers.append(RETRY_AFTER)
     await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+    if len(body) <= LARGE_RESULT_BYTES:
+        await send({"type": "http.response.body", "body": body})
+    else:
+        await _send_large(send, body, more=False)
+
+
+async def _send_large(send: Send, body: bytes, *, more: bool) -> bool:
+    """In pieces, since the server would keep all that a client does not read, and count none.
+
+    False if the client has stopped reading, or its delegation has ended. The server then hangs up.
+    """
+    share, stalled, sent = SHARE.get(), 0.0, 0
+    while sent < len(body):
+        piece = body[sent : sent + PIECE_BYTES]
+        goes_on = more or sent + len(piece) < len(body)
+        try:
+            async with asyncio.timeout(STALL_CHECK_SECONDS):
+                await send({"type": "http.response.body", "body": piece, "more_body": goes_on})
+        except TimeoutError:
+            stalled += STALL_CHECK_SECONDS
+            if stalled >= MAX_STALL_SECONDS or (share and await share.has_ended()):
+                return False
+        else:
+            stalled, sent = 0, sent + len(piece)
+            await asyncio.sleep(0)
+    return True
 
 
 class Reply:
@@ -47,6 +76,7 @@ class Reply:
         self._receive = receive
         self._send = send
         self._accept = accept
+        self._share = SHARE.get()
         self.on_gone: list[Callable[[], None]] = []
         self._timer = asyncio.get_running_loop().call_later(QUICK_SECONDS, self.watch)
 
@@ -70,6 +100,8 @@ class Reply:
         if self.finished or self.gone or not self._writer:
             return False
         if self._backlog_bytes > MAX_BACKLOG_BYTES:
+            return False
+        if self._share and not self._share.weigh(len(message)):
             return False
         self._streaming = True
         self._backlog.append((message, screen))
@@ -115,7 +147,9 @@ class Reply:
         while True:
             event = await self._next_event()
             more = bool(self._backlog) or not self.finished
-            await self._send({"type": "http.response.body", "body": event, "more_body": more})
+            if not await _send_large(self._send, event, more=more):
+                self.end()
+                return
             if not more:
                 return
             await self._wait_for_news()
@@ -128,6 +162,9 @@ class Reply:
     async def _next_event(self) -> bytes:
         message, screen = self._backlog.popleft() if self._backlog else (b"", None)
         self._backlog_bytes -= len(message)
+        # The answer, which comes last, was not weighed.
+        if self._share and (self._backlog or not self.finished):
+            self._share.weigh(-len(message))
         try:
             if screen:
                 await screen(message)

@@ -23,6 +23,7 @@ from pyqwest import (
 )
 from yarl import URL
 
+from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
 from remit.gateway.upstreams.transport import Headers
 from remit.home import setting
 from remit.outbound import network
@@ -80,13 +81,16 @@ def usual_headers(url: URL) -> Headers:
 async def read_body(response: Response) -> bytes:
     # Waiting to be told of an end that is already known would cost another turn of the loop.
     expected = response.headers.get("content-length")
-    chunks, size = [], 0
+    chunks, size, held = [], 0, 0
     try:
         async for chunk in response.content:
             chunks.append(chunk)
             size += len(chunk)
             if size > MAX_MESSAGE_BYTES:
                 raise Failure(f"sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB")
+            if size > LARGE_RESULT_BYTES and (share := SHARE.get()):
+                await share.make_room(size - held)
+                held = size
             if str(size) == expected:
                 break
     except BROKEN:

@@ -2,14 +2,18 @@
 
 import asyncio
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from http.client import responses
+from time import perf_counter
 
 import pyqwest
 from pyqwest import Response
 from yarl import URL
 
+from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
 from remit.gateway.upstreams.client import BROKEN, HttpClient, failure_of, read_body, usual_headers
+from remit.gateway.upstreams.floods import SLICE_BYTES, SLICE_SECONDS, rest_after
 from remit.gateway.upstreams.tasks import Tasks
 from remit.gateway.upstreams.transport import Headers, Receiver
 from remit.wire.jsonrpc import (
@@ -114,18 +118,34 @@ class Http:
         self, response: Response, events: EventReader, request_id: int | None = None
     ) -> bool:
         """Pass events on until the stream ends (False) or the request has its answer (True)."""
-        answered = False
+        answered, held, spent = False, 0, 0.0
+        # A stream that outlives its request belongs to no share.
+        share = None if request_id is None else SHARE.get()
         events.restart()
         with suppress(*BROKEN):
             async for chunk in response.content:
-                for kind, data in events.feed(bytes(chunk)):
-                    answered |= self._read_event(kind, data, request_id)
+                for piece in _slices(bytes(chunk)):
+                    began = perf_counter()
+                    for kind, data in events.feed(piece):
+                        answered |= self._read_event(kind, data, request_id)
+                    spent += perf_counter() - began
+                    if spent > SLICE_SECONDS and not answered:
+                        await asyncio.sleep(rest_after(spent))
+                        spent = 0
                 if answered:
                     break
+                if share and events.unfinished > max(held, LARGE_RESULT_BYTES):
+                    more, held = events.unfinished - held, events.unfinished
+                    await share.make_room(more)
         return answered
 
     def _read_event(self, kind: bytes, data: bytes, request_id: int | None) -> bool:
-        return kind == b"message" and self._deliver(decode_messages(data), request_id)
+        if kind != b"message":
+            return False
+        messages = decode_messages(data)
+        if request_id is None and len(data) > LARGE_RESULT_BYTES:
+            self._receiver.weigh(messages, len(data))
+        return self._deliver(messages, request_id)
 
     def _deliver(self, messages: list[Message], request_id: int | None) -> bool:
         answered = False
@@ -269,6 +289,13 @@ class HttpWithSse(Http):
             self._go_to(self._within_origin(data.decode(errors="replace").strip()))
             self._announced.set()
         return super()._read_event(kind, data, request_id)
+
+
+def _slices(chunk: bytes) -> Iterable[bytes]:
+    """Many lines take long to read. One long line does not."""
+    if len(chunk) <= SLICE_BYTES or not (b"\n" in chunk or b"\r" in chunk):
+        return (chunk,)
+    return (chunk[at : at + SLICE_BYTES] for at in range(0, len(chunk), SLICE_BYTES))
 
 
 def _streams(response: Response) -> bool:

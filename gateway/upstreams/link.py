@@ -4,8 +4,9 @@ import asyncio
 import itertools
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from remit.gateway.load import MAX_SESSION_RESULT_BYTES, SHARE, Share
 from remit.gateway.upstreams import masking
 from remit.gateway.upstreams.requester import Requester, offered
 from remit.gateway.upstreams.roots import fixed_roots, has_fixed_roots
@@ -18,12 +19,14 @@ from remit.wire.jsonrpc import Failure, Fields, Json, Message, Rejected, RpcErro
 
 MAX_QUESTIONS = 64
 COURTESY_SECONDS = 10
+UNREAD = "answered, but this session has so many large results unread that Remit dropped it"
 Hear = Callable[[str, Json], None]
 
 
 class InFlight(NamedTuple):
     answer: asyncio.Future[Message | Failure]
     requester: Requester | None
+    share: Share | None
 
 
 class Link:
@@ -80,7 +83,7 @@ class Link:
             {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
         )
         pending: asyncio.Future[Message | Failure] = self._loop.create_future()
-        self.requests[request_id] = InFlight(pending, requester)
+        self.requests[request_id] = InFlight(pending, requester, SHARE.get())
         if requester:
             # Nothing reaches a modern client between its calls, so its last one need not be kept.
             self.last_requester = None if requester.modern else requester
@@ -157,14 +160,32 @@ class Link:
         if not self.failure:
             self.tasks.start(self.post(body))
 
-    def receive(self, message: Message, stream_of: int | None = None) -> None:
+    def receive(self, message: Message, stream_of: int | None = None) -> bool:
         if not message.method:
-            self._settle(message.id, message)
-        elif message.id is None:
+            return self._settle(message.id, message)
+        if message.id is None:
             self._hear(message.method, message.params or {}, stream_of)
         elif len(self._questions) < MAX_QUESTIONS and message.id not in self._questions:
             answering = self._answer(message.id, message, self._addressee(stream_of))
             self._questions[message.id] = self.tasks.start(answering)
+        return False
+
+    def weigh(self, messages: list[Message], size: int) -> Callable[[], bool]:
+        share = None
+        for answer in (each for each in messages if not each.method and isinstance(each.id, int)):
+            request = self.requests.get(cast(int, answer.id))
+            if request and request.requester and (share := request.share):
+                if share.held_by_session + size > MAX_SESSION_RESULT_BYTES:
+                    self._settle(answer.id, Failure(UNREAD))
+                else:
+                    share.hold(size // len(messages))
+
+        def must_wait() -> bool:
+            # Others need what a shared link says next, and a batch needs its other answers.
+            unanswered = (each.share for each in self.requests.values() if not each.answer.done())
+            return bool(self._private and share and share.is_crowded and share not in unanswered)
+
+        return must_wait
 
     def fail(self, request_id: int, failure: Failure) -> None:
         self._settle(request_id, failure)
@@ -200,10 +221,12 @@ class Link:
         finally:
             self.closed.set()
 
-    def _settle(self, request_id: object, outcome: Message | Failure) -> None:
+    def _settle(self, request_id: object, outcome: Message | Failure) -> bool:
         request = self.requests.get(request_id) if isinstance(request_id, int) else None
         if request and not request.answer.done():
             request.answer.set_result(outcome)
+            return True
+        return False
 
     def _hear(self, method: str, params: Json, stream_of: int | None) -> None:
         if method == "notifications/progress":

@@ -1,8 +1,10 @@
 """All upstreams, kept in step with the configuration, and the limits that they share."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from time import monotonic
 from typing import NamedTuple
 
 import msgspec
@@ -21,6 +23,9 @@ from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure
 
 MAX_PROCESSES = 64
+# How long a call waits for a process to be spared.
+ROOM_SECONDS = 60
+POLL_SECONDS = 0.05
 REAP_EVERY_SECONDS = 1.0
 # Told the upstream (empty for all), the kind of list, and the session (empty for all).
 Watcher = Callable[[str, str, str], None]
@@ -44,6 +49,7 @@ class Upstreams:
         self._watches: dict[str, _Watch] = {}
         self._running = False
         self._retiring: set[Server] = set()
+        self._queue = asyncio.Lock()
         self._first: list[Server] = []
 
     @property
@@ -76,7 +82,21 @@ class Upstreams:
         for watcher in self.watchers:
             watcher(upstream, kind, session)
 
-    def make_room(self, for_slot: Slot) -> None:
+    async def make_room(self, for_slot: Slot) -> None:
+        """The caller must begin to open the slot before it next waits."""
+        if not for_slot.session or (not self._queue.locked() and self._make_room(for_slot, 0)):
+            return
+        began = monotonic()
+        async with self._queue:
+            while not self._make_room(for_slot, monotonic() - began):
+                if monotonic() - began > ROOM_SECONDS:
+                    raise Failure(
+                        f"cannot be started while {MAX_PROCESSES} other processes are busy"
+                    )
+                await asyncio.sleep(POLL_SECONDS)
+
+    def _make_room(self, for_slot: Slot, waited: float) -> bool:
+        """A session with few processes loses none while another has more."""
         running = [
             slot
             for server in self.servers.values()
@@ -84,11 +104,16 @@ class Upstreams:
             for slot in server.slots
             if slot.live or slot.opening
         ]
-        if for_slot.session and len(running) >= MAX_PROCESSES:
-            idle = [slot for slot in running if slot.live and not slot.busy]
-            if not idle:
-                raise Failure(f"cannot be started while {MAX_PROCESSES} other processes are busy")
-            min(idle, key=lambda slot: slot.used_at).close()
+        if len(running) < MAX_PROCESSES or for_slot in running:
+            return True
+        counts = Counter(slot.session for slot in running)
+        enough = min(max(counts.values()), 2) if waited < ROOM_SECONDS / 2 else 1
+        idle = (s for s in running if s.live and not s.busy and counts[s.session] >= enough)
+        victim = min(idle, key=lambda slot: (-counts[slot.session], slot.used_at), default=None)
+        if victim:
+            victim.evicted = True
+            victim.close()
+        return bool(victim)
 
     def leave(self, mcp_session: str) -> None:
         """A legacy client has said goodbye. Links that nobody else has used will soon close."""

@@ -36,6 +36,10 @@ RUNS_ONCE = (
     "Another session is using it. If it can run only once, try again later, "
     "or have an administrator make it `shared`"
 )
+EVICTED = (
+    "Remit: this server was restarted before this call, having been ended to make room for "
+    "others. What it kept in memory from your earlier calls is gone."
+)
 
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -47,7 +51,7 @@ class Host(Protocol):
     http: HttpClient
     closing: Tasks
 
-    def make_room(self, for_slot: Slot) -> None:
+    async def make_room(self, for_slot: Slot) -> None:
         """Called before a process starts. Raises Failure if there is no room for it."""
 
     def announce(self, upstream: str, kind: str, session: str = "") -> None:
@@ -201,6 +205,9 @@ class Server:
             await _lower_log_level(link, requester.log_level)
         result = await link.request(method, params, requester, headers)
         slot.restarts = 0
+        if slot.evicted and method == "tools/call" and "content" in result:
+            slot.evicted = False
+            return _with_note(result, EVICTED)
         return result
 
     async def _reopen(self, slot: Slot, old: Link, requester: Requester) -> Link:
@@ -235,7 +242,11 @@ class Server:
         if self.upstream.command and not slot.opening:
             if requester:
                 slot.check_backoff()
-            self._host.make_room(slot)
+            await self._host.make_room(slot)
+            if self.retired:
+                raise Failure(RETIRED)
+            if slot.live:
+                return slot.live
         return await slot.open(partial(self._connect, slot, requester))
 
     async def _connect(self, slot: Slot, requester: Requester | None) -> Link:
@@ -368,6 +379,14 @@ class Server:
         self.settled.set()
         self.slots.drop(lambda _: True)
         self.own.close()
+
+
+def _with_note(result: Fields, note: str) -> Fields:
+    with suppress(msgspec.DecodeError):
+        blocks = msgspec.json.decode(result["content"], type=list[msgspec.Raw])
+        content = jsonrpc.encode([*blocks, {"type": "text", "text": note}])
+        return result | {"content": msgspec.Raw(content)}
+    return result
 
 
 def _freshness(slot: Slot) -> tuple[bool, float]:

@@ -33,6 +33,8 @@ class Slot:
         self.link: Link | None = None
         self.opening: asyncio.Task[Link] | None = None
         self.busy = 0
+        # Its process was ended to make room, and the agent has not been told.
+        self.evicted = False
         self.used_at = monotonic()
         self.mcp_sessions: set[str] = set()
         # Starts since the last answered request.

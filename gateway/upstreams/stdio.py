@@ -7,9 +7,12 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE
+from time import perf_counter
 from typing import cast
 
+from remit.gateway.load import LARGE_RESULT_BYTES, ROOM_SECONDS
 from remit.gateway.upstreams.confinement import plan_for
+from remit.gateway.upstreams.floods import SLICE_BYTES, SLICE_SECONDS, rest_after
 from remit.gateway.upstreams.roots import command_of
 from remit.gateway.upstreams.tasks import wait_for
 from remit.gateway.upstreams.transport import Headers, Receiver
@@ -46,7 +49,13 @@ class Stdio(asyncio.SubprocessProtocol):
         self._upstream, self._installation = upstream, installation
         self._on_stderr = on_stderr
         self._receiver = receiver
-        self._line = bytearray()
+        self._line: list[bytes] = []
+        self._line_bytes = 0
+        # What has come while reading waits, and the time spent on other lines than answers.
+        self._unread: bytes | None = None
+        self._spent = 0.0
+        self._must_wait: Callable[[], bool] | None = None
+        self._closed = False
         self._has_spoken = False
         self._exited = asyncio.Event()
         self._guard: asyncio.subprocess.Process | None = None
@@ -100,6 +109,7 @@ class Stdio(asyncio.SubprocessProtocol):
 
     async def close(self) -> None:
         """Ask it to end by closing its input, then insist."""
+        self._closed = True
         if process := self._process:
             self._stdin.close()
             for insist in (signal.SIGTERM, signal.SIGKILL):
@@ -116,17 +126,62 @@ class Stdio(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd != 1:
             self._on_stderr(data)
-            return
-        *lines, rest = data.split(b"\n") if b"\n" in data else (data,)
-        if lines and self._line:
-            lines[0] = b"".join((self._line, lines[0]))
-            self._line.clear()
-        self._line += rest
-        for line in lines:
-            self._read(line)
-        if len(self._line) > MAX_MESSAGE_BYTES:
-            self._line.clear()
+            if len(data) > SLICE_BYTES and (pipe := self._pipe(fd)):
+                pipe.pause_reading()
+                asyncio.get_running_loop().call_later(SLICE_SECONDS, self._resume, fd)
+        elif self._unread is not None:
+            self._unread += data
+        elif not self._closed:
+            self._take(data)
+
+    def _take(self, data: bytes) -> None:
+        """Read lines until a slice of time has gone, or the session's results must wait."""
+        start = 0
+        while not (self._must_wait and self._must_wait()):
+            self._must_wait = None
+            if start == len(data):
+                return
+            if (end := data.find(b"\n", start)) < 0:
+                self._keep(data[start:])
+                return
+            line, start = data[start:end], end + 1
+            if self._line:
+                line = b"".join((*self._line, line))
+                self._line, self._line_bytes = [], 0
+            began = perf_counter()
+            if self._read(line):
+                continue
+            self._spent += perf_counter() - began
+            if self._spent > SLICE_SECONDS:
+                break
+        self._unread = data[start:]
+        if pipe := self._pipe(1):
+            pipe.pause_reading()
+        rest, self._spent = rest_after(self._spent) or ROOM_SECONDS, 0
+        asyncio.get_running_loop().call_later(rest, self._go_on)
+
+    def _keep(self, unfinished: bytes) -> None:
+        if unfinished:
+            self._line.append(unfinished)
+            self._line_bytes += len(unfinished)
+        if self._line_bytes > MAX_MESSAGE_BYTES:
+            self._line, self._line_bytes = [], 0
             self._receiver.lose(Failure(f"sent a line of over {MAX_MESSAGE_BYTES >> 20} MiB"))
+
+    def _go_on(self) -> None:
+        data, self._unread = self._unread or b"", None
+        if not self._closed:
+            self._take(data)
+        if self._unread is None:
+            self._resume(1)
+
+    def _pipe(self, fd: int) -> asyncio.ReadTransport | None:
+        pipe = self._process and self._process.get_pipe_transport(fd)
+        return cast(asyncio.ReadTransport, pipe) if pipe and not pipe.is_closing() else None
+
+    def _resume(self, fd: int) -> None:
+        if pipe := self._pipe(fd):
+            pipe.resume_reading()
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -141,7 +196,10 @@ class Stdio(asyncio.SubprocessProtocol):
         asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, self._end)
 
     def _end(self) -> None:
-        self._receiver.lose(Failure(self._ending()))
+        if self._unread is None:
+            self._receiver.lose(Failure(self._ending()))
+        else:
+            self._end_soon()
 
     def _ending(self) -> str:
         status = self._process.get_returncode() if self._process else None
@@ -149,15 +207,20 @@ class Stdio(asyncio.SubprocessProtocol):
             return "closed its input or output"
         return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
 
-    def _read(self, line: bytes) -> None:
+    def _read(self, line: bytes) -> bool:
+        """Whether it answered a request."""
         try:
             messages = decode_messages(line)
         except Failure as failure:
             if not (messages := self._after_stray_text(line)):
                 self._read_garbage(line, failure)
         self._has_spoken |= bool(messages)
+        if len(line) > LARGE_RESULT_BYTES:
+            self._must_wait = self._receiver.weigh(messages, len(line))
+        answered = False
         for message in messages:
-            self._receiver.receive(message)
+            answered = self._receiver.receive(message)
+        return answered
 
     def _after_stray_text(self, line: bytes) -> list[Message]:
         """A banner or a progress mark with no newline runs into the message that follows it."""

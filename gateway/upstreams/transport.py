@@ -9,8 +9,14 @@ Headers = dict[str, str]
 
 
 class Receiver(Protocol):
-    def receive(self, message: Message, stream_of: int | None = None) -> None:
-        """Take a message. `stream_of` is the request on whose HTTP response it came."""
+    def receive(self, message: Message, stream_of: int | None = None) -> bool:
+        """Take a message, and tell whether it was an answer that was awaited.
+
+        `stream_of` is the request on whose HTTP response it came.
+        """
+
+    def weigh(self, messages: list[Message], size: int) -> Callable[[], bool]:
+        """Told of a large line before its messages. Gives the test of whether reading must wait."""
 
     def fail(self, request_id: int, failure: Failure) -> None:
         """One request will get no answer."""

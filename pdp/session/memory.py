@@ -9,7 +9,7 @@ from remit.catalog.secrets import SECRET_PLACES
 from remit.pdp.checks.confinement import writes_files
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Provenance, SessionFacts, Target
-from remit.pdp.session.mentions import link_part, ways_to_mention
+from remit.pdp.session.mentions import is_destination, link_part, ways_to_mention
 from remit.pdp.session.meters import Meter
 from remit.pdp.session.provenance import Sighting
 
@@ -91,7 +91,9 @@ def provenance_of(call: Call, facts: Facts) -> tuple[Provenance, Sighting | None
     for resource in sorted(resources, key=lambda resource: resource.access != "send"):
         # Every other page mentions localhost, and no stranger listens there.
         for mention in () if is_local_service(resource.id) else ways_to_mention(resource.id):
-            found = facts.session.traces.find(facts.mark(mention))
+            found = facts.session.traces.find(
+                facts.mark(mention), is_destination=is_destination(mention)
+            )
             if isinstance(found, Sighting):
                 return Provenance("traced", found.source), found, resource.id
             if found:

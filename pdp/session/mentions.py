@@ -44,6 +44,10 @@ def mentions(text: str) -> set[str]:
     return found
 
 
+def is_destination(mention: str) -> bool:
+    return mention.startswith(("host ", "address "))
+
+
 def link_part(text: str) -> str:
     """How a link's query string, or a segment of it that could hold data, is mentioned."""
     return "part " + fold(unquote(text.replace("&amp;", "&"))).rstrip(_PUNCTUATION)

@@ -2,19 +2,26 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from msgspec import Struct, field
 
 from remit.pdp.session.budgets import Usage
-from remit.pdp.session.provenance import Sighting, Traces
+from remit.pdp.session.provenance import Addition, Sighting, Traces
 
 SKETCH_SIZE = 512
 MARK_BITS = 48
+MAX_ADDITIONS = 32
+MAX_ADDED_MARKS = 1024
 
 
 def marker(digest: Callable[[bytes], bytes]) -> Callable[[str], int]:
     """What turns a text into the number under which states keep it."""
-    return lambda text: int.from_bytes(digest(text.encode())[: MARK_BITS // 8])
+    return partial(_mark, digest)
+
+
+def _mark(digest: Callable[[bytes], bytes], text: str) -> int:
+    return int.from_bytes(digest(text.encode())[: MARK_BITS // 8])
 
 
 class History(Struct, omit_defaults=True):
@@ -51,6 +58,8 @@ class Resources(Struct, omit_defaults=True):
     smallest: list[int] = []
     # All of those touched, for each account with a budget on resources.
     touched: dict[str, set[int]] = {}
+    # What the traces have gained since they were last stored, so a small result writes little.
+    additions: list[Addition] = []
 
     def note_read(self, marks: Iterable[int]) -> bool:
         """Returns whether anything changed."""
@@ -77,9 +86,24 @@ class SessionState(Struct):
     resources_changed: bool = False
     traces_changed: bool = False
 
+    def __post_init__(self) -> None:
+        for addition in self.resources.additions:
+            self.traces.add(addition)
+
+    def trace(self, addition: Addition) -> None:
+        if not self.traces.add(addition):
+            return
+        self.resources_changed = True
+        (additions := self.resources.additions).append(addition)
+        parts = [part for each in additions for part in (each.destinations, each.others)]
+        is_large = any(part.filter for part in parts) or len(additions) > MAX_ADDITIONS
+        if is_large or sum(len(part.listed) for part in parts) > MAX_ADDED_MARKS:
+            additions.clear()
+            self.traces_changed = True
+
     def clear_history(self) -> None:
         """Forget what was seen. What was spent stays spent."""
         self.counts.history = History()
-        self.resources.smallest = []
+        self.resources.smallest, self.resources.additions = [], []
         self.traces = Traces()
         self.resources_changed = self.traces_changed = True

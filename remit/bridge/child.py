@@ -66,11 +66,16 @@ class Child:
             raise Failure("sent a result that is not an object")
         return outcome
 
-    def receive(self, message: Message, stream_of: int | None = None) -> None:
+    def receive(self, message: Message, stream_of: int | None = None) -> bool:
         if message.method:
             self._on_message(message)
         elif isinstance(message.id, int):
             self._settle(message.id, message)
+        # Its one client has nobody to give way to.
+        return True
+
+    def weigh(self, messages: list[Message], size: int) -> Callable[[], bool]:
+        return bool
 
     def fail(self, request_id: int, failure: Failure) -> None:
         self._settle(request_id, failure)

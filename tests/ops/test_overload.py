@@ -64,15 +64,15 @@ async def test_a_result_whose_commit_was_not_acknowledged_is_recorded_once(world
 
 
 def test_open_requests_are_bounded_for_a_session_and_in_all():
-    total, each = Load(), load.MAX_SESSION_BYTES // load.REQUEST_BYTES
+    total, each = Load(None), load.MAX_SESSION_BYTES // load.REQUEST_BYTES
     shares = []
     for session in "abcd":
-        shares += [Share(total, session, SMALL, None) for _ in range(each)]
+        shares += [Share(total, session, "", SMALL, None) for _ in range(each)]
         for share in shares[-each:]:
             share.__enter__()
-        with pytest.raises(RpcError, match="This session"), Share(total, session, SMALL, None):
+        with pytest.raises(RpcError, match="This session"), Share(total, session, "", SMALL, None):
             pass
-    with pytest.raises(RpcError, match="Remit has"), Share(total, "e", SMALL, None):
+    with pytest.raises(RpcError, match="Remit has"), Share(total, "e", "", SMALL, None):
         pass
     for share in shares:
         share.__exit__()
@@ -80,12 +80,12 @@ def test_open_requests_are_bounded_for_a_session_and_in_all():
 
 
 async def test_large_bodies_count_as_they_arrive():
-    total = Load()
+    total = Load(None)
 
     async def endless():
         return {"body": bytes(2**20), "more_body": True}
 
-    with pytest.raises(RpcError) as refusal, Share(total, "a", {}, endless) as receive:
+    with pytest.raises(RpcError) as refusal, Share(total, "a", "", {}, endless) as receive:
         for _ in range(load.MAX_SESSION_BYTES >> 20):
             await receive()
     assert (refusal.value.status, total.total, total.by_session) == (429, 0, {})

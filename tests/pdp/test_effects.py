@@ -2,7 +2,7 @@
 
 from remit.pdp.effects import CountResult, NoteMask, NoteShown, Taint
 from remit.pdp.session.meters import meters_of
-from remit.pdp.session.provenance import Sighting
+from remit.pdp.session.provenance import Marks, Sighting
 
 FIRST, SECOND = Sighting("a", 1, 1), Sighting("b", 2, 2)
 
@@ -11,8 +11,8 @@ def test_a_session_remembers_its_first_taint_and_who_said_what(desk, coder):
     state = coder.state
     desk.apply([Taint(FIRST)], state)
     assert (state.counts.history.taint, state.traces_changed) == (FIRST, False)
-    desk.apply([Taint(SECOND, [7]), Taint(SECOND, [7])], state)
-    assert (state.counts.history.taint, state.traces_changed) == (FIRST, True)
+    desk.apply([Taint(SECOND, Marks([7])), Taint(SECOND, Marks([7]))], state)
+    assert (state.counts.history.taint, len(state.resources.additions)) == (FIRST, 1)
     assert (state.traces.find(7), state.traces.find(8)) == (SECOND, False)
 
 
@@ -22,8 +22,8 @@ def test_output_that_was_not_seen_may_have_named_anything(desk, coder):
 
 
 def test_words_that_were_shown_are_stored_when_they_are_new(desk, coder):
-    desk.apply([NoteShown([7]), NoteShown([])], coder.state)
-    assert (coder.state.traces.shown, coder.state.traces_changed) == ({7}, True)
+    desk.apply([NoteShown(Marks([7])), NoteShown(Marks())], coder.state)
+    assert (coder.state.traces.shown, len(coder.state.resources.additions)) == ({7}, 1)
 
 
 def test_results_add_up_in_every_meter(desk, coder):

@@ -187,8 +187,23 @@ async def test_at_the_cap_an_idle_process_makes_room_and_a_busy_one_does_not(rig
     await until(lambda: not psutil.pid_exists(first))
     busy = asyncio.create_task(two.call("echo", delay=60))
     await until(lambda: len(rig.received(name)) == 3)
+    monkeypatch.setattr(registry, "ROOM_SECONDS", 0.1)
     assert "other processes are busy" in said(await one.call("echo"))
+    monkeypatch.setattr(registry, "ROOM_SECONDS", 60)
+    waiting = asyncio.create_task(one.call("echo"))
     busy.cancel()
+    assert "was restarted before this call" in json.dumps(await waiting)
+    assert "was restarted" not in json.dumps(await one.call("echo"))
+
+
+async def test_at_the_cap_a_session_with_one_process_keeps_it(rig, monkeypatch):
+    monkeypatch.setattr(registry, "MAX_PROCESSES", 3)
+    names = [await rig.add() for _ in "abc"]
+    bystander, token = await rig.raw(MODERN, names[0], await rig.new_token()), await rig.new_token()
+    own = await pid_of(bystander)
+    clients = [await rig.raw(MODERN, name, token) for name in names]
+    assert all(await asyncio.gather(*map(pid_of, clients)))
+    assert await pid_of(bystander) == own
 
 
 async def test_a_process_gets_a_minimal_environment(rig, monkeypatch):
