@@ -2,8 +2,11 @@
 
 import errno
 import os
+import random
 import shutil
+from collections.abc import Iterator
 from functools import cache
+from itertools import cycle
 
 from remit.catalog.profiles import served_folders
 from remit.catalog.secrets import SECRET_PLACES
@@ -47,6 +50,7 @@ def plan_for(upstream: Upstream, installation: Installation, env: dict[str, str]
         cause = errno.EACCES if "/" in named and os.path.exists(named) else errno.ENOENT
         raise OSError(cause, os.strerror(cause))
     plan = Plan(program=sandbox.program, as_root=sandbox.as_root, is_server=True)
+    plan.skipped_ids = next(_skipped_ids(upstream.name))
     plan.read_only, plan.hidden = PROGRAM_PATHS, tuple(own_folders(installation))
     if not (bounds := bounds_of(upstream)):
         plan.writable, plan.open_network = ("/",), True
@@ -75,6 +79,12 @@ def plan_for(upstream: Upstream, installation: Installation, env: dict[str, str]
     plan.ports = tuple(int(port) for name, _, port in local if name in LOOPBACK_NAMES)
     plan.closed_ports = tuple(own_ports(installation))
     return plan
+
+
+@cache
+def _skipped_ids(upstream: str) -> Iterator[int]:
+    """A sandbox counts process ids from 1, so a stale pid file would name the new process."""
+    return cycle(random.sample(range(0, 256, 32), 8))
 
 
 def _from_home(path: str, home: str) -> str:

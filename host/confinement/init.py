@@ -15,12 +15,14 @@ from remit.host.confinement import landlock
 
 
 def main(words: list[str]) -> None:
-    orders, reports, sockets = descriptors = tuple(map(int, words[1:]))
+    orders, reports, sockets = descriptors = tuple(map(int, words[2:]))
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     if os.getpid() == 1:
         os.setsid()
+        for _ in range(int(words[1])):
+            _thread.start_new_thread(int, ())
     # Sockets come first, so that the command finds the proxy and the loopback services in place.
     _thread.start_new_thread(_make_sockets, (sockets,))
     with open(orders, "rb", closefd=False) as stream:

@@ -45,6 +45,8 @@ class Plan:
 
     # A server gets its standard streams as they are, and takes all that it started with it.
     is_server = False
+    # How many process ids to pass over before the command gets one.
+    skipped_ids = 0
     environment: dict[str, str] = {}
     # The folder for remembering which variables are secret, and those that it gets anyway.
     state = ""

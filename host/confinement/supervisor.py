@@ -158,7 +158,7 @@ class Supervisor:
             proxy_port = self._open_proxy(Side(Socket)) if own_network else 0
             words = seatbelt.arguments(plan, proxy_port)
         passed = [_inheritable(each) for each in (orders, reporter, far_end.detach())]
-        words += [*LAUNCHER, "--init", *map(str, passed)]
+        words += [*LAUNCHER, "--init", str(plan.skipped_ids), *map(str, passed)]
         actions = [(os.POSIX_SPAWN_DUP2, complainer, 2)]
         self._sandbox = os.posix_spawn(plan.program, words, {}, file_actions=actions)
         for descriptor in (*passed, complainer):

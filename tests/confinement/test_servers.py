@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.confinement.registry import Registry
+from tests.relay.rig import SCRIPTED
 from tests.support import require, require_npm, require_sandbox
 from tests.support.running import Remit, tenant_env
 
@@ -130,3 +131,11 @@ def test_the_git_server_works_when_uvx_fetches_it(remit, home, registry, confine
     env = registry.env | {"UV_PYTHON": sys.executable}
     remit.apply({"upstreams": [upstream | {"cwd": served, "env": env, "confine": confine}]})
     assert "note" in text_of(remit, f"{name}__git_status", repo_path=served)
+
+
+def test_a_stale_pid_file_does_not_name_the_next_process(remit, home):
+    guard = 'kill -0 "$(cat ~/pid)" && exit 1; echo $$ > ~/pid; exec "$@"'
+    command = ["sh", "-c", guard, "sh", *SCRIPTED, str(home / "journal"), "modern"]
+    tools = {"echo": {"tier": "READ_ONLY"}}
+    remit.apply({"upstreams": [{"name": "single", "command": command, "tools": tools}]})
+    assert text_of(remit, "single__echo", value="it ran") == "it ran"
