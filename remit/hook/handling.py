@@ -9,7 +9,7 @@ from contextlib import suppress
 from remit.hook.confining import Confiner
 from remit.hook.conversation import conversation_of
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
-from remit.hook.replacing import can_replace, replacement
+from remit.hook.replacing import can_replace, replacement, with_remark
 from remit.sdk import sessionfile
 from remit.sdk.client import Client, Decision, Json, Post, Steps
 from remit.sdk.errors import RemitError, Unreachable
@@ -88,7 +88,8 @@ class Hook:
         with suppress(OSError):
             if decision.receipt:
                 receipt = {"receipt": decision.receipt, "untrusted": decision.untrusted_output}
-                self._leave(event.call, receipt | {"mask": decision.mask})
+                said = " ".join(r.message for r in decision.reasons if r.code == "remark")
+                self._leave(event.call, receipt | {"mask": decision.mask, "remark": said})
             if raw.get("hook_event_name") == "preToolUse" and (echo := _echo(raw, event)):
                 self._leave(echo, {"at": time.time()})
         if decision.confine:
@@ -96,7 +97,7 @@ class Hook:
         return None
 
     def after(self, event: Event) -> Json | None:
-        """What makes the client show the masked output, if anything in it was masked."""
+        """What makes the client show the masked output, and an approver's reason, if any."""
         if not (note := self._take(event.call)):
             return None
         mask = note.get("mask", False) and can_replace(self._client, event)
@@ -104,7 +105,10 @@ class Hook:
             "allow", untrusted_output=note["untrusted"], receipt=note["receipt"], mask=mask
         )
         answer = self._gateway.run(self._outage.reporting(allowed, event.status, event.output))
-        return replacement(self._client, answer["output"]) if "output" in answer else None
+        reply = replacement(self._client, answer["output"]) if "output" in answer else None
+        if note.get("remark") and event.status == "ok":
+            return with_remark(self._client, reply or {}, f"From Remit: {note['remark']}")
+        return reply
 
     def _link_sub_agent(self, conversation: Json, event: Event) -> None:
         """Cursor gives a sub-agent an id of its own, and does not say whose it is."""

@@ -1,4 +1,4 @@
-"""How each client lets a hook replace what a tool returned."""
+"""How each client lets a hook replace what a tool returned, or add to it."""
 
 import json
 
@@ -24,3 +24,11 @@ def replacement(client: str, output: object) -> Json:
         output = output.get("llmContent", output)
     text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
     return {"decision": "deny" if client == "gemini" else "block", "reason": PREFACE + text}
+
+
+def with_remark(client: str, reply: Json, text: str) -> Json:
+    if client == "cursor":
+        return reply | {"additional_context": text}
+    event = "AfterTool" if client == "gemini" else "PostToolUse"
+    added = {"hookEventName": event, "additionalContext": text}
+    return reply | {"hookSpecificOutput": reply.get("hookSpecificOutput", {}) | added}

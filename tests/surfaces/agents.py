@@ -44,10 +44,10 @@ class Agent:
     def use(self, client, tool, **arguments):
         return self.hook(client, before(client, tool, arguments))
 
-    def approve(self, verb="approve"):
+    def approve(self, verb="approve", **answer):
         """Wait for a held call, and settle it."""
         approval = eventually(self.pending)[0]["id"]
-        self.remit.api("POST", f"/v1/approvals/{approval}/{verb}", {}).raise_for_status()
+        self.remit.api("POST", f"/v1/approvals/{approval}/{verb}", answer).raise_for_status()
 
     def decisions(self):
         return [r for r in self.remit.records("decision") if r["delegation"] == self.id]

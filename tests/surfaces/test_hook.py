@@ -93,6 +93,16 @@ def test_a_held_call_waits_and_is_blocked_with_the_link_at_the_deadline(coder, h
         assert held.result() is None
 
 
+def test_the_reason_for_an_approval_follows_the_result(coder):
+    event = before("claude-code", "Bash", {"command": "rm -r build"})
+    assert "/approvals/apr_" in coder.hook("claude-code", event)
+    coder.approve(reason="Only this once.")
+    assert coder.hook("claude-code", event) is None
+    ended = json.dumps(after("claude-code", event, {"stdout": ""}))
+    reply = json.loads(coder.remit.run("hook", "claude-code", env=coder.env, input=ended).stdout)
+    assert reply["hookSpecificOutput"]["additionalContext"].endswith("said: Only this once.")
+
+
 @pytest.mark.parametrize("client", CLIENTS)
 def test_what_a_tool_brought_back_feeds_history_and_provenance(free, client):
     def provenance():
