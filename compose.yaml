@@ -71,6 +71,7 @@ services:
       REMIT_OIDC_ISSUER: ${REMIT_OIDC_ISSUER:?your identity provider, see docs/people.md}
       REMIT_OIDC_CLIENT_ID: ${REMIT_OIDC_CLIENT_ID:?from your identity provider}
       REMIT_OIDC_CLIENT_SECRET: ${REMIT_OIDC_CLIENT_SECRET:-}
+      REMIT_SCIM_TOKEN: ${REMIT_SCIM_TOKEN:-}
       REMIT_OIDC_SCOPES: ${REMIT_OIDC_SCOPES:-}
       REMIT_OIDC_ADMINS: ${REMIT_OIDC_ADMINS:?the address of the first administrator}
       REMIT_OIDC_AUDITORS: ${REMIT_OIDC_AUDITORS:-}

@@ -10,6 +10,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from remit.admin import scim
 from remit.admin.api.operations import Api, Operation, failure_response
 from remit.admin.guard import Guard
 from remit.admin.oidc.provider import CALLBACK, Provider
@@ -66,6 +67,7 @@ API_AREAS = (
     "backup",
     "connections",
     "people",
+    "relations",
     "api_keys",
     "webhooks",
     "confirmations",
@@ -84,11 +86,13 @@ def create_app(
     admin_token: str | None,
     read_token: str | None,
     oidc: Settings | None = None,
+    scim_token: str | None = None,
 ) -> Starlette:
     declared: list[Page | Operation] = [*PAGES, *OPERATIONS]
     app = Starlette(
         routes=[
             *(Route(route.path, route.serve, methods=[route.method]) for route in declared),
+            scim.route(scim_token),
             Route("/healthz", PlainTextResponse("ok"), methods=["GET"]),
             Mount("/static", StaticFiles(packages=[("remit.admin", "static")])),
         ],

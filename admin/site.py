@@ -1,7 +1,10 @@
 """What all requests share, and what one request knows."""
 
 import asyncio
-from dataclasses import dataclass
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
@@ -13,6 +16,9 @@ from remit.pdp.config.model import Config
 from remit.pdp.config.rulebook import Rulebook
 from remit.store.config import load_config
 from remit.store.database import Database
+
+PAUSE_SECONDS = 0.03
+PAUSE_PER_PERSON = 25e-6
 
 
 @dataclass
@@ -26,11 +32,24 @@ class Site:
     password: Password | None = None
     _config: Config | None = None
     _rulebook: Rulebook | None = None
+    _pacing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _changed_at: float = 0
 
     async def config(self) -> Config:
         """The configuration as it is now, without its secrets."""
         self._config = await load_config(self.db, self._config)
         return self._config
+
+    @asynccontextmanager
+    async def paced(self) -> AsyncIterator[None]:
+        """For changes that programs send in streams. Gateways must catch up between any two."""
+        async with self._pacing:
+            pause = PAUSE_SECONDS + PAUSE_PER_PERSON * len((await self.config()).people)
+            await asyncio.sleep(self._changed_at + pause - time.monotonic())
+            try:
+                yield
+            finally:
+                self._changed_at = time.monotonic()
 
     async def rulebook(self, config: Config) -> Rulebook:
         if self._rulebook is None or self._rulebook.config.epoch != config.epoch:

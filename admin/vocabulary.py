@@ -69,11 +69,13 @@ BUDGETS = {
 # For each kind of configuration item: what one is called, and the address of its page.
 KINDS = {
     "people": ("person", "/people/{}"),
+    "groups": ("group", "/people"),
     "upstreams": ("server", "/servers/{}"),
     "pins": ("accepted tools of", "/servers/{}"),
     "agents": ("agent", "/agents/{}"),
     "hierarchies": ("hierarchy", "/labels"),
     "labels": ("label", "/labels"),
+    "relations": ("relations to", "/policies"),
     "policies": ("policy", "/policies/{}"),
     "candidates": ("candidate policy", "/shadow"),
     "programs": ("program", "/programs/{}"),

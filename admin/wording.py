@@ -124,6 +124,10 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "undo": f"{actor} undid the file changes of "
         + (f"record {body['undoes']}" if body.get("undoes") else "a session"),
         "arguments-viewed": f"{actor} viewed the arguments of record {body.get('record')}",
+        "provisioning": f"The identity provider {_PAST.get(body.get('action', ''))}"
+        f" the {body.get('resource')} {body.get('name')}",
+        "relations": f"{actor} {'added' if body.get('action') == 'add' else 'removed'} relations:"
+        f" {len(body.get('relations', ()))}",
         "sign-in": f"{person} signed in",
         "approval": {
             "expired": f"Nobody used or answered the request to call {body.get('tool')} in time",

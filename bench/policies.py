@@ -28,22 +28,27 @@ def spread(count: int, highest_tier: int = 2) -> list[dict[str, str]]:
     return found
 
 
-class _Variant:
+class Variant:
     """A second installation of the reference workload, with more configuration."""
 
     def __init__(self, rig: Rig, remit: Remit, **sections) -> None:
         self._rig, self.remit = rig, remit.up("--config", rig.config)
         remit.apply(sections)
-        session = remit.session("coder")
+        self._session = session = remit.session("coder")
         # With no token of its own, the rig does not look for these calls in its own audit log.
         self._target = Endpoint(session["url"], remit.process.pid, "bench__")
         self._header = f"Authorization: Bearer {session['token']}"
+
+    def outcome(self) -> str:
+        """Of one call like those of the load."""
+        answer = self.remit.call(self._session, "bench__read_file", path="/srv/app/src/0.py")
+        return "deny" if answer["result"].get("isError") else "allow"
 
     def load(self) -> dict[str, float]:
         return self._rig.load(self._target, header=self._header)
 
 
-def _print_beside(name: str, rounds: list[tuple[dict[str, float], ...]]) -> None:
+def print_beside(name: str, rounds: list[tuple[dict[str, float], ...]]) -> None:
     plain, other = (
         {figure: round(statistics.median(run[figure] for run in runs), 1) for figure in FIGURES}
         for runs in zip(*rounds, strict=True)
@@ -58,9 +63,9 @@ def _print_beside(name: str, rounds: list[tuple[dict[str, float], ...]]) -> None
 def policies(rig: Rig) -> None:
     """1,000 more Cedar policies, spread over tools, groups and folders."""
     with Remit(rig.folder / "policies") as remit:
-        variant = _Variant(rig, remit, policies=spread(1000))
+        variant = Variant(rig, remit, policies=spread(1000))
         rounds = [(rig.load(rig.remit), variant.load()) for _ in range(rig.rounds)]
-    _print_beside("1,000 policies", rounds)
+    print_beside("1,000 policies", rounds)
 
 
 def conditions(rig: Rig) -> None:
@@ -72,21 +77,21 @@ def conditions(rig: Rig) -> None:
     rego = 'package p\ndeny if contains(input.context.arguments.text, "DROP")'
     for language, rule in (("cedar", cedar), ("rego", rego)):
         with Remit(rig.folder / language) as remit:
-            variant = _Variant(rig, remit, policies=[{"name": "condition", language: rule}])
+            variant = Variant(rig, remit, policies=[{"name": "condition", language: rule}])
             rounds = [(rig.load(rig.remit), variant.load()) for _ in range(rig.rounds)]
-        _print_beside(language, rounds)
+        print_beside(language, rounds)
 
 
 def shadow(rig: Rig) -> None:
     """A candidate in shadow, which disagrees on about a tenth of the calls."""
     rule = 'forbid (principal, action, resource) when { resource.id like "*7.py" };'
     with Remit(rig.folder / "shadow") as remit:
-        variant = _Variant(rig, remit, candidates=[{"name": "trial", "cedar": rule}])
+        variant = Variant(rig, remit, candidates=[{"name": "trial", "cedar": rule}])
         rounds = [(rig.load(rig.remit), variant.load()) for _ in range(rig.rounds)]
         time.sleep(3)
         found = remit.api("GET", "/v1/shadow").json()
         decided = len(remit.records("decision"))
-    _print_beside("shadow", rounds)
+    print_beside("shadow", rounds)
     print(
         f"\nOf {decided:,} calls, {found['judged']:,} were judged within 3 s of the last,"
         f" {found['differing']:,} differently, and {found['skipped']:,} were skipped."
@@ -106,7 +111,7 @@ def containment(rig: Rig) -> None:
 
     questions = ((1, "contained"), (3, "not_contained"))
     with Remit(rig.folder / "containment") as remit, ThreadPoolExecutor(1) as pool:
-        variant = _Variant(rig, remit, policies=spread(100))
+        variant = Variant(rig, remit, policies=spread(100))
         idle = [statistics.median(ask(*q) for _ in range(rig.rounds)) for q in questions]
         rounds, busy = [], []
         for _ in range(rig.rounds):
@@ -114,7 +119,7 @@ def containment(rig: Rig) -> None:
             while not running.done():
                 busy.append(ask(*questions[len(busy) % 2]))
             rounds.append((quiet, running.result()))
-    _print_beside("while solving", rounds)
+    print_beside("while solving", rounds)
     print(
         f"\nContained takes {idle[0]:.2f} s and not contained {idle[1]:.2f} s."
         f" Under full load, an answer takes {statistics.median(busy):.2f} s."

@@ -18,6 +18,7 @@ from bench.bridge import bridge
 from bench.chart import chart
 from bench.confinement import confinement
 from bench.policies import conditions, containment, policies, shadow
+from bench.relations import relations
 from bench.resilience import crowd, faults, races, soak
 from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
 from bench.scale import scale
@@ -111,7 +112,7 @@ SCENARIOS = {
     for scenario in (
         *(throughput, latency, start, stdio, large, listing, analysis, searches),
         *(chain, dpop, sessions, hook, undo, confinement, sdk, bridge),
-        *(policies, conditions, shadow, containment, audit, scale),
+        *(policies, relations, conditions, shadow, containment, audit, scale),
         *(faults, races, crowd, soak),
     )
 }

@@ -68,7 +68,9 @@ class Shadow:
         if self._bytes < MAX_BACKLOG_BYTES:
             with suppress(Exception):
                 request = request_of(call, facts, bill, verdict.provenance)
-                asked = _encode(Asked(request, call.analysis.resources))
+                resources = call.analysis.resources
+                relations = facts.rulebook.holdings(request.person).near(resources)
+                asked = _encode(Asked(request, resources, relations))
                 self._backlog.append(_Noted(facts.rulebook, decision, verdict, request.now, asked))
                 self._bytes += len(asked)
                 return

@@ -32,6 +32,7 @@ from remit.store.config import load_config
 from remit.store.conversations import Conversation
 from remit.store.database import Database
 from remit.store.ledger import Ledger
+from remit.store.relations import load_relations
 from remit.store.sessions import load_session
 
 UPKEEP_SECONDS = 1
@@ -74,7 +75,8 @@ class Gateway:
     async def running(self) -> AsyncIterator[None]:
         mounts.refresh()
         config = await load_config(self.db, secrets=True)
-        self.rulebook = await asyncio.to_thread(self._compile, config, None)
+        rulebook = await asyncio.to_thread(self._compile, config, None)
+        self.rulebook = rulebook.with_relations(await load_relations(self.db), config.epoch)
         self.db.notices.subscribe("config", lambda _: self._config_changed.set())
         self.on_session_change(self.ledger.forget)
         writer = asyncio.create_task(self.ledger.run())
@@ -131,10 +133,18 @@ class Gateway:
         async with self._rebuilding:
             previous = self.rulebook
             config = await load_config(self.db, previous.config, secrets=True)
-            if config is not previous.config:
-                self.rulebook = await asyncio.to_thread(self._compile, config, previous)
-                for listener in self._rulebook_listeners:
-                    listener()
+            if config is previous.config:
+                return
+            # After a failover that lost changes, the epoch can be an earlier one.
+            known = previous.relations if config.epoch > previous.config.epoch else None
+            relations = await load_relations(self.db, known, previous.config.epoch)
+            if config.revision == previous.config.revision:
+                self.rulebook = previous.with_relations(relations, config.epoch)
+                return
+            rulebook = await asyncio.to_thread(self._compile, config, previous)
+            self.rulebook = rulebook.with_relations(relations, config.epoch)
+            for listener in self._rulebook_listeners:
+                listener()
 
     def _compile(self, config: Config, previous: Rulebook | None) -> Rulebook:
         rulebook = Rulebook(config, self.installation, previous, other_names)

@@ -21,6 +21,7 @@ from remit.pdp.checks.wording import clock
 from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Answer, Provenance, Request, Target
+from remit.pdp.relations import TooManyRelations
 from remit.pdp.session.memory import carries_data, provenance_of, session_facts
 from remit.pdp.session.meters import Bill
 from remit.pdp.session.provenance import Sighting
@@ -49,6 +50,10 @@ def decide(
         return Verdict("deny", tuple(refusals), config.epoch)
 
     judged = judged or rulebook.targets.of(call.analysis.resources)
+    try:
+        judged = rulebook.related(judged, chain[0].person)
+    except TooManyRelations as error:
+        refusals.append(Reason("principal", "too_many_relations", str(error)))
     targets = [one.target for one in judged]
     provenance, sighting, traced = provenance_of(call, facts)
     policies, clean = rulebook.policies, provenance.state == "clean"
@@ -103,7 +108,8 @@ def request_of(
     agent = rulebook.config.agents.get(caller.agent)
     return Request(
         person=facts.chain[0].person,
-        groups=person.groups if person else (),
+        groups=rulebook.config.groups_of(facts.chain[0].person),
+        attributes=person.attributes if person else {},
         upstream=call.upstream,
         action=call.action,
         tier=analysis.tier,

@@ -5,6 +5,7 @@ from remit.pdp.delegation.grants import Delegation
 from remit.store import api_keys
 from remit.store.database import Change, Database
 from remit.store.delegations import revoke_within
+from remit.store.scim import resources as scim
 from remit.store.sessions import DELEGATION_COLUMNS, delegation_from
 
 _LIVE = "revoked_at IS NULL AND expires_at > now()"
@@ -29,10 +30,16 @@ async def end_all_access(db: Database, change: Change) -> None:
 
 
 async def linked_people(db: Database) -> dict[str, Provided]:
-    """Those who sign in through the identity provider."""
+    """Those who sign in through the identity provider, or whom it has provisioned."""
     async with db.connection() as connection:
         rows = await connection.fetch("SELECT person, groups, roles FROM identities")
-    return {person: Provided(set(groups), set(roles)) for person, groups, roles in rows}
+        provisioned, pushed = await scim.activity(connection), await scim.group_names(connection)
+    linked = {person: Provided(set(groups), set(roles)) for person, groups, roles in rows}
+    for person, active in provisioned.items():
+        known = linked.get(person, Provided(set(), set()))
+        groups = pushed if known.groups <= pushed else pushed | known.groups
+        linked[person] = Provided(groups, known.roles, active, scim.ATTRIBUTES)
+    return linked
 
 
 async def live_delegations(db: Database, person: str) -> dict[str, Delegation]:

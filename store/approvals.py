@@ -12,7 +12,6 @@ from remit.pdp.approvals import settling
 from remit.pdp.approvals.acts import Act
 from remit.pdp.approvals.model import Approval, Lasts, State
 from remit.pdp.approvals.quorum import is_approver
-from remit.pdp.config.members import groups_of
 from remit.pdp.config.model import GROUP_PREFIX, Config, Person
 from remit.pdp.effects import Advance, Ask
 from remit.store.database import Change, Connection, Database
@@ -39,7 +38,7 @@ async def list_approvals(
     """
     names = []
     if config and person and person in config.people:
-        names = [person, *(GROUP_PREFIX + group for group in groups_of(config, person))]
+        names = [person, *(GROUP_PREFIX + group for group in config.groups_of(person))]
     which = (
         "state = 'pending' AND expires_at > now() ORDER BY created_at"
         if pending

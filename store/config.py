@@ -9,19 +9,21 @@ from weakref import WeakKeyDictionary
 import asyncpg
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from remit.errors import Refused
 from remit.host.policy_checks import check_policies
-from remit.pdp.config.model import KINDS, Config, Item, Policy
+from remit.pdp.config.model import KINDS, Config, Item, Person, Policy
 from remit.pdp.config.plans import Edit, Key, Plan, config_of, make_plan, shown
 from remit.pdp.config.problems import Invalid
 from remit.store.access import end_access, linked_people
-from remit.store.database import Change, Database
+from remit.store.database import Change, Connection, Database
 from remit.store.delegations import revoke_within
 
 __all__ = ["Edit", "Version", "history", "load_config", "save"]
 
 SAVE_ATTEMPTS = 20
+_REVISION = "epoch - relation_epochs"
 
 _DECODERS = {kind: msgspec.json.Decoder(model) for kind, (model, _) in KINDS.items()}
 
@@ -60,12 +62,13 @@ async def load_config(
     """The configuration now. That is `previous` itself if nothing has changed since."""
     async with db.connection() as connection:
         rows = await connection.fetch(
-            "SELECT epoch, kind, key, version, body, sealed"
-            " FROM heads LEFT JOIN config ON epoch <> $1 ORDER BY kind, key",
-            previous.epoch if previous else -1,
+            f"SELECT epoch, {_REVISION} AS revision, kind, key, version, body, sealed"
+            f" FROM heads LEFT JOIN config ON {_REVISION} <> $1 ORDER BY kind, key",
+            previous.revision if previous else -1,
         )
-    if previous and previous.epoch == rows[0]["epoch"]:
-        return previous
+    if previous and previous.revision == rows[0]["revision"]:
+        epoch = rows[0]["epoch"]
+        return previous if previous.epoch == epoch else replace(previous, epoch=epoch)
     await db.load_keys()
     return await asyncio.to_thread(_decoded, db, rows, secrets)
 
@@ -73,7 +76,7 @@ async def load_config(
 def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
     shared = _shared_by(db)
     known, read, items, versions = shared.items[secrets], {}, {}, {}
-    for _, kind, key, version, body, sealed in rows:
+    for _, _, kind, key, version, body, sealed in rows:
         if kind:
             if (item := known.get(row := (kind, key, body, sealed))) is None:
                 whole = db.keys.unseal(f"{kind}/{key}", sealed) if sealed and secrets else body
@@ -81,7 +84,7 @@ def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
             read[row] = items[kind, key] = item
             versions[kind, key] = version
     shared.items[secrets] = read
-    return config_of(rows[0]["epoch"], items, versions)
+    return replace(config_of(rows[0]["epoch"], items, versions), revision=rows[0]["revision"])
 
 
 async def save(
@@ -115,7 +118,8 @@ async def save(
                 if dry_run or not plan.edits:
                     return plan.edits
                 async with db.change(actor) as change:
-                    if change.epoch == current.epoch:
+                    revision = await change.connection.fetchval(f"SELECT {_REVISION} FROM heads")
+                    if revision == current.revision:
                         await _write(db, change, plan)
                         return plan.edits
         # This can take seconds, which other saves need not wait for.
@@ -124,6 +128,26 @@ async def save(
                 raise Invalid(faults)
             checked.update(new)
     raise Refused("The configuration kept changing while this was being saved. Try again.")
+
+
+async def load_people(connection: Connection, ids: list[str]) -> dict[str, Person]:
+    rows = await connection.fetch(
+        "SELECT key, body FROM config WHERE kind = 'people' AND key = ANY($1)", ids
+    )
+    return {key: msgspec.json.decode(body, type=Person) for key, body in rows}
+
+
+async def save_people(db: Database, change: Change, people: list[Person]) -> None:
+    """Save within a larger change, reading only them and the administrators. Raises Invalid."""
+    admins = await change.connection.fetchval(
+        "SELECT array(SELECT key FROM config WHERE kind = 'people' AND body LIKE '%\"admin\"%')"
+    )
+    stored = await load_people(change.connection, [*admins, *(person.id for person in people)])
+    current = Config(people=stored, versions={("people", id_): 0 for id_ in stored})
+    put = [("people", person) for person in people if person != stored.get(person.id)]
+    plan = make_plan(current, put, (), merge=False, prune=False, home=None)
+    if plan.edits:
+        await _write(db, change, plan)
 
 
 def _check_versions(current: Config, expect: Mapping[Key, int]) -> None:

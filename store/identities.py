@@ -14,6 +14,7 @@ from remit.store.accounts import forget_holder
 from remit.store.config import load_config, save
 from remit.store.database import Database
 from remit.store.delegations import revoke_within
+from remit.store.scim import resources as scim
 
 ACTOR = "identity provider"
 SAVE_ATTEMPTS = 5
@@ -51,6 +52,12 @@ class NotAdmitted(Refused):
 async def admit(db: Database, config: Config, account: Account) -> Person:
     """The person that this account is, brought up to date. Raises NotAdmitted."""
     identity = await _link(db, config, account)
+    async with db.connection() as connection:
+        if await scim.activity(connection, identity.person):
+            # Otherwise a sign-in could give a group that provisioning would never take away.
+            pushed = await scim.group_names(connection)
+            account = replace(account, groups=tuple(g for g in account.groups if g not in pushed))
+            identity = replace(identity, groups=[g for g in identity.groups if g not in pushed])
     try:
         person = await _bring_up_to_date(db, config, account, identity)
     except Invalid as invalid:
@@ -80,7 +87,8 @@ async def _link(db: Database, config: Config, account: Account) -> Identity:
     async with db.change(ACTOR) as change:
         if row := await change.connection.fetchrow(known, *values):
             return Identity(*row)
-        person = _newcomer(config, account)
+        provisioned = await scim.person_for(change.connection, account.subject, account.address)
+        person = provisioned or _newcomer(config, account)
         try:
             [row] = await change.connection.fetch(
                 "INSERT INTO identities (issuer, subject, groups, roles, person)"

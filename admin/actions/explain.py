@@ -16,6 +16,7 @@ from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.minting import CannotGrant, GrantRequest
 from remit.pdp.facts import Facts
 from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.relations import subjects_of
 from remit.pdp.session.meters import daily_ceilings
 from remit.pdp.session.state import SessionState, marker
 from remit.pdp.workbench.candidates import promoted
@@ -24,6 +25,7 @@ from remit.pdp.workbench.rehearsal import Rehearsal
 from remit.store.approvals import list_standing
 from remit.store.config import history
 from remit.store.delegations import get_delegation
+from remit.store.relations import relations_of
 from remit.store.sessions import load_session, load_states
 
 MAX_POLICIES_QUOTED = 50
@@ -137,5 +139,8 @@ async def _as_it_stands_today(visit: Visit, rehearsal: Rehearsal) -> None:
         stored = await load_states(connection, names)
     daily = {name: stored[name].state if name in stored else SessionState() for name in names}
     rehearsal.digest = visit.db.keys.digest
-    rehearsal.facts = replace(facts, daily=daily, mark=marker(rehearsal.digest))
+    config = facts.rulebook.config
+    relations = await relations_of(visit.db, subjects_of(person, config.groups_of(person)))
+    rulebook = facts.rulebook.with_relations(relations, config.epoch)
+    rehearsal.facts = replace(facts, rulebook=rulebook, daily=daily, mark=marker(rehearsal.digest))
     rehearsal.approvals += await list_standing(visit.db, person)

@@ -20,9 +20,11 @@ from remit.pdp.config.model import (
     Hierarchy,
     Item,
     Label,
+    NestedGroup,
     Person,
     Pins,
     Policy,
+    RelationSet,
     Settings,
     Upstream,
     Webhook,
@@ -35,11 +37,13 @@ api = Api("Configuration")
 
 class Document(Input, frozen=True, omit_defaults=True):
     people: list[Person] = []
+    groups: list[NestedGroup] = []
     upstreams: list[Upstream] = []
     pins: list[Pins] = []
     agents: list[Agent] = []
     hierarchies: list[Hierarchy] = []
     labels: list[Label] = []
+    relations: list[RelationSet] = []
     policies: list[Policy] = []
     candidates: list[Policy] = []
     programs: list[Program] = []
@@ -85,7 +89,8 @@ async def export_config(visit: Visit) -> Document:
     """Get the whole configuration, with its secrets masked."""
     config = visit.config
     sections = {kind: list(getattr(config, kind).values()) for kind in KINDS if kind != "settings"}
-    sections["labels"] = [replace(one, prefix=as_typed(one.prefix)) for one in sections["labels"]]
+    for kind in ("labels", "relations"):
+        sections[kind] = [replace(one, prefix=as_typed(one.prefix)) for one in sections[kind]]
     stated = ("settings", "") in config.versions
     return Document(**sections, settings=config.settings if stated else None)
 

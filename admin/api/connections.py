@@ -166,7 +166,10 @@ def _unpermitted(rulebook: Rulebook, person: Person, upstreams: list[str]) -> li
     return [
         name
         for name in upstreams
-        if not any(could_permit(person.id, person.groups, name, None, tier) for tier in ActionTier)
+        if not any(
+            could_permit(person.id, rulebook.config.groups_of(person.id), name, None, tier)
+            for tier in ActionTier
+        )
     ]
 
 

@@ -88,7 +88,7 @@ def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[
     for upstream in rulebook.config.upstreams:
         rest = rulebook.row(upstream, "*")
         if rest and rulebook.policies.could_permit(
-            person.id, person.groups, upstream, None, rest.tier
+            person.id, rulebook.config.groups_of(person.id), upstream, None, rest.tier
         ):
             offered.setdefault(upstream, {})
     return {name: tools for name, tools in offered.items() if only in ("", name)}

@@ -65,6 +65,7 @@ async def _save(visit: Visit, form: Form, saved: Person | None) -> Response:
             "roles": [role for role in get_args(Role) if form.checked(f"roles.{role}")],
             "groups": [group for line in form["groups"].split("\n") if (group := line.strip())],
             "enabled": form.checked("enabled"),
+            "attributes": saved.attributes if saved else {},
             "daily": typed_budget(form, "daily") or None,
         }
         person = convert(fields, Person)

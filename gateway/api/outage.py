@@ -106,7 +106,7 @@ def _may_depend_on_history(rulebook: Rulebook, caller: Caller, call: Call) -> bo
     person, analysis = rulebook.config.people[caller.person], call.analysis
     return rulebook.policies.may_read_history(
         person.id,
-        person.groups,
+        rulebook.config.groups_of(person.id),
         call.upstream,
         call.action,
         analysis.tier,

@@ -85,7 +85,7 @@ def withheld(
     for identity in identities:
         path = path_of(identity)
         resource = Resource(identity, access, in_workspace=call.workspace.contains(path))
-        judged = rulebook.targets.of([resource])
+        judged = rulebook.related(rulebook.targets.of([resource]), request.person)
         answers = rulebook.policies.evaluate(request, [one.target for one in judged])
         refusals = resource_refusals(facts.chain, rulebook, call, judged)
         if any(a.forbids or a.escalates or a.errors for a in answers) or any(

@@ -153,15 +153,19 @@ class Targets:
                         break
 
     def _span(self, resource: Resource) -> range:
-        """The positions of the prefixes that could lie in the resource's reach."""
-        if resource.reach == "unknown" and kind_of(resource.id) == "url":
-            return range(len(self._keys))
-        base, last = fold(resource.id), "\U0010ffff"
-        if resource.reach == "unknown":
-            base = base.partition(":")[0]
-        elif base.startswith(ANY_FILE) and not base.endswith("/"):
-            last = "/" + last
-        return range(bisect_left(self._keys, base), bisect_left(self._keys, base + last))
+        return span_in(self._keys, resource)
+
+
+def span_in(keys: Sequence[str], resource: Resource) -> range:
+    """The positions of the folded, sorted prefixes that could lie in the resource's reach."""
+    if resource.reach == "unknown" and kind_of(resource.id) == "url":
+        return range(len(keys))
+    base, last = fold(resource.id), "\U0010ffff"
+    if resource.reach == "unknown":
+        base = base.partition(":")[0]
+    elif base.startswith(ANY_FILE) and not base.endswith("/"):
+        last = "/" + last
+    return range(bisect_left(keys, base), bisect_left(keys, base + last))
 
 
 def _names(prefix: str, links: Links) -> list[str]:

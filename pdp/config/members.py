@@ -16,15 +16,11 @@ def is_reserved(agent: Agent, networked: bool) -> bool:
     return bool(agent.groups) or lacks_groups(agent, networked)
 
 
-def groups_of(config: Config, person: str) -> tuple[str, ...]:
-    return config.people[person].groups
-
-
 def why_barred(config: Config, person: str, agent: Agent, networked: bool) -> str:
     """Empty if the person may use the agent."""
     if lacks_groups(agent, networked):
         return needs_groups(agent)
-    if agent.groups and set(agent.groups).isdisjoint(groups_of(config, person)):
+    if agent.groups and set(agent.groups).isdisjoint(config.groups_of(person)):
         groups = " or ".join(agent.groups)
         return f"Agent {agent.name} is for members of {groups}, and {person} is not one."
     return ""
@@ -46,7 +42,7 @@ def can_answer(person: Person) -> bool:
 def is_among(config: Config, name: str, approvers: Approvers) -> bool:
     if not ((person := config.people.get(name)) and can_answer(person)):
         return False
-    return name in approvers.people or not {*approvers.groups}.isdisjoint(groups_of(config, name))
+    return name in approvers.people or not {*approvers.groups}.isdisjoint(config.groups_of(name))
 
 
 def sponsors_of(service: Service) -> Approvers:
@@ -60,7 +56,7 @@ def unsponsored(config: Config) -> Collection[str]:
     if not services:
         return ()
     people = {p.id for p in config.people.values() if p.enabled and not p.service}
-    groups = {group for person in people for group in groups_of(config, person)}
+    groups = {group for person in people for group in config.groups_of(person)}
     return {
         name
         for name, sponsors in services.items()

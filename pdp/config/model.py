@@ -15,6 +15,12 @@ from remit.catalog.tiers import ActionTier, TrustTier
 UpstreamName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*\Z", max_length=40)]
 Name = Annotated[str, Meta(pattern=r"^\w([\w .@+-]*\w)?\Z", max_length=100)]
 PersonId = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f\x7f]+\Z", max_length=320)]
+Word = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]*\Z", max_length=64)]
+GROUP = "group:"
+# A person's id, or a group's name after `group:`.
+Subject = Annotated[
+    str, Meta(pattern=r"^(group:[^\x00-\x1f\x7f]+|[^\s\x00-\x1f\x7f]+)\Z", max_length=320)
+]
 # A tool's full name, or a prefix of names followed by `*`.
 ToolPattern = Annotated[str, Meta(pattern=r"^([^*\s]+\*?|\*)\Z", max_length=300)]
 # A name or an address, perhaps after `*.` and before a port.
@@ -121,6 +127,27 @@ class Person(Model, frozen=True):
     enabled: bool = True
     daily: Budget | None = None
     service: Service | None = None
+    attributes: dict[Word, Annotated[str, Meta(max_length=1000)]] = {}
+
+
+class Relation(Model, frozen=True):
+    prefix: str
+    relation: Word
+    subject: Subject
+
+
+class RelationSet(Model, frozen=True):
+    """The subjects that hold each relation to a prefix."""
+
+    prefix: str
+    holders: dict[Word, tuple[Subject, ...]]
+
+
+class NestedGroup(Model, frozen=True):
+    """Whoever is in one of the included groups is in this one too."""
+
+    name: Group
+    includes: tuple[Group, ...]
 
 
 class UpstreamOAuth(Model, frozen=True):
@@ -269,16 +296,31 @@ class Webhook(Model, frozen=True):
     events: Annotated[tuple[WebhookEvent, ...], Meta(min_length=1)] = ("approval", "alert")
 
 
-Item = Webhook | Person | Upstream | Pins | Agent | Hierarchy | Label | Policy | Program | Settings
+Item = (
+    Webhook
+    | Person
+    | NestedGroup
+    | Upstream
+    | Pins
+    | Agent
+    | Hierarchy
+    | Label
+    | RelationSet
+    | Policy
+    | Program
+    | Settings
+)
 
 # Each kind of item: its section in a configuration file, and the field that names it.
 KINDS: dict[str, tuple[type[Item], str]] = {
     "people": (Person, "id"),
+    "groups": (NestedGroup, "name"),
     "upstreams": (Upstream, "name"),
     "pins": (Pins, "upstream"),
     "agents": (Agent, "name"),
     "hierarchies": (Hierarchy, "name"),
     "labels": (Label, "prefix"),
+    "relations": (RelationSet, "prefix"),
     "policies": (Policy, "name"),
     "candidates": (Policy, "name"),
     "programs": (Program, "name"),
@@ -290,11 +332,13 @@ KINDS: dict[str, tuple[type[Item], str]] = {
 class Config(Struct, frozen=True):
     epoch: int = 0
     people: dict[str, Person] = {}
+    groups: dict[str, NestedGroup] = {}
     upstreams: dict[str, Upstream] = {}
     pins: dict[str, Pins] = {}
     agents: dict[str, Agent] = {}
     hierarchies: dict[str, Hierarchy] = {}
     labels: dict[str, Label] = {}
+    relations: dict[str, RelationSet] = {}
     policies: dict[str, Policy] = {}
     # Policies on trial: each is judged in place of the live one of its name, and enforces nothing.
     candidates: dict[str, Policy] = {}
@@ -303,6 +347,17 @@ class Config(Struct, frozen=True):
     settings: Settings = Settings()
     # How many times each item has been saved, by kind and key.
     versions: dict[tuple[str, str], int] = {}
+    # How many of the epochs changed more than the stored relations.
+    revision: int = 0
+    # For each group, those that it is nested in, however deeply.
+    enclosing: dict[str, tuple[str, ...]] = {}
+
+    def groups_of(self, person: str) -> tuple[str, ...]:
+        """The groups that they are listed in, and those that include these."""
+        own = found.groups if (found := self.people.get(person)) else ()
+        if not self.enclosing:
+            return own
+        return tuple(dict.fromkeys((*own, *(g for o in own for g in self.enclosing.get(o, ())))))
 
 
 def key_of(kind: str, item: Item) -> str:

@@ -19,6 +19,7 @@ from remit.pdp.config.model import (
     Confine,
     Hierarchy,
     Item,
+    NestedGroup,
     Person,
     Settings,
     Upstream,
@@ -39,10 +40,13 @@ T = TypeVar("T", bound=str)
 
 
 class Provided(Struct):
-    """The groups and roles that the identity provider decides for one person."""
+    """What the identity provider decides for one person."""
 
     groups: set[str]
     roles: set[str]
+    # Only provisioning says these.
+    active: bool = True
+    attributes: tuple[str, ...] = ()
 
     def kept_in(self, stated: Person, stored: Person) -> Person:
         """A file neither drops what the provider gave nor restores what it took away."""
@@ -51,6 +55,9 @@ class Provided(Struct):
             name=stated.name or stored.name,
             groups=_kept(stated.groups, stored.groups, self.groups),
             roles=_kept(stated.roles, stored.roles, self.roles),
+            enabled=stated.enabled and self.active,
+            attributes={k: v for k, v in stated.attributes.items() if k not in self.attributes}
+            | {k: v for k, v in stored.attributes.items() if k in self.attributes},
         )
 
 
@@ -93,7 +100,20 @@ def config_of(epoch: int, items: dict[Key, Item], versions: dict[Key, int]) -> C
     for (kind, key), item in items.items():
         sections[kind][key] = item
     sections["settings"] = sections["settings"].get("", Settings())
-    return Config(epoch=epoch, versions=versions, **sections)
+    enclosing = _enclosing(sections["groups"])
+    return Config(epoch=epoch, versions=versions, enclosing=enclosing, **sections)
+
+
+def _enclosing(groups: Mapping[str, NestedGroup]) -> dict[str, tuple[str, ...]]:
+    found: dict[str, list[str]] = {}
+    for outer in groups.values():
+        waiting, seen = list(outer.includes), {outer.name}
+        while waiting:
+            if (inner := waiting.pop()) not in seen:
+                seen.add(inner)
+                found.setdefault(inner, []).append(outer.name)
+                waiting += groups[inner].includes if inner in groups else ()
+    return {inner: tuple(outers) for inner, outers in found.items()}
 
 
 def shown(item: Item) -> Item:

@@ -1,8 +1,9 @@
 """The configuration at one epoch, compiled for deciding. It never changes once built."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -17,12 +18,13 @@ from remit.catalog.tiers import ActionTier
 from remit.catalog.tunnels import TUNNEL_ROWS
 from remit.catalog.workspace import TEMPORARY_FOLDERS, Workspace
 from remit.pdp.checks.protection import Installation, Protection
-from remit.pdp.checks.targets import Links, Targets
+from remit.pdp.checks.targets import Judged, Links, Targets
 from remit.pdp.config.labels import Labels
 from remit.pdp.config.masking import masker_for, stored_secrets
 from remit.pdp.config.members import is_reserved, unsponsored
 from remit.pdp.config.model import Config, Person, Upstream
 from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.relations import Holdings, Relations, subjects_of
 from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid
 
 READ_RESOURCE = "resources/read"
@@ -89,6 +91,9 @@ class Rulebook:
             name for name, a in config.agents.items() if is_reserved(a, installation.networked)
         }
         self.unsponsored = unsponsored(config)
+        self.relations = Relations()
+        self._stated_relations = Relations.stated(config.relations.values())
+        self._holdings: dict[str, Holdings] = {}
         self.root_budgets = {
             name: overlaid(DEFAULT_BUDGET, agent.budget) for name, agent in config.agents.items()
         }
@@ -101,6 +106,26 @@ class Rulebook:
         self._settings = {name: self._setting(u, links) for name, u in config.upstreams.items()}
         self.secrets = stored = stored_secrets(config)
         self.maskers = {name: masker_for(u, stored) for name, u in config.upstreams.items()}
+
+    def with_relations(self, stored: Relations, epoch: int) -> "Rulebook":
+        """The same, with the relations that the database holds at an epoch. Nothing is compiled."""
+        other = copy(self)
+        other.config, other.relations = replace(self.config, epoch=epoch), stored
+        other._holdings = {}
+        return other
+
+    def holdings(self, person: str) -> Holdings:
+        if (found := self._holdings.get(person)) is None:
+            subjects = subjects_of(person, self.config.groups_of(person))
+            held = (*self._stated_relations.of(subjects), *self.relations.of(subjects))
+            found = self._holdings[person] = Holdings(held)
+        return found
+
+    def related(self, judged: Sequence[Judged], person: str) -> Sequence[Judged]:
+        """The targets as policies must see them for this person. Raises TooManyRelations."""
+        if not self.policies.reads_relations:
+            return judged
+        return self.holdings(person).applied(judged, self.policies.names_relation)
 
     def row(self, upstream: str, tool: str) -> Row | None:
         rows = self._rows.get(upstream)
@@ -138,7 +163,9 @@ class Rulebook:
         highest: ActionTier = ActionTier.DESTRUCTIVE,
     ) -> bool:
         """False if no policy could permit the person any call of the tool, up to a tier."""
-        could = partial(self.policies.could_permit, person.id, person.groups, upstream)
+        could = partial(
+            self.policies.could_permit, person.id, self.config.groups_of(person.id), upstream
+        )
         # One answer for a whole server spares asking about each of its tools.
         return any(
             could(None, tier) and could(action, tier)

@@ -22,6 +22,7 @@ from remit.pdp.config.model import (
     Item,
     Label,
     Person,
+    RelationSet,
     Upstream,
     UpstreamOAuth,
     Webhook,
@@ -33,6 +34,7 @@ from remit.pdp.config.services import spelled
 PROTOCOLS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
 LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
 MIN_WEBHOOK_SECRET = 24
+MAX_RELATION_PREFIX = 1024
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?")
@@ -61,6 +63,11 @@ def normalised(kind: str, item: Item, ranks: Ranks, home: str | None) -> Item | 
                 return _person(item)
             case Label():
                 return _label(item, ranks, home)
+            case RelationSet():
+                try:
+                    return replace(item, prefix=relation_prefix(item.prefix, home))
+                except ValueError as error:
+                    raise Fault(error, "prefix") from None
             case Hierarchy():
                 return _hierarchy(item)
             case Webhook():
@@ -224,6 +231,16 @@ def _label(label: Label, ranks: Ranks, home: str | None) -> Label:
     except ValueError as error:
         known = loosely(label.hierarchy) in map(loosely, ranks)
         raise Fault(error, "level" if known else "hierarchy") from None
+
+
+def relation_prefix(typed: str, home: str | None) -> str:
+    prefix = canonical_prefix(typed, home)
+    if not prefix or prefix.endswith("*") or len(prefix.encode()) > MAX_RELATION_PREFIX:
+        raise ValueError(
+            f"{typed[:200]!r} must name a resource or a folder, without a *,"
+            f" in up to {MAX_RELATION_PREFIX:,} bytes"
+        )
+    return prefix
 
 
 def _hierarchy(hierarchy: Hierarchy) -> Hierarchy:

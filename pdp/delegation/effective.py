@@ -121,7 +121,9 @@ def _permitted(
         tier
         for tier in ActionTier
         if (tier is row.tier or (row.arguments and tier > row.tier))
-        and rulebook.policies.could_permit(person.id, person.groups, upstream, one_tool, tier)
+        and rulebook.policies.could_permit(
+            person.id, rulebook.config.groups_of(person.id), upstream, one_tool, tier
+        )
     )
 
 

@@ -162,7 +162,9 @@ def permitted_tiers(rulebook: Rulebook, person: Person) -> list[ActionTier]:
         tier
         for tier in ActionTier
         if any(
-            rulebook.policies.could_permit(person.id, person.groups, upstream, None, tier)
+            rulebook.policies.could_permit(
+                person.id, rulebook.config.groups_of(person.id), upstream, None, tier
+            )
             # The empty name stands for a server that is registered later.
             for upstream in (*rulebook.config.upstreams, "")
         )

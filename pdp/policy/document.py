@@ -54,6 +54,7 @@ def resource_attributes(target: Target) -> dict[str, Any]:
         "named": target.named,
         "in_workspace": target.in_workspace,
         "secret": target.secret,
+        "relations": list(target.relations),
         "label": {"hierarchy": target.hierarchy, "level": target.level, "rank": target.rank},
     }
 
@@ -64,7 +65,11 @@ def action_attributes(upstream: str, action: str) -> dict[str, str]:
 
 def document(request: Request, target: Target) -> Document:
     return {
-        "principal": {"id": request.person, "groups": list(request.groups)},
+        "principal": {
+            "id": request.person,
+            "groups": list(request.groups),
+            "attributes": request.attributes,
+        },
         "action": action_attributes(request.upstream, request.action),
         "resource": {**resource_attributes(target), "ancestors": lineage(target.id)},
         "context": {

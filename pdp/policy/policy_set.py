@@ -12,7 +12,15 @@ from remit.catalog.tiers import ActionTier
 from remit.pdp.config.model import Policy
 from remit.pdp.policy.cedar.reading import NO, Known, outcomes
 from remit.pdp.policy.cedar.slices import CedarRules, Prepared
-from remit.pdp.policy.cedar.tree import CedarRule, Path, entities_in, restricting
+from remit.pdp.policy.cedar.tree import (
+    CedarRule,
+    Node,
+    Path,
+    entities_in,
+    is_under,
+    polarity_within,
+    restricting,
+)
 from remit.pdp.policy.cedar.values import ContextView
 from remit.pdp.policy.document import Document, document
 from remit.pdp.policy.engine import CompiledPolicy
@@ -28,6 +36,7 @@ _CLEAN_CALLS = [
     for count in range(len(get_args(Effect)) + 1)
     for effects in combinations(get_args(Effect), count)
 ]
+_RELATIONS: Path = ("resource", "relations")
 _ENGINE_FAILED = "The policy engine failed on this call."
 _HISTORY: frozenset[Path] = frozenset([("context", "session"), ("context", "provenance")])
 
@@ -53,6 +62,9 @@ class _Member:
         self.restrictions: list[Restriction] = []
         self.reads_session = self.reads_clean_session = False
         self.has_exceptions = False
+        self.source = policy.source
+        # The second is false if holding one more can only ever allow more.
+        self.reads_relations = self.restricts_by_relation = False
         try:
             self._adopt(compile_policy(policy, homes))
         except Exception as error:
@@ -67,6 +79,10 @@ class _Member:
                 rule.effect == "permit" and (each.identities or each.patterns)
                 for rule, each in zip(compiled, self.restrictions, strict=True)
             )
+            self.reads_relations = any(overlapping(rule.paths, [_RELATIONS]) for rule in self.rules)
+            self.restricts_by_relation = self.reads_relations and any(
+                _restricts_by_relation(rule.condition, rule.effect != "permit") for rule in compiled
+            )
             readers = [r for r in compiled if "session" in ContextView([r.condition]).keys]
             self.reads_session = bool(readers)
             self.reads_clean_session = any(
@@ -77,6 +93,8 @@ class _Member:
             self.restrictions = [Restriction(compiled.identities, compiled.patterns, _ACCESSES)]
             self.reads_session = self.reads_clean_session = compiled.reads_session
             self.has_exceptions = bool(compiled.identities or compiled.patterns)
+            self.reads_relations = bool(overlapping(compiled.reads(None), [_RELATIONS]))
+            self.restricts_by_relation = self.reads_relations
 
     def answers(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
         if self.alone is None:
@@ -101,6 +119,16 @@ def _documents(request: Request, targets: Sequence[Target]) -> Iterator[Document
 def _applies_unnamed(rule: CedarRule, access: str) -> bool:
     known = Known({("resource", "named"): False, ("resource", "access"): access})
     return outcomes(rule.condition, known) != NO
+
+
+def _restricts_by_relation(node: Node, refuses: bool | None) -> bool:
+    operands = node.args
+    is_test = node.op in ("contains", "containsAny", "containsAll")
+    if is_test and refuses is False and is_under(operands[0], _RELATIONS):
+        operands = operands[1:]
+    inner = polarity_within(node, refuses)
+    is_read = node.op == "path" and bool(overlapping([node.value], [_RELATIONS]))
+    return is_read or any(_restricts_by_relation(each, inner) for each in operands)
 
 
 def _restriction(rule: CedarRule) -> Restriction:
@@ -141,7 +169,14 @@ class PolicySet:
         # The default guards look at a session only once it is tainted.
         self.reads_clean_session = any(member.reads_clean_session for member in members)
         # The policies whose permits may leave out some identities: `permit ... unless`.
-        self.with_exceptions = frozenset(m.name for m in members if m.has_exceptions)
+        self.with_exceptions = frozenset(
+            m.name for m in members if m.has_exceptions or m.restricts_by_relation
+        )
+        self.reads_relations = any(member.reads_relations for member in members)
+        sources = "\n".join(m.source for m in members if m.reads_relations)
+        restricts = any(member.restricts_by_relation for member in members)
+        # Says whether a policy may name a relation. None if no relation can restrict.
+        self.names_relation = lru_cache(256)(sources.__contains__) if restricts else None
         self._witnesses = Witnesses(restrictions)
         self._expiries = sorted({m.expires for m in members if m.expires is not None})
         self._in_force = lru_cache(4)(self._find_in_force)

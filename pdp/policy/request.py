@@ -24,6 +24,8 @@ class Target(Struct, frozen=True):
     in_workspace: bool = False
     # A file or variable that holds secrets, by its name and as far as the disk agrees.
     secret: bool = False
+    # Those that the person holds to it, in order. Filled in only if the policies read them.
+    relations: tuple[str, ...] = ()
 
 
 class SessionFacts(Struct, frozen=True):
@@ -75,6 +77,8 @@ class Request(Struct, frozen=True):
     # Building this takes time, so it is None unless the policies say that they read it.
     session: SessionFacts | None = None
     provenance: Provenance = Provenance()
+    # The person's.
+    attributes: dict[str, str] = {}
 
 
 class Rule(Struct, frozen=True):

@@ -61,7 +61,7 @@ def request_schema(
     )
     label = record(hierarchy=_one_of(levels and ["", *levels]), level=level, rank=_integer(-1))
     return record(
-        principal=record(id=STRING, groups=_set_of(STRING)),
+        principal=record(id=STRING, groups=_set_of(STRING), attributes=_map_of(STRING)),
         action=record(id=STRING, upstream=STRING, tool=STRING),
         resource=record(
             id=STRING,
@@ -70,6 +70,7 @@ def request_schema(
             named=BOOLEAN,
             in_workspace=BOOLEAN,
             secret=BOOLEAN,
+            relations=_set_of(STRING),
             label=label,
         ),
         context=record(

@@ -23,6 +23,7 @@ _EXAMPLE = document(
         depth=1,
         now=0,
         programs=("",),
+        attributes={"*": ""},
         session=SessionFacts(
             calls_by_tier={"*": 0},
             calls_by_tool={"*": 0},
@@ -32,7 +33,7 @@ _EXAMPLE = document(
             spent=0.5,
         ),
     ),
-    Target("file:///", "file", "read", named=True),
+    Target("file:///", "file", "read", named=True, relations=("",)),
 )
 
 

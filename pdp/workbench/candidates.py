@@ -19,6 +19,7 @@ from remit.pdp.decide import deciding_rules
 from remit.pdp.policy.cedar.tree import Path
 from remit.pdp.policy.policy_set import Doubt, PolicySet
 from remit.pdp.policy.request import Answer, Request, Rule
+from remit.pdp.relations import Holdings
 from remit.pdp.verdict import Outcome
 
 SHOWN = 3
@@ -52,6 +53,14 @@ class Asked(Struct, frozen=True, array_like=True):
 
     request: Request
     resources: tuple[Resource, ...]
+    # The prefixes around and inside them to which the person holds each relation.
+    relations: dict[str, list[str]] = {}
+
+    def judged_by(self, rulebook: Rulebook) -> Sequence[Judged]:
+        judged, policies = rulebook.targets.of(self.resources), rulebook.policies
+        if not policies.reads_relations:
+            return judged
+        return Holdings.listed(self.relations).applied(judged, policies.names_relation)
 
 
 class Setup(Struct, frozen=True, tag=True):
@@ -138,7 +147,9 @@ class Comparison:
 
     def _stays_allowed(self, asked: Asked) -> bool:
         """Settles most calls by asking only the policies that differ."""
-        targets = [one.target for one in self._tried.targets.of(asked.resources)]
+        if self._live.policies.reads_relations:
+            return False
+        targets = [one.target for one in asked.judged_by(self._tried)]
         if len(targets) > len(asked.resources):
             return False
         answers = self._new.evaluate(asked.request, targets)
@@ -179,7 +190,7 @@ def _ruling(
     idle: Mapping[str, Collection[str]] = {},
 ) -> _Ruling:
     request, policies = asked.request, rulebook.policies
-    judged = rulebook.targets.of(asked.resources)
+    judged = asked.judged_by(rulebook)
     answers = policies.evaluate(request, [one.target for one in judged])
     doubts: set[Doubt] = set()
     hopeful = list(answers)

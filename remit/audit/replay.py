@@ -33,7 +33,8 @@ async def replay(
     tried = msgspec.structs.replace(config, candidates={p.name: p for p in candidates})
     start = Start(
         Setup.of(tried, installation),
-        {person.id: person.groups for person in config.people.values()},
+        {person: config.groups_of(person) for person in config.people},
+        {person.id: person.attributes for person in config.people.values()},
         {agent.name: agent.trust.rank for agent in config.agents.values()},
         {name: version for (kind, name), version in config.versions.items() if kind == "policies"},
         await policies_saved_at(db),

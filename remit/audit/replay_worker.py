@@ -20,6 +20,7 @@ _NEVER_KEPT: dict[Path, str] = {
     ("context", "carries_data"): "arguments",
     ("context", "session"): "session",
     ("context", "agent", "depth"): "session",
+    ("resource", "relations"): "relations",
 }
 _OF_A_SEND: dict[Path, str] = {("context", "has_credential"): "arguments"}
 _SOURCE: dict[Path, str] = {("context", "provenance", "source"): "session"}
@@ -30,6 +31,7 @@ _decode = msgspec.json.Decoder(DecisionRecord).decode
 class Start(Struct, tag=True):
     setup: Setup
     groups: dict[str, tuple[str, ...]]
+    attributes: dict[str, dict[str, str]]
     trust: dict[str, int]
     # Of each live policy.
     versions: dict[str, int]
@@ -116,6 +118,7 @@ class _Replayer:
         request = Request(
             person=record.person,
             groups=self._start.groups.get(record.person, ()),
+            attributes=self._start.attributes.get(record.person, {}),
             upstream=record.tool.partition("__")[0],
             action=record.tool,
             tier=record.tier,

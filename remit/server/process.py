@@ -56,6 +56,10 @@ def run(parts: Parts) -> None:
         raise click.ClickException(
             f"On a network, REMIT_ADMIN_TOKEN needs at least {MIN_KEY_CHARACTERS} characters."
         )
+    if 0 < len(setting("REMIT_SCIM_TOKEN") or "") < MIN_KEY_CHARACTERS:
+        raise click.ClickException(
+            f"REMIT_SCIM_TOKEN needs at least {MIN_KEY_CHARACTERS} characters."
+        )
     _allow_many_clients()
     folder = data_folder()
     with ExitStack() as stack:
@@ -119,7 +123,8 @@ async def _serve(
 
             # A service's environment comes from files, where no such token may lie.
             admin_token = None if parts.service else setting("REMIT_ADMIN_TOKEN")
-            app = create_app(db, installation, admin_token, read_token, oidc)
+            scim_token = None if parts.service else setting("REMIT_SCIM_TOKEN")
+            app = create_app(db, installation, admin_token, read_token, oidc, scim_token)
             app.state.site.password = Password(folder) if parts.service else None
             app.state.embedded_owner = None if setting("REMIT_DATABASE_URL") else given
             services.append(Service(admin, signals.around(limiting_sign_in(app))))

@@ -21,6 +21,7 @@ from tests.support import ROOT
 
 ADMIN_TOKEN = "the admin token of these tests"
 READ_TOKEN = "the read token of these tests"
+SCIM_TOKEN = "the provisioning token of these tests"
 BROWSER_KEY = "k" * 64
 KNOWN_SERVERS = json.loads((ROOT / "tests/cases/tools.json").read_text())
 
@@ -59,7 +60,7 @@ class Office:
         self.installation = Installation(
             "http://127.0.0.1:8470", self.url, networked, str(folder), "/home/dev"
         )
-        app = create_app(self.db, self.installation, ADMIN_TOKEN, READ_TOKEN, oidc)
+        app = create_app(self.db, self.installation, ADMIN_TOKEN, READ_TOKEN, oidc, SCIM_TOKEN)
         config = uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1)
         server = uvicorn.Server(config)
         serving = asyncio.create_task(server.serve([listener]))

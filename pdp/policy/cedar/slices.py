@@ -78,7 +78,7 @@ class Prepared:
 def _may_read_id(node: Node) -> bool:
     """Other than through a pattern, whose result is part of what picks a slice."""
     if node.op in ("get", "has"):
-        return not is_under(node.args[0], ("context",))
+        return not (is_under(node.args[0], ("context",)) or is_under(node.args[0], ("principal",)))
     return is_under(node, RESOURCE_ID)
 
 
@@ -95,6 +95,7 @@ class Circumstances(NamedTuple):
     carries_data: bool
     has_credential: bool
     provenance: str
+    attributes: tuple[tuple[str, str], ...]
 
 
 def _circumstances(request: Request) -> tuple[Any, ...]:
@@ -109,6 +110,7 @@ def _circumstances(request: Request) -> tuple[Any, ...]:
         request.carries_data,
         request.has_credential,
         request.provenance.state,
+        tuple(request.attributes.items()),
     )
 
 
@@ -299,6 +301,7 @@ def _known_values(call: Circumstances, target: Target) -> dict[Path, Any]:
         ("resource", "named"): target.named,
         ("resource", "in_workspace"): target.in_workspace,
         ("resource", "secret"): target.secret,
+        ("resource", "relations"): frozenset(target.relations),
         ("resource", "label", "hierarchy"): target.hierarchy,
         ("resource", "label", "level"): target.level,
         ("resource", "label", "rank"): target.rank,
@@ -326,7 +329,11 @@ def _assembled(
     query = {variable: uid(line[0]) for variable, line in lines.items()}
     parents = {variable: list(map(uid, line[1:])) for variable, line in lines.items()}
     attributes: dict[str, Any] = {
-        "principal": {"id": call.person, "groups": call.groups},
+        "principal": {
+            "id": call.person,
+            "groups": call.groups,
+            "attributes": dict(call.attributes),
+        },
         "action": action_attributes(call.upstream, call.action),
     }
     entities = [

@@ -87,6 +87,7 @@ class Model:
         fields = {
             "person": tree["principal"].get("id", "someone"),
             "groups": tree["principal"].get("groups", []),
+            "attributes": tree["principal"].get("attributes", {}),
             "upstream": upstream,
             "action": f"{upstream}__{tool}",
             "tier": list(ActionTier)[context.get("tier", 1)],

@@ -1,0 +1,1 @@
+"""What an identity provider has provisioned, and the people that follow from it."""
