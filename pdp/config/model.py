@@ -202,12 +202,6 @@ class Upstream(Model, frozen=True):
         return self.oauth is not None and self.oauth.account == "person"
 
 
-def expands_variables(command: tuple[str, ...]) -> bool:
-    """Whether the program itself fills in `${NAME}`, which keeps a secret off its command line."""
-    programs = {word.rpartition("/")[2].partition("@")[0] for word in command[:4]}
-    return not programs.isdisjoint(("sh", "bash", "zsh", "dash", "mcp-remote"))
-
-
 class Pins(Model, frozen=True):
     """The definitions of an upstream's tools and prompts as they were when accepted."""
 
