@@ -34,6 +34,7 @@ PAGE_AREAS = (
     "agents",
     "clients",
     "people",
+    "services",
     "effective",
     "api_keys",
     "settings",

@@ -128,9 +128,11 @@ def change(kind: str, body: dict[str, Any]) -> str:
         f" the {body.get('resource')} {body.get('name')}",
         "relations": f"{actor} {'added' if body.get('action') == 'add' else 'removed'} relations:"
         f" {len(body.get('relations', ()))}",
+        "service-sign-in": f"Service {person} signed in with its {body.get('by')}",
         "sign-in": f"{person} signed in",
         "approval": {
             "expired": f"Nobody used or answered the request to call {body.get('tool')} in time",
+            "endorsed": f"{actor} approved a call to {body.get('tool')}, which needs others too",
             "withdrawn": f"{actor} withdrew a standing approval of {body.get('tool')}",
             "replaced": f"{actor} replaced a standing approval of {body.get('tool')}",
             "lapsed": f"A standing approval of {body.get('tool')} came to its end",

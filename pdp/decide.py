@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from remit.catalog.identities import host_of, redact
 from remit.catalog.words import describe
+from remit.pdp.checks.approvers import approvers_for, approvers_note
 from remit.pdp.checks.confinement import confinement_holds
 from remit.pdp.checks.legs import (
     chain_refusals,
@@ -82,6 +83,8 @@ def decide(
             holds += confinement_holds(call, facts)
         if call.row is NEW_TOOL:
             holds.append(_new_tool(call, facts))
+    if approvers := approvers_for(chain, config, answers) if holds else ():
+        holds.append(approvers_note(approvers, config, chain[0].person))
     if holds and not clean:
         holds.append(_provenance_note(sighting, traced))
     return Verdict(
@@ -93,6 +96,7 @@ def decide(
         provenance,
         deciding_rules(answers),
         () if refusals or holds else crossed.routine,
+        approvers,
     )
 
 

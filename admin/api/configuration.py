@@ -14,6 +14,7 @@ from remit.admin.site import Visit
 from remit.catalog.identities import as_typed
 from remit.catalog.programs.spec import Program
 from remit.errors import NotFound
+from remit.pdp.config.members import lacks_groups, needs_groups
 from remit.pdp.config.model import (
     KINDS,
     Agent,
@@ -29,6 +30,7 @@ from remit.pdp.config.model import (
     Upstream,
     Webhook,
 )
+from remit.pdp.config.problems import Invalid, Problem
 from remit.pdp.config.secrets import masked
 from remit.store.config import Edit, history, save
 
@@ -107,6 +109,13 @@ async def _save(visit: Visit, body: Application, *, dry_run: bool) -> list[Edit]
     for kind, key in delete:
         if (kind, key) not in visit.config.versions:
             raise NotFound(f"There is no {key!r} among the {kind}, so nothing was changed.")
+    networked = visit.installation.networked
+    if problems := [
+        Problem("agents", agent.name, ("escalate_at",), needs_groups(agent))
+        for _, agent in put
+        if isinstance(agent, Agent) and agent.enabled and lacks_groups(agent, networked)
+    ]:
+        raise Invalid(problems)
     options = {"merge": not body.replace, "prune": body.prune, "dry_run": dry_run}
     return await save(visit.db, visit.actor, put, delete, expect=None, **options)
 

@@ -96,6 +96,8 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
         put += [("policies", p) for p in _guards(body) if p.name not in visit.config.policies]
     known = visit.config.agents[agent]
     if body.routine and {*known.routine} != {*ROUTINE}:
+        if known.approvers and not known.approvers.is_own:
+            raise Refused(f"Agent {agent} has approvers, so set its routine on its own page.")
         if visit.visitor.may(Right.ACT) and not visit.visitor.may(Right.CONFIGURE):
             raise Forbidden(f"Only an administrator can give agent {agent} routine.")
         put.append(("agents", replace(known, routine=ROUTINE)))
@@ -215,7 +217,7 @@ async def connect_client(visit: Visit, body: NewConnection) -> Connected:
     wanted = plan.session
     names = [body.client] * (body.client in profile_names()) + [u.name for u in body.upstreams]
     agent = visit.config.agents[wanted.agent]
-    plain = not (body.routine or agent.routine or agent.escalate_at == "never")
+    plain = not (body.routine or agent.routine or agent.approvers or agent.escalate_at == "never")
     if kept := plan.kept:
         person = visit.config.people.get(kept.person, Person(kept.person))
         lacking = _unpermitted(await visit.rulebook(), person, names)

@@ -44,6 +44,8 @@ async def create(visit: Visit, form: Form) -> Response:
 @pages.get("/people/{id:path}", Right.SEE_ALL)
 async def show(visit: Visit, id: str) -> Response:
     person = existing(visit.config.people, id)
+    if person.service:
+        return redirect(visit, f"/services/{id}")
     return await _editor(visit, _filled(visit, person), person)
 
 

@@ -31,6 +31,7 @@ from remit.pdp.config.secrets import masked, masked_webhook, restored, restored_
 from remit.pdp.config.validation import dangling, normalised
 from remit.pdp.delegation.minting import agent_grant
 from remit.pdp.delegation.narrowing import agent_widenings, ceiling_widenings, widenings
+from remit.pdp.policy.approver_rules import approver_loosenings
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
 
 Key = tuple[str, str]
@@ -164,7 +165,7 @@ def make_plan(
     if problems:
         raise Invalid(problems)
     edits = [
-        _edit(key, before.get(key), after.get(key), ranks)
+        _edit(key, before.get(key), after.get(key), ranks, current)
         for key in (*stated, *sorted(gone))
         if before.get(key) != after.get(key)
     ]
@@ -219,7 +220,7 @@ def _is_admin(item: Item) -> bool:
     return isinstance(item, Person) and item.enabled and "admin" in item.roles
 
 
-def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks) -> Edit:
+def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks, current: Config) -> Edit:
     fields = old.__struct_fields__ if old and new else ()
     return Edit(
         *key,
@@ -227,7 +228,7 @@ def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks) -> Edit:
         before=old and msgspec.to_builtins(shown(old)),
         after=new and msgspec.to_builtins(shown(new)),
         fields=tuple(name for name in fields if getattr(old, name) != getattr(new, name)),
-        widenings=tuple(_widenings(old, new, ranks)),
+        widenings=(*_widenings(old, new, ranks), *approver_loosenings(key[0], old, new, current)),
     )
 
 

@@ -241,3 +241,21 @@ async def test_what_cannot_be_a_service_is_refused(local):
     assert not await add(local, public_keys=["\ufeff" + public(KEY).replace("\n", "\r\n")])
     [edit] = await add(local, public_keys=[public(OTHER_KEY)])
     assert edit.widenings == ("lets another key sign in as it",)
+
+
+async def test_the_page_makes_a_service_and_its_secret(local):
+    typed = {
+        "service.sponsor": "owner",
+        "service.agent": "plain",
+        "service.workloads": f'https://ci.example {JOB} {{"environment": "prod"}}',
+        "service.public_keys": public(KEY) + public(RSA_KEY),
+        "service.approvers.groups": "data",
+    }
+    made = await local.submit("/services/-/new", id="nightly", enabled="on", **typed)
+    assert made.status_code == 303, made.text
+    page = (await local.submit("/services/nightly/secrets")).text
+    secret = "remit_key_" + page.partition("remit_key_")[2][:48]
+    assert (await sign_in(local, client_id="nightly", client_secret=secret)).status_code == 200
+    service = local.gateway.rulebook.config.people["nightly"].service
+    assert (len(service.public_keys), service.approvers.groups) == (2, ("data",))
+    assert service.workloads[0].claims == {"environment": "prod"}
