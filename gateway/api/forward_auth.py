@@ -5,7 +5,7 @@ with picks the headers that are believed, and those of the other proxies are nev
 """
 
 import re
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from starlette.types import Scope
 
@@ -21,11 +21,14 @@ from remit.pdp.verdict import Reason
 
 PREFIX = "/v1/forward-auth/"
 MAX_URL = 16_384
+# In bytes. Escaped, it still fits the 4 KiB that nginx keeps for headers.
+MAX_REASON = 1000
 BODILESS = ("GET", "HEAD", "OPTIONS")
 METHOD_OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
 # Proxies keep `Upgrade` to themselves, but hand on the rest of a handshake.
 UPGRADES = (b"upgrade", b"sec-websocket-key", b"sec-websocket-version")
 
+_PRINTABLE = "".join(map(chr, range(32, 127))).replace("%", "")
 _ADDRESS = re.compile(rf"{PREFIX}(nginx|traefik|envoy)/([\w-]{{1,40}})(.*)", re.ASCII | re.DOTALL)
 _METHOD = re.compile(r"[A-Z][A-Z-]{0,19}")
 _ORIGIN = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?", re.ASCII | re.IGNORECASE)
@@ -68,6 +71,13 @@ async def judge_request(gateway: Gateway, scope: Scope) -> tuple[int, Json, Head
     decision = await enforce(gateway, caller, attempt, wait=0)
     answer = await answer_for(gateway, attempt, decision)
     extra = [(b"remit-decision", decision.outcome.encode()), (b"cache-control", b"no-store")]
+    if decision.outcome != "allow":
+        # Escaped as gRPC wants its messages, for a proxy that passes on no body.
+        reason = quote(
+            decision.message.encode(errors="replace")[:MAX_REASON].decode(errors="ignore"),
+            _PRINTABLE,
+        )
+        extra.append((b"remit-reason", reason.strip().encode()))
     if decision.outcome == "pending":
         extra.append((b"remit-approval-url", decision.approval_url.encode()))
     return 200 if decision.outcome == "allow" else 403, answer, extra
