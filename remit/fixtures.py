@@ -16,7 +16,7 @@ from remit.pdp.config.model import Count, Model
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.minting import CannotGrant, GrantRequest
 from remit.pdp.verdict import Verdict
-from remit.pdp.workbench.rehearsal import Rehearsal
+from remit.pdp.workbench.rehearsal import Rehearsal, Touching
 
 T = TypeVar("T")
 Moment = Annotated[datetime, Meta(tz=True)]
@@ -28,6 +28,7 @@ class Step(Model, frozen=True):
     # "pending" is what the audit log calls a hold.
     expect: Literal["allow", "hold", "deny", "pending"]
     arguments: dict[str, Any] = {}
+    touching: Touching | None = None
     # The code of a reason that must be given, and a policy or "<policy>/<rule>" that must apply.
     reason: str = ""
     rule: str = ""
@@ -146,6 +147,7 @@ def _play(case: Case, node: Node, session: Rehearsal) -> None:
                 approved=step.approve,
                 output=step.output,
                 size=step.output_bytes,
+                touching=step.touching,
             )
             # Otherwise a misspelt tool would pass every test that expects a denial.
             if done.call is None and step.reason != "unknown_tool":

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 from starlette.exceptions import HTTPException
 
-from remit.admin.actions import explain, policies, review
+from remit.admin.actions import drafts, explain, policies, review
 from remit.admin.actions.confirmations import Proposal
 from remit.admin.api.configuration import Applied
 from remit.admin.api.operations import Api, Input
@@ -19,6 +19,7 @@ from remit.pdp.config.model import Agent, Policy
 from remit.pdp.delegation.minting import GrantRequest
 from remit.pdp.policy.containment import Containment
 from remit.pdp.workbench.containment import grant_containment
+from remit.pdp.workbench.drafting import Draft
 from remit.pdp.workbench.explanation import Explanation
 from remit.store import shadow
 
@@ -149,6 +150,12 @@ async def promote_candidates(visit: Visit, body: Promotion) -> Applied:
 async def replay_decisions(visit: Visit, body: Rerun) -> Replay:
     """Run policies, by default the candidates, over the latest recorded decisions."""
     return await policies.replayed(visit, body.policies, body.calls)
+
+
+@api.post("/draft", Right.SEE_ALL, None)
+async def draft_policy(visit: Visit, body: drafts.Period) -> Draft:
+    """Draft a policy that keeps an agent to what it has done, with tests. Nothing is saved."""
+    return await drafts.draft(visit, body)
 
 
 @api.get("/review", Right.SEE_ALL)

@@ -117,10 +117,10 @@ def to_cedar(rule: JsonRule) -> str:
         *(f"({_test(condition)})" for condition in rule.when),
         *(f"!({_test(condition)})" for condition in rule.unless),
     ]
-    notes = [f"@{k}({_literal(v)})" for k, v in (("id", rule.id), ("reason", rule.reason)) if v]
+    notes = [f"@{k}({literal(v)})" for k, v in (("id", rule.id), ("reason", rule.reason)) if v]
     if rule.approvers is not None:
         approvers = msgspec.json.encode(approvers_from(msgspec.to_builtins(rule.approvers)))
-        notes.append(f"@approvers({_literal(approvers.decode())})")
+        notes.append(f"@approvers({literal(approvers.decode())})")
     effect = "@escalate forbid" if rule.effect == "escalate" else rule.effect
     condition = " && ".join(str(term) for term in terms if term) or "true"
     return " ".join([*notes, effect, f"(principal, action, resource) when {{ {condition} }};"])
@@ -148,7 +148,7 @@ def rule_lines(source: str) -> dict[int, int]:
 
 
 def _entities(kind: str, names: tuple[str, ...] | None) -> list[str]:
-    return [f"{kind}::{_literal(name)}" for name in names or ()]
+    return [f"{kind}::{literal(name)}" for name in names or ()]
 
 
 def _is_in(variable: str, entities: list[str]) -> str:
@@ -157,24 +157,24 @@ def _is_in(variable: str, entities: list[str]) -> str:
 
 def _test(condition: Condition) -> str:
     variable, *names = condition.field.split(".")
-    steps = [f"[{_literal(name)}]" for name in names]
+    steps = [f"[{literal(name)}]" for name in names]
     field, value = variable + "".join(steps), condition.value
     match condition.op, value:
         case "exists", (None | True):
             return " && ".join(
-                f"{variable}{''.join(steps[:n])} has {_literal(name)}"
+                f"{variable}{''.join(steps[:n])} has {literal(name)}"
                 for n, name in enumerate(names)
             )
         case "in", tuple() as options if not any(map(_is_fraction, options)):
-            return f"{_literal(options)}.contains({field})"
+            return f"{literal(options)}.contains({field})"
         case "contains", (str() | int()) as member:
-            return f"{field}.contains({_literal(member)})"
+            return f"{field}.contains({literal(member)})"
         case "like", str() as pattern:
             return f"{field} like {_pattern(pattern)}"
         case (("==" | "!="), (str() | int() | float()) as scalar):
-            return f"{field} {condition.op} {_literal(scalar)}"
+            return f"{field} {condition.op} {literal(scalar)}"
         case (("<" | "<=" | ">" | ">="), (int() | float()) as number) if type(number) is not bool:
-            return f"{field} {condition.op} {_literal(number)}"
+            return f"{field} {condition.op} {literal(number)}"
     raise ValueError(f"`{condition.op}` cannot be used with the value {json.dumps(value)}")
 
 
@@ -183,12 +183,12 @@ def _is_fraction(value: Scalar) -> bool:
 
 
 def _pattern(text: str) -> str:
-    return '"' + "*".join(_literal(piece)[1:-1] for piece in text.split("*")) + '"'
+    return '"' + "*".join(literal(piece)[1:-1] for piece in text.split("*")) + '"'
 
 
-def _literal(value: Scalar | tuple[Scalar, ...]) -> str:
+def literal(value: Scalar | tuple[Scalar, ...]) -> str:
     if isinstance(value, tuple):
-        return f"[{', '.join(map(_literal, value))}]"
+        return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, str):
         return '"' + re.sub(r'[^ -~]|["\\]', lambda m: f"\\u{{{ord(m[0]):x}}}", value) + '"'
     if isinstance(value, bool):

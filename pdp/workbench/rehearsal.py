@@ -3,18 +3,21 @@
 from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from remit.catalog.analyse import analyse
+from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.credentials import holds_credential
+from remit.catalog.tiers import ActionTier
 from remit.pdp.admit import Admission, admit, turn_away, unknown_tool
 from remit.pdp.approvals.asking import KeyedDigest
 from remit.pdp.approvals.model import Approval, Lasts
 from remit.pdp.approvals.settling import settle
+from remit.pdp.config.model import Model
 from remit.pdp.config.rulebook import CODING_CLIENTS, Rulebook
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest, root_grant
@@ -28,6 +31,13 @@ from remit.pdp.verdict import Verdict
 
 def _unkeyed(data: bytes) -> bytes:
     return sha256(data).digest()
+
+
+class Touching(Model, frozen=True):
+    """What a call is found to do, in place of the arguments that it would be found from."""
+
+    tier: ActionTier
+    resources: Annotated[tuple[Resource, ...], Meta(min_length=1)]
 
 
 class Rehearsed(Struct, frozen=True):
@@ -64,9 +74,10 @@ class Rehearsal:
         approved: bool = False,
         output: str = "",
         size: int = 0,
+        touching: Touching | None = None,
     ) -> Rehearsed:
         """A call that is allowed, or held and `approved`, counts as run and as giving `output`."""
-        facts, call = self.facts, self._analysed(action, arguments)
+        facts, call = self.facts, self._analysed(action, arguments, touching)
         first = last = self._admit(action, call)
         if approved and first.outcome == "pending":
             self.answer(first.approval, approve=True)
@@ -104,14 +115,19 @@ class Rehearsal:
     def move_to(self, now: datetime) -> None:
         self.facts = replace(self.facts, now=now)
 
-    def _analysed(self, action: str, arguments: dict[str, Any]) -> Call | None:
+    def _analysed(
+        self, action: str, arguments: dict[str, Any], touching: Touching | None
+    ) -> Call | None:
         rulebook = self.facts.rulebook
         upstream, _, tool = action.partition("__")
         if not tool or not (row := rulebook.row(upstream, tool)):
             return None
         digest = self.digest(msgspec.json.encode((action, arguments), order="sorted")).hex()
         setting = rulebook.setting(upstream)
-        analysis = analyse(tool, row, arguments, setting)
+        if touching:
+            analysis = Analysis(touching.tier, frozenset(), touching.resources, reversible=True)
+        else:
+            analysis = analyse(tool, row, arguments, setting)
         leaks = "sends" in analysis.effects and holds_credential(arguments)
         # Nothing runs here, so take it that files can be kept and that a hook has its sandbox.
         is_hooked = rulebook.config.upstreams[upstream].profile in CODING_CLIENTS

@@ -1,0 +1,56 @@
+"""Drafting a policy from what an agent has done."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from remit.admin.site import Visit
+from remit.errors import Refused
+from remit.pdp.audit.records import DecisionRecord
+from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.workbench.drafting import Draft, Observed
+from remit.store.audit.search import Filter, search
+
+MAX_CALLS, PAGE = 200_000, 2000
+Days = Annotated[float, Meta(gt=0, le=366)]
+
+
+class Period(Struct, frozen=True, forbid_unknown_fields=True):
+    agent: str
+    # How far to look back, and how long the policy lasts.
+    days: Days = 30
+    lasts_days: Days = 90
+
+
+async def draft(visit: Visit, period: Period) -> Draft:
+    """Nothing is saved."""
+    if period.agent not in visit.config.agents:
+        known = ", ".join(visit.config.agents) or "none"
+        raise Refused(f"Agent {period.agent!r} does not exist. Agents: {known}.")
+    now, observed, before = datetime.now(UTC), Observed(period.agent), None
+    since = now - timedelta(days=period.days)
+    wanted = Filter(agent=period.agent, outcome="allow", kind="decision", since=since)
+    while observed.calls < MAX_CALLS:
+        if not (records := (await search(visit.db, wanted, before, limit=PAGE)).records):
+            break
+        calls = (msgspec.convert(record.body, DecisionRecord) for record in records)
+        await asyncio.to_thread(observed.add, calls)
+        before = records[-1].seq
+    if not observed.calls:
+        raise Refused(f"{period.agent} was allowed no call in the last {period.days:g} days.")
+    expires = (now + timedelta(days=period.lasts_days)).replace(microsecond=0)
+    found = await asyncio.to_thread(observed.draft, await _without_draft(visit, observed), expires)
+    if observed.calls >= MAX_CALLS:
+        found.caveats.append(f"Only the latest {observed.calls:,} calls were read.")
+    return found
+
+
+async def _without_draft(visit: Visit, observed: Observed) -> Rulebook:
+    """An earlier draft, which may have expired, is what the new one replaces."""
+    policies = {k: v for k, v in visit.config.policies.items() if k != observed.name}
+    config = replace(visit.config, policies=policies)
+    return await asyncio.to_thread(Rulebook, config, visit.installation, await visit.rulebook())
