@@ -72,6 +72,7 @@ KINDS = {
     "groups": ("group", "/people"),
     "upstreams": ("server", "/servers/{}"),
     "pins": ("accepted tools of", "/servers/{}"),
+    "toolsets": ("toolset", "/toolsets/{}"),
     "agents": ("agent", "/agents/{}"),
     "hierarchies": ("hierarchy", "/labels"),
     "labels": ("label", "/labels"),

@@ -86,7 +86,7 @@ def facts_of(
     stored = states[caller.session]
     daily = {name: states[name].state for name in names[1:]} if len(names) > 1 else {}
     chain = stored.chain(caller.delegation)
-    return Facts(gateway.rulebook, chain, stored.state, daily, now, gateway.mark)
+    return Facts(gateway.rulebook, chain, stored.state, daily, now, gateway.mark, caller.toolset)
 
 
 def _name(text: str) -> str:

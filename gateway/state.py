@@ -121,7 +121,8 @@ class Gateway:
         await self.catch_up()
         stored = await load_session(self.db, caller.session)
         chain = stored.chain(caller.delegation)
-        return View(Facts(self.rulebook, chain, stored.state, {}, datetime.now(UTC), self.mark))
+        now = datetime.now(UTC)
+        return View(Facts(self.rulebook, chain, stored.state, {}, now, self.mark, caller.toolset))
 
     async def has_ended(self, session: str, delegation: str) -> bool:
         """As far as this process has heard. Only an admission is exact."""

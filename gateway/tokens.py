@@ -40,6 +40,8 @@ class Caller(Struct, frozen=True):
     # When the token that it came with ends, if it does.
     token_expires: int | None = None
     temporary: tuple[str, ...] = ()
+    # The toolset at whose address this request came, if any.
+    toolset: str = ""
 
 
 class Verified(Struct, frozen=True):

@@ -13,6 +13,7 @@ from remit.pdp.checks.legs import (
     principal_refusals,
     resource_refusals,
     tool_refusals,
+    toolset_refusals,
 )
 from remit.pdp.checks.protection import UNBOUNDED
 from remit.pdp.checks.targets import Judged
@@ -70,6 +71,8 @@ def decide(
     refusals += principal_refusals(request, rulebook, judged, answers)
     for hop in chain:
         refusals += tool_refusals(hop, config, call.action, tier)
+    if facts.toolset:
+        refusals += toolset_refusals(facts.toolset, config, call.action)
     refusals += resource_refusals(chain, rulebook, call, judged)
     refusals += bill.refusals()
 

@@ -48,3 +48,5 @@ class Facts(Struct, frozen=True):
     now: datetime
     # The keyed digest under which states keep a text.
     mark: Callable[[str], int]
+    # The toolset at whose address the call was made, if any.
+    toolset: str = ""

@@ -35,7 +35,8 @@ def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> d
     session = api.post("/v1/sessions", wanted | ({"dpop_jkt": key.thumbprint} if key else {}), wait)
     home = str(data_folder()) if local else ""
     file = keep(session, api.running.gateway_url, key, home, path)
-    if not path:
+    # The hook uses the newest session, and a toolset's works only at its URL.
+    if not (path or wanted.get("toolset")):
         draft = data_folder() / f".{session['delegation']}"
         draft.symlink_to(os.path.relpath(file, data_folder()))
         draft.replace(data_folder() / sessionfile.NEWEST)

@@ -9,7 +9,7 @@ from remit.admin.site import Visit
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Person
 from remit.pdp.delegation.grants import Delegation
-from remit.pdp.delegation.minting import GrantRequest
+from remit.pdp.delegation.minting import CannotGrant, GrantRequest, in_toolset
 from remit.store import delegations, sessions
 from remit.store.oauth.tokens import ACCESS_SECONDS, require_key, session_tokens
 
@@ -51,18 +51,24 @@ async def start(
     person: str = "",
     dpop_jkt: str = "",
     client: str = "",
+    toolset: str = "",
 ) -> Started:
     """Given a client, it is that one's connection."""
     owner = acting_as(visit, person).id
     rulebook = await visit.rulebook()
     if agent in visit.config.agents:
         require_key(rulebook, agent, dpop_jkt)
+    try:
+        requested = in_toolset(visit.config, toolset, agent, requested) if toolset else requested
+    except CannotGrant as error:
+        raise Refused(str(error)) from None
     root = await delegations.start_session(
         visit.db, visit.actor, rulebook, owner, agent, requested, client, connects=bool(client)
     )
     issued = datetime.now(UTC).replace(microsecond=0)
-    token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt)
+    token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt, toolset)
     kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"
+    url += f"/{toolset}" if toolset else ""
     warning = ""
     if not root.grant.tools and requested.tools != ():
         warning = (

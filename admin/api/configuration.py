@@ -27,6 +27,7 @@ from remit.pdp.config.model import (
     Policy,
     RelationSet,
     Settings,
+    Toolset,
     Upstream,
     Webhook,
 )
@@ -42,6 +43,7 @@ class Document(Input, frozen=True, omit_defaults=True):
     groups: list[NestedGroup] = []
     upstreams: list[Upstream] = []
     pins: list[Pins] = []
+    toolsets: list[Toolset] = []
     agents: list[Agent] = []
     hierarchies: list[Hierarchy] = []
     labels: list[Label] = []

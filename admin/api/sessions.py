@@ -26,6 +26,7 @@ class NewSession(GrantRequest, frozen=True, kw_only=True):
     agent: str
     person: str = ""
     dpop_jkt: Thumbprint = ""
+    toolset: str = ""
 
     def requested(self) -> GrantRequest:
         return GrantRequest(
@@ -88,6 +89,8 @@ async def describe_start(visit: Visit, body: NewSession) -> Proposal:
         "Lasts": f"{body.hours or min(DEFAULT_HOURS, agent.max_session_hours):g} hours",
         "Its token": "Goes to the command that asked",
     }
+    if body.toolset:
+        facts["Tools"] = f"Only those of the toolset {body.toolset}"
     if agent.routine:
         facts["Except to"] = "\n".join(ROUTINE[kind] for kind in agent.routine)
     if bounds := {k: v for k, v in msgspec.to_builtins(body.requested()).items() if k != "hours"}:
@@ -99,9 +102,12 @@ async def describe_start(visit: Visit, body: NewSession) -> Proposal:
 async def start_session(visit: Visit, body: NewSession) -> sessions.Started:
     """Start a session, and get its token.
 
-    A bound that is left out is the agent's own. `dpop_jkt` binds the token to a DPoP key.
+    A bound that is left out is the agent's own. `dpop_jkt` binds the token to a DPoP key, and
+    `toolset` to that toolset's address.
     """
-    return await sessions.start(visit, body.agent, body.requested(), body.person, body.dpop_jkt)
+    return await sessions.start(
+        visit, body.agent, body.requested(), body.person, body.dpop_jkt, toolset=body.toolset
+    )
 
 
 async def _about(visit: Visit, delegation: str) -> dict[str, str]:

@@ -14,8 +14,15 @@ from remit.catalog.tiers import ActionTier
 from remit.pdp.config.members import why_barred
 from remit.pdp.config.model import Person
 from remit.pdp.config.rulebook import Rulebook, action_name
-from remit.pdp.delegation.grants import Constraints, matches
-from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest, agent_grant, permitted_tiers
+from remit.pdp.delegation.grants import Constraints, in_both, matches
+from remit.pdp.delegation.minting import (
+    DEFAULT_HOURS,
+    CannotGrant,
+    GrantRequest,
+    agent_grant,
+    in_toolset,
+    permitted_tiers,
+)
 from remit.store.delegations import start_session
 from remit.store.oauth import requests as oauth_requests
 from remit.store.oauth.clients import is_loopback
@@ -68,15 +75,16 @@ def _wish(visit: Visit, form: Form, request: AuthorizationRequest) -> GrantReque
     ticked = [name.removeprefix(TOOL_FIELD) for name in form.values if name.startswith(TOOL_FIELD)]
     if ticked:
         chosen = convert({"tools": ticked}, GrantRequest).tools or ()
-        allowed = agent_grant(agent).tools
-        shared = {tool for tool in chosen if matches(allowed, tool)}
-        shared |= {tool for tool in allowed if matches(chosen, tool)}
-        if not shared:
+        if not (shared := in_both(chosen, agent_grant(agent).tools)):
             raise Mistake(f"Agent {agent.name} may use none of the tools that you ticked.")
-        fields["tools"] = sorted(shared)
-    return replace(
-        convert(fields, GrantRequest), constraints=Constraints(upstream=request.upstream)
-    )
+        fields["tools"] = shared
+    requested = convert(fields, GrantRequest)
+    if request.upstream not in visit.config.toolsets:
+        return replace(requested, constraints=Constraints(upstream=request.upstream))
+    try:
+        return in_toolset(visit.config, request.upstream, agent.name, requested)
+    except CannotGrant as error:
+        raise Mistake(str(error), "agent") from None
 
 
 def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[str, ActionTier]]:
@@ -91,6 +99,12 @@ def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[
             person.id, rulebook.config.groups_of(person.id), upstream, None, rest.tier
         ):
             offered.setdefault(upstream, {})
+    if toolset := rulebook.config.toolsets.get(only):
+        return {
+            name: {action: tier for action, tier in tools.items() if matches(toolset.tools, action)}
+            for name, tools in offered.items()
+            if in_both(toolset.tools, [action_name(name, "*")])
+        }
     return {name: tools for name, tools in offered.items() if only in ("", name)}
 
 

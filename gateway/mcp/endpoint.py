@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from msgspec.structs import replace
 from starlette.types import Receive, Scope, Send
 
 from remit.errors import Unavailable
@@ -63,6 +64,11 @@ async def serve(
         body = jsonrpc.answer(None, RpcError(jsonrpc.INVALID_REQUEST, str(error)))
         await send_json(send, 401, body, [(b"www-authenticate", error.challenge.encode())])
         return
+    if upstream and upstream not in gateway.rulebook.config.upstreams:
+        if upstream not in gateway.rulebook.config.toolsets:
+            await gateway.catch_up()
+        if upstream in gateway.rulebook.config.toolsets:
+            caller, upstream = replace(caller, toolset=upstream), ""
     with Share(gateway.load, caller.session, caller.delegation, headers, receive) as receive:
         posted = method == "POST"
         if posted:

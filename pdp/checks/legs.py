@@ -107,6 +107,13 @@ def tool_refusals(
         yield Reason("delegation", "tier", message)
 
 
+def toolset_refusals(name: str, config: Config, action: str) -> Iterator[Reason]:
+    toolset = config.toolsets.get(name)
+    if not (toolset and matches(toolset.tools, action)):
+        message = f"{action} is not in the toolset {name}."
+        yield Reason("delegation", "toolset", message, f"toolsets/{name}")
+
+
 def resource_refusals(
     chain: Chain, rulebook: Rulebook, call: Call, judged: Sequence[Judged]
 ) -> Iterator[Reason]:

@@ -234,6 +234,13 @@ class Agent(Model, frozen=True):
     approvers: Approvers | None = None
 
 
+class Toolset(Model, frozen=True):
+    """Tools from any upstreams, served at `/mcp/<name>`."""
+
+    name: UpstreamName
+    tools: Annotated[tuple[ToolPattern, ...], Meta(min_length=1, max_length=5000)]
+
+
 class Hierarchy(Model, frozen=True):
     name: Name
     levels: Annotated[tuple[Name, ...], Meta(min_length=1)]
@@ -296,6 +303,7 @@ Item = (
     | NestedGroup
     | Upstream
     | Pins
+    | Toolset
     | Agent
     | Hierarchy
     | Label
@@ -311,6 +319,7 @@ KINDS: dict[str, tuple[type[Item], str]] = {
     "groups": (NestedGroup, "name"),
     "upstreams": (Upstream, "name"),
     "pins": (Pins, "upstream"),
+    "toolsets": (Toolset, "name"),
     "agents": (Agent, "name"),
     "hierarchies": (Hierarchy, "name"),
     "labels": (Label, "prefix"),
@@ -329,6 +338,7 @@ class Config(Struct, frozen=True):
     groups: dict[str, NestedGroup] = {}
     upstreams: dict[str, Upstream] = {}
     pins: dict[str, Pins] = {}
+    toolsets: dict[str, Toolset] = {}
     agents: dict[str, Agent] = {}
     hierarchies: dict[str, Hierarchy] = {}
     labels: dict[str, Label] = {}

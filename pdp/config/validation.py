@@ -80,7 +80,10 @@ def normalised(kind: str, item: Item, ranks: Ranks, home: str | None) -> Item | 
 
 
 def dangling(config: Config) -> Iterator[Problem]:
-    """Labels and caps whose hierarchy or level is not defined."""
+    """Labels and caps whose hierarchy or level is not defined, and addresses that clash."""
+    for name in config.toolsets.keys() & config.upstreams.keys():
+        message = f"A server and a toolset cannot both be at /mcp/{name}."
+        yield Problem("toolsets", name, ("name",), message)
     ranks = ranks_of(config.hierarchies.values())
     uses = [("labels", key, rule.hierarchy, rule.level) for key, rule in config.labels.items()]
     for name, agent in config.agents.items():

@@ -1,6 +1,6 @@
 """Delegations: what a person handed to an agent, and what that agent handed on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -75,6 +75,12 @@ def matches(patterns: Iterable[str], action: str) -> bool:
         if pattern == action or (pattern[-1] == "*" and action.startswith(pattern[:-1])):
             return True
     return False
+
+
+def in_both(some: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
+    """The patterns for the tools that both cover."""
+    shared = {tool for tool in some if matches(others, tool)}
+    return tuple(sorted(shared | {tool for tool in others if matches(some, tool)}))
 
 
 def asks_at(threshold: Threshold, tier: ActionTier) -> bool:

@@ -11,9 +11,18 @@ from remit.catalog.routine import ROUTINE, Routine
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.labels import spell_label
 from remit.pdp.config.members import why_barred
-from remit.pdp.config.model import Agent, Budget, HoldSeconds, Model, Person, Threshold, ToolPattern
+from remit.pdp.config.model import (
+    Agent,
+    Budget,
+    Config,
+    HoldSeconds,
+    Model,
+    Person,
+    Threshold,
+    ToolPattern,
+)
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.delegation.grants import Chain, Constraints, Grant, asks_sooner, matches
+from remit.pdp.delegation.grants import Chain, Constraints, Grant, asks_sooner, in_both, matches
 from remit.pdp.delegation.narrowing import widenings
 from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid, tightest
 
@@ -51,6 +60,19 @@ def root_grant(
     ceiling = replace(offered, constraints=grant.constraints, caps=offered.caps or grant.caps)
     _refuse_widening(ceiling, grant, rulebook, f"agent {agent.name} may be given")
     return _clamped(grant, person, rulebook), root_expiry(agent, requested.hours, now)
+
+
+def in_toolset(config: Config, name: str, agent: str, requested: GrantRequest) -> GrantRequest:
+    """What is asked for, less the tools that the toolset lacks now."""
+    if name not in config.toolsets:
+        known = ", ".join(config.toolsets) or "none"
+        raise CannotGrant(f"Toolset {name!r} does not exist. Toolsets: {known}.")
+    if agent not in config.agents:
+        return requested
+    asked = agent_grant(config.agents[agent]).tools if requested.tools is None else requested.tools
+    if not (tools := in_both(asked, config.toolsets[name].tools)):
+        raise CannotGrant(f"A session of agent {agent} would have no tool of the toolset {name}.")
+    return replace(requested, tools=tools)
 
 
 def root_expiry(agent: Agent, hours: float | None, now: datetime) -> datetime:

@@ -4,7 +4,7 @@ from typing import Any
 
 from remit.catalog.analyse import analyse
 from remit.catalog.tiers import ActionTier
-from remit.pdp.checks.legs import chain_refusals, tool_refusals
+from remit.pdp.checks.legs import chain_refusals, tool_refusals, toolset_refusals
 from remit.pdp.checks.threshold import routine_of
 from remit.pdp.config.rulebook import GET_PROMPT, PROTOCOL_ROWS, READ_RESOURCE, action_name
 from remit.pdp.decide import decide
@@ -27,6 +27,8 @@ class View:
         if row is None or not self.live:
             return False
         action = action_name(upstream, tool)
+        if (name := self._facts.toolset) and any(toolset_refusals(name, rulebook.config, action)):
+            return False
         for hop in chain:
             if hop.grant.constraints.upstream not in ("", upstream):
                 return False

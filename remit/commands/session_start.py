@@ -16,6 +16,7 @@ from remit.starting import start_child, start_session
 @click.option("--person", default="", metavar="ID", help="Whom it acts for.  [default: you]")
 @click.option("--hours", type=float, metavar="N", help="How long it lasts.  [default: 24]")
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only this tool. Repeatable.")
+@click.option("--toolset", metavar="NAME", help="Only this toolset, at its own URL.")
 @click.option("--max-tier", metavar="TIER", help="The highest tier that it may call.")
 @click.option("--escalate-at", metavar="TIER", help="The tier from which it must ask.")
 @click.option("--hold-seconds", type=float, metavar="N", help="The longest that a held call waits.")
@@ -44,6 +45,8 @@ def session_start(
     if parent is None:
         wanted |= {"person": person} | ({"tools": tools} if tools else {})
         session = start_session(wanted, wait, sessionfile.named_path())
+    elif "toolset" in wanted:
+        raise click.UsageError("Narrow a sub-agent's tools with --tool, not --toolset.")
     elif person:
         raise click.UsageError("A sub-agent acts for its parent's person, so leave out --person.")
     else:

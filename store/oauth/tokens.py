@@ -29,7 +29,7 @@ class Terms(Struct, frozen=True):
 
     # The key that must sign each request.
     thumbprint: str = ""
-    # The only upstream whose URL takes it.
+    # The only upstream or toolset whose URL takes it.
     upstream: str = ""
     expires: int | None = None
     # Every token that is exchanged for this one expires with it.
@@ -83,18 +83,20 @@ def require_key(rulebook: Rulebook, agent_name: str, thumbprint: str) -> None:
 
 
 async def session_tokens(
-    db: Database, rulebook: Rulebook, root: Delegation, thumbprint: str
+    db: Database, rulebook: Rulebook, root: Delegation, thumbprint: str, only_at: str = ""
 ) -> tuple[str, str | None]:
     """The access token of a session that no OAuth client asked for, and any refresh token."""
     if thumbprint or not rulebook.installation.networked:
-        return access_token(db, root.id, Terms(thumbprint)), None
+        return access_token(db, root.id, Terms(thumbprint, only_at)), None
     async with db.connection() as connection:
         await connection.execute(
             "INSERT INTO oauth_grants (delegation, client, upstream, thumbprint)"
-            " VALUES ($1, '', '', '')",
+            " VALUES ($1, '', $2, '')",
             root.id,
+            only_at,
         )
-    return access_token(db, root.id, Terms.brief()), await first_refresh_token(db, root.id, "")
+    terms = Terms.brief(upstream=only_at)
+    return access_token(db, root.id, terms), await first_refresh_token(db, root.id, "")
 
 
 async def held_by_code(db: Database, code: str) -> Held | None:

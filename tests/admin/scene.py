@@ -68,6 +68,7 @@ async def furnish(office, world):
         "/policies/{name}/candidate": ["docs"],
         "/policies/{name}/versions": ["docs"],
         "/programs/{name}": ["ship"],
+        "/toolsets/{name}": ["triage"],
         "/confirm/{id}": [asked.json()["confirmation"]["id"]],
         "/consent/{id}": [await oauth_requests.ask(office.db, request)],
         "/login/{ticket}": [login],
@@ -95,6 +96,7 @@ async def _configure(office, world):
         ],
         policies=[{"name": "docs", "cedar": NO_DOCS}],
         candidates=[{"name": "docs", "cedar": NO_DOCS.replace("/docs", "")}],
+        toolsets=[{"name": "triage", "tools": ["app__read"]}],
         programs=[{"name": "ship", "tier": "READ_ONLY", "subcommands": {"wipe": "DESTRUCTIVE"}}],
         webhooks=[{"name": "chat", "url": "http://127.0.0.1/chat", "format": "slack"}],
     )
