@@ -45,6 +45,8 @@ class Form:
         self.values = {name: _as_typed(value) for name, value in (values or {}).items()}
         # The kind of configuration item that it is being saved as.
         self.kind = ""
+        # The field that the page opens at.
+        self.focus = ""
         # Each with its field and, inside a long text, its line.
         self.errors: list[tuple[str, int | None, str]] = []
 

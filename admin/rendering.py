@@ -21,7 +21,7 @@ from remit.admin.site import Visit
 from remit.catalog import words
 
 NOTE_SECONDS = 30
-MAX_NOTE_LENGTH = 500
+MAX_NOTE_BYTES = 1000
 HEADINGS = {
     403: "That is not allowed",
     404: "Not found",
@@ -69,7 +69,10 @@ def render(visit: Visit, template: str, status: int = 200, /, **values: Any) -> 
         status = 422
     # A page that is refreshing itself must not take the note meant for the next one.
     note = "" if BACKGROUND_HEADER in request.headers else _read_note(visit)
-    response = _render(request, visit, template, status, {"note": note, **values})
+    done, _, warning = note.partition("\0")
+    response = _render(
+        request, visit, template, status, {"note": done, "warning": warning, **values}
+    )
     if note:
         set_cookie(response, visit.installation, "note", "", 0)
     return response
@@ -103,6 +106,7 @@ def _render(
         "reload_at": "" if is_get else _page_behind(request, address),
         "editable": visitor.may(Right.CONFIGURE),
         "note": "",
+        "warning": "",
     }
     return HTMLResponse(_templates().get_template(template).render(frame | values), status)
 
@@ -128,11 +132,20 @@ def _menu(request: Request, visitor: Visitor) -> list[list[Any]]:
     return list(groups.values())
 
 
+def warn(visit: Visit, warnings: list[str]) -> None:
+    """Have the page after the redirect show these too."""
+    visit.request.state.warning = " ".join(warnings)
+
+
 def redirect(visit: Visit, path: str, note: str = "") -> Response:
     """End a successful POST. The next page shows the note, which is sealed against forgery."""
     response = RedirectResponse(path, 303)
-    if note:
-        sealed = visit.db.keys.seal("note", note[:MAX_NOTE_LENGTH].encode())
+    warning = getattr(visit.request.state, "warning", "")
+    if note or warning:
+        both = "\0".join(
+            part.encode()[:MAX_NOTE_BYTES].decode(errors="ignore") for part in (note, warning)
+        )
+        sealed = visit.db.keys.seal("note", both.encode())
         value = urlsafe_b64encode(sealed).decode()
         set_cookie(response, visit.installation, "note", value, NOTE_SECONDS)
     return response

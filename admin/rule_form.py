@@ -3,13 +3,16 @@
 import json
 from collections.abc import Iterator, Sequence
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from remit.admin.forms import Form, Mistake
 from remit.pdp.policy.json_rules import Condition, JsonRule, to_cedar
 
+# Its effect is yet to be chosen.
+NEW_RULE = JsonRule(cast(Any, ""))
 EFFECTS = {"permit": "Allow", "escalate": "Ask a person first", "forbid": "Deny"}
 OPERATORS = {
     "==": "is",
@@ -42,6 +45,7 @@ def fill(form: Form, rules: Sequence[JsonRule]) -> None:
     form.values = {name: v for name, v in form.values.items() if "." not in name}
     for number, rule in enumerate(rules):
         fields: dict[str, object] = {name: getattr(rule, name) for name in (*LISTS, *SINGLES)}
+        fields["approvers"] = _as_typed(msgspec.to_builtins(rule.approvers))
         tests = [(part, test) for part in ("when", "unless") for test in getattr(rule, part)]
         for index, (part, test) in enumerate(tests):
             row = {"part": part, "field": test.field, "op": test.op, "value": _as_typed(test.value)}
@@ -50,18 +54,32 @@ def fill(form: Form, rules: Sequence[JsonRule]) -> None:
         form.values |= Form({f"r{number}.{name}": value for name, value in fields.items()}).values
 
 
-def typed_rules(form: Form, without: str = "") -> list[JsonRule]:
-    return [_rule(form, name) for name in rule_names(form) if name != without]
+def typed_rules(form: Form, without: str = "", unfinished: bool = False) -> list[JsonRule]:
+    """While the form is `unfinished`, a rule may lack its effect."""
+    rules = []
+    for name in rule_names(form):
+        if name != without:
+            rule, chosen = _rule(form, name), form[f"{name}.effect"]
+            if not (chosen or unfinished):
+                raise Mistake("Choose what this rule does, or remove it.", f"{name}.effect")
+            rules.append(rule if chosen else replace(rule, effect=NEW_RULE.effect))
+    return rules
 
 
 def _rule(form: Form, name: str) -> JsonRule:
-    fields = form.filled(*SINGLES, under=f"{name}.")
+    fields: dict[str, Any] = {"effect": "escalate"} | form.filled(*SINGLES, under=f"{name}.")
     for key in LISTS:
-        # A path or a group may have a comma in it. The name of a server or a tool has none.
+        # A path or a group may have a comma in it.
         field = f"{name}.{key}"
-        typed = form.words(field) if key in ("upstreams", "tools") else form[field].split("\n")
+        typed = (
+            form.words(field)
+            if key in ("people", "upstreams", "tools")
+            else form[field].split("\n")
+        )
         if values := [value.strip() for value in typed if value.strip()]:
             fields[key] = values
+    if approvers := form[f"{name}.approvers"]:
+        fields["approvers"] = _value(approvers) if approvers[0] in '[{"' else approvers
     for part, condition in _conditions(form, name):
         fields.setdefault(part, []).append(msgspec.to_builtins(condition))
     try:

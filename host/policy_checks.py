@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterable
 
-from remit.host.policy_worker import Check, Compare
+from remit.host.policy_worker import Check, Compare, Finding
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.config.labels import ranks_of
 from remit.pdp.config.model import Config, Policy
-from remit.pdp.config.problems import Problem
+from remit.pdp.config.names import Names
+from remit.pdp.config.problems import Problem, Unmatched
 from remit.pdp.policy.checking import Surroundings
 from remit.pdp.policy.containment import Containment
 from remit.pdp.policy.languages import known_homes
@@ -20,24 +21,34 @@ _WORKER = "remit.host.policy_worker"
 
 
 async def check_policies(
-    policies: Iterable[Policy], config: Config, home: str | None, kind: str = "policies"
+    policies: Iterable[Policy],
+    config: Config,
+    home: str | None,
+    kind: str = "policies",
+    names: Names | None = None,
+    stored: Config | None = None,
 ) -> list[Problem]:
-    """What is wrong with these policies, given the pinned tools and hierarchies of `config`."""
+    """What is wrong with these policies, given the pinned tools and hierarchies of `config`.
+
+    With `names`, also what matches nothing. Those that are `Unmatched` do not stop a save.
+    """
     checked = list(policies)
     if not checked:
         return []
-    faults: list[list[tuple[str, int | None]]] = []
+    faults: list[list[Finding]] = []
+    earlier = stored.policies | stored.candidates if stored else {}
+    replaced = {p.name: earlier[p.name] for p in checked if p.name in earlier}
     async with started(_WORKER) as worker:
-        worker.send(Check(checked, _surroundings(config, home)))
+        worker.send(Check(checked, _surroundings(config, home), names, replaced))
         try:
             for _ in checked:
-                faults.append(await worker.receive(list[tuple[str, int | None]], PATIENCE_SECONDS))
+                faults.append(await worker.receive(list[Finding], PATIENCE_SECONDS))
         except WorkerFailed as failure:
-            faults.append([(f"the parser {failure} on this policy: simplify it", None)])
+            faults.append([(f"the parser {failure} on this policy: simplify it", None, True)])
     return [
-        Problem(kind, policy.name, (policy.language,), message, line)
+        (Problem if refused else Unmatched)(kind, policy.name, (policy.language,), message, line)
         for policy, found in zip(checked, faults, strict=False)
-        for message, line in found
+        for message, line, refused in found
     ]
 
 

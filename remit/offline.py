@@ -11,8 +11,9 @@ from remit.configfile.nodes import Fault, Node, read_text
 from remit.host.policy_checks import check_policies
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config, Item, Policy, Upstream, key_of
-from remit.pdp.config.plans import config_of, make_plan
-from remit.pdp.config.problems import Invalid
+from remit.pdp.config.names import Names
+from remit.pdp.config.plans import config_of, items_of, make_plan
+from remit.pdp.config.problems import Invalid, Unmatched
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import MASK
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
@@ -47,27 +48,36 @@ def read(path: Path) -> ConfigFile:
 
 
 def checked(file: ConfigFile, home: str = HOME) -> Config:
-    """Raises Faults with all that saving it would be refused for."""
+    """Raises Faults if it could not be in force."""
+    return inspected(file, home, about_names=False)[0]
+
+
+def inspected(
+    file: ConfigFile, home: str = HOME, within: Config | None = None, *, about_names: bool = True
+) -> tuple[Config, list[Fault]]:
+    """Raises Faults with all that saving it would be refused for. Also gives what matches nothing.
+
+    Names are those of the file and of the configuration that it is `within`.
+    """
     put = [(kind, _unmasked(item)) for kind, item in file.items]
     try:
         items = make_plan(Config(), put, (), merge=False, prune=False, home=home).items
     except Invalid as invalid:
         raise Faults(file.rejection(invalid.problems).faults) from None
     stated = config_of(0, items, {})
-    problems = [
-        problem
-        for kind in ("policies", "candidates")
-        for problem in asyncio.run(
-            check_policies(getattr(stated, kind).values(), stated, home, kind)
-        )
-    ]
-    if problems:
-        raise Faults(file.rejection(problems).faults)
     defaults: list[tuple[str, Item]] = [("policies", policy) for policy in DEFAULT_POLICIES]
     defaults += [("agents", FIRST_AGENT)] * (not stated.agents)
     defaults += [("people", FIRST_PERSON)] * (not administrators(stated))
-    items = {(kind, key_of(kind, item)): item for kind, item in defaults} | items
-    return config_of(0, items, dict.fromkeys(items, 1))
+    around = items_of(within) if within else {(k, key_of(k, item)): item for k, item in defaults}
+    config = config_of(0, around | items, dict.fromkeys(around | items, 1))
+    names = Names.of(config, {}) if about_names else None
+    problems = [p for key, item in items.items() if names for p in names.problems(*key, item, None)]
+    for kind in ("policies", "candidates"):
+        policies = getattr(stated, kind).values()
+        problems += asyncio.run(check_policies(policies, config, home, kind, names))
+    if refused := [problem for problem in problems if not isinstance(problem, Unmatched)]:
+        raise Faults(file.rejection(refused).faults)
+    return config, list(file.rejection(problems).faults)
 
 
 def rulebook_of(config: Config, home: str = HOME) -> Rulebook:

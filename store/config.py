@@ -14,15 +14,19 @@ from msgspec.structs import replace
 from remit.errors import Refused
 from remit.host.policy_checks import check_policies
 from remit.pdp.config.model import KINDS, Config, Item, Person, Policy
-from remit.pdp.config.plans import Edit, Key, Plan, config_of, make_plan, shown
-from remit.pdp.config.problems import Invalid
+from remit.pdp.config.names import Names, has_names
+from remit.pdp.config.plans import Edit, Key, Plan, config_of, items_of, make_plan, shown
+from remit.pdp.config.problems import Invalid, Problem, Unmatched
 from remit.store.access import end_access, linked_people
 from remit.store.database import Change, Connection, Database
 from remit.store.delegations import revoke_within
+from remit.store.upstreams import known_names
 
 __all__ = ["Edit", "Version", "history", "load_config", "save"]
 
 SAVE_ATTEMPTS = 20
+# A change to one of these can change which tools a server lists.
+_SOURCE = {"url", "command", "env", "headers", "oauth", "cwd"}
 _REVISION = "epoch - relation_epochs"
 
 _DECODERS = {kind: msgspec.json.Decoder(model) for kind, (model, _) in KINDS.items()}
@@ -81,6 +85,8 @@ def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
             if (item := known.get(row := (kind, key, body, sealed))) is None:
                 whole = db.keys.unseal(f"{kind}/{key}", sealed) if sealed and secrets else body
                 item = _DECODERS[kind].decode(whole)
+                # What was stored in clear may since have come to count as a secret.
+                item = item if secrets else shown(item)
             read[row] = items[kind, key] = item
             versions[kind, key] = version
     shared.items[secrets] = read
@@ -105,6 +111,7 @@ async def save(
     read, 0 for an item that must not exist yet.
     """
     checked: set[Policy] = set()
+    unmatched: list[Problem] = []
     home = str(Path.home())
     for _ in range(SAVE_ATTEMPTS):
         async with _shared_by(db).saving:
@@ -114,18 +121,22 @@ async def save(
             plan = await asyncio.to_thread(
                 make_plan, current, put, delete, merge=merge, prune=prune, home=home, linked=linked
             )
+            names, missed = await _check_names(db, current, plan)
+            _refuse(missed)
             if not (unchecked := _new_policies(plan, checked)):
-                if dry_run or not plan.edits:
-                    return plan.edits
+                edits = _with_warnings(plan.edits, missed + unmatched)
+                if dry_run or not edits:
+                    return edits
                 async with db.change(actor) as change:
                     revision = await change.connection.fetchval(f"SELECT {_REVISION} FROM heads")
                     if revision == current.revision:
                         await _write(db, change, plan)
-                        return plan.edits
+                        return edits
         # This can take seconds, which other saves need not wait for.
         for kind, new in unchecked.items():
-            if faults := await check_policies(new, config_of(0, plan.items, {}), home, kind):
-                raise Invalid(faults)
+            after = config_of(0, plan.items, {})
+            unmatched += await check_policies(new, after, home, kind, names, current)
+            _refuse(unmatched)
             checked.update(new)
     raise Refused("The configuration kept changing while this was being saved. Try again.")
 
@@ -148,6 +159,38 @@ async def save_people(db: Database, change: Change, people: list[Person]) -> Non
     plan = make_plan(current, put, (), merge=False, prune=False, home=None)
     if plan.edits:
         await _write(db, change, plan)
+
+
+async def _check_names(
+    db: Database, current: Config, plan: Plan
+) -> tuple[Names | None, list[Problem]]:
+    """The names after the save, if it needs them, and those outside policies that match nothing."""
+    keys = [(edit.kind, edit.key) for edit in plan.edits if edit.after is not None]
+    edited = {key: plan.items[key] for key in keys if has_names(plan.items[key])}
+    if not edited:
+        return None, []
+    after, before = config_of(0, plan.items, {}), items_of(current)
+    moved = [
+        edit.key
+        for edit in plan.edits
+        if edit.kind == "upstreams" and (not edit.before or _SOURCE.intersection(edit.fields))
+    ]
+    names = await known_names(db, after, moved)
+    found = (p for key, item in edited.items() for p in names.problems(*key, item, before.get(key)))
+    return names, await asyncio.to_thread(list, found)
+
+
+def _refuse(problems: list[Problem]) -> None:
+    if refused := [problem for problem in problems if not isinstance(problem, Unmatched)]:
+        raise Invalid(refused)
+
+
+def _with_warnings(edits: list[Edit], unmatched: list[Problem]) -> list[Edit]:
+    said: dict[Key, dict[str, None]] = {}
+    for each in unmatched:
+        place = f"Line {each.line}: " if each.line else ""
+        said.setdefault((each.kind, each.key), {})[place + each.message] = None
+    return [replace(edit, warnings=tuple(said.get((edit.kind, edit.key), ()))) for edit in edits]
 
 
 def _check_versions(current: Config, expect: Mapping[Key, int]) -> None:
@@ -224,9 +267,20 @@ async def history(db: Database, kind: str, key: str) -> list[Version]:
             key,
         )
     return [
-        Version(version, author, saved_at, body and _DECODERS[kind].decode(body))
+        Version(version, author, saved_at, body and shown(_DECODERS[kind].decode(body)))
         for version, author, saved_at, body in rows
     ]
+
+
+async def deleted_policies(db: Database) -> dict[str, datetime]:
+    """When each was deleted, latest first."""
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT key, max(saved_at) FROM config_versions WHERE kind = 'policies'"
+            " AND key NOT IN (SELECT key FROM config WHERE kind = 'policies')"
+            " GROUP BY key ORDER BY 2 DESC"
+        )
+    return dict(map(tuple, rows))
 
 
 async def policies_saved_at(db: Database) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """What shadow runs have found, and the promotion of the candidates."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import msgspec
@@ -25,6 +25,8 @@ class Findings(Struct):
     # Calls that went by unjudged, because judging fell behind or failed.
     skipped: int = 0
     flips: list[Flip] = []
+    # The live policies that have changed since their candidates were saved, with their versions.
+    overtaken: dict[str, int] = {}
 
 
 async def add_findings(
@@ -73,18 +75,49 @@ async def findings(db: Database, config: Config) -> Findings:
         msgspec.structs.replace(msgspec.json.decode(body, type=Flip), calls=calls)
         for calls, body in rows
     ]
-    return Findings(trial, sorted(config.candidates), **dict(tally or {}), flips=flips)
+    late = await _overtaken(db)
+    return Findings(
+        trial, sorted(config.candidates), **dict(tally or {}), flips=flips, overtaken=late
+    )
+
+
+async def _overtaken(db: Database) -> dict[str, int]:
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            "SELECT live.key, max(live.version)"
+            " FROM config JOIN config_versions tried USING (kind, key, version)"
+            " JOIN config_versions live ON live.kind = 'policies' AND live.key = tried.key"
+            " WHERE tried.kind = 'candidates' AND live.saved_at > tried.saved_at GROUP BY live.key"
+        )
+    return dict(map(tuple, rows))
 
 
 async def promote(
-    db: Database, actor: str, config: Config, trial: str, *, dry_run: bool = False
+    db: Database,
+    actor: str,
+    config: Config,
+    trial: str,
+    *,
+    dry_run: bool = False,
+    replacing: Mapping[str, int] = {},
 ) -> list[Edit]:
-    """Make all the candidates live at once, which is how they were tried."""
+    """Make all the candidates live at once, which is how they were tried.
+
+    `replacing` has the versions of live policies, newer than their candidates, that may go.
+    """
     if not config.candidates:
         raise Refused("There are no candidate policies.")
     if trial != trial_of(config):
         raise Refused("The candidates have changed meanwhile. Look at them again.")
+    for name, version in (await _overtaken(db)).items():
+        same = config.policies.get(name) == config.candidates.get(name)
+        if replacing.get(name) != version and not same:
+            raise Refused(
+                f"The live policy {name} has changed since its candidate was saved, and promoting "
+                "would undo that. Update the candidate, or confirm this on the Shadow page."
+            )
     keys = [("candidates", name) for name in config.candidates]
     put = [("policies", policy) for policy in config.candidates.values()]
     expect = {key: config.versions[key] for key in keys}
+    expect |= {("policies", n): config.versions.get(("policies", n), 0) for n in config.candidates}
     return await save(db, actor, put, keys, expect=expect, dry_run=dry_run)

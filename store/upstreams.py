@@ -1,12 +1,15 @@
 """What the gateway knows of its upstreams."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from remit.pdp.config.model import Config
+from remit.pdp.config.names import Names
 from remit.pdp.config.pins import Definition
 from remit.store.database import Database
 
@@ -52,6 +55,25 @@ async def load_statuses(db: Database, only: str | None = None) -> dict[str, Upst
         )
         for name, body, tools in rows
     }
+
+
+async def known_names(db: Database, config: Config, stale: Collection[str] = ()) -> Names:
+    """What the `stale` upstreams last listed may be another server's."""
+    async with db.connection() as connection:
+        rows = await connection.fetch("SELECT name, body, tools FROM upstream_statuses")
+
+    def read() -> Names:
+        listed = {
+            name: [
+                *msgspec.json.decode(tools, type=dict[str, msgspec.Raw]),
+                *msgspec.json.decode(body, type=UpstreamStatus).unusable,
+            ]
+            for name, body, tools in rows
+            if name not in stale
+        }
+        return Names.of(config, listed)
+
+    return await asyncio.to_thread(read)
 
 
 async def save_status(

@@ -1,7 +1,7 @@
 """Previewing and replaying a change to the policies, and a policy's versions."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -13,10 +13,13 @@ from remit.audit.replay_worker import Replay
 from remit.errors import NotFound, Refused
 from remit.host.policy_checks import check_containment, check_policies
 from remit.pdp.config.model import Policy
-from remit.pdp.config.problems import Invalid
+from remit.pdp.config.plans import items_of
+from remit.pdp.config.problems import Invalid, Problem, Unmatched
+from remit.pdp.policy.checking import misses
 from remit.pdp.policy.containment import Containment
 from remit.pdp.workbench.candidates import promoted
 from remit.store.config import Edit, history, save
+from remit.store.upstreams import known_names
 
 MAX_ANALYSES = 4
 
@@ -44,6 +47,23 @@ def changes(before: Policy | None, after: Policy | None) -> list[tuple[str, str]
         return "\n".join([*heading, "", policy.source.rstrip()])
 
     return diff(shown(before), shown(after))
+
+
+async def unmatched(visit: Visit, only: Policy | None = None) -> list[Problem]:
+    """What matches nothing now, in one stored policy or in the whole configuration."""
+    config, names = visit.config, await known_names(visit.db, visit.config)
+
+    def find() -> Iterator[Problem]:
+        for (kind, key), item in (
+            {("policies", only.name): only} if only else items_of(config)
+        ).items():
+            if not isinstance(item, Policy):
+                yield from names.problems(kind, key, item, item)
+            elif item.enabled:
+                for miss, line in misses(item, names, item):
+                    yield Unmatched(kind, key, (), miss.message, line)
+
+    return await asyncio.to_thread(list, find())
 
 
 async def _check(visit: Visit, policies: Sequence[Policy]) -> None:

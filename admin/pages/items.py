@@ -1,22 +1,23 @@
 """What the pages that edit configuration items have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 from starlette.responses import Response
 
 from remit.admin.forms import Form, Mistake, convert, plain_number
-from remit.admin.rendering import redirect
+from remit.admin.rendering import redirect, warn
 from remit.admin.site import Visit
 from remit.admin.vocabulary import BUDGETS, KINDS, item_name
 from remit.catalog.tiers import ActionTier
 from remit.errors import NotFound
 from remit.pdp.config import model as config
 from remit.pdp.config.model import Item, key_of
-from remit.store.config import save
+from remit.store.config import Edit, save
 
 T = TypeVar("T")
+CHANGED_MEANWHILE = "Someone changed this while you were editing. Save again to replace theirs."
 COUNTED_BY = ("calls_per_tier", "calls_per_tool")
 
 
@@ -32,7 +33,15 @@ def form_for(visit: Visit, kind: str, item: Item, **shown_otherwise: object) -> 
     return Form({**msgspec.structs.asdict(item), "version": version, **shown_otherwise})
 
 
-async def save_item(visit: Visit, form: Form, kind: str, item: Item, *, new: bool = False) -> None:
+async def save_item(
+    visit: Visit,
+    form: Form,
+    kind: str,
+    item: Item,
+    *,
+    new: bool = False,
+    also: Sequence[tuple[str, Item]] = (),
+) -> None:
     """Never overwrites an item, or a version of one, that the person has not seen."""
     key, form.kind = key_of(kind, item), kind
     if new and key in getattr(visit.config, kind):
@@ -41,14 +50,21 @@ async def save_item(visit: Visit, form: Form, kind: str, item: Item, *, new: boo
     seen = 0 if new else convert(form["version"] or 0, int)
     if seen != (current := visit.config.versions.get((kind, key), 0)) and not new:
         form.values["version"] = str(current)
-        raise Mistake("Someone changed this while you were editing. Save again to replace theirs.")
-    await save(visit.db, visit.actor, put=[(kind, item)], expect={(kind, key): seen})
+        raise Mistake(CHANGED_MEANWHILE)
+    others = [(other, key_of(other, each)) for other, each in also]
+    read = {other: visit.config.versions.get(other, 0) for other in others} | {(kind, key): seen}
+    edits = await save(visit.db, visit.actor, put=[(kind, item), *also], expect=read)
+    warn(visit, warnings_of(edits))
 
 
-async def delete_item(visit: Visit, kind: str, key: str, then: str) -> Response:
+def warnings_of(edits: Sequence[Edit]) -> list[str]:
+    return [warning for edit in edits for warning in edit.warnings]
+
+
+async def delete_item(visit: Visit, kind: str, key: str, then: str, advice: str = "") -> Response:
     existing(getattr(visit.config, kind), key)
     await save(visit.db, visit.actor, delete=[(kind, key)])
-    return redirect(visit, then, f"Deleted {item_name(kind, key)}.")
+    return redirect(visit, then, f"Deleted {item_name(kind, key)}. {advice}".strip())
 
 
 def lines_of(pairs: Mapping[Any, object], separator: str) -> str:

@@ -3,8 +3,9 @@
 from datetime import UTC, datetime
 from itertools import count
 
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
+from remit.admin.actions.policies import unmatched
 from remit.admin.forms import Form, Mistake, checked, convert
 from remit.admin.pages.items import save_item
 from remit.admin.rendering import redirect, render
@@ -13,6 +14,8 @@ from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.catalog.tiers import ActionTier
 from remit.pdp.policy.starter import permit_policy
+from remit.store.config import deleted_policies
+from remit.store.upstreams import known_names
 
 MENU = MenuEntry("Rules", "Policies", "/policies", "policy", Right.SEE_ALL)
 pages = Pages(MENU)
@@ -21,7 +24,27 @@ LANGUAGES = {"cedar": "Cedar", "json": "JSON", "rego": "Rego", "xacml": "XACML"}
 
 @pages.get("/policies", Right.SEE_ALL)
 async def overview(visit: Visit) -> Response:
-    return render(visit, "policies.html", languages=LANGUAGES, now=datetime.now(UTC))
+    return render(
+        visit,
+        "policies.html",
+        languages=LANGUAGES,
+        now=datetime.now(UTC),
+        unmatched=await unmatched(visit),
+        deleted=await deleted_policies(visit.db),
+    )
+
+
+@pages.get("/names", Right.SEE_ALL)
+async def names_to_pick(visit: Visit) -> Response:
+    names = await known_names(visit.db, visit.config)
+    return JSONResponse(
+        {
+            "people": sorted(names.people),
+            "groups": sorted(names.groups),
+            "servers": sorted(names.tools),
+            "tools": [*(f"{server}__*" for server in sorted(names.tools)), *names.actions],
+        }
+    )
 
 
 @pages.get("/policies/-/grant", Right.CONFIGURE)
@@ -35,6 +58,8 @@ async def grant(visit: Visit, form: Form) -> Response:
     with form.keeping_errors():
         if form["who"] not in _grantees(visit):
             raise Mistake("Choose a person or a group.", "who")
+        if form["upstream"] not in ("", *visit.config.upstreams):
+            raise Mistake("Choose a server.", "upstream")
         kind, _, who = form["who"].partition(":")
         names = ("access" if number == 1 else f"access-{number}" for number in count(1))
         name = form["name"] or next(name for name in names if name not in visit.config.policies)

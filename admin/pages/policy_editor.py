@@ -1,5 +1,6 @@
 """The policy editor. Nothing is saved until its diff and its containment have been shown."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import NamedTuple
@@ -10,20 +11,21 @@ from starlette.responses import Response
 from remit.admin import rule_form
 from remit.admin.actions import policies
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.pages.items import delete_item, existing, form_for, save_item
+from remit.admin.pages.items import delete_item, existing, form_for, save_item, warnings_of
 from remit.admin.pages.policies import LANGUAGES, MENU
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import Pages
+from remit.admin.rule_form import NEW_RULE
 from remit.admin.site import Visit
 from remit.pdp.config.model import Policy
+from remit.pdp.config.problems import Problem
 from remit.pdp.policy.containment import Containment
 from remit.pdp.policy.json_rules import JsonRule, dump_rules, load_rules, rule_lines
 from remit.pdp.policy.request import PolicyError
 from remit.store.config import save
 
 pages = Pages(MENU)
-NEW_RULE = JsonRule("permit")
 
 
 class Preview(NamedTuple):
@@ -31,6 +33,7 @@ class Preview(NamedTuple):
     containment: Containment
     # Goes back with the form, to show that this very change was looked at.
     seal: str
+    warnings: Sequence[str]
 
 
 @pages.get("/policies/-/new", Right.CONFIGURE)
@@ -48,7 +51,7 @@ async def create(visit: Visit, form: Form) -> Response:
 
 @pages.get("/policies/{name}", Right.SEE_ALL)
 async def show(visit: Visit, name: str) -> Response:
-    return _opened(visit, "policies", existing(visit.config.policies, name))
+    return await _opened(visit, "policies", existing(visit.config.policies, name))
 
 
 @pages.post("/policies/{name}", Right.CONFIGURE)
@@ -58,7 +61,7 @@ async def update(visit: Visit, form: Form, name: str) -> Response:
 
 @pages.get("/policies/{name}/candidate", Right.SEE_ALL)
 async def show_candidate(visit: Visit, name: str) -> Response:
-    return _opened(visit, "candidates", existing(visit.config.candidates, name))
+    return await _opened(visit, "candidates", existing(visit.config.candidates, name))
 
 
 @pages.post("/policies/{name}/candidate", Right.CONFIGURE)
@@ -68,7 +71,7 @@ async def update_candidate(visit: Visit, form: Form, name: str) -> Response:
 
 @pages.post("/policies/{name}/delete", Right.CONFIGURE)
 async def delete(visit: Visit, form: Form, name: str) -> Response:
-    return await delete_item(visit, "policies", name, "/policies")
+    return await delete_item(visit, "policies", name, "/policies", "It can be restored below.")
 
 
 @pages.get("/policies/{name}/versions", Right.SEE_ALL)
@@ -85,7 +88,7 @@ async def roll_back(visit: Visit, form: Form, name: str) -> Response:
     return redirect(visit, "/policies", done)
 
 
-def _opened(visit: Visit, kind: str, policy: Policy) -> Response:
+async def _opened(visit: Visit, kind: str, policy: Policy) -> Response:
     expires = policy.expires and policy.expires.astimezone(UTC).replace(tzinfo=None)
     shown = {"language": policy.language, "source": policy.source}
     form = form_for(
@@ -94,7 +97,7 @@ def _opened(visit: Visit, kind: str, policy: Policy) -> Response:
     if policy.json and visit.request.query_params.get("view") != "text":
         with form.keeping_errors():
             _as_form(form, _written_rules(form))
-    return _editor(visit, form, policy, kind)
+    return _editor(visit, form, policy, kind, unmatched=await policies.unmatched(visit, policy))
 
 
 def _as_form(form: Form, rules: list[JsonRule]) -> None:
@@ -119,8 +122,13 @@ def _rearrange(form: Form, saved: Policy | None) -> None:
     """Carry out the buttons that only change the form, and bring the text up to date with it."""
     step, _, subject = form["do"].partition(":")
     if form["view"] == "form":
-        rules = rule_form.typed_rules(form, without=subject if step == "remove" else "")
+        unfinished = step in ("add", "remove", "more")
+        rules = rule_form.typed_rules(form, subject if step == "remove" else "", unfinished)
         _as_form(form, [*rules, NEW_RULE] if step == "add" else rules)
+        if unfinished and (names := rule_form.rule_names(form)):
+            is_more = step == "more" and subject in names
+            last = rule_form.condition_names(form, subject)[-1] if is_more else names[-1]
+            form.focus = f"{last}.field" if is_more else f"{last}.effect"
         unchanged = saved and saved.json and list(load_rules(saved.json)) == rules
         text = dump_rules(*rules) if rules else ""
         form.values["source"] = saved.json if saved and unchanged else text
@@ -163,9 +171,11 @@ async def _submit(
             seal = _seal(visit, policy)
             if form["do"] and form["seal"] == seal:
                 return await _save(visit, form, policy, kind, new=not saved)
-            answer = await policies.containment(visit, [policy])
+            form.kind = kind
+            edits = await save(visit.db, visit.actor, [(kind, policy)], dry_run=True)
+            form.kind, answer = "policies", await policies.containment(visit, [policy])
             live = visit.config.policies.get(policy.name)
-            preview = Preview(policies.changes(live, policy), answer, seal)
+            preview = Preview(policies.changes(live, policy), answer, seal, warnings_of(edits))
     if form["view"] == "form":
         _move_errors_to_rules(form)
     return _editor(visit, form, saved, kind, preview)
@@ -181,6 +191,7 @@ async def _save(visit: Visit, form: Form, policy: Policy, kind: str, *, new: boo
     if kind == "candidates":
         await save_item(visit, form, kind, policy)
     elif form["do"] == "shadow":
+        form.kind = "candidates"
         await save(visit.db, visit.actor, [("candidates", policy)])
     else:
         await save_item(visit, form, kind, policy, new=new)
@@ -204,6 +215,8 @@ def _editor(
     saved: Policy | None,
     kind: str = "policies",
     preview: Preview | None = None,
+    unmatched: Sequence[Problem] = (),
 ) -> Response:
-    values = {"form": form, "saved": saved, "kind": kind, "preview": preview}
+    values: dict[str, object] = {"form": form, "saved": saved, "kind": kind, "preview": preview}
+    values["unmatched"] = unmatched
     return render(visit, "policy.html", **values, languages=LANGUAGES, rule_form=rule_form)

@@ -26,7 +26,7 @@ from remit.catalog.rows import DIALECTS
 from remit.errors import Refused
 from remit.host.confinement.probe import WITHOUT, probe
 from remit.outbound.accounts.connecting import redirect_uri
-from remit.pdp.config.model import Upstream, UpstreamOAuth
+from remit.pdp.config.model import Pins, Upstream, UpstreamOAuth
 from remit.pdp.config.pins import Standing
 from remit.pdp.config.problems import Invalid
 from remit.pdp.config.rulebook import Rulebook
@@ -148,7 +148,13 @@ async def edit(visit: Visit, name: str) -> Response:
 async def update(visit: Visit, form: Form, name: str) -> Response:
     saved = existing(visit.config.upstreams, name)
     with form.keeping_errors():
-        await save_item(visit, form, "upstreams", _typed(form, saved))
+        upstream = _typed(form, saved)
+        if (saved.command or saved.url) and not (upstream.command or upstream.url):
+            raise Mistake("This is needed.", "command" if saved.command else "url")
+        # Otherwise the profile would accept every tool that it knows, unseen.
+        pins = msgspec.structs.replace(visit.config.pins.get(name, Pins(name)), awaits_tools=False)
+        also = [("pins", pins)] if upstream.profile not in ("", saved.profile) else []
+        await save_item(visit, form, "upstreams", upstream, also=also)
         return redirect(visit, f"/servers/{name}", f"Saved server {name}.")
     return _editor(visit, form, saved)
 

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from remit.admin.actions.policies import changes, replayed
-from remit.admin.forms import Form
+from remit.admin.forms import Form, convert
 from remit.admin.pages.items import delete_item
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
@@ -28,7 +28,8 @@ async def overview(visit: Visit) -> Response:
 
 @pages.post("/shadow/promote", Right.CONFIGURE)
 async def promote(visit: Visit, form: Form) -> Response:
-    await shadow.promote(visit.db, visit.actor, visit.config, form["trial"])
+    seen = convert(form.json_object("replacing"), dict[str, int])
+    await shadow.promote(visit.db, visit.actor, visit.config, form["trial"], replacing=seen)
     return redirect(visit, "/policies", f"Now in force: {', '.join(visit.config.candidates)}.")
 
 

@@ -1,6 +1,8 @@
 // Pages work as plain forms and links. This adds the browser's key, live updates and small comforts.
 
+import { keepDraft } from "./drafts.js";
 import { SETTLE_MS } from "./gestures.js";
+import { offerNames } from "./pickers.js";
 
 const LIVE_MS = 1000;
 const BACKGROUND_MS = 3000;
@@ -184,6 +186,8 @@ async function keepFresh() {
   }
 }
 
+all("form[data-draft]").forEach(keepDraft);
+all(".picker").forEach((picker) => offerNames(picker, get));
 all(".editor").forEach(numberLines);
 offerNotifications();
 document.querySelector("[data-focus]")?.focus();

@@ -152,6 +152,10 @@ class Dispatcher:
         except TimeoutError:
             raise Undelivered(f"It gave no answer within {ANSWER_SECONDS} s.") from None
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Undelivered(
+                    "Its certificate is not trusted, or is for another name."
+                ) from None
             raise Undelivered(f"It could not be reached ({type(error).__name__}).") from None
         if not answer.is_success and status not in REJECTIONS:
             raise Undelivered(f"It answered {status}.", float(pause) if pause.isdecimal() else 0)

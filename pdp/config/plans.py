@@ -79,6 +79,8 @@ class Edit(Struct, frozen=True):
     fields: tuple[str, ...]
     # How it lets agents do more than before, where that can be told from the item alone.
     widenings: tuple[str, ...] = ()
+    # The names in it that match nothing for now.
+    warnings: tuple[str, ...] = ()
 
 
 class Plan(Struct, frozen=True):

@@ -21,6 +21,10 @@ class Problem(Struct, frozen=True):
         return f"{' '.join(filter(None, place))}: {self.message}"
 
 
+class Unmatched(Problem, frozen=True):
+    """A name that matches nothing for now. It is saved, and whoever saves it is told."""
+
+
 class Invalid(Exception):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)

@@ -1,17 +1,22 @@
 """Everything that is checked when a policy is saved. Hostile input can crash or stall this."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import cast
 
 from msgspec import Struct
 
 from remit.pdp.config.model import Policy
+from remit.pdp.config.names import Kind, Miss, Names
 from remit.pdp.policy.cedar.reading import NO, Known, action_line, outcomes, scope_of
 from remit.pdp.policy.cedar.source import line_of
 from remit.pdp.policy.cedar.tree import ARGUMENTS, CedarRule, Misuse, Node, Path, is_under, walk
 from remit.pdp.policy.cedar.typecheck import TypeCheck
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
 from remit.pdp.policy.document import action_attributes
+from remit.pdp.policy.engine import Reference
 from remit.pdp.policy.languages import compile_policy
+from remit.pdp.policy.references import references
 from remit.pdp.policy.request import PolicyError
 from remit.pdp.policy.schema import Schema, request_schema
 
@@ -27,6 +32,28 @@ class Surroundings(Struct, frozen=True):
     tools: dict[str, dict[str, Schema]] = {}
     # The levels of each hierarchy.
     levels: dict[str, tuple[str, ...]] | None = None
+
+
+@lru_cache(maxsize=1024)
+def _references(policy: Policy) -> list[Reference]:
+    try:
+        return references(policy, compile_policy(policy, ("/home",)))
+    except PolicyError:
+        return []
+
+
+def misses(policy: Policy, names: Names, stored: Policy | None) -> Iterator[tuple[Miss, int]]:
+    """What matches nothing, and on which line. What `stored` has already is no mistake to keep."""
+    seen: dict[tuple[str, str], Miss | None] = {}
+    before = {each[:2] for each in _references(stored)} if stored else set()
+    for kind, name, line, restricts in _references(policy):
+        if (kind, name) not in seen:
+            seen[kind, name] = (
+                Miss(name, True) if kind == "idle" else names.miss(cast(Kind, kind), name)
+            )
+        if miss := seen[kind, name]:
+            refused = miss.is_mistake and restricts and (kind, name) not in before
+            yield Miss(miss.message, refused), line
 
 
 class Checker:

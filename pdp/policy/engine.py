@@ -5,7 +5,7 @@ A language is a module with `compile_policy(policy, home) -> CompiledPolicy`, wh
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from remit.pdp.policy.document import Document
 from remit.pdp.policy.request import Answer
@@ -13,6 +13,26 @@ from remit.pdp.policy.request import Answer
 # The literal pieces of a text pattern, with any run of characters between each two:
 # ("", "/.ssh/", "") is Cedar's `*/.ssh/*`, and ("", ".pem") is "ends with .pem".
 Pattern = tuple[str, ...]
+
+# The parts of the request that hold a name, and of what.
+NAME_FIELDS = {
+    ("principal", "id"): "person",
+    ("principal", "groups"): "group",
+    ("action", "id"): "tool",
+    ("action", "tool"): "bare tool",
+    ("action", "upstream"): "server",
+    ("context", "agent", "name"): "agent",
+    ("context", "session", "tools_used"): "tool",
+}
+
+
+class Reference(NamedTuple):
+    # What it should be the name of. With "idle", `name` says what can have no effect.
+    kind: str
+    name: str
+    line: int
+    # False if a call can only gain by matching it.
+    restricts: bool = True
 
 
 class CompiledPolicy(Protocol):
@@ -31,6 +51,9 @@ class CompiledPolicy(Protocol):
     @property
     def rules(self) -> Mapping[str, tuple[str, int]]:
         """The effect and the line of each rule, by the name that answers give it."""
+
+    def references(self) -> Iterable[Reference]:
+        """The names that it compares the request with."""
 
     def reads(self, document: Document | None) -> frozenset[tuple[str, ...]]:
         """The parts that it may read of a document with this one's person, action and resource."""

@@ -47,3 +47,5 @@ def _show(edit: dict[str, Any]) -> None:
             click.echo(printable(f"    {line}"))
     for widening in edit.get("widenings", ()):
         click.echo(printable(f"    widens: {widening}"))
+    for warning in edit.get("warnings", ()):
+        click.secho(printable(f"    matches nothing: {warning}"), fg="yellow")

@@ -61,23 +61,31 @@ async def test_the_keyboard_keeps_its_place_while_a_page_updates(office, world, 
 
 
 async def test_other_pages_notify_of_a_held_call_and_activity_follows_live(office, world, page):
+    await page.context.grant_permissions(["notifications"])
+    # The browser's own notifications, noted as they are shown. A headless page never loses focus.
     await page.add_init_script(
         """
         window.notes = [];
         document.hasFocus = () => false;
-        window.Notification = class {
-          static permission = "granted";
-          constructor(title, { body }) { notes.push(body); }
+        window.Notification = class extends Notification {
+          constructor(...given) {
+            super(...given);
+            this.onshow = () => notes.push(this);
+          }
         };
         """
     )
     await office.sign_in(page)
     async with page.expect_response("**/waiting"):
         await page.goto(f"{office.url}/activity")
-    await (await world.session()).call("mail", to="a@example.com")
+    held = await (await world.session()).call("mail", to="a@example.com")
     await expect(page.get_by_role("row").nth(1)).to_contain_text("Held")
     await expect(page.locator("#menu [data-waiting]")).to_have_text("1")
-    assert await page.evaluate("notes") == ["coder wants to send mail to a@example.com"]
+    await page.wait_for_function("() => notes.length")
+    shown = await page.evaluate("notes.map((note) => note.body)")
+    assert shown == ["coder wants to send mail to a@example.com"]
+    await page.evaluate("notes[0].dispatchEvent(new Event('click'))")
+    await page.wait_for_url(f"**/approvals/{held.approval}")
 
 
 async def test_another_local_server_gets_the_cookie_but_cannot_look_or_approve(office, world, page):

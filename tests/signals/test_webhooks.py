@@ -15,6 +15,7 @@ from remit.store.config import load_config, save
 from remit.store.webhooks.cursors import list_cursors
 from remit.store.webhooks.events import Event
 from tests.enforce.world import World
+from tests.oauth.test_documents import certificate
 from tests.signals.receiver import Receiver
 from tests.support.manual import examples
 
@@ -190,3 +191,27 @@ async def test_the_address_and_secret_are_encrypted_and_survive_being_saved_back
 async def test_a_faulty_webhook_is_refused(db, url, secret, complaint):
     with pytest.raises(Invalid, match=complaint):
         await save(db, "owner", [("webhooks", Webhook("ops", url, secret))])
+
+
+@pytest.mark.parametrize(
+    ("host", "trusted", "arrives"),
+    [("localhost", True, True), ("localhost", False, False), ("other.example", True, False)],
+)
+async def test_https_delivers_only_to_a_trusted_certificate_for_the_name(
+    world, tmp_path, monkeypatch, host, trusted, arrives
+):
+    own, other = certificate(tmp_path / "own.pem", host), certificate(tmp_path / "other.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(own if trusted else other))
+    with Receiver(own) as secure:
+        await world.configure(webhooks=[{"name": "ops", "url": secure.url, "secret": SECRET}])
+        world.dispatcher()
+        held = await (await world.session()).call("mail", to="a@x.example")
+        if arrives:
+            [message] = await delivered(world, secure)
+            assert held.approval in json.dumps(message)
+            assert secure.requests[0].headers["webhook-signature"].startswith("v1,")
+        else:
+            query = "SELECT error FROM webhook_cursors"
+            await until(lambda: world.db.pool.fetchval(query))
+            assert "certificate" in (await world.db.pool.fetchval(query)).lower()
+            assert not secure.requests

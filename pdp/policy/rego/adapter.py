@@ -11,11 +11,13 @@ import msgspec
 
 from remit.pdp.config.model import Policy
 from remit.pdp.policy.document import Document
+from remit.pdp.policy.engine import Reference
 from remit.pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, STEPS_PER_RESOURCE, Meter
 from remit.pdp.policy.rego.index import Index
 from remit.pdp.policy.rego.literals import read_literals
 from remit.pdp.policy.rego.module import VERDICTS, Module
 from remit.pdp.policy.rego.numbers import LIMIT
+from remit.pdp.policy.rego.references import references
 from remit.pdp.policy.rego.rewrite import Rewrite
 from remit.pdp.policy.rego.syntax import (
     Panic,
@@ -120,7 +122,7 @@ def _wording(message: Any) -> str:
 
 class RegoPolicy:
     def __init__(self, policy: Policy, home: str | None) -> None:
-        self._name = policy.name
+        self._name, self._text = policy.name, policy.source
         module = Module(policy.source)
         self._verdicts = [name for name in VERDICTS if name in module.names - set(module.functions)]
         if not self._verdicts:
@@ -191,6 +193,9 @@ class RegoPolicy:
         lines = [int(line) - 2 for line in re.findall(r"--> policy:(\d+)", str(error))]
         known = [self._definitions[n].line for n in lines if 0 <= n < len(self._definitions)]
         return known[0] if known else None
+
+    def references(self) -> Iterable[Reference]:
+        return references(Module(self._text))
 
     def reads(self, document: Document | None) -> frozenset[Path]:
         passing = self._index.passing(document) if document else self._index.literals

@@ -131,7 +131,7 @@ def _holds_identity(path: Path) -> bool:
     return path[0] == "input" and any(path[1:] == own[: len(path) - 1] for own in IDENTITY_PATHS)
 
 
-def _comparisons(node: Node) -> Iterator[tuple[str, Node, Node]]:
+def comparisons(node: Node) -> Iterator[tuple[str, Node, Node]]:
     """Each way that the node compares a subject with something."""
     kind, fields = unpack(node)
     if kind == "Call" and (search := _SEARCHES.get(called(node))):
@@ -175,7 +175,7 @@ def read_literals(module: Module, home: str | None) -> Mentions:
             try:
                 if "Call" in node:
                     _check_call(node)
-                for comparison, subject, sought in _comparisons(node):
+                for comparison, subject, sought in comparisons(node):
                     if not flows.trace(place, subject, joins=0)[1]:
                         continue
                     literal = text_of(sought) is not None or not variables(sought)

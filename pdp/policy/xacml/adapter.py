@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from remit.pdp.config.model import Policy
 from remit.pdp.policy.document import Document
+from remit.pdp.policy.engine import NAME_FIELDS, Reference
 from remit.pdp.policy.mentions import IDENTITY_PATHS, Mentions
 from remit.pdp.policy.request import Answer, Rule
 from remit.pdp.policy.xacml.attributes import find, path_of
@@ -104,12 +105,29 @@ class XacmlPolicy:
         self._name = policy.name
         root = parse(policy.source, *ROOTS)
         self._root, _ = _Compiler(expressions, _refuse_reference).compile(root)
+        self._expressions = expressions
         mentions = _mentions(expressions, home)
         self.identities = frozenset(mentions.identities)
         self.patterns = frozenset(mentions.patterns)
         self._paths = frozenset(map(path_of, expressions.readers))
         self.reads_session = any(path[:2] == ("context", "session") for path in self._paths)
         self.rules = dict(_rules_in(root))
+
+    def references(self) -> Iterator[Reference]:
+        restricts = any(effect != "permit" for effect, _ in self.rules.values())
+        for element, function, operands in self._expressions.uses:
+            if _COMPARISONS.get(function.partition("-")[2]) != "equal" or "ignore-case" in function:
+                continue
+            read = (
+                path_of(a) for operand in operands if operand.verbatim for a in operand.attributes
+            )
+            texts = [
+                text for operand in operands if not operand.attributes for text in operand.texts
+            ]
+            for kind in filter(None, map(NAME_FIELDS.get, read)):
+                yield from (
+                    Reference(kind, text, element.line, restricts) for text in sorted(texts)
+                )
 
     def reads(self, document: Document | None) -> frozenset[tuple[str, ...]]:
         return self._paths

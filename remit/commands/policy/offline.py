@@ -11,7 +11,8 @@ _TEST_NAMES = (".test.yaml", ".test.yml")
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE)
-def check(files: tuple[Path, ...]) -> None:
+@click.option("--config", type=FILE, help="Take servers, tools and people from this file too.")
+def check(files: tuple[Path, ...], config: Path | None) -> None:
     """Check FILES as saving them would.
 
     Each is a configuration (.yaml), or a single policy (.cedar, .json, .rego, .xacml).
@@ -19,17 +20,21 @@ def check(files: tuple[Path, ...]) -> None:
     from remit import offline
     from remit.api import printable
 
-    faults = []
+    faults, within = [], offline.checked(offline.read(config)) if config else None
     for path in files:
         try:
             file = offline.read(path)
-            offline.checked(file)
+            _, unmatched = offline.inspected(file, within=within)
         except offline.Faults as found:
             faults += found.faults
         else:
             count = sum(kind in ("policies", "candidates") for kind, _ in file.items)
             noun = "policy" if count == 1 else "policies"
             click.echo(printable(f"{path}: {count} {noun}, no problems."))
+            if unmatched and not config:
+                click.echo("These names are not in it. --config can say where they are.", err=True)
+            for fault in unmatched:
+                click.echo(printable(str(fault)), err=True)
     if faults:
         raise offline.Faults(faults)
 

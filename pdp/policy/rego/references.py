@@ -1,0 +1,63 @@
+"""The names that a Rego policy compares the request with, and its rules that have no effect."""
+
+from collections.abc import Iterator
+
+from remit.pdp.policy.engine import NAME_FIELDS, Reference
+from remit.pdp.policy.rego.literals import comparisons
+from remit.pdp.policy.rego.module import VERDICTS, Module
+from remit.pdp.policy.rego.syntax import (
+    Node,
+    head_of,
+    name_of,
+    path_of,
+    text_of,
+    unpack,
+    variables,
+    walk,
+)
+
+_FALSE_ALLOW = (
+    "A false `allow` forbids nothing, since another policy may still permit. Write `deny if …`."
+)
+
+
+def references(module: Module) -> Iterator[Reference]:
+    constants = {
+        name_of(rule): value
+        for rule in module.rules
+        if (value := (head_of(rule).get("assign") or {}).get("value")) and not variables(value)
+    }
+    used = variables([unpack(rule)[1].get("bodies", []) for rule in module.rules])
+    for rule in module.rules:
+        kind, fields = unpack(rule)
+        name, value = name_of(rule), (head_of(rule).get("assign") or {}).get("value") or {}
+        is_false = "Bool" in value and value["Bool"]["value"] is False
+        # Before an `else`, it keeps the later branches from permitting.
+        is_whole = kind != "Default" and len(fields["bodies"]) <= 1
+        if name == "allow" and is_false and is_whole and name not in used:
+            yield Reference("idle", _FALSE_ALLOW, fields["span"]["line"])
+        for node in walk(rule):
+            unequal = unpack(node)[1].get("op") == "Ne" if "BoolExpr" in node else False
+            restricts = name in VERDICTS and (name == "allow") == unequal
+            restricts |= name not in VERDICTS and bool(module.names & {"deny", "escalate"})
+            for comparison, subject, sought in comparisons(node):
+                field = _field(module, subject)
+                if field and (comparison == "equal" or (comparison, field) == ("prefix", "tool")):
+                    named = constants.get((path_of(sought) or ("",))[-1], sought)
+                    for text in _texts(named if "Var" in sought else sought):
+                        line = unpack(node)[1]["span"]["line"]
+                        yield Reference(
+                            field, text + "*" * (comparison == "prefix"), line, restricts
+                        )
+
+
+def _field(module: Module, node: Node) -> str | None:
+    path = path_of(node) or ("RefBrack" in node and path_of(node["RefBrack"]["refr"]))
+    whole = module.resolve(path) if path else ()
+    return NAME_FIELDS.get(whole[1:]) if whole[:1] == ("input",) else None
+
+
+def _texts(node: Node) -> list[str]:
+    kind, fields = unpack(node)
+    members = fields["items"] if kind in ("Set", "Array") else [node]
+    return [text for member in members if (text := text_of(member)) is not None]
