@@ -47,7 +47,6 @@ PAGE_AREAS = (
     "review",
     "labels",
     "trial",
-    "explain",
     "confirmations",
     "consent",
     "signin",

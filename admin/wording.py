@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from remit.admin.vocabulary import KINDS, item_name
+from remit.admin.vocabulary import APPROVAL_STATES, KINDS, item_name
 from remit.catalog.analysis import Access, Resource
 from remit.catalog.tiers import ActionTier
 from remit.catalog.words import TIER_WORDS, describe_resource, name_of
-from remit.pdp.approvals.model import Question
+from remit.pdp.approvals.model import Approval, Question
 from remit.pdp.verdict import Reason
 
 MAX_HEADLINE_TARGET = 120
@@ -25,6 +25,7 @@ _VERBS: dict[Access, tuple[str, ActionTier]] = {
 }
 _DANGER = {access: place for place, access in enumerate(_VERBS)}
 _ALSO = {"session": ", and its like for the session", "always": ", and its like for the project"}
+_CAUSES = {"revoked": "by revoking its session", "withdrawn": "by withdrawing an answer"}
 _PAST = {"create": "added", "update": "changed", "delete": "deleted"}
 
 
@@ -92,6 +93,17 @@ def _threshold(reason: Reason, question: Question) -> str:
     return f"Agent {agent} has to ask before a call that {TIER_WORDS[question.tier]}."
 
 
+def ending(approval: Approval) -> tuple[str, str, str]:
+    """How an approval stands: a word, a tone and what it means."""
+    label, tone, meaning = APPROVAL_STATES[approval.state]
+    if approval.state == "expired" and approval.lasts != "once":
+        unused = (
+            "The agent did not repeat this very call. Later ones may have run under the answer."
+        )
+        return "Approved", "good", unused
+    return label, tone, meaning
+
+
 def change(kind: str, body: dict[str, Any]) -> str:
     """An administrative record. A kind that is not known here is still shown, by its name."""
     actor, agent, person = (body.get(field, "") for field in ("actor", "agent", "person"))
@@ -131,7 +143,9 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "service-sign-in": f"Service {person} signed in with its {body.get('by')}",
         "sign-in": f"{person} signed in",
         "approval": {
-            "expired": f"Nobody used or answered the request to call {body.get('tool')} in time",
+            "expired": f"{actor} ended the request to call {body.get('tool')}, {_CAUSES[cause]}"
+            if (cause := body.get("cause")) in _CAUSES
+            else f"Nobody used or answered the request to call {body.get('tool')} in time",
             "endorsed": f"{actor} approved a call to {body.get('tool')}, which needs others too",
             "withdrawn": f"{actor} withdrew a standing approval of {body.get('tool')}",
             "replaced": f"{actor} replaced a standing approval of {body.get('tool')}",

@@ -26,7 +26,7 @@ USUAL = {
 }
 PAGES = (
     *("/", "/waiting", "/approvals", "/sessions", "/sessions/{session}", "/activity"),
-    *("/activity/{seq}", "/explain", "/explain/{seq}", "/servers", "/servers/s1"),
+    *("/activity/{seq}", "/try?mode=tool", "/explain/{seq}", "/servers", "/servers/s1"),
     *("/servers/s1/edit", "/servers/s1/tools/bash", "/accounts", "/agents", "/agents/agent-1"),
     *("/agents/agent-1/connect", "/clients", "/people", "/people/owner", "/effective/owner"),
     *("/api-keys", "/settings", "/programs", "/webhooks", "/policies", "/policies/team-1"),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from remit.pdp.approvals.asking import KeyedDigest, approval_for, binding_of
 from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, Approval
@@ -146,7 +147,8 @@ def _consult(
             # Nobody has looked at this call, so it gets nothing that an approval by name would.
             admission.outcome, admission.binding = "allow", ""
             if own:
-                effects.append(Advance(own.after("expire")))
+                used = own.after("approve").after("claim")
+                effects.append(Advance(replace(used, settled_by=rule.settled_by)))
             own = rule
         elif not own and waiting >= MAX_PENDING_PER_SESSION:
             admission.outcome, admission.reasons = "deny", (TOO_MANY_PENDING,)

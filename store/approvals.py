@@ -234,7 +234,9 @@ async def _apply(
             state = "endorsed" if approval.state == "pending" else approval.state
             _record(change, approval, state, reason=approval.votes[-1].reason, through=through)
         elif approval.state not in ("refused", earlier[approval.id].state):
-            _record(change, approval, approval.state)
+            early = approval.state == "expired" and datetime.now(UTC) < approval.expires_at
+            cause = "withdrawn" if ending == "withdrawn" else "revoked"
+            _record(change, approval, approval.state, cause=cause if early else "")
         if earlier[approval.id].standing and not approval.standing:
             _record(change, approval, ending)
     if people := [approval.person for approval in approvals if approval.lasts == "always"]:

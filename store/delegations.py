@@ -206,19 +206,24 @@ async def list_sessions(
     live: bool | None = None,
     before: datetime | None = None,
     limit: int | None = 50,
+    sub_agents: bool = False,
 ) -> list[Delegation]:
-    """Roots, newest first. `before` is the `created_at` of the last one on the page before."""
+    """Roots, newest first. `before` is the `created_at` of the last one on the page before.
+
+    With `sub_agents`, the agent may be anywhere in the session.
+    """
     async with db.connection() as connection:
         rows = await connection.fetch(
             f"""
             SELECT {DELEGATION_COLUMNS} FROM delegations
             WHERE parent IS NULL AND ($1::text IS NULL OR person = $1)
-                AND ($2::text IS NULL OR agent = $2)
+                AND ($2::text IS NULL OR agent = $2
+                    OR $6 AND id IN (SELECT session FROM delegations WHERE agent = $2))
                 AND ($3::boolean IS NULL OR $3 = (revoked_at IS NULL AND expires_at > now()))
                 AND created_at < coalesce($4::timestamptz, 'infinity')
             ORDER BY created_at DESC LIMIT $5
             """,
-            *(person, agent, live, before, limit),
+            *(person, agent, live, before, limit, sub_agents),
         )
     return [delegation_from(tuple(row)) for row in rows]
 

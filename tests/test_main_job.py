@@ -120,7 +120,7 @@ async def test_a_hold_that_timed_out_resumes_when_repeated(remit, files, session
         assert decision(held)["url"] in held.content[0].text
         await admin_page.goto(decision(held)["url"])
         await admin_page.get_by_role("button", name="Approve", exact=True).click()
-        await admin_page.get_by_text("Approved.").wait_for()
+        await admin_page.get_by_text("Approved: the request").wait_for()
         assert path.read_text() == "end"
         assert not (await client.call_tool("files__edit_file", arguments)).is_error
         again = await client.call_tool("files__edit_file", arguments)

@@ -39,6 +39,10 @@ class Event(Struct):
             return "failed"
         return self.decision.outcome if self.decision else ""
 
+    def fits(self, wanted: Filter) -> bool:
+        """A failed call was allowed too, but the pages keep it apart."""
+        return (wanted.outcome, self.outcome) != ("allow", "failed")
+
 
 def event(record: Record) -> Event:
     if record.kind == "decision":

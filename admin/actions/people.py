@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from remit.admin.actions import tools
 from remit.admin.site import Visit
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Person
@@ -49,7 +50,9 @@ async def describe(visit: Visit, people: list[Person]) -> list[Principal]:
 async def handed_out(visit: Visit, person: str) -> Effective:
     found, rulebook = find(visit, person), await visit.rulebook()
     live = await access.live_delegations(visit.db, person)
-    return await asyncio.to_thread(effective, rulebook, found, live, datetime.now(UTC))
+    usable = {action for rows in (await tools.accepted(visit)).values() for action in rows}
+    absent = {action for _, action, _ in rulebook.tools()} - usable
+    return await asyncio.to_thread(effective, rulebook, found, live, datetime.now(UTC), absent)
 
 
 async def unlink(visit: Visit, person: str) -> None:

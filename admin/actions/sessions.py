@@ -11,6 +11,7 @@ from remit.pdp.config.model import Person
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import CannotGrant, GrantRequest, in_toolset
 from remit.store import delegations, sessions
+from remit.store.audit.search import SessionCalls, calls_by_session
 from remit.store.oauth.tokens import ACCESS_SECONDS, require_key, session_tokens
 
 
@@ -30,6 +31,7 @@ class Started(Struct, omit_defaults=True):
 class Listed(Delegation, frozen=True):
     # What the client that the session was started for calls itself.
     client: str | None = None
+    calls: SessionCalls | None = None
 
 
 def acting_as(visit: Visit, named: str) -> Person:
@@ -91,16 +93,33 @@ async def find(visit: Visit, delegation: str) -> Delegation:
 
 
 async def search(
-    visit: Visit, person: str, agent: str, live: bool | None, before: datetime | None, limit: int
+    visit: Visit,
+    person: str,
+    agent: str,
+    live: bool | None,
+    before: datetime | None,
+    limit: int,
+    sub_agents: bool = False,
 ) -> list[Listed]:
     if person and not visit.visitor.sees(person):
         return []
     whose = visit.visitor.confined_to or person or None
     roots = await delegations.list_sessions(
-        visit.db, person=whose, agent=agent or None, live=live, before=before, limit=limit
+        visit.db,
+        person=whose,
+        agent=agent or None,
+        live=live,
+        before=before,
+        limit=limit,
+        sub_agents=sub_agents,
     )
-    clients = await delegations.client_names(visit.db, [root.id for root in roots])
-    return [Listed(**structs.asdict(root), client=clients.get(root.id)) for root in roots]
+    ids = [root.id for root in roots]
+    clients = await delegations.client_names(visit.db, ids)
+    calls = await calls_by_session(visit.db, ids)
+    return [
+        Listed(**structs.asdict(root), client=clients.get(root.id), calls=calls.get(root.id))
+        for root in roots
+    ]
 
 
 async def revoke(visit: Visit, delegation: str) -> list[str]:

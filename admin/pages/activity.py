@@ -1,19 +1,21 @@
 """Activity: the audit log, searchable and live."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
-from remit.admin.actions import activity, arguments, undo
+from remit.admin.actions import activity, approvals, arguments, spreadsheet, undo
 from remit.admin.actions.chart import PERIODS, chart
 from remit.admin.forms import Form, convert
-from remit.admin.rendering import render
+from remit.admin.layout import laid_out
+from remit.admin.rendering import link, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.admin.text import as_text
-from remit.errors import Refused
+from remit.errors import NotFound, Refused
 from remit.store.audit import Record
 from remit.store.audit.search import Filter
 
@@ -22,6 +24,7 @@ PAGE_SIZE = 50
 # A search that takes longer shows what it has, and offers to go on.
 SEARCH_SECONDS = 0.2
 FILTERS = ("text", "outcome", "kind", "agent", "person", "tool", "session")
+VIEW = (*FILTERS, "from", "to", "period")
 KINDS = {
     "decision": "Calls",
     "approval": "Approvals",
@@ -44,9 +47,9 @@ KINDS = {
 @pages.get("/activity", Right.SEE_OWN)
 async def overview(visit: Visit) -> Response:
     form = Form(visit.request.query_params)
-    filters = form.filled(*FILTERS, "from", "to", "period")
+    filters = form.filled(*VIEW)
     before = convert(form["before"], int) if form["before"] else None
-    wanted = Filter(**form.filled(*FILTERS), since=_day(form, "from"), until=_day(form, "to", 1))
+    wanted = _wanted(form)
     found = await activity.search(visit, wanted, PAGE_SIZE + 1, before, seconds=SEARCH_SECONDS)
     records = found.records
     events = map(activity.event, records[:PAGE_SIZE])
@@ -63,12 +66,21 @@ async def overview(visit: Visit) -> Response:
         chart=await chart(visit, wanted, PERIODS[period]) if charted else None,
         periods=PERIODS,
         period=period,
-        # A failed call was allowed too, but it has a tab of its own.
-        events=[e for e in events if (form["outcome"], e.outcome) != ("allow", "failed")],
+        events=[e for e in events if e.fits(wanted)],
         older=records[PAGE_SIZE - 1].seq if len(records) > PAGE_SIZE else found.resume,
         unfinished=found.resume is not None,
         live=before is None and not (wanted.text or wanted.until),
     )
+
+
+@pages.get("/activity.csv", Right.SEE_OWN)
+async def export(visit: Visit) -> Response:
+    rows = spreadsheet.rows(visit, _wanted(Form(visit.request.query_params)))
+    return StreamingResponse(rows, media_type="text/csv")
+
+
+def _wanted(form: Form) -> Filter:
+    return Filter(**form.filled(*FILTERS), since=_day(form, "from"), until=_day(form, "to", 1))
 
 
 def _day(form: Form, field: str, later: int = 0) -> datetime | None:
@@ -87,14 +99,17 @@ async def _kept(visit: Visit, record: Record) -> dict[str, Any]:
         return {"fault": str(refusal)}
     if copy is None:
         return {}
-    return {"own": True, "arguments": copy} if arguments.is_own(visit, record) else {"own": False}
+    if not arguments.is_own(visit, record):
+        return {"own": False}
+    return {"own": True, "parts": laid_out(copy, record.body.get("tool", ""))}
 
 
 @pages.get("/activity/{seq}/arguments", Right.SEE_OWN)
 async def show_arguments(visit: Visit, seq: str) -> Response:
     record = await activity.find(visit, seq)
     copy = await arguments.view(visit, record)
-    return render(visit, "kept_arguments.html", record=record, arguments=copy)
+    parts = laid_out(copy, record.body.get("tool", ""))
+    return render(visit, "kept_arguments.html", record=record, parts=parts)
 
 
 @pages.get("/activity/{seq}", Right.SEE_OWN)
@@ -103,4 +118,18 @@ async def show(visit: Visit, seq: str) -> Response:
     person, session = (record.body.get(field) or "" for field in ("person", "session"))
     undoable = await undo.is_offered(visit, person, session, record.seq)
     event, raw, kept = activity.event(record), as_text(record.body), await _kept(visit, record)
-    return render(visit, "record.html", event=event, raw=raw, undoable=undoable, kept=kept)
+    answer = None
+    if event.decision and event.decision.outcome == "allow" and event.decision.approval:
+        with suppress(NotFound):
+            answer = await approvals.find(visit, event.decision.approval)
+    view = Form(visit.request.query_params).filled(*VIEW, "before")
+    return render(
+        visit,
+        "record.html",
+        event=event,
+        raw=raw,
+        undoable=undoable,
+        kept=kept,
+        answer=answer,
+        back={"path": link("/activity", **view), "title": "Activity"},
+    )

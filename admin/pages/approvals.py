@@ -2,19 +2,21 @@
 
 import asyncio
 from datetime import UTC, datetime
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
 from starlette.responses import JSONResponse, Response
 
 from remit.admin.actions import approvals
 from remit.admin.checklist import first_steps
 from remit.admin.forms import Form
-from remit.admin.rendering import redirect, render
+from remit.admin.layout import laid_out
+from remit.admin.rendering import link, redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
+from remit.admin.wording import intent
 from remit.errors import NotFound
-from remit.pdp.approvals.model import Lasts
+from remit.pdp.approvals.model import Approval, Lasts
 from remit.store.approvals import list_approvals
 
 pages = Pages(MenuEntry("Watch", "Approvals", "/", "approve", Right.SEE_OWN))
@@ -22,14 +24,30 @@ MAX_SHOWN = 50
 RECENT = 5
 
 
-@pages.get("/", Right.SEE_OWN)
-async def home(visit: Visit) -> Response:
+async def _queues(visit: Visit) -> tuple[list[Approval], list[Approval]]:
+    """The calls that wait for the visitor, and those that wait for others."""
     own = [one for one in await approvals.concerning(visit) if approvals.is_asked(visit, one)]
     others = [one for one in await approvals.waiting(visit) if not approvals.is_asked(visit, one)]
+    return own, others
+
+
+async def _place_of(visit: Visit, id: str) -> str:
+    """The address of the queue at the card that takes this one's place."""
+    queue = [one.id for each in await _queues(visit) for one in each[:MAX_SHOWN]]
+    if id not in queue[1:]:
+        return "/"
+    index = queue.index(id)
+    return link("/", at=queue[index + 1 if queue[index + 1 :] else index - 1])
+
+
+@pages.get("/", Right.SEE_OWN)
+async def home(visit: Visit) -> Response:
+    own, others = await _queues(visit)
     whose = visit.visitor.confined_to
     return render(
         visit,
         "approvals.html",
+        at=visit.request.query_params.get("at"),
         own=own[:MAX_SHOWN],
         others=others[:MAX_SHOWN],
         unshown=len(own[MAX_SHOWN:]) + len(others[MAX_SHOWN:]),
@@ -66,29 +84,42 @@ async def show_arguments(visit: Visit, id: str) -> Response:
     arguments = await approvals.arguments(visit, approval)
     if arguments is None:
         raise NotFound("Only its approvers see the arguments, and only while the call waits.")
-    return await asyncio.to_thread(render, visit, "arguments.html", arguments=arguments)
+    return await asyncio.to_thread(_arguments, visit, approval, arguments)
+
+
+def _arguments(visit: Visit, approval: Approval, arguments: dict[str, Any]) -> Response:
+    return render(visit, "arguments.html", parts=laid_out(arguments, approval.question.tool))
 
 
 @pages.post("/approvals/{id}/approve", Right.ACT)
 async def approve(visit: Visit, form: Form, id: str) -> Response:
     lasts = next((each for each in get_args(Lasts) if each == form["lasts"]), "once")
+    place = await _place_of(visit, id)
     answered = await approvals.settle(
         visit, id, approve=True, lasts=cast(Lasts, lasts), reason=form["reason"]
     )
+    call = _named(answered)
     if answered.state == "pending":
-        return redirect(visit, "/", "Your approval is noted. The call needs another's too.")
+        return redirect(visit, place, f"Your approval is noted. It needs another's too: {call}.")
     if answered.person != visit.actor:
-        return redirect(visit, "/", "Approved. The agent can now make this call, once.")
-    return redirect(visit, "/", "Approved. If the agent has stopped waiting, tell it to try again.")
+        return redirect(visit, place, f"Approved: {call}. The agent can now make this call, once.")
+    again = "If the agent has stopped waiting, tell it to try again."
+    return redirect(visit, place, f"Approved: {call}. {again}")
 
 
 @pages.post("/approvals/{id}/add-folder", Right.ACT)
 async def add_folder(visit: Visit, form: Form, id: str) -> Response:
-    await approvals.settle(visit, id, approve=True, add_folder=True, reason=form["reason"])
-    return redirect(visit, "/", "Approved, and the folder is in this session's workspace.")
+    place = await _place_of(visit, id)
+    done = await approvals.settle(visit, id, approve=True, add_folder=True, reason=form["reason"])
+    return redirect(visit, place, f"Approved: {_named(done)}. The folder is in the workspace.")
 
 
 @pages.post("/approvals/{id}/reject", Right.ACT)
 async def reject(visit: Visit, form: Form, id: str) -> Response:
-    await approvals.settle(visit, id, approve=False, reason=form["reason"])
-    return redirect(visit, "/", "Rejected. The call will not run.")
+    place = await _place_of(visit, id)
+    done = await approvals.settle(visit, id, approve=False, reason=form["reason"])
+    return redirect(visit, place, f"Rejected: {_named(done)}. The call will not run.")
+
+
+def _named(approval: Approval) -> str:
+    return f"the request of {approval.question.agent} to {intent(approval.question)}"

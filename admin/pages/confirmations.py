@@ -9,6 +9,7 @@ from remit.admin.actions.confirmations import Answer, Asked, Proposal
 from remit.admin.api.operations import Operation, failure_response
 from remit.admin.failures import EXPECTED
 from remit.admin.forms import Form
+from remit.admin.layout import laid_out
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Forbidden, Right
 from remit.admin.routing import Pages
@@ -40,7 +41,8 @@ async def show(visit: Visit, id: str) -> Response:
 
 @pages.get("/confirm/{id}/private", Right.ACT)
 async def show_private(visit: Visit, id: str) -> Response:
-    return render(visit, "arguments.html", arguments=(await _pending(visit, id)).proposal.private)
+    parts = laid_out((await _pending(visit, id)).proposal.private)
+    return render(visit, "arguments.html", parts=parts)
 
 
 @pages.post("/confirm/{id}", Right.ACT)

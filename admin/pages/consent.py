@@ -1,10 +1,12 @@
 """The consent page: a person decides what a client that asked to connect may do for them."""
 
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from remit.admin.actions import tools
 from remit.admin.forms import Form, Mistake, convert
 from remit.admin.rendering import render
 from remit.admin.rights import Right
@@ -12,8 +14,8 @@ from remit.admin.routing import Pages
 from remit.admin.site import Visit
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.members import why_barred
-from remit.pdp.config.model import Person
-from remit.pdp.config.rulebook import Rulebook, action_name
+from remit.pdp.config.model import Agent, Person
+from remit.pdp.config.rulebook import CODING_CLIENTS, Rulebook, action_name
 from remit.pdp.delegation.grants import Constraints, in_both, matches
 from remit.pdp.delegation.minting import (
     DEFAULT_HOURS,
@@ -30,6 +32,8 @@ from remit.store.oauth.requests import AuthorizationRequest
 
 pages = Pages()
 TOOL_FIELD = "tool."
+# By server, the least tier of each tool.
+Offered = dict[str, dict[str, ActionTier]]
 
 
 @pages.get("/consent/{id}", Right.ACT)
@@ -45,6 +49,9 @@ async def allow(visit: Visit, form: Form, id: str) -> Response:
         # The client would keep a session that can never do anything, and not ask for another.
         if not permitted_tiers(rulebook, visit.visitor.person):
             raise Mistake("No policy permits you anything yet. Get access, then allow this.")
+        await _require_a_tool(
+            visit, visit.config.agents[form["agent"]], requested, request.upstream
+        )
         person = visit.visitor.person.id
         root = await start_session(
             visit.db, person, rulebook, person, form["agent"], requested, request.client.name
@@ -87,25 +94,51 @@ def _wish(visit: Visit, form: Form, request: AuthorizationRequest) -> GrantReque
         raise Mistake(str(error), "agent") from None
 
 
-def _tools_for(rulebook: Rulebook, person: Person, only: str) -> dict[str, dict[str, ActionTier]]:
-    """By upstream, the tools that some policy could permit the person."""
-    offered: dict[str, dict[str, ActionTier]] = {}
-    for upstream, action, row in rulebook.tools():
-        if rulebook.could_permit(person, upstream, action, row):
-            offered.setdefault(upstream, {})[action] = row.tier
-    for upstream in rulebook.config.upstreams:
-        rest = rulebook.row(upstream, "*")
-        if rest and rulebook.policies.could_permit(
-            person.id, rulebook.config.groups_of(person.id), upstream, None, rest.tier
-        ):
-            offered.setdefault(upstream, {})
-    if toolset := rulebook.config.toolsets.get(only):
-        return {
-            name: {action: tier for action, tier in tools.items() if matches(toolset.tools, action)}
-            for name, tools in offered.items()
-            if in_both(toolset.tools, [action_name(name, "*")])
+def _offered(rulebook: Rulebook, served: tools.Tools, person: Person, only: str) -> Offered:
+    """What some policy could permit the person. `SERVER__*` stands for tools not known yet."""
+    offered: Offered = {}
+    config = rulebook.config
+    toolset = config.toolsets.get(only)
+    for name, rows in served.items():
+        upstream, rest = config.upstreams[name], rulebook.row(name, "*")
+        hooked = upstream.profile in CODING_CLIENTS and not (upstream.url or upstream.command)
+        if hooked or not (toolset or only in ("", name)):
+            continue
+        tiers = {
+            a: row.tier for a, row in rows.items() if rulebook.could_permit(person, name, a, row)
         }
-    return {name: tools for name, tools in offered.items() if only in ("", name)}
+        least = rest.tier if rest else ActionTier.READ_ONLY
+        if (rest or (upstream.oauth and not rows)) and rulebook.policies.could_permit(
+            person.id, config.groups_of(person.id), name, None, least
+        ):
+            tiers[action_name(name, "*")] = least
+        offered[name] = tiers
+    return _within(offered, toolset.tools if toolset else ("*",))
+
+
+def _within(
+    offered: Offered, patterns: Sequence[str], highest: ActionTier = ActionTier.DESTRUCTIVE
+) -> Offered:
+    def fits(action: str) -> bool:
+        return bool(in_both(patterns, [action])) if "*" in action else matches(patterns, action)
+
+    kept = {
+        name: {action: tier for action, tier in tiers.items() if tier <= highest and fits(action)}
+        for name, tiers in offered.items()
+    }
+    return {name: tiers for name, tiers in kept.items() if tiers}
+
+
+async def _require_a_tool(visit: Visit, agent: Agent, requested: GrantRequest, only: str) -> None:
+    """With no servers yet, a session that names none will get the tools of later ones."""
+    offered = _offered(
+        await visit.rulebook(), await tools.accepted(visit), visit.visitor.person, only
+    )
+    patterns = agent_grant(agent).tools if requested.tools is None else requested.tools
+    if (offered or only) and not _within(
+        offered, patterns, requested.max_tier or ActionTier.DESTRUCTIVE
+    ):
+        raise Mistake(f"As {agent.name} and with these limits, the client could use no tool.")
 
 
 async def _page(visit: Visit, id: str, request: AuthorizationRequest, form: Form) -> Response:
@@ -116,6 +149,7 @@ async def _page(visit: Visit, id: str, request: AuthorizationRequest, form: Form
         and not why_barred(visit.config, visit.actor, agent, visit.installation.networked)
     ]
     rulebook, person = await visit.rulebook(), visit.visitor.person
+    offered = _offered(rulebook, await tools.accepted(visit), person, request.upstream)
     return render(
         visit,
         "consent.html",
@@ -126,7 +160,9 @@ async def _page(visit: Visit, id: str, request: AuthorizationRequest, form: Form
         destination=urlsplit(request.redirect_uri),
         on_this_computer=is_loopback(request.redirect_uri),
         agents=agents,
-        tools=_tools_for(rulebook, person, request.upstream),
+        tools=_within(
+            offered, tuple(tool for agent in agents for tool in agent_grant(agent).tools)
+        ),
         has_access=bool(permitted_tiers(rulebook, person)),
         action_name=action_name,
         default_hours=DEFAULT_HOURS,

@@ -4,17 +4,26 @@ from typing import get_args
 
 from starlette.responses import Response
 
-from remit.admin.actions import people
+from remit.admin.actions import people, tools
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.pages.items import budget_values, existing, form_for, save_item, typed_budget
+from remit.admin.pages.items import (
+    budget_values,
+    delete_item,
+    existing,
+    form_for,
+    save_item,
+    typed_budget,
+)
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
+from remit.errors import Refused
 from remit.pdp.config.model import Person, Role
 
 pages = Pages(MenuEntry("Set up", "People", "/people", "person", Right.SEE_ALL))
 PAGE_SIZE = 100
+LOCKED_OUT = "This would lock you out. Another administrator can do it for you."
 
 
 @pages.get("/people", Right.SEE_ALL)
@@ -29,6 +38,13 @@ async def overview(visit: Visit) -> Response:
 async def unlink(visit: Visit, form: Form) -> Response:
     await people.unlink(visit, form["person"])
     return redirect(visit, "/people", f"Unlinked the account of {form['person']}.")
+
+
+@pages.post("/people/-/delete", Right.CONFIGURE)
+async def delete(visit: Visit, form: Form) -> Response:
+    if form["id"] == visit.actor:
+        raise Refused(LOCKED_OUT)
+    return await delete_item(visit, "people", form["id"], "/people")
 
 
 @pages.get("/people/-/new", Right.CONFIGURE)
@@ -72,7 +88,7 @@ async def _save(visit: Visit, form: Form, saved: Person | None) -> Response:
         }
         person = convert(fields, Person)
         if person.id == visit.actor and not (person.enabled and "admin" in person.roles):
-            raise Mistake("This would lock you out. Another administrator can do it for you.")
+            raise Mistake(LOCKED_OUT)
         await save_item(visit, form, "people", person, new=not saved)
         return redirect(visit, "/people", f"Saved {person.id}.")
     return await _editor(visit, form, saved)
@@ -80,4 +96,5 @@ async def _save(visit: Visit, form: Form, saved: Person | None) -> Response:
 
 async def _editor(visit: Visit, form: Form, saved: Person | None) -> Response:
     about = (await people.describe(visit, [saved]))[0] if saved else None
-    return render(visit, "person.html", form=form, saved=saved, about=about)
+    permitted = await tools.permitted(visit, saved) if saved else []
+    return render(visit, "person.html", form=form, saved=saved, about=about, permitted=permitted)

@@ -89,8 +89,13 @@ def _details(text: str) -> dict[str, object]:
 async def _save(visit: Visit, form: Form, saved: Program | None) -> Response:
     with form.keeping_errors():
         head = {"name": saved.name if saved else form["name"], **form.filled("tier")}
-        convert(head, Program)
-        program = convert(_details(form.text("details")) | head, Program, field="details")
+        chosen = convert(head, Program)
+        details = _details(form.text("details"))
+        program = convert(head | details, Program, field="details")
+        for field in head.keys() & details.keys():
+            if getattr(program, field) != getattr(chosen, field):
+                message = f"This says `{field}: {details[field]}`, but the field above says"
+                raise Mistake(f"{message} {head[field]}. Keep one of them.", "details")
         await save_item(visit, form, "programs", program, new=not saved)
         return redirect(visit, "/programs", f"Saved program {program.name}.")
     return render(visit, "program.html", form=form, saved=saved)

@@ -56,6 +56,10 @@ class Labels:
         }
         self._prefixes = PrefixSet(self.marks)
 
+    def rule_for(self, identity: str) -> str | None:
+        """The prefix of the rule that `of` goes by."""
+        return next(iter(self._prefixes.covering(identity)), None)
+
     def of(self, identity: str) -> Mark:
         """The label of the longest matching rule."""
         covering = self._prefixes.covering(identity)

@@ -1,7 +1,7 @@
 """All that a person has handed out, added up. It is a report: every call is still decided."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import datetime
 
 import msgspec
@@ -50,9 +50,16 @@ class Effective(Struct):
 
 
 def effective(
-    rulebook: Rulebook, person: Person, live: Mapping[str, Delegation], now: datetime
+    rulebook: Rulebook,
+    person: Person,
+    live: Mapping[str, Delegation],
+    now: datetime,
+    absent: Container[str] = (),
 ) -> Effective:
-    """`live` holds the person's delegations that are neither revoked nor expired."""
+    """`live` holds the person's delegations that are neither revoked nor expired.
+
+    `absent` names the tools that have a row but are not served.
+    """
     holdings = []
     # Thousands of sessions usually have a handful of shapes.
     alike: defaultdict[bytes, list[Chain]] = defaultdict(list)
@@ -63,7 +70,8 @@ def effective(
             shape = [(hop.agent, hop.grant) for hop in chain]
             alike[msgspec.msgpack.encode(shape, order="deterministic")].append(chain)
     shapes = [(c[0], len(c), max(map(_end, c))) for c in alike.values()]
-    found = _authorities(rulebook, person, shapes, _tools(rulebook, live))
+    served = (tool for tool in _tools(rulebook, live) if tool[1] not in absent)
+    found = _authorities(rulebook, person, shapes, served)
     by_name = sorted(found, key=lambda tool: tool.tool)
     tools = sorted(by_name, key=lambda tool: (tool.tier, tool.max_tier), reverse=True)
     return Effective(

@@ -96,14 +96,16 @@ def leg_results(outcome: Outcome, reasons: Iterable[Reason], asked: bool) -> lis
     capped = any(reason.code in _CAPS for reason in by_leg["delegation"])
     results = []
     for leg, found in by_leg.items():
-        if any(reason.code not in _HOLDS for reason in found):
+        if outcome == "deny" and any(reason.code not in _HOLDS for reason in found):
             results.append(LegResult(leg, "failed", found))
-        elif any(reason.code in _HOLDS[:2] for reason in found):
+        elif leg == "approval" and outcome == "allow":
+            results.append(LegResult(leg, "passed", found))
+        elif any(reason.code not in _HOLDS[2:] for reason in found):
             results.append(LegResult(leg, "held", found))
         else:
             passed = asked and not (capped and leg == "agent")
             results.append(LegResult(leg, "passed" if passed else "unasked", found))
-    if outcome == "allow" and any(by_leg.values()):
+    if outcome == "allow" and any(by_leg.values()) and "approval" not in by_leg:
         results.append(LegResult("approval", "passed", []))
     return results
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import math
+import re
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
 from datetime import UTC, datetime
@@ -53,6 +54,12 @@ class Found(Struct, frozen=True):
     records: list[Record]
     # If time ran out, the `before` or `after` from which to go on.
     resume: int | None = None
+
+
+class SessionCalls(Struct, frozen=True):
+    last_at: datetime
+    allowed: int
+    denied: int
 
 
 async def search(
@@ -118,6 +125,29 @@ async def count_calls(
     return counts
 
 
+async def calls_by_session(db: Database, sessions: list[str]) -> dict[str, SessionCalls]:
+    """For those of the sessions that have a call in the log."""
+    by_term = {term_of("session", session): session for session in sessions}
+    kinds = decided, ran, denied = "kind:decision", "outcome:allow", "outcome:deny"
+    extent = await catch_up(db)
+    async with db.connection() as connection:
+        tail = await fresh(connection, extent.open, text=False)
+        theirs = await terms_in(connection, by_term, (0, extent.open), tail)
+        blocks = [block for name, block in theirs if name in by_term]
+        terms = await terms_in(connection, kinds, blocks, tail)
+        counts: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
+        last: dict[str, int] = {}
+        for (name, block), bits in sorted(theirs.items()):
+            if name in by_term and (calls := bits & terms[decided, block]):
+                last[by_term[name]] = block * BLOCK + calls.bit_length() - 1
+                for index, outcome in enumerate((ran, denied)):
+                    counts[by_term[name]][index] += (calls & terms[outcome, block]).bit_count()
+        rows = await connection.fetch(
+            "SELECT session, at FROM audit WHERE seq = ANY($1)", list(last.values())
+        )
+    return {session: SessionCalls(at, *counts[session]) for session, at in rows}
+
+
 def _spans(packed: bytes, first_minute: int, minutes: int) -> Iterator[tuple[int, int]]:
     """Each run of a block's places that falls in one bucket."""
     starts: list[tuple[int, int]] = []
@@ -136,6 +166,12 @@ def _terms(wanted: Filter) -> list[str]:
     return terms or [LISTED]
 
 
+def _needles(text: str) -> list[str]:
+    """Each word, and each phrase in double quotes. A record must hold them all."""
+    found = re.findall(r'"([^"]+)"|([^ ]+)', folded(text))
+    return list(dict.fromkeys(phrase or word for phrase, word in found))
+
+
 def _having(terms: Terms, names: Iterable[str], block: int) -> int:
     return reduce(and_, (terms.get((name, block), 0) for name in names), EVERY_PLACE)
 
@@ -148,14 +184,14 @@ async def _candidates(
     db: Database, wanted: Filter, open_block: int, lowest: int, highest: int, rising: bool
 ) -> AsyncGenerator[tuple[int, int], None]:
     """Each block of the period, in the order of the search, with the places that fit."""
-    names, needle = _terms(wanted), folded(wanted.text or "")
+    names, needles = _terms(wanted), _needles(wanted.text or "")
     async with db.connection() as connection:
         blocks: list[int] = await connection.fetchval(
             "SELECT ARRAY(SELECT block FROM audit_blocks"
             " WHERE block BETWEEN $1 AND $2 AND latest >= $3 AND earliest < $4 ORDER BY block)",
             *(lowest // BLOCK, min(highest // BLOCK, open_block - 1), *_period(wanted)),
         )
-        tail = await fresh(connection, open_block, text=bool(needle))
+        tail = await fresh(connection, open_block, text=bool(needles))
     if highest // BLOCK == open_block:
         blocks.append(open_block)
 
@@ -163,7 +199,7 @@ async def _candidates(
         async with db.connection() as connection:
             terms = await terms_in(connection, names, some, tail)
             fitting = {block: _having(terms, names, block) for block in some}
-            texts = await _texts(connection, fitting, needle, open_block, tail) if needle else {}
+            texts = await _texts(connection, fitting, needles, open_block, tail) if needles else {}
         return fitting, texts
 
     # The database is at work on the next step while this one is looked through.
@@ -174,8 +210,9 @@ async def _candidates(
             started.extend(islice(steps, 1))
             fitting, texts = await started.popleft()
             for block, bits in fitting.items():
-                if needle and bits:
-                    bits &= bits_of(matching(*texts[block], needle)) if block in texts else 0
+                for needle in needles:
+                    if bits:
+                        bits &= bits_of(matching(*texts[block], needle)) if block in texts else 0
                 yield block, bits
     finally:
         await asyncio.gather(*started, return_exceptions=True)
@@ -191,7 +228,7 @@ def _steps(blocks: list[int]) -> Iterator[list[int]]:
 async def _texts(
     connection: Connection,
     fitting: dict[int, int],
-    needle: str,
+    needles: list[str],
     open_block: int,
     tail: Summary | None,
 ) -> Texts:
@@ -199,7 +236,7 @@ async def _texts(
         "SELECT block, phrases, places FROM audit_blocks WHERE block = ANY($1)"
         " AND 0 < ALL(SELECT strpos(phrases, piece) FROM unnest($2::text[]) piece)",
         [block for block, bits in fitting.items() if bits],
-        pieces(needle),
+        [piece for needle in needles for piece in pieces(needle)],
     )
     texts = {block: (phrases, places) for block, phrases, places in rows}
     return texts | ({open_block: (tail.phrases, tail.places)} if tail else {})

@@ -14,6 +14,8 @@ from tests.support import require_npm
 
 NOT_PAGES = {
     "/waiting",
+    "/activity.csv",
+    "/explain",
     "/approvals",
     "/approvals/{id}/arguments",
     "/confirm/{id}/private",
@@ -21,7 +23,12 @@ NOT_PAGES = {
     "/accounts/{name}/client.json",
     "/oidc/callback",
 }
-OTHER_VIEWS = ["/policies/-/new?view=form", "/servers/-/new?way=paste", "/nowhere"]
+OTHER_VIEWS = [
+    "/policies/-/new?view=form",
+    "/servers/-/new?way=paste",
+    "/try?mode=tool",
+    "/nowhere",
+]
 # Colour scheme, width, and which of axe's rules to run. Most rules depend on neither of the first.
 SCREENS = [("light", 1280, None), ("dark", 360, ["color-contrast", "link-in-text-block"])]
 INSPECT = """async ([source, runOnly, withMenu]) => {

@@ -355,3 +355,17 @@ async def test_a_page_on_this_machine_may_read_the_endpoints_and_no_other_site(l
     assert not any(await allows("http://localhost:6274", "GET", "/authorize"))
     metadata = {"redirect_uris": [CALLBACK]}
     assert not (await local.http.request("OPTIONS", "/register", json=metadata)).content
+
+
+async def test_consent_offers_only_usable_tools_and_connects_no_client_without_one(local):
+    unaccepted = {"name": "disk", "command": ["serve"], "profile": "filesystem"}
+    hooked = {"name": "cc", "profile": "claude-code"}
+    await save(local.db, "owner", items(upstreams=[unaccepted, hooked]))
+    page = await local.consent_page()
+    offered = (await local.browser.get(page)).text
+    assert "tool.files__read" in offered
+    assert "tool.disk__" not in offered
+    assert "tool.cc__" not in offered
+    for fields in ({"tool.files__write": "on", "max_tier": "READ_ONLY"}, {"tool.disk__*": "on"}):
+        assert "could use no tool" in (await local.submit(page, agent="coder", **fields)).text
+    assert not await list_sessions(local.db)

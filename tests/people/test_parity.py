@@ -51,7 +51,7 @@ def test_every_page_works_through_functions_that_an_operation_offers_too():
     assert not {page: calls for page, calls in lacking.items() if calls}
     # Otherwise a page whose calls cannot be followed would pass.
     idle = [page.path for page in pages if page.method == "POST" and not store_calls(page.handler)]
-    assert idle == ["/try"]
+    assert not idle
 
 
 async def test_the_openapi_document_is_valid(office):

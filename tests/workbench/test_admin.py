@@ -110,7 +110,7 @@ async def test_a_denial_is_explained_by_the_rules_as_they_were(office, world, co
     assert "budget:" in await command(*imagined, "--delegation", coder.id)
     assert "Say which agent" in await command(*imagined, status=1)
     fields = {"person": "owner", "agent": "coder", "tool": "app__mail"}
-    held = await owner.submit("/explain", fields, arguments='{"to": "a@b.example"}')
+    held = await owner.submit("/try", fields, mode="tool", arguments='{"to": "a@b.example"}')
     assert "Approve the call" in text_of(held)
     assert len(await world.records("decision")) == 2
 

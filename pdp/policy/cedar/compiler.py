@@ -30,7 +30,7 @@ def compile_cedar(policy: str, source: str, homes: tuple[str, ...]) -> tuple[Ced
             if _depth(condition) > MAX_DEPTH:
                 raise Misuse(_TOO_DEEP)
         except Misuse as misuse:
-            raise PolicyError(str(misuse), line_of(misuse.word, text, line)) from None
+            raise PolicyError(str(misuse), line_of(misuse.word, text, line, str(misuse))) from None
         except RecursionError:
             raise PolicyError(_TOO_DEEP, line) from None
         if rule.name in rules:

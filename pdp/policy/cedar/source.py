@@ -20,6 +20,9 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _TEXTS = re.compile(r'"(?:[^"\\]|\\.)*+"?|//.*')
+# Comments and what an id or a reason says. Other texts are matched so as to be kept whole.
+_NOTES = re.compile(r'//.*|@(?:id|reason)\s*\(\s*"(?:[^"\\]|\\.)*+"|("(?:[^"\\]|\\.)*+")')
+_NEXT_RULE = re.compile(r"\s*(@|permit\b|forbid\b)")
 _UNFINISHED = "unexpected end of input"
 
 
@@ -59,26 +62,45 @@ def parse_statement(text: str, line: int) -> dict[str, Any]:
     return dict(rule)
 
 
-def line_of(word: str, text: str, line: int) -> int:
-    """The line on which a rule first uses a word, or else the rule's first line."""
-    found = word and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text)
-    return line + (text.count("\n", 0, found.start()) if found else 0)
+def line_of(word: str, text: str, line: int, message: str = "") -> int:
+    """The line of a rule that uses a word, or else the rule's first line.
+
+    Of several, it is the first with the most of what the message quotes.
+    """
+    code = _NOTES.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text).split("\n")
+    quoted = [_whole(part) for part in re.findall(r"`([^`]+)`", message)]
+    using = [n for n, each in enumerate(code) if word and _whole(word).search(each)]
+    return line + max(
+        using, key=lambda n: sum(bool(part.search(code[n])) for part in quoted), default=0
+    )
+
+
+def _whole(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(words)}(?!\w)")
 
 
 def _located(message: str, text: str, line: int) -> PolicyError:
     lines = text.split("\n")
     if message == _UNFINISHED:
-        return PolicyError("the rule is unfinished: does it end with `;`?", line + len(lines) - 1)
+        return _unfinished(lines, line)
     if not message.startswith(("unexpected token", "invalid token")):
         quoted = re.search(r"`([^`]+)`", message)
         return PolicyError(message[:500], line_of(quoted[1] if quoted else "", text, line))
     # Cedar gives no position, but a text cut off before the fault is merely unfinished.
     offset = bisect_left(range(len(lines) - 1), True, key=lambda n: _is_faulty(lines[: n + 1]))
+    if _NEXT_RULE.match(lines[offset]) and offset and not _is_faulty([*lines[:offset], ";"]):
+        return _unfinished(lines[:offset], line)
     if re.search(r"(?<![\w\".])\d+\.\d", lines[offset]):
         message += ': write a fraction as decimal("1.5")'
     elif stray := re.search(r"[^\t\r -~]", _TEXTS.sub("", lines[offset])):
         message += f": U+{ord(stray[0]):04X} can stand only inside straight quotes or a comment"
     return PolicyError(message[:500], line + offset)
+
+
+def _unfinished(lines: list[str], line: int) -> PolicyError:
+    written = (n for n, each in enumerate(lines) if each.strip()[:2] not in ("", "//"))
+    last = line + max(written, default=0)
+    return PolicyError("the rule is unfinished: does it end with `;`?", last)
 
 
 def _is_faulty(lines: list[str]) -> bool:

@@ -80,8 +80,8 @@ class Logic:
             self.require(seen, given=self.any([earlier, term]))
             earlier = seen
 
-    def solve(self) -> bool:
-        return self._is_satisfiable(self._solver)
+    def solve(self, *assumed: Term) -> bool:
+        return self._is_satisfiable(self._solver, *assumed)
 
     def holds(self, term: Term) -> bool:
         return bool(self._solver.getValue(term).getBooleanValue())
@@ -118,7 +118,9 @@ class Logic:
     def _milliseconds_left(self) -> int:
         return max(1, (self._deadline - datetime.now(UTC)) // timedelta(milliseconds=1))
 
-    def _is_satisfiable(self, solver: Any) -> bool:
-        if datetime.now(UTC) >= self._deadline or (result := solver.checkSat()).isUnknown():
+    def _is_satisfiable(self, solver: Any, *assumed: Term) -> bool:
+        if datetime.now(UTC) >= self._deadline:
+            raise Undecided
+        if (result := solver.checkSatAssuming(*assumed)).isUnknown():
             raise Undecided
         return bool(result.isSat())

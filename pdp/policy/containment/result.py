@@ -16,6 +16,9 @@ class Example(Struct, frozen=True):
     target: Target
     candidate: Outcome
     baseline: Outcome
+    # The rules that gave each outcome, as "<policy>/<rule>". None deny a call that none permit.
+    candidate_rules: tuple[str, ...] = ()
+    baseline_rules: tuple[str, ...] = ()
 
 
 class Containment(Struct, frozen=True):
@@ -28,3 +31,9 @@ def outcome_of(answer: Answer) -> Outcome:
     if answer.errors or answer.forbids or not answer.permits:
         return "deny"
     return "hold" if answer.escalates else "allow"
+
+
+def deciding_rules(answer: Answer) -> tuple[str, ...]:
+    permitting = answer.permits and (answer.escalates or answer.permits)
+    rules = answer.errors + answer.forbids or permitting
+    return tuple(f"{rule.policy}/{rule.name}" for rule in rules)

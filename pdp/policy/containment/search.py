@@ -1,13 +1,21 @@
 """Look for a call that the candidate treats more loosely than the baseline does."""
 
+from contextlib import suppress
 from fractions import Fraction
 from typing import get_args
 
+from remit.catalog.tiers import ActionTier
 from remit.pdp.config.model import Policy
 from remit.pdp.policy.containment.encoding import Encoder, Truth
 from remit.pdp.policy.containment.examples import Model
 from remit.pdp.policy.containment.logic import Logic, Term, Undecided
-from remit.pdp.policy.containment.result import Containment, Example, Outcome, outcome_of
+from remit.pdp.policy.containment.result import (
+    Containment,
+    Example,
+    Outcome,
+    deciding_rules,
+    outcome_of,
+)
 from remit.pdp.policy.containment.unknowns import Unknowns
 from remit.pdp.policy.languages import compile_policy
 from remit.pdp.policy.policy_set import PolicySet
@@ -36,6 +44,7 @@ class Search:
         self._encoder = Encoder(self._logic, self._unknowns)
         self._encoded: dict[tuple[str, str], list[tuple[str, Truth]]] = {}
         self._engines: list[PolicySet] = []
+        self._misses = 0
 
     def run(self) -> Containment:
         logic = self._logic
@@ -43,37 +52,53 @@ class Search:
             (passes, runs), (passed, ran) = map(self._outcome, self._sides)
             wider = [logic.all([passes, logic.no(passed)]), logic.all([runs, logic.no(ran)])]
             logic.require(logic.any(wider))
+            tier = self._unknowns.at("context", "tier").number
             self._unknowns.close()
-            return self._search()
+            if example := self._find():
+                example = self._worst(example, wider[1], tier)
+                return Containment("not_contained", _describe(example), example)
         except PolicyError as error:
             return Containment("unknown", str(error))
         except Undecided:
             return Containment("unknown", "The solver did not settle it within its time limit.")
+        if not self._misses:
+            return Containment(
+                "contained", "The candidate allows nothing that the baseline does not."
+            )
+        cause = " Some rules are outside what the solver models." * bool(self._encoder.guesses)
+        return Containment("unknown", _UNSETTLED + cause)
 
-    def _search(self) -> Containment:
-        logic, paths, misses = self._logic, self._unknowns.paths, 0
-        while misses < MAX_MISSES and logic.solve():
+    def _worst(self, example: Example, runs_unasked: Term, tier: Term) -> Example:
+        """A call that runs is worse than one that waits, and then a higher tier is worse."""
+        logic = self._logic
+        with suppress(Undecided):
+            if example.candidate == "hold":
+                example = self._find(runs_unasked) or example
+            alike = runs_unasked if example.candidate == "allow" else logic.true
+            for rank in range(len(ActionTier) - 1, example.request.tier.rank, -1):
+                if worse := self._find(alike, logic.apply("==", tier, rank)):
+                    return worse
+        return example
+
+    def _find(self, *assumed: Term) -> Example | None:
+        logic, paths, self._misses = self._logic, self._unknowns.paths, 0
+        while self._misses < MAX_MISSES and logic.solve(*assumed):
             model = Model(logic, self._unknowns, self._encoder.equalities)
             if example := self._confirmed(model):
-                return Containment("not_contained", _describe(example), example)
+                return example
             chosen = [(paths[path].text, patterns) for path, patterns in model.chosen.items()]
             truths = [
                 t for text, patterns in chosen if (t := text.refutation(patterns)) is not None
             ]
             if not truths:
                 # Steering away from a model that was not refuted forfeits the proof.
-                misses += 1
+                self._misses += 1
                 atoms = [text.matches(pattern) for text, patterns in chosen for pattern in patterns]
                 guesses = (term for guess in self._encoder.guesses.values() for term in guess)
                 atoms += [term if logic.holds(term) else logic.no(term) for term in guesses]
                 truths = [logic.no(logic.all(atoms))]
             logic.require(logic.all(truths))
-        if not misses:
-            return Containment(
-                "contained", "The candidate allows nothing that the baseline does not."
-            )
-        cause = " Some rules are outside what the solver models." * bool(self._encoder.guesses)
-        return Containment("unknown", _UNSETTLED + cause)
+        return None
 
     def _outcome(self, policies: list[Policy]) -> tuple[Term, Term]:
         """Whether the set lets the call past, at least to a person; and whether it lets it run."""
@@ -112,11 +137,11 @@ class Search:
             previous = next(iter(self._engines), None)
             self._engines.append(PolicySet(side, None, previous, other_homes=self._homes))
         request, target = call
-        ours, theirs = (outcome_of(e.evaluate(request, [target])[0]) for e in self._engines)
-        looseness = get_args(Outcome).index
-        return (
-            Example(request, target, ours, theirs) if looseness(ours) > looseness(theirs) else None
-        )
+        answers = [engine.evaluate(request, [target])[0] for engine in self._engines]
+        (ours, theirs), looseness = map(outcome_of, answers), get_args(Outcome).index
+        if looseness(ours) <= looseness(theirs):
+            return None
+        return Example(request, target, ours, theirs, *map(deciding_rules, answers))
 
 
 def _describe(example: Example) -> str:
