@@ -19,7 +19,7 @@ from remit.store.tenants import connected, embedded_runtime
 from tests.support import ROOT, eventually
 from tests.support.databases import database_url
 from tests.support.ports import free_port
-from tests.support.running import ENVELOPE, PROTOCOL, Remit
+from tests.support.running import ENVELOPE, PROGRAM, PROTOCOL, Remit
 
 Json = dict[str, Any]
 WITNESS = [sys.executable, "-m", "bench.witness"]
@@ -87,6 +87,8 @@ class Cluster(ExitStack):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder = folder
+        # The gateways' own, to be changed before they start.
+        self.program, self.env = PROGRAM, {}
         self.seen_file = folder / "seen.txt"
         self.ports = [free_port(), free_port()]
         self._witness_port = free_port()
@@ -99,7 +101,10 @@ class Cluster(ExitStack):
         env = await self._set_up_database()
         self.admin = self.enter_context(Remit(self.folder / "home", env))
         self.admin.launch("serve", "admin", "--port", "0")
-        self.gateways = [self.enter_context(Remit(self.folder / "home", env)) for _ in self.ports]
+        self.gateways = [
+            self.enter_context(Remit(self.folder / "home", env | self.env, self.program))
+            for _ in self.ports
+        ]
         for index in range(len(self.ports)):
             self.start_gateway(index)
         self.admin.admin_url = self.admin.wait_for(r"Admin app +(\S+)/")[1]
@@ -213,6 +218,15 @@ class Client:
         if decision := result.get("_meta", {}).get("remit/decision"):
             return Answer(decision["outcome"], tuple(r["code"] for r in decision["reasons"]))
         return Answer("failed" if result["isError"] else "allow")
+
+    async def decide(
+        self, session: Json, gateway: int, upstream: str, tool: str, **arguments: Any
+    ) -> str:
+        url = f"http://127.0.0.1:{self._cluster.ports[gateway]}/v1/decide"
+        question = {"upstream": upstream, "tool": tool, "arguments": arguments, "wait": 0}
+        headers = {"authorization": f"Bearer {session['token']}"}
+        async with self._http.post(url, json=question, headers=headers) as response:
+            return (await response.json()).get("outcome", "failed")
 
     async def until_allowed(self, session: Json, gateway: int, tool: str) -> None:
         async with asyncio.timeout(READY_SECONDS):

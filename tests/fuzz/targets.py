@@ -50,7 +50,7 @@ def in_manual(language):
 
 def labelled(*names):
     cases = map(json.loads, "".join(files("tests/cases/*.jsonl")).strip().split("\n"))
-    values = (case["arguments"].get(name) for case in cases for name in names)
+    values = (case.get("arguments", {}).get(name) for case in cases for name in names)
     return [value for value in values if isinstance(value, str)]
 
 

@@ -1,0 +1,1 @@
+"""What a bystander sees while one session, server, policy or replica does its worst."""
