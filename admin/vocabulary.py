@@ -40,6 +40,7 @@ RESULTS = {
     "error": "The tool reported an error",
     "failed": "The server gave no answer",
     "cancelled": "The client cancelled",
+    "not_run": "It did not run, and was not charged",
 }
 LEGS = {
     "catalog": "The tool",

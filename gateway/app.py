@@ -82,7 +82,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
 async def _probe(hub: Hub, path: str, send: Send) -> None:
     status = "ok"
     if path == "/readyz" and not hub.gateway.ready:
-        status = "calls cannot be admitted"
+        status = hub.gateway.readiness.trouble or "calls cannot be admitted"
     elif path == "/readyz" and not hub.upstreams.ready:
         status = "upstreams are being tried"
     await send_json(send, 200 if status == "ok" else 503, jsonrpc.encode({"status": status}))

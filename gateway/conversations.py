@@ -1,5 +1,6 @@
 """From the holder of a token to the conversation that a call belongs to, and its workspace."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -7,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from remit.catalog.workspace import Workspace, can_be_workspace
+from remit.errors import NotFound
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.host.projects import worktrees
@@ -31,7 +33,11 @@ async def in_conversation(
 ) -> Caller:
     """The folders count only if the conversation is new."""
     db, key = gateway.db, (caller.delegation, id_)
-    found = gateway.conversations.get(key) or await conversations.find(db, *key)
+    if found := gateway.conversations.get(key):
+        # Its session may have been pruned since.
+        with suppress(NotFound):
+            return await _entering(gateway, caller, found)
+    found = await conversations.find(db, *key)
     if not found:
         if await gateway.has_ended(caller.session, caller.delegation):
             return caller

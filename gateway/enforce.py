@@ -114,6 +114,7 @@ async def _decide(
                 setting,
                 local_files=attempt.upstream in rulebook.local_upstreams,
                 same_disk=not (attempt.cwd and gateway.installation.networked),
+                size=len(canonical),
             )
             confined = False
             if attempt.has_launcher:

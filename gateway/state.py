@@ -1,18 +1,18 @@
 """What one gateway process keeps: the configuration's snapshot, its writer and its held calls."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 
-from remit.errors import Unavailable
 from remit.gateway.analysis import prepare
 from remit.gateway.arguments import ArgumentCopies
 from remit.gateway.load import Load
 from remit.gateway.metrics import Tally
 from remit.gateway.oauth.limits import Peer
 from remit.gateway.pacing import LargeCalls
+from remit.gateway.readiness import Readiness
 from remit.gateway.shadow import Shadow
 from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.waiting import WaitingRoom
@@ -37,8 +37,6 @@ from remit.store.sessions import load_session
 
 UPKEEP_SECONDS = 1
 
-log = logging.getLogger(__name__)
-
 
 class Gateway:
     rulebook: Rulebook
@@ -47,10 +45,11 @@ class Gateway:
         self.db = db
         self.installation = installation
         self.draining = False
-        self._can_admit = False
+        self._running = False
         self.load = Load(self.has_ended)
         self.large_calls = LargeCalls()
         self.ledger = Ledger(db, lambda: self.rulebook.config.epoch, self.catch_up)
+        self.readiness = Readiness(self.ledger)
         self.tally = Tally()
         self.ledger.on_commit = self.tally.committed
         self.waiting_room = WaitingRoom(db)
@@ -69,7 +68,7 @@ class Gateway:
     @property
     def ready(self) -> bool:
         """Whether calls can be admitted, as of a moment ago, and should be sent here."""
-        return self._can_admit and not self.draining
+        return self._running and not (self.draining or self.readiness.trouble)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -86,11 +85,11 @@ class Gateway:
             asyncio.create_task(duty)
             for duty in (*duties, self.argument_copies.run(), mounts.watch())
         ]
-        self._can_admit = True
+        self._running = True
         try:
             yield
         finally:
-            self._can_admit = False
+            self._running = False
             self.ledger.close()
             for chore in chores:
                 chore.cancel()
@@ -158,12 +157,4 @@ class Gateway:
                 async with asyncio.timeout(UPKEEP_SECONDS):
                     await self._config_changed.wait()
             self._config_changed.clear()
-            try:
-                await self.catch_up()
-                await expire_overdue(self.db)
-                self._can_admit = True
-            except Exception as error:
-                if self._can_admit:
-                    trace = None if isinstance(error, Unavailable) else error
-                    log.error("Calls are refused until this passes: %s", error, exc_info=trace)
-                self._can_admit = False
+            await self.readiness.check(partial(expire_overdue, self.db), self.catch_up)

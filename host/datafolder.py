@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,8 @@ from typing import IO
 from remit.errors import Refused
 
 MIN_KEY_CHARACTERS = 32
+# Postgres takes room for its log in pieces of this size.
+FULL_BYTES = 2**24
 
 
 class FolderInUse(Refused):
@@ -61,6 +64,12 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        return shutil.disk_usage(folder).free < FULL_BYTES
+    return False
 
 
 def master_key(folder: Path) -> bytes:

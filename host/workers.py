@@ -18,7 +18,7 @@ from remit.host.fairness import SERVED, FairSemaphore
 T = TypeVar("T")
 Job = tuple[bytes, asyncio.Future[bytes]]
 # Calls in flight come first.
-NICENESS = 10
+NICENESS = 5
 MAX_IDLE_BYTES = 2**27
 _MAX_ANSWER_BYTES = 2**26
 _PIECE_BYTES = 2**18

@@ -1,5 +1,6 @@
 """What `admit` and `observe` want changed. The ledger applies these and commits them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct, field
@@ -7,6 +8,7 @@ from msgspec import Struct, field
 from remit.pdp.approvals.model import Approval
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Target
+from remit.pdp.session.budgets import refund
 from remit.pdp.session.memory import remember
 from remit.pdp.session.meters import Bill, Meter
 from remit.pdp.session.provenance import Addition, Marks, Sighting
@@ -32,6 +34,20 @@ class Spend(SessionEffect, frozen=True):
     def apply(self, session: SessionState, approvals: list[Approval]) -> None:
         self.bill.pay()
         remember(self.call, self.targets, self.facts)
+
+
+class Refund(SessionEffect, frozen=True):
+    """A call that was paid for did not run. Its resources stay counted: a retry has the same."""
+
+    bill: Bill
+    # The states of its daily ceilings, as they are now.
+    daily: Mapping[str, SessionState]
+
+    def apply(self, session: SessionState, approvals: list[Approval]) -> None:
+        for meter in self.bill.meters:
+            state = self.daily[meter.setting] if meter.daily else session
+            if usage := state.counts.usage.get(meter.account):
+                refund(meter.budget, usage, self.bill.charge)
 
 
 class CountDenial(SessionEffect, frozen=True):

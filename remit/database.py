@@ -5,12 +5,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from remit.errors import Unavailable
+from remit.errors import Refused, Unavailable
 from remit.home import setting
 from remit.host.datafolder import master_key
 from remit.host.postgres import EmbeddedPostgres
 from remit.store.database import Database
-from remit.store.errors import UNREACHABLE
+from remit.store.errors import UNREACHABLE, cause_of
 from remit.store.tenants import DEFAULT_TENANT, embedded_runtime, external_runtime
 
 
@@ -28,6 +28,10 @@ async def open_database(
 
     Without `create`, a tenant that is not there is an error: a mistyped name has an intact log.
     """
+    key_file = folder / "master.key"
+    is_new = not (setting("REMIT_SECRET_KEY") or key_file.exists())
+    if is_new and embedded_folder(folder).exists():
+        raise Refused(f"{key_file} is missing. Put it back, or set REMIT_SECRET_KEY.")
     tenant, key = setting("REMIT_TENANT"), master_key(folder)
     async with AsyncExitStack() as stack:
         if url := setting("REMIT_DATABASE_URL"):
@@ -40,6 +44,12 @@ async def open_database(
         try:
             db = await Database.open(connect, key)
         except UNREACHABLE as error:
-            raise Unavailable from error
+            raise Unavailable(cause_of(error, None if url else folder)) from error
+        except Refused:
+            # A key that opens nothing would pass for the one that is missing.
+            if is_new and url:
+                key_file.unlink(missing_ok=True)
+            raise
+        db.folder = None if url else folder
         stack.push_async_callback(db.close)
         yield db, given

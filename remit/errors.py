@@ -4,6 +4,7 @@
 class Unavailable(Exception):
     def __init__(self, cause: str = "Remit cannot reach its database") -> None:
         super().__init__(f"{cause}, so nothing was done. Try again shortly.")
+        self.cause = cause
 
 
 class NotFound(Exception):

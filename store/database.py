@@ -1,8 +1,10 @@
 """One tenant's connection to Postgres, and the transaction in which every change is made."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Self
 
 import asyncpg
@@ -17,11 +19,11 @@ from remit.store.connections import (
     connect_to,
     is_demoted,
 )
-from remit.store.errors import UNREACHABLE
+from remit.store.errors import UNREACHABLE, cause_of
 from remit.store.keys import PURPOSES, Keys, new_key, read_keys
 from remit.store.notices import Notices
 
-__all__ = ["Addition", "Change", "Connection", "Database"]
+__all__ = ["LOCK", "Addition", "Change", "Connection", "Database"]
 
 COMMAND_SECONDS = 30
 POOL_SIZE = 8
@@ -30,12 +32,14 @@ SESSION_SETTINGS = {
     "synchronous_commit": "on",
     # Statements after the tenant's lock must see what its last holder committed.
     "default_transaction_isolation": "read committed",
-    # A frozen process must not keep the tenant's lock.
     "idle_in_transaction_session_timeout": "30s",
     "jit": "off",
     # Plans are cached, and one made while a table was nearly empty would go on reading all of it.
     "enable_seqscan": "off",
 }
+# A process that is paused must not keep the tenant's lock. It can be in line for it twice.
+_IMPATIENT = "set_config('idle_in_transaction_session_timeout', '1500ms', true)"
+LOCK = f"SELECT epoch, {_IMPATIENT} FROM heads FOR NO KEY UPDATE"
 
 
 class Addition:
@@ -54,7 +58,7 @@ class Addition:
     async def append(self) -> None:
         if self.entries:
             self.position = await self.connection.fetchval(
-                "SELECT append_records($1)", self.entries
+                f"SELECT append_records($1), {_IMPATIENT}", self.entries
             )
 
 
@@ -68,6 +72,8 @@ class Change(Addition):
 
 class Database:
     keys: Keys
+    # Where the server keeps its files, if that is on this machine.
+    folder: Path | None = None
 
     def __init__(
         self,
@@ -82,6 +88,7 @@ class Database:
         self.tenant = tenant
         self.notices = Notices(connect, channel)
         self.master_key = master_key
+        self._in_line = asyncio.Lock()
 
     @classmethod
     async def open(cls, connect: dict[str, Any], master_key: bytes) -> Self:
@@ -140,15 +147,15 @@ class Database:
             self.notices.reconnect()
             raise Unavailable from error
         except UNREACHABLE as error:
-            raise Unavailable from error
+            raise Unavailable(cause_of(error, self.folder)) from error
         except asyncpg.DataError as error:
             raise Refused("A value is out of range, or is text that cannot be stored.") from error
 
     @asynccontextmanager
     async def change(self, actor: str) -> AsyncIterator[Change]:
         """No call is admitted anywhere while this is open, so keep slow work outside it."""
-        async with self.connection() as connection, connection.transaction():
-            epoch = await connection.fetchval("SELECT epoch FROM heads FOR NO KEY UPDATE")
+        async with self.connection() as connection, self._turn(), connection.transaction():
+            epoch = await connection.fetchval(LOCK)
             change = Change(connection, actor, epoch)
             yield change
             await change.append()
@@ -156,10 +163,25 @@ class Database:
     @asynccontextmanager
     async def addition(self, actor: str) -> AsyncIterator[Addition]:
         """For new rows that depend on no others. It takes the lock only to append its records."""
-        async with self.connection() as connection, connection.transaction():
+        async with (
+            self.connection() as connection,
+            AsyncExitStack() as turn,
+            connection.transaction(),
+        ):
             addition = Addition(connection, actor)
             yield addition
+            await turn.enter_async_context(self._turn())
             await addition.append()
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """One pooled connection at a time waits for the tenant's lock, or holds it."""
+        async with asyncio.timeout(COMMAND_SECONDS):
+            await self._in_line.acquire()
+        try:
+            yield
+        finally:
+            self._in_line.release()
 
     async def epoch(self) -> int:
         async with self.connection() as connection:

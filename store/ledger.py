@@ -11,17 +11,20 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import asyncpg
 from msgspec import Struct
 
 from remit.errors import Unavailable
-from remit.pdp.audit.records import Entry
-from remit.pdp.effects import Advance, Ask, SessionEffect
+from remit.pdp.audit.records import Entry, ResultRecord, change_entry
+from remit.pdp.effects import Advance, Ask, Refund, SessionEffect, Spend
 from remit.store import approvals
-from remit.store.database import Connection, Database
-from remit.store.errors import UNREACHABLE
+from remit.store.database import LOCK, Connection, Database
+from remit.store.errors import UNREACHABLE, cause_of
 from remit.store.sessions import StoredState, load_states
 
 MAX_BATCH = 128
@@ -33,6 +36,9 @@ EPOCH_ATTEMPTS = 10
 # Records that nobody waits for ride along with the next decision, or go after this long.
 LINGER_SECONDS = 0.05
 RETRY_SECONDS = 1
+# How far back a decision whose commit was in doubt is looked for.
+MAX_SEARCHED_RECORDS = 200_000
+REFUSING = "Remit could not record the call, because its database refuses the write"
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +66,14 @@ class Job(Struct):
     counted: bool = False
     # A posted job's record, after a commit that failed and yet may have gone through.
     doubtful: Entry | None = None
+    # If that is a decision to allow, whose caller was told that nothing was done: what it cost.
+    unearned: Spend | None = None
+    # A position before that decision's.
+    after: int = 0
+
+
+class _TrialEnded(Exception):
+    pass
 
 
 class Ledger:
@@ -82,6 +96,10 @@ class Ledger:
         self.on_commit: Callable[[list[Draft[object]], float], None] = lambda _drafts, _seconds: (
             None
         )
+        # Told the cause of each write that fails.
+        self.on_failure: Callable[[str], None] = lambda _cause: None
+        # Of the last record that this process knows it has committed.
+        self._position = 0
         # Callers who were turned away, or whose commit failed.
         self.unserved = 0
 
@@ -152,6 +170,20 @@ class Ledger:
         finally:
             self._disconnect()
 
+    async def try_writing(self) -> None:
+        """Raises Unavailable unless records can be appended. None is kept."""
+        # Enough that it cannot fit in pages that the tables have already.
+        entries = [change_entry(datetime.now(UTC), "trial", "remit", {"filler": "x" * 1000})] * 64
+        try:
+            async with self._db.connection() as connection:
+                with suppress(_TrialEnded):
+                    async with connection.transaction():
+                        await connection.execute(LOCK)
+                        await connection.execute("SELECT append_records($1)", entries)
+                        raise _TrialEnded
+        except asyncpg.PostgresError:
+            raise Unavailable(REFUSING) from None
+
     async def _let_batch_fill(self) -> None:
         """A commit costs as much as several calls, so wait while each turn brings more."""
         seen = -1
@@ -191,7 +223,9 @@ class Ledger:
             self._connection = await self._db.connect()
         connection, began = self._connection, time.monotonic()
         if any(job.doubtful for job in batch):
-            batch[:] = await _unrecorded(connection, batch)
+            for name in names:
+                self.forget(name)
+            batch[:] = await _without_doubt(connection, batch)
         states = {name: self._states[name] for name in names if name in self._states}
         if len(states) < len(names):
             states |= await self._load(connection, names - states.keys())
@@ -204,7 +238,7 @@ class Ledger:
         if first is None:
             # Deciding again under the lock means that a busy replica cannot starve this one.
             async with connection.transaction():
-                if await connection.fetchval("SELECT epoch FROM heads FOR NO KEY UPDATE") != epoch:
+                if await connection.fetchval(LOCK) != epoch:
                     return False
                 stale = await _stale_states(connection, batch, states)
                 states |= await self._load(connection, stale)
@@ -222,6 +256,7 @@ class Ledger:
 
         for stored in states.values():
             stored.mark_stored()
+        self._position = first - 1
         _answer(batch, drafts, first)
         self.on_commit(drafts, time.monotonic() - began)
         return True
@@ -244,7 +279,12 @@ class Ledger:
         if isinstance(error, Unavailable):
             failure = error
         elif isinstance(error, UNREACHABLE):
-            failure = Unavailable("Remit cannot reach its database to record the call")
+            failure = Unavailable(cause_of(error, self._db.folder))
+            self.on_failure(failure.cause)
+        elif isinstance(error, asyncpg.PostgresError):
+            log.error("The audit log refused a write: %s", error)
+            failure = Unavailable(REFUSING)
+            self.on_failure(REFUSING)
         else:
             log.error("The audit log refused a write", exc_info=error)
             failure = Unavailable("Remit could not record the call")
@@ -252,10 +292,16 @@ class Ledger:
             if job.done and not job.done.done():
                 job.done.set_exception(failure)
                 self.unserved += 1
+        doubts: list[Job] = []
         for job, draft in zip(batch, self._drafts, strict=False):
-            job.doubtful = draft.record
+            if not job.done:
+                job.doubtful = draft.record
+            elif spend := next((e for e in draft.effects if isinstance(e, Spend)), None):
+                doubts.append(
+                    Job(job.states, job.settle, None, False, draft.record, spend, self._position)
+                )
         if not self._closing and len(self._waiting) < MAX_WAITING // 2:
-            self._waiting[:0] = [job for job in batch if not job.done]
+            self._waiting[:0] = doubts + [job for job in batch if not job.done]
         if not any(job.done for job in self._waiting) and not self._closing:
             self._wake.clear()
         self._wake_after(RETRY_SECONDS)
@@ -290,22 +336,45 @@ async def _admit(
     return first
 
 
-async def _unrecorded(connection: Connection, batch: list[Job]) -> list[Job]:
-    """Leaves out the results that are in the chain already."""
-    # Waits for a commit that is still under way.
-    await connection.execute("SELECT FROM heads FOR NO KEY UPDATE")
+async def _without_doubt(connection: Connection, batch: list[Job]) -> list[Job]:
+    """Leaves out the results that are in the chain already, and withdraws such decisions."""
+    doubted = [(job, job.doubtful) for job in batch if job.doubtful]
+    async with connection.transaction():
+        # Waits for a commit that is under way. One that has yet to begin will find itself stale.
+        await connection.execute(LOCK)
+        await connection.execute(
+            "UPDATE books SET version = version + 1 WHERE name = ANY($1)",
+            [job.states[0] for job, _ in doubted],
+        )
     rows = await connection.fetch(
-        "SELECT body FROM audit WHERE decision = ANY($1)",
-        [job.doubtful[-2] for job in batch if job.doubtful],
+        "SELECT body, seq FROM audit WHERE decision = ANY($1) UNION ALL"
+        " SELECT body, seq FROM audit WHERE cardinality($2::text[]) > 0 AND body = ANY($2)"
+        " AND seq > greatest($3, (SELECT seq FROM heads) - $4)",
+        [record[-2] for job, record in doubted if not job.unearned],
+        [record[-1] for job, record in doubted if job.unearned],
+        min((job.after for job, _ in doubted if job.unearned), default=0),
+        MAX_SEARCHED_RECORDS,
     )
-    recorded = {row["body"] for row in rows}
-    return [job for job in batch if not job.doubtful or job.doubtful[-1] not in recorded]
+    recorded, left = {row["body"]: row["seq"] for row in rows}, []
+    for job in batch:
+        position = job.doubtful and recorded.get(job.doubtful[-1])
+        if job.unearned and position:
+            left.append(Job(job.states, partial(_withdrawal, job.unearned, position)))
+        elif not (job.unearned or position):
+            left.append(job)
+    return left
+
+
+def _withdrawal(spend: Spend, position: int, states: States) -> Draft[None]:
+    record = ResultRecord(datetime.now(UTC), position, "not_run", 0, 0).entry()
+    daily = {name: stored.state for name, stored in states.items()}
+    return Draft(None, record, (Refund(spend.bill, daily),))
 
 
 async def _stale_states(connection: Connection, batch: list[Job], states: States) -> set[str]:
     """The states that have changed, and every state that a job on one of those also wrote in."""
     rows = await connection.fetch("SELECT name, version FROM books WHERE name = ANY($1)", [*states])
-    stale = {name for name, version in rows if states[name].version != version}
+    stale = states.keys() - {name for name, version in rows if states[name].version == version}
     while True:
         wider = stale.union(*(job.states for job in batch if not stale.isdisjoint(job.states)))
         if wider == stale:

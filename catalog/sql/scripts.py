@@ -28,6 +28,19 @@ _RUNNING_COMMENT = re.compile(r"/\*M?!\d*+((?:[^*]++|\*(?!/))*+)(?:\*/)?")
 _TEMPLATE_MARK = re.compile(r"\{(?=#)")
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 
+_MANY_TOKENS = 1000
+_SHAPES = {
+    TokenType.VALUES: "V",
+    TokenType.L_PAREN: "(",
+    TokenType.R_PAREN: ")",
+    TokenType.COMMA: ",",
+    TokenType.DASH: "-",
+    **dict.fromkeys((TokenType.NUMBER, TokenType.STRING, TokenType.NULL), "1"),
+    **dict.fromkeys((TokenType.TRUE, TokenType.FALSE), "1"),
+}
+_ROW = r"\(-?1(?:,-?1)*+\)"
+_FURTHER_ROWS = re.compile(rf"V{_ROW}((?:,{_ROW})++)")
+
 
 @cache
 def load_dialect(name: str) -> Dialect:
@@ -85,10 +98,22 @@ def _read(text: str, reading: Reading) -> int:
     for tokens in statements:
         pace()
         try:
-            classify_statement(tokens, text, reading)
+            classify_statement(_without_plain_rows(tokens), text, reading)
         except Unidentifiable as error:
             reading.findings.fault(error.code, "SQL")
     return len(statements)
+
+
+def _without_plain_rows(tokens: list[Token]) -> list[Token]:
+    """A row of literals after the first says nothing new, and takes 5 KB to parse."""
+    if len(tokens) < _MANY_TOKENS:
+        return tokens
+    shape = "".join(_SHAPES.get(token.token_type, "?") for token in tokens)
+    kept, start = [], 0
+    for rows in _FURTHER_ROWS.finditer(shape):
+        kept += tokens[start : rows.start(1)]
+        start = rows.end(1)
+    return kept + tokens[start:]
 
 
 def _split(tokens: list[Token]) -> list[list[Token]]:

@@ -33,6 +33,7 @@ from remit.host.workers import Pool, WorkerFailed
 # Characters. Up to here analysis begins on the event loop, and leaves it if it proves slow.
 INLINE_LIMIT = 1024
 SHELL_INLINE_LIMIT = 8192
+_SURELY_SMALL = INLINE_LIMIT // 4
 DEADLINE_SECONDS = 20
 WORKERS = 3
 
@@ -61,18 +62,20 @@ async def analyse_call(
     *,
     local_files: bool,
     same_disk: bool = True,
+    size: int = INLINE_LIMIT,
 ) -> Analysis:
     """An ordinary call is answered without suspending.
 
     Without `same_disk` the files may be another machine's, so what is missing here proves nothing.
+    `size` is at least that of the arguments as JSON, if the caller knows it.
     """
-    analysis = _inline(tool, row, arguments, setting)
+    analysis = _inline(tool, row, arguments, setting, size)
     analysis = analysis or await _elsewhere(tool, row, arguments, setting)
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
     is_git = analysis.programs and runs_git(analysis)
     if is_git and (better := await on_disk(informed, setting, analysis)) is not setting:
-        again = _inline(tool, row, arguments, better)
+        again = _inline(tool, row, arguments, better, size)
         analysis = again or await _elsewhere(tool, row, arguments, better)
     if _needs_only_links(tool, analysis):
         try:
@@ -110,9 +113,15 @@ def _as_on_disk(
     return with_secrets(analysis) if same_disk and is_in_question(analysis) else analysis
 
 
-def _inline(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis | None:
+def _inline(
+    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting, size: int
+) -> Analysis | None:
     """None if it would take more of the event loop's time than the session may have."""
-    if isinstance(arguments, dict) and not is_small(row, arguments, INLINE_LIMIT):
+    if (
+        size > _SURELY_SMALL
+        and isinstance(arguments, dict)
+        and not is_small(row, arguments, INLINE_LIMIT)
+    ):
         is_shell = "shell" in row.arguments.values()
         if not (is_shell and is_small(row, arguments, SHELL_INLINE_LIMIT)):
             return None

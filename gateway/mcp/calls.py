@@ -133,10 +133,8 @@ async def _observed(
         seen = await report_output(gateway, decision, output, masker)
         decision.masked = seen.masked
         return seen.output
-    except Unavailable:
-        raise Failure(
-            "ran the call, but Remit cannot reach its database to pass on the result"
-        ) from None
+    except Unavailable as error:
+        raise Failure(f"ran the call, but its result cannot be passed on. {error.cause}") from None
     except (ValueError, RecursionError) as error:
         raise masking.unmaskable(error) from None
     finally:

@@ -35,6 +35,8 @@ class Slot:
         self.busy = 0
         # Its process was ended to make room, and the agent has not been told.
         self.evicted = False
+        # Its session was revoked, so a call that still waits its turn must not open it again.
+        self.dropped = False
         self.used_at = monotonic()
         self.mcp_sessions: set[str] = set()
         # Starts since the last answered request.
@@ -63,6 +65,8 @@ class Slot:
 
     async def open(self, connect: Callable[[], Coroutine[Any, Any, Link]]) -> Link:
         """All who wait share one attempt, and it goes on even if they leave."""
+        if self.dropped:
+            raise Failure("was disconnected by Remit")
         if not self.opening:
             self.opening = self._closing.start(self._open(connect))
         opening = self.opening
@@ -132,6 +136,7 @@ class Slots:
 
     def drop_session(self, session: str) -> None:
         for slot in self.by_session.pop(session, {}).values():
+            slot.dropped = True
             slot.close()
 
     def drop(self, unwanted: Callable[[Slot], bool]) -> None:

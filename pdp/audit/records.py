@@ -56,12 +56,15 @@ class DecisionRecord(Struct, tag="decision", tag_field="kind", omit_defaults=Tru
 
 
 class ResultRecord(Struct, tag="result", tag_field="kind", omit_defaults=True):
-    """How an allowed call ended: `error` is the tool's own, `failed` means no answer came."""
+    """How an allowed call ended: `error` is the tool's own, `failed` means no answer came.
+
+    `not_run` follows a decision that was committed after its caller had been told that it failed.
+    """
 
     at: datetime
     # The position of the call's decision in the chain.
     decision: int
-    outcome: Status
+    outcome: Status | Literal["not_run"]
     milliseconds: float
     size: int
     # The kinds of value that were masked in it.

@@ -137,5 +137,21 @@ def spend(budget: Budget, usage: Usage, charge: Charge) -> None:
     usage.last_digest = charge.digest
 
 
+def refund(budget: Budget, usage: Usage, charge: Charge) -> None:
+    usage.calls -= 1
+    counters: list[tuple[dict[Any, int], object]] = [
+        (usage.by_tier, charge.tier.name),
+        (usage.by_second, charge.second),
+        *((usage.by_pattern, p) for p in budget.calls_per_tool if matches((p,), charge.action)),
+    ]
+    for counter, key in counters:
+        if counter.get(key):
+            counter[key] -= 1
+    if charge.spend:
+        usage.spent = round(usage.spent - charge.spend, SPEND_DIGITS)
+    if usage.last_digest == charge.digest and usage.repeats:
+        usage.repeats -= 1
+
+
 def _recent(usage: Usage, second: int) -> dict[int, int]:
     return {s: count for s, count in usage.by_second.items() if s >= second - RATE_SECONDS}

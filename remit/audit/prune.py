@@ -9,6 +9,7 @@ from remit.errors import Refused
 from remit.pdp.audit.chain import Damage
 from remit.store.audit.pruning import check_may_prune, delete_through, first_to_keep
 from remit.store.database import Connection, Database
+from remit.store.retention import remove_ended
 
 
 async def prune(
@@ -17,8 +18,11 @@ async def prune(
     """Remove the records up to the first that is not older than `before`, and give their positions.
 
     They are verified first, as far as the next checkpoint, so that no damage disappears with them.
+    Sessions that had ended by then are removed too.
     """
     await check_may_prune(owner)
+    if not dry_run:
+        await remove_ended(db, before)
     checkpoints = Checkpoints(db, folder)
     try:
         await checkpoints.advance()

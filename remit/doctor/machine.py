@@ -11,9 +11,10 @@ from remit.admin.oidc import settings as oidc
 from remit.doctor.findings import Finding, Level
 from remit.home import setting
 from remit.host.confinement.probe import WITHOUT, probe
-from remit.host.datafolder import master_key
+from remit.host.datafolder import is_full, master_key
 from remit.outbound import network
 from remit.server.proxies import trusted_proxies
+from remit.store.errors import FULL
 
 VARIABLES = (
     *("REMIT_HOME", "REMIT_SESSION", "REMIT_DATABASE_URL", "REMIT_TENANT", "REMIT_SECRET_KEY"),
@@ -68,7 +69,9 @@ def data_folder(folder: Path) -> Iterator[Finding]:
         yield "ok", f"{folder} is private."
     for left in sorted((*folder.glob("backup-*.tar"), *folder.glob(".unfinished-*"))):
         yield "warning", f"{left} is left from a backup or restore that was cut off. Delete it."
-    if (free := shutil.disk_usage(folder).free) < MIN_FREE_BYTES:
+    if is_full(folder) and (folder / "postgres").exists():
+        yield "fault", f"{FULL}. Make room in {folder}."
+    elif (free := shutil.disk_usage(folder).free) < MIN_FREE_BYTES:
         yield "warning", f"Only {free >> 20} MiB are free in {folder}. A full disk stops all calls."
 
 

@@ -41,6 +41,9 @@ async def delete_through(db: Database, owner: Connection, last: int, token: str)
         await owner.execute("SELECT set_config('remit.pruned_tenant', $1, true)", db.tenant)
         await owner.execute("DELETE FROM audit WHERE tenant = $1 AND seq <= $2", db.tenant, last)
         await owner.execute(
+            "DELETE FROM audit_prunings WHERE tenant = $1 AND seq < $2", db.tenant, last
+        )
+        await owner.execute(
             "INSERT INTO audit_prunings VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
             *(db.tenant, last, token),
         )

@@ -7,7 +7,10 @@ import time
 
 import pytest
 
+from remit.catalog.analyse import analyse
 from remit.catalog.pacing import Overrun, pace
+from remit.catalog.profiles import profile_rows
+from remit.catalog.setting import Setting
 from remit.catalog.sql import scripts
 from remit.gateway import analysis, evaluation, pacing
 from remit.host import workers
@@ -148,3 +151,27 @@ async def test_leaving_does_not_win_a_session_more_threads():
     assert await serving("b", threads.run(abs, -1)) == 1
     assert len(began) == 1
     release.set()
+
+
+def test_rows_of_literals_are_skipped_and_hide_nothing(monkeypatch):
+    rows = ",".join(["(1, 'a', -2.5, NULL)"] * 200)
+    tails = (
+        "",
+        ", (1, (SELECT a FROM secrets))",
+        "; DROP TABLE u",
+        ", (pg_read_file('/a'))",
+        ", (",
+    )
+    calls = [{"sql": f"INSERT INTO t VALUES {rows}{tail}"} for tail in tails]
+    row = profile_rows("postgres")["query"]
+    shortened = [analyse("query", row, call, Setting()) for call in calls]
+    monkeypatch.setattr(scripts, "_MANY_TOKENS", 10**9)
+    assert shortened == [analyse("query", row, call, Setting()) for call in calls]
+    assert len(set(shortened)) == len(tails)
+
+
+async def test_an_ordinary_call_reads_no_clock_and_uses_no_thread(coder, monkeypatch):
+    await coder.call("read", path="/srv/app/a")
+    monkeypatch.setattr(pacing, "thread_time", None)
+    monkeypatch.setattr(Threads, "run", None)
+    assert await coder.outcome("read", path="/srv/app/b") == "allow"

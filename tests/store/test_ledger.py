@@ -202,7 +202,7 @@ async def test_approvals_are_written_with_their_batch(bench):
 @pytest.mark.parametrize(
     ("error", "message"),
     [
-        (ConnectionResetError(), "Remit cannot reach its database to record the call"),
+        (ConnectionResetError(), "Remit cannot reach its database"),
         (ValueError(), "Remit could not record the call"),
     ],
 )
