@@ -47,6 +47,13 @@ class Tool:
     doubts: tuple[str, ...]
     # Accepting names this, so that a server cannot swap a definition while it is being read.
     fingerprint: str = field(init=False)
+    # Someone left it unticked or withdrew it.
+    declined: bool = False
+
+    @property
+    def setting(self) -> str:
+        """Changes with whatever a person can change about it, so that a stale form is noticed."""
+        return fingerprint_of((self.row, self.standing == "new", self.declined))
 
     def __post_init__(self) -> None:
         self.fingerprint = fingerprint_of(self.definition)
@@ -126,7 +133,13 @@ class ServerView:
     def named(self, standing: Standing) -> list[str]:
         return [name for name, found in self.standings.items() if found == standing]
 
+    def declined(self, name: str) -> Row | None:
+        waits = self.standings.get(name) == "new" and name not in self.upstream.tools
+        return self.pins.declined.get(name) if self.pins and waits else None
+
     def row(self, name: str) -> Row:
+        if kept := self.declined(name):
+            return kept
         return self._rows.get(name) or self._rows.get("*") or self._suggestions[name].row
 
     @cached_property
@@ -146,7 +159,8 @@ class ServerView:
         definition = pin(self.discovered.get(name, {}))
         pinned = pin(self.pins.tools[name]) if self.pins and name in self.pins.tools else None
         standing, source = self.standings[name], self._source(name)
-        return Tool(name, standing, definition, pinned, self.row(name), source, self.doubts(name))
+        row, declined = self.row(name), self.declined(name) is not None
+        return Tool(name, standing, definition, pinned, row, source, self.doubts(name), declined)
 
     def _source(self, name: str) -> Source:
         if name in self._rows:
@@ -171,8 +185,13 @@ async def find(visit: Visit, name: str) -> ServerView:
     return (await all_servers(visit, name))[name]
 
 
-async def accept(visit: Visit, server: ServerView, seen: Mapping[str, tuple[str, Row]]) -> None:
-    """Serve these tools. Each comes with the fingerprint that was reviewed and its row."""
+async def accept(
+    visit: Visit,
+    server: ServerView,
+    seen: Mapping[str, tuple[str, Row]],
+    declined: Mapping[str, Row] = {},
+) -> None:
+    """Serve the tools `seen`. Each comes with the fingerprint that was reviewed and its row."""
     built_in = profile_rows(server.profile) if server.profile else {}
     rows = dict(server.upstream.tools)
     for name, (fingerprint, row) in seen.items():
@@ -185,7 +204,8 @@ async def accept(visit: Visit, server: ServerView, seen: Mapping[str, tuple[str,
     upstream = replace(server.upstream, profile=server.profile, tools=rows)
     listed = [name for name in seen if name in server.discovered]
     pins = with_pinned(upstream.name, server.pins, server.discovered, listed)
-    await _save(visit, upstream, pins)
+    left = {name: row for name, row in {**pins.declined, **declined}.items() if name not in seen}
+    await _save(visit, upstream, replace(pins, declined=left))
 
 
 async def accept_texts(visit: Visit, server: ServerView, fingerprint: str) -> None:
@@ -207,9 +227,9 @@ async def withdraw(visit: Visit, server: ServerView, name: str) -> None:
     rows = {tool: row for tool, row in upstream.tools.items() if tool != name}
     pins = server.pins or Pins(upstream.name)
     pinned = {tool: definition for tool, definition in pins.tools.items() if tool != name}
-    await _save(
-        visit, replace(upstream, tools=rows), replace(pins, tools=pinned, awaits_tools=False)
-    )
+    declined = pins.declined | {name: server.tool(name).row}
+    pins = replace(pins, tools=pinned, awaits_tools=False, declined=declined)
+    await _save(visit, replace(upstream, tools=rows), pins)
 
 
 async def _save(visit: Visit, upstream: Upstream, pins: Pins) -> None:

@@ -6,8 +6,9 @@ from starlette.responses import Response
 
 from remit.admin.actions import servers
 from remit.admin.actions.servers import ServerView, Tool
-from remit.admin.forms import Form, convert
+from remit.admin.forms import Form, Mistake, convert
 from remit.admin.pages import servers as server_pages
+from remit.admin.pages.items import CHANGED_MEANWHILE
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import Pages
@@ -25,21 +26,29 @@ SENSITIVE = {"personal": "Personal data", "permissions": "Permissions", "money":
 
 @pages.post("/servers/{name}/accept", Right.CONFIGURE)
 async def accept(visit: Visit, form: Form, name: str) -> Response:
-    """Each ticked tool comes as `tool.<its name>`, holding the fingerprint that was shown."""
+    """Each ticked tool comes as `tool.<its name>`, holding the fingerprint that was shown.
+
+    Each that was shown, ticked or not, comes as `setting.<its name>`.
+    """
     server = await servers.find(visit, name)
     if form["texts"]:
         await servers.accept_texts(visit, server, form["texts"])
         return redirect(visit, f"/servers/{name}", "Accepted the change.")
-    seen = {}
-    for field, fingerprint in form.values.items():
-        if field.startswith("tool."):
-            tool = server.tool(field.removeprefix("tool."))
-            tier = convert(form[f"tier.{tool.name}"] or tool.row.tier, ActionTier)
-            seen[tool.name] = fingerprint, replace(tool.row, tier=tier)
-    if not seen:
+    seen, declined = {}, {}
+    named = [field.partition(".") for field in form.values]
+    for each in dict.fromkeys(tool for kind, _, tool in named if kind in ("tool", "setting")):
+        tool = server.tool(each)
+        if form[f"setting.{each}"] not in ("", tool.setting):
+            raise Refused(f"Someone changed {each} while you were reading. Review it again.")
+        row = replace(tool.row, tier=convert(form[f"tier.{each}"] or tool.row.tier, ActionTier))
+        if f"tool.{each}" in form.values:
+            seen[each] = form[f"tool.{each}"], row
+        else:
+            declined[each] = row
+    if not (seen or declined):
         raise Refused("No tool was ticked, so nothing was accepted.")
-    await servers.accept(visit, server, seen)
-    accepted = f"{len(seen)} tools" if len(seen) > 1 else next(iter(seen))
+    await servers.accept(visit, server, seen, declined)
+    accepted = f"{len(seen)} tools" if len(seen) > 1 else next(iter(seen), "no tools")
     return redirect(visit, f"/servers/{name}", f"Accepted {accepted}.")
 
 
@@ -52,6 +61,7 @@ async def show(visit: Visit, name: str, tool: str) -> Response:
         **{f"arguments.{selector}": role for selector, role in row.arguments.items()},
         "reversible": "" if row.reversible is None else str(row.reversible).lower(),
         "cost": row.cost or "",
+        "setting": server.tool(tool).setting,
     }
     return _editor(visit, Form(values), server, server.tool(tool))
 
@@ -61,6 +71,9 @@ async def update(visit: Visit, form: Form, name: str, tool: str) -> Response:
     server = await servers.find(visit, name)
     with form.keeping_errors():
         row = _typed(form, server.tool(tool).row)
+        if form["setting"] not in ("", current := server.tool(tool).setting):
+            form.values["setting"] = current
+            raise Mistake(CHANGED_MEANWHILE)
         await servers.accept(visit, server, {tool: (form["fingerprint"], row)})
         return redirect(visit, f"/servers/{name}", f"Saved and accepted {tool}.")
     return _editor(visit, form, server, server.tool(tool))

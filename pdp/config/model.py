@@ -212,6 +212,8 @@ class Pins(Model, frozen=True):
     instructions: str | None = None
     # No tool has been accepted yet, so a profile may still accept those that it knows.
     awaits_tools: bool = False
+    # The tools that someone left out or withdrew, each with the row that it had then.
+    declined: dict[str, Row] = {}
 
 
 class Agent(Model, frozen=True):

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from remit.catalog.profiles import profile_rows
 from remit.catalog.tunnels import TUNNEL_ROWS
-from remit.pdp.config.model import Agent, Config, Item, Person, Policy, Upstream
+from remit.pdp.config.model import Agent, Config, Item, Person, Policy, Toolset, Upstream
 from remit.pdp.config.problems import Problem, Unmatched
 from remit.pdp.config.rulebook import CODING_CLIENTS, PROTOCOL_ROWS
 
@@ -58,7 +58,7 @@ class Names(Struct, frozen=True, dict=True):
             frozenset(complete),
             frozenset(unlisted),
             {person.id: person.name for person in people},
-            frozenset(group for person in people for group in person.groups),
+            frozenset(config.groups).union(*(person.groups for person in people)),
             frozenset(config.agents),
         )
 
@@ -180,8 +180,9 @@ def has_names(item: Item) -> bool:
 
 
 def _tools_named(item: Item | None) -> Iterator[tuple[tuple[str | int, ...], str]]:
-    if isinstance(item, Agent):
+    if isinstance(item, Agent | Toolset):
         yield from ((("tools", place), name) for place, name in enumerate(item.tools))
+    if isinstance(item, Agent):
         yield from ((("budget", "calls_per_tool"), name) for name in item.budget.calls_per_tool)
     if isinstance(item, Agent | Person) and item.daily:
         yield from ((("daily", "calls_per_tool"), name) for name in item.daily.calls_per_tool)

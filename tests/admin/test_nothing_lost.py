@@ -81,6 +81,28 @@ async def test_a_secret_that_was_stored_in_clear_is_no_longer_shown(office, owne
     assert not await office.db.pool.fetch("SELECT FROM config WHERE body LIKE '%HUSH%'")
 
 
+async def test_a_declined_or_withdrawn_tool_stays_unticked_and_keeps_its_tier(office, owner):
+    page, action = "/servers/files", "/servers/files/accept"
+    fields = await form_at(owner, page, action)
+    del fields["tool.write"]
+    await owner.submit(
+        action, fields | {"tier.read": "EXTERNAL_COMMS", "tier.write": "DESTRUCTIVE"}
+    )
+    await owner.submit("/servers/files/withdraw", tool="read")
+    again = await form_at(owner, page, action)
+    assert not any(name.startswith("tool.") for name in again)
+    assert (again["tier.read"], again["tier.write"]) == ("EXTERNAL_COMMS", "DESTRUCTIVE")
+
+
+async def test_a_stale_tool_form_does_not_undo_another_tabs_change(office, owner):
+    action, tool = "/servers/files/accept", "/servers/files/tools/write"
+    listed, own = await form_at(owner, "/servers/files", action), await form_at(owner, tool)
+    assert (await owner.submit(tool, own, tier="DESTRUCTIVE")).status_code == 303
+    assert (await owner.submit(action, listed)).status_code == 409
+    assert "Someone changed this" in text_of(await owner.submit(tool, own))
+    assert (await office.config()).upstreams["files"].tools["write"].tier.name == "DESTRUCTIVE"
+
+
 async def test_choosing_a_profile_accepts_no_tool(office, owner):
     tools = definitions_of("filesystem")
     await office.discover("files", tools)
