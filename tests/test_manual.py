@@ -31,9 +31,10 @@ from remit.pdp.policy.languages import compile_policy
 from tests.support import ROOT, require_module
 from tests.support.manual import FENCE
 
+MANUAL = set(ROOT.glob("docs/**/*.md"))
 PAGES = {
     path: path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [ROOT / "README.md", ROOT / "examples/README.md", *sorted(MANUAL)]
 }
 
 
@@ -129,7 +130,7 @@ def test_relative_links_resolve(path):
 
 
 def test_the_readme_lists_every_page():
-    assert set(ROOT.glob("docs/*.md")) <= {file for file, _ in links(ROOT / "README.md")}
+    assert MANUAL <= {file for file, _ in links(ROOT / "README.md")}
 
 
 def test_the_command_reference_is_complete():
