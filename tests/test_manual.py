@@ -130,7 +130,7 @@ def test_relative_links_resolve(path):
 
 
 def test_the_readme_lists_every_page():
-    assert MANUAL <= {file for file, _ in links(ROOT / "README.md")}
+    assert MANUAL.issubset(file for file, _ in links(ROOT / "README.md"))
 
 
 def test_the_command_reference_is_complete():
