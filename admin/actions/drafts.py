@@ -31,7 +31,7 @@ async def draft(visit: Visit, period: Period) -> Draft:
     if period.agent not in visit.config.agents:
         known = ", ".join(visit.config.agents) or "none"
         raise Refused(f"Agent {period.agent!r} does not exist. Agents: {known}.")
-    now, observed, before = datetime.now(UTC), Observed(period.agent), None
+    now, observed, before = datetime.now(UTC), Observed(period.agent, await visit.rulebook()), None
     since = now - timedelta(days=period.days)
     wanted = Filter(agent=period.agent, outcome="allow", kind="decision", since=since)
     while observed.calls < MAX_CALLS:

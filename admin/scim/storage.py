@@ -9,7 +9,7 @@ from uuid import uuid4
 import scim2_models as scim
 from pydantic import field_validator
 from scim2_models import Resource, ResourceType
-from scim2_models.path import CompareOperator, Comparison
+from scim2_models.path import CompareOperator, Comparison, LogicalExpr, LogicalOperator
 from scim2_server.storage import ScimStorage, SearchPage
 
 from remit.store.database import Database
@@ -63,11 +63,16 @@ class Storage(ScimStorage):
     ) -> SearchPage:
         kinds, wanted = [str(each.name) for each in resource_types], search_request.filter
         start, count = min(search_request.start_index_0 or 0, 2**31), search_request.count
-        if wanted is None or (equal := _equality(wanted, kinds)):
+        if wanted is None or (equal := _equality(wanted.ast, kinds)):
             page = {"offset": start, "limit": count, "members": _wants_members(search_request)}
             total, rows = self._run(self._find(kinds, equal if wanted else None, **page))
             return SearchPage(total, list(map(_resource, rows)))
-        _, rows = self._run(self._find(kinds, None))
+        node = wanted.ast
+        terms = (
+            node.terms if isinstance(node, LogicalExpr) and node.op == LogicalOperator.and_ else ()
+        )
+        narrowing = next(filter(None, (_equality(term, kinds) for term in terms)), None)
+        _, rows = self._run(self._find(kinds, narrowing))
         found = list(filter(wanted.match, map(_resource, rows)))
         return SearchPage(len(found), found[start:][:count])
 
@@ -107,9 +112,8 @@ def _wants_members(parameters: scim.ResponseParameters[Any] | None) -> bool:
     return not parameters or "members" not in map(str, parameters.excluded_attributes or ())
 
 
-def _equality(wanted: scim.ScimFilter[Any], kinds: list[str]) -> tuple[str, str] | None:
+def _equality(node: object, kinds: list[str]) -> tuple[str, str] | None:
     """The column and value of a filter that an index answers, as providers' own filters are."""
-    node = wanted.ast
     if not (isinstance(node, Comparison) and node.op == CompareOperator.eq and len(kinds) == 1):
         return None
     if not (isinstance(node.value, str) and node.value):

@@ -54,7 +54,8 @@ class _Use:
 
 
 class Observed:
-    def __init__(self, agent: str) -> None:
+    def __init__(self, agent: str, rulebook: Rulebook) -> None:
+        self._row = rulebook.row
         self.agent, self.calls = agent, 0
         self.name = f"least-privilege-{agent}"[:100].rstrip(" .@+-")
         self._since = datetime.now(UTC)
@@ -63,7 +64,9 @@ class Observed:
 
     def add(self, records: Iterable[DecisionRecord]) -> None:
         for record in records:
-            if record.tier is None:
+            upstream, _, tool = record.tool.partition("__")
+            # A policy that names a tool which has since gone could not be saved.
+            if record.tier is None or not self._row(upstream, tool):
                 continue
             self.calls, self._since = self.calls + 1, min(self._since, record.at)
             self._cut_short += len(record.resources) >= MAX_RECORDED

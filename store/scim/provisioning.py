@@ -14,6 +14,7 @@ from remit.store.delegations import revoke_within
 from remit.store.scim.resources import ATTRIBUTES, Stated, group_names, groups_of, users_within
 
 ACTOR = "provisioning"
+SAVED_AT_ONCE = 250
 # For each role, the traits that earn it at sign-in, such as `group:staff`.
 RoleRules = Mapping[Role, frozenset[str]]
 
@@ -198,7 +199,10 @@ async def _regrouped(
 
 
 async def _save(db: Database, change: Change, people: dict[str, Person]) -> None:
-    await save_people(db, change, [*people.values()])
+    everyone = [*people.values()]
+    # In parts, since a transaction that idles loses the tenant's lock.
+    for start in range(0, len(everyone), SAVED_AT_ONCE):
+        await save_people(db, change, everyone[start : start + SAVED_AT_ONCE])
     for person in people.values():
         if not person.roles:
             await end_access(change, person.id)

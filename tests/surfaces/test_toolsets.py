@@ -64,5 +64,7 @@ def test_its_session_works_only_there_loses_tools_at_once_and_gains_none(remit, 
 def test_a_name_that_is_taken_or_unknown_is_refused(remit):
     clash = {"document": {"toolsets": [{"name": "served", "tools": CHOSEN}]}}
     assert "cannot both be at /mcp/served" in remit.api("POST", "/v1/config/apply", clash).text
+    slip = {"document": {"toolsets": [{"name": "triage", "tools": ["served__read_fil"]}]}}
+    assert "Did you mean `served__read_file`" in remit.api("POST", "/v1/config/apply", slip).text
     unknown = remit.api("POST", "/v1/sessions", {"agent": "free", "toolset": "trige"})
     assert "Toolsets: triage" in unknown.json()["error"]

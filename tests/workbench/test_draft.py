@@ -70,7 +70,8 @@ async def test_the_page_shows_it_and_puts_it_in_shadow(world, office, page, watc
     await page.get_by_role("button", name="Run it in shadow").click()
     await page.get_by_text("least-privilege-coder runs in shadow").wait_for()
     replay = (await office.client(ADMIN_TOKEN).post("/v1/replay")).json()
-    assert (replay["flipped"], replay["cannot_judge"]) == (0, 0)
+    # Only the call that a cap denied is answered differently.
+    assert [flip["outcome"] for flip in replay["flips"]] == ["deny"]
 
 
 def test_the_command_writes_tests_that_pass_against_the_export(postgres, tmp_path):
