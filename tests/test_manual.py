@@ -39,12 +39,12 @@ PAGES = {
 
 
 def yaml_examples():
-    """All but those for Envoy, Traefik and Prometheus."""
+    """All but those for Envoy and Traefik."""
     return [
         pytest.param(textwrap.dedent(text), id=path.stem)
         for path, page in PAGES.items()
         for language, text in FENCE.findall(page)
-        if language == "yaml" and not text.startswith(("- name: envoy", "http:", "scrape_configs:"))
+        if language == "yaml" and not text.startswith(("- name: envoy", "http:"))
     ]
 
 
@@ -133,13 +133,14 @@ def test_the_readme_lists_every_page():
     assert MANUAL.issubset(file for file, _ in links(ROOT / "README.md"))
 
 
-def test_the_command_reference_is_complete():
-    page = PAGES[ROOT / "docs/commands.md"]
+def test_help_explains_every_command_and_option():
     for name, command in commands().items():
-        row = re.search(rf"^\| `{name}[ `].*", page, re.MULTILINE)
-        assert row, name
-        long = {option for option in options_of(command) if option.startswith("--")}
-        assert long <= set(re.findall(r"--[a-z-]+", row[0])), name
+        options = [p for p in command.params if isinstance(p, click.Option) and not p.hidden]
+        assert command.help and all(option.help for option in options), name
+
+
+def test_every_variable_is_described():
+    page = PAGES[ROOT / "docs/commands.md"]
     assert [name for name in VARIABLES if f"`{name}`" not in page] == []
 
 
