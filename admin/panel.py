@@ -3,9 +3,14 @@
 from msgspec import Struct
 
 from remit.pdp.approvals.model import Approval, Vote
-from remit.pdp.approvals.quorum import awaits, counts_for, is_approver, unmet
+from remit.pdp.approvals.quorum import awaits, is_approver, unmet
 from remit.pdp.approvals.settling import rights_over
-from remit.pdp.config.model import Config, Person
+from remit.pdp.config.members import is_among
+from remit.pdp.config.model import Approvers, Config, Person
+
+
+# Pages refresh every few seconds, and finding members reads every person.
+_found: dict[Approvers, tuple[Config, set[str]]] = {}
 
 
 class Panel(Struct, frozen=True):
@@ -29,7 +34,8 @@ def panel_of(approval: Approval, visitor: Person, acts: bool, config: Config) ->
     )
     missing = []
     for each in unmet(approval, config) if waits else ():
-        able = {person for person in config.people if counts_for(each, approval, person, config)}
+        able = {approval.person} if each.is_own else _members(each, config)
+        able = able if each.self else able - {approval.person}
         whom = ", ".join((*each.groups, *each.people)) or approval.person
         missing.append((each.count - len(able & voters), whom, sorted(able - voters)))
     if not approval.question.approvers:
@@ -48,3 +54,12 @@ def panel_of(approval: Approval, visitor: Person, acts: bool, config: Config) ->
         votes=[(v, not waits or is_approver(approval, v.person, config)) for v in approval.votes],
         missing=missing,
     )
+
+
+def _members(approvers: Approvers, config: Config) -> set[str]:
+    if any(known is not config for known, _ in _found.values()):
+        _found.clear()
+    if approvers not in _found:
+        members = {person for person in config.people if is_among(config, person, approvers)}
+        _found[approvers] = config, members
+    return _found[approvers][1]

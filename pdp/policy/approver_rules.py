@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from remit.pdp.config.members import sponsors_of
-from remit.pdp.config.model import Config, Item, Person, Policy
+from remit.pdp.config.model import Config, Item, NestedGroup, Person, Policy
 from remit.pdp.policy.approvers import names_approvers
 from remit.pdp.policy.cedar.source import statements
 from remit.pdp.policy.json_rules import load_rules
@@ -19,9 +19,21 @@ def approver_loosenings(
         if drops_approvers(old, [new] if isinstance(new, Policy) else []):
             yield "changes or drops a rule that names approvers"
     elif isinstance(old, Person) and isinstance(new, Person) and not new.service:
-        for group in new.groups:
-            if group not in old.groups and _approves(group, current):
+        gained = _around(new.groups, current) - _around(old.groups, current)
+        for group in sorted(gained):
+            if _approves(group, current):
                 yield f"lets them approve as a member of {group}"
+    elif isinstance(new, NestedGroup):
+        added = [g for g in new.includes if not isinstance(old, NestedGroup) or g not in old.includes]
+        around = _around([new.name], current)
+        if any(_approves(group, current) for group in around):
+            yield from (f"lets {group} approve calls" for group in added)
+        if any(around.intersection(agent.groups) for agent in current.agents.values()):
+            yield from (f"lets {group} use its agents" for group in added)
+
+
+def _around(groups: Iterable[str], config: Config) -> set[str]:
+    return {each for group in groups for each in (group, *config.enclosing.get(group, ()))}
 
 
 def drops_approvers(before: Policy, after: Iterable[Policy]) -> bool:
