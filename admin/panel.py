@@ -8,7 +8,6 @@ from remit.pdp.approvals.settling import rights_over
 from remit.pdp.config.members import is_among
 from remit.pdp.config.model import Approvers, Config, Person
 
-
 # Pages refresh every few seconds, and finding members reads every person.
 _found: dict[Approvers, tuple[Config, set[str]]] = {}
 

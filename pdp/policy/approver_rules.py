@@ -24,7 +24,9 @@ def approver_loosenings(
             if _approves(group, current):
                 yield f"lets them approve as a member of {group}"
     elif isinstance(new, NestedGroup):
-        added = [g for g in new.includes if not isinstance(old, NestedGroup) or g not in old.includes]
+        added = [
+            g for g in new.includes if not isinstance(old, NestedGroup) or g not in old.includes
+        ]
         around = _around([new.name], current)
         if any(_approves(group, current) for group in around):
             yield from (f"lets {group} approve calls" for group in added)

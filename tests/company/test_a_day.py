@@ -20,7 +20,7 @@ permit (principal == Person::"nightly", action, resource in Resource::"{root}/re
 permit (principal, action, resource) when {{ resource.relations.contains("viewer") }};
 @escalate @approvers("on-call") @reason("This deletes in production.")
 forbid (principal, action, resource in Resource::"{root}/prod")
-when {{ resource.access == "delete" }};
+when {{ context.tier == 4 }};
 """
 
 

@@ -4,20 +4,19 @@ import json
 
 import pytest
 from msgspec import ValidationError, convert
-
 from msgspec.structs import replace
 
-from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.policy.containment import compare
-from tests.support import require_module
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Approvers, Policy
 from remit.pdp.config.plans import make_plan
+from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.minting import CannotGrant
+from remit.pdp.policy.containment import compare
 from remit.pdp.policy.languages import compile_policy
 from remit.pdp.policy.request import PolicyError
 from tests.enforce.world import INSTALLATION, codes, items
 from tests.pdp.desk import AGENT, SECTIONS, Desk
+from tests.support import require_module
 
 PEOPLE = {
     "owner": {"roles": ["admin"]},
@@ -220,12 +219,18 @@ def test_routine_is_not_the_persons_to_add_and_never_excuses_a_policy():
         assert desk.session("dev").run("git fetch").outcome == outcome
 
 
-OUTSIDE = HOLD.format("dba")[:-1] + ' when { !resource.in_workspace && resource.access == "delete" };'
+OUTSIDE = (
+    HOLD.format("dba")[:-1] + ' when { !resource.in_workspace && resource.access == "delete" };'
+)
 
 
 @pytest.mark.parametrize(
     ("changes", "offered"),
-    [({}, "/srv/other"), ({"coder": {"approvers": ON_CALL}}, ""), ({"policy": {"cedar": OUTSIDE}}, "")],
+    [
+        ({}, "/srv/other"),
+        ({"coder": {"approvers": ON_CALL}}, ""),
+        ({"policy": {"cedar": OUTSIDE}}, ""),
+    ],
 )
 def test_no_folder_can_be_added_that_would_spare_an_approver(changes, offered):
     desk = Desk(**sections(**changes))
@@ -284,7 +289,10 @@ STRICT = {"coder": {"approvers": TWO, "groups": ["dev"]}, "policy": {"cedar": HO
         ({"policy": {"cedar": f"// Why.\n{HOLD.format('dba')}\n{HOLD.format('ops')}"}}, []),
         ({"policy": {"cedar": HOLD.format("dba, dev")}}, ["names approvers"]),
         ({"policy": {"cedar": HOLD.format("dba"), "enabled": False}}, ["names approvers"]),
-        ({"owner": {"roles": ["admin"], "groups": ["on-call"]}}, ["approve as a member of on-call"]),
+        (
+            {"owner": {"roles": ["admin"], "groups": ["on-call"]}},
+            ["approve as a member of on-call"],
+        ),
         ({"owner": {"roles": ["admin"], "groups": ["dba"]}}, ["approve as a member of dba"]),
         ({"owner": {"roles": ["admin"], "groups": ["chess"]}}, []),
     ],
