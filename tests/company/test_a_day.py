@@ -120,7 +120,7 @@ async def test_a_day_at_a_company(replicas, provider, browser, tmp_path):
     assert "Only a member of on-call" in two.run(*own, check=False).stderr
 
     page = await visit("oncall", f"{two.admin_url}/")
-    await page.locator("dd[data-load]").get_by_text(str(orders)).wait_for()
+    await page.locator(".arguments").get_by_text(str(orders)).wait_for()
     await page.get_by_label("Reason").fill("The backup is verified.")
     assert orders.exists()
     await page.get_by_role("button", name="Approve").click()
