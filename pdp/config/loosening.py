@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from remit.pdp.config.members import sponsors_of
 from remit.pdp.config.model import Agent, Approvers, Person
 
 
 def approver_widenings(before: Approvers | None, after: Approvers | None) -> Iterator[str]:
-    """None stands for the person whom the agent acts for, or for a service's sponsor."""
+    """None stands for the person whom the agent acts for. To name others instead is stricter."""
     if before is None or before.is_own:
-        if after and not after.is_own:
-            yield f"lets {after} approve its calls"
-    elif after is None or after.is_own:
+        return
+    if after is None or after.is_own:
         yield f"no longer needs the approval of {before}"
     else:
         added = {*after.groups} - {*before.groups} | {*after.people} - {*before.people}
@@ -38,7 +38,9 @@ def service_widenings(before: Person | None, after: Person) -> Iterator[str]:
         yield f"lets it act as agent {new.agent}"
     if old.sponsor != new.sponsor:
         yield f"makes {new.sponsor} its sponsor"
-    yield from approver_widenings(old.approvers, new.approvers)
+    yield from approver_widenings(
+        old.approvers or sponsors_of(old), new.approvers or sponsors_of(new)
+    )
     if {*new.public_keys} - {*old.public_keys}:
         yield "lets another key sign in as it"
     added = (each for each in new.workloads if each not in old.workloads)

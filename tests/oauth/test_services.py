@@ -259,3 +259,11 @@ async def test_the_page_makes_a_service_and_its_secret(local):
     service = local.gateway.rulebook.config.people["nightly"].service
     assert (len(service.public_keys), service.approvers.groups) == (2, ("data",))
     assert service.workloads[0].claims == {"environment": "prod"}
+
+
+async def test_on_a_network_an_agent_that_asks_less_is_saved_only_with_groups(networked):
+    for groups, saved in (([], False), (["data"], True)):
+        await add(networked)
+        agents = [{"name": "pilot", **AGENT, "escalate_at": "never", "groups": groups}]
+        answer = await networked.api.post("/v1/config/apply", json={"document": {"agents": agents}})
+        assert (answer.is_success, "names the `groups`" in answer.text) == (saved, not saved)

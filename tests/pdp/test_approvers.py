@@ -284,6 +284,7 @@ STRICT = {"coder": {"approvers": TWO, "groups": ["dev"]}, "policy": {"cedar": HO
         ({"coder": {"approvers": ON_CALL, "groups": ["dev"]}}, ["from 2 to 1"]),
         ({"coder": {"approvers": {**TWO, "self": True}, "groups": ["dev"]}}, ["their own"]),
         ({"coder": {"approvers": {**TWO, "people": ["dev"]}, "groups": ["dev"]}}, ["lets dev"]),
+        ({"helper": {"approvers": TWO, "groups": ["dev"]}}, []),
         ({"coder": {}}, ["no longer needs", "lets anyone use it"]),
         ({"coder": {"approvers": TWO, "groups": ["dev", "ops"]}}, ["lets ops use it"]),
         ({"policy": {"cedar": f"// Why.\n{HOLD.format('dba')}\n{HOLD.format('ops')}"}}, []),
