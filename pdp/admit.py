@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from remit.pdp.approvals.asking import KeyedDigest, approval_for, binding_of
 from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, Approval
-from remit.pdp.approvals.quorum import answers_given, unmet
+from remit.pdp.approvals.quorum import answers_given, unmet, unmet_by
 from remit.pdp.approvals.standing import covers
 from remit.pdp.checks.masks import WRITES_MASK, writes_mask
 from remit.pdp.checks.targets import Judged
@@ -41,7 +41,7 @@ class Admission(Struct):
     # None if the call was turned away without being decided.
     bill: Bill | None = None
     # What a hold of this call was, or would be, bound to. Empty if nothing holds it, or if a
-    # standing approval lets it through.
+    # standing approval lets it through. Its approvers follow, each after a space.
     binding: str = ""
     approval: str = ""
 
@@ -72,8 +72,8 @@ def admit(
     admission = Admission(verdict.outcome, verdict.reasons, verdict, [], bill)
     if verdict.outcome == "pending":
         admission.binding = binding_of(call, facts, verdict, digest)
-        if admission.binding == earlier and not rejected:
-            admission.outcome = "allow"
+        if earlier and not rejected and _still_approved(earlier, admission, facts):
+            admission.outcome, admission.binding = "allow", earlier
         else:
             _consult(admission, call, facts, approvals, digest, rejected)
     elif rejected:
@@ -108,6 +108,13 @@ def _earlier_binding(ticket: str, call: Call, facts: Facts) -> str | None:
     return held[2] if facts.now.timestamp() < held[3] else None
 
 
+def _still_approved(earlier: str, admission: Admission, facts: Facts) -> bool:
+    binding, *agreed = earlier.split(" ")
+    needed, config = admission.verdict.approvers, facts.rulebook.config
+    missing = unmet_by(set(agreed), needed, facts.chain[0].person, config)
+    return binding == admission.binding and not missing
+
+
 def _rejection(binding: str, approvals: Sequence[Approval]) -> tuple[Reason, ...]:
     ended = [a for a in approvals if a.binding == binding and a.state in ("rejected", "refused")]
     last = max(ended, key=lambda approval: approval.created_at, default=None)
@@ -139,6 +146,8 @@ def _consult(
             effects.append(Advance(own.after("claim")))
     elif own and own.state == "approved":
         admission.outcome, admission.reasons = "allow", admission.reasons + answers_given(own)
+        if own.question.approvers:
+            admission.binding = " ".join((own.binding, *(vote.person for vote in own.votes)))
         effects.append(Advance(own.after("claim")))
     else:
         asked = own or approval_for(call, facts, admission.verdict, admission.binding, digest)

@@ -12,7 +12,7 @@ from remit.audit.checkpoints import Checkpoints
 from remit.errors import Unavailable
 from remit.outbound.network import client_for
 from remit.outbound.webhooks.messages import request_for
-from remit.pdp.config.model import Config, Webhook
+from remit.pdp.config.model import GROUP_PREFIX, Config, Webhook
 from remit.store.audit import head
 from remit.store.config import load_config
 from remit.store.database import Database
@@ -116,7 +116,7 @@ class Dispatcher:
             through = min(cursor.seq + SPAN, newest)
             for seq, event in await events_in(self._db, cursor.seq, through):
                 cursor.seq = seq - 1
-                if event.type in webhook.events and event.id not in cursor.sent:
+                if _wants(webhook, event) and event.id not in cursor.sent:
                     await self._deliver(webhook, cursor, event)
             cursor.seq = through
             if through < newest:
@@ -160,3 +160,11 @@ class Dispatcher:
         if not answer.is_success and status not in REJECTIONS:
             raise Undelivered(f"It answered {status}.", float(pause) if pause.isdecimal() else 0)
         return status
+
+
+def _wants(webhook: Webhook, event: Event) -> bool:
+    if event.type == "approval" and webhook.groups:
+        asked = event.data.get("approvers", ())
+        if not any(GROUP_PREFIX + group in asked for group in webhook.groups):
+            return False
+    return event.type in webhook.events

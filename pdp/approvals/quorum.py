@@ -1,5 +1,7 @@
 """Whether the right people have approved, judged by who they are now."""
 
+from collections.abc import Iterable
+
 from remit.pdp.approvals.model import Approval
 from remit.pdp.config.members import is_among
 from remit.pdp.config.model import Approvers, Config
@@ -9,8 +11,8 @@ from remit.pdp.verdict import Reason
 REMARK = "remark"
 
 
-def counts_for(approvers: Approvers, approval: Approval, person: str, config: Config) -> bool:
-    is_requester = person == approval.person
+def counts_for(approvers: Approvers, requester: str, person: str, config: Config) -> bool:
+    is_requester = person == requester
     if approvers.is_own:
         return is_requester
     return (approvers.self or not is_requester) and is_among(config, person, approvers)
@@ -19,15 +21,21 @@ def counts_for(approvers: Approvers, approval: Approval, person: str, config: Co
 def is_approver(approval: Approval, person: str, config: Config) -> bool:
     if not (needed := approval.question.approvers):
         return person == approval.person
-    return any(counts_for(each, approval, person, config) for each in needed)
+    return any(counts_for(each, approval.person, person, config) for each in needed)
 
 
 def unmet(approval: Approval, config: Config) -> list[Approvers]:
     agreed = {vote.person for vote in approval.votes if vote.approves}
+    return unmet_by(agreed, approval.question.approvers, approval.person, config)
+
+
+def unmet_by(
+    agreed: set[str], needed: Iterable[Approvers], requester: str, config: Config
+) -> list[Approvers]:
     return [
         each
-        for each in approval.question.approvers
-        if sum(counts_for(each, approval, person, config) for person in agreed) < each.count
+        for each in needed
+        if sum(counts_for(each, requester, person, config) for person in agreed) < each.count
     ]
 
 
@@ -39,7 +47,9 @@ def awaits(approval: Approval, person: str, config: Config) -> bool:
     if not (missing := unmet(approval, config)):
         return True
     has_voted = any(vote.person == person for vote in approval.votes)
-    return not has_voted and any(counts_for(each, approval, person, config) for each in missing)
+    return not has_voted and any(
+        counts_for(each, approval.person, person, config) for each in missing
+    )
 
 
 def answers_given(approval: Approval) -> tuple[Reason, ...]:

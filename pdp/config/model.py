@@ -297,6 +297,8 @@ class Webhook(Model, frozen=True):
     secret: str = ""
     format: Literal["json", "slack"] = "json"
     events: Annotated[tuple[WebhookEvent, ...], Meta(min_length=1)] = ("approval", "alert")
+    # Of approvals, only those that are asked of these groups. Left out, all.
+    groups: tuple[Group, ...] = ()
 
 
 Item = (

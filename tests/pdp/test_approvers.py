@@ -11,6 +11,7 @@ from remit.pdp.config.model import Approvers, Policy
 from remit.pdp.config.plans import make_plan
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.minting import CannotGrant
+from remit.pdp.effects import Suspend
 from remit.pdp.policy.containment import compare
 from remit.pdp.policy.languages import compile_policy
 from remit.pdp.policy.request import PolicyError
@@ -176,6 +177,21 @@ def test_an_approval_counts_only_while_its_giver_is_an_approver(now):
     again = fetch(dev)
     assert (again.outcome, "approver_left" in codes(again)) == ("pending", True)
     assert able_to_approve(desk, again) == {"second"}
+
+
+@pytest.mark.parametrize(("first", "outcome"), [(ON_CALL, "allow"), ({}, "pending")])
+def test_each_round_of_a_call_needs_its_approvers_still(first, outcome):
+    desk = Desk(**sections({"approvers": ON_CALL}))
+    dev = desk.session("dev")
+    call = dev.analysed("fetch", {"url": "https://docs.example/a"})
+    desk.answer(dev.admit(call), person="first")
+    admission = dev.admit(call)
+    for now in (ON_CALL, first):
+        pause = Suspend("t", dev.chain[0].id, call.digest, admission.binding, desk.now.timestamp())
+        desk.apply([pause], dev.state)
+        desk.configure(**sections({"approvers": ON_CALL}, first=now))
+        admission = dev.admit(call, ticket="t")
+    assert admission.outcome == outcome
 
 
 def test_a_quorum_that_a_returning_member_completes_can_be_finished():

@@ -68,6 +68,18 @@ async def arrived(receiver, count):
     await until(lambda: asyncio.sleep(0, len(receiver.requests) >= count))
 
 
+async def test_a_team_hears_only_of_what_it_approves(world, receiver):
+    hook = {"name": "ops", "url": receiver.url, "secret": SECRET, "events": ["approval"]}
+    await world.configure(webhooks=[{**hook, "groups": ["on-call"]}])
+    world.dispatcher()
+    await delivered(world, receiver)
+    for approvers in (None, {"groups": ["dba"]}, {"groups": ["dba", "on-call"]}):
+        await world.agent(approvers=approvers)
+        await (await world.session()).call("mail", to="a@example.com", body="")
+    [message] = await delivered(world, receiver)
+    assert message["data"]["approvers"] == ["group:dba", "group:on-call"]
+
+
 async def test_replicas_announce_each_approval_once_and_signed(world, receiver, open_db, tenant):
     for _ in range(3):
         world.dispatcher(await open_db(tenant))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from remit.pdp.config.model import Policy
+from remit.pdp.policy.approvers import approvers_from
 from remit.pdp.policy.document import Document
 from remit.pdp.policy.engine import Reference
 from remit.pdp.policy.rego.builtins import EXTENSIONS, MAX_STEPS, PRELUDE, STEPS_PER_RESOURCE, Meter
@@ -220,11 +221,7 @@ class RegoPolicy:
     def _answer(self, document: Document) -> Answer:
         try:
             found = {
-                verdict: tuple(
-                    Rule(self._name, verdict, _wording(message))
-                    for value in values
-                    for message in list(_messages(verdict, value))[:MAX_MESSAGES]
-                )
+                verdict: tuple(rule for value in values for rule in self._rules(verdict, value))
                 for verdict, values in self._run(document).items()
             }
         except (UnicodeError, RecursionError, msgspec.MsgspecError):
@@ -236,6 +233,18 @@ class RegoPolicy:
             reason = (cause[1] or cause[2]).strip() if cause else "a rule could not be evaluated"
             return self._failure(f"line {line}: {reason}" if line else reason)
         return Answer(found.get("allow", ()), found.get("deny", ()), found.get("escalate", ()))
+
+    def _rules(self, verdict: str, value: Any) -> Iterable[Rule]:
+        for number, message in enumerate(_messages(verdict, value)):
+            if verdict == "escalate" and isinstance(message, dict) and message.keys() - {"msg"}:
+                if stray := [k for k in message if k != "approvers" and "approver" in k.lower()]:
+                    raise ValueError(f"write `approvers`, not `{stray[0][:20]}`")
+                if "approvers" in message:
+                    approvers = (approvers_from(message["approvers"]),)
+                    yield Rule(self._name, verdict, _wording(message.get("msg", "")), approvers)
+                    continue
+            if number < MAX_MESSAGES:
+                yield Rule(self._name, verdict, _wording(message))
 
     def _failure(self, reason: str) -> Answer:
         return Answer(errors=(Rule(self._name, self._verdicts[0], reason),))

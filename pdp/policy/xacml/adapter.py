@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from remit.pdp.config.model import Policy
+from remit.pdp.policy.approvers import approvers_from
 from remit.pdp.policy.document import Document
 from remit.pdp.policy.engine import NAME_FIELDS, Reference
 from remit.pdp.policy.mentions import IDENTITY_PATHS, Mentions
@@ -16,6 +17,7 @@ from remit.pdp.policy.xacml.functions import to_re2
 from remit.pdp.policy.xacml.policies import ROOTS, Compiler, DutyExpression
 
 ESCALATE = "urn:remit:obligation:escalate"
+APPROVERS = "urn:remit:approvers"
 REASON = "urn:remit:reason"
 
 _NOTHING = Answer()
@@ -155,7 +157,10 @@ class XacmlPolicy:
 
     def _rules(self, result: Result) -> tuple[Rule, ...]:
         reason = _reason(result.duties)
-        return tuple(Rule(self._name, name, reason) for name in result.rules or (self._root.id,))
+        named = (a for duty in result.duties for a in duty.assignments if a[0] == APPROVERS)
+        approvers = tuple(approvers_from(str(value)) for _, _, value in named)
+        names = result.rules or (self._root.id,)
+        return tuple(Rule(self._name, name, reason, approvers) for name in names)
 
 
 def compile_policy(policy: Policy, home: str | None) -> XacmlPolicy:
