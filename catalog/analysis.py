@@ -24,7 +24,7 @@ class Search(Struct, frozen=True):
     # Globs on a name, one of which must match. Unlike `globs`, they do not beat an ignore file.
     types: tuple[str, ...] = ()
     # For git.
-    only: Literal["", "tracked", "committed", "changed", "none"] = ""
+    only: Literal["", "tracked", "committed", "changed", "untracked", "none"] = ""
 
 
 class Resource(Struct, frozen=True, omit_defaults=True):

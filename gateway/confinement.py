@@ -1,6 +1,7 @@
 """Whether a caller's launcher will run a call in the sandbox, and on what terms."""
 
 import os
+import re
 from datetime import UTC, datetime
 from glob import escape, glob
 from typing import Any
@@ -28,6 +29,13 @@ from remit.pdp.policy.request import Request
 from remit.pdp.session.memory import provenance_of
 from remit.pdp.session.meters import bill_for
 from remit.store.sessions import load_session
+
+_SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack"})
+# It sets a project up, and starts nothing that goes on running in it.
+_GENERATES = re.compile(
+    r"(?s)(?!.*(?:\b(?:dev|start|serve|watch)(?:\s|$)(?<!-dev )|[^&>]&(?![&>])))"
+    r".*\b(?:create|init|new|degit|giget|cookiecutter|copier)\b"
+)
 
 
 def for_launcher(attempt: Attempt, analysis: Analysis) -> tuple[Analysis, bool]:
@@ -88,6 +96,8 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
         "variables": [r.id[4:] for r in agreed if r.id.startswith("env:")],
         "closed_ports": [*own_ports(installation), *CONTROL_PORTS],
         "writes_git": analysis.writes_git,
+        "searches": not analysis.needs_confinement and not _SEARCHERS.isdisjoint(analysis.programs),
+        "generates": bool(_GENERATES.match(call.arguments["command"][:2000])),
     }
     return terms | await on_disk(_looked_up, call, local)
 

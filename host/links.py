@@ -20,6 +20,7 @@ from remit.catalog.identities.paths import without_dot_segments
 from remit.catalog.identities.reach import excludes_name, name_could_match
 from remit.catalog.pacing import pace
 from remit.host import mounts, threads
+from remit.host.secrets import secret_twins
 
 # Past either bound, the call is taken to reach any file.
 MAX_ENTRIES = 50_000
@@ -176,6 +177,9 @@ class _Search:
             for real_name in _other_names(start):
                 real = real_name
                 self._add(real, start, bound)
+            if bound.access == "read" and not bound.glob:
+                for twin in secret_twins(real):
+                    self._add(twin, start, bound)
             if (bound.glob or bound.follows_links) and (real, bound.glob) not in walked:
                 walked.add((real, bound.glob))
                 starts += self._links_inside(real, bound)

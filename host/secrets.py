@@ -1,12 +1,16 @@
 """Ask the disk which secret files a call would really reach."""
 
+import math
 import os
 import re
 import struct
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
+from glob import escape, glob
+from stat import S_ISREG
 
 from msgspec.structs import replace
 from pathspec import GitIgnoreSpec
@@ -15,7 +19,13 @@ from remit.catalog.analysis import Analysis, Evidence, Resource, Search
 from remit.catalog.credentials import holds_credential
 from remit.catalog.identities import ANY_FILE, file_identity, path_of, reaches
 from remit.catalog.identities.reach import name_could_match
-from remit.catalog.secrets import aims_at_secret, is_doubtful_name, is_secret_name
+from remit.catalog.pacing import pace
+from remit.catalog.secrets import (
+    CREDENTIAL_PLACES,
+    aims_at_secret,
+    is_doubtful_name,
+    is_secret_name,
+)
 from remit.host.projects import git_folder, repository_of
 
 # What is in these was published by others, or is not stored as plain files.
@@ -43,18 +53,46 @@ class TooLarge(Exception):
 
 def secret_files(top: str, enters: Callable[[str], bool] = lambda _: True) -> Iterator[str]:
     """The files below a folder that hold secrets, links included. Raises TooLarge."""
-    pending, seen = [top], 0
+    pending, seen, shared = [top], list[str](), set[tuple[int, int]]()
     while pending:
-        if (seen := seen + 1) > MAX_FOLDERS:
+        if len(seen) >= MAX_FOLDERS:
             raise TooLarge
-        folder = pending.pop()
+        seen.append(folder := pending.pop())
         try:
             status = os.stat(folder)
             folders, names = _listing(folder, status.st_ino, status.st_ctime_ns, _instant(status))
         except OSError:
             continue
-        yield from filter(holds_secrets, names)
+        for path in filter(holds_secrets, names):
+            shared.update(_shared_inode(path))
+            yield path
         pending += filter(enters, folders)
+    numbers = {number for _, number in shared}
+    for folder in seen if shared else ():
+        with suppress(OSError), os.scandir(folder) as entries:
+            twins = [entry.path for entry in entries if entry.inode() in numbers]
+            yield from (path for path in twins if shared.intersection(_shared_inode(path)))
+
+
+def _shared_inode(path: str) -> list[tuple[int, int]]:
+    """Empty unless it is a file that has hard links."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return []
+    return [(status.st_dev, status.st_ino)] * (status.st_nlink > 1 and S_ISREG(status.st_mode))
+
+
+def secret_twins(path: str) -> list[str]:
+    """The secret files, of its repository or in the usual places, that it is a hard link to."""
+    if not (inode := _shared_inode(path)):
+        return []
+    pace(math.inf)
+    known = [os.path.expanduser(place) for place in CREDENTIAL_PLACES]
+    known += [inner for place in known for inner in glob(f"{escape(place)}/*")]
+    with suppress(TooLarge):
+        known += secret_files(repository_of(folder := os.path.dirname(path)) or folder)
+    return [each for each in known if each != path and _shared_inode(each) == inode]
 
 
 def _instant(status: os.stat_result) -> object:
@@ -165,8 +203,9 @@ def _is_at_stake(resource: Resource) -> bool:
 
 def _reached(resource: Resource, search: Search) -> Iterator[str]:
     top = path_of(resource.id)
-    # Undo keeps what goes with a whole folder. A glob picks files out.
+    # Undo keeps what goes with a whole folder. A glob picks files out, and so does `git clean`.
     picks = resource.glob and (resource.secret or "**" not in resource.glob)
+    picks = picks or (search.only == "untracked" and resource.access == "delete")
     opens = resource.access == "read" or (picks and resource.access != "list")
     if resource.reach != "subtree" or not opens or search.only == "none":
         return
@@ -191,10 +230,10 @@ class _Walk:
         return len(names) > 2 or self._is_visited(folder, "/")
 
     def opens(self, path: str) -> bool:
-        names, glob = self._names(path), self.resource.glob
-        if os.path.islink(path) and not (glob or self.resource.follows_links):
+        names, bound = self._names(path), self.resource.glob
+        if os.path.islink(path) and not (bound or self.resource.follows_links):
             return False
-        if not self._is_matched(path, names) or (glob and not _fits(glob.split("/"), names)):
+        if not self._is_matched(path, names) or (bound and not _fits(bound.split("/"), names)):
             return False
         steps = [f"{self.top}/{'/'.join(names[:n])}" for n in range(1, len(names))]
         if not (all(self._is_visited(step, "/") for step in steps) and self._is_visited(path, "")):
@@ -231,7 +270,7 @@ class _Walk:
         if ignored:
             return False
         if search.types and not slash:
-            return any(fnmatchcase(name, glob) for glob in search.types)
+            return any(fnmatchcase(name, each) for each in search.types)
         return search.hidden or ignored is False or not name.startswith(".")
 
     def _is_chosen(self, path: str) -> bool | None:
@@ -268,8 +307,8 @@ class _Walk:
         """What a project has committed is mostly defaults and test keys."""
         only, name = self.search.only, os.path.basename(path)
         recorded = _as_recorded(path)
-        if recorded is None:
-            return not only
+        if recorded is None or only == "untracked":
+            return recorded is None and only in ("", "untracked")
         status = os.stat(path)
         if recorded != (int(status.st_mtime), status.st_size):
             return True

@@ -3,6 +3,7 @@
 As a program:
 
 tunnel SESSION_FILE CLIENT CONVERSATION URL    may confined code connect? If not, say why.
+mask                                           the JSON on standard input, without its secrets
 survey WRITES_GIT FOLDER...                    what must a sandbox hide and guard there?
 """
 
@@ -18,19 +19,32 @@ from remit.sdk.stream import MaskedStream
 
 
 def masked_stream(session_file: str, receipt: str, *import_path: str) -> MaskedStream:
-    """For the launcher, which starts without the libraries that a DPoP key needs."""
+    """The launcher starts without the libraries that a DPoP key or masking needs."""
     sys.path += (folder for folder in import_path if folder.endswith("-packages"))
     call = Decision("allow", receipt=receipt, mask=True)
     gateway = cache(lambda: Client(sessionfile.load(session_file)))
 
     def mask(text: str) -> str:
         try:
-            return str(gateway().run(reporting(call, None, text)).get("output", text))
+            answer = gateway().run(reporting(call, None, text))
         except RemitError:
-            # As for any hooked call. A client's own sandbox may leave no way to the gateway.
-            return text
+            # It is down, or a client's own sandbox leaves no way to it.
+            answer = {}
+        return str(answer.get("output", text) if answer else masked_here(text))
 
     return MaskedStream(mask)
+
+
+def masked_here(value: object) -> object:
+    """Without the gateway, all is found but the secrets that only it knows by value."""
+    from remit.catalog.masking.masker import Masker
+
+    return Masker().value(value, set())
+
+
+def mask() -> int:
+    print(json.dumps(masked_here(json.load(sys.stdin))))
+    return 0
 
 
 def tunnel(session_file: str, client: str, conversation: str, url: str) -> int:
@@ -64,4 +78,4 @@ def survey(writes_git: str, *folders: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(tunnel(*sys.argv[2:]) if sys.argv[1] == "tunnel" else survey(*sys.argv[2:]))
+    sys.exit(globals()[sys.argv[1]](*sys.argv[2:]))

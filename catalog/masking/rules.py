@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from remit.catalog.masking import assignments, kubernetes
 from remit.catalog.masking.search import Hit, Search
-from remit.catalog.masking.shapes import MARKED_INSIDE, SHAPES
+from remit.catalog.masking.shapes import MARKED_INSIDE, SHAPES, trigger_of
 from remit.catalog.masking.spelling import compiled, expanded, unescaped
 from remit.catalog.masking.values import is_password, is_random, stands_in
 
@@ -28,7 +28,6 @@ class Rule(NamedTuple):
 
 _START = r"(?:(?<![A-Za-z0-9\\])|(?<=\\[nrt])|(?<=\\u00..)|(?<=%[23].)|(?<=[\[\d]\dm)|(?=/))"
 _END = r"(?![A-Za-z0-9])"
-_FIRST_CLASS = re.compile(r"(\[.*?\])\{(\d+)")
 _ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|\\+[nr/]){72}[+/]\Z|(?:[A-Za-z0-9+/]{60}\\+(?:r\\+)?n)\Z")
 _EXAMPLE = re.compile(rb"EXAMPLE|[xX]{8}|0{16}|0{8}$|(?i:your[_-])")
 _WORD_CHARACTER = r"""(?:[^\s"'`\\]|<ESCAPE>)"""
@@ -85,10 +84,8 @@ def _encoded_login(value: bytes) -> bool:
 
 def _rules() -> Iterator[Rule]:
     for kind, prefixes, rest in SHAPES:
-        first = _FIRST_CLASS.match(rest)
-        assert first
         start = f"(?:{'|'.join(map(re.escape, prefixes.split()))})"
-        trigger = f"{start}{first[1]}{{{min(int(first[2]), 14)}}}"
+        trigger = trigger_of(prefixes, rest)
         yield Rule(trigger.encode(), _START + start + rest + _END, partial(_token, kind))
     for kind, mark, whole in MARKED_INSIDE:
         start = f"(?:{_START}|(?<=bot))"
@@ -161,6 +158,12 @@ def _rules() -> Iterator[Rule]:
         rb"(?:[?&;]|u0026)sig=[\w%+/]{16}",
         r".{1,5}sig=(?P<secret>(?:%|<BASE64>){40,}+)",
         partial(_value, "azure", is_random),
+    )
+    # Elsewhere a `key` is mostly a name. In an address, one that a machine drew lets its holder in.
+    yield Rule(
+        rb"(?:[?&]|u0026|&amp;)(?:key|appid|hapikey|X-(?:Amz|Goog)-Signature)=[\w%-]{14}",
+        r"[^=]++=(?P<secret>[\w%-]{20,}+)(?![./])",
+        partial(_value, "named-secret", _mixed),
     )
     yield Rule(
         rb"(?:[cC]ookie[\\\"']*: |; )[\\\"']*[\w.-]*(?i:sess|sid)[\w.-]*=",

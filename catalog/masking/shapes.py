@@ -1,5 +1,7 @@
 """Tokens that their issuers made recognisable."""
 
+import re
+
 # The kind, the ways it starts, and what follows. That begins with a class and a count.
 SHAPES = (
     ("1password", "ops_eyJ", r"[\w+/=-]{100,}"),
@@ -94,3 +96,10 @@ MARKED_INSIDE = (
     ("telegram", r"[0-9]{4}:AA", r"\d{8,12}:AA[\w-]{32,35}"),
     ("terraform", r"\.atlasv1\.", r"[A-Za-z0-9]{14}\.atlasv1\.[\w=-]{60,}"),
 )
+
+
+def trigger_of(prefixes: str, rest: str) -> str:
+    """A shape's start, in a syntax that every engine reads."""
+    first = re.match(r"(\[.*?\])\{(\d+)", rest)
+    assert first
+    return f"(?:{'|'.join(map(re.escape, prefixes.split()))}){first[1]}{{{min(int(first[2]), 14)}}}"

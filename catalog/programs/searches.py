@@ -31,6 +31,8 @@ def search_of(reading: Reading, arguments: Sequence[Word], site: Site) -> Search
     name = reading.entry.name
     options = [word.text for word in arguments if word.text.startswith("-")]
     if name.startswith(("git ", "hg ")):
+        if name == "git clean":
+            return _cleaned(reading)
         if any(map(_WIDENS_GIT.match, options)):
             return EVERYTHING
         if name == "git ls-files" and any(re.match("-[a-z]*[oi]|--oth|--ign", o) for o in options):
@@ -63,6 +65,15 @@ def note_hidden_reads(reading: Reading, arguments: Sequence[Word], site: Site) -
     ):
         for word in (name == "git add" and reading.operands) or [Word(".")]:
             site.path(word, "read", name, subtree=True, search=EVERYTHING)
+
+
+def _cleaned(reading: Reading) -> Search:
+    flags = {flag.name for flag in reading.flags}
+    # With -X a pattern adds to what goes.
+    kept = [f"!{word.text}" for *_, word in reading.values if word.literal and "-X" not in flags]
+    plain = tuple(glob for glob in kept if "/" not in glob and glob[1:2] != "!")
+    ignored = bool(flags & {"-x", "-X"} or reading.unknown)
+    return Search(ignored=ignored, globs=plain, only="untracked")
 
 
 def _ripgrep(reading: Reading, options: list[str], site: Site) -> Search:

@@ -24,6 +24,7 @@ from remit.catalog.identities import (
 from remit.catalog.programs.arguments import HOLE, Stream, Word, without_wildcards
 from remit.catalog.programs.planting import aimed_at, filled_into, is_around
 from remit.catalog.searches import EVERYTHING
+from remit.catalog.secrets import is_doubtful_name, is_secret_name
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 
@@ -127,6 +128,10 @@ class Site(Struct, frozen=True):
             resources = []
         if not resources and word.text not in _SOURCES:
             findings.raise_to(_LEAST_TIERS[access])
+            name = word.text.rpartition("/")[2]
+            if access == "read" and is_secret_name(name) and not is_doubtful_name(name):
+                # In a container or on another host, where it has no identity of its own.
+                findings.mention(Resource("env:", "read", "unknown"))
         for resource in resources:
             if resource.reach == "subtree" and (glob or excluded or follows_links):
                 resource = replace(

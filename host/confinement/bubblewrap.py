@@ -10,7 +10,9 @@ ROOT_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
 SCRATCH, WRITABLE, READ_ONLY, HIDDEN = range(4)
 
 
-def arguments(plan: Plan, *, own_network: bool, cover_sockets: bool) -> list[str]:
+def arguments(
+    plan: Plan, *, own_network: bool, cover_sockets: bool, staging: str = ""
+) -> list[str]:
     words = [plan.program, "--unshare-pid", "--as-pid-1", "--cap-drop", "ALL"]
     if plan.as_root:
         words += (word for name in ROOT_CAPABILITIES for word in ("--cap-add", name))
@@ -18,6 +20,9 @@ def arguments(plan: Plan, *, own_network: bool, cover_sockets: bool) -> list[str
         words.append("--unshare-user")
     if not plan.open_network:
         words += ["--unshare-ipc", *(["--unshare-net"] if own_network else [])]
+    if staging:
+        # As a guarded path, it pins the folders above it.
+        plan.read_only = (*plan.read_only, staging)
     modes = access_by_path(plan, _unix_sockets() if cover_sockets else [])
     bind = "--dev-bind" if plan.open_network else "--bind"
     words += [bind if modes.pop("/") == WRITABLE else "--ro-bind", "/", "/"]
@@ -49,6 +54,9 @@ def arguments(plan: Plan, *, own_network: bool, cover_sockets: bool) -> list[str
             if _mode_above(path, modes) == WRITABLE and not _below(path, modes):
                 words += ["--chmod", "0", path]
             words += ["--remount-ro", path]
+    if staging:
+        top = os.path.realpath(plan.fresh)
+        words += ["--bind", staging, top, "--ro-bind-try", f"{top}/.git", f"{top}/.git"]
     if plan.open_network:
         # With all of `/` writable, a folder is pinned by mounting it on itself.
         pins = _ancestors("/", [path for path, mode in modes.items() if mode > WRITABLE])

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -23,8 +24,18 @@ SHARED_CACHES = (
 BORROWED = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "pre-commit", "node")
 # Hiding all of an `.npmrc` would take its registry away with its token. These lines are left out.
 NPM_LOGINS = ("_auth", "_password", "token", "key")
+# Maven stops if it cannot read this file, so it gets the parts that say where packages are.
+MAVEN = "/.m2/settings.xml"
+MAVEN_LOGINS = (
+    r"(?is)<!--.*?-->|<(servers|proxies|properties|[\w.]*(?:pass|token|secret|key)[\w.]*)\b.*?</\1>"
+    r"|(?<=://)[^\s/<]*@"
+)
+MAX_BLANKED = 100
 # Where a package manager finds its settings, and how it gets out of the person's network.
-OUTER_NAMES = ("HOME", "PATH", "LANG", "GOPROXY", "GOENV", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS")
+OUTER_NAMES = (
+    *("HOME", "PATH", "LANG", "GOPROXY", "GOENV", "CARGO_HOME"),
+    *("XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"),
+)
 OUTER_PREFIXES = ("NPM_CONFIG_", "PIP_", "UV_", "YARN_", "SSL_CERT_", "PYENV_", "ASDF_", "VOLTA_")
 # A name that is looked up carries data to whoever serves it.
 DNS_PORT = 53
@@ -59,15 +70,23 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     hidden = [path for path in hidden if os.path.exists(path)]
     hidden = [path for path in hidden if os.path.realpath(path) not in shown]
     # By its real name: a link of that name could lead to any secret.
-    npmrcs = [path for path in hidden if os.path.realpath(path).endswith("/.npmrc")]
-    npmrcs = [path for path in npmrcs if os.path.isfile(path) and os.access(path, os.R_OK)]
+    files = {os.path.realpath(path) for path in hidden if os.path.isfile(path)}
+    settings = (p for p in files if p.endswith(("/.npmrc", MAVEN)) and os.access(p, os.R_OK))
+    replaced = {path: _without_logins(path) for path in settings}
+    # A search that cannot open a file fails, whatever it has found.
+    near = (path for path in sorted(files) if any(is_within(path, each) for each in folders))
+    blanked = list(near)[:MAX_BLANKED] if terms.get("searches") else []
+    replaced = dict.fromkeys(blanked, b"") | replaced
+    names = ", ".join(sorted({os.path.basename(path) for path in blanked})[:5])
     return Plan(
         scratch=_overlayable(home) if has_overlays else (),
         writable=tuple(writable),
         read_only=tuple(path for path in (*read_only, *terms["code"]) if path not in opened),
-        hidden=(*(path for path in hidden if path not in npmrcs), *private),
+        hidden=(*(path for path in hidden if os.path.realpath(path) not in replaced), *private),
         shown=tuple(terms["shown"]),
-        replaced=tuple({os.path.realpath(p): _without_logins(p) for p in npmrcs}.items()),
+        replaced=tuple(replaced.items()),
+        remark=f"Remit left secret files out of this search: {names}." if names else "",
+        fresh=folders[0] if folders and terms.get("generates") and not terms["writes_git"] else "",
         reserved=tuple(path for path in reserved if path not in opened),
         banned=tuple(banned),
         closed_ports=(*terms["closed_ports"], *proxy_ports(), DNS_PORT),
@@ -197,6 +216,8 @@ def _overlayable(home: str) -> tuple[str, ...]:
 
 def _without_logins(path: str) -> bytes:
     with open(path, errors="replace") as file:
+        if path.endswith(MAVEN):
+            return re.sub(MAVEN_LOGINS, "", file.read()).encode()
         settings = [line.partition("=") for line in file]
     kept = (
         f"{name}={value}"

@@ -2,6 +2,9 @@
 
 Only what exists can be mounted read-only. So an empty folder, which git does not show, holds the
 name while any sandbox runs. Each sandbox has a shared lock on it, and the last one removes it.
+
+A generator such as `npm create vite .` wants a folder with nothing in it. It gets a new one in the
+project's place, and what it has made is moved over when it ends, less the guarded names.
 """
 
 import fcntl
@@ -16,7 +19,13 @@ MODE = stat.S_ISVTX | 0o755
 
 class Placeholders:
     def __init__(self, plan: Plan) -> None:
-        self._held = {path: lock for path in plan.reserved if (lock := _hold(path)) is not None}
+        self.staging = _staging(plan.fresh) if plan.fresh else ""
+        self._fresh = plan.fresh
+        self._staged = [
+            p for p in plan.reserved if self.staging and os.path.dirname(p) == plan.fresh
+        ]
+        reserved = (path for path in plan.reserved if path not in self._staged)
+        self._held = {path: lock for path in reserved if (lock := _hold(path)) is not None}
         self._banned = [path for path in plan.banned if not os.path.lexists(path)]
         # Nothing can be mounted on a link, only on what it leads to.
         self._links = {path: os.readlink(path) for path in plan.reserved if os.path.islink(path)}
@@ -35,7 +44,30 @@ class Placeholders:
                 continue
         return [*made, *changed]
 
+    def move_over(self) -> list[str]:
+        """Gives the guarded paths that were dropped."""
+        staging, self.staging, dropped = self.staging, "", []
+        if not staging:
+            return []
+        import shutil
+
+        for name in os.listdir(staging):
+            made, wanted = f"{staging}/{name}", f"{self._fresh}/{name}"
+            try:
+                if wanted in self._staged:
+                    dropped += [wanted] * (not os.path.lexists(wanted))
+                    is_folder = stat.S_ISDIR(os.lstat(made).st_mode)
+                    shutil.rmtree(made) if is_folder else os.unlink(made)
+                elif not os.path.lexists(wanted):
+                    os.rename(made, wanted)
+            except OSError:
+                continue
+        if not os.listdir(staging):
+            os.rmdir(staging)
+        return dropped
+
     def release(self) -> None:
+        self.move_over()
         while self._held:
             path, lock = self._held.popitem()
             try:
@@ -48,6 +80,13 @@ class Placeholders:
             except OSError:
                 pass
             os.close(lock)
+
+
+def _staging(project: str) -> str:
+    if not os.path.isdir(project) or set(os.listdir(project)) - {".git"}:
+        return ""
+    os.mkdir(folder := f"{project}/remit-new-{os.urandom(4).hex()}")
+    return folder
 
 
 def _hold(path: str) -> int | None:

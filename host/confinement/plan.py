@@ -31,6 +31,10 @@ class Plan:
     reserved: tuple[str, ...] = ()
     # Removed if they appear. No placeholder can stand for these.
     banned: tuple[str, ...] = ()
+    # A project that, if it is empty, must look so. See `Placeholders`.
+    fresh = ""
+    # What to tell the agent when the command has ended.
+    remark = ""
 
     # Whether it has the machine's own network, Unix sockets and devices.
     open_network = False

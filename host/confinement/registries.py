@@ -7,7 +7,10 @@ import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
+from zipfile import BadZipFile, ZipFile
 
 from remit.host.confinement.memo import remembered
 
@@ -18,6 +21,10 @@ _PIP_DEFAULTS = (
     "print(PyPI.simple_url, 'https://' + PyPI.file_storage_domain)"
 )
 _PIP_INDEXES = re.compile(r"(?m)^\S*(?:index-url|find-links)=.*")
+_CARGO_SOURCES = re.compile(r"""(?m)^[^#\n]*["']sparse\+([^"']+)""")
+_CARGO_DOWNLOADS = re.compile(r'"dl"\s*:\s*"([^"]+)')
+_MAVEN_JAR = "maven-model-builder*.jar"
+_MAVEN_URLS = re.compile(r"<url>\s*([^<\s]+)")
 _URL = re.compile(r"https?://[^\s'\",|\\]+")
 
 
@@ -47,10 +54,42 @@ def registry_hosts(environment: dict[str, str]) -> list[str]:
             pool.submit(ask, "yarn", "config", "get", "registry"),
             pool.submit(ask, "go", "env", "GOPROXY"),
             pool.submit(ask, "gem", "sources"),
+            pool.submit(_cargo, environment),
+            pool.submit(_maven, environment),
         ]
     said = [answer.result() for answer in answers]
     said += (value for name, value in environment.items() if re.match(r"UV_\w*INDEX", name))
     return sorted({authority(url) for url in _URL.findall(" ".join(said))} - {""})
+
+
+def _cargo(environment: dict[str, str]) -> str:
+    """It has no command for this, but keeps a folder for each index that the person has used."""
+    home = Path(environment.get("CARGO_HOME") or f"{environment.get('HOME')}/.cargo")
+    said = _CARGO_SOURCES.findall(_text(home / "config.toml"))
+    for file in home.glob("registry/index/*/config.json"):
+        said += _CARGO_DOWNLOADS.findall(_text(file))
+        # An index in git shares its host with all else that is there.
+        if not (file.parent / ".git").exists():
+            said.append(f"https://{file.parent.name.rpartition('-')[0]}")
+    return " ".join(said)
+
+
+def _maven(environment: dict[str, str]) -> str:
+    """The person's mirrors and repositories, and the one in the model that all projects inherit."""
+    home = Path(f"{environment.get('HOME')}/.m2")
+    jars = list(home.glob(f"wrapper/dists/**/lib/{_MAVEN_JAR}"))
+    if program := shutil.which("mvn", path=environment.get("PATH", "")):
+        top = Path(program).resolve().parent.parent
+        jars += (jar for lib in ("lib", "libexec/lib") for jar in top.glob(f"{lib}/{_MAVEN_JAR}"))
+    texts = [_text(home / "settings.xml")]
+    for jar in jars[:1]:
+        with suppress(OSError, KeyError, BadZipFile), ZipFile(jar) as archive:
+            texts.append(archive.read("org/apache/maven/model/pom-4.0.0.xml").decode())
+    return " ".join(_MAVEN_URLS.findall(re.sub(r"(?s)<!--.*?-->", "", " ".join(texts))))
+
+
+def _text(file: Path) -> str:
+    return file.read_text(errors="replace") if os.access(file, os.R_OK) else ""
 
 
 def remembered_registry_hosts(file: str, environment: dict[str, str]) -> list[str]:

@@ -151,7 +151,10 @@ class Supervisor:
         own_network = not plan.open_network and _has_network()
         if sys.platform == "linux":
             cover = not (plan.open_network or limit_sockets)
-            words = bubblewrap.arguments(plan, own_network=own_network, cover_sockets=cover)
+            staging = self._placeholders.staging if self._placeholders else ""
+            words = bubblewrap.arguments(
+                plan, own_network=own_network, cover_sockets=cover, staging=staging
+            )
         else:
             from remit.host.confinement import seatbelt
 
@@ -225,12 +228,14 @@ class Supervisor:
             stream.drain(last=not lingers)
         if plan.is_server:
             return
+        if self._placeholders:
+            self._restored += self._placeholders.move_over()
         if plan.cwd_link:
             _link_cwd(self._cwd, plan.cwd_link)
         tail = b"\n".join(stream.tail for stream in self._outputs)
         found = output.obstacles(plan, tail, withheld, failed=status != 0)
         found += [f"Its change to {path} was undone." for path in dict.fromkeys(self._restored)]
-        _tell(output.notice(found, self._refusals))
+        _tell(output.notice(found, self._refusals) + f"{plan.remark}\n" * bool(plan.remark))
         if lingers and "$!" in plan.line:
             _tell(
                 f"\nRemit: process ids differ in the sandbox. `kill {os.getpid()}` ends this job.\n"

@@ -6,7 +6,7 @@ import sys
 import time
 from contextlib import suppress
 
-from remit.hook.confining import Confiner
+from remit.hook.confining import HELPER, Confiner
 from remit.hook.conversation import conversation_of
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
 from remit.hook.replacing import can_replace, replacement, with_remark
@@ -90,6 +90,8 @@ class Hook:
                 receipt = {"receipt": decision.receipt, "untrusted": decision.untrusted_output}
                 said = " ".join(r.message for r in decision.reasons if r.code == "remark")
                 self._leave(event.call, receipt | {"mask": decision.mask, "remark": said})
+            else:
+                self._leave(event.call, {"receipt": "", "untrusted": False, "mask": True})
             if raw.get("hook_event_name") == "preToolUse" and (echo := _echo(raw, event)):
                 self._leave(echo, {"at": time.time()})
         if decision.confine:
@@ -105,6 +107,8 @@ class Hook:
             "allow", untrusted_output=note["untrusted"], receipt=note["receipt"], mask=mask
         )
         answer = self._gateway.run(self._outage.reporting(allowed, event.status, event.output))
+        if mask and event.output and not answer:
+            answer = _masked_here(event.output)
         reply = replacement(self._client, answer["output"]) if "output" in answer else None
         if note.get("remark") and event.status == "ok":
             return with_remark(self._client, reply or {}, f"From Remit: {note['remark']}")
@@ -157,6 +161,16 @@ class Hook:
         except FileNotFoundError:
             return {}
         return note
+
+
+def _masked_here(output: object) -> Json:
+    """What the gateway would answer, when it is away or the output is too large for it."""
+    import subprocess
+
+    done = subprocess.run([*HELPER, "mask"], input=json.dumps(output).encode(), capture_output=True)
+    if done.returncode:
+        raise RemitError("Its output could not be masked.")
+    return {} if (masked := json.loads(done.stdout)) == output else {"output": masked}
 
 
 def _announcing(conversation: Json, event: Event) -> Steps[None]:

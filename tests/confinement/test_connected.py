@@ -111,8 +111,39 @@ def test_output_is_masked_even_when_the_command_fails(begin):
 
 def test_a_search_runs_unasked_and_passes_secrets_by(begin):
     talk = begin({".env": "API_KEY=in-the-file\n", "a.py": "API_KEY\n"})
-    output = talk.run("grep -r API_KEY .")[1]
-    assert "./a.py:API_KEY\n" in output and "in-the-file" not in output
+    remark = "Remit left secret files out of this search: .env.\n"
+    assert talk.run("grep -r API_KEY .") == (0, f"./a.py:API_KEY\n{remark}")
+    assert talk.run("grep -r in-the-file .") == (1, remark)
+
+
+def test_a_hard_link_to_a_secret_is_hidden_with_it(begin):
+    talk = begin({".env": "SHADE=in-the-file\n", "y.sh": "cat notes"})
+    os.link(talk.project / ".env", talk.project / "notes")
+    assert "in-the-file" not in talk.run("bash y.sh")[1]
+
+
+@pytest.mark.parametrize("user", ["root", "user"] if os.geteuid() == 0 else ["user"])
+def test_a_generator_finds_an_empty_project_empty(begin, home, user):
+    (home / "create.sh").write_text(
+        "ls -A; mkdir src .claude; echo a > src/a; echo | tee .claude/settings.json > .mcp.json"
+        "; echo 2>/dev/null > .git/config"
+    )
+    talk = begin({}, as_ordinary_user() if user == "user" else ())
+    config = (talk.project / ".git/config").read_text()
+    output = talk.run("bash ~/create.sh")[1]
+    assert output.startswith(".git\n\n") and ".mcp.json was undone" in output
+    assert sorted(os.listdir(talk.project)) == [".git", "src"]
+    assert (talk.project / "src/a").read_text() == "a\n"
+    assert (talk.project / ".git/config").read_text() == config
+
+
+def test_maven_gets_its_settings_without_the_logins(begin, home):
+    mirrors = "<mirrors><mirror><url>https://mirror.invalid/m2</url></mirror></mirrors>"
+    servers = "<servers><server><password>in-the-file</password></server></servers>"
+    (home / ".m2").mkdir()
+    (home / ".m2/settings.xml").write_text(f"<settings>{servers}{mirrors}</settings>")
+    talk = begin({"y.sh": "cat ~/.m2/settings.xml"})
+    assert talk.succeeds("bash y.sh") == f"<settings>{mirrors}</settings>"
 
 
 def test_a_secret_file_is_handed_over_once_a_person_agrees(begin):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from remit.catalog.credentials import holds_credential
 from remit.catalog.masking.masker import Masker, pattern_problem
 from remit.pdp.config.masking import secrets_of, unmaskings
 from remit.pdp.config.model import Upstream
@@ -122,3 +123,17 @@ def test_a_stream_is_masked_wherever_it_is_cut(size):
         chunks = [stream.feed(data[at : at + size]) for at in range(0, len(data), size)]
         assert (b"".join(chunks) + stream.flush()).decode() == masked(text), kind
     assert MaskedStream(masked).feed(b"\xff\xfe\n") == b"\xff\xfe\n"
+
+
+@pytest.mark.parametrize("before", ["?key=", "?q=1&key=", "?q=1&amp;appid="])
+def test_a_key_in_an_address_is_masked_unless_it_is_a_name(before):
+    address = f"https://maps.example/find{before}"
+    assert masked(f"{address}{value(random.Random(1), 'alnum')}&z=1") == f"{address}[redacted]&z=1"
+    for name in ("ENG-1234", "reports%2Fsummary-of-the-year-2026.pdf", "some_long_setting_name_2"):
+        assert masked(address + name) == address + name
+
+
+@pytest.mark.parametrize("padding", ["", "word " * 100])
+def test_arguments_are_searched_for_the_shapes_that_results_are(padding):
+    tokens = [start + value(random.Random(1), "alnum") * 3 for start in ("ATATT", "ntn_", "glsa_")]
+    assert all(holds_credential({"body": padding + token}) for token in tokens)

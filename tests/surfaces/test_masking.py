@@ -4,8 +4,10 @@ import random
 import pytest
 
 from remit import Denied
+from remit.confining import masked_stream
 from tests.support import eventually
 from tests.support.planted import value
+from tests.support.ports import free_port
 from tests.surfaces.clients import after, before, spelled
 
 SECRET = value(random.Random(7), "alnum")
@@ -27,6 +29,21 @@ def test_a_hook_has_the_client_show_masked_output(free, client):
     assert eventually(lambda: [r["masked"] for r in free.results() if "masked" in r]) == [
         ["password"]
     ]
+
+
+def test_a_hook_masks_by_itself_while_the_gateway_is_away(installation, new_agent):
+    patient = {"name": "patient", "trust": "PLATFORM_TRUSTED", "caps": "none"}
+    installation.apply({"agents": [patient | {"outage_cache_minutes": 5}]})
+    agent, event = new_agent("patient"), before("claude-code", "Read", {"file_path": "notes"})
+    text = json.dumps(after("claude-code", event, SETTINGS))
+    # The first call is decided before the outage, and the second from the cache.
+    for _ in range(2):
+        assert agent.hook("claude-code", event) is None
+        agent.point_at(f"http://127.0.0.1:{free_port()}")
+        reply = agent.remit.run("hook", "claude-code", env=agent.env, input=text).stdout
+        assert json.dumps(MASKED)[1:-1] in reply
+    stream = masked_stream(str(agent.file), "receipt")
+    assert stream.feed(SETTINGS.encode()) + stream.flush() == MASKED.encode()
 
 
 def test_a_guarded_function_returns_masked_output_and_the_mask_is_not_written_back(free):

@@ -1,12 +1,12 @@
 """Whatever would show, hand on or overwrite a secret waits, and nothing else does."""
 
 import os
-import shutil
 import subprocess
 
 import pytest
 
 from remit.host import secrets
+from tests.support import require
 from tests.workspace.desk import furnish, git
 
 SECRETS = {"hold-secrets", "hold-credentials"}
@@ -74,9 +74,11 @@ def app(desk):
     return project
 
 
-async def test_the_lists_say_what_the_real_programs_do(app):
+@pytest.mark.parametrize("ripgrep", [False, True])
+async def test_the_lists_say_what_the_real_programs_do(app, ripgrep):
+    require("rg" if ripgrep else "grep")
     for line in SHOWING + BLIND:
-        if shutil.which(line.split()[0]):
+        if line.startswith("rg ") == ripgrep:
             done = subprocess.run(["bash", "-c", line], cwd=app, capture_output=True, input=b"")
             assert (b"canary" in done.stdout) == (line in SHOWING), line
 
@@ -204,3 +206,26 @@ async def test_secret_variables_wait(desk, app):
     free = ["echo $HOME $PATH", "printenv PATH", "env A=1 ls", '[ -n "$GITHUB_TOKEN" ] && echo set']
     free += ["jq .env a.json", "jq '{env: .a}' env.json", "awk '{ print $1 }' a"]
     await desk.talk(app).check(SECRETS, held, free)
+
+
+async def test_cleaning_waits_only_if_a_secret_would_go(desk, app):
+    talk = desk.talk(app)
+    held = ["git clean -fdx", "git clean -Xf", "git clean -xf .", "git clean -fX -e .env"]
+    free = ["git clean -fd", "git clean -ndx", "git clean -fdx src", "git clean -fdx -e .env"]
+    await talk.check({"hold-secrets"}, held, free)
+    furnish(app, {"src/prod.env": KEY})
+    await talk.check({"hold-secrets"}, ["git clean -fd"], [])
+    git(app, "add", ".")
+    await talk.check({"hold-secrets"}, [], ["git clean -fd"])
+
+
+async def test_a_hard_link_is_the_secret_itself(desk, app):
+    os.link(app / ".env", app / "notes")
+    os.link(app / "src/a.py", app / "b.py")
+    held = ["cat notes", read("notes"), "grep -r x --exclude=.env .", "rg x"]
+    await desk.talk(app).check(SECRETS, held, ["cat b.py", "ls notes"])
+
+
+async def test_a_secret_file_in_a_container_waits(desk, app):
+    held = ["docker exec api cat /app/.env", "docker compose exec web head prod.env"]
+    await desk.talk(app).check(SECRETS, held, ["docker exec api cat /app/.env.example"])
