@@ -162,6 +162,9 @@ class Names(Struct, frozen=True, dict=True):
             if miss := self.miss("tool", name):
                 refused = miss.is_mistake and name not in before
                 yield (Problem if refused else Unmatched)(kind, key, path, miss.message)
+        for path, noun, name in _members_named(item):
+            if miss := self.miss(noun, name):
+                yield Unmatched(kind, key, path, miss.message)
         if isinstance(item, Upstream):
             old = stored.exclude_tools if isinstance(stored, Upstream) else ()
             for name in item.exclude_tools:
@@ -176,7 +179,17 @@ class Names(Struct, frozen=True, dict=True):
 
 def has_names(item: Item) -> bool:
     excludes = isinstance(item, Upstream) and bool(item.exclude_tools)
-    return excludes or isinstance(item, Policy) or any(_tools_named(item))
+    names = any(_tools_named(item)) or any(_members_named(item))
+    return excludes or isinstance(item, Policy) or names
+
+
+def _members_named(item: Item) -> Iterator[tuple[tuple[str, ...], Kind, str]]:
+    """A slip in one of these lets nobody in, so it is only warned of."""
+    if isinstance(item, Agent):
+        yield from ((("groups",), "group", name) for name in item.groups)
+        if approvers := item.approvers:
+            yield from ((("approvers", "groups"), "group", name) for name in approvers.groups)
+            yield from ((("approvers", "people"), "person", name) for name in approvers.people)
 
 
 def _tools_named(item: Item | None) -> Iterator[tuple[tuple[str | int, ...], str]]:

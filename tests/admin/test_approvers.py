@@ -76,3 +76,10 @@ async def test_connecting_gives_no_routine_to_an_agent_with_approvers(office, wo
     wanted = {"client": "claude-code", "session": {"agent": "coder"}, "routine": True}
     refused = await office.client(ADMIN_TOKEN).post("/v1/connections", json=wanted)
     assert "has approvers" in refused.text
+
+
+async def test_a_misspelt_group_is_pointed_out(office, world):
+    agent = {**CODER, "approvers": {"groups": ["oncall"]}}
+    document = {"document": {"people": TEAM, "agents": [agent]}}
+    applied = await office.client(ADMIN_TOKEN).post("/v1/config/apply", json=document)
+    assert "Did you mean `on-call`?" in applied.raise_for_status().text
