@@ -79,6 +79,10 @@ class Rig(ExitStack):
         return self._serve(_peer_python(), BENCH / "peer.py", upstream)
 
     @cached_property
+    def relay(self) -> Endpoint:
+        return self._serve(sys.executable, "-P", BENCH / "relay.py", self.upstream.url)
+
+    @cached_property
     def config(self) -> Path:
         """The reference configuration, pointed at this rig's upstream."""
         document = load(BENCH / "remit.yaml").document()

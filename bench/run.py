@@ -15,6 +15,7 @@ from pathlib import Path
 from bench.analysis import analysis
 from bench.audit_scale import audit
 from bench.bridge import bridge
+from bench.budget import budget
 from bench.chart import chart
 from bench.confinement import confinement
 from bench.policies import conditions, containment, policies, shadow
@@ -49,6 +50,18 @@ def throughput(rig: Rig) -> None:
     """Calls per second from many clients. CPU and memory include Remit's Postgres."""
     compare(rig, "Headline")
     print(f"\nThe Remit process alone holds {resident_megabytes(rig.remit.pid)} MB.")
+
+
+def ceiling(rig: Rig) -> None:
+    """Calls per second beside the same HTTP libraries relaying bytes, with nothing checked."""
+    targets = {"peer": rig.peer, "Remit": rig.remit, "bare relay": rig.relay}
+    runs = dict(zip(targets, rig.alternate(*targets.values()), strict=True))
+    peer = runs["peer"]["calls_per_s"]
+    rows = [
+        (name, f"{run['calls_per_s'] / peer:.1f}", run["calls_per_s"], run["cpu_us_per_call"])
+        for name, run in runs.items()
+    ]
+    print_table(("Gateway", "Times the peer", "Calls/s", "CPU µs/call"), *rows)
 
 
 def stdio(rig: Rig) -> None:
@@ -110,7 +123,7 @@ def _seconds(*command: str) -> float:
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
-        *(throughput, latency, start, stdio, large, listing, analysis, searches),
+        *(throughput, latency, ceiling, budget, start, stdio, large, listing, analysis, searches),
         *(chain, dpop, sessions, hook, undo, confinement, sdk, bridge),
         *(policies, relations, conditions, shadow, containment, audit, scale),
         *(faults, races, crowd, soak),

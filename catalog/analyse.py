@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 from urllib.parse import unquote
 
@@ -48,6 +49,7 @@ _FILE_ROLES: dict[Role, tuple[Access | None, bool]] = {
     "output": ("write", False),
     "new_folder": ("write", False),
 }
+_REACH = attrgetter("reach")
 _BASES = ("cwd", "repository")
 # Given none of these, a tool is taken to work on its own folder.
 _DEFAULTING = frozenset({"path", "tree", "folder", "names", "glob", "name_glob"})
@@ -73,7 +75,7 @@ def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting)
             _read_arguments(row, arguments, setting, findings)
             if findings.faults and row.asks_if_unplaced:
                 _ask_about_unplaced(row, arguments, findings)
-            if any(resource.reach == "subtree" for resource in findings.resources):
+            if "subtree" in map(_REACH, findings.resources):
                 _note_search(tool, row, arguments, setting, findings)
         if row.identities:
             _compose_identities(row, arguments, findings)

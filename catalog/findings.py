@@ -156,7 +156,10 @@ class Findings:
             resources = resources[:MAX_RESOURCES]
         if reversible is None:
             reversible = self.tier.rank < ActionTier.EXTERNAL_COMMS.rank
-        evidence = sorted(self.evidence, key=self.evidence.__getitem__, reverse=True)
+        evidence = tuple(self.evidence)
+        if len(evidence) > 1:
+            weightiest = sorted(evidence, key=self.evidence.__getitem__, reverse=True)
+            evidence = tuple(weightiest[:MAX_EVIDENCE])
         found = self.consequences
         if found.raised:
             found.settle(0)
@@ -169,7 +172,7 @@ class Findings:
             resources,
             reversible and not self.irreversible,
             self.untrusted_output,
-            tuple(evidence[:MAX_EVIDENCE]),
+            evidence,
             tuple(self.programs),
             self.carries_data or bool(self.queries),
             tuple(self.faults),

@@ -1,6 +1,7 @@
 """The folders that a session works in, and where each resource of a call lies."""
 
 from collections.abc import Iterable
+from itertools import repeat
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -80,7 +81,7 @@ def marked(resource: Resource, workspace: Workspace) -> Resource:
 
 
 def located(analysis: Analysis, workspace: Workspace) -> Analysis:
-    resources = tuple(marked(resource, workspace) for resource in analysis.resources)
+    resources = tuple(map(marked, analysis.resources, repeat(workspace)))
     return analysis if resources == analysis.resources else replace(analysis, resources=resources)
 
 

@@ -8,19 +8,18 @@ from remit.catalog.words import describe
 from remit.pdp.checks.approvers import approvers_for, approvers_note
 from remit.pdp.checks.confinement import confinement_holds
 from remit.pdp.checks.legs import (
-    chain_refusals,
     escalations,
     principal_refusals,
     resource_refusals,
-    tool_refusals,
     toolset_refusals,
 )
 from remit.pdp.checks.protection import UNBOUNDED
 from remit.pdp.checks.targets import Judged
-from remit.pdp.checks.threshold import crossing
+from remit.pdp.checks.threshold import BELOW, crossing
 from remit.pdp.checks.unbounded import unbounded_holds
 from remit.pdp.checks.wording import clock
 from remit.pdp.config.rulebook import NEW_TOOL
+from remit.pdp.delegation.authority import authority_of
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Answer, Provenance, Request, Target
 from remit.pdp.relations import TooManyRelations
@@ -46,8 +45,8 @@ def decide(
     `evaluate` stands in for that of the rulebook's policies.
     """
     rulebook, chain, tier = facts.rulebook, facts.chain, call.analysis.tier
-    config = rulebook.config
-    refusals = list(chain_refusals(chain, rulebook, facts.now))
+    config, authority = rulebook.config, authority_of(chain, rulebook)
+    refusals = [*authority.refusals(facts.now)]
     if not chain:
         return Verdict("deny", tuple(refusals), config.epoch)
 
@@ -60,17 +59,17 @@ def decide(
     provenance, sighting, traced = provenance_of(call, facts)
     policies, clean = rulebook.policies, provenance.state == "clean"
     reads_session = policies.reads_clean_session if clean else policies.reads_session
-    crossed = crossing(call, facts)
+    crossed = crossing(call, facts) if tier.rank >= authority.asks_from else BELOW
     request = request_of(call, facts, bill if reads_session else None, provenance, crossed.routine)
     answers: Sequence[Answer] = (evaluate or policies.evaluate)(request, targets)
 
-    refusals += _catalog_refusals(call)
+    if call.analysis.faults or not call.analysis.resources:
+        refusals += _catalog_refusals(call)
     objections = list(rulebook.protection.objections(call.analysis))
     if objections:
         refusals += (each for each in objections if each.code != UNBOUNDED)
     refusals += principal_refusals(request, rulebook, judged, answers)
-    for hop in chain:
-        refusals += tool_refusals(hop, config, call.action, tier)
+    refusals += authority.tool_refusals(call.action, tier)
     if facts.toolset:
         refusals += toolset_refusals(facts.toolset, config, call.action)
     refusals += resource_refusals(chain, rulebook, call, judged)
@@ -110,22 +109,21 @@ def request_of(
 
     A call that `routine` excuses has been found to carry nothing off this machine.
     """
-    rulebook, caller, analysis = facts.rulebook, facts.chain[-1], call.analysis
-    person = rulebook.config.people.get(facts.chain[0].person)
-    agent = rulebook.config.agents.get(caller.agent)
+    chain, analysis = facts.chain, call.analysis
+    authority = authority_of(chain, facts.rulebook)
     return Request(
-        person=facts.chain[0].person,
-        groups=rulebook.config.groups_of(facts.chain[0].person),
-        attributes=person.attributes if person else {},
+        person=chain[0].person,
+        groups=authority.groups,
+        attributes=authority.attributes,
         upstream=call.upstream,
         action=call.action,
         tier=analysis.tier,
         effects=analysis.effects,
         reversible=analysis.reversible,
         arguments=call.arguments,
-        agent=caller.agent,
-        trust=agent.trust.rank if agent else 0,
-        depth=len(facts.chain),
+        agent=chain[-1].agent,
+        trust=authority.trust,
+        depth=len(chain),
         now=facts.now.timestamp(),
         carries_data=not routine and carries_data(call, facts),
         has_credential=call.has_credential,
@@ -178,8 +176,13 @@ def _distinct(reasons: Iterable[Reason]) -> tuple[Reason, ...]:
 
 def deciding_rules(answers: Sequence[Answer]) -> dict[str, str]:
     """A rule that did several things is listed under the strictest."""
-    rules = {f"{r.policy}/{r.name}": "permit" for answer in answers for r in answer.permits}
-    if any(answer.escalates or answer.forbids or answer.errors for answer in answers):
+    rules, restricted = {}, False
+    for answer in answers:
+        for rule in answer.permits:
+            rules[f"{rule.policy}/{rule.name}"] = "permit"
+        if answer.escalates or answer.forbids or answer.errors:
+            restricted = True
+    if restricted:
         for effect, part in (("escalate", "escalates"), ("forbid", "forbids"), ("error", "errors")):
             rules |= {f"{r.policy}/{r.name}": effect for a in answers for r in getattr(a, part)}
     return rules

@@ -100,7 +100,7 @@ def source_of(call: Call | None) -> str:
 def _text(raw: bytes) -> str | None:
     """None if the output cannot be gone through."""
     try:
-        return "\n".join(dict.fromkeys(_texts(msgspec.json.decode(raw))))
+        return "\n".join(_texts(msgspec.json.decode(raw), {}))
     except (ValueError, RecursionError):
         return None
 
@@ -111,15 +111,17 @@ def _steps(text: str) -> Iterator[str]:
         yield text[at : at + SCAN_STEP + SCAN_OVERLAP]
 
 
-def _texts(value: object) -> Iterator[str]:
+def _texts(value: object, found: dict[str, None]) -> dict[str, None]:
+    """Adds each distinct string and key to `found`."""
     if isinstance(value, str):
-        yield value
+        found[value] = None
     elif isinstance(value, list):
         for item in value:
-            yield from _texts(item)
+            _texts(item, found)
     elif isinstance(value, dict):
         binary = "data" if value.get("type") in ("image", "audio") else "blob"
         for key, item in value.items():
             if key != binary or not isinstance(item, str) or " " in item or "." in item:
-                yield key
-                yield from _texts(item)
+                found[key] = None
+                _texts(item, found)
+    return found

@@ -1,6 +1,8 @@
 """The parts of a canonical identity."""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 from unicodedata import normalize
 
 ANY_FILE = "file:///"
@@ -69,3 +71,21 @@ def lineage(identity: str) -> list[str]:
         if root != identity:
             line.append(root)
     return line
+
+
+class Ancestors:
+    """Finds which of some identities lie above another. A folder's files share the answer."""
+
+    def __init__(self, identities: Iterable[str]) -> None:
+        self._identities = frozenset(identities)
+        self._remembered = lru_cache(1024)(self._find)
+
+    def of(self, identity: str) -> tuple[str, ...]:
+        """Nearest first."""
+        folder, _, name = identity.rpartition("/")
+        if name and identity.startswith(ANY_FILE):
+            return self._remembered(f"{folder}/_")
+        return self._find(identity)
+
+    def _find(self, identity: str) -> tuple[str, ...]:
+        return tuple(filter(self._identities.__contains__, lineage(identity)[1:]))

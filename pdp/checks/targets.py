@@ -79,9 +79,13 @@ class Targets:
         """Whether `of` surely takes no more than a few milliseconds."""
         if len(resources) > _QUICK_RESOURCES:
             return False
-        spans = [self._span(each) for each in resources if each.reach != "exact"]
-        spans += [self._of_kind(each.id) for each in resources if is_open(each.id)]
-        return sum(map(len, spans)) <= _QUICK_COMPARISONS
+        comparisons = 0
+        for resource in resources:
+            if resource.reach != "exact":
+                comparisons += len(self._span(resource))
+            if is_open(resource.id):
+                comparisons += len(self._of_kind(resource.id))
+        return comparisons <= _QUICK_COMPARISONS
 
     def of(self, resources: Iterable[Resource]) -> list[Judged]:
         judged: list[Judged] = []

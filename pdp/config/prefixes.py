@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from remit.catalog.identities import covers, lineage
+from remit.catalog.identities import Ancestors, covers
 
 
 def prefix_within(inner: str, outer: str) -> bool:
@@ -21,12 +21,15 @@ class PrefixSet:
     def __init__(self, prefixes: Iterable[str]) -> None:
         self._prefixes = frozenset(prefixes)
         self._stem_lengths = sorted({len(p) - 1 for p in self._prefixes if p.endswith("*")})
+        # A file can be named `a*`: that must not be taken for the open prefix of the same text.
+        self._whole = frozenset(p for p in self._prefixes if not p.endswith("*"))
+        self._ancestors = Ancestors(self._whole)
 
     def covering(self, identity: str) -> list[str]:
         """The prefixes that match, longest first."""
         prefixes = self._prefixes
-        # A file can be named `a*`: that must not be taken for the open prefix of the same text.
-        found = [p for p in lineage(identity) if p in prefixes and p[-1:] != "*"]
+        found = [identity] if identity in self._whole else []
+        found += self._ancestors.of(identity)
         if self._stem_lengths:
             stems = (f"{identity[:n]}*" for n in self._stem_lengths if n <= len(identity))
             found += (stem for stem in stems if stem in prefixes)

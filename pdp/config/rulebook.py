@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -94,6 +95,8 @@ class Rulebook:
         self.relations = Relations()
         self._stated_relations = Relations.stated(config.relations.values())
         self._holdings: dict[str, Holdings] = {}
+        # Filled by `authority_of`, by the id of a chain's last hop.
+        self.authorities: dict[str, Any] = {}
         self.root_budgets = {
             name: overlaid(DEFAULT_BUDGET, agent.budget) for name, agent in config.agents.items()
         }
@@ -111,7 +114,7 @@ class Rulebook:
         """The same, with the relations that the database holds at an epoch. Nothing is compiled."""
         other = copy(self)
         other.config, other.relations = replace(self.config, epoch=epoch), stored
-        other._holdings = {}
+        other._holdings, other.authorities = {}, {}
         return other
 
     def holdings(self, person: str) -> Holdings:

@@ -83,6 +83,10 @@ def in_both(some: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(shared | {tool for tool in others if matches(some, tool)}))
 
 
+def first_asking_rank(threshold: Threshold) -> int:
+    return _THRESHOLD_RANKS[threshold]
+
+
 def asks_at(threshold: Threshold, tier: ActionTier) -> bool:
     return tier.rank >= _THRESHOLD_RANKS[threshold]
 

@@ -1,7 +1,8 @@
 """Text patterns over identities. Matching is by plain search, so no input makes it slow."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import lru_cache
 
 from remit.pdp.policy.engine import Pattern
 
@@ -36,15 +37,20 @@ class PatternIndex:
             self._by_folder.setdefault(folder, []).append((max(pattern, key=len), pattern))
         self._lengths = sorted({len(folder) for folder in self._by_folder})
         # Patterns that start anywhere are tried on every text, so one search rules them all out.
-        anywhere = (re.escape(longest) for longest, _ in self._by_folder.get("", ()))
-        self._any_piece = re.compile("|".join(anywhere)).search
+        self._anywhere = self._by_folder.pop("", [])
+        self._any_piece = re.compile("|".join(re.escape(each) for each, _ in self._anywhere)).search
+        self._starting_above = lru_cache(1024)(self._find_starting_above)
 
-    def matching(self, text: str) -> Iterator[Pattern]:
-        for length in self._lengths:
-            if length > len(text):
-                return
-            if not length and not self._any_piece(text):
-                continue
-            for longest, pattern in self._by_folder.get(text[:length], ()):
-                if longest in text and matches(pattern, text):
-                    yield pattern
+    def matching(self, text: str) -> list[Pattern]:
+        candidates = self._starting_above(text[: text.rfind("/") + 1])
+        if self._any_piece(text):
+            candidates = self._anywhere + candidates
+        found = []
+        for longest, pattern in candidates:
+            if longest in text and matches(pattern, text):
+                found.append(pattern)
+        return found
+
+    def _find_starting_above(self, folder: str) -> list[tuple[str, Pattern]]:
+        heads = (folder[:length] for length in self._lengths if length <= len(folder))
+        return [each for head in heads for each in self._by_folder.get(head, ())]

@@ -41,7 +41,10 @@ class Witnesses:
         self.of = lru_cache(1024)(self._find)
 
     def _find(self, resource: Resource) -> tuple[str, ...]:
-        found = set(self._respellings(resource.id))
+        matched = self._folded.matching(fold(resource.id))
+        if not matched and resource.reach == "exact":
+            return ()
+        found = set(self._respellings(resource.id, matched))
         if resource.reach != "exact":
             top = fold(_opened(resource.id)) if resource.reach == "subtree" else ""
             for head, restriction in self._reaching:
@@ -50,10 +53,10 @@ class Witnesses:
                     found.update(_reached(resource, restriction))
         return tuple(sorted(found - {resource.id}))
 
-    def _respellings(self, identity: str) -> Iterator[str]:
+    def _respellings(self, identity: str, matched: list[Pattern]) -> Iterator[str]:
         """Each pattern's own spelling, and all of them together for rules that use several."""
         together = identity
-        for folded in sorted(self._folded.matching(fold(identity))):
+        for folded in sorted(matched):
             for pattern in sorted(self._spellings[folded]):
                 if not matches(pattern, identity):
                     yield _respelled(identity, pattern)

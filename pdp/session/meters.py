@@ -1,16 +1,17 @@
 """The budgets that one call counts against: every ancestor's, and the daily ceilings."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from remit.catalog.rows import Row
 from remit.pdp.config.model import Budget, Config
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.delegation.grants import Chain, Delegation
+from remit.pdp.delegation.authority import authority_of
+from remit.pdp.delegation.grants import Chain
 from remit.pdp.facts import Call, Facts
-from remit.pdp.session.budgets import Charge, Usage, exhausted, limits, spend, tightest, used
+from remit.pdp.session.budgets import Charge, Usage, exhausted, limits, spend, used
 from remit.pdp.session.state import SessionState
 from remit.pdp.verdict import Reason
 
@@ -46,12 +47,11 @@ class Meter(Struct, frozen=True):
         gone = used(self.budget, self.usage, self.touched, second)
         return {name: (gone[name], limit) for name, limit in limits(self.budget).items()}
 
-    def refusals(self, charge: Charge) -> Iterator[Reason]:
-        for name, reset in exhausted(self.budget, self.usage, self.touched, charge):
-            whose = f"The daily ceiling of {self.setting}" if self.daily else "The session's budget"
-            otherwise = "It resets at 00:00 UTC." if self.daily else "It resets with a new session."
-            message = f"{whose} on {name} ({limits(self.budget)[name]:,}) does not cover this call."
-            yield Reason("delegation", "budget", f"{message} {reset or otherwise}", self.setting)
+    def refusal(self, limit: str, reset: str) -> Reason:
+        whose = f"The daily ceiling of {self.setting}" if self.daily else "The session's budget"
+        otherwise = "It resets at 00:00 UTC." if self.daily else "It resets with a new session."
+        message = f"{whose} on {limit} ({limits(self.budget)[limit]:,}) does not cover this call."
+        return Reason("delegation", "budget", f"{message} {reset or otherwise}", self.setting)
 
     def spend(self, charge: Charge) -> None:
         spend(self.budget, self.usage, charge)
@@ -72,23 +72,10 @@ def daily_ceilings(config: Config, person: str, agents: Iterable[str]) -> dict[s
 
 
 def chain_meters(rulebook: Rulebook, chain: Chain, session: SessionState) -> list[Meter]:
-    """A hop with its parent's budget needs no meter: the parent's always runs out first."""
-    meters: list[Meter] = []
-    above = None
-    for hop in chain:
-        budget = _budget_now(rulebook, hop)
-        if (hop.grant.budget, budget) != above:
-            meters.append(Meter(budget, session, hop.id, f"agents/{hop.agent}"))
-        above = (hop.grant.budget, budget)
+    meters = []
+    for budget, account, setting in authority_of(chain, rulebook).budgets:
+        meters.append(Meter(budget, session, account, setting))
     return meters
-
-
-def _budget_now(rulebook: Rulebook, hop: Delegation) -> Budget:
-    """What was granted, within what its agent has today. The defaults are for roots alone."""
-    granted, offered = hop.grant.budget, rulebook.root_budgets.get(hop.agent)
-    if offered is None or offered == granted:
-        return granted
-    return tightest(granted, rulebook.config.agents[hop.agent].budget if hop.parent else offered)
 
 
 def meters_of(facts: Facts) -> list[Meter]:
@@ -114,8 +101,11 @@ class Bill(Struct, frozen=True):
     paid: bool = False
 
     def refusals(self) -> list[Reason]:
-        due = () if self.paid else self.meters
-        return [reason for meter in due for reason in meter.refusals(self.charge)]
+        reasons: list[Reason] = []
+        for meter in () if self.paid else self.meters:
+            for name, reset in exhausted(meter.budget, meter.usage, meter.touched, self.charge):
+                reasons.append(meter.refusal(name, reset))
+        return reasons
 
     def pay(self) -> None:
         for meter in self.meters:
@@ -124,9 +114,10 @@ class Bill(Struct, frozen=True):
 
 def bill_for(call: Call, facts: Facts, *, paid: bool = False) -> Bill:
     meters, resources = meters_of(facts), NOTHING
-    if any(meter.budget.resources is not None for meter in meters):
-        identities = (r.id for r in call.analysis.resources if not r.id.startswith("tool:"))
-        resources = frozenset(map(facts.mark, identities))
+    for meter in meters:
+        if meter.budget.resources is not None and not resources:
+            identities = (r.id for r in call.analysis.resources if not r.id.startswith("tool:"))
+            resources = frozenset(map(facts.mark, identities))
     cost = _cost(call.row, call.arguments)
     second = int(facts.now.timestamp())
     charge = Charge(call.action, call.analysis.tier, call.digest, cost, resources, second)

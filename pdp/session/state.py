@@ -95,9 +95,11 @@ class SessionState(Struct):
             return
         self.resources_changed = True
         (additions := self.resources.additions).append(addition)
-        parts = [part for each in additions for part in (each.destinations, each.others)]
-        is_large = any(part.filter for part in parts) or len(additions) > MAX_ADDITIONS
-        if is_large or sum(len(part.listed) for part in parts) > MAX_ADDED_MARKS:
+        listed = 0
+        for each in additions:
+            listed += len(each.destinations.listed) + len(each.others.listed)
+        has_filter = addition.destinations.filter or addition.others.filter
+        if has_filter or len(additions) > MAX_ADDITIONS or listed > MAX_ADDED_MARKS:
             additions.clear()
             self.traces_changed = True
 

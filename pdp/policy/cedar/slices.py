@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from remit.catalog.analysis import Effect
-from remit.catalog.identities import lineage
+from remit.catalog.identities import Ancestors
 from remit.catalog.pacing import pace
 from remit.catalog.tiers import ActionTier
 from remit.pdp.policy.cedar.json_form import as_permit, uid
@@ -178,6 +178,7 @@ class CedarRules:
     def __init__(self, rules: Sequence[Prepared]) -> None:
         self._rules = rules
         self._identities = frozenset(name for rule in rules for name in rule.identities)
+        self._ancestors = Ancestors(self._identities)
         self._patterns = PatternIndex(pattern for rule in rules for pattern in rule.patterns)
         self._place = lru_cache(2048)(self._find_place)
         self._slice = lru_cache(8192)(self._make_slice)
@@ -251,7 +252,7 @@ class CedarRules:
             pace()
         return (
             identity if identity in self._identities else _UNNAMED,
-            tuple(parent for parent in lineage(identity)[1:] if parent in self._identities),
+            self._ancestors.of(identity),
             frozenset(self._patterns.matching(held(identity))),
         )
 

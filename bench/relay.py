@@ -1,6 +1,6 @@
 """The ceiling: Remit's HTTP server and client relaying bytes, with nothing read or checked.
 
-Usage: python -m bench.ceiling URL PORT
+Usage: python -P relay.py URL PORT
 """
 
 import sys
