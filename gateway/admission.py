@@ -19,7 +19,7 @@ from remit.pdp.checks.targets import Judged
 from remit.pdp.config.rulebook import Rulebook, action_name
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Answer, Request, Target
-from remit.pdp.verdict import Verdict
+from remit.pdp.verdict import Reason, Verdict
 from remit.store.ledger import Draft, States
 
 MAX_RECORDED_NAME = 200
@@ -96,7 +96,7 @@ def _name(text: str) -> str:
 
 def _record(case: Case, decision: Decision, verdict: Verdict, now: datetime) -> DecisionRecord:
     caller, attempt, call = case.caller, case.attempt, case.call
-    action = action_name(attempt.upstream, attempt.tool)
+    action = call.action if call else action_name(attempt.upstream, attempt.tool)
     record = DecisionRecord(
         at=now,
         outcome=decision.outcome,
@@ -107,7 +107,7 @@ def _record(case: Case, decision: Decision, verdict: Verdict, now: datetime) -> 
         tool=action if call and action.isprintable() and len(action) < 64 else _name(action),
         digest=case.digest,
         epoch=verdict.epoch,
-        reasons=tuple(reason.for_the_record() for reason in decision.reasons),
+        reasons=tuple(map(Reason.for_the_record, decision.reasons)),
         policies=verdict.policies,
         provenance=verdict.provenance.state,
         approval=decision.approval,

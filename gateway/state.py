@@ -20,10 +20,10 @@ from remit.host import mounts
 from remit.host.links import other_names
 from remit.host.undo.journal import shelf_in
 from remit.host.undo.keeper import Keeper
-from remit.pdp.checks.legs import chain_refusals
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config
 from remit.pdp.config.rulebook import Rulebook
+from remit.pdp.delegation.authority import authority_of
 from remit.pdp.delegation.view import View
 from remit.pdp.facts import Facts
 from remit.pdp.session.state import marker
@@ -126,7 +126,8 @@ class Gateway:
     async def has_ended(self, session: str, delegation: str) -> bool:
         """As far as this process has heard. Only an admission is exact."""
         stored = self.ledger.remembered(session) or await load_session(self.db, session)
-        return any(chain_refusals(stored.chain(delegation), self.rulebook, datetime.now(UTC)))
+        authority = authority_of(stored.chain(delegation), self.rulebook)
+        return bool(authority.refusals(datetime.now(UTC)))
 
     async def catch_up(self) -> None:
         """Bring the snapshot up to the configuration that is committed now."""

@@ -20,6 +20,7 @@ import asyncpg
 from msgspec import Struct
 
 from remit.errors import Unavailable
+from remit.host.deadline import Deadline
 from remit.pdp.audit.records import Entry, ResultRecord, change_entry
 from remit.pdp.effects import Advance, Ask, Refund, SessionEffect, Spend
 from remit.store import approvals
@@ -204,7 +205,7 @@ class Ledger:
         names = {name for job in batch for name in job.states}
         try:
             for _ in range(EPOCH_ATTEMPTS):
-                async with asyncio.timeout(COMMIT_SECONDS):
+                with Deadline(COMMIT_SECONDS):
                     if await self._commit(batch, names):
                         return
                 for name in names:

@@ -35,7 +35,11 @@ async def call(exchange: Exchange) -> Json:
         target = await find(exchange)
         turn, remarks = rounds.resumed(exchange), ""
         for _ in range(MAX_ROUNDS):
-            decision = await _decide(exchange, target, turn)
+            attempt = Attempt(
+                target.upstream, target.tool, target.arguments, target.withheld, turn.ticket
+            )
+            decision = await enforce(gateway, exchange.caller, attempt, partial(_hold, exchange))
+            exchange.held = False
             if decision.outcome != "allow":
                 return refusal(
                     exchange.method,
@@ -63,22 +67,6 @@ async def call(exchange: Exchange) -> Json:
     except Unavailable as error:
         exchange.reply.extra_headers = (RETRY_AFTER,)
         return refusal(exchange.method, exchange.modern, str(error))
-
-
-async def _decide(exchange: Exchange, target: Destination, turn: Round) -> Decision:
-    attempt = Attempt(
-        target.upstream,
-        target.tool,
-        target.arguments,
-        withheld=target.withheld,
-        resumes=turn.ticket,
-    )
-    try:
-        return await enforce(
-            exchange.hub.gateway, exchange.caller, attempt, on_hold=partial(_hold, exchange)
-        )
-    finally:
-        exchange.held = False
 
 
 async def _hold(exchange: Exchange, decision: Decision) -> None:

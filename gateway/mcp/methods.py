@@ -85,13 +85,14 @@ LEGACY_METHODS = _BOTH | {
 }
 
 
-async def dispatch(exchange: Exchange) -> Json:
-    method = exchange.method
-    handler = (MODERN_METHODS if exchange.modern else LEGACY_METHODS).get(method)
+def dispatch(exchange: Exchange) -> Awaitable[Json]:
+    handler = (MODERN_METHODS if exchange.modern else LEGACY_METHODS).get(exchange.method)
     if handler is None:
-        raise not_served(method)
-    if handler is call:
-        return await call(exchange)
+        raise not_served(exchange.method)
+    return call(exchange) if handler is call else _undecided(handler, exchange)
+
+
+async def _undecided(handler: Handler, exchange: Exchange) -> Json:
     if handler is not ping:
         await exchange.hub.gateway.catch_up()
     if exchange.scope and exchange.scope not in exchange.hub.upstreams.servers:

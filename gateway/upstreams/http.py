@@ -29,6 +29,7 @@ from remit.wire.sse import EventReader
 
 FAREWELL_SECONDS = 1
 MAX_REDIRECTS = 3
+MAX_HEADER_SETS = 16
 EVENT_STREAM = "text/event-stream"
 POSTING = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
 LISTENING = {"Accept": EVENT_STREAM}
@@ -67,6 +68,7 @@ class Http:
         except ValueError as error:
             raise failure_of(error) from None
         self._usual = usual_headers(given)
+        self._built: dict[tuple[tuple[str, str], ...], pyqwest.Headers] = {}
         self._credentials = credentials
         self._receiver = receiver
         self._tasks = Tasks()
@@ -80,23 +82,27 @@ class Http:
         for _ in range(MAX_REDIRECTS + 1):
             proof = await self._credentials.headers()
             try:
-                lines = pyqwest.Headers()
-                # Unlike a dict's, this update replaces a name in any letter case.
-                for some in (self._usual, proof, headers):
-                    lines.update(some.items())
-                request = pyqwest.Request(method, self._address, lines, body)
+                request = pyqwest.Request(method, self._address, self._lines(proof, headers), body)
                 response = await self._client.execute(request)
             except BROKEN as error:
                 raise failure_of(error, self._url) from None
-            if 300 <= response.status < 400:
+            if 300 <= (status := response.status) < 400:
                 self._go_to(self._redirected(response))
-            elif (
-                response.status != 401
-                or renewed
-                or not (renewed := await self._credentials.renew(proof))
-            ):
+            elif status != 401 or renewed or not (renewed := await self._credentials.renew(proof)):
                 return response
         raise Failure("redirects too often")
+
+    def _lines(self, proof: Headers, headers: Headers) -> pyqwest.Headers:
+        """A request copies them, so those of one tool's calls are built once."""
+        key = (*proof.items(), *headers.items())
+        if (lines := self._built.get(key)) is None:
+            if len(self._built) >= MAX_HEADER_SETS:
+                self._built.clear()
+            lines = self._built[key] = pyqwest.Headers()
+            # Unlike a dict's, this update replaces a name in any letter case.
+            for some in (self._usual, proof, headers):
+                lines.update(some.items())
+        return lines
 
     def _redirected(self, response: Response) -> URL:
         target = self._within_origin(response.headers.get("Location", ""))

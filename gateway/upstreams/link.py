@@ -4,7 +4,9 @@ import asyncio
 import itertools
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import NamedTuple, cast
+from typing import cast
+
+from msgspec import Struct
 
 from remit.gateway.load import MAX_SESSION_RESULT_BYTES, SHARE, Share
 from remit.gateway.upstreams import masking
@@ -23,7 +25,7 @@ UNREAD = "answered, but this session has so many large results unread that Remit
 Hear = Callable[[str, Json], None]
 
 
-class InFlight(NamedTuple):
+class InFlight(Struct):
     answer: asyncio.Future[Message | Failure]
     requester: Requester | None
     share: Share | None

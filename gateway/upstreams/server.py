@@ -22,6 +22,7 @@ from remit.gateway.upstreams.slot import Slot, Slots
 from remit.gateway.upstreams.stdio import Stdio
 from remit.gateway.upstreams.tasks import Tasks, wait_for
 from remit.gateway.upstreams.transport import Headers
+from remit.host.deadline import Deadline
 from remit.host.fairness import FairSemaphore
 from remit.pdp.config.model import Upstream
 from remit.wire import jsonrpc
@@ -93,6 +94,8 @@ class Server:
             host.closing,
             partial(Stdio, upstream, host.gateway.installation, self.diagnostics.add_stderr),
         )
+        # The capabilities of the latest legacy client, and what they come to.
+        self._last_offer: tuple[Json | None, bytes] = (None, b"")
         self._turns = FairSemaphore(upstream.concurrency)
 
     def offers(self, capability: str) -> Json | None:
@@ -165,7 +168,7 @@ class Server:
         slot.busy += 1
         self.in_flight += 1
         try:
-            async with asyncio.timeout(self.upstream.timeout):
+            with Deadline(self.upstream.timeout):
                 await self._turns.take(requester.session)
                 try:
                     return await self._request(slot, requester, method, params, headers, check)
@@ -234,7 +237,10 @@ class Server:
         """A legacy link keeps the capabilities that it was opened with."""
         if self.is_modern_for(requester):
             return b""
-        return _sorted_json(offered(self.upstream, requester.capabilities))
+        capabilities = requester.capabilities
+        if capabilities != self._last_offer[0]:
+            self._last_offer = capabilities, _sorted_json(offered(self.upstream, capabilities))
+        return self._last_offer[1]
 
     async def open(self, slot: Slot, requester: Requester | None) -> Link:
         if self.retired:

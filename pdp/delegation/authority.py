@@ -26,9 +26,10 @@ class Authority:
         self.budgets = _budgets(chain, rulebook)
 
         agents = [config.agents.get(hop.agent) for hop in chain]
-        bounds = (*(hop.grant for hop in chain), *filter(None, agents))
+        thresholds = [hop.grant.escalate_at for hop in chain]
+        thresholds += (agent.escalate_at for agent in agents if agent)
         # The rank of the lowest tier at which any grant or agent asks.
-        self.asks_from = min((first_asking_rank(each.escalate_at) for each in bounds), default=0)
+        self.asks_from = min(map(first_asking_rank, thresholds), default=0)
         self.trust = agents[-1].trust.rank if agents and agents[-1] else 0
         person = config.people.get(chain[0].person) if chain else None
         self.groups = config.groups_of(person.id) if person else ()
