@@ -136,8 +136,8 @@ async def test_run_it_for_a_team(machine, postgres, provider, page, tmp_path):
         await command
 
         server.apply({"people": [{"id": "bo", "groups": ["engineering"]}]})
-        for tool, outcome in (("search", "Allowed"), ("close", "Held")):
-            call = (f"tickets__{tool}", "{}", "--person", "bo", "--agent", "engineer")
-            assert server.run("explain", *call).stdout.startswith(outcome)
+        for tool, outcome in (("search", "Allowed"), ("close", "Held.*on-call")):
+            explained = server.run("explain", f"tickets__{tool}", "{}", "--person", "bo").stdout
+            assert re.match(outcome, explained, re.DOTALL), explained
         assert "intact" in reader.follow("Keep watch")
         assert reader.unfollowed() == ["Connect each person"]
