@@ -33,6 +33,7 @@ from remit.host import mounts
 from remit.host.checkout import checkout_of
 from remit.host.disk import folder_to_add
 from remit.host.fairness import SERVED
+from remit.host.projects import has_worktrees
 from remit.host.threads import computing, on_disk
 from remit.host.undo.scope import may_change_files
 from remit.pdp.checks.targets import Judged
@@ -103,7 +104,7 @@ async def _decide(
         judged: list[Judged] = []
         named = attempt.upstream, attempt.tool
         if row := rulebook.row(*named) or rulebook.stand_in(*named):
-            if caller.project and mounts.remote:
+            if caller.project and (mounts.remote or has_worktrees(caller.project)):
                 setting = await on_disk(_setting, rulebook, caller, attempt, added)
             else:
                 setting = _setting(rulebook, caller, attempt, added)

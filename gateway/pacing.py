@@ -63,11 +63,14 @@ allowances = Allowances()
 
 
 def within(seconds: float, function: Callable[..., T], *arguments: object) -> T | None:
-    """For a thread. None if the work needs more of the processor's time than that."""
+    """For a thread. None if the work may need more of the processor's time than that."""
     until = thread_time() + seconds
 
-    def check(_ahead: float) -> None:
-        if thread_time() > until:
+    stopped = False
+
+    def check(ahead: float) -> None:
+        nonlocal stopped
+        if stopped := stopped or thread_time() + ahead > until:
             raise Overrun
 
     current.check = check
@@ -77,7 +80,7 @@ def within(seconds: float, function: Callable[..., T], *arguments: object) -> T 
         return None
     finally:
         current.check = None
-    return result if thread_time() <= until else None
+    return None if stopped else result
 
 
 class LargeCalls:

@@ -13,7 +13,7 @@ from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import located
-from remit.gateway.pacing import allowances
+from remit.gateway.pacing import allowances, within
 from remit.host.agent_files import STARTERS, with_agent_files
 from remit.host.disk import (
     informed,
@@ -27,13 +27,14 @@ from remit.host.fairness import SERVED
 from remit.host.links import is_quick, with_links
 from remit.host.remotes import with_remotes
 from remit.host.secrets import is_in_question, with_secrets
-from remit.host.threads import on_disk
+from remit.host.threads import computing, on_disk
 from remit.host.workers import Pool, WorkerFailed
 
 # Characters. Up to here analysis begins on the event loop, and leaves it if it proves slow.
 INLINE_LIMIT = 1024
 SHELL_INLINE_LIMIT = 8192
 _SURELY_SMALL = INLINE_LIMIT // 4
+THREAD_SECONDS = 0.05
 DEADLINE_SECONDS = 20
 WORKERS = 3
 
@@ -69,14 +70,15 @@ async def analyse_call(
     Without `same_disk` the files may be another machine's, so what is missing here proves nothing.
     `size` is at least that of the arguments as JSON, if the caller knows it.
     """
-    analysis = _inline(tool, row, arguments, setting, size)
-    analysis = analysis or await _elsewhere(tool, row, arguments, setting)
+    is_short = size <= _SURELY_SMALL or _is_short(row, arguments)
+    analysis = _inline(tool, row, arguments, setting) if is_short else None
+    analysis = analysis or await _elsewhere(tool, row, arguments, setting, is_short)
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
     is_git = analysis.programs and runs_git(analysis)
     if is_git and (better := await on_disk(informed, setting, analysis)) is not setting:
-        again = _inline(tool, row, arguments, better, size)
-        analysis = again or await _elsewhere(tool, row, arguments, better)
+        again = _inline(tool, row, arguments, better) if is_short else None
+        analysis = again or await _elsewhere(tool, row, arguments, better, is_short)
     if _needs_only_links(tool, analysis):
         try:
             linked = allowances.run(SERVED.get(), with_links, analysis)
@@ -113,18 +115,13 @@ def _as_on_disk(
     return with_secrets(analysis) if same_disk and is_in_question(analysis) else analysis
 
 
-def _inline(
-    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting, size: int
-) -> Analysis | None:
+def _is_short(row: Row, arguments: Mapping[str, Any]) -> bool:
+    limit = SHELL_INLINE_LIMIT if "shell" in row.arguments.values() else INLINE_LIMIT
+    return not isinstance(arguments, dict) or is_small(row, arguments, limit)
+
+
+def _inline(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis | None:
     """None if it would take more of the event loop's time than the session may have."""
-    if (
-        size > _SURELY_SMALL
-        and isinstance(arguments, dict)
-        and not is_small(row, arguments, INLINE_LIMIT)
-    ):
-        is_shell = "shell" in row.arguments.values()
-        if not (is_shell and is_small(row, arguments, SHELL_INLINE_LIMIT)):
-            return None
     try:
         return allowances.run(SERVED.get(), analyse, tool, row, arguments, setting)
     except Overrun:
@@ -132,10 +129,13 @@ def _inline(
 
 
 async def _elsewhere(
-    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting
+    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting, is_short: bool
 ) -> Analysis:
-    """In a process: the parsers are compiled code that keeps the GIL, so a thread would not do."""
+    """Long work needs a process: the parsers are compiled code that keeps the GIL."""
     job = (tool, row, without_content(row, arguments), setting)
+    # It may only have met cold caches, and a process takes most of a second to start.
+    if is_short and (found := await computing.run(within, THREAD_SECONDS, analyse, *job)):
+        return found
     try:
         return await pool.run(analyse, *job, seconds=DEADLINE_SECONDS)
     except (OSError, RecursionError, WorkerFailed) as error:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,12 +11,14 @@ from subprocess import DEVNULL, PIPE
 from time import perf_counter
 from typing import cast
 
+from remit.errors import Unavailable
 from remit.gateway.load import LARGE_RESULT_BYTES, ROOM_SECONDS
 from remit.gateway.upstreams.confinement import plan_for
 from remit.gateway.upstreams.floods import SLICE_BYTES, SLICE_SECONDS, rest_after
 from remit.gateway.upstreams.roots import command_of
 from remit.gateway.upstreams.tasks import wait_for
 from remit.gateway.upstreams.transport import Headers, Receiver
+from remit.host.threads import on_disk
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Upstream
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure, Message, SessionGone, decode_messages
@@ -35,6 +38,15 @@ _HAS_METHOD = re.compile(rb'\s*\{[^{\[]*"method"\s*:\s*"')
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"\s*:')
 _LABEL = re.compile(rb"[:=<>]\s*\Z|sen[dt]|rec[ev]|resp|repl|\bgot\b|debug", re.IGNORECASE)
 _REQUEST_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})')
+
+
+def _checked_command(upstream: Upstream) -> tuple[str, ...]:
+    """Starting a process waits for its folder and its program, so they are tried here first."""
+    if upstream.cwd and not os.path.isdir(upstream.cwd):
+        raise Failure(f"could not be started: its folder {upstream.cwd} does not exist")
+    command = command_of(upstream)
+    shutil.which(command[0], path=upstream.env.get("PATH"))
+    return command
 
 
 class Stdio(asyncio.SubprocessProtocol):
@@ -65,12 +77,13 @@ class Stdio(asyncio.SubprocessProtocol):
         upstream = self._upstream
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
         home = {"HOME": upstream.home} if upstream.home else {}
-        if upstream.cwd and not os.path.isdir(upstream.cwd):
-            raise Failure(f"could not be started: its folder {upstream.cwd} does not exist")
-        command, environment = command_of(upstream), inherited | home | upstream.env
+        environment = inherited | home | upstream.env
         try:
+            command = await on_disk(_checked_command, upstream)
             if self._installation and (
-                plan := await asyncio.to_thread(plan_for, upstream, self._installation, environment)
+                plan := await on_disk(
+                    plan_for, upstream, self._installation, environment, patience=6
+                )
             ):
                 command, variables = plan.starting(command)
                 environment |= variables
@@ -89,6 +102,8 @@ class Stdio(asyncio.SubprocessProtocol):
                 cwd=upstream.cwd or None,
                 start_new_session=True,
             )
+        except Unavailable:
+            raise Failure("could not be started: a disk or mount does not answer") from None
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise Failure(f"could not be started: {upstream.command[0]}: {cause}") from None

@@ -128,6 +128,7 @@ async def test_one_session_cannot_take_every_worker():
     for hog in hogs:
         hog.cancel()
     await asyncio.wait(hogs)
+    await asyncio.wait(pool._workers, return_when=asyncio.FIRST_COMPLETED)
 
 
 async def test_a_worker_that_keeps_much_memory_is_replaced(monkeypatch):
