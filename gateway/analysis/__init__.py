@@ -133,6 +133,7 @@ async def _elsewhere(
 ) -> Analysis:
     """Long work needs a process: the parsers are compiled code that keeps the GIL."""
     job = (tool, row, without_content(row, arguments), setting)
+    found: Analysis | None
     # It may only have met cold caches, and a process takes most of a second to start.
     if is_short and (found := await computing.run(within, THREAD_SECONDS, analyse, *job)):
         return found
