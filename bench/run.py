@@ -18,6 +18,7 @@ from bench.bridge import bridge
 from bench.budget import budget
 from bench.chart import chart
 from bench.confinement import confinement
+from bench.neighbours.run import neighbours
 from bench.policies import conditions, containment, policies, shadow
 from bench.relations import relations
 from bench.resilience import crowd, faults, races, soak
@@ -126,7 +127,7 @@ SCENARIOS = {
         *(throughput, latency, ceiling, budget, start, stdio, large, listing, analysis, searches),
         *(chain, dpop, sessions, hook, undo, confinement, sdk, bridge),
         *(policies, relations, conditions, shadow, containment, audit, scale),
-        *(faults, races, crowd, soak),
+        *(faults, races, crowd, soak, neighbours),
     )
 }
 HEADLINE = ["throughput", "latency", "start"]
@@ -142,7 +143,7 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--records", type=int, default=300_000, help="in the log, for `audit`")
     parser.add_argument("--minutes", type=float, default=10, help="of `soak`")
-    parser.add_argument("--seed", type=int, default=1, help="of `faults` and `races`")
+    parser.add_argument("--seed", type=int, default=1, help="of `faults`, `races` and `neighbours`")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the comparisons in")
     options = parser.parse_args()
     if options.scenario == ["all"]:
