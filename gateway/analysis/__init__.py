@@ -133,10 +133,11 @@ async def _elsewhere(
 ) -> Analysis:
     """Long work needs a process: the parsers are compiled code that keeps the GIL."""
     job = (tool, row, without_content(row, arguments), setting)
-    found: Analysis | None
     # It may only have met cold caches, and a process takes most of a second to start.
-    if is_short and (found := await computing.run(within, THREAD_SECONDS, analyse, *job)):
-        return found
+    if is_short:
+        found: Analysis | None = await computing.run(within, THREAD_SECONDS, analyse, *job)
+        if found:
+            return found
     try:
         return await pool.run(analyse, *job, seconds=DEADLINE_SECONDS)
     except (OSError, RecursionError, WorkerFailed) as error:
