@@ -22,7 +22,7 @@ MEMBERS_READ = re.compile(
 MEMBERS_CHANGE = re.compile(
     r"/v1/(approvals|sessions|delegations|connections|api-keys|accounts|undo)\b.*"
 )
-CHANGES_NOTHING = re.compile(r"/v1/(classify|explain|containment|replay|audit/verify).*")
+CHANGES_NOTHING = re.compile(r"/v1/(classify|explain|containment|draft|replay|audit/verify).*")
 STOPS = re.compile(
     r"/v1/(delegations|api-keys|approvals|accounts).*/(revoke|reject|withdraw|disconnect)"
 )
