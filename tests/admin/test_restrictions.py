@@ -160,7 +160,7 @@ async def test_pages_refuse_a_rule_an_allowlist_and_a_budget(office, owner):
         ("/policies/-/new", rule),
         ("/agents/-/new", agent | {"tools": "read_file"}),
         ("/agents/-/new", agent | {"budget.calls_per_tool": "read_file = 1"}),
-        ("/toolsets", {"name": "t", "tools": "read_file"}),
+        ("/toolsets/-/new", {"name": "t", "tools": "read_file"}),
         ("/people/-/new", {"id": "p", "daily.calls_per_tool": "files__readfile = 1"}),
     ]:
         page = await owner.submit(path, fields)
