@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
+from remit.admin.actions.policies import unmatched
 from remit.admin.site import Visit
 from remit.pdp.config.model import Config
+from remit.pdp.config.problems import Problem
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.policy.outline import RuleOutline
 from remit.store.delegations import ending_sessions
@@ -62,11 +64,14 @@ class Review(Struct):
     unused: list[RuleUse]
     heavy: list[RuleUse]
     bursts: list[Burst]
+    # Names in rules, allowlists and budgets that match nothing.
+    unmatched: list[Problem]
 
 
 async def review(visit: Visit) -> Review:
     traffic, rulebook = await recent_traffic(visit.db), await visit.rulebook()
     sessions = await ending_sessions(visit.db, SOON, MAX_SESSIONS)
+    dead = await unmatched(visit)
     config, now = visit.config, datetime.now(UTC)
 
     def assemble() -> Review:
@@ -88,6 +93,7 @@ async def review(visit: Visit) -> Review:
             sorted(unused, key=lambda use: use.effect != "permit") if traffic.decisions else [],
             _heavy([use for use in uses.values() if use.effect == "permit"], traffic.allowed),
             sorted(_bursts(traffic), key=lambda burst: -burst.denials)[:MAX_BURSTS],
+            dead,
         )
 
     return await asyncio.to_thread(assemble)

@@ -1,6 +1,7 @@
 """Finding out what policies do before they are live, and looking back at what they did."""
 
 import asyncio
+from datetime import datetime
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -22,6 +23,7 @@ from remit.pdp.workbench.containment import grant_containment
 from remit.pdp.workbench.drafting import Draft
 from remit.pdp.workbench.explanation import Explanation
 from remit.store import shadow
+from remit.store.config import deleted_policies
 
 api = Api("Policies")
 
@@ -156,6 +158,12 @@ async def replay_decisions(visit: Visit, body: Rerun) -> Replay:
 async def draft_policy(visit: Visit, body: drafts.Period) -> Draft:
     """Draft a policy that keeps an agent to what it has done, with tests. Nothing is saved."""
     return await drafts.draft(visit, body)
+
+
+@api.get("/deleted-policies", Right.SEE_ALL)
+async def list_deleted_policies(visit: Visit) -> dict[str, datetime]:
+    """Say when each deleted policy was deleted. Going back to one of its versions restores it."""
+    return await deleted_policies(visit.db)
 
 
 @api.get("/review", Right.SEE_ALL)

@@ -193,6 +193,9 @@ async def test_a_rule_is_marked_once_its_tool_is_gone(office, owner):
     assert "Matches nothing" not in text_of(await owner.get("/policies"))
     await office.discover("files", [definition("write_text_file")])
     assert "Did you mean files__write_text_file?" in text_of(await owner.get("/policies"))
+    assert "Did you mean files__write_text_file?" in text_of(await owner.get("/review"))
+    [dead] = (await office.client(ADMIN_TOKEN).get("/v1/review")).json()["unmatched"]
+    assert dead["key"] == "p"
 
 
 async def test_an_excluded_tool_must_be_one_that_the_server_has(office, owner):

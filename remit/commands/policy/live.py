@@ -122,6 +122,7 @@ def review(as_json: bool) -> None:
     since = f", back to {found['since']}" if found["since"] else ""
     say(f"Traffic is the latest {found['decisions']:,} decisions{since}.")
     for key, title, line in (
+        ("unmatched", "Names that match nothing", "{kind}/{key}: {message}"),
         ("bursts", "Bursts of denials", "{agent}: {denials} for {reason} from {start}"),
         ("wildcards", "Wildcard grants", "{kind}/{key}: {what}"),
         ("expiring", "Expiring grants", "{name}: {expires}"),
