@@ -18,6 +18,7 @@ from bench.bridge import bridge
 from bench.budget import budget
 from bench.chart import chart
 from bench.confinement import confinement
+from bench.lock import lock
 from bench.neighbours.run import neighbours
 from bench.policies import conditions, containment, policies, shadow
 from bench.relations import relations
@@ -124,7 +125,8 @@ def _seconds(*command: str) -> float:
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
-        *(throughput, latency, ceiling, budget, start, stdio, large, listing, analysis, searches),
+        *(throughput, latency, ceiling, budget, lock, start),
+        *(stdio, large, listing, analysis, searches),
         *(chain, dpop, sessions, hook, undo, confinement, sdk, bridge),
         *(policies, relations, conditions, shadow, containment, audit, scale),
         *(faults, races, crowd, soak, neighbours),

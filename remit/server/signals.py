@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 
 from remit.audit.checkpoints import Checkpoints
 from remit.audit.prune import prune
+from remit.audit.summaries import summarise_aside
 from remit.auditlog import DAYS
 from remit.errors import Refused, Unavailable
 from remit.home import setting
@@ -21,7 +22,6 @@ from remit.host.datafolder import MIN_KEY_CHARACTERS
 from remit.outbound.webhooks.dispatcher import Dispatcher
 from remit.pdp.checks.protection import Installation
 from remit.server.tracing import exporting
-from remit.store.audit.index import catch_up
 from remit.store.audit.pruning import check_may_prune
 from remit.store.database import Database
 from remit.store.tenants import connected
@@ -54,7 +54,7 @@ class Signals:
 
     async def keep_the_log(self, owner: dict[str, Any]) -> None:
         """For the admin app's process, so that a gateway of its own pays nothing for this."""
-        summarise = partial(catch_up, self._db)
+        summarise = partial(summarise_aside, self._db)
         self._chores.append(partial(_repeat, "Summarising the log", summarise, SUMMARY_SECONDS))
         if not (wanted := setting("REMIT_AUDIT_DAYS")):
             return

@@ -30,6 +30,14 @@ class Extent(Struct, frozen=True):
 
 async def catch_up(db: Database) -> Extent:
     """Summarise each full block that lacks it."""
+    extent, missing = await unsummarised(db)
+    for block in missing:
+        async with db.connection() as connection:
+            await store_summary(connection, block)
+    return extent
+
+
+async def unsummarised(db: Database) -> tuple[Extent, list[int]]:
     async with db.connection() as connection:
         [(first, newest, missing)] = await connection.fetch(
             f"""SELECT first, seq, ARRAY(
@@ -38,15 +46,16 @@ async def catch_up(db: Database) -> Extent:
             ) FROM heads, {FIRST_KEPT} kept (first)""",
             BLOCK,
         )
-    for block in missing:
-        async with db.connection() as connection, connection.transaction():
-            await connection.execute(f"SELECT pg_advisory_xact_lock(({LOCK_KEY}))")
-            done = await connection.fetchval(
-                "SELECT true FROM audit_blocks WHERE block = $1", block
-            )
-            if not done and (summary := await fresh(connection, block, text=True)):
-                await _store(connection, block, summary)
-    return Extent(first, newest)
+    return Extent(first, newest), missing
+
+
+async def store_summary(connection: Connection, block: int) -> None:
+    """Unless another process has."""
+    async with connection.transaction():
+        await connection.execute(f"SELECT pg_advisory_xact_lock(({LOCK_KEY}))")
+        done = await connection.fetchval("SELECT true FROM audit_blocks WHERE block = $1", block)
+        if not done and (summary := await fresh(connection, block, text=True)):
+            await _store(connection, block, summary)
 
 
 async def fresh(connection: Connection, block: int, *, text: bool) -> Summary | None:

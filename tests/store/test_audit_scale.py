@@ -14,13 +14,14 @@ from remit.audit import checking
 from remit.audit.checkpoints import Checkpoints, public_keys, signed
 from remit.audit.export import export_lines
 from remit.audit.prune import prune
+from remit.audit.summaries import summarise_aside
 from remit.audit.verify import Progress, verify, verify_export, verifying
 from remit.catalog.analysis import Resource
 from remit.errors import Refused
 from remit.pdp.audit.phrases import folded, matching, packed, pieces
 from remit.pdp.audit.records import DecisionRecord, ResultRecord, link
 from remit.pdp.audit.summary import BLOCK
-from remit.store.audit.index import catch_up
+from remit.store.audit.index import catch_up, unsummarised
 from remit.store.audit.search import Filter, count_calls, search
 from remit.store.reports import ReusedRecord, recorded_uses
 from remit.store.tenants import connected, external_runtime
@@ -142,6 +143,14 @@ async def test_reused_decisions_are_found_with_or_without_summaries(db, superuse
     await superuser.execute("DELETE FROM audit_blocks WHERE tenant = $1 AND block = 0", db.tenant)
     assert await recorded_uses(db, "s", 9) == expected
     assert not await recorded_uses(db, "s", 2**62)
+
+
+async def test_a_worker_makes_the_summaries_that_are_missing(db):
+    await db.pool.execute("SELECT append_records($1)", [record.entry() for record in RECORDS])
+    assert (await unsummarised(db))[1] == [0, 1]
+    await summarise_aside(db)
+    assert (await unsummarised(db))[1] == []
+    assert await db.pool.fetchval("SELECT count(*) FROM audit_terms WHERE term = 'person:rare'")
 
 
 async def test_a_search_out_of_time_says_where_to_go_on(log):
