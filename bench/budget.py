@@ -105,7 +105,9 @@ def print_stages(counts: dict[str, list[Count]]) -> None:
         (stage, *(cell([c for c in run if c.stage == stage]) for run in counts.values()))
         for stage in STAGES
     ]
-    print_table(("Stage", *counts), *rows, ("All", *map(cell, counts.values())))
+    # The background's share grows with the time that counting takes.
+    own = (cell([c for c in run if c.stage != "Background"]) for run in counts.values())
+    print_table(("Stage", *counts), *rows, ("All but the background", *own))
 
 
 def print_functions(run: list[Count], most: int) -> None:

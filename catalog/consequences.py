@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from remit.catalog.identities import ANY_FILE
 from remit.catalog.routine import Consequence, Outgoing, Routine, is_local_service
 from remit.catalog.tiers import ActionTier
@@ -43,36 +45,25 @@ def plain_kind(raised: Raised) -> Routine | None:
     return "localhost" if raised.code == "sends" and is_local_service(raised.about) else None
 
 
-class Consequences:
+class Consequences(Struct, eq=False):
     """Whatever nobody sorts is not routine."""
 
-    __slots__ = (
-        "confine_at",
-        "downloads",
-        "has_unread",
-        "holds_data",
-        "host_needs",
-        "installs",
-        "outgoing",
-        "raised",
-        "sorted",
-        "steered",
-        "unread",
-        "writes_git",
-    )
-
-    def __init__(self) -> None:
-        self.raised: list[Raised] = []
-        self.sorted: dict[Consequence, None] = {}
-        self.outgoing: dict[Outgoing, None] = {}
-        # How many parts need the sandbox and lie in no command of `confine_at`; how many need
-        # what the sandbox withholds.
-        self.unread = self.host_needs = 0
-        self.confine_at: dict[int, None] = {}
-        self.has_unread = self.installs = self.writes_git = False
-        # What the line has done so far: fetched from an address; read a file or a variable, which
-        # a computed word could then hold; set a variable that turns a client elsewhere.
-        self.downloads = self.holds_data = self.steered = False
+    raised: list[Raised] = []
+    sorted: dict[Consequence, None] = {}
+    outgoing: dict[Outgoing, None] = {}
+    # How many parts need the sandbox and lie in no command of `confine_at`; how many need
+    # what the sandbox withholds.
+    unread: int = 0
+    host_needs: int = 0
+    confine_at: dict[int, None] = {}
+    has_unread: bool = False
+    installs: bool = False
+    writes_git: bool = False
+    # What the line has done so far: fetched from an address; read a file or a variable, which
+    # a computed word could then hold; set a variable that turns a client elsewhere.
+    downloads: bool = False
+    holds_data: bool = False
+    steered: bool = False
 
     def confine(self) -> None:
         self.unread += 1

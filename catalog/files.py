@@ -2,6 +2,7 @@
 
 import re
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from remit.catalog.analysis import Access, Resource
@@ -23,13 +24,12 @@ _WILDCARD = re.compile(r"[*?\[{(\\]")
 _PROCESS_LINK = re.compile(r"/proc/[^/]+/(?:task/[^/]+/)?(?:root|cwd)(?:/|$)")
 
 
-class Files:
+class Files(Struct, eq=False):
     """Resolves a call's paths against one folder."""
 
-    __slots__ = ("cwd", "findings", "home")
-
-    def __init__(self, cwd: str | None, home: str | None, findings: Findings) -> None:
-        self.cwd, self.home, self.findings = cwd, home, findings
+    cwd: str | None
+    home: str | None
+    findings: Findings
 
     def path(
         self,

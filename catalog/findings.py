@@ -1,5 +1,7 @@
 """What the classifiers have found so far. Findings only ever add up."""
 
+from msgspec import Struct, field
+
 from remit.catalog.analysis import Access, Analysis, DiskQuery, Effect, Evidence, Resource
 from remit.catalog.consequences import Consequences, Raised
 from remit.catalog.identities import Unidentifiable, mail_identities, path_resource, url_resource
@@ -24,39 +26,23 @@ _ACCESSES: dict[Access, tuple[ActionTier, Effect | None, str]] = {
 _ROOT = Resource("machine:root")
 
 
-class Findings:
+class Findings(Struct, eq=False):
     """`source` is always the catalog's own name for what acts, never text from the arguments."""
 
-    __slots__ = (
-        "carries_data",
-        "consequences",
-        "effects",
-        "evidence",
-        "faults",
-        "irreversible",
-        "programs",
-        "queries",
-        "questions",
-        "resources",
-        "tier",
-        "untrusted_output",
-    )
-
-    def __init__(self) -> None:
-        self.tier = ActionTier.REASONING
-        self.effects: set[Effect] = set()
-        # Dictionaries serve as sets that keep their order.
-        self.resources: dict[Resource, None] = {}
-        self.evidence: dict[Evidence, int] = {}  # to the rank of the tier that it shows
-        self.faults: dict[Evidence, None] = {}
-        self.programs: dict[str, None] = {}
-        self.questions: dict[DiskQuery, None] = {}
-        self.carries_data = False
-        self.queries: list[str] = []
-        self.untrusted_output = False
-        # For a change that cannot be undone although its tier usually can.
-        self.irreversible = False
-        self.consequences = Consequences()
+    tier: ActionTier = ActionTier.REASONING
+    effects: set[Effect] = set()
+    # Dictionaries serve as sets that keep their order.
+    resources: dict[Resource, None] = {}
+    evidence: dict[Evidence, int] = {}  # to the rank of the tier that it shows
+    faults: dict[Evidence, None] = {}
+    programs: dict[str, None] = {}
+    questions: dict[DiskQuery, None] = {}
+    carries_data: bool = False
+    queries: list[str] = []
+    untrusted_output: bool = False
+    # For a change that cannot be undone although its tier usually can.
+    irreversible: bool = False
+    consequences: Consequences = field(default_factory=Consequences)
 
     def raise_to(
         self, tier: ActionTier, effect: Effect | None = None, code: str = "", about: str = ""

@@ -11,6 +11,7 @@ from functools import partial
 from stat import S_ISLNK
 from unicodedata import normalize
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from remit.catalog.analysis import Analysis, Evidence, Resource
@@ -158,18 +159,17 @@ def _unicode_forms(path: str) -> tuple[str, str]:
     return normalize("NFC", path), normalize("NFD", path)
 
 
-class _Search:
-    __slots__ = ("entries", "evidence", "found")
-
-    def __init__(self) -> None:
-        self.found: dict[Resource, None] = {}
-        self.evidence: dict[Evidence, None] = {}
-        self.entries = 0
+class _Search(Struct):
+    found: dict[Resource, None] = {}
+    evidence: dict[Evidence, None] = {}
+    entries: int = 0
 
     def follow(self, resource: Resource) -> None:
         path = path_of(resource.id)
+        starts = [(path, resource)]
         # Some programs drop `link/..` from the text; the kernel follows the link first.
-        starts = [(start, resource) for start in (path, resource.written) if start]
+        if resource.written:
+            starts.append((resource.written, resource))
         walked: set[tuple[str, str]] = set()
         while starts:
             start, bound = starts.pop()

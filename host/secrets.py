@@ -144,9 +144,10 @@ def _text(path: str) -> str:
 
 def is_in_question(analysis: Analysis) -> bool:
     """Whether `with_secrets` has anything to look at."""
-    return any(
-        r.secret or (r.reach == "subtree" and r.access != "list") for r in analysis.resources
-    )
+    for resource in analysis.resources:
+        if resource.secret or (resource.reach == "subtree" and resource.access != "list"):
+            return True
+    return False
 
 
 def with_secrets(analysis: Analysis) -> Analysis:

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 from starlette.types import Receive, Scope, Send
 
@@ -36,12 +37,14 @@ Answer = tuple[bytes, int]
 ACCEPTED: Answer = (b"", 202)
 
 
-class Post:
+class Post(Struct):
     """One authenticated HTTP request."""
 
-    def __init__(self, hub: Hub, caller: Caller, scope: str, headers: HeaderMap, reply: Reply):
-        self.hub, self.caller, self.scope = hub, caller, scope
-        self.headers, self.reply = headers, reply
+    hub: Hub
+    caller: Caller
+    scope: str
+    headers: HeaderMap
+    reply: Reply
 
     def mcp_session(self) -> McpSession:
         header = self.headers.get(b"mcp-session-id", b"").strip()

@@ -16,6 +16,7 @@ HeaderMap = dict[bytes, bytes]
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 PARAM_PREFIX = b"mcp-param-"
 _SINGLE = (b"host", b"origin", b"authorization", b"dpop", b"content-type")
+_LEVELS = (None, *jsonrpc.LOG_LEVELS)
 _LEGACY = frozenset(version.encode() for version in jsonrpc.LEGACY)
 
 
@@ -87,7 +88,7 @@ def check_envelope(headers: HeaderMap, method: str, params: Json) -> None:
         raise _mismatch("The Mcp-Name header is missing or differs from the body.")
     if version != jsonrpc.MODERN:
         raise _unsupported(version)
-    if meta.get(jsonrpc.LOG_LEVEL_KEY) not in (None, *jsonrpc.LOG_LEVELS):
+    if meta.get(jsonrpc.LOG_LEVEL_KEY) not in _LEVELS:
         raise malformed(f"{jsonrpc.LOG_LEVEL_KEY} is not a log level.", jsonrpc.INVALID_PARAMS)
 
 

@@ -53,13 +53,13 @@ class Authority:
 
 def authority_of(chain: Chain, rulebook: Rulebook) -> Authority:
     """It is reused only for the very same chain. One that is read again is another object."""
-    known: dict[str, Authority] = rulebook.authorities
     leaf = chain[-1].id if chain else ""
-    found = known.get(leaf)
-    if found is None or found.chain is not chain:
-        if len(known) >= MAX_CHAINS:
-            known.clear()
-        found = known[leaf] = Authority(chain, rulebook)
+    found: Authority | None = rulebook.authorities.get(leaf)
+    if found and found.chain is chain:
+        return found
+    if len(rulebook.authorities) >= MAX_CHAINS:
+        rulebook.authorities.clear()
+    found = rulebook.authorities[leaf] = Authority(chain, rulebook)
     return found
 
 
