@@ -23,6 +23,7 @@ from remit.pdp.config.problems import Problem
 from remit.pdp.policy.containment import Containment
 from remit.pdp.policy.json_rules import JsonRule, dump_rules, load_rules, rule_lines
 from remit.pdp.policy.request import PolicyError
+from remit.pdp.policy.starter import redescribed
 from remit.store.config import save
 
 pages = Pages(MENU)
@@ -164,6 +165,7 @@ async def _submit(
         _rearrange(form, saved)
         if form["do"] in ("", "save", "shadow"):
             policy = _typed(form, saved.name if saved else form["name"])
+            policy = redescribed(policy, saved) if saved else policy
             if not saved and policy.name in visit.config.policies | visit.config.candidates:
                 raise Mistake("Another policy already has this name.", "name")
             if policy == saved:

@@ -37,6 +37,8 @@ document.addEventListener("click", async ({ target }) => {
     await sleep(1500);
     copy.textContent = "Copy";
   }
+  const download = target.closest("[data-download]");
+  if (download) await save(download);
   const jump = target.closest("[data-line]");
   if (jump) selectLine(document.getElementById(jump.dataset.field), Number(jump.dataset.line));
   if (target.closest("#notify")) {
@@ -46,6 +48,17 @@ document.addEventListener("click", async ({ target }) => {
   const menu = target.closest("#menu-button");
   if (menu) menu.ariaExpanded = String(menu.ariaExpanded !== "true");
 });
+
+// A plain link would not carry the browser's key.
+async function save(button) {
+  button.ariaBusy = "true";
+  const file = await get(button.dataset.download).then((got) => got.ok && got.blob()).catch(() => null);
+  button.ariaBusy = null;
+  if (!file) return alert("The export failed, and nothing was saved. Reload the page and try again.");
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: button.dataset.name });
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
 
 function selectLine(field, line) {
   const lines = field.value.split("\n");
@@ -188,6 +201,10 @@ async function keepFresh() {
 
 all("form[data-draft]").forEach(keepDraft);
 all(".picker").forEach((picker) => offerNames(picker, get));
+for (const error of all('[role=alert] a[href^="#"]')) {
+  const label = document.getElementById(error.getAttribute("href").slice(1))?.labels?.[0];
+  if (label) error.prepend(`${label.textContent.trim()}: `);
+}
 all(".editor").forEach(numberLines);
 offerNotifications();
 document.querySelector("[data-focus]")?.focus();
