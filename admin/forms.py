@@ -1,5 +1,6 @@
 """Forms: what was typed, what is wrong with it, and how it becomes a configuration item."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,24 +11,12 @@ import msgspec
 from starlette.exceptions import HTTPException
 
 from remit.errors import Refused
+from remit.pdp.config.complaints import in_plain_words
 from remit.pdp.config.problems import Invalid, Problem
 
 T = TypeVar("T")
 MAX_FIELDS = 100_000
-_PLACE = re.compile(r"(.*?)(?: - at (?:`key` in )?`\$\.?(.*)`)?", re.DOTALL)
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?")
-# Shorter words for msgspec's complaints.
-_REWORDINGS = (
-    (r"Expected `str` matching regex .*", "This is empty or has a character that is not allowed."),
-    (r"Expected `int( \| null)?`, got .*", "Enter a whole number."),
-    (r"Expected `float( \| null)?`, got .*", "Enter a number."),
-    (r"Expected `(?:int|float)` >= (.*?)(\.0)?", r"Enter \1 or more."),
-    (r"Expected `(?:int|float)` > (.*?)(\.0)?", r"Enter more than \1."),
-    (r"Expected `(?:int|float)` <= (.*?)(\.0)?", r"Enter \1 or less."),
-    (r"Expected `str` of length <= (.*)", r"Use at most \1 characters."),
-    (r"Expected `array` of length >= 1", "Enter at least one."),
-    (r"Object missing required field .*", "This is needed."),
-)
 
 
 class Mistake(Exception):
@@ -77,8 +66,8 @@ class Form:
     def json_object(self, name: str) -> dict[str, Any]:
         try:
             return msgspec.json.decode(self[name] or "{}", type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise Mistake(f"Enter a JSON object. {error}", name) from None
+        except (msgspec.DecodeError, RecursionError):
+            raise Mistake(_json_fault(self[name]), name) from None
 
     def pairs(self, name: str, separator: str) -> dict[str, str]:
         """One `key<separator>value` on each line."""
@@ -133,6 +122,17 @@ class Form:
         return path
 
 
+def _json_fault(text: str) -> str:
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        found = f"at “{text[error.pos]}”" if error.pos < len(text) else "where it ends"
+        return f"This stops being JSON on line {error.lineno}, {found}. {error.msg}."
+    except (RecursionError, ValueError):
+        return "This is nested too deeply, or has too long a number."
+    return 'Enter a JSON object, such as `{"path": "notes.txt"}`.'
+
+
 def plain_number(typed: str) -> str:
     """Accept "10,000", but leave "1,5" to be refused: it means different things to people."""
     return typed.replace(",", "") if _THOUSANDS.fullmatch(typed) else typed
@@ -143,12 +143,9 @@ def convert(fields: object, kind: type[T], *, field: str = "") -> T:
     try:
         return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
+        message, place = in_plain_words(error, fields)
         if field:
-            raise Mistake(str(error).replace("`$.", "`"), field) from None
-        found = _PLACE.fullmatch(str(error))
-        message, place = (found[1], found[2] or "") if found else (str(error), "")
-        for pattern, better in _REWORDINGS:
-            message = re.sub(f"^{pattern}$", better, message)
+            raise Mistake(f"At `{place}`: {message}" if place else message, field) from None
         raise Mistake(message, re.sub(r"\[.*", "", place)) from None
 
 

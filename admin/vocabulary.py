@@ -56,7 +56,11 @@ APPROVAL_STATES = {
     "used": ("Approved", "good", "The agent has used this approval."),
     "rejected": ("Rejected", "bad", "The call will not run."),
     "refused": ("Rejected", "bad", "The call did not run."),
-    "expired": ("Expired", "plain", "The call did not run. The agent can ask again."),
+    "expired": (
+        "Expired",
+        "plain",
+        "The call did not run: its time ran out, or its session ended.",
+    ),
 }
 BUDGETS = {
     "calls": "Calls",

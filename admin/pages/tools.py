@@ -14,6 +14,7 @@ from remit.admin.rights import Right
 from remit.admin.routing import Pages
 from remit.admin.site import Visit
 from remit.admin.text import diff, outline
+from remit.catalog.resolve import effective_rows
 from remit.catalog.rows import Row
 from remit.catalog.tiers import ActionTier
 from remit.catalog.words import ROLE_WORDS
@@ -71,6 +72,7 @@ async def update(visit: Visit, form: Form, name: str, tool: str) -> Response:
     server = await servers.find(visit, name)
     with form.keeping_errors():
         row = _typed(form, server.tool(tool).row)
+        _refuse_what_the_profile_overrules(server.profile, tool, row)
         if form["setting"] not in ("", current := server.tool(tool).setting):
             form.values["setting"] = current
             raise Mistake(CHANGED_MEANWHILE)
@@ -84,6 +86,24 @@ async def withdraw(visit: Visit, form: Form, name: str) -> Response:
     tool = form.text("tool")
     await servers.withdraw(visit, await servers.find(visit, name), tool)
     return redirect(visit, f"/servers/{name}", f"{tool} is hidden and denied again.")
+
+
+def _refuse_what_the_profile_overrules(profile: str, tool: str, typed: Row) -> None:
+    applied = effective_rows(profile, {tool: typed})[tool]
+    overruled = {
+        "this tool's output is untrusted": applied.untrusted_output != typed.untrusted_output,
+        f"it deals in {SENSITIVE.get(applied.sensitive, '').lower()}": applied.sensitive
+        != typed.sensitive,
+        **{f"it reaches `{i}`": i not in typed.identities for i in applied.identities},
+        **{
+            f"`{n}` is a {role}": typed.arguments.get(n) != role
+            for n, role in applied.arguments.items()
+        },
+    }
+    if facts := [fact for fact, differs in overruled.items() if differs]:
+        raise Mistake(
+            f"The profile {profile} says that {' and '.join(facts)}, which stays in force."
+        )
 
 
 def _typed(form: Form, before: Row) -> Row:

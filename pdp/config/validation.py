@@ -13,6 +13,7 @@ from remit.catalog.profiles import profile_names
 from remit.catalog.programs.registry import unknown_models
 from remit.catalog.programs.spec import Program
 from remit.catalog.rows import dialect_named
+from remit.pdp.config.complaints import in_plain_words
 from remit.pdp.config.labels import BUILT_IN_HIERARCHIES, Ranks, loosely, ranks_of, spell_label
 from remit.pdp.config.model import (
     KINDS,
@@ -52,8 +53,8 @@ def normalised(kind: str, item: Item, ranks: Ranks, home: str | None) -> Item | 
         try:
             item = msgspec.json.decode(msgspec.json.encode(item), type=KINDS[kind][0])
         except (msgspec.ValidationError, UnicodeError) as error:
-            message, _, place = str(error).partition(" - at ")
-            raise Fault(message, *re.findall(r"\.(\w+)", place)) from None
+            message, place = in_plain_words(error, msgspec.to_builtins(item))
+            raise Fault(message, *re.findall(r"(?:^|\.)(\w+)", place)) from None
         match item:
             case Upstream():
                 return _upstream(item, home)

@@ -82,7 +82,9 @@ class Checker:
                 if any(is_under(node, ARGUMENTS) for node in walk(rule.condition)):
                     self._check_arguments(rule.condition)
             except Misuse as misuse:
-                yield PolicyError(str(misuse), line_of(misuse.word, rule.text, rule.line, str(misuse)))
+                yield PolicyError(
+                    str(misuse), line_of(misuse.word, rule.text, rule.line, str(misuse))
+                )
 
     def _unknown_home(self, policy: Policy, rules: tuple[CedarRule, ...]) -> Iterator[PolicyError]:
         if self._surroundings.homes or policy.name in _HOMELESS:

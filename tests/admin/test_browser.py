@@ -41,7 +41,7 @@ async def test_on_a_phone_the_like_of_a_call_is_allowed_and_then_withdrawn(offic
     await expect(page.get_by_text("read pages at https://docs.example")).to_be_visible()
     assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     await button(page, "Approve").click()
-    await expect(page.get_by_text("Approved.")).to_be_visible()
+    await expect(page.get_by_text("Approved: the request")).to_be_visible()
     assert await coder.outcome("fetch", url="https://docs.example/other") == "allow"
 
     await page.get_by_role("link", name="Standing approvals").click()

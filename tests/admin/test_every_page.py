@@ -14,6 +14,7 @@ from tests.support import require_npm
 
 NOT_PAGES = {
     "/waiting",
+    "/names",
     "/activity.csv",
     "/explain",
     "/approvals",
@@ -48,6 +49,24 @@ INSPECT = """async ([source, runOnly, withMenu]) => {
         ...tooWide.map((box) => `too wide: ${JSON.stringify(box.innerText.slice(0, 60))}`),
     ];
 }"""
+# Notes what is wrong with each control as Tab reaches it.
+WATCH_FOCUS = """() => {
+    document.querySelectorAll("details").forEach((details) => details.open = true);
+    const stops = "a[href], button, input, select, textarea, summary, [tabindex='0']";
+    const usable = (control) =>
+        control.checkVisibility() && !control.matches(":disabled, [tabindex='-1']");
+    window.unreached = new Set([...document.querySelectorAll(stops)].filter(
+        (control) => usable(control) && !control.matches("[type=radio]:not(:checked)")));
+    window.faults = [];
+    document.addEventListener("keyup", ({target}) => {
+        if (!unreached.delete(target)) return;
+        const {left, right} = target.getBoundingClientRect(), name = target.outerHTML.slice(0, 90);
+        if (getComputedStyle(target).outlineStyle === "none") faults.push(`no focus ring: ${name}`);
+        if (right <= 0 || left >= innerWidth) faults.push(`off the screen: ${name}`);
+    });
+}"""
+FOCUS_FAULTS = """() => [...faults, ...[...unreached].filter((control) => control.isConnected)
+    .map((control) => `not reached: ${control.outerHTML.slice(0, 90)}`)]"""
 
 
 @pytest.fixture
@@ -89,6 +108,24 @@ async def test_each_page_is_accessible_and_fits(office, inspectors, addresses, p
             *(tab.evaluate(INSPECT, [source, rules, address == "/"]) for tab, rules in inspectors)
         )
         faults += [f"{address}: {fault}" for on_screen in found for fault in on_screen]
+    assert not faults, "\n".join(faults)
+
+
+async def test_tab_reaches_every_control_on_a_phone(office, addresses, page):
+    await page.set_viewport_size({"width": 390, "height": 800})
+    await office.sign_in(page)
+    faults = []
+    for address in (*addresses, *OTHER_VIEWS):
+        await page.goto(office.url + address)
+        await page.locator("main:not(:has(dd[data-load], dd > .block.quiet))").wait_for()
+        await page.evaluate(WATCH_FOCUS)
+        # A picker adds controls when it opens, so the presses cannot be counted beforehand.
+        for _ in range(50):
+            for _ in range(10):
+                await page.keyboard.press("Tab")
+            if not await page.evaluate("[...unreached].some((control) => control.isConnected)"):
+                break
+        faults += [f"{address}: {fault}" for fault in await page.evaluate(FOCUS_FAULTS)]
     assert not faults, "\n".join(faults)
 
 
