@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from remit.catalog.masking.masker import Masker
+from remit.catalog.pacing import Overrun
 from remit.gateway.admission import facts_of
 from remit.gateway.analysis import pool
 from remit.gateway.decision import Decision
+from remit.gateway.pacing import allowances
 from remit.gateway.state import Gateway
 from remit.host.threads import computing
 from remit.host.workers import WorkerFailed
@@ -71,7 +73,11 @@ async def take_in(
 ) -> Observation:
     """Make it durable that the session has seen this JSON. Show it to the agent only afterwards."""
     if raw is None or len(raw) <= INLINE_SCAN_BYTES:
-        seen = observe(origin, raw, time.time(), gateway.mark, masker)
+        job = (origin, raw, time.time(), gateway.mark, masker)
+        try:
+            seen = allowances.run(session, observe, *job)
+        except Overrun:
+            seen = await computing.run(observe, *job)
     elif len(raw) <= THREAD_SCAN_BYTES or not (origin.untrusted or origin.kind):
         seen = await computing.run(observe, origin, raw, time.time(), gateway.mark, masker)
     else:

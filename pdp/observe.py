@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from remit.catalog.identities import kind_of, redact
 from remit.catalog.masking.masker import Masker
+from remit.catalog.pacing import pace
 from remit.catalog.tiers import ActionTier
 from remit.pdp.effects import NoteMask, NoteShown, SessionEffect, Taint
 from remit.pdp.facts import Call
@@ -15,6 +16,8 @@ from remit.pdp.session.provenance import Marks, Sighting
 from remit.pdp.session.shown import OutputKind, output_kind, shown_in
 
 MAX_SHOWN_CHARACTERS = 4_000_000
+_UNPACED_BYTES = 512
+_SECONDS_PER_BYTE = 1.5e-6
 SCAN_STEP = 32_768
 # No word that matters is longer, so none is lost between two steps.
 SCAN_OVERLAP = 2048
@@ -52,6 +55,8 @@ def observe(
 
     Raises ValueError or RecursionError for output that must be masked and cannot be read.
     """
+    if output and len(output) > _UNPACED_BYTES:
+        pace(len(output) * _SECONDS_PER_BYTE)
     effects: list[SessionEffect] = []
     kinds: set[str] = set()
     shown = masker.json(output, kinds) if masker and output else output
