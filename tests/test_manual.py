@@ -34,7 +34,7 @@ from tests.support.manual import FENCE
 MANUAL = set(ROOT.glob("docs/**/*.md"))
 PAGES = {
     path: path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", ROOT / "examples/README.md", *sorted(MANUAL)]
+    for path in sorted({*MANUAL, *ROOT.glob("*.md"), ROOT / "examples/README.md"})
 }
 
 
