@@ -190,7 +190,7 @@ async def test_a_file_is_applied_before_its_servers_have_listed_their_tools(offi
 
 async def test_a_rule_is_marked_once_its_tool_is_gone(office, owner):
     await office.put(policies=[{"name": "p", **deny(tools=["files__write_file"])}])
-    assert "Matches nothing" not in text_of(await owner.get("/policies"))
+    assert "Unknown name" not in text_of(await owner.get("/policies"))
     await office.discover("files", [definition("write_text_file")])
     assert "Did you mean files__write_text_file?" in text_of(await owner.get("/policies"))
     assert "Did you mean files__write_text_file?" in text_of(await owner.get("/review"))
