@@ -13,6 +13,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from jwt.algorithms import ECAlgorithm
 
+from remit.audit.background import follow_aside
 from remit.errors import Unavailable
 from remit.host.datafolder import try_lock, write_private
 from remit.pdp.audit.chain import Checkpoint, Damage, Walk
@@ -90,7 +91,7 @@ class Checkpoints:
             return Walk(0, genesis(self._db.tenant))
         return Walk(start.seq, bytes.fromhex(start.hash))
 
-    async def advance(self) -> None:
+    async def advance(self, *, in_worker: bool = False) -> None:
         """Sign the chain's head.
 
         Raises Damage instead unless every link from the last checkpoint holds. So the newest
@@ -101,6 +102,8 @@ class Checkpoints:
             self.newest = await self._open(tokens[-1]) if tokens else None
             walk = self.walk_after(self.newest, await self.pruning())
             newest = await head(self._db)
+            if in_worker:
+                await follow_aside(self._db, walk, newest[0])
             await follow(self._db, walk, newest[0])
             if (walk.seq, walk.hash) != newest:
                 raise Damage(None, "The chain does not continue from the last checkpoint.")
@@ -127,7 +130,7 @@ class Checkpoints:
         while True:
             try:
                 with suppress(Unavailable):
-                    await self.advance()
+                    await self.advance(in_worker=True)
                     self.damage = ""
             except (Damage, OSError) as error:
                 self.damage = str(error) if isinstance(error, Damage) else self.damage

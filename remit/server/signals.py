@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import click
 from starlette.types import ASGIApp
 
+from remit.audit.background import summarise_aside
 from remit.audit.checkpoints import Checkpoints
 from remit.audit.prune import prune
-from remit.audit.summaries import summarise_aside
 from remit.auditlog import DAYS
 from remit.errors import Refused, Unavailable
 from remit.home import setting

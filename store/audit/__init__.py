@@ -56,15 +56,19 @@ async def head(db: Database) -> tuple[int, bytes]:
 
 async def batches(db: Database, after: int, through: int) -> AsyncIterator[list[asyncpg.Record]]:
     """The chain in order. No connection is held between batches, so a slow reader costs nothing."""
-    query = "SELECT seq, hash, body FROM audit WHERE seq > $1 AND seq <= $2 ORDER BY seq"
     while after < through:
         # By range and not by LIMIT, so that the plan does not depend on fresh statistics.
         async with db.connection() as connection:
-            rows = await connection.fetch(query, after, min(after + BATCH, through))
+            rows = await links_between(connection, after, min(after + BATCH, through))
             following = "SELECT min(seq) - 1 FROM audit WHERE seq > $1"
             after = rows[-1][0] if rows else await connection.fetchval(following, after) or through
         if rows:
             yield rows
+
+
+async def links_between(connection: Connection, after: int, through: int) -> list[asyncpg.Record]:
+    query = "SELECT seq, hash, body FROM audit WHERE seq > $1 AND seq <= $2 ORDER BY seq"
+    return await connection.fetch(query, after, through)
 
 
 async def hash_at(db: Database, seq: int) -> bytes | None:

@@ -11,16 +11,18 @@ from hypothesis import strategies as st
 from msgspec.structs import asdict
 
 from remit.audit import checking
+from remit.audit.background import follow_aside, summarise_aside
 from remit.audit.checkpoints import Checkpoints, public_keys, signed
 from remit.audit.export import export_lines
 from remit.audit.prune import prune
-from remit.audit.summaries import summarise_aside
 from remit.audit.verify import Progress, verify, verify_export, verifying
 from remit.catalog.analysis import Resource
 from remit.errors import Refused
+from remit.pdp.audit.chain import Damage
 from remit.pdp.audit.phrases import folded, matching, packed, pieces
 from remit.pdp.audit.records import DecisionRecord, ResultRecord, link
 from remit.pdp.audit.summary import BLOCK
+from remit.store.audit import head
 from remit.store.audit.index import catch_up, unsummarised
 from remit.store.audit.search import Filter, count_calls, search
 from remit.store.reports import ReusedRecord, recorded_uses
@@ -151,6 +153,21 @@ async def test_a_worker_makes_the_summaries_that_are_missing(db):
     await summarise_aside(db)
     assert (await unsummarised(db))[1] == []
     assert await db.pool.fetchval("SELECT count(*) FROM audit_terms WHERE term = 'person:rare'")
+
+
+@pytest.mark.parametrize(
+    ("harm", "seq"),
+    [("UPDATE audit SET body = '{}'", 5000), ("DELETE FROM audit", SIZE)],
+)
+async def test_a_worker_follows_only_a_chain_that_is_whole(db, superuser, tmp_path, harm, seq):
+    await db.pool.execute("SELECT append_records($1)", [record.entry() for record in RECORDS])
+    checkpoints = Checkpoints(db, tmp_path)
+    await follow_aside(db, walk := checkpoints.walk_after(), SIZE)
+    assert (walk.seq, walk.hash) == await head(db)
+    await superuser.execute(f"{harm} WHERE tenant = $1 AND seq = $2", db.tenant, seq)
+    with pytest.raises(Damage):
+        await checkpoints.advance(in_worker=True)
+    assert not await checkpoints.read()
 
 
 async def test_a_search_out_of_time_says_where_to_go_on(log):
