@@ -72,7 +72,8 @@ def is_ready(port: int, path: str = "/readyz") -> bool:
 
 def stdio_witness(seen_file: Path) -> Json:
     command = [*WITNESS, str(seen_file), "stdio"]
-    return {"name": "local", "command": command, "cwd": str(ROOT), "tools": TOOLS}
+    # It is known by the process id that it reports, which in a sandbox would be another's.
+    return {"name": "local", "command": command, "cwd": str(ROOT), "tools": TOOLS, "confine": False}
 
 
 def configuration(*upstreams: Json, **settings: Any) -> Json:

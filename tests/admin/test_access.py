@@ -19,7 +19,7 @@ MEMBERS_POST = re.compile(
 )
 AUDITORS_POST = re.compile(r"/(try|explain|shadow/replay|api-keys.*|login/.*)")
 MEMBERS_GET = re.compile(
-    rf"/(waiting|accounts|agents|approvals|sessions|activity.*|effective/.*)?"
+    rf"/(waiting|accounts|agents|approvals|standing|sessions|activity.*|effective/.*)?"
     rf"|{MEMBERS_POST.pattern}"
 )
 

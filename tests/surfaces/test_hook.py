@@ -233,7 +233,9 @@ class TestCallsThatPassThroughTheGateway:
         sessionfile.save(away, ours._replace(gateway="https://other.example", home=""))
         sessionfile.save(moved, ours._replace(home="/other"))
         other = SimpleNamespace(gateway_url="https://other.example")
-        monkeypatch.setattr("remit.home.find_running", lambda home: home.name == "other" and other)
+        monkeypatch.setattr(
+            "remit.sdk.running.find_running", lambda home: home.name == "other" and other
+        )
         monkeypatch.setenv("REMIT_SESSION", str(coder.file))
         monkeypatch.chdir(os.path.dirname(coder.file))
         remit, python = shlex.quote(str(REMIT)), shlex.quote(sys.executable)

@@ -79,6 +79,10 @@ SURFACES = {
 @pytest.mark.parametrize("surface", SURFACES)
 def test_every_surface_gives_the_scenarios_verdicts(coder, surface):
     calls = SCENARIO["calls"]
+    if surface.endswith(" hook"):
+        # A client gains tools with its own updates, so one that has no row yet is asked about.
+        asked = {"outcome": "pending", "reasons": ["threshold", "unknown_tool"]}
+        calls = [call | asked if "unknown" in call else call for call in calls]
     with SURFACES[surface](coder) as attempt:
         ran = [attempt(*next(iter(call.items()))) for call in calls]
 
