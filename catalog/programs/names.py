@@ -52,7 +52,7 @@ _LISTED_WITH_VALUES = {
 }
 _ACTS = _SENDS | _MAY_SEND | _DESTROYS | {"delete", "terminate", "revoke", "erase", "release"}
 _ACTS |= {"submit", "ship", "promote", "provision", "yank", "dcommit", "flushall", "flushdb"}
-_ACTS |= {"jib", "sonar", "sonarqube", "deprecate", "clearsessions", "zero"}
+_ACTS |= {"jib", "sonar", "sonarqube", "deprecate", "clearsessions", "zero", "garbage"}
 _LAST_WORDS = _ACTS | _DESTROYS_DATA
 # These name a thing as often as a deed.
 _NOUNS = {"release", "deploy"}
@@ -74,7 +74,7 @@ def task_tier(name: str) -> ActionTier:
         return ActionTier.REASONING
     if _DESTROYS & {*words} or (_DATABASE & {*words} and _DESTROYS_DATA & {*words}):
         return ActionTier.DESTRUCTIVE
-    may_send = _MAY_SEND & {*words} or words[0] == "release"
+    may_send = _MAY_SEND & {*words} or (words[0] == "release" and "notes" not in words)
     if _SENDS & {*words} or (may_send and ("and" in words or _ORDINARY.isdisjoint(words))):
         return ActionTier.EXTERNAL_COMMS
     return ActionTier.REASONING
@@ -108,7 +108,9 @@ def admits_to_acting(words: Sequence[str]) -> bool:
             seen & _ACTS
             or (seen & _SHARED and seen & _CHANGES)
             or (seen & _DATABASE and seen & _DESTROYS_DATA)
-            or (seen & {"install", "add", "link"} and {"-g", "--global"} & {*words})
+            or (
+                seen & {"install", "add", "link", "pub"} and {"-g", "--global", "global"} & {*words}
+            )
         )
     return acts
 

@@ -20,7 +20,9 @@ from remit.catalog.shell.limits import Budget
 from remit.catalog.shell.parser import parse
 from remit.catalog.shell.redirection import keeps_output, redirect
 from remit.catalog.shell.scope import Outcome, Scope
+from remit.catalog.shell.search_path import without_usual_path
 from remit.catalog.shell.syntax import Node
+from remit.catalog.tiers import ActionTier
 
 # A loop over more words than this is followed once, for an unknown word.
 _MAX_ROUNDS = 100
@@ -253,6 +255,10 @@ class Walker:
 
     def _simple(self, command: syntax.Simple, scope: Scope, stdin: Stream | None) -> Outcome:
         start = len(self.findings.consequences.raised)
+        if not (self.functions or self.aliases):
+            written, command = command, without_usual_path(command, scope, self.setting)
+            if command is not written:
+                self.findings.raise_to(ActionTier.INTERNAL_MODIFY)
         expander = self.expander(scope, stdin)
         words = expander.command(command.words)
         expander.only_tests = False

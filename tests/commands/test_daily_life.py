@@ -95,6 +95,12 @@ def test_a_held_call_is_announced_and_answered_in_the_terminal(postgres, tmp_pat
         assert mail("a@example.com", "one\x1b[2J\ntwo") == "allow"
         assert mail("b@example.com") == "deny"
 
+        assert mail("d@example.com") == "pending"
+        terminal.until("d@example.com")
+        terminal.answer("s")
+        terminal.until("Approved")
+        assert [mail("d@example.com", body) for body in ("", "again")] == ["allow"] * 2
+
         assert mail("c@example.com", "long\n" * 100) == "pending"
         assert "too long to show" in terminal.until("then Enter")
         terminal.answer("y")

@@ -1,8 +1,12 @@
 """Routine as a person meets it: offered by `remit connect`, on the pages, and through the hook."""
 
 import json
+import pty
 import subprocess
 
+import pytest
+
+from remit.commands.connect import _wants_routine
 from tests.connect.homes import value_of
 from tests.connect.test_command import connect  # noqa: F401
 from tests.support import eventually
@@ -33,6 +37,17 @@ def test_an_existing_agent_gets_routine_only_when_the_person_says(remit, home, c
     assert not waits(app, home.project, "Bash", command="git fetch")
     assert eventually(lambda: [r for r in remit.records("decision") if r.get("routine")])
     assert "--routine" not in connect("claude-code", "--no-import", "--yes")
+
+
+@pytest.mark.parametrize(
+    ("typed", "ask", "wanted"), [("y", True, True), ("", True, False), ("y", False, False)]
+)
+def test_at_a_terminal_only_a_typed_yes_turns_routine_on(home, monkeypatch, typed, ask, wanted):
+    ours, theirs = pty.openpty()
+    with open(ours, "wb", 0) as keyboard, open(theirs) as terminal:
+        keyboard.write(f"{typed}\n".encode())
+        monkeypatch.setattr("sys.stdin", terminal)
+        assert _wants_routine(home.furnish("claude-code"), "old", ask) is wanted
 
 
 def test_through_the_hook_a_planted_file_gets_no_data_out(remit, home, connect):  # noqa: F811

@@ -42,6 +42,7 @@ def permit_when(condition):
     ("narrow", "wide"),
     [
         ("context.tier < 2", "context.tier <= 2"),
+        ("resource.in_workspace", 'resource.in_workspace || resource.access == "read"'),
         ("$.amount <= 100", "$.amount < 101"),
         ("$.amount * 2 <= 199", '$.amount <= decimal("99.95")'),
         ("$.amount > 1 || $.amount <= 1", "$ has amount"),

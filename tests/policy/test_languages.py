@@ -21,6 +21,7 @@ permit (principal in Group::"support", action, resource) when { context.tier <= 
 permit (principal == Person::"cy", action == Action::"shop__refund", resource);
 forbid (principal, action, resource in Resource::"file:///srv/secrets");
 forbid (principal, action, resource) when { resource.id like "*.pem" };
+forbid (principal, action == Action::"files__edit", resource) unless { resource.in_workspace };
 forbid (principal, action, resource) when { resource.label.rank >= 3 };
 forbid (principal, action == Action::"files__deploy", resource)
   unless { context.session.tools_used.contains("files__test") };
@@ -41,6 +42,11 @@ JSON = [
     {"effect": "permit", "people": ["cy"], "tools": ["shop__refund"]},
     {"effect": "forbid", "resources": ["/srv/secrets"]},
     {"effect": "forbid", "when": [holds("resource.id", "like", "*.pem")]},
+    {
+        "effect": "forbid",
+        "tools": ["files__edit"],
+        "unless": [holds("resource.in_workspace", "==", True)],
+    },
     {"effect": "forbid", "when": [holds("resource.label.rank", ">=", 3)]},
     {
         "effect": "forbid",
@@ -68,6 +74,7 @@ allow if { "support" in input.principal.groups; input.context.tier <= 1 }
 allow if { input.principal.id == "cy"; input.action.id == "shop__refund" }
 deny if "file:///srv/secrets" in input.resource.ancestors
 deny if endswith(input.resource.id, ".pem")
+deny if { input.action.id == "files__edit"; not input.resource.in_workspace }
 deny if input.resource.label.rank >= 3
 deny if {
     input.action.id == "files__deploy"
@@ -100,6 +107,11 @@ def xacml():
         ("Permit", is_in("cy", "principal.id"), refund),
         ("Deny", is_in("file:///srv/secrets", "resource.ancestors")),
         ("Deny", apply("string-ends-with", value(".pem"), one("resource.id"))),
+        (
+            "Deny",
+            is_in("files__edit", "action.id"),
+            apply("not", one("resource.in_workspace", "boolean")),
+        ),
         ("Deny", compared("resource.label.rank", "greater-than-or-equal", 3)),
         ("Deny", is_in("files__deploy", "action.id"), apply("not", tested)),
         ("Hold", refund, compared("context.arguments.amount", "greater-than", 100, "double")),
@@ -150,6 +162,8 @@ SCENARIOS = {
     "beside it": (request(), target("/srv/secrets-old"), "allow"),
     "a pattern": (request(), target("/srv/key.pem"), "deny"),
     "a label": (request(), target(hierarchy="nato", level="SECRET", rank=3), "deny"),
+    "in the workspace": (request("files__edit"), target(in_workspace=True), "allow"),
+    "outside it": (request("files__edit"), target(), "deny"),
     "before the tests": (request("files__deploy"), target(), "deny"),
     "after the tests": (
         request("files__deploy", session=SessionFacts(tools_used=("files__test",))),

@@ -1,6 +1,7 @@
 """The hooks that `remit connect` writes, run as each client runs them."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -111,6 +112,21 @@ def test_what_a_conversation_read_follows_it_to_its_mcp_calls_alone(machine):
     eventually(lambda: not is_held("tainted"))
     assert machine.hook("claude-code", "tainted", app, "ReadMcpResourceTool", {"uri": "a:b"}) == ""
     assert [is_held("clean"), is_held("tainted")] == [False, True]
+
+
+def test_the_command_line_adds_a_folder_and_gives_answers_that_last(machine):
+    app, library = machine.project("command-line"), machine.project("beside")
+
+    def held(talk, line):
+        said = machine.hook("claude-code", talk, app, "Bash", {"command": line})
+        return re.findall(r"/approvals/([\w-]+)", said)[:1]
+
+    machine.run("approvals", "approve", *held("a", f"touch {library}/a"), "--add-folder")
+    assert not held("a", f"touch {library}/b") and held("b", f"touch {library}/b")
+    machine.run("approvals", "approve", *held("a", "docker build ."), "--lasts", "session")
+    assert not held("a", "docker build .") and not held("a", "docker build .")
+    machine.run("approvals", "approve", *held("b", "docker build ."), "--lasts", "ALWAYS")
+    assert not held("c", "docker build .") and held("c", "docker push a")
 
 
 async def test_a_person_sees_the_project_and_adds_a_folder(machine, page):
