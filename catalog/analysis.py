@@ -67,11 +67,11 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 
 class DiskQuery(Struct, frozen=True):
     """What only the file system can tell: whether a path exists, what kind an exclusion hits,
-    whose repository a folder is in, and whether that has hooks.
+    whose repository a folder is in, whether that has hooks, and whose jobs some processes are.
     """
 
-    kind: Literal["exists", "folder", "file", "repository", "hooks"]
-    # An identity, or an entry of `Resource.excluded`.
+    kind: Literal["exists", "folder", "file", "repository", "hooks", "jobs"]
+    # An identity, an entry of `Resource.excluded`, or "id NUMBER...", "name REGEX" or "line REGEX".
     about: str
 
 

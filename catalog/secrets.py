@@ -31,6 +31,7 @@ PRIVATE_PLACES = (
     *("~/.config/containers/auth.json", "~/.config/pypoetry/auth.toml", "~/.fly/config.yml"),
     *("~/.cache/huggingface/token", "~/.kaggle", "~/.pulumi/credentials.json", "~/.s3cfg"),
     *("~/.boto", "~/.databrickscfg", "~/.config/composer/auth.json", "~/.composer/auth.json"),
+    *("~/.gradle/gradle.properties", "~/.bundle/config", "~/.hex/hex.config"),
     *("/etc/gshadow", "/etc/ssl/private", "/run/secrets", "/var/run/secrets"),
 )
 SECRET_PLACES = (*CREDENTIAL_PLACES, *PRIVATE_PLACES)

@@ -29,6 +29,8 @@ class Setting:
     # and those whose repository has no hooks.
     foreign: frozenset[str] = frozenset()
     hookless: frozenset[str] = frozenset()
+    # And the choices of processes that reach only the workspace's confined jobs.
+    own_jobs: frozenset[str] = frozenset()
     # The identities of Remit's own folders.
     private: tuple[str, ...] = ()
     workspace: Workspace = field(default_factory=Workspace)

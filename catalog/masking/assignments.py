@@ -21,7 +21,7 @@ _WORDS = rf"(?:(?i:{_NOUNS}|(?:{_KEYS})[_.-]?key|-key)|_KEY){_QUALIFIER}"
 # a cell of a table, and a name and a value that are two fields.
 _LINK = (
     r"(?:<QUOTE>?,?(?:<BREAK>|<SPACE>){0,40}+<QUOTE>?(?:Parameter)?[Vv]alue<QUOTE>? ?[:=] ?"
-    r"|<QUOTE>?\]?<SPACE>{0,24}+(?:(?:: ?\w{3,6} |[:?])?<EQUALS><MORE>?|:)<SPACE>{0,24}+"
+    r"|<QUOTE>?\]?<SPACE>{0,24}+(?:(?:: ?&?\w{3,6} |[:?])?<EQUALS><MORE>?|:)<SPACE>{0,24}+"
     r"|<MORE>|<QUOTE>, ?(?=<QUOTE>)| {1,24}\| {1,4}| |\\+t)"
 )
 _SCHEME = r"(?:(?:[Bb]earer|Basic|[Tt]oken|Bot|ApiKey|SSWS) )?"

@@ -131,6 +131,13 @@ def _rules() -> Iterator[Rule]:
         r"(?P<secret>(?:[\w-]|<BASE64>){16,}+)(?![.(\[])",
         partial(_value, "named-secret", _mixed),
     )
+    # A search that colours what it found puts escapes between the name and its value.
+    yield Rule(
+        rb"(?:TOKEN|SECRET|PASSWORD|_KEY)\\+u001[bB]\[",
+        r"\w++(?:\\+u001[bB]\[[\d;]*+[mK]|\w){1,40}+=(?:'|\\+\")?"
+        r"(?P<secret>(?:[\w-]|<BASE64>){8,}+)(?![.(\[])",
+        partial(_value, "named-secret", _mixed),
+    )
     yield Rule(
         rb" (?:-u|--user) ",
         rf" (?:-u|--user) <QUOTE>?[\w.@-]++:(?P<secret>{_WORD_CHARACTER}{{6,200}}+)",
@@ -161,7 +168,7 @@ def _rules() -> Iterator[Rule]:
     )
     # Elsewhere a `key` is mostly a name. In an address, one that a machine drew lets its holder in.
     yield Rule(
-        rb"(?:[?&]|u0026|&amp;)(?:key|appid|hapikey|X-(?:Amz|Goog)-Signature)=[\w%-]{14}",
+        rb"(?:[?&]|u0026|&amp;)(?:key|code|appid|hapikey|X-(?:Amz|Goog)-Signature)=[\w%-]{14}",
         r"[^=]++=(?P<secret>[\w%-]{20,}+)(?![./])",
         partial(_value, "named-secret", _mixed),
     )

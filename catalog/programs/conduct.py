@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from remit.catalog.analysis import Resource
+from remit.catalog.analysis import DiskQuery, Resource
 from remit.catalog.consequences import UNREAD, Raised, Sorter, plain_kind
 from remit.catalog.programs import places, requests
 from remit.catalog.programs.arguments import Word, joined
@@ -25,6 +25,10 @@ _FROM_DESCRIPTION = ("described", "matched", "stated")
 _RUNS_WHAT_CAME = ("piped_code", "computed_command", "fresh_script")
 # `%1`, or a number that the shell supplied, such as `$!`.
 _JOB = re.compile(r"%[\w+%-]*|\*")
+_SIGNAL = re.compile(r"-(?:1|2|9|15|(?:SIG)?(?:HUP|INT|KILL|TERM))")
+_PROCESS = re.compile(r"[1-9][0-9]{0,9}")
+# What every kind of regular expression reads alike.
+_NAME = re.compile(r"[\w./](?:[\w ./:=@|-]|(?<=\.)\*){2,200}", re.ASCII)
 
 
 def settle_plainly(start: int, site: Site) -> None:
@@ -57,6 +61,13 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         does = _show_variables(reading, site)
     if does in _MARKS and not (site.elsewhere and does != "shows_secrets"):
         findings.mention(_MARKS[does])
+    if reading.entry.name in ("kill", "pkill") and _reaches_only_jobs(words, site):
+        # They lie in other sandboxes, so it cannot be confined.
+        consequences.host_needs += 1
+        consequences.settle(
+            start, lambda r: "localhost" if r.code == "described" else plain_kind(r)
+        )
+        return
     if does == "signals":
         own = reading.operands and all(_JOB.fullmatch(word.text) for word in reading.operands)
         # It must stay in the shell whose jobs they are, so the whole line is confined.
@@ -65,6 +76,21 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
             consequences.settle(start, lambda _: "confined")
     sorter = _sorter(does, reading, words, raised, site)
     _settle(start, sorter, site)
+
+
+def _reaches_only_jobs(words: Sequence[Word], site: Site) -> bool:
+    if site.elsewhere or not all(word.literal and not word.pattern for word in words):
+        return False
+    program, *rest = _texts(words)
+    rest = rest[bool(rest and _SIGNAL.fullmatch(rest[0])) :]
+    if program == "kill" and rest and all(map(_PROCESS.fullmatch, rest)):
+        choice = f"id {' '.join(rest)}"
+    elif program == "pkill" and rest and rest[:-1] in ([], ["-f"]) and _NAME.fullmatch(rest[-1]):
+        choice = f"{'line' if rest[:-1] else 'name'} {rest[-1]}"
+    else:
+        return False
+    site.shell.findings.questions[DiskQuery("jobs", choice)] = None
+    return choice in site.shell.setting.own_jobs
 
 
 def _sorter(

@@ -74,7 +74,7 @@ def task_tier(name: str) -> ActionTier:
         return ActionTier.REASONING
     if _DESTROYS & {*words} or (_DATABASE & {*words} and _DESTROYS_DATA & {*words}):
         return ActionTier.DESTRUCTIVE
-    may_send = _MAY_SEND & {*words} or (words[0] == "release" and "notes" not in words)
+    may_send = _MAY_SEND & {*words} or words[0] == "release"
     if _SENDS & {*words} or (may_send and ("and" in words or _ORDINARY.isdisjoint(words))):
         return ActionTier.EXTERNAL_COMMS
     return ActionTier.REASONING

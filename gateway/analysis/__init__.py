@@ -24,6 +24,7 @@ from remit.host.disk import (
     without_exclusions,
 )
 from remit.host.fairness import SERVED
+from remit.host.jobs import asks_about_jobs, with_own_jobs
 from remit.host.links import is_quick, with_links
 from remit.host.remotes import with_remotes
 from remit.host.secrets import is_in_question, with_secrets
@@ -75,8 +76,12 @@ async def analyse_call(
     analysis = analysis or await _elsewhere(tool, row, arguments, setting, is_short)
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
-    is_git = analysis.programs and runs_git(analysis)
-    if is_git and (better := await on_disk(informed, setting, analysis)) is not setting:
+    better = setting
+    if analysis.programs and runs_git(analysis):
+        better = await on_disk(informed, setting, analysis)
+    if analysis.questions and same_disk and asks_about_jobs(analysis):
+        better = await on_disk(with_own_jobs, better, analysis)
+    if better is not setting:
         again = _inline(tool, row, arguments, better) if is_short else None
         analysis = again or await _elsewhere(tool, row, arguments, better, is_short)
     if _needs_only_links(tool, analysis):

@@ -153,6 +153,24 @@ def test_a_secret_file_is_handed_over_once_a_person_agrees(begin):
     assert talk.succeeds("node --env-file=.env a.js") == "green\n"
 
 
+def test_an_agent_stops_its_own_jobs_unasked_and_no_others(begin):
+    name, port = f"job{os.urandom(4).hex()}", free_port()
+    talk = begin({name: f"exec {sys.executable} -m http.server -b 127.0.0.1 -d {name} {port}"})
+    job = re.search(r"`kill (\d+)`", talk.run(f"bash {name} > log 2>&1 & echo $!")[1])[1]
+    try:
+        eventually(lambda: listens(port))
+        for line in (f"pkill -f {name}", f"pkill -9 -f 'server.*{name}'"):
+            assert talk.ask(command=line) == {}
+        for line in ("pkill -f pytest", f"kill {job} {os.getpid()}", f"pkill -vf {name}"):
+            talk.held(line)
+        begin().held(f"kill {job}")
+        talk.succeeds(f"kill {job}", confined=False)
+        eventually(lambda: not listens(port))
+    finally:
+        if listens(port):
+            os.kill(int(job), signal.SIGTERM)
+
+
 def test_cd_lasts(begin):
     talk = begin({"a/b/y.sh": ""})
     talk.succeeds("cd a && bash b/y.sh")

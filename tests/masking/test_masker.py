@@ -137,3 +137,10 @@ def test_a_key_in_an_address_is_masked_unless_it_is_a_name(before):
 def test_arguments_are_searched_for_the_shapes_that_results_are(padding):
     tokens = [start + value(random.Random(1), "alnum") * 3 for start in ("ATATT", "ntn_", "glsa_")]
     assert all(holds_credential({"body": padding + token}) for token in tokens)
+
+
+@pytest.mark.parametrize(
+    "text", ["\x1b[31mDB_PASSWORD\x1b[m\x1b[K={}", 'const API_KEY: &str = "{}";']
+)
+def test_colours_or_a_type_do_not_part_a_name_from_its_value(text):
+    assert masked(text.format(value(random.Random(1), "alnum"))) == text.format("[redacted]")

@@ -183,7 +183,7 @@ class Request:
         finally:
             self.server.listeners.remove(self)
 
-    async def tool_echo(self, value="", delay=0):
+    async def tool_echo(self, value="", delay=0, **_):
         await asyncio.sleep(delay)
         return text(value)
 
