@@ -24,6 +24,8 @@ _SHAPES = [shape for shape in SHAPES if shape[0] != "meta"]
 # An escaped line break, as in JSON inside a string, also ends a word.
 _TOKEN_START = r"(?=[\w$/])(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?=/))(?=\S{16})(?!(?<=[_-])eyJ)"
 _LONG_WORD = re.compile(r"[\w$+=%-]{16}", re.ASCII)
+# A short text without one of these matches none of the patterns.
+_ANY_SIGN = re.compile(f"PRIVATE KEY|@|{_LONG_WORD.pattern}", re.ASCII)
 
 
 @cache
@@ -60,7 +62,9 @@ def _is_found(literal: str, pattern: re.Pattern[str], text: str) -> bool:
 
 
 def mask_text(text: str) -> str:
-    for literal, pattern in _patterns() if len(text) >= _SHORTEST else ():
+    if len(text) < _SHORTEST or (len(text) <= _SHORT and not _ANY_SIGN.search(text)):
+        return text
+    for literal, pattern in _patterns():
         if _is_found(literal, pattern, text):
             text = pattern.sub("://" + MASK if literal == "@" else MASK, text)
     return text
