@@ -105,6 +105,8 @@ def remote_read(
         return None
     if addresses:
         return [Outgoing("address", text, address) for address in addresses]
+    if text and any(role == "package" for role, _ in reading.roles()):
+        return [Outgoing("public", text)]
     return [Outgoing(_AUDIENCES.get(does, "own"), text)] if text else []
 
 

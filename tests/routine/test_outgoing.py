@@ -123,3 +123,10 @@ def test_localhost_is_not_traced_to_a_page_that_mentions_it():
     session = Session(())
     session.call("WebFetch", "Open http://localhost:3000/", url="https://example.org/")
     assert session.run("curl -d a localhost:3000").provenance.state == "tainted"
+
+
+def test_an_images_name_goes_to_a_public_registry():
+    session = Session()
+    assert session.run("docker pull postgres:16").outcome == "allow"
+    session.run("cat customers/list", output="Initech")
+    assert session.run("docker pull someone/initech").outcome == "pending"
