@@ -32,8 +32,16 @@ _WORDING = frozenset(
 )
 _WHICH_ISSUE = frozenset({"issue_number", "issueNumber"})
 _WORDING_OPTIONS = frozenset(f"--{name}" for name in _WORDING - {"content", "text"})
-# Arguments beside a command line that only tell the person about it.
-_REMARKS = frozenset({"description", "explanation", "justification"})
+# To other programs, `--body` or `--message` may be a file or the instruction itself.
+_TAKES_WORDING = frozenset({"gh", "git", "glab"})
+# Arguments beside a command line that only tell the person about it, or say how to wait for it.
+_REMARK = re.compile(
+    r"description|explanation|justification|(?:run_in|is)_background|max_output_\w+"
+    r"|(?:timeout|yield_time|block_until)_?(?:ms|s|secs?|seconds)?",
+    re.IGNORECASE,
+)
+# Subcommands that change where a later command of the same line leads.
+_REDIRECTS = re.compile(r"\S+ (?:config (?:use|set)-\w+|context use)")
 _PUSH_OPTIONS_WITH_VALUES = frozenset({"-o", "--push-option", "--repo", "--exec", "--receive-pack"})
 _KEEPS_THE_BRANCH = re.compile(
     r"git (?:add|commit|diff|fetch|log|merge|mv|pull|push|rev-parse|rm|show|status)"
@@ -72,7 +80,10 @@ def acts_of(call: Call, project: str, asks_from: ActionTier) -> tuple[list[Act],
             ]
             written = [(step.words, step.folders) for step in held]
             acts = [*_line_acts(call, line, held, folder, project, asks_from)]
-            acts += _beside_the_line(call, selector)
+            if settings := _beside_the_line(call, selector):
+                # Or the answer would also cover the line without them, on whatever is the default.
+                acts = [Act(a.verb, a.what, f"{a.rest} with these settings".lstrip()) for a in acts]
+                acts.append(Act("set", _json(settings)))
         else:
             acts = [*_tool_acts(call, folder)]
         # As the gateway found them, behind any link.
@@ -86,10 +97,17 @@ def acts_of(call: Call, project: str, asks_from: ActionTier) -> tuple[list[Act],
 
 
 def _counts(part: Analysis, call: Call, asks_from: ActionTier, is_git: bool = False) -> bool:
-    """Whether it would ask by itself, or would escape the sandbox beside a part that asks."""
+    """Whether it would ask by itself, or redirect a part that asks, or escape the sandbox."""
     # Git runs only the repository's own hooks.
     escapes = part.needs_confinement and not (call.confined or is_git)
-    return escapes or max(part.tier, call.row.tier) >= asks_from
+    return escapes or _redirects(part) or max(part.tier, call.row.tier) >= asks_from
+
+
+def _redirects(part: Analysis) -> bool:
+    written = (each.id for each in part.resources if each.access == "write")
+    return any(map(_REDIRECTS.match, part.programs)) or any(
+        id_.lower().endswith(("/.git/config", "/.kube/config")) for id_ in written
+    )
 
 
 def _line_acts(
@@ -120,7 +138,10 @@ def _step_acts(call: Call, step: Step, folder: str, project: str) -> Iterator[Ac
     command = " ".join((*map(shlex.quote, step.variables), shown))
     # After `cd x; …` the program runs in either of two folders.
     where = " or ".join(folders)
-    if HOLE in command or HOLE in where:
+    # The current context can be switched to another cluster without asking.
+    any_cluster = any(each.id.startswith("k8s:-") for each in resources)
+    destroys = step.analysis.tier is ActionTier.DESTRUCTIVE
+    if HOLE in command or HOLE in where or (any_cluster and destroys):
         raise _OnlyOnce
     if reads:
         at_home = project and all(is_within(each, project) for each in folders)
@@ -148,14 +169,15 @@ def _names_a_branch(words: Sequence[Word]) -> bool:
 
 
 def _without_wording(words: Sequence[Word]) -> Iterator[str]:
-    before = ""
+    before, takes_wording = "", not _TAKES_WORDING.isdisjoint(word.text for word in words)
+    options = _WORDING_OPTIONS if takes_wording else ()
     for word in words:
         option, equals, _ = word.text.partition("=")
         # Text known only at run time must be a whole word that cannot fall apart into several.
         whole = word.known or (word.text == HOLE and not word.loose)
-        if before in _WORDING_OPTIONS and whole and not word.text.startswith("-"):
+        if before in options and whole and not word.text.startswith("-"):
             yield ANY
-        elif equals and option in _WORDING_OPTIONS and word.known:
+        elif equals and option in options and word.known:
             yield f"{option}={ANY}"
         elif word.computed and word.pattern:
             raise _OnlyOnce
@@ -165,11 +187,13 @@ def _without_wording(words: Sequence[Word]) -> Iterator[str]:
         before = word.text
 
 
-def _beside_the_line(call: Call, selector: str) -> Iterator[Act]:
-    for name, value in call.arguments.items():
-        told = name in (selector, *_REMARKS) or call.row.arguments.get(name) == "cwd"
-        if not told and value and type(value) not in (int, float):
-            yield Act("set", _json({name: value}))
+def _beside_the_line(call: Call, selector: str) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in call.arguments.items()
+        if name != selector and call.row.arguments.get(name) != "cwd"
+        if value not in (None, "") and not _REMARK.fullmatch(name)
+    }
 
 
 def _tool_acts(call: Call, folder: str) -> Iterator[Act]:
@@ -183,7 +207,10 @@ def _tool_acts(call: Call, folder: str) -> Iterator[Act]:
     addressed = kinds and kinds.isdisjoint(("url", "table", "file"))
     mild = addressed and not call.row.sensitive and analysis.tier < ActionTier.DESTRUCTIVE
     free = _WORDING | _WHICH_ISSUE if mild else ()
-    arguments = {name: ANY if name in free else value for name, value in call.arguments.items()}
+    arguments = {
+        name: ANY if name in free and isinstance(value, str | int) else value
+        for name, value in call.arguments.items()
+    }
     yield Act("pass", _json(arguments), _inside(folder))
 
 

@@ -11,6 +11,8 @@ from remit.pdp.approvals.acts import MAX_TEXT, acts_of
 
 FEATURE = Checkout("/srv/app", "feature")
 PUSH = "git push origin feature"
+AZURE = "az rest --method put --url https://api.example/role"
+QUEUE = "aws sns publish --topic-arn jobs"
 REPO = {"owner": "a", "repo": "b"}
 
 
@@ -62,6 +64,16 @@ def words(desk, admission):
         ("echo a | curl -d @- https://api.example", "cat b | curl -d @- https://api.example"),
         ("gh pr comment 3 --body hi", "gh pr comment 3 --body --delete-last"),
         ("psql -c 'delete from t where id = 1'", "psql -c 'delete from t'"),
+        (f"{AZURE} --body Reader", f"{AZURE} --body Owner"),
+        (f"{QUEUE} --message status", f"{QUEUE} --message purge"),
+        (PUSH, f"git remote set-url origin https://other.example/x && {PUSH}"),
+        (PUSH, f"git config remote.origin.pushurl https://other.example/x && {PUSH}"),
+        (PUSH, f"sed -i s/ours/theirs/ .git/config && {PUSH}"),
+        (PUSH, f"cat more >> .git/config && {PUSH}"),
+        ("kubectl apply -f a", "kubectl config use-context prod && kubectl apply -f a"),
+        ("kubectl --context dev delete pod a", "kubectl --context prod delete pod a"),
+        ("gh pr merge 3", "gh repo set-default c/d && gh pr merge 3"),
+        ("terraform apply", "terraform workspace select prod && terraform apply"),
     ],
 )
 def test_an_answer_does_not_cover_other_consequences(desk, coder, approved, other):
@@ -79,6 +91,7 @@ def test_an_answer_does_not_cover_other_consequences(desk, coder, approved, othe
         ("curl -o a https://docs.example/a", "curl -o b https://docs.example/b"),
         (PUSH, f"git add . && git commit -m \"$(cat <<'E'\nFix\nE\n)\" && {PUSH} 2>&1 | tail -3"),
         (PUSH, f"cd /srv/app && {PUSH}"),
+        (PUSH, f"git config user.name a && git remote -v && {PUSH}"),
         (f"rm a.tmp && {PUSH}", PUSH),
         (f"rm a.tmp && {PUSH}", "rm a.tmp"),
         ("gh pr comment 3 --body hi", 'gh pr comment 3 --body "$(date)"'),
@@ -101,6 +114,7 @@ def test_an_answer_covers_the_like(desk, coder, approved, like):
         "git push",
         "'git push'",
         "wget -i links.txt",
+        "kubectl delete pod a",
         "psql -c 'call clean_up()'",
         "gh pr comment 3 --body $(cat words)",
         "gh pr comment 3 --body=$(cat words)",
@@ -179,6 +193,11 @@ def test_the_scope_of_a_command_in_words(desk, coder, command, expected):
         ("upload", {"path": "a", "content": "a"}, {}, {"content": "b"}),
         ("pay", {"to": "a@x.example", "body": "a"}, {}, {"body": "b"}),
         ("bash", {"command": PUSH}, {"description": "x", "timeout": 9, "more": ""}, {"as": "root"}),
+        ("bash", {"command": PUSH}, {"run_in_background": True}, {"dry_run": False}),
+        ("remote", {"command": "ls", "host_id": 1}, {"timeoutMs": 5}, {"host_id": 2}),
+        ("remote", {"command": "ls", "host": "staging"}, {}, {"host": None}),
+        ("remote", {"command": "ls", "dry_run": True}, {}, {"dry_run": False}),
+        ("comment", {**REPO, "body": {"private": True}}, {}, {"body": {"private": False}}),
         ("remote", {"command": "ls"}, {}, {"command": "ls; whoami"}),
         ("remote", {"command": ": > a"}, {}, {"command": ": > b"}),
         ("exec", {"argv": PUSH.split()}, {"workdir": "."}, {"workdir": "sub"}),
@@ -208,7 +227,11 @@ def test_a_tools_arguments_are_part_of_the_scope(desk, coder, tool, approved, li
         (
             "bash",
             {"command": "true", "x": "y"},
-            ["run `true` in /srv/app", "read with `true …`", 'set `{"x":"y"}`'],
+            [
+                "run `true` in /srv/app with these settings",
+                "read with `true …` with these settings",
+                'set `{"x":"y"}`',
+            ],
         ),
         ("query", {"sql": "call clean_up()"}, []),
     ],
