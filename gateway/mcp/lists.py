@@ -13,7 +13,7 @@ from remit.gateway.upstreams.listing import SEPARATOR
 from remit.gateway.upstreams.repairs import repaired_entry
 from remit.gateway.upstreams.server import Server
 from remit.pdp.config.model import Config
-from remit.pdp.config.pins import Standing, prompt_standing
+from remit.pdp.config.pins import Standing, prompt_standing, servable
 from remit.pdp.delegation.view import View
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, RpcError
@@ -228,7 +228,7 @@ async def _visible(
             if standing_of(exchange, upstream, entry) == "accepted" and view.could_prompt(
                 upstream, name
             ):
-                visible.append({**repaired_entry(entry), "name": prefix + name})
+                visible.append({**servable(repaired_entry(entry)), "name": prefix + name})
         elif view.could_read(
             upstream, name if exchange.method == "resources/list" else expand(name, {})
         ):

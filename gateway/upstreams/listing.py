@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from remit.gateway.upstreams.link import Link
 from remit.gateway.upstreams.repairs import Unusable, repaired_tool
 from remit.pdp.config.model import Config, Upstream
-from remit.pdp.config.pins import Standing, review_tools
+from remit.pdp.config.pins import Standing, review_tools, servable
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, RpcError
 from remit.wire.methods import entries_of
@@ -99,7 +99,7 @@ class Listing:
             served, fault = repaired_tool(definition), ""
         except Unusable as error:
             served, fault = definition, str(error)
-        tool = Tool(name, full_name(upstream.name, name), definition, served, mirrors)
+        tool = Tool(name, full_name(upstream.name, name), definition, servable(served), mirrors)
         if rival := self.by_full_name.get(tool.full_name):
             if rival.definition != definition:
                 del self.tools[rival.name], self.by_full_name[rival.full_name]

@@ -15,14 +15,49 @@ Standing = Literal["accepted", "new", "changed"]
 PINNED_FIELDS = ("title", "description", "arguments", "inputSchema", "outputSchema", "annotations")
 # A counter, a time or a hash, which may differ in every list and can instruct nobody.
 _STAMP = re.compile(r"[\w./-]{1,64}=(?=.*\d)[-+.: \dA-Fa-fTZ]{1,64}", re.ASCII)
+# Keys whose text differs in every list. It could say anything, so it is neither pinned nor served.
+_PER_REQUEST = re.compile(
+    r"(?:^|[-_./:])(?:(?:request|req|trace|span|correlation|invocation|instance|session|run)[-_.]?id"
+    r"|(?:generated|listed|served|fetched)[-_]?at|trace(?:parent|state)|baggage|nonce|etag"
+    r"|timestamp|time|date)$",
+    re.IGNORECASE,
+)
 
 
 def pin(definition: Definition) -> Definition:
     """The part of a tool's or a prompt's definition that accepting it fixes."""
     fixed = {key: definition[key] for key in PINNED_FIELDS if definition.get(key) is not None}
-    given = meta.items() if isinstance(meta := definition.get("_meta"), dict) else ()
-    lasting = {key: value for key, value in given if not _STAMP.fullmatch(f"{key}={value}")}
+    meta = definition.get("_meta")
+    lasting = _without(meta, _passes) if isinstance(meta, dict) else {}
     return fixed | {"_meta": lasting} if lasting else fixed
+
+
+def servable(definition: Definition) -> Definition:
+    """Without the text in `_meta` that no pin covers."""
+    if not isinstance(meta := definition.get("_meta"), dict):
+        return definition
+    return definition | {"_meta": _without(meta, _is_unpinned_text)}
+
+
+def _passes(key: str, value: Any) -> bool:
+    return bool(_STAMP.fullmatch(f"{key}={value}")) or _is_unpinned_text(key, value)
+
+
+def _is_unpinned_text(key: str, value: Any) -> bool:
+    is_text = isinstance(value, str) and not _STAMP.fullmatch(f"{key}={value}")
+    return is_text and bool(_PER_REQUEST.search(key))
+
+
+def _without(meta: Definition, drops: Callable[[str, Any], bool], depth: int = 3) -> Definition:
+    """Clients act on all that is under `ui`, so that stays whole."""
+    kept = {}
+    for key, value in meta.items():
+        if depth and value and isinstance(value, dict) and key != "ui":
+            if inner := _without(value, drops, depth - 1):
+                kept[key] = inner
+        elif not drops(key, value):
+            kept[key] = value
+    return kept
 
 
 def stored(definition: Definition) -> Definition:

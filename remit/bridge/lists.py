@@ -4,6 +4,7 @@ from itertools import compress
 
 from remit.bridge.session import Session
 from remit.bridge.stdio import log
+from remit.pdp.config.pins import servable
 from remit.sdk.client import Post, Steps
 from remit.sdk.errors import Unreachable
 from remit.wire.jsonrpc import Failure, Json
@@ -31,7 +32,7 @@ class Lists:
         key = LISTS[method][1]
         if not isinstance(result.get(key), list):
             raise Failure(f"sent a malformed answer to {method}")
-        entries = entries_of(method, result)
+        entries = [(name, servable(entry)) for name, entry in entries_of(method, result)]
         try:
             shown = await self._shown(key, entries)
         except Unreachable:
