@@ -27,8 +27,14 @@ for (const name of ["clientInformation", "tokens", "codeVerifier", "discoverySta
 }
 
 let lastCall;
-const recording = (address, init) => {
+const refreshes = [];
+let meet;
+const recording = async (address, init) => {
   if (String(init?.body).includes("tools/call")) lastCall = init;
+  if (meet && String(init?.body).includes("grant_type=refresh_token")) {
+    refreshes.push(new URLSearchParams(String(init.body)).get("refresh_token"));
+    await meet();
+  }
   return fetch(address, init);
 };
 const transport = () => new StreamableHTTPClientTransport(new URL(url), { authProvider, fetch: recording });
@@ -49,6 +55,15 @@ const issued = kept.tokens;
 await auth(authProvider, { serverUrl: url });
 answers.push(await echo("after"));
 
+// Two calls at once on a token that no longer works. Neither refresh is sent until both are ready.
+const both = Promise.withResolvers();
+meet = () => (refreshes.length > 1 ? both.resolve() : both.promise);
+kept.tokens = { ...kept.tokens, access_token: "expired" };
+answers.push(...(await Promise.all([echo("one"), echo("two")])));
+meet = undefined;
+await auth(authProvider, { serverUrl: url });
+answers.push(await echo("still"));
+
 async function resend(changes) {
   const headers = new Headers(lastCall.headers);
   for (const [name, value] of Object.entries(changes)) value ? headers.set(name, value) : headers.delete(name);
@@ -58,6 +73,7 @@ const accessToken = kept.tokens.access_token;
 const proofBy = (signer) => signer.buildProof({ htm: "POST", htu: url, accessToken });
 console.log(JSON.stringify({
   answers,
+  refreshedTwice: refreshes.length > 1 && refreshes[0] === refreshes[1],
   type: kept.tokens.token_type,
   rotated: issued.refresh_token !== kept.tokens.refresh_token && issued.access_token !== accessToken,
   replayed: await resend({}),

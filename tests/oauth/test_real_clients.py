@@ -88,7 +88,8 @@ async def test_the_typescript_client_does_so_with_dpop_on_a_network(
             if node.returncode is None:
                 node.kill()
         assert json.loads(output) == {
-            "answers": ["before", "after"],
+            "answers": ["before", "after", "one", "two", "still"],
+            "refreshedTwice": True,
             "type": "DPoP",
             "rotated": True,
             "replayed": 401,
@@ -96,7 +97,7 @@ async def test_the_typescript_client_does_so_with_dpop_on_a_network(
             "withAnotherKey": 401,
             "withItsKey": 200,
         }
-        assert [record["outcome"] for record in remit.records("decision")] == ["allow"] * 3
+        assert [record["outcome"] for record in remit.records("decision")] == ["allow"] * 6
 
 
 def test_the_command_line_narrows_a_token_for_a_sub_agent(remit):
