@@ -56,8 +56,10 @@ async def admit(db: Database, config: Config, account: Account) -> Person:
         if await scim.activity(connection, identity.person):
             # Otherwise a sign-in could give a group that provisioning would never take away.
             pushed = await scim.group_names(connection)
+            # One that an earlier sign-in gave goes once neither of the two gives it.
+            kept = pushed & {*account.groups, *await scim.groups_given(connection, identity.person)}
             account = replace(account, groups=tuple(g for g in account.groups if g not in pushed))
-            identity = replace(identity, groups=[g for g in identity.groups if g not in pushed])
+            identity = replace(identity, groups=[g for g in identity.groups if g not in kept])
     try:
         person = await _bring_up_to_date(db, config, account, identity)
     except Invalid as invalid:

@@ -12,6 +12,7 @@ from scim2_server.service import ScimService
 from starlette.requests import Request
 
 from remit.admin.failures import EXPECTED, explain
+from remit.admin.scim.patches import members_named
 from remit.admin.scim.storage import MODELS, EnterpriseUser, Storage
 from remit.admin.site import Site
 from remit.store.scim.provisioning import Stale, Taken
@@ -58,7 +59,10 @@ def answer(
     body = body.removeprefix(b"\xef\xbb\xbf")
     asked = ScimRequest(request.method, root, path, query, request.headers.items(), body)
     rules = site.provider.settings.rules if site.provider else {}
-    handler = ScimHandler(_SERVICE, Storage(site.db, rules, loop))
+    # Such a request is answered without the group.
+    is_quiet = request.method == "PATCH" and not any("attributes" in key.lower() for key in query)
+    among = members_named(body) if is_quiet and path.startswith("/Groups/") else None
+    handler = ScimHandler(_SERVICE, Storage(site.db, rules, loop, among))
     try:
         return _handled(handler, asked)
     except Taken as taken:

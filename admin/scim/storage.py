@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 import scim2_models as scim
+from msgspec.structs import replace
 from pydantic import field_validator
 from scim2_models import Resource, ResourceType
 from scim2_models.path import CompareOperator, Comparison, LogicalExpr, LogicalOperator
@@ -38,8 +39,16 @@ _NOT_KEPT = {"id", "meta", "password", "members", "groups"}
 
 
 class Storage(ScimStorage):
-    def __init__(self, db: Database, rules: RoleRules, loop: asyncio.AbstractEventLoop) -> None:
-        self._db, self._rules, self._loop = db, rules, loop
+    """With `among`, it reads and writes only those members of a group."""
+
+    def __init__(
+        self,
+        db: Database,
+        rules: RoleRules,
+        loop: asyncio.AbstractEventLoop,
+        among: list[str] | None = None,
+    ) -> None:
+        self._db, self._rules, self._loop, self._among = db, rules, loop, among
 
     def get(
         self,
@@ -48,8 +57,8 @@ class Storage(ScimStorage):
         *,
         response_parameters: scim.ResponseParameters[Any] | None = None,
     ) -> Resource[Any]:
-        kinds, members = [str(resource_type.name)], _wants_members(response_parameters)
-        _, found = self._run(self._find(kinds, ("id", resource_id), members=members))
+        kinds, among = [str(resource_type.name)], self._members(response_parameters)
+        _, found = self._run(self._find(kinds, ("id", resource_id), among=among))
         if not found:
             raise scim.NotFoundException(detail=f"There is no {kinds[0].lower()} {resource_id}.")
         return _resource(found[0])
@@ -64,7 +73,7 @@ class Storage(ScimStorage):
         kinds, wanted = [str(each.name) for each in resource_types], search_request.filter
         start, count = min(search_request.start_index_0 or 0, 2**31), search_request.count
         if wanted is None or (equal := _equality(wanted.ast, kinds)):
-            page = {"offset": start, "limit": count, "members": _wants_members(search_request)}
+            page = {"offset": start, "limit": count, "among": self._members(search_request)}
             total, rows = self._run(self._find(kinds, equal if wanted else None, **page))
             return SearchPage(total, list(map(_resource, rows)))
         node = wanted.ast
@@ -97,8 +106,13 @@ class Storage(ScimStorage):
     def _put(
         self, resource_type: ResourceType, resource: Resource[Any], id_: str, version: int | None
     ) -> Resource[Any]:
-        self._run(provisioning.put(self._db, _stated(id_, resource), version, self._rules))
+        stated = replace(_stated(id_, resource), among=self._among)
+        self._run(provisioning.put(self._db, stated, version, self._rules))
         return self.get(resource_type, id_)
+
+    def _members(self, parameters: scim.ResponseParameters[Any] | None) -> list[str] | None:
+        excluded = parameters.excluded_attributes if parameters else None
+        return [] if "members" in map(str, excluded or ()) else self._among
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -106,10 +120,6 @@ class Storage(ScimStorage):
     async def _find(self, *which: Any, **page: Any) -> tuple[int, list[Stored]]:
         async with self._db.connection() as connection:
             return await resources.find(connection, *which, **page)
-
-
-def _wants_members(parameters: scim.ResponseParameters[Any] | None) -> bool:
-    return not parameters or "members" not in map(str, parameters.excluded_attributes or ())
 
 
 def _equality(node: object, kinds: list[str]) -> tuple[str, str] | None:

@@ -37,6 +37,9 @@ async def put(db: Database, stated: Stated, version: int | None, rules: RoleRule
         members = dict(
             map(tuple, await connection.fetch(_MEMBERS, stated.id)) if not is_user else ()
         )
+        if stated.among is not None:
+            unnamed = {id_: members[id_] for id_ in members.keys() - stated.among}
+            stated = replace(stated, members=unnamed | stated.members)
         renamed = not old or (old["name"], old["external_id"]) != (stated.name, stated.external_id)
         ours, theirs = members.keys(), stated.members.keys()
         users = await users_within(connection, [*(ours | theirs if renamed else ours ^ theirs)])

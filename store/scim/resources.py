@@ -29,6 +29,8 @@ class Stated(Struct, frozen=True):
     attributes: dict[str, str] = {}
     # Each one's entry as JSON, by its id.
     members: dict[str, str] = {}
+    # If `members` speaks only of these ids, the other members stay.
+    among: list[str] | None = None
 
 
 class Stored(Struct, frozen=True):
@@ -48,17 +50,21 @@ async def find(
     *,
     offset: int = 0,
     limit: int | None = None,
-    members: bool = True,
+    among: list[str] | None = None,
 ) -> tuple[int, list[Stored]]:
-    """How many there are, and a page of them. `equal` is a column of ours, and its value."""
+    """How many there are, and a page of them. `equal` is a column of ours, and its value.
+
+    With `among`, a group has only those of its members.
+    """
     test = f"{equal[0]} = $2" if equal else "$2::text IS NULL"
     chosen = f"FROM scim_resources r WHERE kind = ANY($1) AND {test}"
     values = (kinds, equal and equal[1])
     rows = await connection.fetch(
         "SELECT id, kind, body, version, created_at, changed_at,"
-        " array(SELECT body FROM scim_members WHERE parent = r.id AND $5 ORDER BY member)"
+        " array(SELECT body FROM scim_members WHERE parent = r.id"
+        " AND ($5::text[] IS NULL OR member = ANY($5)) ORDER BY member)"
         f" {chosen} ORDER BY created_at, id OFFSET $3 LIMIT $4",
-        *(*values, offset, limit, members),
+        *(*values, offset, limit, among),
     )
     total = await connection.fetchval(f"SELECT count(*) {chosen}", *values)
     return total, [Stored(*row) for row in rows]
@@ -92,6 +98,11 @@ async def groups_of(connection: Connection, users: list[str]) -> dict[str, set[s
     for user, *names in rows:
         found[user].update(filter(None, names))
     return found
+
+
+async def groups_given(connection: Connection, person: str) -> set[str]:
+    user = await connection.fetchval("SELECT id FROM scim_resources WHERE person = $1", person)
+    return (await groups_of(connection, [user]))[user]
 
 
 async def users_within(connection: Connection, ids: list[str]) -> dict[str, str]:

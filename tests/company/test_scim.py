@@ -1,6 +1,7 @@
 """Provisioning, by an independent client and in the dialects of Okta and Entra ID."""
 
 import asyncio
+import json
 import subprocess
 import sys
 
@@ -8,7 +9,9 @@ import httpx2
 import pytest
 from scim2_client.engines.httpx2 import SyncSCIMClient
 from scim2_tester import Status, check_server
+from scim2_tester.utils import ResourceManager
 
+from remit.admin.scim import storage
 from remit.store import identities
 from remit.store.config import save
 from remit.store.identities import Account
@@ -53,7 +56,14 @@ def provider(office):
     return Provider(office)
 
 
-async def test_an_independent_client_finds_no_fault(office, first_run):
+async def test_an_independent_client_finds_no_fault(office, first_run, monkeypatch):
+    # Or after each check it deletes again all that it has ever made.
+    def clean_up_once(manager, clean_up=ResourceManager.cleanup):
+        clean_up(manager)
+        manager.resources.clear()
+
+    monkeypatch.setattr(ResourceManager, "cleanup", clean_up_once)
+
     def check():
         headers = {"authorization": f"Bearer {SCIM_TOKEN}"}
         with httpx2.Client(
@@ -205,6 +215,33 @@ async def test_neither_a_file_nor_a_sign_in_undoes_it(provider, first_run, db):
         ("chess",),
         {"title": "Chef"},
     )
+
+
+async def test_a_group_from_before_provisioning_does_not_stay_for_ever(provider, first_run, db):
+    async def signed_in(*groups):
+        account = Account("https://id.example.com", "s", ADA, "", groups, ("member",))
+        return set((await identities.admit(db, await provider.office.config(), account)).groups)
+
+    await signed_in("on-call", "eng")
+    await provider.group("eng", await provider.user())
+    await provider.group("on-call")
+    assert await signed_in() == {"eng"}
+
+
+async def test_a_patch_reads_only_the_members_that_it_names(provider, first_run, monkeypatch):
+    a, b, c, d = [await provider.user(f"{name}@example.com") for name in "abcd"]
+    group, read, convert = await provider.group("all", a, b, c), set(), storage._resource
+    monkeypatch.setattr(storage, "_resource", lambda row: read.update(row.members) or convert(row))
+    await provider.patch(
+        f"/Groups/{group}",
+        {"op": "remove", "path": f'members[value eq "{a}"]'},
+        {"op": "Remove", "path": "members", "value": [{"value": b}]},
+        {"op": "Add", "path": "members", "value": [{"value": d}]},
+        {"op": "Replace", "path": "displayName", "value": "most"},
+    )
+    assert {json.loads(member)["value"] for member in read} == {a, b, d}
+    groups = [(await provider.person(f"{name}@example.com")).groups for name in "abcd"]
+    assert groups == [(), (), ("most",), ("most",)]
 
 
 async def test_whom_an_administrator_disabled_stays_so(provider, first_run):
