@@ -3,13 +3,14 @@
 import json
 import re
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
 from remit.catalog.tiers import ActionTier
+from remit.pdp.config.complaints import in_plain_words
 from remit.pdp.config.model import Approvers, Model, ToolPattern
 from remit.pdp.policy.approvers import approvers_from
 from remit.pdp.policy.cedar.compiler import compile_cedar
@@ -23,6 +24,15 @@ Scalar = bool | int | float | str
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "contains", "like", "exists"]
 # Keys whose values are words of ours, in any letter case.
 _WORDS = ("effect", "op")
+# What to write for a key, whatever is wrong with its value.
+_ADVICE = {
+    "effect": "Write permit, forbid or escalate.",
+    "op": f"Write one of {', '.join(get_args(Operator))}.",
+    "field": "Name a part of the request, such as `context.arguments.amount`.",
+    "value": "Enter text, a number, true or false, or a list of those.",
+    "approvers": 'Name groups, as in "on-call" or "2 of on-call, dba".',
+    **dict.fromkeys(("min_tier", "max_tier"), f"Write one of {', '.join(ActionTier.__members__)}."),
+}
 
 
 class Condition(Model, frozen=True):
@@ -72,10 +82,15 @@ def load_rules(source: str) -> tuple[JsonRule, ...]:
         raise PolicyError(f"not JSON: {error.msg}", error.lineno) from None
     except RecursionError:
         raise PolicyError("the JSON is nested too deeply") from None
+    except msgspec.ValidationError as error:
+        message, place = in_plain_words(error, data)
+        rule = re.match(r"rules\[(\d+)\]\.?", place)
+        field = place[rule.end() :] if rule else place
+        message = _ADVICE.get(field.rpartition(".")[2], message)
+        line = rule_lines(source).get(int(rule[1])) if rule else None
+        raise PolicyError(f"`{field}`: {message}" if field else message, line) from None
     except ValueError as error:
-        position = re.search(r"`\$\.rules\[(\d+)\]", str(error))
-        line = rule_lines(source).get(int(position[1])) if position else None
-        raise PolicyError(str(error), line) from None
+        raise PolicyError(str(error)) from None
 
 
 def compile_json(policy: str, source: str, homes: tuple[str, ...]) -> tuple[CedarRule, ...]:

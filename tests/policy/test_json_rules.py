@@ -71,9 +71,15 @@ def test_text_stays_text(text):
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        ('{"effect": "permit", "group": ["a"]}', "unknown field `group`"),
-        ('{"effect": "allow"}', "Invalid enum value 'allow'"),
-        ('{"effect": "permit", "people": []}', "length >= 1"),
+        ('{"effect": "permit", "group": ["a"]}', "There is no field `group`"),
+        ('{"effect": "allow"}', "`effect`: Write permit, forbid or escalate"),
+        ('{"effect": "permit", "people": []}', "`people`: Enter at least one"),
+        ('{"effect": "permit", "people": [null]}', r"`people\[0\]`: Enter one piece of text"),
+        ('{"effect": "permit", "tools": "a__b"}', "`tools`: Enter a list"),
+        ('{"effect": "permit", "tools": ["a b"]}', "A space is not allowed after “a”"),
+        ('{"effect": "permit", "max_tier": 2}', "`max_tier`: Write one of .*READ_ONLY"),
+        ('{"effect": "permit", "when": [{"field": "tier", "op": "<"}]}', "Name a part of the"),
+        ('{"effect": "escalate", "approvers": 2}', "`approvers`: Name groups"),
         ('{"effect": "permit",}', "not JSON"),
         ('{"effect": "permit", "resources": ["secrets"]}', "neither an absolute path"),
         ('{"effect": "permit", "min_tier": "DESTRUCTIVE", "max_tier": "READ_ONLY"}', "never apply"),
