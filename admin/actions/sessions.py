@@ -13,6 +13,7 @@ from remit.pdp.delegation.minting import CannotGrant, GrantRequest, in_toolset
 from remit.store import delegations, sessions
 from remit.store.audit.search import SessionCalls, calls_by_session
 from remit.store.oauth.tokens import ACCESS_SECONDS, require_key, session_tokens
+from remit.store.upstreams import known_names
 
 
 class Started(Struct, omit_defaults=True):
@@ -46,6 +47,17 @@ def acting_as(visit: Visit, named: str) -> Person:
     return person
 
 
+async def check_tools(visit: Visit, tools: tuple[str, ...]) -> list[str]:
+    """Refuses a slip, and warns of names that may yet match, for those who may see every tool."""
+    if not (tools and visit.visitor.may(Right.SEE_ALL)):
+        return []
+    names = await known_names(visit.db, visit.config)
+    misses = [miss for tool in tools if (miss := names.miss("tool", tool))]
+    if slips := [miss.message for miss in misses if miss.is_mistake]:
+        raise Refused(" ".join(slips))
+    return [miss.message for miss in misses]
+
+
 async def start(
     visit: Visit,
     agent: str,
@@ -58,6 +70,7 @@ async def start(
     """Given a client, it is that one's connection."""
     owner = acting_as(visit, person).id
     rulebook = await visit.rulebook()
+    doubts = await check_tools(visit, requested.tools or ())
     if agent in visit.config.agents:
         require_key(rulebook, agent, dpop_jkt)
     try:
@@ -71,8 +84,8 @@ async def start(
     token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt, toolset)
     kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"
     url += f"/{toolset}" if toolset else ""
-    warning = ""
-    if not root.grant.tools and requested.tools != ():
+    warning = " ".join(doubts)
+    if not (warning or root.grant.tools) and requested.tools != ():
         warning = (
             f"This session has no tools, because no policy permits {owner} any. Grant access at "
             f"{visit.installation.admin_url}/policies/-/grant and start another."

@@ -82,6 +82,7 @@ async def describe_start(visit: Visit, body: NewSession) -> Proposal:
     if agent is None:
         known = ", ".join(visit.config.agents) or "none"
         raise Refused(f"Agent {body.agent!r} does not exist. Agents: {known}.")
+    await sessions.check_tools(visit, body.requested().tools or ())
     facts = {
         "Acts for": body.person or "You",
         "Tools": ", ".join(agent.tools) or "Any that you may use",

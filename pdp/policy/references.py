@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from remit.pdp.config.model import Policy
+from remit.pdp.policy.approvers import approver_references
 from remit.pdp.policy.cedar.compiler import _ANNOTATIONS as ANNOTATIONS
 from remit.pdp.policy.cedar.source import line_of, parse_statement
 from remit.pdp.policy.cedar.tree import CedarRule, Node, polarity_within
@@ -29,6 +30,8 @@ def references(policy: Policy, compiled: tuple[CedarRule, ...] | CompiledPolicy)
         for kind, name, restricts in sorted(set(_in_node(rule.condition, rule.effect != "permit"))):
             word = name.removesuffix("*")
             found.append(Reference(kind, name, line_of(word, rule.text, rule.line), restricts))
+        for approvers in rule.rule.approvers:
+            found += approver_references(approvers, line_of("approvers", rule.text, rule.line))
         if policy.cedar and "@" in rule.text:
             for name in parse_statement(rule.text, rule.line).get("annotations", {}):
                 if name not in ANNOTATIONS:

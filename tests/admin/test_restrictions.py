@@ -16,6 +16,7 @@ from remit.store.config import save
 from tests.admin.office import ADMIN_TOKEN, definition, text_of
 from tests.admin.test_browser import button
 from tests.enforce.world import items
+from tests.pdp.test_approvers import XACML as XACML_WITH_APPROVERS
 
 FILES = {"name": "files", "command": ["serve"]}
 LISTED = [definition("read_file"), definition("write_file")]
@@ -120,6 +121,12 @@ def test_a_slip_is_refused_with_the_nearest_name(policy, advice):
         deny(groups=["contractors"]),
         deny(groups=["cn=ops,dc=example"]),
         deny("permit", tools=["files__readfile"]),
+        deny("escalate", approvers="2 of ops, dve"),
+        {"xacml": XACML_WITH_APPROVERS},
+        rego('escalate contains {"msg": "x", "approvers": "opps"}'),
+        rego('escalate contains {"msg": "x", "approvers": {"groups": ["opps"], "count": 2}}'),
+        deny("escalate", approvers={"people": ["Owner"]}),
+        {"cedar": '@escalate @approvers("Ops") forbid (principal, action, resource);'},
     ],
 )
 def test_a_name_that_may_yet_match_or_that_only_permits_is_a_warning(policy):
@@ -132,6 +139,7 @@ def test_a_name_that_may_yet_match_or_that_only_permits_is_a_warning(policy):
     [
         deny(tools=["*", "files__*", "fil*", "files__read*", "later__*", "files__resources/read"]),
         deny(people=["owner"], groups=["ops"], upstreams=["files", "later"]),
+        deny("escalate", approvers={"groups": ["ops"], "people": ["owner"]}),
         deny(resources=["/srv/Smith, John", "https://a.example/x,y"]),
         rego('default allow := false\nallow if input.action.tool == "read_file"'),
         rego("allow := false if input.context.tier > 1 else := true"),
@@ -167,6 +175,24 @@ async def test_pages_refuse_a_rule_an_allowlist_and_a_budget(office, owner):
         assert page.status_code == 422 and "Did you mean files__read_file?" in text_of(page), path
     await owner.submit("/agents/-/new", agent | {"tools": "github__*"})
     assert "no tool that matches github__*" in text_of(await owner.get("/agents"))
+
+
+async def test_a_session_is_not_narrowed_to_a_tool_that_does_not_exist(office, owner):
+    async def start(tool):
+        body = {"agent": "a", "tools": [tool]}
+        return await office.client(ADMIN_TOKEN).post("/v1/sessions", json=body)
+
+    await office.put(agents=[{"name": "a", "caps": "none", "tools": ["*"]}])
+    for slip in ("read_file", "files__readfile"):
+        refused = await start(slip)
+        assert refused.is_client_error and "Did you mean `files__read_file`?" in refused.text
+    assert "no server `github`" in (await start("github__merge")).json()["warning"]
+    assert (await start("files__read_file")).is_success
+
+
+async def test_an_agents_groups_are_checked(office, owner):
+    await office.put(agents=[{"name": "a", "caps": "none", "groups": ["nobody"]}])
+    assert "no group with a member nobody" in text_of(await owner.get("/policies"))
 
 
 async def test_a_file_is_applied_before_its_servers_have_listed_their_tools(office, first_run):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from remit.pdp.policy.approvers import approver_references
 from remit.pdp.policy.engine import NAME_FIELDS, Reference
 from remit.pdp.policy.rego.literals import comparisons
 from remit.pdp.policy.rego.module import VERDICTS, Module
@@ -37,6 +38,9 @@ def references(module: Module) -> Iterator[Reference]:
         if name == "allow" and is_false and is_whole and name not in used:
             yield Reference("idle", _FALSE_ALLOW, fields["span"]["line"])
         for node in walk(rule):
+            for _, key, given in node["Object"]["fields"] if "Object" in node else ():
+                if text_of(key) == "approvers":
+                    yield from approver_references(_texts_in(given), fields["span"]["line"])
             unequal = unpack(node)[1].get("op") == "Ne" if "BoolExpr" in node else False
             restricts = name in VERDICTS and (name == "allow") == unequal
             restricts |= name not in VERDICTS and bool(module.names & {"deny", "escalate"})
@@ -61,3 +65,11 @@ def _texts(node: Node) -> list[str]:
     kind, fields = unpack(node)
     members = fields["items"] if kind in ("Set", "Array") else [node]
     return [text for member in members if (text := text_of(member)) is not None]
+
+
+def _texts_in(node: Node) -> object:
+    """A literal's text, list of texts or object of such lists, without what is worked out."""
+    if "Object" not in node:
+        return text_of(node) or _texts(node)
+    pairs = node["Object"]["fields"]
+    return {text_of(key): texts for _, key, given in pairs if (texts := _texts(given))}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from remit.pdp.config.model import Policy
-from remit.pdp.policy.approvers import approvers_from
+from remit.pdp.policy.approvers import approver_references, approvers_from
 from remit.pdp.policy.document import Document
 from remit.pdp.policy.engine import NAME_FIELDS, Reference
 from remit.pdp.policy.mentions import IDENTITY_PATHS, Mentions
@@ -101,6 +101,14 @@ def _rules_in(element: Element) -> Iterator[tuple[str, tuple[str, int]]]:
         yield from _rules_in(child)
 
 
+def _approvers_in(element: Element) -> Iterator[Reference]:
+    if element.attributes.get("AttributeId") == APPROVERS:
+        for value in element.all("AttributeValue"):
+            yield from approver_references(value.text, value.line)
+    for child in element.children:
+        yield from _approvers_in(child)
+
+
 class XacmlPolicy:
     def __init__(self, policy: Policy, home: str | None) -> None:
         expressions = Expressions(find)
@@ -114,8 +122,10 @@ class XacmlPolicy:
         self._paths = frozenset(map(path_of, expressions.readers))
         self.reads_session = any(path[:2] == ("context", "session") for path in self._paths)
         self.rules = dict(_rules_in(root))
+        self._approvers = tuple(_approvers_in(root))
 
     def references(self) -> Iterator[Reference]:
+        yield from self._approvers
         restricts = any(effect != "permit" for effect, _ in self.rules.values())
         for element, function, operands in self._expressions.uses:
             if _COMPARISONS.get(function.partition("-")[2]) != "equal" or "ignore-case" in function:
