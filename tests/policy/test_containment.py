@@ -76,6 +76,15 @@ def test_dropping_a_hold_widens_and_so_does_holding_what_was_denied():
     assert compared(holds, allows) == compared(denies, holds) == "contained"
 
 
+def test_an_example_has_nothing_special_that_it_does_not_need():
+    defaults = list(DEFAULT_POLICIES)
+    example = compare(defaults + cedar(PERMIT_ALL), defaults, (HOME,), NOW, 120).example
+    assert (example.candidate, example.target.id) == ("allow", "file:///example")
+    assert not example.request.has_credential and example.request.provenance.state == "clean"
+    needed = compare(permit_when("context.carries_data"), [], (HOME,), NOW).example
+    assert needed.request.carries_data
+
+
 def test_removing_a_permit_that_could_fail_widens():
     failing = [*permit_when("$.x > 1"), Policy("all", cedar=PERMIT_ALL)]
     assert compared(failing[1:], failing) == "not_contained"

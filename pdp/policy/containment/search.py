@@ -4,6 +4,8 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import get_args
 
+from msgspec.structs import replace
+
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.model import Policy
 from remit.pdp.policy.containment.encoding import Encoder, Truth
@@ -19,13 +21,21 @@ from remit.pdp.policy.containment.result import (
 from remit.pdp.policy.containment.unknowns import Unknowns
 from remit.pdp.policy.languages import compile_policy
 from remit.pdp.policy.policy_set import PolicySet
-from remit.pdp.policy.request import PolicyError
+from remit.pdp.policy.request import PolicyError, Provenance, Request, Target
 
 # How many models may fail to be real calls before the search gives up.
 MAX_MISSES = 30
 _EFFECTS = ("permit", "forbid", "escalate")
 _VERBS = {"deny": "denies", "hold": "holds", "allow": "allows"}
 _UNSETTLED = "No proof and no example was found."
+# What a request and its target are like when nothing about them is special.
+_ORDINARY = (
+    ({"has_credential": False}, {}),
+    ({"carries_data": False}, {}),
+    ({"provenance": Provenance()}, {}),
+    ({}, {"secret": False}),
+    ({}, {"id": "file:///example", "kind": "file"}),
+)
 
 
 class Search:
@@ -55,7 +65,7 @@ class Search:
             tier = self._unknowns.at("context", "tier").number
             self._unknowns.close()
             if example := self._find():
-                example = self._worst(example, wider[1], tier)
+                example = self._plainest(self._worst(example, wider[1], tier))
                 return Containment("not_contained", _describe(example), example)
         except PolicyError as error:
             return Containment("unknown", str(error))
@@ -78,6 +88,16 @@ class Search:
             for rank in range(len(ActionTier) - 1, example.request.tier.rank, -1):
                 if worse := self._find(alike, logic.apply("==", tier, rank)):
                     return worse
+        return example
+
+    def _plainest(self, example: Example) -> Example:
+        """Without what the solver chose at random, which a reader would take for conditions."""
+        for of_request, of_target in _ORDINARY:
+            request = replace(example.request, **of_request)
+            target = replace(example.target, **of_target)
+            plainer = replace(example, request=request, target=target)
+            if self._judged(request, target) == plainer:
+                example = plainer
         return example
 
     def _find(self, *assumed: Term) -> Example | None:
@@ -131,12 +151,12 @@ class Search:
 
     def _confirmed(self, model: Model) -> Example | None:
         call = model.call()
-        if call is None:
-            return None
+        return self._judged(*call) if call else None
+
+    def _judged(self, request: Request, target: Target) -> Example | None:
         for side in self._sides[len(self._engines) :]:
             previous = next(iter(self._engines), None)
             self._engines.append(PolicySet(side, None, previous, other_homes=self._homes))
-        request, target = call
         answers = [engine.evaluate(request, [target])[0] for engine in self._engines]
         (ours, theirs), looseness = map(outcome_of, answers), get_args(Outcome).index
         if looseness(ours) <= looseness(theirs):
