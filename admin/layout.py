@@ -53,7 +53,8 @@ def _parts(arguments: Mapping[str, Any], under: str, replaces: bool) -> Iterator
             for index, edit in enumerate(value):
                 yield from _parts(edit, f"{name}[{index}].", False)
         elif replaces and name in ("content", "contents") and isinstance(value, str):
-            yield _part(name, [("+", line) for line in value.split("\n")], _REPLACES)
+            written = value.removesuffix("\n").split("\n")
+            yield _part(name, [("+", line) for line in written], _REPLACES)
         elif isinstance(value, str) and value.startswith(_PATCH):
             yield _part(under + name, list(map(_patch_line, value.split("\n"))))
         else:

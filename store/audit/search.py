@@ -60,6 +60,7 @@ class SessionCalls(Struct, frozen=True):
     last_at: datetime
     allowed: int
     denied: int
+    held: int
 
 
 async def search(
@@ -128,19 +129,19 @@ async def count_calls(
 async def calls_by_session(db: Database, sessions: list[str]) -> dict[str, SessionCalls]:
     """For those of the sessions that have a call in the log."""
     by_term = {term_of("session", session): session for session in sessions}
-    kinds = decided, ran, denied = "kind:decision", "outcome:allow", "outcome:deny"
+    decided, outcomes = "kind:decision", ("outcome:allow", "outcome:deny", "outcome:pending")
     extent = await catch_up(db)
     async with db.connection() as connection:
         tail = await fresh(connection, extent.open, text=False)
         theirs = await terms_in(connection, by_term, (0, extent.open), tail)
         blocks = [block for name, block in theirs if name in by_term]
-        terms = await terms_in(connection, kinds, blocks, tail)
-        counts: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
+        terms = await terms_in(connection, (decided, *outcomes), blocks, tail)
+        counts: defaultdict[str, list[int]] = defaultdict(lambda: [0] * len(outcomes))
         last: dict[str, int] = {}
         for (name, block), bits in sorted(theirs.items()):
             if name in by_term and (calls := bits & terms[decided, block]):
                 last[by_term[name]] = block * BLOCK + calls.bit_length() - 1
-                for index, outcome in enumerate((ran, denied)):
+                for index, outcome in enumerate(outcomes):
                     counts[by_term[name]][index] += (calls & terms[outcome, block]).bit_count()
         rows = await connection.fetch(
             "SELECT session, at FROM audit WHERE seq = ANY($1)", list(last.values())

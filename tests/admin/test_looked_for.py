@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from remit.admin.layout import laid_out
 from remit.store.config import save
 from tests.admin.office import text_of
 
@@ -37,6 +38,12 @@ async def test_a_card_shows_an_edit_as_a_diff_and_says_what_a_write_replaces(wor
     assert "replaces all that the file holds" in written
     assert "replaces" not in await shown("write_file", content="new", mode="append")
     assert (await shown("write_file", content="é" * 5000)).count("é") == 5000
+
+
+def test_a_files_last_line_break_is_not_shown_as_another_line():
+    for content, lines in (("a\n", ["a"]), ("a\n\n", ["a", ""])):
+        [part] = laid_out({"content": content}, "files__write_file")
+        assert part.shown == [("+", line) for line in lines]
 
 
 async def test_on_a_phone_a_long_call_is_answered_in_its_place(office, world, page):
@@ -118,8 +125,9 @@ async def test_sessions_show_their_calls_and_are_found_by_a_sub_agent(world, own
     await root.call("echo")
     await root.call("read", path="secrets/a")
     await (await world.child(root)).call("echo")
+    await root.call("bash", command="git push origin main")
     listed = await owner.get("/sessions")
-    assert "2 allowed, 1 denied" in text_of(listed)
+    assert "2 allowed, 1 held, 1 denied" in text_of(listed)
     assert "No calls" in text_of(listed)
     assert listed.text.count('data-label="Last call"') == 1
     found = (await owner.get("/sessions?agent=helper")).text
