@@ -101,6 +101,8 @@ def ending(approval: Approval) -> tuple[str, str, str]:
             "The agent did not repeat this very call. Later ones may have run under the answer."
         )
         return "Approved", "good", unused
+    if approval.state == "approved" and approval.standing:
+        return label, tone, "It runs when the agent is there to take it, and so do calls like it."
     return label, tone, meaning
 
 

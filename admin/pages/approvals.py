@@ -104,6 +104,8 @@ async def approve(visit: Visit, form: Form, id: str) -> Response:
     if answered.person != visit.actor:
         return redirect(visit, place, f"Approved: {call}. The agent can now make this call, once.")
     again = "If the agent has stopped waiting, tell it to try again."
+    if answered.standing:
+        again = f"Calls like it now run unasked, as listed under Standing approvals. {again}"
     return redirect(visit, place, f"Approved: {call}. {again}")
 
 

@@ -166,3 +166,11 @@ async def test_a_cedar_error_points_at_its_own_line(office, first_run, source, l
 async def test_the_command_on_connect_is_quoted(world, owner):
     await world.agent(name="my coder")
     assert "--agent 'my coder'" in text_of(await owner.get("/agents/my coder/connect"))
+
+
+async def test_an_answer_that_lasts_is_not_described_as_one_for_once(world, owner):
+    held = await (await world.session()).call("bash", command="git push origin main")
+    await owner.submit(f"/approvals/{held.approval}/approve", {"lasts": "session"})
+    assert "Calls like it now run unasked" in text_of(await owner.get("/"))
+    card = text_of(await owner.get(f"/approvals/{held.approval}"))
+    assert "so do calls like it" in card and "runs once" not in card

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from remit.catalog.workspace import Checkout, Workspace
 from remit.errors import NotFound, Refused
 from remit.pdp.approvals.settling import rights_over, settle
+from remit.pdp.effects import Advance
 from tests.pdp.desk import AGENT, SECTIONS
 
 PUSH = "git push origin feature"
@@ -37,6 +38,20 @@ def test_an_answer_serves_nobody_who_is_meant_to_ask_sooner(desk, lasts):
     assert coder.child(routine=[]).run(PUSH).outcome == "pending"
     desk.configure(agents=[AGENT, {**AGENT, "name": "helper", "escalate_at": "INTERNAL_MODIFY"}])
     assert coder.child().run(PUSH).outcome == "pending"
+
+
+def test_a_waiting_call_that_another_sessions_answer_covers_ends_as_used(desk, coder):
+    waiting, other = coder.run(PUSH), desk.session()
+    asked = desk.find(waiting.approval)
+    # The answer is settled in its own session, which does not know of the waiting call.
+    desk.approvals.remove(asked)
+    rule = desk.answer(other.run(PUSH), "always")
+    desk.approvals.append(asked)
+    again = coder.run(PUSH)
+    assert (again.outcome, again.approval) == ("allow", rule.id)
+    [ended] = [each.approval for each in again.effects if isinstance(each, Advance)]
+    assert (ended.id, ended.state, ended.settled_by) == (asked.id, "used", "owner")
+    assert not ended.standing and desk.standing() == [rule.id]
 
 
 def test_a_child_minted_to_ask_sooner_asks(desk, coder):
