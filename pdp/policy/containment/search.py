@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from fractions import Fraction
-from typing import get_args
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -29,7 +29,7 @@ _EFFECTS = ("permit", "forbid", "escalate")
 _VERBS = {"deny": "denies", "hold": "holds", "allow": "allows"}
 _UNSETTLED = "No proof and no example was found."
 # What a request and its target are like when nothing about them is special.
-_ORDINARY = (
+_ORDINARY: tuple[tuple[dict[str, Any], dict[str, Any]], ...] = (
     ({"has_credential": False}, {}),
     ({"carries_data": False}, {}),
     ({"provenance": Provenance()}, {}),
