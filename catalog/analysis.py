@@ -97,6 +97,8 @@ class Analysis(Struct, frozen=True):
     # starts in its text or, with `needs_host`, that the two kinds cannot be run apart.
     confine_at: tuple[int, ...] = ()
     needs_host: bool = False
+    # It runs such code in a container or on another machine, where no sandbox follows.
+    runs_elsewhere: bool = False
     # Whether it may fetch packages, and whether it names a git command that writes.
     installs: bool = False
     writes_git: bool = False

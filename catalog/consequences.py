@@ -57,6 +57,7 @@ class Consequences(Struct, eq=False):
     host_needs: int = 0
     confine_at: dict[int, None] = {}
     has_unread: bool = False
+    runs_elsewhere: bool = False
     installs: bool = False
     writes_git: bool = False
     # What the line has done so far: fetched from an address; read a file or a variable, which

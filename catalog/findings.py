@@ -167,6 +167,7 @@ class Findings(Struct, eq=False):
             needs_confinement=found.has_unread,
             confine_at=tuple(sorted(found.confine_at)) if is_mixed and not found.unread else (),
             needs_host=is_asked and found.unread > 0,
+            runs_elsewhere=found.runs_elsewhere,
             installs=found.installs,
             writes_git=found.writes_git,
             consequences=tuple(found.sorted),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from remit.catalog.identities import host_of, redact
 from remit.catalog.words import describe
 from remit.pdp.checks.approvers import approvers_for, approvers_note
-from remit.pdp.checks.confinement import confinement_holds
+from remit.pdp.checks.confinement import confinement_holds, container_holds
 from remit.pdp.checks.legs import (
     escalations,
     principal_refusals,
@@ -83,6 +83,8 @@ def decide(
         holds += (*escalations(rulebook, judged, answers), *crossed.holds)
         if call.analysis.needs_confinement and not call.confined:
             holds += confinement_holds(call, facts)
+        elif call.analysis.runs_elsewhere:
+            holds += container_holds(call, facts)
         if call.row is NEW_TOOL:
             holds.append(_new_tool(call, facts))
     if approvers := approvers_for(chain, config, answers) if holds else ():

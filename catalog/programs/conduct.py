@@ -215,6 +215,8 @@ def _with_care(sorter: Sorter, site: Site) -> Sorter:
     def kind_of(each: Raised) -> Routine | None:
         # `curl | sh` is meant to change the machine, and people want to hear of it.
         downloaded = consequences.downloads and each.code in _RUNS_WHAT_CAME and not written_out
+        if site.elsewhere and sorter(each) in ("confined", "dependencies"):
+            consequences.runs_elsewhere = True
         if site.elsewhere or downloaded:
             consequences.host_needs += 1
             return None

@@ -77,6 +77,7 @@ async def voucher_for(gateway: Gateway, decision: Decision) -> Json | None:
         not minutes
         or analysis.tier > ActionTier.READ_ONLY
         or analysis.needs_confinement
+        or analysis.runs_elsewhere
         or len(analysis.resources) > MAX_RESOURCES
         or len(decision.states) > 1
         or any(agent.budget != Budget() for agent in agents)

@@ -7,11 +7,9 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from remit.host.confinement.plan import Plan, is_within
+from remit.host.confinement.plan import RESERVED, Plan, is_within
 from remit.host.projects import git_folder
 
-# A client reads these when it starts in the folder, and runs what they name.
-RESERVED = (".claude", ".codex", ".cursor", ".gemini", ".mcp.json")
 # These run later too, but their tools ask first or must be set up, so making one is harmless.
 RUN_LATER = (".envrc", ".husky", ".githooks", ".vscode", ".pre-commit-config.yaml", "lefthook.yml")
 GIT_SETTINGS = ("config", "config.worktree", "commondir", "gitdir", "hooks")
@@ -53,13 +51,15 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     writable = [*folders, *temporary, *cache, *opened]
     writable = [path for path in writable if not _is_diverted(path, writable)]
     folders = [folder for folder in folders if folder in writable]
-    read_only = [home, *terms["read_only"], *terms["nested"]]
+    read_only = [home, *terms["read_only"], *terms["nested"], *terms["linked"]]
     reserved: list[str] = []
     banned: list[str] = []
+    watched: list[str] = []
     for folder in folders:
         if is_within(folder, home) and folder[len(home) :].startswith("/.") and not _is_top(folder):
             continue
         if folder not in temporary and "/.git/" not in f"{folder}/":
+            watched.append(folder)
             reserved += (f"{folder}/{name}" for name in RESERVED)
             read_only += (f"{folder}/{name}" for name in RUN_LATER)
             reserved += [f"{folder}/.git"] * (not terms["writes_git"])
@@ -89,6 +89,7 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         fresh=folders[0] if folders and terms.get("generates") and not terms["writes_git"] else "",
         reserved=tuple(path for path in reserved if path not in opened),
         banned=tuple(banned),
+        watched=tuple(watched),
         closed_ports=(*terms["closed_ports"], *proxy_ports(), DNS_PORT),
         outer_environment=outer_environment(os.environ, (*folders, *temporary)),
         environment=QUIET | environment,

@@ -20,12 +20,16 @@ def remembered(path: str, key: object, find: "Callable[[], T]") -> "T":
             return stored  # type: ignore[no-any-return]
     except (OSError, ValueError, EOFError, TypeError):
         pass
-    answer, draft = find(), f"{path}.{os.urandom(6).hex()}"
+    store(path, (key, answer := find()))
+    return answer
+
+
+def store(path: str, value: object) -> None:
+    draft = f"{path}.{os.urandom(6).hex()}"
     try:
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         with open(draft, "wb") as file:
-            file.write(marshal.dumps((key, answer)))  # type: ignore[arg-type]
+            file.write(marshal.dumps(value))  # type: ignore[arg-type]
         os.replace(draft, path)
     except OSError:
         pass
-    return answer

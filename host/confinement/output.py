@@ -133,7 +133,7 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
     if "read-only file system" in lower or "EROFS" in text:
         found.append(
             "It may write only in the workspace and temporary folders, and not to git's or a "
-            "client's settings."
+            "client's settings, or a file with a hard link elsewhere."
         )
     complaints = "\n".join(x for x in text.splitlines() if _has(x.lower(), _REFUSED + _BUSY))
     if complaints and (named := _named(plan.hidden, complaints)):

@@ -9,6 +9,8 @@ LAUNCHER = (sys.executable, "-IS", os.path.dirname(__file__) + "/launch.py")
 OUTSIDE_MARK = "# remit:unconfined"
 # Stands for a ticket's path when the plan comes in this variable.
 PLAN_VARIABLE = "REMIT_SANDBOX"
+# A client reads these when it starts in the folder, and runs what they name.
+RESERVED = (".claude", ".codex", ".cursor", ".gemini", ".mcp.json")
 
 
 class Plan:
@@ -31,6 +33,8 @@ class Plan:
     reserved: tuple[str, ...] = ()
     # Removed if they appear. No placeholder can stand for these.
     banned: tuple[str, ...] = ()
+    # Settings and git hooks that appear anywhere in these are set aside.
+    watched: tuple[str, ...] = ()
     # A project that, if it is empty, must look so. See `Placeholders`.
     fresh = ""
     # What to tell the agent when the command has ended.

@@ -15,6 +15,7 @@ from remit.host.confinement.environment import confined_environment
 from remit.host.confinement.network import V4, Bridge, Side, Socket
 from remit.host.confinement.placeholders import Placeholders
 from remit.host.confinement.plan import LAUNCHER, Plan
+from remit.host.confinement.subfolders import Subfolders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Supervisor:
     def __init__(self, plan: Plan, signals: int, status: int) -> None:
         self._plan, self._signals, self._status = plan, signals, status
         self._placeholders: Placeholders | None = None
+        self._subfolders: Subfolders | None = None
         self._bridge: Bridge | None = None
         self._proxy: Proxy | None = None
         self._outputs: list[output.Stream] = []
@@ -61,6 +63,9 @@ class Supervisor:
             self._cwd, entrance = os.pipe()
             streams[CWD_DESCRIPTOR] = _inheritable(entrance)
             command[-1] = f"trap '{{ pwd >&{CWD_DESCRIPTOR}; }} 2>/dev/null' EXIT; {command[-1]}"
+        if plan.watched:
+            self._subfolders = Subfolders(plan)
+            plan.read_only = (*plan.read_only, *self._subfolders.settings)
         if sys.platform == "linux":
             self._placeholders = Placeholders(plan)
         limit_sockets = not plan.open_network and landlock.can_limit_unix_sockets()
@@ -89,6 +94,8 @@ class Supervisor:
         status, lingers = map(int, report.split())
         lingers = lingers and not plan.is_server
         self._update()
+        if not lingers:
+            self._end()
         self._conclude(status, withheld, lingers=bool(lingers))
         if lingers:
             self._report(status)
@@ -106,11 +113,14 @@ class Supervisor:
             _tell(f"Remit's sandbox did not start, so nothing ran: {why}.{advice}\n")
         self._report(CANNOT_RUN if why else -_signal.SIGKILL)
 
-    def clean_up(self) -> None:
+    def _end(self) -> None:
         self._kill()
         if self._sandbox:
             os.waitpid(self._sandbox, 0)
             self._sandbox = 0
+
+    def clean_up(self) -> None:
+        self._end()
         for stream in self._outputs:
             stream.drain()
         with self._lock:
@@ -120,6 +130,13 @@ class Supervisor:
             if self._placeholders:
                 self._placeholders.restore()
                 self._placeholders.release()
+        self._disarm(last=True)
+
+    def _disarm(self, *, last: bool) -> list[str]:
+        subfolders = self._subfolders
+        if last:
+            self._subfolders = None
+        return subfolders.disarm() if subfolders else []
 
     def _streams(self) -> dict[int, int]:
         """For each descriptor that the command gets, the one that takes it into the sandbox."""
@@ -235,6 +252,9 @@ class Supervisor:
         tail = b"\n".join(stream.tail for stream in self._outputs)
         found = output.obstacles(plan, tail, withheld, failed=status != 0)
         found += [f"Its change to {path} was undone." for path in dict.fromkeys(self._restored)]
+        if kept := self._disarm(last=not lingers):
+            names = ", ".join(kept[: output.MAX_NAMED])
+            found.append(f"Settings and git hooks that it made were set aside, as {names}.")
         _tell(output.notice(found, self._refusals) + f"{plan.remark}\n" * bool(plan.remark))
         if lingers and "$!" in plan.line:
             _tell(

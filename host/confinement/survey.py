@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from remit.host.confinement.commands import RESERVED, RUN_LATER
-from remit.host.confinement.plan import is_within
+from remit.host.confinement.commands import RUN_LATER
+from remit.host.confinement.hard_links import linked_outside
+from remit.host.confinement.plan import RESERVED, is_within
 from remit.host.secrets import TooLarge, is_withheld, secret_files
 
 MAX_NEIGHBOURS = 200
@@ -22,13 +23,15 @@ def survey(folders: Iterable[str], writes_git: bool) -> dict[str, list[str]] | N
             found["repositories"].append(folder)
         return True
 
+    tops = list(dict.fromkeys(map(os.path.realpath, folders)))
     try:
-        for top in dict.fromkeys(map(os.path.realpath, folders)):
+        for top in tops:
             files = secret_files(top, note)
             found["secrets"] += (path for path in files if is_withheld(path, writes_git))
             found["secrets"] += _nearby(top)
     except TooLarge:
         return None
+    found["linked"] = linked_outside(tops)
     return {name: list(dict.fromkeys(paths)) for name, paths in found.items()}
 
 

@@ -25,14 +25,10 @@ def asks_to_leave(arguments: Mapping[str, Any]) -> bool:
 
 def confinement_holds(call: Call, facts: Facts) -> Iterator[Reason]:
     """For a call that needs the sandbox, and will not get it."""
-    agents = facts.rulebook.config.agents
-    thresholds = {
-        t for h in facts.chain for t in (h.grant.escalate_at, agents[h.agent].escalate_at)
-    }
     free = "It would run outside the sandbox, with all the rights of your account"
     if asks_to_leave(call.arguments):
         yield Reason("built-in", "unconfined", f"{free}, as the agent asks.")
-    elif thresholds == {"never"}:
+    elif _never_asks(facts):
         return
     elif call.analysis.needs_host or any(map(changes_outside, call.analysis.resources)):
         yield Reason("built-in", "unconfined", f"{free}, since a part of it cannot work inside.")
@@ -42,6 +38,23 @@ def confinement_holds(call: Call, facts: Facts) -> Iterator[Reason]:
             "it. `remit doctor` says how to get one."
         )
         yield Reason("built-in", "no_sandbox", message)
+
+
+def container_holds(call: Call, facts: Facts) -> Iterator[Reason]:
+    """For code that runs in a container or on another machine, which may have the project."""
+    if not _never_asks(facts) and (
+        facts.session.counts.history.wrote or brings_code(call.analysis)
+    ):
+        message = (
+            "It runs code that this session wrote or may have changed, in a container or on "
+            "another machine, where the sandbox cannot confine it."
+        )
+        yield Reason("built-in", "no_sandbox", message)
+
+
+def _never_asks(facts: Facts) -> bool:
+    agents = facts.rulebook.config.agents
+    return all(h.grant.escalate_at == agents[h.agent].escalate_at == "never" for h in facts.chain)
 
 
 def changes_outside(resource: Resource) -> bool:
