@@ -51,6 +51,9 @@ def _walk(tops: list[str], skipped: frozenset[str]) -> tuple[list[str], list[str
             continue
         files += linked
         for name in folders:
+            if name == "objects" and "refs" in folders:
+                # A local clone links these, and must be able to add more.
+                continue
             if name not in skipped:
                 pending.append(f"{folder}/{name}")
             elif name in _PACKAGES:

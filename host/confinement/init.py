@@ -8,10 +8,10 @@ import _socket
 import _thread
 import io
 import marshal
-import os
 import sys
 
-from remit.host.confinement import landlock
+# All that is needed of `os`, and loaded already.
+import posix as os  # isort: skip
 
 
 def main(words: list[str]) -> None:
@@ -28,6 +28,8 @@ def main(words: list[str]) -> None:
     with open(orders, "rb", closefd=False) as stream:
         command, environment, streams, limit_sockets = marshal.load(stream)
         if limit_sockets:
+            from remit.host.confinement import landlock
+
             landlock.limit_unix_sockets()
         child = _start(command, environment, streams)
         _thread.start_new_thread(_pass_signals, (stream, child))
@@ -38,7 +40,7 @@ def _start(command: list[str], environment: dict[str, str], streams: dict[int, i
     moves = [(os.POSIX_SPAWN_DUP2, passed, wanted) for wanted, passed in streams.items()]
     for descriptor in streams.values():
         os.set_inheritable(descriptor, False)
-    os.environ["PATH"] = environment.get("PATH", os.defpath)
+    os.putenv("PATH", environment.get("PATH", "/bin:/usr/bin"))
     usual = (_signal.SIGPIPE, _signal.SIGXFSZ)
     child = os.posix_spawnp(
         command[0], command, environment, file_actions=moves, setpgroup=0, setsigdef=usual

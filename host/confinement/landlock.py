@@ -5,7 +5,7 @@ one; only Landlock also stops those that come later.
 """
 
 import _ctypes
-import os
+import posix as os
 import sys
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446

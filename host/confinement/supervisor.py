@@ -93,9 +93,8 @@ class Supervisor:
             return
         status, lingers = map(int, report.split())
         lingers = lingers and not plan.is_server
-        self._update()
-        if not lingers:
-            self._end()
+        if lingers:
+            self._update()
         self._conclude(status, withheld, lingers=bool(lingers))
         if lingers:
             self._report(status)
@@ -245,8 +244,11 @@ class Supervisor:
             stream.drain(last=not lingers)
         if plan.is_server:
             return
+        if not lingers:
+            self._end()
         if self._placeholders:
-            self._restored += self._placeholders.move_over()
+            with self._lock:
+                self._restored += self._placeholders.restore() + self._placeholders.move_over()
         if plan.cwd_link:
             _link_cwd(self._cwd, plan.cwd_link)
         tail = b"\n".join(stream.tail for stream in self._outputs)
