@@ -74,7 +74,10 @@ def intent(question: Question) -> Intent:
     if len(target) > MAX_HEADLINE_TARGET:
         half = MAX_HEADLINE_TARGET // 2
         target = f"{target[:half]}…{target[-half:]}"
-    return Intent(verb, target, f"{reach}, and {others} more" if others else reach, complete)
+    rest = f"{reach}, and {others} more" if others else reach
+    if "sends" in question.effects and resources[0].id.startswith("file:"):
+        rest += ". It also contacts another host"
+    return Intent(verb, target, rest, complete)
 
 
 def why_held(question: Question) -> list[Reason]:

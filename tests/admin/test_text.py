@@ -33,6 +33,7 @@ def test_invisible_characters_are_named(hidden):
         ("DESTRUCTIVE", [], [("file:///a", "read"), ("file:///b", "delete")], "delete /b, and 1"),
         ("EXTERNAL_COMMS", [], [("file:///a", "read")], "call a__b on /a"),
         ("DESTRUCTIVE", ["opaque"], [("file:///a", "read")], "do something that Remit cannot read"),
+        ("DESTRUCTIVE", ["sends"], [("file:///b", "delete")], "delete /b. It also contacts"),
         ("READ_ONLY", [], [("tool:a/b", "use")], "call a__b"),
     ],
 )
