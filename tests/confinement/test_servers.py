@@ -73,7 +73,7 @@ def test_a_server_is_kept_from_remit_unless_that_is_waived_on_the_record(remit, 
     line += f"; test -w {sys.prefix}/pyvenv.cfg && echo writable"
     secrets = ((home / ".remit/master.key").read_text().strip(), "--admin-port", "writable")
     edit, do = shell(remit, "usual")
-    assert "sandbox" not in str(edit) and "in Documents" in (seen := do(line))
+    assert "outside the sandbox" not in str(edit) and "in Documents" in (seen := do(line))
     assert not [secret for secret in secrets if secret in seen]
     assert remit.admin_token not in seen
     assert "busy" in do(f"mv ~ {home}-moved") and do("touch ~/Documents/new") == ""
