@@ -20,17 +20,20 @@ ROOT = Path(__file__).parents[2]
 GROUPS = {
     "legs": (
         ["pdp/checks/legs.py", "pdp/delegation/narrowing.py"],
-        ["pdp/test_legs.py", "pdp/test_widenings.py"],
+        [f"pdp/test_{name}.py" for name in ("legs", "widenings", "approvers")],
     ),
     "admission": (
         ["pdp/admit.py", "pdp/effects.py", "pdp/approvals/*"],
-        [f"pdp/test_{name}.py" for name in ("admit", "effects", "handing", "scope", "standing")],
+        [
+            f"pdp/test_{name}.py"
+            for name in ("admit", "approvers", "effects", "handing", "scope", "standing")
+        ],
     ),
     "ledger": (["store/ledger.py"], ["store/test_ledger.py"]),
 }
 SETTINGS = """
 [tool.pytest.ini_options]
-addopts = "--import-mode=importlib -p no:cacheprovider -p no:xdist -p no:hypothesispytest"
+addopts = "--import-mode=importlib -p no:cacheprovider -p no:xdist -p no:hypothesispytest --tb=no"
 pythonpath = ["."]
 anyio_mode = "auto"
 # Many a change to the ledger makes a test wait for ever.

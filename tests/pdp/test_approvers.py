@@ -7,6 +7,9 @@ from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
 from remit.errors import NotFound, Refused
+from remit.pdp.approvals.model import Vote
+from remit.pdp.approvals.quorum import awaits
+from remit.pdp.approvals.settling import rights_over
 from remit.pdp.config.model import Approvers, Policy
 from remit.pdp.config.plans import make_plan
 from remit.pdp.config.rulebook import Rulebook
@@ -110,6 +113,10 @@ def test_a_policy_names_approvers_and_their_quorum_runs_the_call_once(policy):
     ran = fetch(dev)
     said = [reason.message for reason in ran.reasons[-2:]]
     assert said == ["first approved it, and said: Ticket 42", "second approved it."]
+    assert [(reason.leg, reason.code) for reason in ran.reasons[-2:]] == [
+        ("approval", "remark"),
+        ("approval", "answered"),
+    ]
     assert (ran.outcome, fetch(dev).outcome) == ("allow", "pending")
 
 
@@ -168,6 +175,54 @@ def test_one_rejection_is_final_and_its_reason_reaches_the_agent(person):
     assert denied.reasons[-1].message == f"{person} rejected it, and said: Change freeze."
 
 
+def test_the_agent_is_told_the_reason_of_its_own_calls_last_rejection():
+    desk = Desk(**sections())
+    dev = desk.session("dev")
+    call, other = (dev.analysed("attach", {"n": n}) for n in (1, 2))
+    for rejected, reason in ((call, "Old."), (call, "x" * 500), (other, "Other.")):
+        desk.answer(dev.admit(rejected), approve=False, person="dev", reason=reason)
+        dev.admit(rejected)
+    dev.admit(call)
+    told = dev.admit(call, rejected=True).reasons[-1]
+    assert told.message == f"dev rejected it, and said: {'x' * 500}"
+
+
+def test_those_who_cannot_approve_are_told_who_can():
+    desk = Desk(**sections({"approvers": ON_CALL}, policy={"cedar": HOLD.format("dba")}))
+    held = fetch(desk.session("dev"))
+    with pytest.raises(Refused, match=r"^Only .*dba \(not dev\), and .*on-call \(not dev\) can"):
+        desk.answer(held, person="dev")
+    waiting = desk.answer(held, person="first")
+    assert (waiting.votes, waiting.settled_by) == ((Vote("first", True, desk.now),), None)
+    with pytest.raises(Refused, match=r"someone else\. It needs [^,]*dba \(not dev\)\.$"):
+        desk.answer(held, person="second")
+    config = desk.rulebook.config
+    assert rights_over(waiting, config.people["dba"], config) == {"see", "approve", "reject"}
+    assert [person for person in PEOPLE if awaits(waiting, person, config)] == ["dba"]
+    done = desk.answer(held, person="dba")
+    assert not any(awaits(done, person, config) for person in PEOPLE)
+
+
+def test_the_agents_person_does_not_count_where_they_are_left_out():
+    desk = Desk(
+        **sections(
+            {"approvers": {"people": ["dba", "first"], "self": True}}, {"approvers": ON_CALL}
+        )
+    )
+    held = fetch(desk.session("first").child())
+    desk.answer(held, person="dba")
+    assert able_to_approve(desk, held) == {"second"}
+    desk = Desk(**sections({"approvers": {**ON_CALL, "self": True}}, {"approvers": ON_CALL}))
+    assert desk.answer(fetch(desk.session("first").child()), person="first").state == "pending"
+
+
+def test_an_approver_who_thinks_again_has_one_vote():
+    desk = Desk(**sections({"approvers": {**ON_CALL, "count": 2}}))
+    desk.answer(held := fetch(desk.session("dev")), person="first")
+    votes = desk.answer(held, approve=False, person="first").votes
+    assert votes == (Vote("first", False, desk.now),)
+
+
 @pytest.mark.parametrize("now", [{}, {**ON_CALL, "enabled": False}, {**ON_CALL, "roles": []}])
 def test_an_approval_counts_only_while_its_giver_is_an_approver(now):
     desk = Desk(**sections({"approvers": ON_CALL}))
@@ -192,6 +247,17 @@ def test_each_round_of_a_call_needs_its_approvers_still(first, outcome):
         desk.configure(**sections({"approvers": ON_CALL}, first=now))
         admission = dev.admit(call, ticket="t")
     assert admission.outcome == outcome
+
+
+def test_a_further_round_counts_the_person_who_had_to_agree_too():
+    desk = Desk(**sections(helper={"approvers": ON_CALL}))
+    child = desk.session("dev").child()
+    call = child.analysed("fetch", {"url": "https://docs.example/a"})
+    for person in ("dev", "first"):
+        desk.answer(child.admit(call), person=person)
+    binding, now = child.admit(call).binding, desk.now.timestamp()
+    desk.apply([Suspend("t", child.chain[-1].id, call.digest, binding, now)], child.state)
+    assert child.admit(call, ticket="t").outcome == "allow"
 
 
 def test_a_quorum_that_a_returning_member_completes_can_be_finished():
@@ -246,6 +312,9 @@ OUTSIDE = (
         ({}, "/srv/other"),
         ({"coder": {"approvers": ON_CALL}}, ""),
         ({"policy": {"cedar": OUTSIDE}}, ""),
+        ({"policy": {"cedar": OUTSIDE, "enabled": False}}, "/srv/other"),
+        ({"policy": {"cedar": OUTSIDE.replace('@approvers("dba")', "")}}, "/srv/other"),
+        ({"policy": {"cedar": OUTSIDE.replace("!resource.in_workspace &&", "")}}, "/srv/other"),
     ],
 )
 def test_no_folder_can_be_added_that_would_spare_an_approver(changes, offered):

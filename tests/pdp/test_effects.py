@@ -1,8 +1,12 @@
 """What output and results do to a session's state."""
 
-from remit.pdp.effects import CountResult, NoteMask, NoteShown, Taint
-from remit.pdp.session.meters import meters_of
+from msgspec.structs import replace
+
+from remit.pdp.effects import CountResult, NoteMask, NoteShown, Refund, Taint
+from remit.pdp.session.meters import bill_for, meters_of
 from remit.pdp.session.provenance import Marks, Sighting
+from remit.pdp.session.state import SessionState
+from tests.pdp.desk import AGENT
 
 FIRST, SECOND = Sighting("a", 1, 1), Sighting("b", 2, 2)
 
@@ -14,6 +18,11 @@ def test_a_session_remembers_its_first_taint_and_who_said_what(desk, coder):
     desk.apply([Taint(SECOND, Marks([7])), Taint(SECOND, Marks([7]))], state)
     assert (state.counts.history.taint, len(state.resources.additions)) == (FIRST, 1)
     assert (state.traces.find(7), state.traces.find(8)) == (SECOND, False)
+
+
+def test_untrusted_output_is_known_by_its_other_words_too(desk, coder):
+    desk.apply([Taint(FIRST, Marks([7]), Marks([8]))], coder.state)
+    assert [each.others for each in coder.state.resources.additions] == [Marks([8])]
 
 
 def test_output_that_was_not_seen_may_have_named_anything(desk, coder):
@@ -38,3 +47,15 @@ def test_a_mask_cannot_be_written_back_once_one_was_shown(desk, coder):
     desk.apply([NoteMask()], coder.state)
     assert coder.call("write", path="a", content="key=[redacted]").reasons[0].code == "writes_mask"
     assert coder.call("write", path="a", content="key=").outcome == "allow"
+
+
+def test_a_refund_goes_to_the_session_and_the_daily_ceiling_that_still_count_the_call(desk):
+    desk.configure(agents=[{**AGENT, "daily": {"calls": 5}}])
+    coder, daily = desk.session(budget={"calls": 5}), {"agents/coder": SessionState()}
+    bill = bill_for(coder.analysed("echo", {}), replace(coder.facts(), daily=daily))
+    bill.pay()
+    bill.pay()
+    desk.apply([Refund(bill, daily)], coder.state)
+    assert [meter.usage.calls for meter in bill.meters] == [1, 1]
+    desk.apply([Refund(bill, daily)], SessionState())
+    assert [meter.usage.calls for meter in bill.meters] == [1, 0]

@@ -4,7 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from remit.catalog.analysis import Resource
-from remit.pdp.checks.legs import chain_refusals, escalations, principal_refusals, resource_refusals
+from remit.pdp.checks.legs import (
+    chain_refusals,
+    escalations,
+    principal_refusals,
+    resource_refusals,
+    toolset_refusals,
+)
 from remit.pdp.decide import request_of
 from remit.pdp.policy.request import Answer, Provenance, Rule
 from tests.enforce.world import label
@@ -65,6 +71,39 @@ def test_an_agent_that_is_switched_off_or_gone(desk, coder, helper):
         "agent/agent_disabled [agents/helper] Agent helper is switched off or gone."
         " An administrator can enable it."
     ]
+
+
+def test_a_service_whose_sponsor_has_left(desk):
+    robot = {"id": "robot", "service": {"sponsor": "member", "agent": "coder"}}
+    desk.configure(people=[*SECTIONS["people"], robot])
+    holder = desk.session("robot")
+    assert read(holder) == []
+    desk.configure(people=[SECTIONS["people"][0], {"id": "member", "enabled": False}, robot])
+    assert read(holder) == [
+        "principal/no_sponsor [people/robot] The sponsor of robot has left."
+        " An administrator can name another."
+    ]
+
+
+def test_an_agent_that_has_come_to_be_for_others(desk, coder):
+    desk.configure(agents=[{**AGENT, "groups": ["dba"]}])
+    assert read(coder) == [
+        "agent/not_a_member [agents/coder] Agent coder is for members of dba, and owner is not one."
+    ]
+    desk.configure(agents=[{**AGENT, "groups": ["dba"]}], people=[{"id": "a", "roles": ["admin"]}])
+    assert [reason.code for reason in coder.call("echo").reasons] == ["person_disabled"]
+
+
+def test_a_toolset_has_only_its_tools_and_none_once_it_is_gone(desk):
+    def refusals(name, action):
+        return said(toolset_refusals(name, desk.rulebook.config, action))
+
+    desk.configure(toolsets=[{"name": "reading", "tools": ["app__read"]}])
+    assert refusals("reading", "app__read") == []
+    for name, action in (("reading", "app__write"), ("gone", "app__read")):
+        assert refusals(name, action) == [
+            f"delegation/toolset [toolsets/{name}] {action} is not in the toolset {name}."
+        ]
 
 
 def test_a_hop_that_is_revoked_or_has_expired(desk, coder):

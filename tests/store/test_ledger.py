@@ -1,20 +1,27 @@
 """The ledger alone, over a real database: what it commits, in which order, and what it refuses."""
 
 import asyncio
+import json
 import secrets
 from datetime import UTC, datetime
 
+import asyncpg
 import pytest
 from msgspec.structs import replace
 
 from remit.errors import Unavailable
+from remit.host import datafolder
 from remit.pdp.approvals.model import Approval, Question
-from remit.pdp.audit.records import ResultRecord
-from remit.pdp.effects import Advance, Ask, CountDenial
+from remit.pdp.audit.records import ResultRecord, change_entry
+from remit.pdp.config.model import Budget
+from remit.pdp.effects import Advance, Ask, CountDenial, Spend
+from remit.pdp.session.meters import Bill, Meter, bill_for
 from remit.store import ledger as module
 from remit.store.approvals import get_approval
-from remit.store.ledger import Draft, Ledger
+from remit.store.errors import FULL, GONE
+from remit.store.ledger import REFUSING, Draft, Ledger
 from remit.store.sessions import load_states
+from tests.pdp.desk import Desk
 from tests.support.databases import new_tenant
 
 DENIAL = (CountDenial(),)
@@ -60,6 +67,35 @@ class Bench:
 
     def post(self, name):
         self.ledger.post([name], self.job(name))
+
+    def allow(self):
+        """A decision that costs session `a` one call, and the daily ceiling `b` another."""
+        holder, budget = Desk().session(), Budget(calls=9)
+        call, facts = holder.analysed("echo", {}), holder.facts()
+        record = change_entry(datetime.now(UTC), "decision", secrets.token_hex(8), {})
+
+        def settle(states):
+            own = Meter(budget, states[self.a].state, "account", "")
+            daily = Meter(budget, states[self.b].state, "account", self.b, daily=True)
+            bill = Bill(bill_for(call, facts).charge, [own, daily])
+            return Draft(None, record, [Spend(call, [], bill, facts)])
+
+        return self.ledger.submit([self.a, self.b], settle)
+
+    async def spent(self):
+        async with self.db.connection() as connection:
+            stored = await load_states(connection, [self.a, self.b])
+        usages = (each.state.counts.usage.values() for each in stored.values())
+        return [sum(each.calls for each in usage) for usage in usages]
+
+    async def head(self):
+        return await self.db.pool.fetchval("SELECT seq FROM heads")
+
+    async def records_after(self, position):
+        rows = await self.db.pool.fetch(
+            "SELECT body FROM audit WHERE seq > $1 ORDER BY seq", position
+        )
+        return [json.loads(row["body"]) for row in rows]
 
     async def denials(self, name):
         async with self.db.connection() as connection:
@@ -222,6 +258,46 @@ async def test_a_failed_commit_fails_its_calls_and_spends_nothing(
     assert len(await bench.positions()) == 1
 
 
+@pytest.mark.parametrize(
+    ("error", "disk_is_full", "cause", "logged"),
+    [
+        (ConnectionResetError(), False, GONE, []),
+        (ConnectionResetError(), True, FULL, []),
+        (asyncpg.DiskFullError(), False, FULL, []),
+        (asyncpg.RaiseError("no"), False, REFUSING, ["The audit log refused a write: no"]),
+    ],
+)
+async def test_the_cause_of_a_failed_write_is_told(
+    bench, monkeypatch, caplog, tmp_path, error, disk_is_full, cause, logged
+):
+    monkeypatch.setattr(bench.db, "folder", tmp_path)
+    monkeypatch.setattr(datafolder, "FULL_BYTES", 2**80 * disk_is_full)
+    failing(monkeypatch, error)
+    told = []
+    bench.ledger.on_failure = told.append
+    bench.start()
+    with pytest.raises(Unavailable) as failure:
+        await bench.submit(bench.a)
+    assert (failure.value.cause, told, caplog.messages) == (cause, [cause], logged)
+
+
+async def test_a_trial_write_needs_room_and_keeps_nothing(bench, monkeypatch):
+    head, sent, execute = await bench.head(), [], asyncpg.Connection.execute
+
+    async def spy(connection, query, *arguments, **options):
+        sent.extend(*arguments[:1] or [()])
+        return await execute(connection, query, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(asyncpg.Connection, "execute", spy)
+        await bench.ledger.try_writing()
+    assert (await bench.head(), await bench.records_after(head)) == (head, [])
+    assert sum(len(entry[-1]) for entry in sent) > 64_000
+    monkeypatch.setattr(module, "LOCK", "SELECT FROM no_such_table")
+    with pytest.raises(Unavailable, match=f"^{REFUSING}, so"):
+        await bench.ledger.try_writing()
+
+
 async def test_a_commit_that_takes_too_long_fails(bench, monkeypatch):
     monkeypatch.setattr(module, "COMMIT_SECONDS", 0.05)
     bench.start()
@@ -263,6 +339,65 @@ async def test_a_posted_job_is_recorded_once_whether_or_not_its_commit_went_thro
     bench.post(bench.a)
     await bench.until(lambda: bench.commits)
     assert (len(await bench.positions()), await bench.denials(bench.a)) == (1, 1)
+
+
+@pytest.mark.parametrize(("earlier", "after_commit"), [(0, True), (1, True), (1, False)])
+async def test_calls_that_were_told_of_a_failure_cost_nothing_even_if_it_was_committed(
+    other_db, monkeypatch, earlier, after_commit
+):
+    bench = Bench(other_db, await other_db.pool.fetchval("SELECT epoch FROM heads"))
+    bench.start()
+    for _ in range(earlier):
+        await bench.allow()
+    head = await bench.head()
+    failing(monkeypatch, ConnectionResetError(), after_commit=after_commit)
+    jobs = (bench.allow(), bench.allow())
+    assert {type(e) for e in await asyncio.gather(*jobs, return_exceptions=True)} == {Unavailable}
+    await bench.ledger.enter(bench.c)
+    bench.ledger.close()
+    await bench.task
+    assert await bench.spent() == [earlier] * 2
+    records = await bench.records_after(head)
+    assert [each["kind"] for each in records] == (["decision"] * 2 + ["result"] * 2) * after_commit
+    for position, record in enumerate(records[2:], head + 1):
+        assert datetime.fromisoformat(record.pop("at")).tzinfo is UTC
+        nothing = {"outcome": "not_run", "milliseconds": 0, "size": 0}
+        assert record == {"kind": "result", "decision": position, **nothing}
+
+
+async def test_a_commit_that_arrives_after_it_was_looked_for_is_refused(bench, monkeypatch):
+    admit, without_doubt, late, positions = module._admit, module._without_doubt, [], []
+
+    async def delay(_, *arguments):
+        late.extend(arguments)
+        monkeypatch.setattr(module, "_admit", admit)
+        raise TimeoutError
+
+    async def then_arrive(connection, batch):
+        left = await without_doubt(connection, batch)
+        positions.append(await admit(connection, *late))
+        return left
+
+    monkeypatch.setattr(module, "_admit", delay)
+    monkeypatch.setattr(module, "_without_doubt", then_arrive)
+    bench.start()
+    with pytest.raises(Unavailable):
+        await bench.allow()
+    await bench.submit(bench.c)
+    assert (positions, await bench.spent()) == ([None], [0, 0])
+
+
+async def test_looking_for_a_failed_call_gives_back_no_share(bench, monkeypatch):
+    failing(monkeypatch, ConnectionResetError())
+    bench.start()
+    with pytest.raises(Unavailable):
+        await bench.allow()
+    monkeypatch.setattr(module, "MAX_BATCH", 1)
+    monkeypatch.setattr(module, "MAX_WAITING_PER_SESSION", 1)
+    shares = []
+    bench.ledger.on_commit = lambda *_: shares.append(bench.ledger._shares[bench.a])
+    await bench.submit(bench.a)
+    assert shares == [1, 0]
 
 
 async def test_after_a_failure_posted_jobs_wait_for_a_call_and_keep_their_place(bench, monkeypatch):
