@@ -13,6 +13,7 @@ from remit.catalog.workspace import Checkout, Workspace
 from remit.pdp.admit import admit, turn_away, unknown_tool
 from remit.pdp.approvals.model import MAX_PENDING_PER_SESSION, redacted_evidence, redacted_resources
 from remit.pdp.effects import MAX_SUSPENDED, ROUND_SECONDS, Suspend
+from remit.pdp.policy.request import Answer
 from tests.enforce.world import codes
 from tests.pdp.desk import SECTIONS, digest
 
@@ -69,6 +70,13 @@ def test_targets_that_were_found_beforehand_are_the_ones_judged(desk, coder):
     other = desk.rulebook.targets.of([Resource("file:///other", "read")])
     admission = coder.admit(coder.analysed("read", {"path": "a"}), judged=other)
     assert [target.id for target in admission.verdict.targets] == ["file:///other"]
+
+
+def test_answers_that_were_found_elsewhere_stand_in_for_the_policies(coder):
+    admission = coder.admit(
+        coder.analysed("echo", {}), evaluate=lambda _, each: [Answer()] * len(each)
+    )
+    assert codes(admission) == {"no_permit"}
 
 
 def test_the_question_says_who_asks_what_and_where(desk, coder):
@@ -157,6 +165,7 @@ def test_an_approval_expires_whether_answered_or_not(desk, coder, fetch, answer)
         [again.approval],
     )
     assert again.approval != first.approval
+    assert (desk.find(first.approval) is None) == (answer is not False)
 
 
 def test_a_rejection_is_told_once_and_then_the_call_may_ask_again(desk, coder, fetch):
@@ -187,7 +196,9 @@ def test_a_waiting_call_that_an_answer_comes_to_cover_stops_waiting(desk, coder,
     desk.approvals.clear()
     coder.admit(fetch)
     desk.approvals.append(rule)
-    assert (coder.admit(fetch).approval, desk.approvals) == (rule.id, [rule])
+    admission = coder.admit(fetch)
+    assert (admission.approval, desk.approvals) == (rule.id, [rule])
+    assert admission.effects[0].approval.settled_by == "owner"
 
 
 def test_only_so_many_calls_wait(desk, coder):

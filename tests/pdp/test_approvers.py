@@ -230,7 +230,7 @@ def test_an_approval_counts_only_while_its_giver_is_an_approver(now):
     desk.answer(held, person="first")
     desk.configure(**sections({"approvers": ON_CALL}, first=now))
     again = fetch(dev)
-    assert (again.outcome, "approver_left" in codes(again)) == ("pending", True)
+    assert (again.outcome, codes(again)) == ("pending", {*codes(held), "approver_left"})
     assert able_to_approve(desk, again) == {"second"}
 
 
