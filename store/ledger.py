@@ -224,8 +224,6 @@ class Ledger:
             self._connection = await self._db.connect()
         connection, began = self._connection, time.monotonic()
         if any(job.doubtful for job in batch):
-            for name in names:
-                self.forget(name)
             batch[:] = await _without_doubt(connection, batch)
         states = {name: self._states[name] for name in names if name in self._states}
         if len(states) < len(names):

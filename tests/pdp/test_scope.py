@@ -246,6 +246,11 @@ def test_code_that_stays_in_the_sandbox_need_not_be_part_of_the_scope(desk, code
     assert coder.run(f"source settings.sh && {PUSH}", confined=True).outcome == "pending"
 
 
+def test_a_line_that_changes_where_programs_are_found_is_in_the_scope_whole(desk, coder):
+    line = f"PATH=.; {PUSH}"
+    assert desk.find(coder.run(line).approval).acts[0].what == line
+
+
 @pytest.mark.parametrize("root", [ANY_FILE, ANY_URL, ANY_TABLE, "k8s:"])
 def test_a_call_of_unknown_reach_has_acts_only_in_a_service(coder, root):
     call = coder.analysed("attach", {})

@@ -137,6 +137,7 @@ def test_an_answer_lasts_only_if_it_says_so(desk, coder):
     asked, owner = desk.find(fetch(coder, A).approval), desk.rulebook.config.people["owner"]
     [effect] = settle(asked, owner, [], desk.now, approve=True)
     assert (effect.approval.state, effect.approval.standing) == ("approved", False)
+    assert [vote.reason for vote in effect.approval.votes] == [""]
 
 
 def test_a_rejection_never_stands(desk, coder):

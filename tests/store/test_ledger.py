@@ -32,6 +32,10 @@ async def tenant(postgres):
     return await new_tenant(postgres)
 
 
+def decision():
+    return change_entry(datetime.now(UTC), "decision", secrets.token_hex(8), {})
+
+
 class Bench:
     """A ledger that has not started, with states and records that no other test uses."""
 
@@ -68,11 +72,11 @@ class Bench:
     def post(self, name):
         self.ledger.post([name], self.job(name))
 
-    def allow(self):
+    def allow(self, record=None):
         """A decision that costs session `a` one call, and the daily ceiling `b` another."""
         holder, budget = Desk().session(), Budget(calls=9)
         call, facts = holder.analysed("echo", {}), holder.facts()
-        record = change_entry(datetime.now(UTC), "decision", secrets.token_hex(8), {})
+        record = record or decision()
 
         def settle(states):
             own = Meter(budget, states[self.a].state, "account", "")
@@ -363,6 +367,26 @@ async def test_calls_that_were_told_of_a_failure_cost_nothing_even_if_it_was_com
         assert datetime.fromisoformat(record.pop("at")).tzinfo is UTC
         nothing = {"outcome": "not_run", "milliseconds": 0, "size": 0}
         assert record == {"kind": "result", "decision": position, **nothing}
+
+
+async def test_a_failed_call_is_not_looked_for_among_earlier_commits(bench, monkeypatch):
+    bench.start()
+    await bench.allow(record := decision())
+    await bench.submit(bench.c)
+    failing(monkeypatch, ConnectionResetError())
+    with pytest.raises(Unavailable):
+        await bench.allow(record)
+    await bench.submit(bench.c)
+    assert await bench.spent() == [1, 1]
+
+
+async def test_a_failed_call_is_looked_for_only_so_far_back(bench, monkeypatch):
+    monkeypatch.setattr(module, "MAX_SEARCHED_RECORDS", 1)
+    failing(monkeypatch, ConnectionResetError(), after_commit=True)
+    bench.start()
+    await asyncio.gather(bench.allow(), bench.allow(), return_exceptions=True)
+    await bench.submit(bench.c)
+    assert await bench.spent() == [1, 1]
 
 
 async def test_a_commit_that_arrives_after_it_was_looked_for_is_refused(bench, monkeypatch):
