@@ -71,6 +71,7 @@ def words(desk, admission):
         (PUSH, f"sed -i s/ours/theirs/ .git/config && {PUSH}"),
         (PUSH, f"cat more >> .git/config && {PUSH}"),
         ("kubectl apply -f a", "kubectl config use-context prod && kubectl apply -f a"),
+        ("kubectl apply -f a", "cp prod .kube/config && kubectl apply -f a"),
         ("kubectl --context dev delete pod a", "kubectl --context prod delete pod a"),
         ("gh pr merge 3", "gh repo set-default c/d && gh pr merge 3"),
         ("terraform apply", "terraform workspace select prod && terraform apply"),
