@@ -85,7 +85,7 @@ async def load_states(connection: Connection, names: Collection[str]) -> dict[st
                 AND state = 'refused'
                 UNION ALL SELECT ({APPROVAL_COLUMNS}) FROM approvals WHERE session <> name
                 AND standing AND lasts = 'always'
-                AND person = (SELECT person FROM delegations WHERE id = name)
+                AND person = (SELECT person FROM delegations WHERE session = name AND id = name)
             )
         FROM books WHERE name = ANY($1)
         """,

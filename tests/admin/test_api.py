@@ -36,6 +36,7 @@ def test_every_operation_that_changes_something_can_be_confirmed():
         "/v1/classify",
         "/v1/classify/text",
         "/v1/containment",
+        "/v1/draft",
         "/v1/explain",
         "/v1/replay",
         "/v1/login",

@@ -142,7 +142,7 @@ async def test_a_person_sees_the_project_and_adds_a_folder(machine, page):
     await machine.sign_in(page)
     assert "in the project shop" in await page.inner_text("article.approval")
     await page.get_by_role("button", name="Add this folder").click()
-    await page.get_by_text("the folder is in this session").wait_for()
+    await page.get_by_text("The folder is in the workspace").wait_for()
     assert [write("src/a.py"), write("b.py")] == ["", ""]
     [session] = machine.sessions(app)
     for path, text in {
