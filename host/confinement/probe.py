@@ -1,12 +1,13 @@
 """Find this machine's sandbox, and prove that it holds by trying to get out of it."""
 
+from __future__ import annotations
+
 import os
-import socket
 import sys
 from functools import cache
-from typing import NamedTuple
 
 from remit.host.confinement.plan import Plan
+from remit.sdk.light import NamedTuple
 
 # Not from PATH, which may hold a folder that an agent can write to.
 PROGRAMS = (
@@ -70,6 +71,7 @@ def probe() -> Sandbox:
 
 
 def _try(sandbox: Sandbox) -> str:
+    import socket
     import subprocess
     import tempfile
 

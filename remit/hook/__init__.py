@@ -5,9 +5,10 @@ keeps its own deadline, and imports the rest only once it can do both.
 """
 
 import _thread
-import json
 import os
 import time
+
+from remit.sdk.light import dumps
 
 CLIENTS = ("claude-code", "codex", "cursor", "gemini")
 DEADLINE_SECONDS = 50
@@ -55,18 +56,21 @@ def _answer(client: str, refusal: "str | dict[str, object] | None") -> None:
     """A refusal is given in every way that the client may look for one."""
     _answering.acquire()
     reply, refusal = (refusal, None) if isinstance(refusal, dict) else (None, refusal)
+    status = BLOCK
     try:
         if refusal:
-            _write(2, refusal)
+            _write(2, refusal.encode(errors="replace"))
         if (output := reply or _output(client, refusal)) is not None:
-            _write(1, json.dumps(output))
+            _write(1, dumps(output))
+        # Not before: without its reply, the client would run the command unconfined.
+        status = BLOCK if refusal else 0
     finally:
-        os._exit(BLOCK if refusal else 0)
+        os._exit(status)
 
 
-def _write(descriptor: int, text: str) -> None:
+def _write(descriptor: int, line: bytes) -> None:
     with open(descriptor, "wb", closefd=False) as stream:
-        stream.write(text.encode(errors="replace") + b"\n")
+        stream.write(line + b"\n")
 
 
 def _output(client: str, refusal: str | None) -> object:

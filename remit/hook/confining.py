@@ -4,9 +4,7 @@ The plan lies in the session's own folder, which no agent can read or write. The
 that ticket, and works only with the line that was decided.
 """
 
-import json
 import os
-import shlex
 import sys
 import time
 from contextlib import suppress
@@ -18,6 +16,7 @@ from remit.host.confinement.probe import Sandbox, installed, probe
 from remit.sdk import sessionfile
 from remit.sdk.client import Client, Decision, Json
 from remit.sdk.errors import RemitError
+from remit.sdk.light import dumps, loads, shell_words
 from remit.sdk.outage import now_and_then, remove
 
 # The tools whose command a client lets a hook replace.
@@ -90,13 +89,13 @@ class Confiner:
         plan = command_plan(terms, private, self._sandbox.has_overlays)
         plan.program, plan.as_root = self._sandbox.program, self._sandbox.as_root
         plan.state, plan.expires = self._folder, time.time() + TICKET_SECONDS
-        asker = ("tunnel", self._session_file, self._client, json.dumps(conversation))
+        asker = ("tunnel", self._session_file, self._client, dumps(conversation).decode())
         plan.asker = (*HELPER, *asker)
         return plan
 
     def _command(self, event: Event, terms: Json, plan: Plan, ticket: str) -> str:
         """Also tells the plan what it will run."""
-        line, launcher = event.arguments["command"], shlex.join((*LAUNCHER, ticket))
+        line, launcher = event.arguments["command"], shell_words(*LAUNCHER, ticket)
         if terms["at"]:
             for offset in sorted(terms["at"], reverse=True):
                 line = f"{line[:offset]}{launcher} -- env {line[offset:]}"
@@ -104,18 +103,18 @@ class Confiner:
                 return f"{line}\nexit; {_for_rules(terms['commands'], bare=True)}"
             return f"{_for_rules(terms['commands'], bare=False)}; {line}"
         plan.line, plan.shell = line, _shell()
-        command = f"{launcher} {shlex.quote(line)}"
+        command = f"{launcher} {shell_words(line)}"
         if self._client == "codex":
             return f"exec {command}; {_for_rules(terms['commands'], bare=True)}"
         command = f"{_for_rules(terms['commands'], bare=False)}; {command}"
         # Claude Code starts each command in the folder that the last one ended in.
         end = terms["moves_to"]
         if end and (terms["or_fails"] or os.path.isdir(os.path.join(event.cwd, end))):
-            return f"{command} && cd {shlex.quote(end)}"
+            return f"{command} && cd {shell_words(end)}"
         if terms["moves"]:
             plan.cwd_link = f"{ticket}.cwd"
             os.symlink(event.cwd or ".", plan.cwd_link)
-            return f"{command} && cd -P {shlex.quote(plan.cwd_link)}"
+            return f"{command} && cd -P {shell_words(plan.cwd_link)}"
         return command
 
     def _proved(self, name: str, key: object) -> Sandbox:
@@ -160,5 +159,5 @@ def _survey(terms: Json) -> Json | None:
     import subprocess
 
     words = [*HELPER, "survey", str(int(terms["writes_git"])), *terms["folders"]]
-    found: Json | None = json.loads(subprocess.run(words, capture_output=True, check=True).stdout)
+    found: Json | None = loads(subprocess.run(words, capture_output=True, check=True).stdout)
     return found

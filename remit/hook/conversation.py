@@ -1,11 +1,10 @@
 """Which conversation an event belongs to, and where that began. The model can choose neither."""
 
-import json
 import os
-import re
 
 from remit.host.projects import project_folders
 from remit.sdk.client import Json
+from remit.sdk.light import loads
 
 PROJECT_VARIABLES = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}
 MAX_FIRST_LINE = 2**20
@@ -47,7 +46,7 @@ def _starts(client: str, raw: Json) -> list[str]:
         if not os.path.isfile(path := str(raw["transcript_path"])):
             return []
         with open(path, "rb") as file:
-            first = json.loads(file.readline(MAX_FIRST_LINE))
+            first = loads(file.readline(MAX_FIRST_LINE))
         return [first["payload"]["cwd"]]
     except (OSError, ValueError, LookupError, TypeError):
         return []
@@ -58,7 +57,7 @@ def _client_folders(client: str, raw: Json, home: str, projects: list[str]) -> l
     transcripts = os.path.dirname(str(raw.get("transcript_path") or ""))
     if client == "claude-code":
         base = os.environ.get("CLAUDE_CONFIG_DIR") or f"{home}/.claude"
-        keys = [re.sub(r"[^A-Za-z0-9]", "-", project) for project in projects]
+        keys = ["".join(c if c.isascii() and c.isalnum() else "-" for c in p) for p in projects]
         if os.path.dirname(transcripts) == f"{base}/projects":
             keys.append(os.path.basename(transcripts))
         memories = (f"{base}/projects/{key}/memory" for key in dict.fromkeys(keys))
@@ -68,5 +67,6 @@ def _client_folders(client: str, raw: Json, home: str, projects: list[str]) -> l
         return [f"{base}/plans", f"{base}/memories"]
     if client == "cursor":
         return [f"{home}/.cursor/plans"]
-    own = re.match(rf"{re.escape(home)}/\.gemini/tmp/[^/]+(?=/chats)", transcripts)
-    return [own[0]] if own else []
+    base = f"{home}/.gemini/tmp/"
+    key, _, rest = transcripts.removeprefix(base).partition("/")
+    return [base + key] if transcripts.startswith(base) and key and rest[:5] == "chats" else []

@@ -1,16 +1,17 @@
 """What each client writes to a hook, in one form."""
 
-import json
+from __future__ import annotations
+
 import os
-import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 from remit.sdk.client import Json, Status
 from remit.sdk.errors import RemitError
+from remit.sdk.light import NamedTuple, loads
 
 TRANSCRIPT_TAIL_BYTES = 2**20
 CURSOR_MCP = "MCP:"
+_HEX = frozenset("0123456789abcdefABCDEF")
 
 
 class Event(NamedTuple):
@@ -26,7 +27,7 @@ class Event(NamedTuple):
 
 def parse(raw: bytes | str) -> Json:
     try:
-        value = json.loads(raw, object_pairs_hook=_without_repeats)
+        value = loads(raw, _without_repeats)
     except (ValueError, RecursionError) as error:
         raise RemitError(f"The hook's input is not valid JSON: {error}.") from None
     if not isinstance(value, dict):
@@ -34,7 +35,7 @@ def parse(raw: bytes | str) -> Json:
     return value
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
     if len(value := dict(pairs)) < len(pairs):
         raise ValueError("a key appears twice")
     return value
@@ -93,11 +94,11 @@ def _workdir(event: Json) -> str | None:
     start = workdir = ""
     for line in lines:
         try:
-            item = (entry := json.loads(line))["payload"]
+            item = (entry := loads(line))["payload"]
             if entry["type"] == "turn_context":
                 start = item["cwd"]
             elif item["type"] == "function_call" and item["call_id"] == call_id:
-                workdir = os.path.join(start, json.loads(item["arguments"])["workdir"])
+                workdir = os.path.join(start, loads(item["arguments"])["workdir"])
         except (ValueError, LookupError, TypeError):
             continue
     return workdir if os.path.isabs(workdir) else None
@@ -123,7 +124,10 @@ def _refuse_rewritten_paths(call: Event) -> None:
                 and not os.path.isabs(path)
                 and not os.path.lexists(os.path.join(call.cwd, path))
             )
-            if searched or re.search(r"^@|%[0-9A-Fa-f]{2}", path):
+            escaped = any(
+                len(rest) > 1 and _HEX.issuperset(rest[:2]) for rest in path.split("%")[1:]
+            )
+            if searched or escaped or path.startswith("@"):
                 raise RemitError(
                     f"Gemini CLI may open another file than {name} names. Give the absolute path, "
                     "with no % escapes."
@@ -166,7 +170,7 @@ def _only_root(event: Json) -> object:
 
 def _decoded(output: object) -> object:
     try:
-        return json.loads(output) if isinstance(output, str) else output
+        return loads(output) if isinstance(output, str) else output
     except (ValueError, RecursionError):
         return output
 

@@ -1,6 +1,5 @@
 """One event: ask the gateway before a call, or report to it afterwards."""
 
-import json
 import os
 import sys
 import time
@@ -13,6 +12,7 @@ from remit.hook.replacing import can_replace, replacement, with_remark
 from remit.sdk import sessionfile
 from remit.sdk.client import Client, Decision, Json, Post, Steps
 from remit.sdk.errors import RemitError, Unreachable
+from remit.sdk.light import dumps, loads
 from remit.sdk.outage import Outage, fingerprint, names_in, now_and_then, read_json, remove
 
 MAX_INPUT_BYTES = 2**27
@@ -147,7 +147,7 @@ class Hook:
         return f"{self._notes}/{fingerprint(self._delegation, self._client, key)}"
 
     def _leave(self, key: object, note: Json) -> None:
-        sessionfile.write_private(self._note(key), json.dumps(note).encode())
+        sessionfile.write_private(self._note(key), dumps(note))
         if now_and_then():
             for path in (f"{self._notes}/{name}" for name in names_in(self._notes)):
                 if time.time() - os.stat(path).st_mtime > NOTE_SECONDS:
@@ -167,10 +167,10 @@ def _masked_here(output: object) -> Json:
     """What the gateway would answer, when it is away or the output is too large for it."""
     import subprocess
 
-    done = subprocess.run([*HELPER, "mask"], input=json.dumps(output).encode(), capture_output=True)
+    done = subprocess.run([*HELPER, "mask"], input=dumps(output), capture_output=True)
     if done.returncode:
         raise RemitError("Its output could not be masked.")
-    return {} if (masked := json.loads(done.stdout)) == output else {"output": masked}
+    return {} if (masked := loads(done.stdout)) == output else {"output": masked}
 
 
 def _announcing(conversation: Json, event: Event) -> Steps[None]:

@@ -1,7 +1,5 @@
 """How each client lets a hook replace what a tool returned, or add to it."""
 
-import json
-
 from remit.hook.events import CURSOR_MCP, Event
 from remit.sdk.client import Json
 
@@ -22,6 +20,8 @@ def replacement(client: str, output: object) -> Json:
     # These two show the model a refusal's reason in place of the output.
     if isinstance(output, dict):
         output = output.get("llmContent", output)
+    import json
+
     text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
     return {"decision": "deny" if client == "gemini" else "block", "reason": PREFACE + text}
 

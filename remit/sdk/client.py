@@ -6,24 +6,35 @@ blocking, and `Client.arun` in asyncio:
     decision = await client.arun(deciding({"upstream": "app", "tool": "read", "arguments": {}}))
 """
 
-import json
-from collections.abc import Generator
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from __future__ import annotations
 
-from .dpop import Key
+from collections.abc import Generator
+
 from .errors import Rejected, RemitError, Unreachable
+from .light import NamedTuple, dumps, loads
 from .sessionfile import Credentials
 from .transport import Response, Transport
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal, TypeAlias, TypeVar
+
+    from .dpop import Key
+
+    T = TypeVar("T")
+    Json: TypeAlias = dict[str, Any]
+    Status: TypeAlias = Literal["ok", "error", "failed", "cancelled"]
+    Steps: TypeAlias = Generator["Post", Json, T]
+    Request: TypeAlias = tuple[str, dict[str, str], bytes, float]
+    Exchanges: TypeAlias = Generator[Request, Response, T]
+else:
+    Json, Status, Steps = dict, str, Generator
 
 ANSWER_SECONDS = 30
 # No tenant holds a call for longer.
 LONGEST_HOLD_SECONDS = 3600
 MAX_REQUEST_BYTES = 8 * 2**20
 MAX_SHOWN_BYTES = 6 * 2**20
-
-Json = dict[str, Any]
-Status = Literal["ok", "error", "failed", "cancelled"]
-T = TypeVar("T")
 
 
 class Post(NamedTuple):
@@ -32,9 +43,6 @@ class Post(NamedTuple):
     seconds: float = ANSWER_SECONDS
     # OAuth's endpoints take a form, which holds the token.
     as_form: bool = False
-
-
-Steps: TypeAlias = Generator[Post, Json, T]
 
 
 class Reason(NamedTuple):
@@ -142,10 +150,7 @@ class Client:
             raise RemitError("The session's token is damaged.")
         self.credentials = credentials
         self.transport = Transport(credentials.gateway)
-        try:
-            self.key = Key(credentials.key) if credentials.key else None
-        except ValueError:
-            raise RemitError("The session's key is damaged.") from None
+        self.key = _key_of(credentials.key) if credentials.key else None
 
     def run(self, steps: Steps[T]) -> T:
         exchanges = self._exchanges(steps)
@@ -209,7 +214,7 @@ class Client:
         self.transport = Transport(running.gateway_url)
         return True
 
-    def _exchanges(self, steps: Steps[T]) -> "Exchanges[T]":
+    def _exchanges(self, steps: Steps[T]) -> Exchanges[T]:
         try:
             post = next(steps)
             while True:
@@ -224,7 +229,7 @@ class Client:
         finally:
             steps.close()
 
-    def _exchange(self, post: Post) -> "Exchanges[Json]":
+    def _exchange(self, post: Post) -> Exchanges[Json]:
         try:
             response = yield self._request(post)
         except Unreachable as error:
@@ -233,7 +238,7 @@ class Client:
             response = yield self._request(post)
         return self._answer(response)
 
-    def _request(self, post: Post) -> "Request":
+    def _request(self, post: Post) -> Request:
         if post.as_form:
             from urllib.parse import urlencode
 
@@ -248,7 +253,7 @@ class Client:
 
     def _answer(self, response: Response) -> Json:
         try:
-            answer = json.loads(response.body or b"{}")
+            answer = loads(response.body or b"{}")
         except ValueError:
             answer = None
         if isinstance(answer, dict) and response.status == 200:
@@ -260,12 +265,17 @@ class Client:
         raise Unreachable(message) if response.status in (502, 503, 504) else RemitError(message)
 
 
-Request: TypeAlias = tuple[str, dict[str, str], bytes, float]
-Exchanges: TypeAlias = Generator[Request, Response, T]
+def _key_of(secret: str) -> Key:
+    from .dpop import Key
+
+    try:
+        return Key(secret)
+    except ValueError:
+        raise RemitError("The session's key is damaged.") from None
 
 
 def _encode(value: object) -> bytes:
     try:
-        return json.dumps(value, allow_nan=False, separators=(",", ":")).encode()
+        return dumps(value, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
         raise RemitError(f"This cannot be sent to the gateway as JSON: {error}.") from None

@@ -4,8 +4,6 @@ The gateway says which ones, and for how long. Each use is on disk before the ca
 handed in before the next decision is asked for.
 """
 
-import hashlib
-import json
 import os
 import time
 from contextlib import suppress
@@ -13,6 +11,7 @@ from contextlib import suppress
 from . import client
 from .client import Decision, Json, Post, Status, Steps
 from .errors import Rejected, RemitError, Unreachable
+from .light import dumps, loads, sha256
 from .sessionfile import state_folder, write_private
 
 USES_PER_REQUEST = 100
@@ -22,7 +21,7 @@ SESSION_OVER = {"revoked", "expired", "broken_chain"}
 
 def fingerprint(*parts: object) -> str:
     """A file name that is equal for equal JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:40]
+    return sha256(dumps(parts, sort_keys=True)).hexdigest()[:40]
 
 
 def names_in(folder: str) -> list[str]:
@@ -69,7 +68,7 @@ class Outage:
             return (yield from client.reporting(decision, status, output))
         except (Unreachable, Rejected):
             result = client.without_output(client.result_of(decision, status, output, False))
-            write_private(f"{self._results}/{_unique()}", json.dumps(result).encode(), durable=True)
+            write_private(f"{self._results}/{_unique()}", dumps(result), durable=True)
             return {}
 
     def handing_in(self) -> Steps[None]:
@@ -109,7 +108,7 @@ class Outage:
                 if "-" in name or int(name) < epoch:
                     remove(f"{self._cache}/{name}")
         if reuse:
-            entry = json.dumps({"at": time.time(), **reuse}).encode()
+            entry = dumps({"at": time.time(), **reuse})
             write_private(self._entry(question, epoch), entry)
             if now_and_then():
                 self._drop_expired()
@@ -126,7 +125,7 @@ class Outage:
         if not _is_current(entry):
             return False
         use = {"id": _unique(), "at": time.time()}
-        record = json.dumps(use | {"voucher": entry["voucher"]}).encode()
+        record = dumps(use | {"voucher": entry["voucher"]})
         try:
             write_private(f"{self._spool}/{use['id']}", record, durable=True)
             _sync_folders(self._spool)
@@ -147,7 +146,7 @@ def _is_current(entry: Json) -> bool:
 def read_json(path: str) -> Json:
     try:
         with open(path, "rb") as file:
-            return dict(json.load(file))
+            return dict(loads(file.read()))
     except (FileNotFoundError, ValueError, TypeError):
         return {}
 

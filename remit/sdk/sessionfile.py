@@ -3,12 +3,13 @@
 Every hook process loads this module, so it imports little.
 """
 
-import json
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from .errors import RemitError
+from .light import NamedTuple, loads
 
 MAX_BYTES = 65_536
 NEWEST = "session.json"
@@ -52,7 +53,7 @@ def load(path: str) -> Credentials:
     advice = "`remit session-start --agent NAME` writes one."
     try:
         with open(path, "rb") as file:
-            credentials = Credentials(**json.loads(file.read(MAX_BYTES)))
+            credentials = Credentials(**loads(file.read(MAX_BYTES)))
     except FileNotFoundError:
         raise RemitError(f"There is no session file at {path}. {advice}") from None
     except OSError as error:
@@ -65,6 +66,8 @@ def load(path: str) -> Credentials:
 
 
 def save(path: str, credentials: Credentials) -> None:
+    import json
+
     write_private(path, json.dumps(credentials._asdict(), indent=2).encode() + b"\n", durable=True)
 
 

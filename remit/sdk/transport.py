@@ -3,15 +3,17 @@
 Every HTTP library takes longer to import than a whole hook may take to run.
 """
 
+from __future__ import annotations
+
+import _socket
 import os
-import re
-import socket
 import time
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import RemitError, Unreachable
+from .light import NamedTuple
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
     import ssl
@@ -21,7 +23,8 @@ CONNECT_SECONDS = 3
 IDLE_SECONDS = 2
 MAX_ANSWER_BYTES = 2**22
 
-_ORIGIN = r"(?ai)(https?)://(([\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?)(?:/mcp)?/?"
+_IN_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789_.-")
+_IN_BRACKETS = frozenset("abcdef0123456789:.")
 
 
 class Response(NamedTuple):
@@ -34,16 +37,9 @@ class Transport:
     """Safe to share between threads, event loops and forked processes."""
 
     def __init__(self, url: str) -> None:
-        parts = re.fullmatch(_ORIGIN, url.strip())
-        if not parts or int(parts[4] or 0) > 65535:
-            raise RemitError(f"{url!r} is not a gateway's address, such as http://127.0.0.1:8470.")
-        self._secure, self._authority = parts[1].lower() == "https", parts[2]
-        self._host, self._port = (
-            parts[3].strip("[]"),
-            int(parts[4] or (443 if self._secure else 80)),
-        )
-        self.origin = f"{parts[1].lower()}://{self._authority}"
-        self._sockets: list[tuple[socket.socket, int, float]] = []
+        scheme, self._authority, self._host, self._port = _address(url)
+        self._secure, self.origin = scheme == "https", f"{scheme}://{self._authority}"
+        self._sockets: list[tuple[_socket.socket, int, float]] = []
         self._streams: list[tuple[asyncio.StreamReader, asyncio.StreamWriter, object, float]] = []
 
     def post(self, path: str, headers: dict[str, str], body: bytes, seconds: float) -> Response:
@@ -100,22 +96,35 @@ class Transport:
             _drop(self._streams.pop()[1])
 
     @cached_property
-    def _tls(self) -> "ssl.SSLContext | None":
+    def _tls(self) -> ssl.SSLContext | None:
         if not self._secure:
             return None
         import ssl
 
         return ssl.create_default_context()
 
-    def _connect(self, seconds: float) -> socket.socket:
+    def _connect(self, seconds: float) -> _socket.socket:
         # As bytes, the name needs no IDNA codec, which is slow to load.
         address = (self._host.encode(), self._port)
+        if self.origin.startswith("http://127.0.0.1:"):
+            # A hook's usual gateway, for which `socket` need not be loaded either.
+            local = _socket.socket()
+            try:
+                local.settimeout(seconds)
+                local.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+                local.connect(address)
+            except OSError:
+                local.close()
+                raise
+            return local
+        import socket
+
         connection = socket.create_connection(address, seconds)  # type: ignore[arg-type]
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         tls = self._tls
         return tls.wrap_socket(connection, server_hostname=self._host) if tls else connection
 
-    def _idle_socket(self) -> socket.socket | None:
+    def _idle_socket(self) -> _socket.socket | None:
         while True:
             try:
                 connection, owner, since = self._sockets.pop()
@@ -127,7 +136,7 @@ class Transport:
 
     def _idle_stream(
         self, loop: object
-    ) -> "tuple[asyncio.StreamReader, asyncio.StreamWriter] | None":
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
         while True:
             try:
                 reader, writer, owner, since = self._streams.pop()
@@ -152,7 +161,30 @@ class Transport:
         return Unreachable(f"The gateway at {self.origin} cannot be reached ({cause}).")
 
 
-def _drop(writer: "asyncio.StreamWriter") -> None:
+def _address(url: str) -> tuple[str, str, str, int]:
+    """Its scheme, authority, host and port."""
+    scheme, _, rest = url.strip().partition("://")
+    authority, _, path = rest.partition("/")
+    host, colon, port = authority.rpartition(":")
+    if not colon or authority.endswith("]"):
+        host, port = authority, "443" if scheme.lower() == "https" else "80"
+    bracketed = host.startswith("[") and host.endswith("]")
+    host = host[1:-1] if bracketed else host
+    if not (
+        url.strip().isascii()
+        and scheme.lower() in ("http", "https")
+        and host
+        and set(host.lower()) <= (_IN_BRACKETS if bracketed else _IN_NAME)
+        and port.isdecimal()
+        and len(port) <= 5
+        and int(port) <= 65535
+        and path.lower() in ("", "mcp", "mcp/")
+    ):
+        raise RemitError(f"{url!r} is not a gateway's address, such as http://127.0.0.1:8470.")
+    return scheme.lower(), authority, host, int(port)
+
+
+def _drop(writer: asyncio.StreamWriter) -> None:
     try:
         writer.transport.abort()
     except RuntimeError:

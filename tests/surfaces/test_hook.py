@@ -300,7 +300,8 @@ class TestCallsThatPassThroughTheGateway:
 def test_the_hook_and_the_package_load_nothing_slow():
     program = "import remit, sys; a = set(sys.modules); import remit.hook.handling, remit.sdk"
     program += "; print(*a); print(*sys.modules)"
-    output = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
+    output = subprocess.check_output([sys.executable, "-Sc", program], cwd=ROOT, text=True)
     bare, used = ({name.partition(".")[0] for name in line.split()} for line in output.splitlines())
     assert not bare & {"json", "socket", "typing"}
+    assert not used & {"json", "socket", "typing", "re", "enum", "hashlib"}
     assert not used & {"click", "httpx", "ssl", "asyncio", "msgspec", "cryptography", "catalog"}
