@@ -10,7 +10,7 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support import eventually, require_npm
+from tests.support import descendants, eventually, require_npm
 
 SECRET = "Zx81kQpL0aVw7mTn3RbY5uJc"
 both_eras = pytest.mark.parametrize("era", ["auto", "legacy"])
@@ -150,9 +150,8 @@ def test_a_script_of_the_same_user_cannot_approve(remit, files, session):
     assert [approval["id"] for approval in remit.pending()] == [pending["id"]]
     on_disk = b"".join(path.read_bytes() for path in remit.home.rglob("*") if path.is_file())
     assert remit.admin_token.encode() not in on_disk
-    process = psutil.Process(remit.process.pid)
-    for each in (process, *process.children(recursive=True)):
-        assert remit.admin_token not in str(each.environ())
+    assert remit.admin_token not in str(psutil.Process(remit.process.pid).environ())
+    assert remit.admin_token not in str(descendants(remit.process.pid, psutil.Process.environ))
 
 
 async def test_the_chain_verifies_holds_no_secret_and_shows_damage(remit, session, superuser):

@@ -9,8 +9,6 @@ from playwright.async_api import expect
 
 from tests.admin.office import text_of
 
-expect.set_options(timeout=15_000)
-
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)

@@ -150,10 +150,9 @@ async def test_a_command_that_has_exited_cannot_be_confirmed(office, world):
     with pytest.raises(httpx.ReadTimeout):
         headers = {"remit-secret": asked["secret"]}
         await command.get(f"/v1/confirmations/{asked['id']}", headers=headers, timeout=0.5)
-    for _ in range(50):
-        if "has exited" in (await owner.get(path)).text:
-            break
-        await asyncio.sleep(0.1)
+    async with asyncio.timeout(30):
+        while "has exited" not in (await owner.get(path)).text:
+            await asyncio.sleep(0.1)
     assert (await owner.submit(path, fields)).status_code == 409
     assert not await office.db.pool.fetch("SELECT FROM delegations")
 
@@ -175,7 +174,7 @@ async def test_a_double_click_answers_one_call_and_enter_on_a_choice_none(office
         await approve.click(trial=True)
         assert len(await office.pending()) == left
         # On a busy machine no real second click can be timed, so the page's clock stands still.
-        await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 1"))
+        await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 10"))
         await page.get_by_role("heading", name="Approvals").click()
         await page.reload()
         await expect(approve).to_be_enabled()

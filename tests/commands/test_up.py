@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 
 import httpx
-import psutil
 import pytest
 
-from tests.support import alive, eventually
+from tests.support import alive, descendants, eventually
 from tests.support.databases import database_url
 from tests.support.running import FREE_PORTS, Remit, tenant_env
 
@@ -27,8 +26,8 @@ def demo_folder(remit):
 
 def end(remit, number):
     """Signal Remit alone, and see that all it started ends too."""
-    family = psutil.Process(remit.process.pid).children(recursive=True)
-    assert any(process.name() == "postgres" for process in family)
+    family = descendants(remit.process.pid)
+    assert "postgres" in family.values()
     remit.process.send_signal(number)
     status = remit.process.wait(30)
     eventually(lambda: not any(map(alive, family)))

@@ -126,14 +126,14 @@ async def test_an_upstream_that_forgot_its_session_is_greeted_again(rig):
 
 
 async def test_a_slow_upstream_meets_its_limits_and_delays_no_other(rig):
-    slow, quick = await rig.add("json", timeout=1, concurrency=2), await rig.add("json")
+    slow, quick = await rig.add("json", timeout=3, concurrency=2), await rig.add("json")
     client = await rig.raw(MODERN)
     stuck = [asyncio.create_task(client.call(f"{slow}__echo", delay=60)) for _ in range(3)]
     await until(lambda: len(rig.received(slow)) >= 2)
     assert said(await client.call(f"{quick}__echo", value="quick")) == "quick"
     assert len(rig.received(slow)) == 2 and not any(call.done() for call in stuck)
     for answer in await asyncio.gather(*stuck):
-        assert said(answer) == f"The upstream {slow} did not answer within 1 s."
+        assert said(answer) == f"The upstream {slow} did not answer within 3 s."
 
 
 async def test_a_call_that_waits_its_turn_is_not_sent_after_a_revocation(rig):

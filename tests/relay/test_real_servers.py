@@ -6,13 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from msgspec.structs import replace
 
 from tests.relay import upstream as scripted
 from tests.relay.rig import MODERN, until
-from tests.support import NODE_MODULES, eventually, require, require_npm
+from tests.support import NODE_MODULES, alive, descendants, eventually, require, require_npm
 from tests.support.running import Remit, tenant_env
 
 # A launcher that ignores signals and the end of its input, with a child of its own.
@@ -73,14 +72,17 @@ def test_the_typescript_client_uses_four_real_servers_at_once(four_servers, fold
 
 async def test_no_process_outlives_a_gateway_that_stops(rig, monkeypatch):
     monkeypatch.setattr("remit.gateway.upstreams.stdio.GRACE_SECONDS", 0.05)
-    server, before = await rig.describe(), set(psutil.Process().children(recursive=True))
+    server, before = await rig.describe(), descendants()
     await rig.put(replace(server, command=("sh", "-c", STUBBORN, "sh", *server.command)))
     await (await rig.raw(MODERN, server.name)).call("echo")
-    started = set(psutil.Process().children(recursive=True)) - before
-    started = [process for process in started if process.name() in ("sh", "sleep")]
-    assert "sleep" in [process.name() for process in started]
+    started = {
+        process: name
+        for process, name in descendants().items()
+        if process not in before and name in ("sh", "sleep")
+    }
+    assert "sleep" in started.values()
     await rig.replica.__aexit__()
-    await until(lambda: not any(map(is_alive, started)))
+    await until(lambda: not any(map(alive, started)))
 
 
 def test_no_process_outlives_a_gateway_that_is_killed(postgres, tmp_path):
@@ -96,14 +98,7 @@ def test_no_process_outlives_a_gateway_that_is_killed(postgres, tmp_path):
     with Remit(tmp_path / "home", tenant_env(postgres)) as remit:
         remit.up("--config", tmp_path / "remit.yaml")
         assert "isError" not in remit.call(remit.session("assistant"), "up__echo")["result"]
-        started = psutil.Process(remit.process.pid).children(recursive=True)
-        assert "sleep" in [process.name() for process in started]
+        started = descendants(remit.process.pid)
+        assert "sleep" in started.values()
         remit.process.kill()
-        eventually(lambda: not any(map(is_alive, started)), 20)
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+        eventually(lambda: not any(map(alive, started)), 20)

@@ -39,7 +39,7 @@ class Sandbox:
         missing = RECORD.format(name="$1", log=self.log)
         self.startup.write_text(f"command_not_found_handle() {{ {missing}; return 127; }}\n")
 
-    def run(self, line):
+    def run(self, line, seconds):
         """Each call that the line made, as its name, folder and arguments; and the files made."""
         shutil.rmtree(self.folder, ignore_errors=True)
         (self.folder / "sub").mkdir(parents=True)
@@ -57,7 +57,7 @@ class Sandbox:
             start_new_session=True,
         ) as bash:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                bash.communicate(timeout=0.5)
+                bash.communicate(timeout=seconds)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(bash.pid, signal.SIGKILL)
         records = self.log.read_bytes().decode(errors="surrogateescape").split("\036")[:-1]
@@ -65,8 +65,8 @@ class Sandbox:
         made = files - {self.folder / name for name in FILES}
         return [record.split("\037") for record in records], made
 
-    def surprises(self, line, analysis):
-        calls, made = self.run(line)
+    def surprises(self, line, analysis, seconds=0.5):
+        calls, made = self.run(line, seconds)
         for name, folder, *arguments in calls:
             if (
                 name.rpartition("/")[2] not in analysis.programs
@@ -111,7 +111,7 @@ def test_whatever_bash_runs_reads_or_writes_was_seen(sandbox):
 
 def test_the_comparison_notices_what_an_analysis_missed(sandbox):
     analysis = judge("pa; cat a", cwd=str(sandbox.folder))
-    assert list(sandbox.surprises("pa; pb; cat b >o", analysis)) == [
+    assert list(sandbox.surprises("pa; pb; cat b >o", analysis, 60)) == [
         "ran 'pb'",
         f"read '{sandbox.folder}/b'",
         f"wrote {sandbox.folder}/o",

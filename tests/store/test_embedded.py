@@ -12,7 +12,7 @@ from remit.errors import Refused
 from remit.host.datafolder import FolderInUse, claim, master_key
 from remit.host.postgres import EmbeddedPostgres
 from remit.store.tenants import connected
-from tests.support import alive, eventually, require
+from tests.support import alive, descendants, eventually, require, send_signal
 
 # Commits one row, prints how many there are, and keeps the server until its input ends.
 COUNT_STARTS = """
@@ -39,7 +39,7 @@ class Host:
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env)
         starts, self.sockets = self.process.stdout.readline().rstrip("\n").split(" ", 1)
         self.starts = int(starts)
-        self.children = psutil.Process(self.process.pid).children(recursive=True)
+        self.children = descendants(self.process.pid)
 
     def finish(self):
         self.process.communicate(timeout=30)
@@ -67,17 +67,15 @@ def test_committed_rows_survive_killing_every_process(tmp_path):
     host = Host(tmp_path)
     everyone = [psutil.Process(host.process.pid), *host.children]
     for action in (signal.SIGSTOP, signal.SIGKILL):
-        for process in filter(alive, everyone):
-            process.send_signal(action)
+        send_signal(everyone, action)
     assert Host(tmp_path).finish() == 2
     host.finish()
 
 
 def test_a_server_that_lost_its_keeper_is_stopped_by_the_next_start(tmp_path):
     host = Host(tmp_path)
-    for process in host.children:
-        if process.name() != "postgres":
-            process.kill()
+    keepers = [process for process, name in host.children.items() if name != "postgres"]
+    send_signal(keepers, signal.SIGKILL)
     host.process.kill()
     assert Host(tmp_path).finish() == 2
     host.finish()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -57,6 +58,21 @@ def eventually(check, seconds=30):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.05)
     return result
+
+
+def descendants(pid=None, detail=psutil.Process.name):
+    """Each process below this one, with a detail of it. Any may end while they are listed."""
+    found = {}
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found[process] = detail(process)
+    return found
+
+
+def send_signal(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 def alive(process):

@@ -12,7 +12,7 @@ from remit.pdp.config.model import Policy
 from remit.store import shadow
 from remit.store.config import load_config
 from tests.enforce.world import INSTALLATION
-from tests.support import require_module
+from tests.support import descendants, require_module
 
 NO_DOCS = 'forbid (principal, action, resource in Resource::"/srv/app/docs");'
 BIG_REFUND = (
@@ -40,9 +40,8 @@ def flips(report):
 
 
 def workers():
-    children = psutil.Process().children()
-    running = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
-    return [child for child in running if "remit.gateway.shadow_worker" in child.cmdline()]
+    commands = descendants(detail=psutil.Process.cmdline)
+    return [child for child in commands if "remit.gateway.shadow_worker" in commands[child]]
 
 
 async def test_candidates_enforce_nothing_until_they_are_promoted(world):
