@@ -31,9 +31,8 @@ async def end_all_access(db: Database, change: Change) -> None:
 
 async def linked_people(db: Database) -> dict[str, Provided]:
     """Those who sign in through the identity provider, or whom it has provisioned."""
-    async with db.connection() as connection:
-        rows = await connection.fetch("SELECT person, groups, roles FROM identities")
-        provisioned, pushed = await scim.activity(connection), await scim.group_names(connection)
+    rows = await db.fetch("SELECT person, groups, roles FROM identities")
+    provisioned, pushed = await scim.activity(db), await scim.group_names(db)
     linked = {person: Provided(set(groups), set(roles)) for person, groups, roles in rows}
     for person, active in provisioned.items():
         known = linked.get(person, Provided(set(), set()))
@@ -44,25 +43,23 @@ async def linked_people(db: Database) -> dict[str, Provided]:
 
 async def live_delegations(db: Database, person: str) -> dict[str, Delegation]:
     """Those of the person's live sessions that are themselves live, newest session first."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"""
-            SELECT {DELEGATION_COLUMNS} FROM delegations JOIN (
-                SELECT id AS root, created_at AS started FROM delegations
-                WHERE parent IS NULL AND person = $1 AND {_LIVE}
-            ) roots ON session = root
-            WHERE {_LIVE} ORDER BY started DESC, created_at
-            """,
-            person,
-        )
+    rows = await db.fetch(
+        f"""
+        SELECT {DELEGATION_COLUMNS} FROM delegations JOIN (
+            SELECT id AS root, created_at AS started FROM delegations
+            WHERE parent IS NULL AND person = $1 AND {_LIVE}
+        ) roots ON session = root
+        WHERE {_LIVE} ORDER BY started DESC, created_at
+        """,
+        person,
+    )
     return {row["id"]: delegation_from(tuple(row)) for row in rows}
 
 
 async def count_live_sessions(db: Database, people: list[str]) -> dict[str, int]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT person, count(*) FROM delegations"
-            f" WHERE parent IS NULL AND person = ANY($1) AND {_LIVE} GROUP BY person",
-            people,
-        )
+    rows = await db.fetch(
+        "SELECT person, count(*) FROM delegations"
+        f" WHERE parent IS NULL AND person = ANY($1) AND {_LIVE} GROUP BY person",
+        people,
+    )
     return {row["person"]: row["count"] for row in rows}

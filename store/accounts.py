@@ -1,6 +1,5 @@
 """Accounts at upstreams, sealed, and the attempts to connect one."""
 
-import hashlib
 import secrets
 from datetime import datetime
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from msgspec import Struct
 from remit.errors import NotFound
 from remit.pdp.config.model import Upstream
 from remit.store.database import Change, Database
+from remit.store.signins import fingerprint
 
 
 class Account(Struct, frozen=True):
@@ -97,10 +97,7 @@ async def renewed(db: Database, account_id: str, sealed: bytes) -> bool:
 
 
 async def _update(db: Database, clauses: str, *values: object) -> bool:
-    async with db.connection() as connection:
-        return bool(
-            await connection.fetchval(f"UPDATE accounts SET {clauses} RETURNING 1", *values)
-        )
+    return bool(await db.fetchval(f"UPDATE accounts SET {clauses} RETURNING 1", *values))
 
 
 async def lapse(db: Database, upstream: Upstream, holder: str, account_id: str) -> None:
@@ -120,38 +117,31 @@ async def _announce(db: Database, change: Change, action: str, upstream: str, ho
 async def rows_of(
     db: Database, upstream: Upstream, holder: str | None = None
 ) -> list[asyncpg.Record]:
-    async with db.connection() as connection:
-        return await connection.fetch(
-            "SELECT * FROM accounts WHERE upstream = $1 AND binding = $2"
-            " AND holder = coalesce($3, holder) ORDER BY connected_at",
-            *(upstream.name, binding(db, upstream), holder),
-        )
+    return await db.fetch(
+        "SELECT * FROM accounts WHERE upstream = $1 AND binding = $2"
+        " AND holder = coalesce($3, holder) ORDER BY connected_at",
+        *(upstream.name, binding(db, upstream), holder),
+    )
 
 
 async def begin_attempt(
     db: Database, person: str, upstream: Upstream, state: str, attempt: bytes, minutes: int
 ) -> None:
-    async with db.connection() as connection:
-        await connection.execute("DELETE FROM account_attempts WHERE expires_at < now()")
-        await connection.execute(
-            "INSERT INTO account_attempts (upstream, person, state, sealed, expires_at)"
-            " VALUES ($1, $2, $3, $4, now() + $5 * interval '1 minute')"
-            " ON CONFLICT (tenant, upstream, person)"
-            " DO UPDATE SET state = $3, sealed = $4, expires_at = excluded.expires_at",
-            *(upstream.name, person, _digest(state), db.keys.seal("account attempt", attempt)),
-            minutes,
-        )
+    await db.execute("DELETE FROM account_attempts WHERE expires_at < now()")
+    await db.execute(
+        "INSERT INTO account_attempts (upstream, person, state, sealed, expires_at)"
+        " VALUES ($1, $2, $3, $4, now() + $5 * interval '1 minute')"
+        " ON CONFLICT (tenant, upstream, person)"
+        " DO UPDATE SET state = $3, sealed = $4, expires_at = excluded.expires_at",
+        *(upstream.name, person, fingerprint(state), db.keys.seal("account attempt", attempt)),
+        minutes,
+    )
 
 
 async def claim_attempt(db: Database, person: str, upstream: Upstream, state: str) -> bytes | None:
-    async with db.connection() as connection:
-        sealed = await connection.fetchval(
-            "DELETE FROM account_attempts WHERE upstream = $1 AND person = $2 AND state = $3"
-            " AND expires_at > now() RETURNING sealed",
-            *(upstream.name, person, _digest(state)),
-        )
+    sealed = await db.fetchval(
+        "DELETE FROM account_attempts WHERE upstream = $1 AND person = $2 AND state = $3"
+        " AND expires_at > now() RETURNING sealed",
+        *(upstream.name, person, fingerprint(state)),
+    )
     return db.keys.unseal("account attempt", sealed) if sealed else None
-
-
-def _digest(state: str) -> bytes:
-    return hashlib.sha256(state.encode(errors="replace")).digest()

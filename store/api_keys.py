@@ -78,49 +78,45 @@ async def create(
 
 
 async def authenticate(db: Database, secret: str) -> ApiKey | None:
-    async with db.connection() as connection:
-        row = await connection.fetchrow(
-            f"""
-            WITH used AS (
-                UPDATE api_keys SET used_at = now() WHERE secret = $1 AND {_LIVE}
-                AND coalesce(used_at, '-infinity') < now() - interval '1 minute'
-            )
-            SELECT {_COLUMNS} FROM api_keys WHERE secret = $1 AND {_LIVE}
-            """,
-            fingerprint(secret),
+    row = await db.fetchrow(
+        f"""
+        WITH used AS (
+            UPDATE api_keys SET used_at = now() WHERE secret = $1 AND {_LIVE}
+            AND coalesce(used_at, '-infinity') < now() - interval '1 minute'
         )
+        SELECT {_COLUMNS} FROM api_keys WHERE secret = $1 AND {_LIVE}
+        """,
+        fingerprint(secret),
+    )
     return ApiKey(*row) if row else None
 
 
 async def owner_is_absent(db: Database, key: ApiKey) -> bool:
     """Whether it has been too long since the identity provider last vouched for the owner."""
     absent = "SELECT signed_in_at < now() - $2::interval FROM identities WHERE person = $1"
-    async with db.connection() as connection:
-        return bool(await connection.fetchval(absent, key.person, MAX_ABSENCE))
+    return bool(await db.fetchval(absent, key.person, MAX_ABSENCE))
 
 
 async def list_keys(
     db: Database, person: str | None, before: datetime | None, limit: int
 ) -> list[ApiKey]:
     """Those that still work, newest first."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"SELECT {_COLUMNS} FROM api_keys WHERE ($1::text IS NULL OR person = $1) AND {_LIVE}"
-            " AND created_at < coalesce($2::timestamptz, 'infinity')"
-            " ORDER BY created_at DESC LIMIT $3",
-            *(person, before, limit),
-        )
+    rows = await db.fetch(
+        f"SELECT {_COLUMNS} FROM api_keys WHERE ($1::text IS NULL OR person = $1) AND {_LIVE}"
+        " AND created_at < coalesce($2::timestamptz, 'infinity')"
+        " ORDER BY created_at DESC LIMIT $3",
+        *(person, before, limit),
+    )
     return [ApiKey(*row) for row in rows]
 
 
 async def get_key(db: Database, id_: str, person: str | None) -> ApiKey:
     """Given a person, anyone else's key is as good as missing."""
-    async with db.connection() as connection:
-        row = await connection.fetchrow(
-            f"SELECT {_COLUMNS} FROM api_keys WHERE id = $1 AND ($2::text IS NULL OR person = $2)",
-            id_,
-            person,
-        )
+    row = await db.fetchrow(
+        f"SELECT {_COLUMNS} FROM api_keys WHERE id = $1 AND ($2::text IS NULL OR person = $2)",
+        id_,
+        person,
+    )
     if row is None:
         raise NotFound(f"There is no API key {id_!r}.")
     return ApiKey(*row)

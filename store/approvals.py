@@ -44,13 +44,12 @@ async def list_approvals(
         if pending
         else "state <> 'pending' ORDER BY created_at DESC"
     )
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"SELECT {APPROVAL_COLUMNS}, acts FROM approvals"
-            " WHERE ($1::text IS NULL OR person = $1 OR asked_of && $4::text[])"
-            f" AND created_at > coalesce($3::timestamptz, '-infinity') AND {which} LIMIT $2",
-            *(person, limit, after, names),
-        )
+    rows = await db.fetch(
+        f"SELECT {APPROVAL_COLUMNS}, acts FROM approvals"
+        " WHERE ($1::text IS NULL OR person = $1 OR asked_of && $4::text[])"
+        f" AND created_at > coalesce($3::timestamptz, '-infinity') AND {which} LIMIT $2",
+        *(person, limit, after, names),
+    )
     found = [_unsealed(db, row) for row in rows]
     if not (config and person):
         return found
@@ -59,32 +58,25 @@ async def list_approvals(
 
 async def list_standing(db: Database, person: str | None = None) -> list[Approval]:
     """The answers that are in force, newest first."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"""
-            SELECT {APPROVAL_COLUMNS}, acts FROM approvals
-            WHERE standing AND ($1::text IS NULL OR person = $1) AND CASE lasts
-                WHEN 'always' THEN lasts_until > now()
-                WHEN 'session' THEN
-                    (SELECT expires_at > now() FROM delegations WHERE id = approvals.delegation)
-            END ORDER BY created_at DESC
-            """,
-            person,
-        )
+    rows = await db.fetch(
+        f"""
+        SELECT {APPROVAL_COLUMNS}, acts FROM approvals
+        WHERE standing AND ($1::text IS NULL OR person = $1) AND CASE lasts
+            WHEN 'always' THEN lasts_until > now()
+            WHEN 'session' THEN
+                (SELECT expires_at > now() FROM delegations WHERE id = approvals.delegation)
+        END ORDER BY created_at DESC
+        """,
+        person,
+    )
     return [_unsealed(db, row) for row in rows]
-
-
-async def get_approval(db: Database, approval_id: str) -> Approval:
-    async with db.connection() as connection:
-        return await _approval(db, connection, approval_id)
 
 
 async def arguments_of(db: Database, approval: Approval) -> dict[str, Any] | None:
     """None once the approval has been answered or has expired."""
-    async with db.connection() as connection:
-        sealed = await connection.fetchval(
-            "SELECT arguments FROM approvals WHERE id = $1 AND expires_at > now()", approval.id
-        )
+    sealed = await db.fetchval(
+        "SELECT arguments FROM approvals WHERE id = $1 AND expires_at > now()", approval.id
+    )
     return msgspec.json.decode(db.keys.unseal(approval.id, sealed), type=dict) if sealed else None
 
 
@@ -107,7 +99,7 @@ async def settle(
     for _ in range(SETTLE_ATTEMPTS):
         config = await config_now() if config_now else settling.NO_MEMBERS
         async with db.change(person.id) as change:
-            approval = await _approval(db, change.connection, approval_id)
+            approval = await get_approval(db, approval_id, change.connection)
             if config_now and approval.question.approvers and config.epoch != change.epoch:
                 continue
             lasts = lasts or approval.question.usual
@@ -145,7 +137,7 @@ async def _add_folder(db: Database, change: Change, approval: Approval) -> None:
 async def revoke_standing(db: Database, actor: str, approval_id: str) -> int:
     """Gives the number of standing approvals that ended: all that overlap with this one do."""
     async with db.change(actor) as change:
-        approval = await _approval(db, change.connection, approval_id)
+        approval = await get_approval(db, approval_id, change.connection)
         known = await _bearing_on(change.connection, approval)
         effects = settling.withdraw(approval, known)
         await _apply(db, change, effects, known, "withdrawn")
@@ -154,10 +146,9 @@ async def revoke_standing(db: Database, actor: str, approval_id: str) -> int:
 
 
 async def expire_overdue(db: Database) -> None:
-    async with db.connection() as connection:
-        due = f"SELECT true FROM approvals WHERE {OPEN} AND expires_at <= now() OR {LAPSED} LIMIT 1"
-        if not await connection.fetchval(due):
-            return
+    due = f"SELECT true FROM approvals WHERE {OPEN} AND expires_at <= now() OR {LAPSED} LIMIT 1"
+    if not await db.fetchval(due):
+        return
     async with db.change("remit") as change:
         await expire_within(db, change)
 
@@ -181,11 +172,10 @@ async def expire_within(db: Database, change: Change, delegations: Collection[st
 
 async def answers(db: Database, approval_ids: Collection[str]) -> dict[str, State]:
     """The state of each of these approvals that is no longer pending."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT id, state FROM approvals WHERE id = ANY($1) AND state <> 'pending'",
-            list(approval_ids),
-        )
+    rows = await db.fetch(
+        "SELECT id, state FROM approvals WHERE id = ANY($1) AND state <> 'pending'",
+        list(approval_ids),
+    )
     return {row["id"]: row["state"] for row in rows}
 
 
@@ -280,8 +270,10 @@ async def _bearing_on(connection: Connection, approval: Approval) -> list[Approv
     return [approval_from(tuple(row)) for row in rows]
 
 
-async def _approval(db: Database, connection: Connection, approval_id: str) -> Approval:
-    row = "\0" not in approval_id and await connection.fetchrow(
+async def get_approval(
+    db: Database, approval_id: str, within: Connection | None = None
+) -> Approval:
+    row = "\0" not in approval_id and await (within or db).fetchrow(
         f"SELECT {APPROVAL_COLUMNS}, acts FROM approvals WHERE id = $1", approval_id
     )
     if not row:

@@ -64,12 +64,11 @@ async def load_config(
     db: Database, previous: Config | None = None, secrets: bool = False
 ) -> Config:
     """The configuration now. That is `previous` itself if nothing has changed since."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"SELECT epoch, {_REVISION} AS revision, kind, key, version, body, sealed"
-            f" FROM heads LEFT JOIN config ON {_REVISION} <> $1 ORDER BY kind, key",
-            previous.revision if previous else -1,
-        )
+    rows = await db.fetch(
+        f"SELECT epoch, {_REVISION} AS revision, kind, key, version, body, sealed"
+        f" FROM heads LEFT JOIN config ON {_REVISION} <> $1 ORDER BY kind, key",
+        previous.revision if previous else -1,
+    )
     if previous and previous.revision == rows[0]["revision"]:
         epoch = rows[0]["epoch"]
         return previous if previous.epoch == epoch else replace(previous, epoch=epoch)
@@ -259,13 +258,12 @@ def _row(db: Database, edit: Edit, item: Item | None) -> tuple[str, str, str | N
 
 async def history(db: Database, kind: str, key: str) -> list[Version]:
     """Every version of an item, newest first, without secrets."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT version, author, saved_at, body FROM config_versions"
-            " WHERE kind = $1 AND key = $2 ORDER BY version DESC",
-            kind,
-            key,
-        )
+    rows = await db.fetch(
+        "SELECT version, author, saved_at, body FROM config_versions"
+        " WHERE kind = $1 AND key = $2 ORDER BY version DESC",
+        kind,
+        key,
+    )
     return [
         Version(version, author, saved_at, body and shown(_DECODERS[kind].decode(body)))
         for version, author, saved_at, body in rows
@@ -274,19 +272,17 @@ async def history(db: Database, kind: str, key: str) -> list[Version]:
 
 async def deleted_policies(db: Database) -> dict[str, datetime]:
     """When each was deleted, latest first."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT key, max(saved_at) FROM config_versions WHERE kind = 'policies'"
-            " AND key NOT IN (SELECT key FROM config WHERE kind = 'policies')"
-            " GROUP BY key ORDER BY 2 DESC"
-        )
+    rows = await db.fetch(
+        "SELECT key, max(saved_at) FROM config_versions WHERE kind = 'policies'"
+        " AND key NOT IN (SELECT key FROM config WHERE kind = 'policies')"
+        " GROUP BY key ORDER BY 2 DESC"
+    )
     return dict(map(tuple, rows))
 
 
 async def policies_saved_at(db: Database) -> dict[str, float]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT key, saved_at FROM config JOIN config_versions USING (kind, key, version)"
-            " WHERE kind = 'policies'"
-        )
+    rows = await db.fetch(
+        "SELECT key, saved_at FROM config JOIN config_versions USING (kind, key, version)"
+        " WHERE kind = 'policies'"
+    )
     return {name: saved_at.timestamp() for name, saved_at in rows}

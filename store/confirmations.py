@@ -35,21 +35,20 @@ async def ask(db: Database, request: bytes, person: str = "") -> Ticket:
     """Given a person, nobody else can see or answer it."""
     id_, secret = secrets.token_hex(12), secrets.token_urlsafe(32)
     code = "-".join("".join(secrets.choice(CODE_LETTERS) for _ in range(3)) for _ in range(2))
-    async with db.connection() as connection:
-        await connection.execute("DELETE FROM confirmations WHERE expires_at <= now()")
-        expires_at = await connection.fetchval(
-            "INSERT INTO confirmations (id, secret, code, request, expires_at, person)"
-            " SELECT $1, $2, $3, $4, now() + $5::interval, $7"
-            " WHERE (SELECT count(request) FROM confirmations WHERE person = $7) < $6"
-            " RETURNING expires_at",
-            id_,
-            fingerprint(secret),
-            code,
-            db.keys.seal(f"request/{id_}", request),
-            LIFE,
-            MAX_WAITING,
-            person,
-        )
+    await db.execute("DELETE FROM confirmations WHERE expires_at <= now()")
+    expires_at = await db.fetchval(
+        "INSERT INTO confirmations (id, secret, code, request, expires_at, person)"
+        " SELECT $1, $2, $3, $4, now() + $5::interval, $7"
+        " WHERE (SELECT count(request) FROM confirmations WHERE person = $7) < $6"
+        " RETURNING expires_at",
+        id_,
+        fingerprint(secret),
+        code,
+        db.keys.seal(f"request/{id_}", request),
+        LIFE,
+        MAX_WAITING,
+        person,
+    )
     if expires_at is None:
         raise Refused(
             f"{MAX_WAITING} commands are already waiting to be confirmed. "
@@ -59,13 +58,12 @@ async def ask(db: Database, request: bytes, person: str = "") -> Ticket:
 
 
 async def waiting(db: Database, id_: str, person: str) -> Waiting:
-    async with db.connection() as connection:
-        row = await connection.fetchrow(
-            "SELECT code, request, attended_until <= now() AS abandoned FROM confirmations"
-            " WHERE id = $1 AND person IN ('', $2) AND request IS NOT NULL AND expires_at > now()",
-            id_,
-            person,
-        )
+    row = await db.fetchrow(
+        "SELECT code, request, attended_until <= now() AS abandoned FROM confirmations"
+        " WHERE id = $1 AND person IN ('', $2) AND request IS NOT NULL AND expires_at > now()",
+        id_,
+        person,
+    )
     if row is None:
         raise NotFound(GONE)
     request = db.keys.unseal(f"request/{id_}", row["request"])
@@ -74,23 +72,21 @@ async def waiting(db: Database, id_: str, person: str) -> Waiting:
 
 async def attend(db: Database, id_: str, secret: str, seconds: float) -> None:
     """Count the command as waiting for this much longer."""
-    async with db.connection() as connection:
-        await connection.execute(
-            "UPDATE confirmations SET attended_until = now() + $3::interval"
-            " WHERE id = $1 AND secret = $2",
-            *(id_, fingerprint(secret), timedelta(seconds=seconds)),
-        )
+    await db.execute(
+        "UPDATE confirmations SET attended_until = now() + $3::interval"
+        " WHERE id = $1 AND secret = $2",
+        *(id_, fingerprint(secret), timedelta(seconds=seconds)),
+    )
 
 
 async def claim(db: Database, id_: str) -> None:
     """Take the sole right to answer, leaving the command time to collect what comes of it."""
-    async with db.connection() as connection:
-        claimed = await connection.fetchval(
-            "UPDATE confirmations SET request = NULL, expires_at = now() + $2::interval"
-            " WHERE id = $1 AND request IS NOT NULL AND expires_at > now() RETURNING true",
-            id_,
-            LIFE,
-        )
+    claimed = await db.fetchval(
+        "UPDATE confirmations SET request = NULL, expires_at = now() + $2::interval"
+        " WHERE id = $1 AND request IS NOT NULL AND expires_at > now() RETURNING true",
+        id_,
+        LIFE,
+    )
     if not claimed:
         raise NotFound(GONE)
 
@@ -105,16 +101,15 @@ async def answer(db: Database, id_: str, result: bytes) -> None:
 async def collect(db: Database, id_: str, secret: str) -> bytes | None:
     """The answer, which is handed out once. None while there is none yet."""
     mine = "id = $1 AND secret = $2 AND expires_at > now()"
-    async with db.connection() as connection:
-        sealed = await connection.fetchval(
-            f"DELETE FROM confirmations WHERE {mine} AND answer IS NOT NULL RETURNING answer",
-            id_,
-            fingerprint(secret),
-        )
-        if sealed is not None:
-            return db.keys.unseal(f"answer/{id_}", sealed)
-        if not await connection.fetchval(
-            f"SELECT true FROM confirmations WHERE {mine}", id_, fingerprint(secret)
-        ):
-            raise NotFound(GONE)
+    sealed = await db.fetchval(
+        f"DELETE FROM confirmations WHERE {mine} AND answer IS NOT NULL RETURNING answer",
+        id_,
+        fingerprint(secret),
+    )
+    if sealed is not None:
+        return db.keys.unseal(f"answer/{id_}", sealed)
+    if not await db.fetchval(
+        f"SELECT true FROM confirmations WHERE {mine}", id_, fingerprint(secret)
+    ):
+        raise NotFound(GONE)
     return None

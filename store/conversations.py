@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from remit.catalog.workspace import Workspace
 from remit.errors import Refused
 from remit.pdp.delegation.grants import Delegation
-from remit.store.database import Change, Connection, Database
-from remit.store.delegations import about, delegation_within, insert, set_expiry
+from remit.store.database import Change, Database, Sql
+from remit.store.delegations import about, get_delegation, insert, set_expiry
 from remit.store.sessions import new_id
 
 MAX_NEW_PER_DAY = 2000
@@ -30,13 +30,8 @@ def _from(row: Record | None) -> Conversation | None:
     return Conversation(row[0], row[1], tuple(row[2]), tuple(row[3])) if row else None
 
 
-async def find(db: Database, holder: str, id_: str) -> Conversation | None:
-    async with db.connection() as connection:
-        return await _find(connection, holder, id_)
-
-
-async def _find(connection: Connection, holder: str, id_: str) -> Conversation | None:
-    row = await connection.fetchrow(
+async def find(sql: Sql, holder: str, id_: str) -> Conversation | None:
+    row = await sql.fetchrow(
         "SELECT session, project, folders, temp_folders FROM conversations"
         " WHERE holder = $1 AND id = $2",
         *(holder, id_),
@@ -51,7 +46,7 @@ async def begin(
     project, folders = where.project, where.folders
     async with db.change(holder) as change:
         sql = change.connection
-        if known := await _find(sql, holder, id_):
+        if known := await find(sql, holder, id_):
             return known
         recent = await sql.fetchval(
             "SELECT count(*) FROM conversations"
@@ -60,8 +55,8 @@ async def begin(
         )
         if recent >= MAX_NEW_PER_DAY:
             raise Refused(f"A session can begin {MAX_NEW_PER_DAY} conversations a day at most.")
-        hop = await delegation_within(sql, holder)
-        new = await _find(sql, holder, joins) if joins else None
+        hop = await get_delegation(sql, holder)
+        new = await find(sql, holder, joins) if joins else None
         if new is None:
             own = id_ and hop.is_connection
             session = await _start(change, hop, project) if own else hop.session
@@ -116,45 +111,42 @@ async def _start(change: Change, connection: Delegation, project: str) -> str:
 async def prolong(db: Database, connection: str, session: str, unused: timedelta | None) -> None:
     """After a use: a live connection lasts for `unused` from now, and its conversation wakes."""
     async with db.change("remit") as change:
-        now, root = datetime.now(UTC), await delegation_within(change.connection, connection)
+        now, root = datetime.now(UTC), await get_delegation(change.connection, connection)
         if not root.live(now):
             return
         if unused and root.extends and root.expires_at < now + unused:
             root = await set_expiry(db, change, root, now + unused)
-        conversation = await delegation_within(change.connection, session)
+        conversation = await get_delegation(change.connection, session)
         until = min(root.expires_at, now + RESTING)
         if not conversation.revoked_at and conversation.expires_at < until:
             await set_expiry(db, change, conversation, until)
 
 
 async def announce(db: Database, holder: str, id_: str, digest: bytes) -> None:
-    async with db.connection() as connection:
-        await connection.execute(
-            "UPDATE conversations SET used_at = now(), announced = $3::bytea || announced[:$4]"
-            " WHERE holder = $1 AND id = $2",
-            *(holder, id_, digest, MAX_ANNOUNCED - 1),
-        )
+    await db.execute(
+        "UPDATE conversations SET used_at = now(), announced = $3::bytea || announced[:$4]"
+        " WHERE holder = $1 AND id = $2",
+        *(holder, id_, digest, MAX_ANNOUNCED - 1),
+    )
 
 
 async def announcer(db: Database, holder: str, digest: bytes) -> Conversation | None:
     """The conversation that last announced such a call or, failing that, the latest live one."""
-    async with db.connection() as connection:
-        row = await connection.fetchrow(
-            """
-            SELECT c.session, c.project, c.folders, c.temp_folders
-            FROM conversations c JOIN delegations d ON d.id = c.session
-            WHERE holder = $1 AND c.id <> '' AND expires_at > now()
-                AND ($2 = ANY(announced) OR revoked_at IS NULL)
-            ORDER BY $2 = ANY(announced) DESC, used_at DESC LIMIT 1
-            """,
-            *(holder, digest),
-        )
+    row = await db.fetchrow(
+        """
+        SELECT c.session, c.project, c.folders, c.temp_folders
+        FROM conversations c JOIN delegations d ON d.id = c.session
+        WHERE holder = $1 AND c.id <> '' AND expires_at > now()
+            AND ($2 = ANY(announced) OR revoked_at IS NULL)
+        ORDER BY $2 = ANY(announced) DESC, used_at DESC LIMIT 1
+        """,
+        *(holder, digest),
+    )
     return _from(row)
 
 
 async def projects_of(db: Database, sessions: list[str]) -> dict[str, str]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT id, project FROM delegations WHERE id = ANY($1) AND project <> ''", sessions
-        )
+    rows = await db.fetch(
+        "SELECT id, project FROM delegations WHERE id = ANY($1) AND project <> ''", sessions
+    )
     return {row["id"]: row["project"] for row in rows}

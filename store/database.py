@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import asyncpg
 
@@ -20,10 +20,10 @@ from remit.store.connections import (
     is_demoted,
 )
 from remit.store.errors import UNREACHABLE, cause_of
-from remit.store.keys import PURPOSES, Keys, new_key, read_keys
+from remit.store.keys import PURPOSES, Keys, new_key
 from remit.store.notices import Notices
 
-__all__ = ["LOCK", "Addition", "Change", "Connection", "Database"]
+__all__ = ["LOCK", "Addition", "Change", "Connection", "Database", "Sql", "read_keys"]
 
 COMMAND_SECONDS = 30
 POOL_SIZE = 8
@@ -111,16 +111,14 @@ class Database:
             )
             channel = await pool.fetchval("SELECT channel FROM heads")
             database = cls(pool, connect, tenant, channel, master_key)
-            async with pool.acquire() as connection:
-                database.keys = await read_keys(connection, master_key, tenant)
+            database.keys = await read_keys(database, master_key, tenant)
         except BaseException:
             pool.terminate()
             raise
         return database
 
     async def load_keys(self) -> None:
-        async with self.connection() as connection:
-            keys = await read_keys(connection, self.master_key, self.tenant)
+        keys = await read_keys(self, self.master_key, self.tenant)
         # A slower reading that began before a rotation must not undo a later one.
         if keys.newest >= self.keys.newest:
             self.keys = keys
@@ -183,9 +181,33 @@ class Database:
         finally:
             self._in_line.release()
 
-    async def epoch(self) -> int:
+    async def fetch(self, query: str, *values: object) -> list[asyncpg.Record]:
+        """Like the three below, one statement on a pooled connection."""
         async with self.connection() as connection:
-            return int(await connection.fetchval("SELECT epoch FROM heads"))
+            return await connection.fetch(query, *values)
+
+    async def fetchrow(self, query: str, *values: object) -> asyncpg.Record | None:
+        return next(iter(await self.fetch(query, *values)), None)
+
+    async def fetchval(self, query: str, *values: object) -> Any:
+        return row[0] if (row := await self.fetchrow(query, *values)) else None
+
+    async def execute(self, query: str, *values: object) -> None:
+        await self.fetch(query, *values)
+
+    async def epoch(self) -> int:
+        return int(await self.fetchval("SELECT epoch FROM heads"))
+
+
+# What a statement runs on: the pool, or the connection of a transaction.
+Sql: TypeAlias = Database | Connection
+
+
+async def read_keys(sql: Sql, master_key: bytes, tenant: str) -> Keys:
+    rows = await sql.fetch(
+        "SELECT purpose, number, sealed, extract(epoch FROM now() - created_at)::float FROM keys"
+    )
+    return Keys(master_key, tenant, map(tuple, rows))
 
 
 async def _keep_session(_connection: Connection) -> None:

@@ -21,11 +21,10 @@ async def ensure_defaults(db: Database) -> str:
 
     Each default that was never there is added, and each that nobody has changed is kept current.
     """
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT kind, key, max(version), count(*) = count(DISTINCT body) FROM config_versions"
-            " WHERE kind IN ('policies', 'agents') GROUP BY kind, key"
-        )
+    rows = await db.fetch(
+        "SELECT kind, key, max(version), count(*) = count(DISTINCT body) FROM config_versions"
+        " WHERE kind IN ('policies', 'agents') GROUP BY kind, key"
+    )
     ever = {(kind, key): version for kind, key, version, _ in rows}
     # To go back to an earlier text, or to remove it and put it back, is a choice too.
     chosen = {
@@ -58,10 +57,9 @@ def administrators(config: Config) -> list[str]:
 
 async def first_administrator(db: Database, config: Config) -> str:
     """Of today's administrators, the one who was added first."""
-    async with db.connection() as connection:
-        first = await connection.fetchval(
-            "SELECT key FROM config_versions WHERE kind = 'people' AND key = ANY($1)"
-            " ORDER BY saved_at, ctid LIMIT 1",
-            administrators(config),
-        )
+    first = await db.fetchval(
+        "SELECT key FROM config_versions WHERE kind = 'people' AND key = ANY($1)"
+        " ORDER BY saved_at, ctid LIMIT 1",
+        administrators(config),
+    )
     return str(first)

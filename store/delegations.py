@@ -10,16 +10,15 @@ from remit.errors import NotFound, Refused
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import (
-    CannotGrant,
     GrantRequest,
     child_grant,
     disuse_limit,
+    new_root,
     root_expiry,
-    root_grant,
 )
 from remit.store.approvals import expire_within
-from remit.store.database import Addition, Change, Connection, Database
-from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id, session_within, touch
+from remit.store.database import Addition, Change, Database, Sql
+from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, load_session, new_id, touch
 
 TOKEN_AUDIENCE = "remit-gateway"
 MAX_DELEGATIONS_PER_SESSION = 2000
@@ -45,34 +44,30 @@ async def start_session(
 ) -> Delegation:
     """With `connects`, it is a connection: each conversation of its client gets a session."""
     now = datetime.now(UTC)
-    try:
-        grant, expires_at = await asyncio.to_thread(
-            root_grant, rulebook, person, agent, requested, now
-        )
-    except CannotGrant as error:
-        raise Refused(str(error)) from None
-    session = new_id("dlg")
-    root = Delegation(session, session, None, person, agent, grant, now, expires_at)
+    root = await asyncio.to_thread(new_root, rulebook, new_id("dlg"), person, agent, requested, now)
     if connects:
         unused = None if requested.hours else disuse_limit(rulebook.config.agents[agent])
-        expires_at = now + unused if unused else expires_at
-        root = replace(root, connection=session, expires_at=expires_at, extends=bool(unused))
+        expires_at = now + unused if unused else root.expires_at
+        root = replace(root, connection=root.id, expires_at=expires_at, extends=bool(unused))
     async with db.addition(actor) as change:
-        await change.connection.execute("INSERT INTO books (name) VALUES ($1)", session)
-        await insert(change, root)
-        if client:
-            await change.connection.execute(
-                "INSERT INTO session_clients (session, name) VALUES ($1, $2)", session, client
-            )
+        await insert_session(change, root, client)
     return root
+
+
+async def insert_session(change: Addition, root: Delegation, client: str = "") -> None:
+    await change.connection.execute("INSERT INTO books (name) VALUES ($1)", root.id)
+    await insert(change, root)
+    if client:
+        await change.connection.execute(
+            "INSERT INTO session_clients (session, name) VALUES ($1, $2)", root.id, client
+        )
 
 
 async def client_names(db: Database, sessions: list[str]) -> dict[str, str]:
     """For those of the sessions that were started for a client, what it called itself."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT session, name FROM session_clients WHERE session = ANY($1)", sessions
-        )
+    rows = await db.fetch(
+        "SELECT session, name FROM session_clients WHERE session = ANY($1)", sessions
+    )
     return {row["session"]: row["name"] for row in rows}
 
 
@@ -86,16 +81,11 @@ async def delegate(
     """Mint a child, for whoever holds the parent."""
     now = datetime.now(UTC)
     async with db.change(parent_id) as change:
-        parent = await delegation_within(change.connection, parent_id)
-        stored = await session_within(change.connection, parent.session)
+        parent = await get_delegation(change.connection, parent_id)
+        stored = await load_session(change.connection, parent.session)
         if len(stored.delegations) >= MAX_DELEGATIONS_PER_SESSION:
             raise Refused(f"A session has {MAX_DELEGATIONS_PER_SESSION} delegations at most.")
-        try:
-            grant, expires_at = child_grant(
-                rulebook, stored.chain(parent_id), agent, requested, now
-            )
-        except CannotGrant as error:
-            raise Refused(str(error)) from None
+        grant, expires_at = child_grant(rulebook, stored.chain(parent_id), agent, requested, now)
         child = Delegation(
             new_id("dlg"), parent.session, parent_id, parent.person, agent, grant, now, expires_at
         )
@@ -122,17 +112,13 @@ async def renew(
 ) -> Delegation:
     """Give a root a new expiry. Its token, budget and history stay as they are."""
     async with db.change(actor) as change:
-        root = await delegation_within(change.connection, session)
+        root = await get_delegation(change.connection, session)
         agent = rulebook.config.agents.get(root.agent)
         if root.parent or root.revoked_at or not agent:
             raise Refused("Only a session that has not been revoked can be renewed.")
         if root.connection and not root.is_connection:
             raise Refused("A conversation goes on for as long as its connection does. Renew that.")
-        try:
-            expires_at = root_expiry(agent, hours, datetime.now(UTC))
-        except CannotGrant as error:
-            raise Refused(str(error)) from None
-        return await set_expiry(db, change, root, expires_at)
+        return await set_expiry(db, change, root, root_expiry(agent, hours, datetime.now(UTC)))
 
 
 async def set_expiry(db: Database, change: Change, root: Delegation, when: datetime) -> Delegation:
@@ -193,11 +179,6 @@ async def revoke_within(db: Database, change: Change, **equal: str | None) -> li
     return ids
 
 
-async def get_delegation(db: Database, delegation: str) -> Delegation:
-    async with db.connection() as connection:
-        return await delegation_within(connection, delegation)
-
-
 async def list_sessions(
     db: Database,
     *,
@@ -212,41 +193,39 @@ async def list_sessions(
 
     With `sub_agents`, the agent may be anywhere in the session.
     """
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"""
-            SELECT {DELEGATION_COLUMNS} FROM delegations
-            WHERE parent IS NULL AND ($1::text IS NULL OR person = $1)
-                AND ($2::text IS NULL OR agent = $2
-                    OR $6 AND id IN (SELECT session FROM delegations WHERE agent = $2))
-                AND ($3::boolean IS NULL OR $3 = (revoked_at IS NULL AND expires_at > now()))
-                AND created_at < coalesce($4::timestamptz, 'infinity')
-            ORDER BY created_at DESC LIMIT $5
-            """,
-            *(person, agent, live, before, limit, sub_agents),
-        )
+    rows = await db.fetch(
+        f"""
+        SELECT {DELEGATION_COLUMNS} FROM delegations
+        WHERE parent IS NULL AND ($1::text IS NULL OR person = $1)
+            AND ($2::text IS NULL OR agent = $2
+                OR $6 AND id IN (SELECT session FROM delegations WHERE agent = $2))
+            AND ($3::boolean IS NULL OR $3 = (revoked_at IS NULL AND expires_at > now()))
+            AND created_at < coalesce($4::timestamptz, 'infinity')
+        ORDER BY created_at DESC LIMIT $5
+        """,
+        *(person, agent, live, before, limit, sub_agents),
+    )
     return [delegation_from(tuple(row)) for row in rows]
 
 
 async def ending_sessions(db: Database, within: timedelta, limit: int) -> list[Delegation]:
     """Live roots that are in the last quarter of their life and end so soon, the soonest first."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"""
-            SELECT {DELEGATION_COLUMNS} FROM delegations
-            WHERE parent IS NULL AND revoked_at IS NULL AND expires_at > now()
-                AND coalesce(connection, id) = id AND NOT extends
-                AND expires_at - now() < least($1, (expires_at - created_at) / 4)
-            ORDER BY expires_at LIMIT $2
-            """,
-            within,
-            limit,
-        )
+    rows = await db.fetch(
+        f"""
+        SELECT {DELEGATION_COLUMNS} FROM delegations
+        WHERE parent IS NULL AND revoked_at IS NULL AND expires_at > now()
+            AND coalesce(connection, id) = id AND NOT extends
+            AND expires_at - now() < least($1, (expires_at - created_at) / 4)
+        ORDER BY expires_at LIMIT $2
+        """,
+        within,
+        limit,
+    )
     return [delegation_from(tuple(row)) for row in rows]
 
 
-async def delegation_within(connection: Connection, delegation: str) -> Delegation:
-    row = "\0" not in delegation and await connection.fetchrow(
+async def get_delegation(sql: Sql, delegation: str) -> Delegation:
+    row = "\0" not in delegation and await sql.fetchrow(
         f"SELECT {DELEGATION_COLUMNS} FROM delegations WHERE id = $1", delegation
     )
     if not row:

@@ -52,14 +52,13 @@ class NotAdmitted(Refused):
 async def admit(db: Database, config: Config, account: Account) -> Person:
     """The person that this account is, brought up to date. Raises NotAdmitted."""
     identity = await _link(db, config, account)
-    async with db.connection() as connection:
-        if await scim.activity(connection, identity.person):
-            # Otherwise a sign-in could give a group that provisioning would never take away.
-            pushed = await scim.group_names(connection)
-            # One that an earlier sign-in gave goes once neither of the two gives it.
-            kept = pushed & {*account.groups, *await scim.groups_given(connection, identity.person)}
-            account = replace(account, groups=tuple(g for g in account.groups if g not in pushed))
-            identity = replace(identity, groups=[g for g in identity.groups if g not in kept])
+    if await scim.activity(db, identity.person):
+        # Otherwise a sign-in could give a group that provisioning would never take away.
+        pushed = await scim.group_names(db)
+        # One that an earlier sign-in gave goes once neither of the two gives it.
+        kept = pushed & {*account.groups, *await scim.groups_given(db, identity.person)}
+        account = replace(account, groups=tuple(g for g in account.groups if g not in pushed))
+        identity = replace(identity, groups=[g for g in identity.groups if g not in kept])
     try:
         person = await _bring_up_to_date(db, config, account, identity)
     except Invalid as invalid:
@@ -157,10 +156,7 @@ def _updated(person: Person, account: Account, identity: Identity) -> Person:
 
 
 async def list_identities(db: Database, people: list[str]) -> dict[str, Identity]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"SELECT {_COLUMNS} FROM identities WHERE person = ANY($1)", people
-        )
+    rows = await db.fetch(f"SELECT {_COLUMNS} FROM identities WHERE person = ANY($1)", people)
     return {row["person"]: Identity(*row) for row in rows}
 
 

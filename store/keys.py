@@ -14,7 +14,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from remit.errors import Refused
-from remit.store.connections import Connection
 
 Purpose = Literal["sign", "seal", "digest"]
 PURPOSES: tuple[Purpose, ...] = ("sign", "seal", "digest")
@@ -48,13 +47,6 @@ def _digest(key: bytes, data: bytes) -> bytes:
 
 def new_key(master_key: bytes, tenant: str, purpose: Purpose) -> bytes:
     return _encrypt(_master_cipher(master_key), f"{tenant}/{purpose}", os.urandom(32))
-
-
-async def read_keys(connection: Connection, master_key: bytes, tenant: str) -> "Keys":
-    rows = await connection.fetch(
-        "SELECT purpose, number, sealed, extract(epoch FROM now() - created_at)::float FROM keys"
-    )
-    return Keys(master_key, tenant, [(r[0], r[1], r[2], r[3]) for r in rows])
 
 
 class Keys:

@@ -27,8 +27,7 @@ async def relations_of(db: Database, subjects: list[str]) -> Relations:
 
 
 async def _changed(db: Database, known: Relations, which: str, *values: object) -> Relations:
-    async with db.connection() as connection:
-        rows = await connection.fetch(_GROUPED.format(which), *values)
+    rows = await db.fetch(_GROUPED.format(which), *values)
     updates = ((who, name, gained or (), lost or ()) for who, name, gained, lost in rows)
     return await asyncio.to_thread(known.changed, updates) if rows else known
 
@@ -74,10 +73,9 @@ async def list_relations(
 ) -> list[Relation]:
     tests = ["prefix = ANY($1)" if prefixes else "$1::text[] IS NULL"]
     tests.append("subject = $2" if subject else "$2::text = ''")
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"SELECT prefix, relation, subject FROM relations WHERE held AND {' AND '.join(tests)}"
-            " ORDER BY subject, relation, prefix OFFSET $3 LIMIT $4",
-            *(prefixes, subject, offset, limit),
-        )
+    rows = await db.fetch(
+        f"SELECT prefix, relation, subject FROM relations WHERE held AND {' AND '.join(tests)}"
+        " ORDER BY subject, relation, prefix OFFSET $3 LIMIT $4",
+        *(prefixes, subject, offset, limit),
+    )
     return [Relation(*row) for row in rows]

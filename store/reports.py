@@ -22,9 +22,8 @@ class ReusedRecord(DecisionRecord, kw_only=True):
 
 
 async def has_result(db: Database, decision: int) -> bool:
-    async with db.connection() as connection:
-        query = "SELECT EXISTS (SELECT FROM audit WHERE decision = $1 AND kind = 'result')"
-        return bool(await connection.fetchval(query, decision))
+    query = "SELECT EXISTS (SELECT FROM audit WHERE decision = $1 AND kind = 'result')"
+    return bool(await db.fetchval(query, decision))
 
 
 async def recorded_uses(db: Database, session: str, since: int) -> set[str]:
@@ -40,8 +39,7 @@ async def recorded_uses(db: Database, session: str, since: int) -> set[str]:
 
 
 async def decision_at(db: Database, position: int) -> DecisionRecord:
-    async with db.connection() as connection:
-        body = await connection.fetchval("SELECT body FROM audit WHERE seq = $1", position)
+    body = await db.fetchval("SELECT body FROM audit WHERE seq = $1", position)
     return msgspec.json.decode(body, type=DecisionRecord)
 
 

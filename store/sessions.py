@@ -12,7 +12,7 @@ from remit.pdp.approvals.model import Approval, Question, Vote
 from remit.pdp.delegation.grants import Chain, Delegation, Grant, chain_of
 from remit.pdp.session.provenance import Traces
 from remit.pdp.session.state import Counts, Resources, SessionState
-from remit.store.database import Change, Connection, Database
+from remit.store.database import Change, Database, Sql
 
 DELEGATION_COLUMNS = (
     "id, session, parent, person, agent, bounds, created_at, expires_at, revoked_at,"
@@ -72,9 +72,9 @@ def approval_from(row: Sequence[Any]) -> Approval:
     return Approval(*values)
 
 
-async def load_states(connection: Connection, names: Collection[str]) -> dict[str, StoredState]:
+async def load_states(sql: Sql, names: Collection[str]) -> dict[str, StoredState]:
     """Those of the states that exist, read in one statement so that their parts agree."""
-    rows = await connection.fetch(
+    rows = await sql.fetch(
         f"""
         SELECT name, version, counts, resources, traces,
             array(SELECT ({DELEGATION_COLUMNS}) FROM delegations WHERE session = name),
@@ -107,16 +107,11 @@ async def load_states(connection: Connection, names: Collection[str]) -> dict[st
     }
 
 
-async def session_within(connection: Connection, session: str) -> StoredState:
-    stored = (await load_states(connection, [session.replace("\0", "")])).get(session)
+async def load_session(sql: Sql, session: str) -> StoredState:
+    stored = (await load_states(sql, [session.replace("\0", "")])).get(session)
     if not stored or not stored.delegations:
         raise NotFound(f"There is no session {session!r}.")
     return stored
-
-
-async def load_session(db: Database, session: str) -> StoredState:
-    async with db.connection() as connection:
-        return await session_within(connection, session)
 
 
 async def touch(db: Database, change: Change, sessions: Collection[str]) -> None:
@@ -130,7 +125,7 @@ async def touch(db: Database, change: Change, sessions: Collection[str]) -> None
 
 async def clear_history(db: Database, actor: str, session: str) -> None:
     async with db.change(actor) as change:
-        stored = await session_within(change.connection, session)
+        stored = await load_session(change.connection, session)
         stored.state.clear_history()
         await change.connection.execute(
             "UPDATE books SET counts = $2, resources = $3, traces = $4 WHERE name = $1",

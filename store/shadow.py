@@ -64,13 +64,12 @@ async def add_findings(
 
 async def findings(db: Database, config: Config) -> Findings:
     trial = trial_of(config)
-    async with db.connection() as connection:
-        tally = await connection.fetchrow(
-            "SELECT since, judged, differing, skipped FROM shadow_tallies WHERE trial = $1", trial
-        )
-        rows = await connection.fetch(
-            "SELECT calls, body FROM shadow_flips WHERE trial = $1 ORDER BY record DESC", trial
-        )
+    tally = await db.fetchrow(
+        "SELECT since, judged, differing, skipped FROM shadow_tallies WHERE trial = $1", trial
+    )
+    rows = await db.fetch(
+        "SELECT calls, body FROM shadow_flips WHERE trial = $1 ORDER BY record DESC", trial
+    )
     flips = [
         msgspec.structs.replace(msgspec.json.decode(body, type=Flip), calls=calls)
         for calls, body in rows
@@ -82,13 +81,12 @@ async def findings(db: Database, config: Config) -> Findings:
 
 
 async def _overtaken(db: Database) -> dict[str, int]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT live.key, max(live.version)"
-            " FROM config JOIN config_versions tried USING (kind, key, version)"
-            " JOIN config_versions live ON live.kind = 'policies' AND live.key = tried.key"
-            " WHERE tried.kind = 'candidates' AND live.saved_at > tried.saved_at GROUP BY live.key"
-        )
+    rows = await db.fetch(
+        "SELECT live.key, max(live.version)"
+        " FROM config JOIN config_versions tried USING (kind, key, version)"
+        " JOIN config_versions live ON live.kind = 'policies' AND live.key = tried.key"
+        " WHERE tried.kind = 'candidates' AND live.saved_at > tried.saved_at GROUP BY live.key"
+    )
     return dict(map(tuple, rows))
 
 

@@ -21,7 +21,7 @@ SIGN_IN_LIFE: dict[Method, timedelta] = {
 
 
 def fingerprint(secret: str) -> bytes:
-    return hashlib.sha256(secret.encode()).digest()
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
 class SignIn(Struct, frozen=True):
@@ -35,34 +35,31 @@ class SignIn(Struct, frozen=True):
 async def create_link(db: Database, person: str) -> str:
     """The secret of a new link."""
     secret = secrets.token_urlsafe(24)
-    async with db.connection() as connection:
-        await connection.execute("DELETE FROM sign_in_links WHERE expires_at <= now()")
-        await connection.execute(
-            "INSERT INTO sign_in_links (secret, person, expires_at)"
-            " VALUES ($1, $2, now() + $3::interval)",
-            fingerprint(secret),
-            person,
-            LINK_LIFE,
-        )
+    await db.execute("DELETE FROM sign_in_links WHERE expires_at <= now()")
+    await db.execute(
+        "INSERT INTO sign_in_links (secret, person, expires_at)"
+        " VALUES ($1, $2, now() + $3::interval)",
+        fingerprint(secret),
+        person,
+        LINK_LIFE,
+    )
     return secret
 
 
 async def link_person(db: Database, secret: str) -> str | None:
     """Whom a link would sign in. Looking does not spend it."""
-    async with db.connection() as connection:
-        person: str | None = await connection.fetchval(
-            "SELECT person FROM sign_in_links WHERE secret = $1 AND expires_at > now()",
-            fingerprint(secret),
-        )
+    person: str | None = await db.fetchval(
+        "SELECT person FROM sign_in_links WHERE secret = $1 AND expires_at > now()",
+        fingerprint(secret),
+    )
     return person
 
 
 async def spend_link(db: Database, secret: str) -> str | None:
-    async with db.connection() as connection:
-        person: str | None = await connection.fetchval(
-            "DELETE FROM sign_in_links WHERE secret = $1 AND expires_at > now() RETURNING person",
-            fingerprint(secret),
-        )
+    person: str | None = await db.fetchval(
+        "DELETE FROM sign_in_links WHERE secret = $1 AND expires_at > now() RETURNING person",
+        fingerprint(secret),
+    )
     return person
 
 
@@ -84,14 +81,12 @@ async def sign_in(db: Database, person: str, browser_key: str, method: Method) -
 
 
 async def find_sign_in(db: Database, cookie: str) -> SignIn | None:
-    async with db.connection() as connection:
-        row = await connection.fetchrow(
-            "SELECT person, browser_key FROM sign_ins WHERE cookie = $1 AND expires_at > now()",
-            fingerprint(cookie),
-        )
+    row = await db.fetchrow(
+        "SELECT person, browser_key FROM sign_ins WHERE cookie = $1 AND expires_at > now()",
+        fingerprint(cookie),
+    )
     return SignIn(*row) if row else None
 
 
 async def sign_out(db: Database, cookie: str) -> None:
-    async with db.connection() as connection:
-        await connection.execute("DELETE FROM sign_ins WHERE cookie = $1", fingerprint(cookie))
+    await db.execute("DELETE FROM sign_ins WHERE cookie = $1", fingerprint(cookie))

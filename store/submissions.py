@@ -20,35 +20,30 @@ class Earlier(Struct, frozen=True):
 
 async def claim(db: Database, id_: bytes) -> Earlier | None:
     """None if the caller is the one to carry it out."""
-    async with db.connection() as connection:
-        while not await connection.fetchval(
-            "INSERT INTO submissions (id) VALUES ($1) ON CONFLICT DO NOTHING RETURNING true", id_
+    while not await db.fetchval(
+        "INSERT INTO submissions (id) VALUES ($1) ON CONFLICT DO NOTHING RETURNING true", id_
+    ):
+        if row := await db.fetchrow(
+            "SELECT finished_at IS NULL AND sent_at > now() - $2::interval,"
+            " CASE WHEN finished_at > now() - $3::interval THEN answer END"
+            " FROM submissions WHERE id = $1",
+            *(id_, LONGEST_RUN, ANSWER_LIFE),
         ):
-            if row := await connection.fetchrow(
-                "SELECT finished_at IS NULL AND sent_at > now() - $2::interval,"
-                " CASE WHEN finished_at > now() - $3::interval THEN answer END"
-                " FROM submissions WHERE id = $1",
-                *(id_, LONGEST_RUN, ANSWER_LIFE),
-            ):
-                return Earlier(*row)
+            return Earlier(*row)
     return None
 
 
 async def finish(db: Database, id_: bytes, answer: bytes | None) -> None:
-    async with db.connection() as connection:
-        await connection.execute(
-            "UPDATE submissions SET finished_at = now(), answer = $2 WHERE id = $1", id_, answer
-        )
-        await connection.execute(
-            "UPDATE submissions SET answer = NULL"
-            " WHERE answer IS NOT NULL AND finished_at < now() - $1::interval",
-            ANSWER_LIFE,
-        )
-        await connection.execute(
-            "DELETE FROM submissions WHERE sent_at < now() - $1::interval", LIFE
-        )
+    await db.execute(
+        "UPDATE submissions SET finished_at = now(), answer = $2 WHERE id = $1", id_, answer
+    )
+    await db.execute(
+        "UPDATE submissions SET answer = NULL"
+        " WHERE answer IS NOT NULL AND finished_at < now() - $1::interval",
+        ANSWER_LIFE,
+    )
+    await db.execute("DELETE FROM submissions WHERE sent_at < now() - $1::interval", LIFE)
 
 
 async def release(db: Database, id_: bytes) -> None:
-    async with db.connection() as connection:
-        await connection.execute("DELETE FROM submissions WHERE id = $1", id_)
+    await db.execute("DELETE FROM submissions WHERE id = $1", id_)

@@ -38,8 +38,7 @@ class Traffic(Struct):
 
 
 async def recent_traffic(db: Database) -> Traffic:
-    async with db.connection() as connection:
-        rows = await connection.fetch(_QUERY, WINDOW_RECORDS, WINDOW_DAYS)
+    rows = await db.fetch(_QUERY, WINDOW_RECORDS, WINDOW_DAYS)
     traffic = Traffic(min((row["min"] for row in rows), default=None))
     for outcome, agent, text, minute, code, count, _, latest in rows:
         rules = _rules(text)

@@ -45,10 +45,9 @@ class UpstreamStatus(Struct, frozen=True, kw_only=True):
 
 async def load_statuses(db: Database, only: str | None = None) -> dict[str, UpstreamStatus]:
     """By name. An upstream that no gateway has tried yet is missing."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT name, body, tools FROM upstream_statuses WHERE name = coalesce($1, name)", only
-        )
+    rows = await db.fetch(
+        "SELECT name, body, tools FROM upstream_statuses WHERE name = coalesce($1, name)", only
+    )
     return {
         name: msgspec.structs.replace(
             msgspec.json.decode(body, type=UpstreamStatus), tools=msgspec.json.decode(tools)
@@ -59,8 +58,7 @@ async def load_statuses(db: Database, only: str | None = None) -> dict[str, Upst
 
 async def known_names(db: Database, config: Config, stale: Collection[str] = ()) -> Names:
     """What the `stale` upstreams last listed may be another server's."""
-    async with db.connection() as connection:
-        rows = await connection.fetch("SELECT name, body, tools FROM upstream_statuses")
+    rows = await db.fetch("SELECT name, body, tools FROM upstream_statuses")
 
     def read() -> Names:
         listed = {
@@ -96,11 +94,10 @@ async def save_status(
 
 async def forget_removed(db: Database) -> None:
     """Drop the statuses of upstreams that are no longer configured."""
-    async with db.connection() as connection:
-        await connection.execute(
-            "DELETE FROM upstream_statuses"
-            " WHERE name NOT IN (SELECT key FROM config WHERE kind = 'upstreams')"
-        )
+    await db.execute(
+        "DELETE FROM upstream_statuses"
+        " WHERE name NOT IN (SELECT key FROM config WHERE kind = 'upstreams')"
+    )
 
 
 async def request_check(db: Database, name: str) -> None:

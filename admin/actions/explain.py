@@ -13,7 +13,7 @@ from remit.errors import Refused
 from remit.pdp.approvals.model import redacted_resources
 from remit.pdp.config.model import Policy
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.delegation.minting import CannotGrant, GrantRequest
+from remit.pdp.delegation.minting import GrantRequest
 from remit.pdp.facts import Facts
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.relations import subjects_of
@@ -86,10 +86,7 @@ async def explain_call(
         person = person or visit.actor or _only(visit.config.people, "person")
         agent = agent or _only(visit.config.agents, "agent")
         start = (rulebook, person, agent, GrantRequest(), datetime.now(UTC))
-        try:
-            rehearsal = await asyncio.to_thread(Rehearsal.start, *start)
-        except CannotGrant as error:
-            raise Refused(str(error)) from None
+        rehearsal = await asyncio.to_thread(Rehearsal.start, *start)
     await _as_it_stands_today(visit, rehearsal)
     done = await asyncio.to_thread(rehearsal.call, tool, arguments)
     verdict, analysis, hop = (
@@ -135,8 +132,7 @@ async def _as_it_stands_today(visit: Visit, rehearsal: Rehearsal) -> None:
     facts = rehearsal.facts
     person, agents = facts.chain[0].person, (hop.agent for hop in facts.chain)
     names = daily_ceilings(facts.rulebook.config, person, agents)
-    async with visit.db.connection() as connection:
-        stored = await load_states(connection, names)
+    stored = await load_states(visit.db, names)
     daily = {name: stored[name].state if name in stored else SessionState() for name in names}
     rehearsal.digest = visit.db.keys.digest
     config = facts.rulebook.config

@@ -9,7 +9,7 @@ from remit.admin.site import Visit
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Person
 from remit.pdp.delegation.grants import Delegation
-from remit.pdp.delegation.minting import CannotGrant, GrantRequest, in_toolset
+from remit.pdp.delegation.minting import GrantRequest, in_toolset
 from remit.store import delegations, sessions
 from remit.store.audit.search import SessionCalls, calls_by_session
 from remit.store.oauth.tokens import ACCESS_SECONDS, require_key, session_tokens
@@ -73,10 +73,7 @@ async def start(
     doubts = await check_tools(visit, requested.tools or ())
     if agent in visit.config.agents:
         require_key(rulebook, agent, dpop_jkt)
-    try:
-        requested = in_toolset(visit.config, toolset, agent, requested) if toolset else requested
-    except CannotGrant as error:
-        raise Refused(str(error)) from None
+    requested = in_toolset(visit.config, toolset, agent, requested) if toolset else requested
     root = await delegations.start_session(
         visit.db, visit.actor, rulebook, owner, agent, requested, client, connects=bool(client)
     )

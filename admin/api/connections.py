@@ -28,7 +28,7 @@ from remit.pdp.config.model import Agent, Item, Person, Policy, Upstream, key_of
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import masked
 from remit.pdp.delegation.grants import Delegation
-from remit.pdp.delegation.minting import CannotGrant, disuse_limit, root_expiry
+from remit.pdp.delegation.minting import disuse_limit, root_expiry
 from remit.pdp.policy.starter import permit_policy
 from remit.store.config import Edit, save
 from remit.store.defaults import FIRST_AGENT
@@ -124,10 +124,7 @@ def _check_startable(visit: Visit, session: NewSession) -> None:
         raise Refused(
             f"Agent {session.agent!r} does not exist or is switched off. Agents: {known}."
         )
-    try:
-        root_expiry(agent, session.hours, datetime.now(UTC))
-    except CannotGrant as error:
-        raise Refused(str(error)) from None
+    root_expiry(agent, session.hours, datetime.now(UTC))
 
 
 def _guards(body: NewConnection) -> list[Policy]:

@@ -58,7 +58,7 @@ class Storage(ScimStorage):
         response_parameters: scim.ResponseParameters[Any] | None = None,
     ) -> Resource[Any]:
         kinds, among = [str(resource_type.name)], self._members(response_parameters)
-        _, found = self._run(self._find(kinds, ("id", resource_id), among=among))
+        _, found = self._run(resources.find(self._db, kinds, ("id", resource_id), among=among))
         if not found:
             raise scim.NotFoundException(detail=f"There is no {kinds[0].lower()} {resource_id}.")
         return _resource(found[0])
@@ -73,15 +73,16 @@ class Storage(ScimStorage):
         kinds, wanted = [str(each.name) for each in resource_types], search_request.filter
         start, count = min(search_request.start_index_0 or 0, 2**31), search_request.count
         if wanted is None or (equal := _equality(wanted.ast, kinds)):
-            page = {"offset": start, "limit": count, "among": self._members(search_request)}
-            total, rows = self._run(self._find(kinds, equal if wanted else None, **page))
+            test, among = equal if wanted else None, self._members(search_request)
+            page = resources.find(self._db, kinds, test, offset=start, limit=count, among=among)
+            total, rows = self._run(page)
             return SearchPage(total, list(map(_resource, rows)))
         node = wanted.ast
         terms = (
             node.terms if isinstance(node, LogicalExpr) and node.op == LogicalOperator.and_ else ()
         )
         narrowing = next(filter(None, (_equality(term, kinds) for term in terms)), None)
-        _, rows = self._run(self._find(kinds, narrowing))
+        _, rows = self._run(resources.find(self._db, kinds, narrowing))
         found = list(filter(wanted.match, map(_resource, rows)))
         return SearchPage(len(found), found[start:][:count])
 
@@ -116,10 +117,6 @@ class Storage(ScimStorage):
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
-
-    async def _find(self, *which: Any, **page: Any) -> tuple[int, list[Stored]]:
-        async with self._db.connection() as connection:
-            return await resources.find(connection, *which, **page)
 
 
 def _equality(node: object, kinds: list[str]) -> tuple[str, str] | None:

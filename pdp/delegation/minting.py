@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from remit.catalog.identities import as_typed, canonical_prefix, host_of
 from remit.catalog.routine import ROUTINE, Routine
 from remit.catalog.tiers import ActionTier
+from remit.errors import Refused
 from remit.pdp.config.labels import spell_label
 from remit.pdp.config.members import why_barred
 from remit.pdp.config.model import (
@@ -22,7 +23,15 @@ from remit.pdp.config.model import (
     ToolPattern,
 )
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.delegation.grants import Chain, Constraints, Grant, asks_sooner, in_both, matches
+from remit.pdp.delegation.grants import (
+    Chain,
+    Constraints,
+    Delegation,
+    Grant,
+    asks_sooner,
+    in_both,
+    matches,
+)
 from remit.pdp.delegation.narrowing import widenings
 from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid, tightest
 
@@ -44,8 +53,15 @@ class GrantRequest(Model, frozen=True):
     hold_seconds: HoldSeconds | None = None
 
 
-class CannotGrant(ValueError):
+class CannotGrant(Refused):
     pass
+
+
+def new_root(
+    rulebook: Rulebook, id_: str, person: str, agent: str, requested: GrantRequest, now: datetime
+) -> Delegation:
+    grant, expires_at = root_grant(rulebook, person, agent, requested, now)
+    return Delegation(id_, id_, None, person, agent, grant, now, expires_at)
 
 
 def root_grant(

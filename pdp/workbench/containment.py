@@ -5,12 +5,11 @@ import math
 from msgspec.structs import replace
 
 from remit.catalog.tiers import ActionTier, TrustTier
-from remit.errors import Refused
 from remit.pdp.config.model import Agent, Budget
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.containment import excesses
 from remit.pdp.delegation.grants import Grant
-from remit.pdp.delegation.minting import CannotGrant, GrantRequest, agent_grant, with_bounds
+from remit.pdp.delegation.minting import GrantRequest, agent_grant, with_bounds
 from remit.pdp.delegation.narrowing import agent_widenings
 from remit.pdp.policy.containment import Containment
 from remit.pdp.session.budgets import tightest
@@ -25,11 +24,8 @@ def grant_containment(
     earlier: Rulebook | None = None,
 ) -> Containment:
     """A bound that is left out is absent. `earlier` is the baseline's, if it has its own."""
-    try:
-        ours, hours = _bounds(candidate, rulebook)
-        theirs, limit = _bounds(baseline, earlier or rulebook)
-    except CannotGrant as error:
-        raise Refused(str(error)) from None
+    ours, hours = _bounds(candidate, rulebook)
+    theirs, limit = _bounds(baseline, earlier or rulebook)
     ranks = rulebook.labels.ranks
     found = excesses(ours, theirs, ranks)
     if excesses(ours, replace(_UNBOUNDED, tools=()), ranks):

@@ -19,8 +19,7 @@ from remit.pdp.approvals.model import Approval, Lasts
 from remit.pdp.approvals.settling import settle
 from remit.pdp.config.model import Model
 from remit.pdp.config.rulebook import CODING_CLIENTS, Rulebook
-from remit.pdp.delegation.grants import Delegation
-from remit.pdp.delegation.minting import GrantRequest, root_grant
+from remit.pdp.delegation.minting import GrantRequest, new_root
 from remit.pdp.effects import CountResult, SessionEffect
 from remit.pdp.facts import Call, Facts
 from remit.pdp.observe import is_plain_read, observe, origin_of
@@ -61,8 +60,7 @@ class Rehearsal:
         cls, rulebook: Rulebook, person: str, agent: str, requested: GrantRequest, now: datetime
     ) -> Self:
         """A new session, with nothing spent today. Raises CannotGrant."""
-        grant, expires_at = root_grant(rulebook, person, agent, requested, now)
-        root = Delegation("rehearsal", "rehearsal", None, person, agent, grant, now, expires_at)
+        root = new_root(rulebook, "rehearsal", person, agent, requested, now)
         daily = {name: SessionState() for name in daily_ceilings(rulebook.config, person, [agent])}
         return cls(Facts(rulebook, (root,), SessionState(), daily, now, marker(_unkeyed)))
 

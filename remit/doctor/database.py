@@ -13,8 +13,7 @@ from remit.doctor.findings import Finding, Level
 from remit.errors import Refused
 from remit.home import setting
 from remit.host.datafolder import master_key
-from remit.store.database import POOL_SIZE, Connection
-from remit.store.keys import read_keys
+from remit.store.database import POOL_SIZE, Connection, read_keys
 from remit.store.migrate import missing
 from remit.store.tenants import RUNTIME_ROLE, connected
 

@@ -84,17 +84,16 @@ async def register(db: Database, client: Client, actor: str = "") -> None:
                 "client", action="create", client=client.id, redirect_uris=client.redirect_uris
             )
         return
-    async with db.connection() as connection:
-        await connection.execute(insert, *values)
-        await connection.execute(
-            """
-            DELETE FROM oauth_clients WHERE consented_at IS NULL AND id IN (
-                SELECT id FROM oauth_clients WHERE source = 'dynamic' AND consented_at IS NULL
-                ORDER BY created_at DESC OFFSET $1
-            )
-            """,
-            MAX_UNUSED,
+    await db.execute(insert, *values)
+    await db.execute(
+        """
+        DELETE FROM oauth_clients WHERE consented_at IS NULL AND id IN (
+            SELECT id FROM oauth_clients WHERE source = 'dynamic' AND consented_at IS NULL
+            ORDER BY created_at DESC OFFSET $1
         )
+        """,
+        MAX_UNUSED,
+    )
 
 
 async def find_client(db: Database, client_id: str) -> Client | None:
@@ -126,8 +125,5 @@ async def remove_client(db: Database, actor: str, client_id: str) -> list[str]:
 
 
 async def _select(db: Database, condition: str, *values: object) -> list[Client]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"SELECT {COLUMNS} FROM oauth_clients WHERE {condition}", *values
-        )
+    rows = await db.fetch(f"SELECT {COLUMNS} FROM oauth_clients WHERE {condition}", *values)
     return [Client(id_, name, tuple(uris), source, at) for id_, name, uris, source, at in rows]

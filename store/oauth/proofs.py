@@ -41,12 +41,11 @@ class SpentProofs:
         self._writer = None
 
     async def _insert(self, ids: list[bytes], times: list[int]) -> set[bytes]:
-        async with self._db.connection() as connection:
-            if time.monotonic() > self._swept_at + SWEEP_SECONDS:
-                self._swept_at = time.monotonic()
-                await connection.execute(
-                    "DELETE FROM spent_proofs"
-                    " WHERE keep_until < (SELECT extract(epoch FROM now())::bigint - $1)",
-                    SWEEP_SECONDS,
-                )
-            return set(await connection.fetchval("SELECT spend_proofs($1, $2)", ids, times))
+        if time.monotonic() > self._swept_at + SWEEP_SECONDS:
+            self._swept_at = time.monotonic()
+            await self._db.execute(
+                "DELETE FROM spent_proofs"
+                " WHERE keep_until < (SELECT extract(epoch FROM now())::bigint - $1)",
+                SWEEP_SECONDS,
+            )
+        return set(await self._db.fetchval("SELECT spend_proofs($1, $2)", ids, times))

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from remit.errors import NotFound
 from remit.pdp.delegation.grants import Delegation
-from remit.store.database import Connection, Database
+from remit.store.database import Connection, Database, Sql
 from remit.store.delegations import revoke_within
 from remit.store.oauth.clients import Client
 from remit.store.signins import fingerprint
@@ -39,26 +39,24 @@ class AuthorizationRequest(Struct, frozen=True):
 
 async def ask(db: Database, request: AuthorizationRequest) -> str:
     request_id = secrets.token_urlsafe(24)
-    async with db.connection() as connection:
-        await connection.execute(
-            "INSERT INTO oauth_requests (id, request, expires_at)"
-            " VALUES ($1, $2, now() + $3::interval)",
-            *(fingerprint(request_id), msgspec.json.encode(request).decode(), REQUEST_LIFE),
-        )
-        await connection.execute(
-            "DELETE FROM oauth_requests WHERE expires_at <= greatest(now(),"
-            " (SELECT expires_at FROM oauth_requests ORDER BY expires_at DESC OFFSET $1 LIMIT 1))",
-            MAX_WAITING,
-        )
+    await db.execute(
+        "INSERT INTO oauth_requests (id, request, expires_at)"
+        " VALUES ($1, $2, now() + $3::interval)",
+        *(fingerprint(request_id), msgspec.json.encode(request).decode(), REQUEST_LIFE),
+    )
+    await db.execute(
+        "DELETE FROM oauth_requests WHERE expires_at <= greatest(now(),"
+        " (SELECT expires_at FROM oauth_requests ORDER BY expires_at DESC OFFSET $1 LIMIT 1))",
+        MAX_WAITING,
+    )
     return request_id
 
 
 async def find_request(db: Database, request_id: str) -> AuthorizationRequest:
-    async with db.connection() as connection:
-        text = await connection.fetchval(
-            "SELECT request FROM oauth_requests WHERE id = $1 AND expires_at > now()",
-            fingerprint(request_id),
-        )
+    text = await db.fetchval(
+        "SELECT request FROM oauth_requests WHERE id = $1 AND expires_at > now()",
+        fingerprint(request_id),
+    )
     if text is None:
         raise NotFound(GONE)
     return msgspec.json.decode(text, type=AuthorizationRequest)
@@ -66,9 +64,7 @@ async def find_request(db: Database, request_id: str) -> AuthorizationRequest:
 
 async def refuse(db: Database, request_id: str) -> str:
     """Returns where to send the browser."""
-    async with db.connection() as connection:
-        request = await _take(connection, request_id)
-    if request is None:
+    if not (request := await _take(db, request_id)):
         raise NotFound(GONE)
     return request.reply(error="access_denied", error_description="The person refused.")
 
@@ -99,8 +95,8 @@ async def consent(db: Database, request_id: str, root: Delegation) -> str:
     raise NotFound(GONE)
 
 
-async def _take(connection: Connection, request_id: str) -> AuthorizationRequest | None:
-    text = await connection.fetchval(
+async def _take(sql: Sql, request_id: str) -> AuthorizationRequest | None:
+    text = await sql.fetchval(
         "DELETE FROM oauth_requests WHERE id = $1 AND expires_at > now() RETURNING request",
         fingerprint(request_id),
     )

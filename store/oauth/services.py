@@ -3,13 +3,14 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from remit.errors import Refused
+from msgspec.structs import replace
+
 from remit.pdp.config.model import Person
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Delegation
-from remit.pdp.delegation.minting import CannotGrant, GrantRequest, root_grant
+from remit.pdp.delegation.minting import GrantRequest, new_root
 from remit.store.database import Database
-from remit.store.delegations import insert, set_expiry
+from remit.store.delegations import insert_session, set_expiry
 from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id
 
 # So each night's run has a session of its own, and a program that keeps running keeps one.
@@ -22,12 +23,9 @@ async def service_session(
     """A new one only if the last has ended, or if an administrator has changed its grant."""
     assert person.service
     agent, now = person.service.agent, datetime.now(UTC)
-    try:
-        grant, _ = await asyncio.to_thread(
-            root_grant, rulebook, person.id, agent, GrantRequest(), now
-        )
-    except CannotGrant as error:
-        raise Refused(str(error)) from None
+    new = await asyncio.to_thread(
+        new_root, rulebook, new_id("dlg"), person.id, agent, GrantRequest(), now
+    )
     longest = timedelta(hours=rulebook.config.agents[agent].max_session_hours)
     async with db.change(person.id) as change:
         row = await change.connection.fetchrow(
@@ -36,14 +34,12 @@ async def service_session(
             person.id,
         )
         root = delegation_from(tuple(row)) if row else None
-        if root and root.live(now) and (root.agent, root.grant) == (agent, grant):
+        if root and root.live(now) and (root.agent, root.grant) == (agent, new.grant):
             until = min(now + IDLE, root.created_at + longest)
             if root.expires_at < min(until, now + IDLE / 2):
                 root = await set_expiry(db, change, root, until)
         else:
-            name, until = new_id("dlg"), now + min(IDLE, longest)
-            root = Delegation(name, name, None, person.id, agent, grant, now, until)
-            await change.connection.execute("INSERT INTO books (name) VALUES ($1)", name)
-            await insert(change, root)
+            root = replace(new, expires_at=now + min(IDLE, longest))
+            await insert_session(change, root)
         change.record("service-sign-in", session=root.id, person=person.id, agent=agent, by=proof)
     return root

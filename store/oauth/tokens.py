@@ -88,13 +88,12 @@ async def session_tokens(
     """The access token of a session that no OAuth client asked for, and any refresh token."""
     if thumbprint or not rulebook.installation.networked:
         return access_token(db, root.id, Terms(thumbprint, only_at)), None
-    async with db.connection() as connection:
-        await connection.execute(
-            "INSERT INTO oauth_grants (delegation, client, upstream, thumbprint)"
-            " VALUES ($1, '', $2, '')",
-            root.id,
-            only_at,
-        )
+    await db.execute(
+        "INSERT INTO oauth_grants (delegation, client, upstream, thumbprint)"
+        " VALUES ($1, '', $2, '')",
+        root.id,
+        only_at,
+    )
     terms = Terms.brief(upstream=only_at)
     return access_token(db, root.id, terms), await first_refresh_token(db, root.id, "")
 
@@ -112,31 +111,29 @@ async def first_refresh_token(db: Database, delegation: str, thumbprint: str) ->
     """It fixes the key that all later ones are bound to. None if it has been issued already."""
     family = secrets.token_urlsafe(24)
     token = f"{family}.{secrets.token_urlsafe(32)}"
-    async with db.connection() as connection:
-        issued = await connection.fetchval(
-            "UPDATE oauth_grants SET family = $2, refresh = $3, thumbprint = $4"
-            " WHERE delegation = $1 AND refresh IS NULL RETURNING true",
-            *(delegation, fingerprint(family), fingerprint(token), thumbprint),
-        )
+    issued = await db.fetchval(
+        "UPDATE oauth_grants SET family = $2, refresh = $3, thumbprint = $4"
+        " WHERE delegation = $1 AND refresh IS NULL RETURNING true",
+        *(delegation, fingerprint(family), fingerprint(token), thumbprint),
+    )
     return token if issued else None
 
 
 async def next_refresh_token(db: Database, delegation: str, spent: str) -> str | None:
     """Within the grace time, a spent token leads to the newest. After it, to None."""
     token = _successor(db, spent)
-    async with db.connection() as connection:
-        if await connection.fetchval(
-            "UPDATE oauth_grants SET refresh = $3, spent_at = now() || spent_at[:$4]"
-            " WHERE delegation = $1 AND refresh = $2 RETURNING true",
-            *(delegation, fingerprint(spent), fingerprint(token), MAX_REFRESHES_IN_GRACE - 1),
-        ):
-            return token
-        newest, recent = await connection.fetchval(
-            "SELECT (refresh, (SELECT count(*) FROM unnest(spent_at) AS at"
-            " WHERE at > now() - make_interval(secs => $2)))"
-            " FROM oauth_grants WHERE delegation = $1",
-            *(delegation, GRACE_SECONDS),
-        )
+    if await db.fetchval(
+        "UPDATE oauth_grants SET refresh = $3, spent_at = now() || spent_at[:$4]"
+        " WHERE delegation = $1 AND refresh = $2 RETURNING true",
+        *(delegation, fingerprint(spent), fingerprint(token), MAX_REFRESHES_IN_GRACE - 1),
+    ):
+        return token
+    newest, recent = await db.fetchval(
+        "SELECT (refresh, (SELECT count(*) FROM unnest(spent_at) AS at"
+        " WHERE at > now() - make_interval(secs => $2)))"
+        " FROM oauth_grants WHERE delegation = $1",
+        *(delegation, GRACE_SECONDS),
+    )
     for _ in range(recent):
         if fingerprint(token) == newest:
             return token
@@ -160,12 +157,11 @@ async def revoke_for_reuse(db: Database, root: Delegation, client: str, what: st
 
 
 async def _held(db: Database, column: Literal["code", "family"], secret: str) -> Held | None:
-    async with db.connection() as connection:
-        row = await connection.fetchrow(
-            "SELECT delegation, client, upstream, thumbprint, request, refresh"
-            f" FROM oauth_grants WHERE {column} = $1",
-            fingerprint(secret),
-        )
+    row = await db.fetchrow(
+        "SELECT delegation, client, upstream, thumbprint, request, refresh"
+        f" FROM oauth_grants WHERE {column} = $1",
+        fingerprint(secret),
+    )
     if row is None:
         return None
     request = row["request"] and msgspec.json.decode(row["request"], type=AuthorizationRequest)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from remit.store.database import Connection
+from remit.store.database import Sql
 
 # Attributes of a person that the provider decides.
 ATTRIBUTES = (
@@ -44,7 +44,7 @@ class Stored(Struct, frozen=True):
 
 
 async def find(
-    connection: Connection,
+    sql: Sql,
     kinds: list[str],
     equal: tuple[str, str] | None = None,
     *,
@@ -59,20 +59,20 @@ async def find(
     test = f"{equal[0]} = $2" if equal else "$2::text IS NULL"
     chosen = f"FROM scim_resources r WHERE kind = ANY($1) AND {test}"
     values = (kinds, equal and equal[1])
-    rows = await connection.fetch(
+    rows = await sql.fetch(
         "SELECT id, kind, body, version, created_at, changed_at,"
         " array(SELECT body FROM scim_members WHERE parent = r.id"
         " AND ($5::text[] IS NULL OR member = ANY($5)) ORDER BY member)"
         f" {chosen} ORDER BY created_at, id OFFSET $3 LIMIT $4",
         *(*values, offset, limit, among),
     )
-    total = await connection.fetchval(f"SELECT count(*) {chosen}", *values)
+    total = await sql.fetchval(f"SELECT count(*) {chosen}", *values)
     return total, [Stored(*row) for row in rows]
 
 
-async def person_for(connection: Connection, subject: str, address: str) -> str | None:
+async def person_for(sql: Sql, subject: str, address: str) -> str | None:
     """The provisioned person whom an account's subject names, or else its verified address."""
-    person: str | None = await connection.fetchval(
+    person: str | None = await sql.fetchval(
         "SELECT person FROM scim_resources WHERE kind = 'User'"
         " AND (external_id = $1 OR $2 <> '' AND $2 IN (folded, address))"
         " ORDER BY external_id = $1 DESC, folded = $2 DESC, created_at LIMIT 1",
@@ -82,9 +82,9 @@ async def person_for(connection: Connection, subject: str, address: str) -> str 
     return person
 
 
-async def groups_of(connection: Connection, users: list[str]) -> dict[str, set[str]]:
+async def groups_of(sql: Sql, users: list[str]) -> dict[str, set[str]]:
     """By each user's id, the names and external ids of their groups, however deeply nested."""
-    rows = await connection.fetch(
+    rows = await sql.fetch(
         """
         WITH RECURSIVE line (member, parent) AS (
             SELECT member, parent FROM scim_members WHERE member = ANY($1)
@@ -100,14 +100,14 @@ async def groups_of(connection: Connection, users: list[str]) -> dict[str, set[s
     return found
 
 
-async def groups_given(connection: Connection, person: str) -> set[str]:
-    user = await connection.fetchval("SELECT id FROM scim_resources WHERE person = $1", person)
-    return (await groups_of(connection, [user]))[user]
+async def groups_given(sql: Sql, person: str) -> set[str]:
+    user = await sql.fetchval("SELECT id FROM scim_resources WHERE person = $1", person)
+    return (await groups_of(sql, [user]))[user]
 
 
-async def users_within(connection: Connection, ids: list[str]) -> dict[str, str]:
+async def users_within(sql: Sql, ids: list[str]) -> dict[str, str]:
     """The person of each user who is, or is somewhere in, one of these."""
-    rows = await connection.fetch(
+    rows = await sql.fetch(
         """
         WITH RECURSIVE inside (id) AS (
             SELECT unnest($1::text[]) COLLATE "C"
@@ -120,16 +120,14 @@ async def users_within(connection: Connection, ids: list[str]) -> dict[str, str]
     return {row["id"]: row["person"] for row in rows}
 
 
-async def group_names(connection: Connection) -> set[str]:
-    rows = await connection.fetch(
-        "SELECT name, external_id FROM scim_resources WHERE kind = 'Group'"
-    )
+async def group_names(sql: Sql) -> set[str]:
+    rows = await sql.fetch("SELECT name, external_id FROM scim_resources WHERE kind = 'Group'")
     return {name for row in rows for name in row.values() if name}
 
 
-async def activity(connection: Connection, person: str | None = None) -> dict[str, bool]:
+async def activity(sql: Sql, person: str | None = None) -> dict[str, bool]:
     """Whether each provisioned person, or this one, is active."""
-    rows = await connection.fetch(
+    rows = await sql.fetch(
         "SELECT person, active FROM scim_resources WHERE person = coalesce($1, person)", person
     )
     return {row["person"]: row["active"] for row in rows}

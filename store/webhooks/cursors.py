@@ -34,20 +34,18 @@ _COLUMNS = ", ".join(Cursor.__struct_fields__)
 
 
 async def list_cursors(db: Database, *, due: bool = False) -> dict[str, Cursor]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"SELECT {_COLUMNS} FROM webhook_cursors WHERE due_at <= now() OR NOT $1", due
-        )
+    rows = await db.fetch(
+        f"SELECT {_COLUMNS} FROM webhook_cursors WHERE due_at <= now() OR NOT $1", due
+    )
     return {row["name"]: Cursor(*row) for row in rows}
 
 
 async def take_turn(db: Database, name: str) -> Cursor:
-    async with db.connection() as connection:
-        row = await connection.fetchrow(
-            "UPDATE webhook_cursors SET due_at = now() + make_interval(secs => $2)"
-            f" WHERE name = $1 AND due_at <= now() RETURNING {_COLUMNS}",
-            *(name, TURN_SECONDS),
-        )
+    row = await db.fetchrow(
+        "UPDATE webhook_cursors SET due_at = now() + make_interval(secs => $2)"
+        f" WHERE name = $1 AND due_at <= now() RETURNING {_COLUMNS}",
+        *(name, TURN_SECONDS),
+    )
     if row is None:
         raise TurnLost
     return Cursor(*row)
@@ -56,15 +54,14 @@ async def take_turn(db: Database, name: str) -> Cursor:
 async def store_cursor(db: Database, cursor: Cursor, due_in: float) -> None:
     """Keep the turn with TURN_SECONDS, or give it up with how long everyone is to wait."""
     del cursor.sent[:-MAX_REMEMBERED]
-    async with db.connection() as connection:
-        due_at = await connection.fetchval(
-            "UPDATE webhook_cursors SET seq = $2, sent = $4, failures = $5, error = $6,"
-            " delivered_at = $7, checkpoint = $8, checkpoint_at = $9,"
-            " due_at = now() + make_interval(secs => $10)"
-            " WHERE name = $1 AND due_at = $3 RETURNING due_at",
-            *(getattr(cursor, field) for field in Cursor.__struct_fields__),
-            due_in,
-        )
+    due_at = await db.fetchval(
+        "UPDATE webhook_cursors SET seq = $2, sent = $4, failures = $5, error = $6,"
+        " delivered_at = $7, checkpoint = $8, checkpoint_at = $9,"
+        " due_at = now() + make_interval(secs => $10)"
+        " WHERE name = $1 AND due_at = $3 RETURNING due_at",
+        *(getattr(cursor, field) for field in Cursor.__struct_fields__),
+        due_in,
+    )
     if due_at is None:
         raise TurnLost
     cursor.due_at = due_at

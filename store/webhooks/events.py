@@ -47,18 +47,17 @@ class Event(Struct, frozen=True):
 
 async def events_in(db: Database, after: int, through: int) -> list[tuple[int, Event]]:
     """Each with its record's position. An approval that is already answered is no news."""
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT seq, at, kind, body FROM audit WHERE seq > $1 AND seq <= $2"
-            " AND (kind = ANY($3) OR kind = 'decision' AND outcome <> 'allow') ORDER BY seq",
-            *(after, through, list(CHANGES)),
-        )
-        found = [(row["seq"], event) for row in rows for event in _events(*row)]
-        waiting = await connection.fetch(
-            "SELECT id, created_at, asked_of FROM approvals"
-            " WHERE id = ANY($1) AND state = 'pending' AND expires_at > now()",
-            [event.id for _, event in found if event.type == "approval"],
-        )
+    rows = await db.fetch(
+        "SELECT seq, at, kind, body FROM audit WHERE seq > $1 AND seq <= $2"
+        " AND (kind = ANY($3) OR kind = 'decision' AND outcome <> 'allow') ORDER BY seq",
+        *(after, through, list(CHANGES)),
+    )
+    found = [(row["seq"], event) for row in rows for event in _events(*row)]
+    waiting = await db.fetch(
+        "SELECT id, created_at, asked_of FROM approvals"
+        " WHERE id = ANY($1) AND state = 'pending' AND expires_at > now()",
+        [event.id for _, event in found if event.type == "approval"],
+    )
     # A repeated call joins its approval, and only the first has the approval's own time.
     asked = {(approval, at): names for approval, at, names in waiting}
     for _, event in found:

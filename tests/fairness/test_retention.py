@@ -15,7 +15,7 @@ async def count(world, table):
 
 async def expire(world, session):
     async with world.db.change("owner") as change:
-        root = await delegations.delegation_within(change.connection, session)
+        root = await delegations.get_delegation(change.connection, session)
         await delegations.set_expiry(world.db, change, root, datetime.now(UTC))
 
 
