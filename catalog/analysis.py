@@ -71,7 +71,8 @@ class DiskQuery(Struct, frozen=True):
     """
 
     kind: Literal["exists", "folder", "file", "repository", "hooks", "jobs"]
-    # An identity, an entry of `Resource.excluded`, or "id NUMBER...", "name REGEX" or "line REGEX".
+    # An identity, an entry of `Resource.excluded`, or a choice of processes: "id NUMBER",
+    # "port NUMBER,...", "name REGEX" or "line REGEX".
     about: str
 
 

@@ -32,6 +32,8 @@ PRIVATE_PLACES = (
     *("~/.cache/huggingface/token", "~/.kaggle", "~/.pulumi/credentials.json", "~/.s3cfg"),
     *("~/.boto", "~/.databrickscfg", "~/.config/composer/auth.json", "~/.composer/auth.json"),
     *("~/.gradle/gradle.properties", "~/.bundle/config", "~/.hex/hex.config"),
+    *("~/.railway/config.json", "~/.supabase/access-token", "~/.config/netlify", "~/.sentryclirc"),
+    *("~/.local/share/com.vercel.cli", "~/.config/configstore/firebase-tools.json"),
     *("/etc/gshadow", "/etc/ssl/private", "/run/secrets", "/var/run/secrets"),
 )
 SECRET_PLACES = (*CREDENTIAL_PLACES, *PRIVATE_PLACES)

@@ -1,8 +1,9 @@
-"""Whether a `kill` or `pkill` would reach only what the workspace's confined commands started."""
+"""Whether a signal would reach only what the workspace's confined commands started."""
 
 import os
 from contextlib import suppress
 from dataclasses import replace
+from glob import iglob
 from pathlib import Path
 
 import re2
@@ -38,12 +39,29 @@ def with_own_jobs(setting: Setting, analysis: Analysis) -> Setting:
 def _chosen(choice: str) -> list[str]:
     how, _, what = choice.partition(" ")
     if how == "id":
-        return what.split()
+        return [what]
+    if how == "port":
+        return _on_ports({int(port) for port in what.split(",")})
     pattern, found = re2.compile(what.encode()), []
     for process in filter(str.isdigit, os.listdir("/proc")):
         with suppress(FileNotFoundError, ProcessLookupError):
             text = (how == "line" and _line(process)) or Path(f"/proc/{process}/comm").read_bytes()
             found += [process] * bool(pattern.search(text))
+    return found
+
+
+def _on_ports(ports: set[int]) -> list[str]:
+    """Clients count as well as servers, as they do for `lsof -i`."""
+    sockets = set()
+    for table in ("tcp", "tcp6", "udp", "udp6"):
+        with suppress(FileNotFoundError):
+            for row in map(str.split, Path(f"/proc/net/{table}").read_text().splitlines()[1:]):
+                if any(int(end[-4:], 16) in ports for end in row[1:3]):
+                    sockets.add(f"socket:[{row[9]}]")
+    found = []
+    for descriptor in iglob("/proc/[0-9]*/fd/*") if sockets else ():
+        with suppress(OSError):
+            found += [descriptor.split("/")[2]] * (os.readlink(descriptor) in sockets)
     return found
 
 

@@ -29,6 +29,8 @@ class Word(Struct, frozen=True):
     splits: bool = False
     # Whether, though unknown, it surely has no blank.
     unbroken: bool = False
+    # If it stands for the ids of some processes, which: the `about` of a `DiskQuery`.
+    processes: str = ""
 
     @property
     def known(self) -> bool:

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Sequence
 
-from remit.catalog.analysis import DiskQuery, Resource
+from remit.catalog.analysis import Resource
 from remit.catalog.consequences import UNREAD, Raised, Sorter, plain_kind
-from remit.catalog.programs import places, requests
+from remit.catalog.programs import places, processes, requests
 from remit.catalog.programs.arguments import Word, joined
-from remit.catalog.programs.names import admits_to_acting, changes_something, reading_verb
+from remit.catalog.programs.names import (
+    admits_to_acting,
+    changes_something,
+    reading_verb,
+    stays_local,
+)
 from remit.catalog.programs.options import Reading
 from remit.catalog.programs.site import Site
 from remit.catalog.routine import Routine
@@ -23,12 +28,7 @@ _MARKS = {
 }
 _FROM_DESCRIPTION = ("described", "matched", "stated")
 _RUNS_WHAT_CAME = ("piped_code", "computed_command", "fresh_script")
-# `%1`, or a number that the shell supplied, such as `$!`.
-_JOB = re.compile(r"%[\w+%-]*|\*")
-_SIGNAL = re.compile(r"-(?:1|2|9|15|(?:SIG)?(?:HUP|INT|KILL|TERM))")
-_PROCESS = re.compile(r"[1-9][0-9]{0,9}")
-# What every kind of regular expression reads alike.
-_NAME = re.compile(r"[\w./](?:[\w ./:=@|-]|(?<=\.)\*){2,200}", re.ASCII)
+_BY_ITS_WORDS = (*_FROM_DESCRIPTION, "task", "unknown_usage", "destroying_word")
 
 
 def settle_plainly(start: int, site: Site) -> None:
@@ -61,36 +61,31 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         does = _show_variables(reading, site)
     if does in _MARKS and not (site.elsewhere and does != "shows_secrets"):
         findings.mention(_MARKS[does])
-    if reading.entry.name in ("kill", "pkill") and _reaches_only_jobs(words, site):
+    if processes.signals_only_jobs(reading.entry.name, words, site):
         # They lie in other sandboxes, so it cannot be confined.
         consequences.host_needs += 1
         consequences.settle(
-            start, lambda r: "localhost" if r.code == "described" else plain_kind(r)
+            start, lambda r: "localhost" if r.code in ("described", "stated") else plain_kind(r)
         )
         return
     if does == "signals":
-        own = reading.operands and all(_JOB.fullmatch(word.text) for word in reading.operands)
+        own = reading.operands and all(map(processes.is_shell_job, reading.operands))
         # It must stay in the shell whose jobs they are, so the whole line is confined.
         does = "" if own else "uses_host"
         if own and not site.elsewhere:
             consequences.settle(start, lambda _: "confined")
-    sorter = _sorter(does, reading, words, raised, site)
-    _settle(start, sorter, site)
+    if "stays_local" in reading.traits:
+        does = "runs_code"
+    _settle(start, _sorter(does, reading, words, raised, site), site)
 
 
-def _reaches_only_jobs(words: Sequence[Word], site: Site) -> bool:
-    if site.elsewhere or not all(word.literal and not word.pattern for word in words):
-        return False
-    program, *rest = _texts(words)
-    rest = rest[bool(rest and _SIGNAL.fullmatch(rest[0])) :]
-    if program == "kill" and rest and all(map(_PROCESS.fullmatch, rest)):
-        choice = f"id {' '.join(rest)}"
-    elif program == "pkill" and rest and rest[:-1] in ([], ["-f"]) and _NAME.fullmatch(rest[-1]):
-        choice = f"{'line' if rest[:-1] else 'name'} {rest[-1]}"
-    else:
-        return False
-    site.shell.findings.questions[DiskQuery("jobs", choice)] = None
-    return choice in site.shell.setting.own_jobs
+def _stays_local(reading: Reading, texts: list[str], site: Site) -> bool:
+    """It runs confined, so words that mislead cost a failure and nothing more."""
+    in_tests = any(
+        name.endswith("_ENV") and value.text in ("test", "testing")
+        for name, value in site.environment.items()
+    )
+    return "stays_local" in reading.traits or stays_local(texts, in_tests=in_tests)
 
 
 def _sorter(
@@ -156,6 +151,9 @@ def _as_project_code(
         is_opaque = each.code in _FROM_DESCRIPTION and each.tier is ActionTier.DESTRUCTIVE
         return "confined" if is_opaque and is_tame else plainly(each)
 
+    names_no_package = does == "runs_code" or "runs_tasks" in reading.traits
+    if names_no_package and reading.entry.is_built_in and _stays_local(reading, texts, site):
+        return lambda each: "confined" if each.code in _BY_ITS_WORDS else plainly(each)
     if "carries_data" in reading.traits:
         return _nothing_own(code)
     if does == "runs_code":

@@ -151,7 +151,9 @@ def hides_code(word: Word) -> bool:
 def set_variable(name: str, value: Word, site: Site) -> None:
     """Judge a variable as though it were exported and every program that obeys it ran."""
     findings = site.shell.findings
-    findings.consequences.steered |= bool(_STEERING_VARIABLES.fullmatch(name))
+    # `GH_REPO` steers only when it starts with a host.
+    is_named = name == "GH_REPO" and re.fullmatch(r"[\w-]+/[\w.-]+", value.text)
+    findings.consequences.steered |= bool(_STEERING_VARIABLES.fullmatch(name)) and not is_named
     if hides_code(value):
         findings.opaque("computed_command")
     if _COMMAND_VARIABLES.fullmatch(name):

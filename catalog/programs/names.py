@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from remit.catalog.tiers import ActionTier
 
@@ -61,6 +62,10 @@ _SHARED = {"pr", "mr", "issue", "ticket", "message", "mail", "email", "repo", "p
 _CHANGES = {"create", "comment", "merge", "close", "edit", "update", "send", "post", "apply", "set"}
 _CHANGES |= {"add", "put", "start", "stop", "restart", "remove", "rm", "invoke", "exec", "execute"}
 _CHANGES |= {"migrate", "approve", "scale", "cp", "mv", "sync", "import", "enable", "disable"}
+_FOR_THE_ACCOUNT = {"-g", "--global", "global", "--user"}
+# With one of these, a name such as `release-notes` or `publishToMavenLocal` says that it stays here.
+_MODEST = {"local", "dry", "notes", "changelog"}
+_TEST_OPTION = re.compile(r"--env(?:ironment)?=test(?:ing)?")
 
 
 def sounds_destructive(word: str) -> bool:
@@ -108,11 +113,23 @@ def admits_to_acting(words: Sequence[str]) -> bool:
             seen & _ACTS
             or (seen & _SHARED and seen & _CHANGES)
             or (seen & _DATABASE and seen & _DESTROYS_DATA)
-            or (
-                seen & {"install", "add", "link", "pub"} and {"-g", "--global", "global"} & {*words}
-            )
+            or (seen & {"install", "add", "link", "pub"} and _FOR_THE_ACCOUNT & {*words})
         )
     return acts
+
+
+def stays_local(words: Sequence[str], *, in_tests: bool) -> bool:
+    """Whether words that sound like publishing or deleting also say that little comes of it."""
+    if "--dry-run" in words:
+        return True
+    in_tests = in_tests or any(map(_TEST_OPTION.fullmatch, words))
+    modest = _MODEST | _DATABASE if in_tests else _MODEST
+    acting = []
+    for before, word in pairwise(words):
+        parts = {part.lower() for part in _TASK_WORD.findall(word[:100])}
+        if parts & _LAST_WORDS:
+            acting.append(before == "--preset" or bool(parts & modest))
+    return bool(acting) and all(acting)
 
 
 def changes_something(words: Sequence[str]) -> bool:

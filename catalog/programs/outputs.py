@@ -15,6 +15,7 @@ from remit.catalog.programs.arguments import (
 )
 from remit.catalog.programs.exclusions import FILE_NAME
 from remit.catalog.programs.options import Reading
+from remit.catalog.programs.processes import printed_by
 from remit.catalog.programs.roles import Roles
 from remit.catalog.programs.site import Site
 
@@ -30,6 +31,8 @@ _PLAIN_DATE = re.compile(r"date (?:-u )?\+(?:[\w.:-]*%[FYymdHMSsT])+[\w.-]*")
 
 def output_of(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stream:
     traits, site = reading.traits, roles.site
+    if ids := printed_by(reading.entry.name, arguments):
+        return ids
     if "alters_lines" in traits or reading.unknown:
         return UNKNOWN_STREAM
     queries = [word.text for flag, _, word in reading.values if flag.name in ("-q", "--jq")]

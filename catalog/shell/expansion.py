@@ -106,7 +106,8 @@ class Expander:
             for position, value in enumerate(values):
                 if position:
                     fields.append([])
-                if isinstance(part, Arithmetic) or part.quoted or value.pattern or value.optional:
+                is_whole = (value.pattern or value.optional) and self._splits_only_at_blanks()
+                if isinstance(part, Arithmetic) or part.quoted or is_whole:
                     fields[-1].append(value)
                 elif not value.known or "IFS" in self.scope.variables:
                     is_one = value.unbroken and "IFS" not in self.scope.variables
@@ -117,6 +118,10 @@ class Expander:
             # After a lone `$`, bash may or may not split the word.
             return [_LOOSE]
         return [self._join(pieces) for pieces in fields if pieces]
+
+    def _splits_only_at_blanks(self) -> bool:
+        """With `IFS=x`, the path `./x/etc` becomes `./` and `/etc`."""
+        return "IFS" not in self.scope.variables or not self.scope.variables["IFS"].text.strip()
 
     def _split(self, value: Word, fields: list[list[Word]]) -> None:
         texts = _BLANKS.split(value.text)
@@ -170,7 +175,8 @@ class Expander:
             return [_PIPE]
         if output.text:
             return [replace(output.text, text=output.text.text.rstrip("\n"), computed=True)]
-        if output.lines and (alone or (len(output.lines) == 1 and output.lines[0].text != "*")):
+        only = output.lines[0] if output.lines and len(output.lines) == 1 else None
+        if output.lines and (alone or (only and (only.text != "*" or only.processes))):
             return [replace(w, computed=True, optional=True) for w in output.lines]
         return [UNKNOWN]
 
@@ -266,7 +272,7 @@ def _trimmed(value: Word, operator: str, operand: Parts) -> Word:
 
 def _is_changed_by_nothing(pieces: list[Word]) -> bool:
     """Whether the path leads somewhere else when an optional piece is empty, or is several."""
-    if any(piece.optional and piece.text != "*" for piece in pieces):
+    if any((piece.optional and piece.text != "*") or piece.processes for piece in pieces):
         return True
     rest = "".join(piece.text for piece in pieces if not piece.optional)
     return bool(re.search(r"//|(?:^|/)\.\.?(?:/|$)", rest.removeprefix("./"))) or (

@@ -157,13 +157,15 @@ def test_an_agent_stops_its_own_jobs_unasked_and_no_others(begin):
     name, port = f"job{os.urandom(4).hex()}", free_port()
     talk = begin({name: f"exec {sys.executable} -m http.server -b 127.0.0.1 -d {name} {port}"})
     job = re.search(r"`kill (\d+)`", talk.run(f"bash {name} > log 2>&1 & echo $!")[1])[1]
+    by_port = f"lsof -ti:{port} | xargs kill"
     try:
         eventually(lambda: listens(port))
-        for line in (f"pkill -f {name}", f"pkill -9 -f 'server.*{name}'"):
+        for line in (f"pkill -f {name}", f"pkill -9 -f 'server.*{name}'", by_port):
             assert talk.ask(command=line) == {}
         for line in ("pkill -f pytest", f"kill {job} {os.getpid()}", f"pkill -vf {name}"):
             talk.held(line)
         begin().held(f"kill {job}")
+        begin().held(by_port)
         talk.succeeds(f"kill {job}", confined=False)
         eventually(lambda: not listens(port))
     finally:

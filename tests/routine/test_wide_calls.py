@@ -43,3 +43,10 @@ def test_an_analysis_that_timed_out_waits_and_says_so():
     call = Call("claude-code", "claude-code__Bash", {}, "", row, analysis)
     verdict = decide(call, session.facts, bill_for(call, session.facts))
     assert verdict.outcome == "pending" and "did not finish" in verdict.reasons[0].message
+
+
+@pytest.mark.parametrize(("separators", "is_confined"), [("x", True), ("$'\\n'", False)])
+def test_a_path_that_the_shell_may_split_elsewhere_is_confined(separators, is_confined):
+    session = Session()
+    session.run(f"IFS={separators}; for f in ./x/etc/*; do rm $f; done")
+    assert session.analysis.needs_confinement == is_confined
