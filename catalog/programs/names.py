@@ -63,7 +63,7 @@ _CHANGES = {"create", "comment", "merge", "close", "edit", "update", "send", "po
 _CHANGES |= {"add", "put", "start", "stop", "restart", "remove", "rm", "invoke", "exec", "execute"}
 _CHANGES |= {"migrate", "approve", "scale", "cp", "mv", "sync", "import", "enable", "disable"}
 _FOR_THE_ACCOUNT = {"-g", "--global", "global", "--user"}
-# With one of these, a name such as `release-notes` or `publishToMavenLocal` says that it stays here.
+# With one of these, a name such as `release-notes` or `publishToMavenLocal` says it stays here.
 _MODEST = {"local", "dry", "notes", "changelog"}
 _TEST_OPTION = re.compile(r"--env(?:ironment)?=test(?:ing)?")
 

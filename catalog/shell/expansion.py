@@ -216,7 +216,8 @@ class Expander:
         if operator.startswith("# "):
             return [SOME_NAME]
         if operator in (":-", "-", ":=", ":?") and value.known and value.text:
-            return [UNKNOWN if parameter.subscript else value]
+            may_fall_back = value.optional and operator in (":-", ":=") and operand.text
+            return [UNKNOWN if parameter.subscript or may_fall_back else value]
         if operator == ":-" and not (value.text or parameter.subscript or operand.pattern):
             is_one_word = not re.search(r"[\s*?\[]", operand.text)
             return [replace(operand, computed=True) if is_one_word else UNKNOWN]
