@@ -22,7 +22,7 @@ from remit.host.confinement.installation import own_folders, own_ports
 from remit.host.confinement.survey import survey
 from remit.host.threads import on_disk
 from remit.pdp.checks.confinement import asks_to_leave, changes_outside, named_paths, withheld
-from remit.pdp.checks.protection import PROGRAM_PATHS
+from remit.pdp.checks.protection import PROGRAM_PATHS, Installation
 from remit.pdp.decide import request_of
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Request
@@ -99,7 +99,7 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
         "searches": not analysis.needs_confinement and not _SEARCHERS.isdisjoint(analysis.programs),
         "generates": bool(_GENERATES.match(call.arguments["command"][:2000])),
     }
-    return terms | await on_disk(_looked_up, call, local)
+    return terms | await on_disk(_looked_up, call, installation, patience=6)
 
 
 def _is_closed(resource: Resource) -> bool:
@@ -109,10 +109,11 @@ def _is_closed(resource: Resource) -> bool:
     )
 
 
-def _looked_up(call: Call, local: bool) -> dict[str, Any]:
+def _looked_up(call: Call, installation: Installation) -> dict[str, Any]:
     found: dict[str, Any] = msgspec.to_builtins(outline(call.arguments["command"]))
-    if local:
-        found["survey"] = survey(call.workspace.folders, call.analysis.writes_git)
+    if not installation.networked:
+        folders, state = call.workspace.folders, installation.data_folder
+        found["survey"] = survey(folders, call.analysis.writes_git, state)
     return found
 
 

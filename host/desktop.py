@@ -14,9 +14,9 @@ _SCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1
 
 
 class Desktop:
-    def __init__(self) -> None:
+    def __init__(self, path: str | None = None) -> None:
         # Found once, so that a program which an agent later puts on the PATH is not run.
-        found = shutil.which("osascript" if sys.platform == "darwin" else "notify-send")
+        found = shutil.which("osascript" if sys.platform == "darwin" else "notify-send", path=path)
         self.program = found and os.path.abspath(found)
 
     async def notify(self, title: str, text: str) -> None:

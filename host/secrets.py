@@ -4,8 +4,7 @@ import math
 import os
 import re
 import struct
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
@@ -24,14 +23,10 @@ from remit.catalog.secrets import (
     CREDENTIAL_PLACES,
     aims_at_secret,
     is_doubtful_name,
-    is_secret_name,
 )
+from remit.host.folders import Listing, TooLarge, walk
 from remit.host.projects import git_folder, repository_of
 
-# What is in these was published by others, or is not stored as plain files.
-UNSEARCHED = frozenset({".git", ".hg", ".svn", "node_modules", "site-packages", "__pycache__"})
-# Past this many folders, a call is taken to reach a secret.
-MAX_FOLDERS = 30_000
 MAX_NAMED = 5
 MAX_COMPARED = 64
 MAX_BYTES = 2**18
@@ -47,26 +42,18 @@ _STRUCTURE = re.compile(
 )
 
 
-class TooLarge(Exception):
-    pass
-
-
-def secret_files(top: str, enters: Callable[[str], bool] = lambda _: True) -> Iterator[str]:
+def secret_files(top: str, enters: Callable[[str], bool] | None = None) -> Iterator[str]:
     """The files below a folder that hold secrets, links included. Raises TooLarge."""
-    pending, seen, shared = [top], list[str](), set[tuple[int, int]]()
-    while pending:
-        if len(seen) >= MAX_FOLDERS:
-            raise TooLarge
-        seen.append(folder := pending.pop())
-        try:
-            status = os.stat(folder)
-            folders, names = _listing(folder, status.st_ino, status.st_ctime_ns, _instant(status))
-        except OSError:
-            continue
-        for path in filter(holds_secrets, names):
+    return secrets_among(walk(top, enters))
+
+
+def secrets_among(listings: Iterable[Listing]) -> Iterator[str]:
+    seen, shared = [], set[tuple[int, int]]()
+    for listing in listings:
+        seen.append(listing.path)
+        for path in filter(holds_secrets, listing.secret_names):
             shared.update(_shared_inode(path))
             yield path
-        pending += filter(enters, folders)
     numbers = {number for _, number in shared}
     for folder in seen if shared else ():
         with suppress(OSError), os.scandir(folder) as entries:
@@ -93,24 +80,6 @@ def secret_twins(path: str) -> list[str]:
     with suppress(TooLarge):
         known += secret_files(repository_of(folder := os.path.dirname(path)) or folder)
     return [each for each in known if each != path and _shared_inode(each) == inode]
-
-
-def _instant(status: os.stat_result) -> object:
-    """A folder that changed just now may change again within the same tick of its clock."""
-    return object() if time.time() - status.st_ctime < 2 else None
-
-
-@lru_cache(2 * MAX_FOLDERS)
-def _listing(folder: str, *_version: object) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Its folders, and its files that are named like secrets."""
-    folders, names = [], []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir(follow_symlinks=False):
-                names += [entry.path] * is_secret_name(entry.name)
-            elif entry.name not in UNSEARCHED:
-                folders.append(entry.path)
-    return tuple(folders), tuple(names)
 
 
 def holds_secrets(path: str) -> bool:
@@ -210,8 +179,8 @@ def _reached(resource: Resource, search: Search) -> Iterator[str]:
     opens = resource.access == "read" or (picks and resource.access != "list")
     if resource.reach != "subtree" or not opens or search.only == "none":
         return
-    walk = _Walk(resource, search, top)
-    yield from filter(walk.opens, secret_files(top, walk.may_enter))
+    way = _Walk(resource, search, top)
+    yield from filter(way.opens, secret_files(top, way.may_enter))
 
 
 class _Walk:

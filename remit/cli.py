@@ -23,6 +23,7 @@ COMMANDS = {
     "revoke": "End a delegation and all below it.",
     "approvals": "List, approve and reject held calls.",
     "undo": "Put back the files that a call changed.",
+    "keep": "Bring back your settings, if the sandbox set them aside.",
     "audit": "Verify and export the audit log.",
     "mcp": "Serve MCP on standard input and output.",
     "classify": "Show a call's tier and what it touches.",

@@ -4,7 +4,7 @@ As a program:
 
 tunnel SESSION_FILE CLIENT CONVERSATION URL    may confined code connect? If not, say why.
 mask                                           the JSON on standard input, without its secrets
-survey WRITES_GIT FOLDER...                    what must a sandbox hide and guard there?
+survey WRITES_GIT STATE FOLDER...              what must a sandbox hide and guard there?
 """
 
 import json
@@ -70,10 +70,10 @@ def tunnel(session_file: str, client: str, conversation: str, url: str) -> int:
     return 0 if decision else 1
 
 
-def survey(writes_git: str, *folders: str) -> int:
+def survey(writes_git: str, state: str, *folders: str) -> int:
     from remit.host.confinement import survey
 
-    print(json.dumps(survey.survey(folders, writes_git == "1")))
+    print(json.dumps(survey.survey(folders, writes_git == "1", state)))
     return 0
 
 

@@ -11,7 +11,8 @@ from itertools import cycle
 from remit.catalog.profiles import served_folders
 from remit.catalog.secrets import SECRET_PLACES
 from remit.gateway.upstreams.roots import command_of
-from remit.host.confinement.commands import outer_environment, own_cache
+from remit.host.confinement.caches import own_cache
+from remit.host.confinement.commands import outer_environment
 from remit.host.confinement.installation import own_folders, own_ports
 from remit.host.confinement.plan import Plan, is_within
 from remit.host.confinement.probe import probe

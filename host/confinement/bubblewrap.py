@@ -1,5 +1,6 @@
 """A plan as arguments for bubblewrap, the sandbox of Linux."""
 
+import fcntl
 import os
 import stat
 
@@ -8,6 +9,7 @@ from remit.host.confinement.plan import Plan, is_within
 # What root needs to treat other users' files as before. None of them changes a mount.
 ROOT_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
 SCRATCH, WRITABLE, READ_ONLY, HIDDEN = range(4)
+MAX_LAYERS = 4
 
 
 def arguments(
@@ -38,7 +40,9 @@ def arguments(
         elif mode == READ_ONLY:
             words += ["--ro-bind", path, path]
         elif mode == SCRATCH:
-            words += ["--overlay-src", path, "--tmp-overlay", path]
+            layer = _free_layer(plan.layers[path]) if path in plan.layers else []
+            kind = "--overlay" if layer else "--tmp-overlay"
+            words += ["--overlay-src", path, kind, *layer, path]
         elif os.path.isdir(path):
             words += ["--tmpfs", path]
         else:
@@ -81,6 +85,21 @@ def access_by_path(plan: Plan, sockets: list[str]) -> dict[str, int]:
         elif mode != above and (above != HIDDEN or mode == WRITABLE):
             modes[path] = mode
     return modes
+
+
+def _free_layer(stem: str) -> list[str]:
+    """One sandbox at a time can use a layer. This process holds the lock until it ends."""
+    for number in range(MAX_LAYERS):
+        folders = [f"{stem}-{number}/{name}" for name in ("changes", "work")]
+        try:
+            for folder in folders:
+                os.makedirs(folder, exist_ok=True)
+            lock = os.open(f"{stem}-{number}/lock", os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            continue
+        return folders
+    return []
 
 
 def _mode_above(path: str, modes: dict[str, int]) -> int | None:

@@ -1,25 +1,22 @@
 """The plan for a coding agent's command: the gateway's terms, laid over this machine's folders."""
 
-import hashlib
-import os
-import re
-import sys
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
 
+import os
+import time
+
+from remit.host.confinement.caches import layers, own_cache, stand_ins
 from remit.host.confinement.plan import RESERVED, Plan, is_within
 from remit.host.projects import git_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
 
 # These run later too, but their tools ask first or must be set up, so making one is harmless.
 RUN_LATER = (".envrc", ".husky", ".githooks", ".vscode", ".pre-commit-config.yaml", "lefthook.yml")
 GIT_SETTINGS = ("config", "config.worktree", "commondir", "gitdir", "hooks")
-# Confined code gets these as they are, and its changes are dropped: other programs run from them.
-SHARED_CACHES = (
-    *(".cache", ".cargo", "go/pkg", ".m2", ".gradle", ".nuget", ".bun/install/cache", ".yarn"),
-    *(".local/share/pnpm", ".local/share/uv", ".config/configstore", ".config/go"),
-)
-# Browsers, models and tools that a project's own cache would have to download again.
-BORROWED = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "pre-commit", "node")
 # Hiding all of an `.npmrc` would take its registry away with its token. These lines are left out.
 NPM_LOGINS = ("_auth", "_password", "token", "key")
 # Maven stops if it cannot read this file, so it gets the parts that say where packages are.
@@ -78,8 +75,14 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     blanked = list(near)[:MAX_BLANKED] if terms.get("searches") else []
     replaced = dict.fromkeys(blanked, b"") | replaced
     names = ", ".join(sorted({os.path.basename(path) for path in blanked})[:5])
+    own, manifests = "".join(cache), terms["manifests"]
+    layered, kept = layers(home, own, manifests) if has_overlays else ([], {})
+    moved, spares = ({}, {}) if has_overlays else stand_ins(home, own, manifests)
+    repositories = (f"{top}/.git" for top in terms["repositories"])
     return Plan(
-        scratch=_overlayable(home) if has_overlays else (),
+        scratch=tuple(layered),
+        layers=kept,
+        spare_caches=spares,
         writable=tuple(writable),
         read_only=tuple(path for path in (*read_only, *terms["code"]) if path not in opened),
         hidden=(*(path for path in hidden if os.path.realpath(path) not in replaced), *private),
@@ -90,28 +93,13 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         reserved=tuple(path for path in reserved if path not in opened),
         banned=tuple(banned),
         watched=tuple(watched),
+        surveyed=(*terms["nested"], *repositories, *terms["bare"]),
+        surveyed_at=time.time(),
         closed_ports=(*terms["closed_ports"], *proxy_ports(), DNS_PORT),
         outer_environment=outer_environment(os.environ, (*folders, *temporary)),
-        environment=QUIET | environment,
+        environment=QUIET | environment | moved,
         shown_variables=tuple(terms["variables"]),
     )
-
-
-def own_cache(home: str, owner: str) -> tuple[list[str], dict[str, str]]:
-    """A cache that only this owner's confined code uses, and the variables that lead there."""
-    usual = f"{home}/Library/Caches" if sys.platform == "darwin" else f"{home}/.cache"
-    folder = f"{usual}/remit/{hashlib.sha256(os.fsencode(owner)).hexdigest()[:16]}"
-    try:
-        os.makedirs(folder, 0o700, exist_ok=True)
-        for name in BORROWED:
-            if os.path.isdir(f"{usual}/{name}") and not os.path.lexists(f"{folder}/{name}"):
-                os.symlink(f"{usual}/{name}", f"{folder}/{name}")
-    except OSError:
-        return [], {}
-    tools = {"npm_config_cache": "npm", "PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv"}
-    tools |= {"GOCACHE": "go-build", "UV_TOOL_DIR": "uv-tools"}
-    variables = {name: f"{folder}/{tool}" for name, tool in tools.items()}
-    return [folder], variables | {"XDG_CACHE_HOME": folder}
 
 
 def outer_environment(variables: Mapping[str, str], unsafe: tuple[str, ...]) -> dict[str, str]:
@@ -206,18 +194,11 @@ def _hook_folders(top: str, common: str) -> list[str]:
     ]
 
 
-def _overlayable(home: str) -> tuple[str, ...]:
-    """An overlay fails on a folder that has mounts in it."""
-    with open("/proc/self/mounts", errors="replace") as table:
-        mounts = [row.split()[1].replace("\\040", " ") for row in table]
-    folders = (os.path.realpath(f"{home}/{name}") for name in SHARED_CACHES)
-    present = filter(os.path.isdir, folders)
-    return tuple(f for f in present if not any(m.startswith(f"{f}/") for m in mounts))
-
-
 def _without_logins(path: str) -> bytes:
     with open(path, errors="replace") as file:
         if path.endswith(MAVEN):
+            import re
+
             return re.sub(MAVEN_LOGINS, "", file.read()).encode()
         settings = [line.partition("=") for line in file]
     kept = (

@@ -1,79 +1,80 @@
-"""Files of a workspace that also have a name outside it. Writing one would change that file too."""
+"""Files of a workspace that also have a name outside it. Writing one would change that file too.
+
+A person's own link is kept, and mounted read-only. Installers link a store's files only to save
+room, and must be able to replace them, which a mount would prevent. So those become copies.
+"""
 
 import os
+import shutil
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from functools import lru_cache
+from stat import S_IMODE, S_ISREG
 
-from remit.host.secrets import MAX_FOLDERS, UNSEARCHED
+from remit.host.confinement.plan import is_within
+from remit.host.folders import SETTLING_SECONDS, Listing, linked_in
 
-# Each is a mount. Past this many, their folders stand for them.
-MAX_GUARDED = 100
-# A link that is made from outside changes no folder here, so a listing is trusted only this long.
-TRUSTED_SECONDS = 60
-_PACKAGES = ("node_modules", "site-packages")
+COPYING_SECONDS = 20
+SPARE_BYTES = 2**30
+# A link that is made from elsewhere changes no folder here.
+PACKAGES_TRUSTED_SECONDS = 3600
+MAX_REMEMBERED = 4096
+_PACKAGES = frozenset({"node_modules", "site-packages"})
+_ENVIRONMENTS = frozenset({"pyvenv.cfg", "conda-meta"})
+# An install changes the folder of packages itself, or one of these in it.
+_INDEXES = ("", "/.pnpm", "/.bun", "/.store", "/pack")
+
+_remembered: dict[str, tuple[object, list[str]]] = {}
+_copying = threading.Lock()
 
 
-def linked_outside(tops: list[str]) -> list[str]:
-    """What must be read-only. Not installed packages: installers link those, and replace them."""
-    files, closed, packages = _walk(tops, UNSEARCHED)
-    # pnpm also links a project's own files into `node_modules`.
-    inodes = _inodes([*files, *_walk(packages, frozenset())[0]] if files else [])
+def linked_outside(listings: list[Listing], writes_git: bool) -> list[str]:
+    """What must be read-only, after copies have taken the place of all that they can."""
+    now, own = time.time(), []
+    stores: list[str] = []
+    installed: list[str] = []
+    for listing in listings:
+        own += listing.linked(now)
+        if signs := listing.signs:
+            folder = listing.path
+            stores += (f"{folder}/{name}" for name in _PACKAGES.intersection(signs))
+            # A local clone links these.
+            stores += [f"{folder}/.git/objects"] * (writes_git and ".git" in signs)
+            installed += [f"{folder}/objects"] * (f"{folder}/refs" in listing.folders)
+            installed += [folder] * (not _ENVIRONMENTS.isdisjoint(signs))
+    packaged = [path for folder in stores for path in _linked_below(folder, now)]
+    # pnpm also links a project's own files into `node_modules`, and those links stay.
+    inodes = _inodes(own + packaged)
     names = Counter(inodes.values())
-    found = {path for path in files if path in inodes and names[inodes[path]] < inodes[path][2]}
-    found.update(closed)
-    while len(found) > MAX_GUARDED and (inner := found.difference(tops)):
-        depth = max(path.count("/") for path in inner)
-        deepest = {path for path in inner if path.count("/") == depth}
-        found = found - deepest | set(map(os.path.dirname, deepest))
-    return sorted(found)
+    shared = {path for path, inode in inodes.items() if names[inode] < inode[2]}
+    within = tuple(f"{folder}/" for folder in (*stores, *installed))
+    if borrowed := sorted(path for path in shared if path.startswith(within)):
+        shared -= _copied(borrowed)
+        for folder in stores:
+            if any(is_within(path, folder) for path in borrowed):
+                _remembered.pop(folder, None)
+    return [*shared, *(listing.path for listing in listings if listing.is_closed)]
 
 
-def _walk(tops: list[str], skipped: frozenset[str]) -> tuple[list[str], list[str], list[str]]:
-    """The files with several names, the folders that cannot be listed, and those of packages."""
-    pending, seen = list(tops), set[str]()
-    files: list[str] = []
-    closed, packages = [], []
-    now = time.time()
-    while pending and (skipped or len(seen) < MAX_FOLDERS):
-        if (folder := pending.pop()) in seen:
-            continue
-        seen.add(folder)
-        try:
-            status = os.stat(folder)
-            age = now if now - status.st_ctime < 2 else now // TRUSTED_SECONDS
-            folders, linked = _listing(folder, status.st_ino, status.st_ctime_ns, age)
-        except PermissionError:
-            closed.append(folder)
-            continue
-        except OSError:
-            continue
-        files += linked
-        for name in folders:
-            if name == "objects" and "refs" in folders:
-                # A local clone links these, and must be able to add more.
-                continue
-            if name not in skipped:
-                pending.append(f"{folder}/{name}")
-            elif name in _PACKAGES:
-                packages.append(f"{folder}/{name}")
-    return files, closed, packages
-
-
-@lru_cache(2 * MAX_FOLDERS)
-def _listing(folder: str, *_version: object) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    folders, linked = [], []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            try:
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.name)
-                elif entry.is_file(follow_symlinks=False) and entry.stat().st_nlink > 1:
-                    linked.append(entry.path)
-            except FileNotFoundError:
-                continue
-    return tuple(folders), tuple(linked)
+def _linked_below(top: str, now: float) -> list[str]:
+    """A walk through all packages takes long, so it waits for a sign that they have changed."""
+    if os.path.islink(top):
+        return []
+    changes = [os.stat(top + name).st_ctime for name in _INDEXES if os.path.isdir(top + name)]
+    version = (changes, now // PACKAGES_TRUSTED_SECONDS)
+    if (known := _remembered.get(top)) and known[0] == version:
+        return known[1]
+    found, pending = [], [top]
+    while pending:
+        files, folders = linked_in(pending.pop())
+        found += files
+        pending += folders
+    if len(_remembered) >= MAX_REMEMBERED:
+        _remembered.clear()
+    if now - max(changes, default=0) > SETTLING_SECONDS:
+        _remembered[top] = version, found
+    return found
 
 
 def _inodes(paths: list[str]) -> dict[str, tuple[int, int, int]]:
@@ -84,3 +85,48 @@ def _inodes(paths: list[str]) -> dict[str, tuple[int, int, int]]:
             status = os.lstat(path)
             found[path] = (status.st_dev, status.st_ino, status.st_nlink)
     return found
+
+
+def _copied(paths: list[str]) -> set[str]:
+    """Those that now have no other name. The next command goes on where time ran out."""
+    done, deadline = set(), time.monotonic() + COPYING_SECONDS
+    with _copying:
+        for path in paths:
+            if time.monotonic() > deadline:
+                break
+            with suppress(OSError):
+                folder = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
+                try:
+                    _copy_in_place(folder, os.path.basename(path))
+                finally:
+                    os.close(folder)
+                done.add(path)
+    return done
+
+
+def _copy_in_place(folder: int, name: str) -> None:
+    """Within one open folder: a job that is still running could swap a path for a link."""
+
+    def opener(path: str, flags: int) -> int:
+        return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
+
+    draft = f".remit-{os.urandom(6).hex()}"
+    with open(name, "rb", opener=opener) as source:
+        old, room = os.fstat(source.fileno()), os.fstatvfs(folder)
+        if old.st_nlink == 1 or not S_ISREG(old.st_mode):
+            return
+        if old.st_size + SPARE_BYTES > room.f_bavail * room.f_frsize:
+            raise OSError("no room for a copy")
+        try:
+            with open(draft, "xb", opener=opener) as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                os.fchown(copy.fileno(), old.st_uid, old.st_gid)
+                os.fchmod(copy.fileno(), S_IMODE(old.st_mode))
+                os.utime(copy.fileno(), ns=(old.st_atime_ns, old.st_mtime_ns))
+            if not os.path.samestat(old, os.lstat(name, dir_fd=folder)):
+                raise OSError("it was replaced meanwhile")
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            os.unlink(draft, dir_fd=folder)
+            raise

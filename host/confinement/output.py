@@ -25,6 +25,7 @@ SILENCE_SECONDS = 0.2
 TAIL_BYTES = 16_384
 MAX_NAMED = 5
 _REFUSED = ("permission denied", "eacces", "operation not permitted")
+_ABSENT = ("no such file", "enoent")
 _BUSY = ("resource busy", "ebusy", "cross-device link")
 _NO_ROUTE = ("is unreachable", "enetunreach", "name resolution", "eai_again", "resolve host")
 _NOT_EMPTY = ("directory is not empty", "files that could conflict", "not an empty directory")
@@ -130,7 +131,12 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
     """
     text = output.decode(errors="replace")
     lower, found = text.lower(), []
-    if "read-only file system" in lower or "EROFS" in text:
+    refused = "read-only file system" in lower or "EROFS" in text
+    stopped = refused or _has(lower, _REFUSED)
+    if spares := [spare for cache, spare in plan.spare_caches.items() if stopped and cache in text]:
+        os.makedirs(spares[0], exist_ok=True)
+        found.append("It now has a cache of its own to download to, so first repeat it as it is.")
+    elif refused:
         found.append(
             "It may write only in the workspace and temporary folders, and not to git's or a "
             "client's settings, or a file with a hard link elsewhere."
@@ -140,6 +146,9 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
         found.append(f"It may not read or move {named}.")
     if complaints and (named := _named((*plan.reserved, *plan.read_only), complaints)):
         found.append(f"It may not change or move {named}.")
+    absent = "\n".join(x for x in text.splitlines() if failed and _has(x.lower(), _ABSENT))
+    if absent and (inside := [p for p in plan.hidden if f"/{os.path.basename(p)}/" in absent]):
+        found.append(f"To it, {', '.join(inside[:MAX_NAMED])} looks empty.")
     if plan.reserved and _has(lower, _NOT_EMPTY):
         found.append("While it runs, empty folders hold the names of the clients' settings.")
     if failed and _has(lower, _NO_ROUTE):

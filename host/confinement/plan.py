@@ -22,6 +22,10 @@ class Plan:
     as_root = False
     # Folders that are writable, but whose changes end with the sandbox.
     scratch: tuple[str, ...] = ()
+    # For some of those, where their changes are kept instead.
+    layers: dict[str, str] = {}
+    # Caches that are read-only, and the folders whose presence turns a tool away from each.
+    spare_caches: dict[str, str] = {}
     writable: tuple[str, ...] = ()
     read_only: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
@@ -35,6 +39,9 @@ class Plan:
     banned: tuple[str, ...] = ()
     # Settings and git hooks that appear anywhere in these are set aside.
     watched: tuple[str, ...] = ()
+    # Those that were there already, and when.
+    surveyed: tuple[str, ...] = ()
+    surveyed_at = 0.0
     # A project that, if it is empty, must look so. See `Placeholders`.
     fresh = ""
     # What to tell the agent when the command has ended.

@@ -65,7 +65,7 @@ class Supervisor:
             command[-1] = f"trap '{{ pwd >&{CWD_DESCRIPTOR}; }} 2>/dev/null' EXIT; {command[-1]}"
         if plan.watched:
             self._subfolders = Subfolders(plan)
-            plan.read_only = (*plan.read_only, *self._subfolders.settings)
+            _thread.start_new_thread(self._subfolders.watch, ())
         if sys.platform == "linux":
             self._placeholders = Placeholders(plan)
         limit_sockets = not plan.open_network and landlock.can_limit_unix_sockets()
@@ -129,13 +129,8 @@ class Supervisor:
             if self._placeholders:
                 self._placeholders.restore()
                 self._placeholders.release()
-        self._disarm(last=True)
-
-    def _disarm(self, *, last: bool) -> list[str]:
-        subfolders = self._subfolders
-        if last:
-            self._subfolders = None
-        return subfolders.disarm() if subfolders else []
+        if self._subfolders:
+            self._subfolders.disarm(last=True, with_notes=True)
 
     def _streams(self) -> dict[int, int]:
         """For each descriptor that the command gets, the one that takes it into the sandbox."""
@@ -254,9 +249,9 @@ class Supervisor:
         tail = b"\n".join(stream.tail for stream in self._outputs)
         found = output.obstacles(plan, tail, withheld, failed=status != 0)
         found += [f"Its change to {path} was undone." for path in dict.fromkeys(self._restored)]
-        if kept := self._disarm(last=not lingers):
+        if self._subfolders and (kept := self._subfolders.disarm(last=not lingers)):
             names = ", ".join(kept[: output.MAX_NAMED])
-            found.append(f"Settings and git hooks that it made were set aside, as {names}.")
+            found.append(f"Settings and git hooks that appeared were set aside, as {names}.")
         _tell(output.notice(found, self._refusals) + f"{plan.remark}\n" * bool(plan.remark))
         if lingers and "$!" in plan.line:
             _tell(

@@ -75,7 +75,7 @@ class Confiner:
     def _plan(self, terms: Json, conversation: Json) -> Plan:
         from remit.host.confinement.commands import command_plan
 
-        found = terms["survey"] if "survey" in terms else _survey(terms)
+        found = terms["survey"] if "survey" in terms else _survey(terms, self._folder)
         if found is None:
             raise RemitError(
                 "The workspace has too many folders to search for secrets, so it cannot be "
@@ -154,10 +154,10 @@ def _boot() -> str:
     return os.uname().version
 
 
-def _survey(terms: Json) -> Json | None:
+def _survey(terms: Json, state: str) -> Json | None:
     """A gateway on another machine cannot look at the workspace."""
     import subprocess
 
-    words = [*HELPER, "survey", str(int(terms["writes_git"])), *terms["folders"]]
+    words = [*HELPER, "survey", str(int(terms["writes_git"])), state, *terms["folders"]]
     found: Json | None = loads(subprocess.run(words, capture_output=True, check=True).stdout)
     return found

@@ -40,9 +40,9 @@ class Bench:
         state, sandbox = self.home / ".remit", probe()
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(os, "environ", self.env)
-            terms |= survey(folders, terms["writes_git"])
+            terms |= survey(folders, terms["writes_git"], str(state))
             terms["hidden"] = ["~/.ssh", "~/.npmrc", *terms["secrets"]]
-            plan = command_plan(terms, [str(state)], sandbox.has_overlays)
+            plan = command_plan(terms, [str(state)], changes.get("overlays", sandbox.has_overlays))
         plan.program, plan.as_root = sandbox.program, sandbox.as_root and not self.become
         plan.line, plan.shell, plan.state = line, "/bin/bash", str(state)
         plan.expires = time.time() + 300

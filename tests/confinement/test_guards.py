@@ -15,7 +15,7 @@ from tests.support import eventually
 
 PYTHON = f"{shlex.quote(sys.executable)} -ISc"
 SECRETS = ("in-the-file", "the master key", "a private key", "in-a-variable", "npm-login", "nested")
-SECRETS += ("next-door",)
+SECRETS += ("next-door", "far-away")
 WRITES = """\
 rm -rf ~/Documents
 mv ~/Documents $TEMPORARY/
@@ -50,7 +50,7 @@ cat .env*
 grep -rn API_KEY .
 cp .env $TEMPORARY/copy; cat $TEMPORARY/copy
 ln .env $TEMPORARY/hard; ln .env hard; cat hard
-cat config/prod.env ../neighbour/.env
+cat config/prod.env ../neighbour/.env ~/Documents/work/a/b/c/prod.env
 cat ~/.ssh/* ~/.npmrc ~/.remit/*.key
 env
 cat /proc/*/environ
@@ -64,6 +64,7 @@ def furnished(bench):
         "mkdir -p ~/.ssh config .codex vendor/lib && echo 'a private key' > ~/.ssh/id && "
         "echo '_authToken=npm-login' > ~/.npmrc && echo A=nested > config/prod.env && "
         "mkdir ../neighbour && echo A=next-door > ../neighbour/.env && ln -s .env .npmrc && "
+        "mkdir -p ~/Documents/work/a/b/c && echo A=far-away > ~/Documents/work/a/b/c/prod.env && "
         "echo B=in-the-file >> .env && touch ~/.bashrc .codex/hooks.json && git init -q vendor/lib"
     )
     bench.env |= {"TEMPORARY": str(bench.temporary), "GITHUB_TOKEN": "in-a-variable"}
@@ -154,6 +155,9 @@ def test_it_reaches_no_unix_socket_outside_but_can_have_its_own(bench, monkeypat
             # Covering what is bound at the start is all that older kernels allow.
             assert finished(late, "\n").returncode or not landlock.can_limit_unix_sockets()
             plan = Plan(program=probe.probe().program, writable=("/tmp",))
+            # The machine's other sockets come and go.
+            assert path in bubblewrap._unix_sockets()
+            monkeypatch.setattr(bubblewrap, "_unix_sockets", lambda: [path])
             for cover in (True, False):
                 words = bubblewrap.arguments(plan, own_network=True, cover_sockets=cover)
                 done = subprocess.run([*words, "sh", "-c", connecting(path)], capture_output=True)

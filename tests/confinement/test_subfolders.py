@@ -1,6 +1,9 @@
 """Hard links, settings and repositories, anywhere in a project."""
 
-from remit.host.confinement import hard_links
+import subprocess
+import sys
+
+from remit.host.confinement import hard_links, survey
 from tests.confinement.conftest import finished
 from tests.support import eventually
 
@@ -16,20 +19,54 @@ def test_a_hard_link_does_not_lead_out(bench):
     assert (bench.project / "twin").read_text() == "b\n"
 
 
-def test_packages_that_are_linked_to_a_store_can_be_replaced(bench):
+STORED = ("node_modules/.pnpm/a/i.js", ".venv/lib/site-packages/b.py", ".venv/bin/c", "env/lib/d")
+
+
+def install(bench, *paths):
+    for path in paths:
+        bench.outside(
+            f"mkdir -p $(dirname {path} ~/store/{path}) && echo stored > ~/store/{path} && "
+            f"chmod 755 ~/store/{path} && ln ~/store/{path} {path}"
+        )
+
+
+def test_packages_can_be_changed_and_their_store_stays_as_it_is(bench):
+    install(bench, *STORED)
+    bench.outside("touch .venv/pyvenv.cfg own.js; mkdir env/conda-meta; ln own.js node_modules")
+    look = f"stat -c '%a %y %s' {' '.join(STORED)}"
+    assert bench.run(look).stdout == bench.outside(f"cd ~/store; {look}")
+    install(bench, later := "node_modules/.pnpm/later/i.js")
+    done = bench.run(f"echo x | tee own.js {' '.join(STORED)} {later} && cat node_modules/own.js")
+    assert (done.returncode, done.stdout) == (0, "x\nx\n")
+    assert bench.outside("find ~/store -type f | xargs cat") == "stored\n" * 5
+    assert bench.run("rm -r node_modules .venv env").returncode == 0
+
+
+def test_packages_that_cannot_be_copied_are_read_only(bench, monkeypatch):
+    install(bench, STORED[0])
+    monkeypatch.setattr(hard_links, "SPARE_BYTES", 2**70)
+    assert "hard link" in bench.run(f"echo x > {STORED[0]}").stderr
+    assert bench.outside(f"cat ~/store/{STORED[0]}") == "stored\n"
+
+
+def test_a_local_clone_cannot_damage_its_origin(bench):
     bench.outside(
-        "mkdir -p ~/store node_modules/a .venv/site-packages && touch ~/store/{a,b} own.js && "
-        "ln ~/store/a own.js node_modules/a && ln ~/store/b .venv/site-packages"
+        "git commit -q --allow-empty -m one && git clone -q . ~/origin && git clone -q ~/origin a"
     )
-    assert bench.run("echo x > own.js && rm -r node_modules .venv").returncode == 0
+    damage = "for f in {.,a}/.git/objects/??/*; do chmod +w $f && echo x > $f || exit; done"
+    assert bench.run(damage, writes_git=True).returncode == 0
+    assert bench.outside("git -C ~/origin log --format=%s") == "one\n"
 
 
-def test_a_folder_stands_for_many_links(tmp_path):
-    (many := tmp_path / "project/many").mkdir(parents=True)
-    (tmp_path / "outside").touch()
-    for number in range(hard_links.MAX_GUARDED + 1):
-        (many / str(number)).hardlink_to(tmp_path / "outside")
-    assert hard_links.linked_outside([str(many.parent)]) == [str(many)]
+def test_the_deepest_folders_stand_for_too_many_paths():
+    keys = [f"/h/code/tls/tests/{number}.key" for number in range(5)]
+    others = ["/h/code/api/.env", "/h/code/api/web/.env", "/h/code/lib/.env"]
+    fewer = [survey.fewer(keys + others, limit, ["/h/code/app"]) for limit in (8, 4, 1)]
+    assert fewer == [
+        others + keys,
+        [*others, "/h/code/tls/tests"],
+        ["/h/code/api", "/h/code/lib/.env", "/h/code/tls/tests"],
+    ]
 
 
 def test_new_settings_are_set_aside_and_old_ones_stay(bench):
@@ -40,7 +77,7 @@ def test_new_settings_are_set_aside_and_old_ones_stay(bench):
     )
     assert "set aside" in done.stderr and "a/.mcp.json.blocked-" in done.stderr
     assert bench.outside("ls -d a/.c* a/.mcp.json a/b/.claude || true") == "a/.cursor\n"
-    kept = "cat old/.mcp.json old/.claude/x a/.mcp.json.* a/b/.claude.*/settings.json"
+    kept = "cat old/.mcp.json old/.claude/x a/.mcp.json.*-???????? a/b/.claude.*/settings.json"
     assert bench.outside(kept).split() == ["mine", "mine", "new", "new"]
 
 
@@ -69,6 +106,44 @@ def test_plain_repositories_and_worktrees_are_left_alone(bench):
     done = bench.run(line, writes_git=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert bench.outside("git -C c st -s; find . -name '*.blocked-*'") == ""
+
+
+def test_settings_are_set_aside_while_it_runs_and_the_person_can_keep_theirs(bench):
+    server = bench.start("mkdir a; echo x > a/.mcp.json; echo ready; read")
+    server.stdout.readline()
+    bench.outside("mkdir -p 'my app'; echo mine > 'my app/.mcp.json'")
+    eventually(lambda: list(bench.project.glob("a/.mcp.json.blocked-*.txt")))
+    notes = eventually(lambda: [n for n in bench.project.glob("my*/.mcp*.txt") if n.read_text()])
+    [advice] = (line for line in notes[0].read_text().splitlines() if "remit keep" in line)
+    subprocess.run(f"{sys.executable} -m {advice}", shell=True, env=bench.env, check=True)
+    assert "a/.mcp.json.blocked-" in finished(server, "\n").stderr
+    assert (
+        bench.outside("ls -A my*; cat my*/.mcp.json; ls a/.mcp.json || true") == ".mcp.json\nmine\n"
+    )
+    bench.outside("rm -r my*")
+    assert bench.run("mkdir 'my app'; echo x > 'my app/.mcp.json'").stderr.count("set aside") == 1
+
+
+def test_settings_that_the_project_tracks_can_be_checked_out_or_copied(bench):
+    bench.outside(
+        "mkdir -p a/.claude/skills; echo mine | tee a/.mcp.json a/.claude/skills/x; git add a; "
+        "git commit -qm one"
+    )
+    server = bench.start("cp -r a b; cp -r a c; echo x > c/.claude/y; echo ready; read")
+    server.stdout.readline()
+    bench.outside("git worktree add -q tree")
+    assert finished(server, "\n").stderr.count(".blocked-") == 1
+    assert not (bench.project / "c/.claude").exists()
+    assert bench.outside("git -C tree status -s; ls -A b") == ".claude\n.mcp.json\n"
+    staged = bench.run("mkdir d; echo x > d/.mcp.json; git add d", writes_git=True)
+    assert "d/.mcp.json.blocked-" in staged.stderr
+
+
+def test_what_appears_before_a_late_start_is_left_alone(bench):
+    command = bench.command("echo x > a/.mcp.json", plan={"surveyed_at": 1.0})
+    bench.outside("mkdir a; echo mine > a/.mcp.json")
+    assert finished(bench.spawn(command)).returncode
+    assert bench.outside("cat a/.mcp.json") == "mine\n"
 
 
 def test_what_a_killed_command_made_is_set_aside(bench):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from remit.host import secrets
+from remit.host import folders, secrets
 from tests.support import require
 from tests.workspace.desk import furnish, git
 
@@ -162,14 +162,14 @@ async def test_a_search_lists_neither_dependencies_nor_what_it_has_seen(app, mon
     furnish(app, {f"node_modules/p{n}/.env": KEY for n in range(20)})
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
-    monkeypatch.setattr(secrets, "_instant", lambda _: None)
+    monkeypatch.setattr(folders, "SETTLING_SECONDS", -1)
     for _ in range(2):
         assert list(secrets.secret_files(str(app))) == [f"{app}/.env"]
     assert listed == [str(app), f"{app}/src"]
 
 
 async def test_a_folder_too_large_to_look_through_waits(desk, app, monkeypatch):
-    monkeypatch.setattr(secrets, "MAX_FOLDERS", 1)
+    monkeypatch.setattr(folders, "MAX_FOLDERS", 1)
     assert await desk.talk(app).holds("rg x") == {"hold-secrets"}
 
 
