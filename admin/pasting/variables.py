@@ -10,7 +10,7 @@ FOLDER = "workspaceFolder"
 FILE = "file:"
 
 VARIABLE = re.compile(
-    r"\$\{(\{ ?)?(?:env:|env\.|process\.env\.)?(?P<name>(?:(?!:-)[^{}\s])++)"
+    r"\$\{(\{ ?)?(?:env:|env\.|process\.env\.)?(?P<name>(?:(?!:-)[^{}\s]|(?!))++)"
     r"(?::-(?P<default>[^{}]*+))?(?(1) ?\})\}"
     r"|\{env:(?P<opencode>\w+)\}"
     r"|(?:^|(?<=[ =:])(?=\$[A-Z_]{3}))\$(?P<bare>[A-Z_][A-Z0-9_]*|(?<=Bearer \$)\w+)(?=/|$)"

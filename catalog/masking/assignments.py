@@ -45,7 +45,7 @@ PATTERN = (
 _NAME_CHARACTERS = (string.ascii_letters + string.digits + "_.-").encode()
 # Nearly all candidates in source code end here.
 _PLAINLY_CODE = re.compile(
-    rb"""(?: = |: )[A-Z]?[a-z_]++[A-Z]?[a-z_]*+[.(\[][a-z_.]*+(?:[A-Z][a-z]++)*+[(\[)\],;]?"""
+    rb"""(?: = |: )[A-Z]?[a-z_]++[A-Z]?[a-z_]*+[.(\[][a-z_.]*+(?:[A-Z][a-z]++|(?!))*+[(\[)\],;]?"""
     rb"""|(?: = |: |=)(?:[A-Z]?[a-z_]{2,}+){1,4}[,;)]| [a-z]{6,12}[.,]?"""
 )
 _PARTS = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -67,17 +67,17 @@ _HARMLESS = re.compile(
 )
 _EXPRESSION = re.compile(
     rb"""(?x) /[\^\[(\\].* | [!&*@$(\[{<-]* (?P<head>[A-Za-z_$][\w$]*+)
-    (?: (?:(?:[?!]?\.|->|::) \#?[A-Za-z_$][\w$]*+)++ (?:[(\[<].*|[)\]},;:!?]*+)
+    (?: (?:(?:[?!]?\.|->|::) \#?[A-Za-z_$][\w$]*+|(?!))++ (?:[(\[<].*|[)\]},;:!?]*+)
       | [(\[<] (?:[\w$.,=*\[(]*+|.*[)\]>][,;:]?|.*[)\]]\.\w+\(?)
       | [)\]}]*+[,;:] )"""
 )
 _PLAIN_NAME = re.compile(
-    rb"[\w$]{1,2}|[_$]*+(?:[A-Z]?[a-z]{2,}+\d*+_*+|[A-Z]{2,}\d*+(?:_|$|(?=[A-Z][a-z]{3})))++"
+    rb"[\w$]{1,2}|[_$]*+(?:[A-Z]?[a-z]{2,}+\d*+_*+|[A-Z]{2,}\d*+(?:_|$|(?=[A-Z][a-z]{3}))|(?!))++"
 )
 _IDENTIFIER = re.compile(rb"[!&*@$]?[A-Za-z_][\w$]*[)!?]?")
 _CODE_SIGNS = re.compile(rb"[,;(){}\[\]]|==.|=>|[<>]=|&&|\|\||\?.*:")
 _PARENTHESES_ONLY = re.compile(rb"[\w!@#$%^&*+()-]{8,64}")
-_LINE_START = compiled(r"""(?:<BREAK>|")(?:[ -]|\\+t)*+(?:export )?[\w.-]*\Z""")
+_LINE_START = compiled(r"""(?:<BREAK>|")(?:[ -]|\\+t|(?!))*+(?:export )?[\w.-]*\Z""")
 _NAMES_A_SECRET = re.compile(rb"(?i)pass|pwd|secret|token|key|auth|cred")
 _LINE_END = compiled(r""" *(?:\\+[nr]|\\*"|\#|$)""")
 _CLOSING = compiled("<QUOTE>")

@@ -10,7 +10,7 @@ from remit.catalog.masking.values import stands_in
 _TYPES = r"Opaque|kubernetes\.io\\*/(?:tls|basic|ssh|docker|service-account)|helm\.sh\\*/release"
 TRIGGER = expanded(rf"""kind[\\"]*: ?[\\"']*Secret|type[\\"]*: ?[\\"']*(?:{_TYPES})""")
 
-_GAP = r"(?:[\s,]|\\+[nrt])*+"
+_GAP = r"(?:[\s,]|\\+[nrt]|(?!))*+"
 _KIND = compiled(
     rf"(?:kind|type)<QUOTE>?: ?<QUOTE>?(Secret(?:List)?\b|{_TYPES}|ConfigMap|\w+Secret)"
 )
@@ -19,11 +19,11 @@ _DATA = compiled(r"""(?:data|stringData)(?:<QUOTE>: ?\{|:(?=<BREAK>(?P<indent> +
 _STARTS_KEY = compiled(r"""(?:[ "']|\\n)\Z""")
 _JSON_ENTRY = compiled(
     _GAP + r"""(?P<quote>\\*"|')[\w.-]++(?P=quote): ?(?P=quote)"""
-    r"""(?P<value>(?:(?!(?P=quote))(?:[^"\\]|\\.))*+)(?P=quote)"""
+    r"""(?P<value>(?:(?!(?P=quote))(?:[^"\\]|\\.)|(?!))*+)(?P=quote)"""
 )
 _YAML_LINE = compiled(
     r"""<BREAK>(?P<indent> ++)(?P<key>[\w.-]++:(?: ++<QUOTE>?|(?=\\)))?"""
-    r"""(?P<value>(?:(?!<BREAK>|<QUOTE>(?:<BREAK>|"))(?:[^"\\]|\\.))*+)(?:(?:\\+"|')(?=\\|"))?"""
+    r"""(?P<value>(?:(?!<BREAK>|<QUOTE>(?:<BREAK>|"))(?:[^"\\]|\\.)|(?!))*+)(?:(?:\\+"|')(?=\\|"))?"""
 )
 
 

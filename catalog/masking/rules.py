@@ -34,8 +34,8 @@ _WORD_CHARACTER = r"""(?:[^\s"'`\\]|<ESCAPE>)"""
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
     r"""(?=(?:[^"-]|\\"|-(?!-)){0,200}?[A-Za-z0-9+/]{32})"""
-    r"""(?:(?:[^"\\-]|\\.|-(?!----)){0,20000}+-----END [A-Z0-9 ]{0,40}-----"""
-    r"|(?:(?:<BREAK>|<SPACE>)*+(?:<BASE64>{16,}+|[A-Z][\w-]+: [\w,.-]+))++)"
+    r"""(?:(?:[^"\\-]|\\.|-(?!----)|(?!)){0,20000}+-----END [A-Z0-9 ]{0,40}-----"""
+    r"|(?:(?:<BREAK>|<SPACE>)*+(?:<BASE64>{16,}+|[A-Z][\w-]+: [\w,.-]+)|(?!))++)"
 )
 
 
@@ -98,7 +98,7 @@ def _rules() -> Iterator[Rule]:
     yield Rule(encoded.encode(), encoded + "<BASE64>{60,}+", key)
     yield Rule(
         b"Private-Lines: ",
-        r"Private-Lines: \d+<BREAK>(?P<secret>(?:<BREAK>?<BASE64>{20,}+)++)",
+        r"Private-Lines: \d+<BREAK>(?P<secret>(?:<BREAK>?<BASE64>{20,}+|(?!))++)",
         key,
     )
 
@@ -134,7 +134,7 @@ def _rules() -> Iterator[Rule]:
     # A search that colours what it found puts escapes between the name and its value.
     yield Rule(
         rb"(?:TOKEN|SECRET|PASSWORD|_KEY)\\+u001[bB]\[",
-        r"\w++(?:\\+u001[bB]\[[\d;]*+[mK]|\w){1,40}+=(?:'|\\+\")?"
+        r"\w++(?:\\+u001[bB]\[[\d;]*+[mK]|\w|(?!)){1,40}+=(?:'|\\+\")?"
         r"(?P<secret>(?:[\w-]|<BASE64>){8,}+)(?![.(\[])",
         partial(_value, "named-secret", _mixed),
     )

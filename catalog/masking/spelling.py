@@ -8,15 +8,15 @@ import re
 
 PIECES = {
     "QUOTE": r"""(?:\\*"|\\*'|`|\\+u002[27])""",
-    "SPACE": r"(?:[ \t\r\n]|\\+t)",
+    "SPACE": r"(?:[ \t\r\n]|\\+t|(?!))",
     "BREAK": r"(?:(?:\\+r)?\\+n)",
     "EQUALS": r"(?:=|\\+u003[dD])",
     "SLASH": r"(?:\\*/)",
     "LESS": r"(?:<|\\+u003[cC])",
     "MORE": r"(?:>|\\+u003[eE])",
-    "BASE64": r"(?:[A-Za-z0-9+/=]|\\+/|\\+u00(?:2[bB]|3[dD]))",
+    "BASE64": r"(?:[A-Za-z0-9+/=]|\\+/|\\+u00(?:2[bB]|3[dD])|(?!))",
     # An escape that stands for a visible character other than a quote.
-    "ESCAPE": r"""(?:\\+/|\\+u(?!002[27]|00[01])[0-9a-fA-F]{4}|(?:\\\\)+(?![\\nrt"']))""",
+    "ESCAPE": r"""(?:\\+/|\\+u(?!002[27]|00[01])[0-9a-fA-F]{4}|(?:\\\\)+(?![\\nrt"'])|(?!))""",
 }
 _PIECE = re.compile(f"<({'|'.join(PIECES)})>")
 _ESCAPE = re.compile(rb"\\+(?:u00([2-7][0-9a-fA-F])|(?=/))")

@@ -14,7 +14,7 @@ _VERBS = (
 )
 _DESTROYING_WORD = re.compile(
     rf"(?!(?:get|list|describe|show)-)(?:[a-z0-9]++[-:_.])*?(?:{_VERBS})"
-    r"(?:(?-i:[A-Z])\w*+)?(?:[-:_][a-z0-9]++)*+",
+    r"(?:(?-i:[A-Z])\w*+)?(?:[-:_][a-z0-9]++|(?!))*+",
     re.I,
 )
 _DESTROYING_OPTION = re.compile(

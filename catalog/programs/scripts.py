@@ -8,11 +8,11 @@ Files = list[tuple[Access, str]]
 
 MAX_SCRIPT_LENGTH = 65_536
 
-_BRACKET = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n])*+\]"
+_BRACKET = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n]|(?!))*+\]"
 
 
 def _delimited(group: str) -> str:
-    return rf"(?:(?!(?P={group}))(?:\\.|{_BRACKET}|[^\\\[\n]))*+(?P={group})"
+    return rf"(?:(?!(?P={group}))(?:\\.|{_BRACKET}|[^\\\[\n])|(?!))*+(?P={group})"
 
 
 def _address(group: str) -> str:
@@ -25,16 +25,16 @@ _SED_COMMAND = re.compile(
     (?: [{{}}=dDFgGhHnNpPxz] | [lqQ][ \t]*+[0-9]*+ | [:btT][ \t]*+[\w.-]*+(?=[\s;}}]|\Z)
       | \#[^\n]*+ | [aic](?:\\.|[^\\\n])*+ | \Z
       | (?P<file>[rRwW])[ \t]*+(?P<path>[^\n]++)
-      | s(?P<s>[^\n\\]){_delimited("s")}(?:(?!(?P=s))(?:\\.|[^\\]))*+(?P=s)[0-9gpiImM \t]*+
+      | s(?P<s>[^\n\\]){_delimited("s")}(?:(?!(?P=s))(?:\\.|[^\\])|(?!))*+(?P=s)[0-9gpiImM \t]*+
         (?:w[ \t]*+(?P<output>[^\n]++)|(?=[;}}\n\#]|\Z))
-      | y(?P<y>[^\n\\])(?:(?:(?!(?P=y))(?:\\.|[^\\]))*+(?P=y)){{2}}
+      | y(?P<y>[^\n\\])(?:(?:(?!(?P=y))(?:\\.|[^\\])|(?!))*+(?P=y)){{2}}
     )""",
     re.X | re.S,
 )
 _AWK_TOKEN = re.compile(
     r'(?:[ \t]|\\\n)*+("(?:\\.|[^"\\\n])*+"|#[^\n]*+|\w++|\|\||>>|>=|\+\+|--|.)', re.S
 )
-_AWK_REGEX = re.compile(rf"(?:\\.|{_BRACKET}|[^\\/\[\n])*+/")
+_AWK_REGEX = re.compile(rf"(?:\\.|{_BRACKET}|[^\\/\[\n]|(?!))*+/")
 _AWK_BEFORE_REGEX = frozenset({"print", "printf", "return", "case", "in", "else", "do"})
 _AWK_UNREADABLE = frozenset({"system", "|", "@", "ARGV", "SYMTAB", '"'})
 

@@ -18,7 +18,7 @@ from remit.catalog.shell.syntax import (
 
 _PLAIN_WORD = re.compile(r"""[^ \t\n;&|()<>'"\\$`*?\[{~]++(?=[ \t\n;&|()]|[<>](?!\()|\Z)""")
 _BARE = re.compile(r"""[^ \t\n;&|()<>'"\\$`]+""")
-_BARE_IN_BRACES = re.compile(r"""(?:[^}<>'"\\$`]|[<>](?!\())++""")
+_BARE_IN_BRACES = re.compile(r"""(?:[^}<>'"\\$`]|[<>](?!\()|(?!))++""")
 _IN_QUOTES = re.compile(r'(?:[^"\\$`]++|\\.)++', re.S)
 _IN_HEREDOC = re.compile(r"(?:[^\\$`]++|\\.)++", re.S)
 _IN_ARITHMETIC = re.compile(r"""[^()\[\]'"\\$`]+""")

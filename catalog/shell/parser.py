@@ -50,7 +50,7 @@ _ARRAY = re.compile(r"[A-Za-z_]\w*+\+?=\(", re.A)
 _EQUALS = re.compile(r"\+?=")
 _VARIABLE = re.compile(rf"[A-Za-z_]\w*+{_END}", re.A)
 _PARENTHESES = re.compile(r"\([ \t]*\)")
-_DELIMITER = re.compile(rf"""(?:[\w.,:@%+=/!^-]|\\\w|'[^'"\\\n]*'|"[^'"\\\n$`]*")++{_END}""")
+_DELIMITER = re.compile(rf"""(?:[\w.,:@%+=/!^-]|\\\w|'[^'"\\\n]*'|"[^'"\\\n$`]*"|(?!))++{_END}""")
 
 
 def parse(text: str, budget: Budget) -> tuple[Block, bool]:

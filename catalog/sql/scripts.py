@@ -24,7 +24,7 @@ _COMMON = ("postgres", "mysql", "sqlite")
 # Without any of these, the common dialects split a text into the same words.
 _DISPUTED = re.compile(r"[\\`#$\[]|/\*|--")
 # MySQL runs what these comments hold, depending on its version.
-_RUNNING_COMMENT = re.compile(r"/\*M?!\d*+((?:[^*]++|\*(?!/))*+)(?:\*/)?")
+_RUNNING_COMMENT = re.compile(r"/\*M?!\d*+((?:[^*]++|\*(?!/)|(?!))*+)(?:\*/)?")
 _TEMPLATE_MARK = re.compile(r"\{(?=#)")
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 
@@ -38,8 +38,8 @@ _SHAPES = {
     **dict.fromkeys((TokenType.NUMBER, TokenType.STRING, TokenType.NULL), "1"),
     **dict.fromkeys((TokenType.TRUE, TokenType.FALSE), "1"),
 }
-_ROW = r"\(-?1(?:,-?1)*+\)"
-_FURTHER_ROWS = re.compile(rf"V{_ROW}((?:,{_ROW})++)")
+_ROW = r"\(-?1(?:,-?1|(?!))*+\)"
+_FURTHER_ROWS = re.compile(rf"V{_ROW}((?:,{_ROW}|(?!))++)")
 
 
 @cache

@@ -57,10 +57,10 @@ _SCHEMA_VALUES = {"items", "additionalProperties", "propertyNames", "contains", 
 _SCHEMA_VALUES |= {"if", "then", "else", "additionalItems", "unevaluatedProperties"}
 _TYPE = _among("object", "array", "string", "number", "integer", "boolean", "null")
 # The patterns that JavaScript reads in its Unicode mode, less some rare ones.
-_CLASS = r"\[(?:\\[dDwWsS](?!-[^\]])|-(?!\\[dDwWsS])|\\[-^$\\.*+?()\[\]{}|/nrt]|[^\\\]-])*+\]"
+_CLASS = r"\[(?:\\[dDwWsS](?!-[^\]])|-(?!\\[dDwWsS])|\\[-^$\\.*+?()\[\]{}|/nrt]|[^\\\]-]|(?!))*+\]"
 _PORTABLE = re.compile(
     rf"(?:\\[dDwWsSbBnrt^$\\.*+?()\[\]{{}}|/]|{_CLASS}|\((?:\?[:=!]|(?!\?))"
-    r"|(?:[*+?]|\{\d+(?:,\d*)?\})(?!\+)|[^\\\[\]{}(*+?])*+"
+    r"|(?:[*+?]|\{\d+(?:,\d*)?\})(?!\+)|[^\\\[\]{}(*+?]|(?!))*+"
 )
 
 

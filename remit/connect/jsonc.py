@@ -9,7 +9,7 @@ from remit.connect.documents import BOM, Document, Place, Unusable, line_at, spe
 
 MAX_DEPTH = 100
 
-_GAP = re.compile(r"(?:[ \t\r\n]++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
+_GAP = re.compile(r"(?:[ \t\r\n]++|//[^\r\n]*+|/\*.*?\*/|(?!))*+", re.DOTALL)
 _INDENT = re.compile(r"[ \t]*")
 _REST_OF_LINE = re.compile(r"[ \t]*(?:\r\n|\r|\n)")
 _decode = json.JSONDecoder().raw_decode

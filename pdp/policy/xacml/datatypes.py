@@ -21,7 +21,7 @@ _INTEGER = re.compile(r"[+-]?\d+", re.A)
 _DOUBLE = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|INF)|NaN", re.A)
 _BOOLEAN = re.compile("true|false|1|0")
 _MAILBOX = re.compile(r"(.+)@([^@\s]+)")
-_NAME_PART = re.compile(r'([\w. ]++)=((?:\\.|"[^"]*+"|[^\\",;+])*+)([,;+]|\Z)')
+_NAME_PART = re.compile(r'([\w. ]++)=((?:\\.|"[^"]*+"|[^\\",;+]|(?!))*+)([,;+]|\Z)')
 
 
 class DataType(NamedTuple):
