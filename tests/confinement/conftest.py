@@ -23,6 +23,7 @@ class Bench:
         (self.home / ".remit/master.key").write_text("the master key")
         (self.project / ".env").write_text("API_KEY=in-the-file\n")
         self.env = {"HOME": str(self.home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+        require("git")
         self.outside("git init -q && git config user.name a && git config user.email a@a.invalid")
 
     def outside(self, line):

@@ -6,6 +6,7 @@ import re
 import subprocess
 from contextlib import contextmanager
 
+from tests.support import require
 from tests.support.running import Remit
 
 
@@ -24,7 +25,7 @@ def new_project(home, files=()):
     for name, text in dict(files).items():
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(text)
-    subprocess.run(["git", "init", "-q", project], check=True)
+    subprocess.run([require("git"), "init", "-q", project], check=True)
     for key, value in (("user.name", "a"), ("user.email", "a@a.invalid")):
         subprocess.run(["git", "-C", project, "config", key, value], check=True)
     return project

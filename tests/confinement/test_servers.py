@@ -34,7 +34,7 @@ def home(tmp_path_factory):
     for name in ("Documents", "served", ".ssh"):
         (home / name).mkdir()
         (home / name / "note").write_text(f"in {name}")
-    subprocess.run(["git", "init", "-q", home / "served"], check=True)
+    subprocess.run([require("git"), "init", "-q", home / "served"], check=True)
     return home
 
 

@@ -30,7 +30,9 @@ SETTINGS = {
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     with tarfile.open(HERE / "0.1.0.tar.xz") as archive:
-        archive.extractall(folder, filter="tar")
+        # Unlike the argument `filter`, Debian 12's Python does not mind this.
+        archive.extraction_filter = lambda member, _: member
+        archive.extractall(folder)
     for path in (
         *folder.glob("home/.*/**/*.json"),
         *folder.glob("home/.*.json"),

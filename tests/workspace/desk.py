@@ -14,6 +14,7 @@ from remit.store import delegations
 from remit.store.config import save
 from remit.store.defaults import ensure_defaults
 from tests.enforce.world import INSTALLATION, World, items
+from tests.support import require
 from tests.surfaces.clients import CLIENTS
 
 CONFIG = {
@@ -38,7 +39,7 @@ def git(folder, *words):
     who = ("-c", "user.name=Dev", "-c", "user.email=dev@example.com")
     environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
     subprocess.run(
-        ["git", *who, *words], cwd=folder, env=environment, check=True, capture_output=True
+        [require("git"), *who, *words], cwd=folder, env=environment, check=True, capture_output=True
     )
 
 
