@@ -88,6 +88,9 @@ def _results(path: str, arguments: Mapping[str, Any]) -> Iterator[str]:
         text for key in ("content", "contents") if isinstance(text := arguments.get(key), str)
     )
     edits, text = arguments.get("edits") or [arguments], _text(path)
+    if not os.path.lexists(path) and isinstance(arguments.get("old_string"), str):
+        # It will fail, unless the file comes first. Then its place may be the front matter.
+        text = f"---\n{arguments['old_string']}\n---"
     for edit in edits if isinstance(edits, list) else ():
         old, new = (
             edit.get(key) if isinstance(edit, dict) else None

@@ -16,7 +16,7 @@ from remit.pdp.checks.legs import (
 from remit.pdp.checks.protection import UNBOUNDED
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.threshold import BELOW, crossing
-from remit.pdp.checks.unbounded import unbounded_holds
+from remit.pdp.checks.unbounded import sparing_sourced, unbounded_holds
 from remit.pdp.checks.wording import clock
 from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.delegation.authority import authority_of
@@ -80,6 +80,8 @@ def decide(
     if not refusals:
         if objections:
             holds, answers = unbounded_holds(call, facts, objections, judged, answers)
+        if call.confined:
+            answers = sparing_sourced(call, facts, judged, answers)
         holds += (*escalations(rulebook, judged, answers), *crossed.holds)
         if call.analysis.needs_confinement and not call.confined:
             holds += confinement_holds(call, facts)

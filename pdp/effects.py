@@ -122,9 +122,10 @@ class NoteMask(SessionEffect, frozen=True):
 
 class NoteShown(SessionEffect, frozen=True):
     marks: Marks
+    prose: Marks = field(default_factory=Marks)
 
     def apply(self, session: SessionState, approvals: list[Approval]) -> None:
-        session.trace(Addition(None, others=self.marks))
+        session.trace(Addition(None, others=self.marks, prose=self.prose))
 
 
 class CountResult(SessionEffect, frozen=True):

@@ -12,6 +12,7 @@ from remit.catalog.tiers import ActionTier
 from remit.pdp.effects import NoteMask, NoteShown, SessionEffect, Taint
 from remit.pdp.facts import Call
 from remit.pdp.session.mentions import is_destination, mentions, ways_to_mention
+from remit.pdp.session.prose import runs_of_document
 from remit.pdp.session.provenance import Marks, Sighting
 from remit.pdp.session.shown import OutputKind, output_kind, shown_in
 
@@ -67,7 +68,9 @@ def observe(
         noted = Marks()
         for step in _steps(text[:MAX_SHOWN_CHARACTERS]):
             noted.extend(map(mark, shown_in(step, origin.kind)))
-        effects += [NoteShown(noted)] if noted.listed else []
+        runs = runs_of_document(text[:MAX_SHOWN_CHARACTERS]) if origin.kind == "document" else ()
+        prose = Marks().extend(map(mark, runs))
+        effects += [NoteShown(noted, prose)] if noted.listed or prose.listed else []
     if origin.untrusted:
         destinations, others = Marks(), Marks()
         for step in _steps(text or ""):

@@ -1,4 +1,5 @@
-"""Calls that could reach anything, Remit included, without aiming at it."""
+"""Calls that could reach anything, Remit included, without aiming at it, and what the sandbox
+spares them."""
 
 from collections.abc import Sequence
 
@@ -41,9 +42,28 @@ def unbounded_holds(
     return [Reason("built-in", UNBOUNDED, each) for each in named] or objections, answers
 
 
+def sparing_sourced(
+    call: Call, facts: Facts, judged: Sequence[Judged], answers: Sequence[Answer]
+) -> Sequence[Answer]:
+    """`source ~/.zshrc` could change that file, but not in the sandbox."""
+    sourced = {each.resource for each in call.analysis.evidence if each.source == "source"}
+    if not sourced or "confined" not in routine_of(facts.chain, facts.rulebook.config):
+        return answers
+    return [
+        _without({"hold-runs-later"}, answer)
+        if one.via.id in sourced and one.via.access == "use" and not one.via.in_workspace
+        else answer
+        for one, answer in zip(judged, answers, strict=True)
+    ]
+
+
 def _fenced(one: Judged, answer: Answer) -> Answer:
     is_incidental = one.via.reach == "unknown" or (is_unaimed(one.via) and not one.target.named)
     if not (answer.escalates and is_incidental and one.target.kind == "file"):
         return answer
-    left = tuple(r for r in answer.escalates if r.approvers or r.policy not in _ENFORCED_BY_SANDBOX)
+    return _without(_ENFORCED_BY_SANDBOX, answer)
+
+
+def _without(policies: set[str], answer: Answer) -> Answer:
+    left = tuple(r for r in answer.escalates if r.approvers or r.policy not in policies)
     return replace(answer, escalates=left)

@@ -10,6 +10,8 @@ from urllib.parse import unquote_plus
 from remit.catalog.routine import Outgoing
 from remit.catalog.sites import is_public_host, is_well_known
 from remit.pdp.facts import Facts
+from remit.pdp.session.prose import runs_of_request
+from remit.pdp.session.provenance import MAX_MARKS
 from remit.pdp.session.shown import RUN, data_in, host_in, phrases_in, plain_link
 
 # Ranks count from 0, so this is CONFIDENTIAL in both built-in hierarchies.
@@ -55,9 +57,10 @@ def what_leaves(outgoing: Outgoing, facts: Facts) -> str:
     check = surely_seen if is_closed else seen
     sorts = ("local data",) if is_closed else ("local data", "service data")
     repeated = [f"{sort} {each}" for each in data_in(text) for sort in sorts]
-    if any(map(check, repeated)) or any(
-        surely_seen(f"{sort} {each}") for each in phrases_in(text) for sort in ("secret", *sorts)
-    ):
+    phrases = [f"{sort} {each}" for each in phrases_in(text) for sort in ("secret", *sorts)]
+    # Phrases are many, so the filter, which can be wrong, is asked only once it has to be.
+    overflowed = len(traces.shown) >= MAX_MARKS
+    if any(map(check, repeated)) or any(map(check if overflowed else surely_seen, phrases)):
         return _REPEATS
     if is_closed:
         return ""
@@ -65,10 +68,13 @@ def what_leaves(outgoing: Outgoing, facts: Facts) -> str:
         return "The session has read secrets, and the request is in the agent's own words."
     if _HOLE in text:
         return "Part of the request is known only at run time."
+    if address and surely_seen(f"link {link}"):
+        return ""
+    runs = runs_of_request(text) if traces.prose else ()
+    if any(all(traces.has_prose(facts.mark(each)) for each in run) for run in runs):
+        return "The request quotes a document that the session has read."
     if not address:
         return "The request is too long to be only a search." if len(text) > MAX_SEARCH else ""
-    if surely_seen(f"link {link}"):
-        return ""
     query = address.partition("?")[2] + outgoing.words
     has_user = "@" in plain_link(address).partition("/")[0]
     if len(text) > MAX_ADDRESS or len(query) > MAX_QUERY or has_user:

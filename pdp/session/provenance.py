@@ -43,6 +43,10 @@ class Addition(Struct, array_like=True):
     # Hosts and mail addresses.
     destinations: Marks = field(default_factory=Marks)
     others: Marks = field(default_factory=Marks)
+    prose: Marks = field(default_factory=Marks)
+
+    def parts(self) -> tuple[Marks, ...]:
+        return self.destinations, self.others, self.prose
 
 
 class Traces(Struct, omit_defaults=True):
@@ -55,11 +59,13 @@ class Traces(Struct, omit_defaults=True):
     other_spill: bytearray = bytearray()
     # What any output showed that a remote read must not repeat. See `pdp.session.outgoing`.
     shown: set[int] = set()
+    # A Bloom filter of what documents said. See `pdp.session.prose`.
+    prose: bytearray = bytearray()
 
     def add(self, addition: Addition) -> bool:
         """Returns whether anything changed."""
         sighting, others = addition.sighting, addition.others
-        before = (len(self.marks), len(self.shown), self.spill, self.other_spill)
+        before = self._extent()
         if sighting:
             rest = self._trace(addition.destinations, MAX_MARKS)
             self.spill = _joined(self.spill, addition.destinations, rest)
@@ -72,7 +78,11 @@ class Traces(Struct, omit_defaults=True):
             self.shown.update(new[:room])
             rest = new[room:]
         self.other_spill = _joined(self.other_spill, others, rest)
-        return before != (len(self.marks), len(self.shown), self.spill, self.other_spill)
+        self.prose = _joined(self.prose, addition.prose, addition.prose.listed)
+        return before != self._extent()
+
+    def _extent(self) -> tuple[int, int, bytearray, bytearray, bytearray]:
+        return len(self.marks), len(self.shown), self.spill, self.other_spill, self.prose
 
     def _trace(self, marks: Marks, limit: int) -> list[int]:
         """Gives those that found no room."""
@@ -92,6 +102,9 @@ class Traces(Struct, omit_defaults=True):
         if mark in self.shown or _has(self.spill, mark):
             return True
         return not is_destination and _has(self.other_spill, mark)
+
+    def has_prose(self, mark: int) -> bool:
+        return _has(self.prose, mark)
 
 
 def _has(spill: bytearray, mark: int) -> bool:

@@ -9,9 +9,11 @@ from remit.catalog.analysis import Analysis
 from remit.catalog.identities import ANY_FILE, Unidentifiable, canonical_url, fold, host_of
 from remit.catalog.routine import is_loopback
 from remit.catalog.sites import is_public_host, is_well_known
+from remit.pdp.session.prose import reads_document
 
-# A public page, which the agent cannot have written; a service's answer; files and programs.
-OutputKind = Literal["", "page", "service", "local"]
+# A public page, which the agent cannot have written; a service's answer; files and programs;
+# a file of prose.
+OutputKind = Literal["", "page", "service", "local", "document"]
 
 # From one step of an output. A lock file has thousands, and none is a secret.
 MAX_OF_A_SORT = 100
@@ -35,6 +37,8 @@ _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
 def output_kind(analysis: Analysis) -> OutputKind:
+    if reads_document(analysis):
+        return "document"
     is_local = analysis.needs_confinement or any(
         is_loopback(each.id) or (each.id.startswith(ANY_FILE) and each.access in ("read", "use"))
         for each in analysis.resources
@@ -59,7 +63,8 @@ def shown_in(text: str, kind: OutputKind) -> Iterator[str]:
     hosts = {*strange.values(), *filter(is_strange, _DOMAIN.findall(bare.lower()))}
     yield from (f"site {host}" for host in hosts)
     data = islice(dict.fromkeys(data_in(bare)), MAX_OF_A_SORT)
-    yield from (f"{kind} data {each}" for each in data)
+    origin = "service" if kind == "service" else "local"
+    yield from (f"{origin} data {each}" for each in data)
     assigned = (each for each in _ASSIGNED.findall(bare) if not _CODE.fullmatch(each))
     yield from (f"secret {squeezed(each)}" for each in islice(assigned, MAX_OF_A_SORT))
 

@@ -95,10 +95,8 @@ class SessionState(Struct):
             return
         self.resources_changed = True
         (additions := self.resources.additions).append(addition)
-        listed = 0
-        for each in additions:
-            listed += len(each.destinations.listed) + len(each.others.listed)
-        has_filter = addition.destinations.filter or addition.others.filter
+        listed = sum(len(marks.listed) for each in additions for marks in each.parts())
+        has_filter = any(marks.filter for marks in addition.parts())
         if has_filter or len(additions) > MAX_ADDITIONS or listed > MAX_ADDED_MARKS:
             additions.clear()
             self.traces_changed = True

@@ -117,3 +117,11 @@ def test_a_clients_tools_read_remotely_and_a_new_one_waits_with_a_link():
     new = session.call("Teleport", where="there")
     assert new.outcome == "pending" and "/servers/claude-code" in new.reasons[-1].message
     assert session.rulebook.stand_in("claude-code", "mcp__other__tool") is None
+
+
+def test_a_start_up_file_may_be_sourced_only_in_the_sandbox():
+    line = "source ~/.zshrc && go test ./..."
+    assert Session().run(line).outcome == "allow"
+    assert "escalated" in codes(Session(sandbox=False).run(line))
+    assert "escalated" in codes(Session(()).run(line))
+    assert "escalated" in codes(Session().run(f"echo a >> ~/.zshrc; {line}"))
