@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from remit.admin.actions import servers
 from remit.admin.site import Visit
-from remit.store.audit.search import Filter, search
+from remit.audit.search import search
+from remit.pdp.audit.search import Filter
 from remit.store.delegations import list_sessions
 
 

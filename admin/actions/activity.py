@@ -11,12 +11,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from remit.admin.site import Visit
+from remit.audit import search as audit_search
+from remit.audit.search import Found
 from remit.errors import NotFound
 from remit.pdp.audit.records import DecisionRecord
+from remit.pdp.audit.search import Filter
 from remit.store import audit
 from remit.store.audit import Record
-from remit.store.audit import search as audit_search
-from remit.store.audit.search import Filter, Found
 from remit.store.conversations import projects_of
 
 # No person's id holds a space.

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from remit.admin.actions.activity import count_calls
 from remit.admin.site import Visit
-from remit.store.audit.search import SERIES, Filter
+from remit.pdp.audit.search import SERIES, Filter
 
 HEIGHT = 100
 # One denial among a million allowed calls must still show.

@@ -9,11 +9,12 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from remit.admin.site import Visit
+from remit.audit.search import search
 from remit.errors import Refused
 from remit.pdp.audit.records import DecisionRecord
+from remit.pdp.audit.search import Filter
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.workbench.drafting import Draft, Observed
-from remit.store.audit.search import Filter, search
 
 MAX_CALLS, PAGE = 200_000, 2000
 Days = Annotated[float, Meta(gt=0, le=366)]

@@ -6,12 +6,12 @@ from msgspec import Struct, structs
 
 from remit.admin.rights import Forbidden, Right
 from remit.admin.site import Visit
+from remit.audit.search import SessionCalls, calls_by_session
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Person
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest, in_toolset
 from remit.store import delegations, sessions
-from remit.store.audit.search import SessionCalls, calls_by_session
 from remit.store.oauth.tokens import ACCESS_SECONDS, require_key, session_tokens
 from remit.store.upstreams import known_names
 

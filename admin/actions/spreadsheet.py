@@ -10,7 +10,7 @@ from remit.admin.site import Visit
 from remit.admin.text import visible_plain
 from remit.admin.vocabulary import OUTCOMES
 from remit.catalog.words import describe_resource
-from remit.store.audit.search import Filter
+from remit.pdp.audit.search import Filter
 
 BATCH = 500
 WHO = ("person", "agent", "session", "tool")

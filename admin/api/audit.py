@@ -15,8 +15,8 @@ from remit.admin.site import Visit
 from remit.audit.checkpoints import public_keys
 from remit.audit.export import export_lines
 from remit.audit.verify import Verification, verify, verifying
+from remit.pdp.audit.search import Filter
 from remit.store.audit import Record
-from remit.store.audit.search import Filter
 
 api = Api("Audit")
 

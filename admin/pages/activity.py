@@ -16,8 +16,8 @@ from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.admin.text import as_text
 from remit.errors import NotFound, Refused
+from remit.pdp.audit.search import Filter
 from remit.store.audit import Record
-from remit.store.audit.search import Filter
 
 pages = Pages(MenuEntry("Watch", "Activity", "/activity", "activity", Right.SEE_OWN))
 PAGE_SIZE = 50

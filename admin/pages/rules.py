@@ -17,11 +17,11 @@ from remit.admin.routing import Pages
 from remit.admin.site import Visit
 from remit.catalog.identities.prefixes import as_typed, canonical_prefix
 from remit.pdp.audit.records import DecisionRecord
+from remit.pdp.audit.search import Filter
 from remit.pdp.config.model import Policy
 from remit.pdp.config.rulebook import action_name
 from remit.pdp.policy.json_rules import dump_rules
 from remit.pdp.policy.simple_rules import Restriction, names_in, simple_rules
-from remit.store.audit.search import Filter
 
 pages = Pages(MENU)
 RECENT_CALLS = 500

@@ -11,11 +11,11 @@ from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
+from remit.pdp.audit.search import Filter
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest
 from remit.pdp.session.meters import chain_meters
-from remit.store.audit.search import Filter
 from remit.store.delegations import client_names
 from remit.store.sessions import StoredState, load_session
 

@@ -1,4 +1,4 @@
-"""The audit log. This module reads it: one record, or the chain in order."""
+"""The audit log. This module reads it: chosen records, or the chain in order."""
 
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from remit.errors import NotFound
+from remit.pdp.audit.search import Filter
 from remit.pdp.audit.summary import COLUMNS
 from remit.store.database import Connection, Database
 
@@ -45,6 +46,26 @@ async def get_record(db: Database, seq: int) -> Record:
     if row is None:
         raise NotFound(f"There is no audit record {seq}.")
     return record_from(row)
+
+
+async def records_among(db: Database, seqs: list[int], wanted: Filter, limit: int) -> list[Record]:
+    """The columns are checked again, so that no summary decides whose records someone sees."""
+    columns = wanted.columns()
+    checks = "".join(f" AND {field} = ${n}" for n, field in enumerate(columns, start=5))
+    async with db.connection() as connection:
+        rows = await connection.fetch(
+            f"""{WITH_RESULTS} WHERE seq = ANY(ARRAY(
+                SELECT found FROM unnest($1::bigint[]) s (found), LATERAL (
+                    SELECT FROM audit WHERE seq = found AND at >= $2 AND at < $3{checks} OFFSET 0
+                ) fits LIMIT $4
+            ))""",
+            *(seqs, *wanted.period(), limit, *columns.values()),
+        )
+    return [record_from(row) for row in rows]
+
+
+async def sessions_and_times(connection: Connection, seqs: list[int]) -> list[asyncpg.Record]:
+    return await connection.fetch("SELECT seq, session, at FROM audit WHERE seq = ANY($1)", seqs)
 
 
 async def head(db: Database) -> tuple[int, bytes]:

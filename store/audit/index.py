@@ -3,18 +3,18 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection
+from datetime import datetime
 
 import asyncpg
 from msgspec import Struct
 
+from remit.pdp.audit.search import Terms, Text
 from remit.pdp.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
 from remit.store.database import Connection, Database
 
 # Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.
 LOCK_KEY = "SELECT hashtextextended(channel, 0) FROM heads"
 FIRST_KEPT = "(SELECT coalesce(max(seq), 0) + 1 FROM audit_prunings)"
-
-Terms = defaultdict[tuple[str, int], int]
 
 
 class Extent(Struct, frozen=True):
@@ -85,7 +85,7 @@ async def stored(connection: Connection, block: int) -> Summary | None:
 async def terms_in(
     connection: Connection, names: Collection[str], blocks: Collection[int], tail: Summary | None
 ) -> Terms:
-    """The places that have each term, by term and block. `tail` is the open block's summary."""
+    """`tail` is the open block's summary."""
     rows: list[asyncpg.Record] = await connection.fetch(
         "SELECT term, block, bits FROM audit_terms"
         " WHERE term = ANY($1) AND block BETWEEN $2 AND $3",
@@ -97,6 +97,35 @@ async def terms_in(
     for name, block, bits in rows:
         found[name, block] |= int.from_bytes(bits)
     return found
+
+
+async def blocks_during(
+    connection: Connection, first: int, last: int, since: datetime, until: datetime
+) -> list[int]:
+    blocks: list[int] = await connection.fetchval(
+        "SELECT ARRAY(SELECT block FROM audit_blocks"
+        " WHERE block BETWEEN $1 AND $2 AND latest >= $3 AND earliest < $4 ORDER BY block)",
+        *(first, last, since, until),
+    )
+    return blocks
+
+
+async def minutes_during(
+    connection: Connection, since: datetime, until: datetime
+) -> dict[int, bytes]:
+    query = "SELECT block, minutes FROM audit_blocks WHERE latest >= $1 AND earliest < $2"
+    return {row[0]: row[1] for row in await connection.fetch(query, since, until)}
+
+
+async def texts_with(
+    connection: Connection, blocks: list[int], pieces: list[str]
+) -> dict[int, Text]:
+    rows = await connection.fetch(
+        "SELECT block, phrases, places FROM audit_blocks WHERE block = ANY($1)"
+        " AND 0 < ALL(SELECT strpos(phrases, piece) FROM unnest($2::text[]) piece)",
+        *(blocks, pieces),
+    )
+    return {block: (phrases, places) for block, phrases, places in rows}
 
 
 async def in_session(connection: Connection, session: str, after: int) -> list[int]:

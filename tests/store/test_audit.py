@@ -8,14 +8,15 @@ import pytest
 from remit.audit import checkpoints
 from remit.audit.checkpoints import Checkpoints, public_keys
 from remit.audit.export import export_lines
+from remit.audit.search import search
 from remit.audit.verify import verify, verify_export, verifying
 from remit.auditlog import csv_cells, csv_row
 from remit.errors import NotFound
 from remit.pdp.audit.chain import Damage
 from remit.pdp.audit.records import DecisionRecord, ResultRecord, genesis, link
+from remit.pdp.audit.search import Filter
 from remit.store import audit
 from remit.store.audit import get_record
-from remit.store.audit.search import Filter, search
 
 
 def decision(outcome="allow", person="ann", tool="files__read"):

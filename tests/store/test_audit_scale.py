@@ -15,16 +15,17 @@ from remit.audit.background import follow_aside, summarise_aside
 from remit.audit.checkpoints import Checkpoints, public_keys, signed
 from remit.audit.export import export_lines
 from remit.audit.prune import prune
+from remit.audit.search import count_calls, search
 from remit.audit.verify import Progress, verify, verify_export, verifying
 from remit.catalog.analysis import Resource
 from remit.errors import Refused
 from remit.pdp.audit.chain import Damage
 from remit.pdp.audit.phrases import folded, matching, packed, pieces
 from remit.pdp.audit.records import DecisionRecord, ResultRecord, link
+from remit.pdp.audit.search import Filter
 from remit.pdp.audit.summary import BLOCK
 from remit.store.audit import head
 from remit.store.audit.index import catch_up, unsummarised
-from remit.store.audit.search import Filter, count_calls, search
 from remit.store.reports import ReusedRecord, recorded_uses
 from remit.store.tenants import connected, external_runtime
 from tests.support.databases import database_url
