@@ -63,6 +63,10 @@ class Form:
         """Split at commas and line ends."""
         return [word for part in re.split("[,\n]", self[name]) if (word := part.strip())]
 
+    def lines(self, name: str) -> list[str]:
+        """For names that may have commas in them."""
+        return [text for line in self[name].split("\n") if (text := line.strip())]
+
     def json_object(self, name: str) -> dict[str, Any]:
         try:
             return msgspec.json.decode(self[name] or "{}", type=dict[str, Any])

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from remit.admin.actions import sessions
 from remit.admin.client_configs import snippets
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.pages.approver_fields import approver_values, typed_approvers, typed_lines
+from remit.admin.pages.approver_fields import approver_values, typed_approvers
 from remit.admin.pages.items import (
     budget_values,
     delete_item,
@@ -114,7 +114,7 @@ def _typed(form: Form, name: str) -> Agent:
         "allow_bearer": form.checked("allow_bearer"),
         "tools": form.words("tools"),
         "routine": [kind for kind in ROUTINE if form.checked(f"routine.{kind}")],
-        "groups": typed_lines(form, "groups"),
+        "groups": form.lines("groups"),
         "approvers": typed_approvers(form),
         "budget": typed_budget(form, "budget"),
         "daily": typed_budget(form, "daily") or None,

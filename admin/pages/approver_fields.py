@@ -13,13 +13,8 @@ def approver_values(approvers: Approvers | None, under: str = "approvers.") -> d
 
 
 def typed_approvers(form: Form, under: str = "approvers.") -> dict[str, Any] | None:
-    named = {name: typed_lines(form, under + name) for name in ("groups", "people")}
+    named = {name: form.lines(under + name) for name in ("groups", "people")}
     count = form.numbers("count", under=under)
     if not any(named.values()) and count.get("count", 1) == 1:
         return None
     return {**named, **count, "self": form.checked(f"{under}self")}
-
-
-def typed_lines(form: Form, name: str) -> list[str]:
-    """A group's name may have commas in it."""
-    return [text for line in form[name].split("\n") if (text := line.strip())]

@@ -81,7 +81,7 @@ async def _save(visit: Visit, form: Form, saved: Person | None) -> Response:
             "id": saved.id if saved else form["id"],
             "name": form["name"],
             "roles": [role for role in get_args(Role) if form.checked(f"roles.{role}")],
-            "groups": [group for line in form["groups"].split("\n") if (group := line.strip())],
+            "groups": form.lines("groups"),
             "enabled": form.checked("enabled"),
             "attributes": saved.attributes if saved else {},
             "daily": typed_budget(form, "daily") or None,

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from remit.admin.actions import api_keys, services
 from remit.admin.actions.api_keys import MadeKey
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.pages.approver_fields import approver_values, typed_approvers, typed_lines
+from remit.admin.pages.approver_fields import approver_values, typed_approvers
 from remit.admin.pages.items import budget_values, delete_item, form_for, save_item, typed_budget
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
@@ -100,14 +100,14 @@ async def _save(visit: Visit, form: Form, saved: Person | None) -> Response:
         keys = re.split("(?=-----BEGIN)", form["service.public_keys"])
         fields = {
             **(msgspec.to_builtins(saved) if saved else {"id": form["id"]}),
-            "groups": typed_lines(form, "groups"),
+            "groups": form.lines("groups"),
             "enabled": form.checked("enabled"),
             "daily": typed_budget(form, "daily") or None,
             "service": {
                 **form.filled("sponsor", "agent", under="service."),
                 "approvers": typed_approvers(form, APPROVERS),
                 "public_keys": list(filter(None, keys)),
-                "workloads": list(map(_workload, typed_lines(form, "service.workloads"))),
+                "workloads": list(map(_workload, form.lines("service.workloads"))),
             },
         }
         person = convert(fields, Person)

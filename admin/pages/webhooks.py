@@ -5,7 +5,6 @@ from typing import get_args
 from starlette.responses import Response
 
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.pages.approver_fields import typed_lines
 from remit.admin.pages.items import delete_item, existing, form_for, save_item
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
@@ -65,7 +64,7 @@ async def _save(visit: Visit, form: Form, saved: Webhook | None) -> Response:
             "name": name,
             "url": form["url"],
             "events": events,
-            "groups": typed_lines(form, "groups"),
+            "groups": form.lines("groups"),
         }
         webhook = convert(fields | form.filled("secret", "format"), Webhook)
         await save_item(visit, form, "webhooks", webhook, new=not saved)
