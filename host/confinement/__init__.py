@@ -1,9 +1,9 @@
 """Run a command or a server in the operating system's sandbox.
 
     plan         what it may touch                  launch       what a client runs
-    supervisor   stays outside while it lives       init         its first process inside
+    supervisor   stays outside while it lives       init         the command's parent
     bubblewrap   the sandbox of Linux               seatbelt     the sandbox of macOS
 
-What `launch` imports is loaded twice for every command. So those modules use `_socket`, `_signal`
+What `launch` imports is loaded for every command. So those modules use `_socket`, `_signal`
 and `_thread`, and do without `re`, `typing`, `json` and `contextlib`.
 """

@@ -1,42 +1,91 @@
-"""The first process in the sandbox. It starts the command, and reaps what the command leaves.
+"""The command's parent. It starts the command, passes signals on, and makes the sandbox's sockets.
 
-Confined code can take it over, so the supervisor trusts nothing that it says.
+It is the sandbox's first process, unless it has joined one. As the first it can be taken over by
+confined code, so the supervisor trusts nothing that it says.
 """
 
 import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
-import io
 import marshal
+import select
 import sys
 
 # All that is needed of `os`, and loaded already.
 import posix as os  # isort: skip
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+LENGTH_BYTES = 8
+LINGER_SECONDS = 0.05
+
 
 def main(words: list[str]) -> None:
-    orders, reports, sockets = descriptors = tuple(map(int, words[2:]))
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     if os.getpid() == 1:
         os.setsid()
         for _ in range(int(words[1])):
             _thread.start_new_thread(int, ())
-    # Sockets come first, so that the command finds the proxy and the loopback services in place.
-    _thread.start_new_thread(_make_sockets, (sockets,))
-    with open(orders, "rb", closefd=False) as stream:
-        command, environment, streams, limit_sockets = marshal.load(stream)
-        if limit_sockets:
-            from remit.host.confinement import landlock
-
-            landlock.limit_unix_sockets()
-        child = _start(command, environment, streams)
-        _thread.start_new_thread(_pass_signals, (stream, child))
-        _reap(child, reports)
+    orders, reports, channel = map(int, words[2:])
+    serve(orders, reports, channel, lambda: False)
+    # The end of the first process takes all others with it.
+    os._exit(0)
 
 
-def _start(command: list[str], environment: dict[str, str], streams: dict[int, int]) -> int:
+def serve(orders: int, reports: int, channel: int, has_orphans: "Callable[[], bool]") -> None:
+    """Until nothing is left running, or the orders end.
+
+    The first order is the command, and each later one a signal's number. The report is the
+    command's status, and whether it has left anything running.
+    """
+    for descriptor in (orders, reports, channel):
+        os.set_inheritable(descriptor, False)
+    woken, waker = os.pipe()
+    os.set_blocking(waker, False)
+    _signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+    for number in (_signal.SIGCHLD, _signal.SIGINT, _signal.SIGTERM):
+        _signal.signal(number, lambda *_: None)
+    supervisor = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, channel)
+    sources, child, reported = [orders, channel, woken], 0, False
+    while True:
+        ready = select.select(sources, [], [], LINGER_SECONDS if reported else None)[0]
+        if channel in ready and not _make_socket(supervisor):
+            sources.remove(channel)
+        if woken in ready:
+            os.read(woken, 4096)
+        if orders in ready and not child:
+            child = _start(*marshal.loads(_read(orders, _length(orders))))
+        elif orders in ready and not _pass_signal(orders, child):
+            return
+        status, has_children = _reap(child)
+        if reported or status is not None:
+            lingers = has_children or has_orphans()
+            if not reported:
+                os.write(reports, b"%d %d" % (status or 0, lingers))
+            if not lingers:
+                return
+            reported = True
+
+
+def _length(orders: int) -> int:
+    return int.from_bytes(_read(orders, LENGTH_BYTES))
+
+
+def _read(descriptor: int, size: int) -> bytes:
+    data = b""
+    while len(data) < size and (more := os.read(descriptor, size - len(data))):
+        data += more
+    return data
+
+
+def _start(
+    command: list[str], environment: dict[str, str], streams: dict[int, int], limit_sockets: bool
+) -> int:
+    if limit_sockets:
+        from remit.host.confinement import landlock
+
+        landlock.limit_unix_sockets()
     moves = [(os.POSIX_SPAWN_DUP2, passed, wanted) for wanted, passed in streams.items()]
     for descriptor in streams.values():
         os.set_inheritable(descriptor, False)
@@ -50,46 +99,37 @@ def _start(command: list[str], environment: dict[str, str], streams: dict[int, i
     return child
 
 
-def _reap(child: int, reports: int) -> None:
-    """Reports the command's status, and whether it has left anything running."""
+def _reap(child: int) -> tuple[int | None, bool]:
+    """The command's status if it has just ended, and whether any child is left."""
+    status = None
     try:
-        while (ended := os.wait())[0] != child:
-            pass
-        try:
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-            lingers = True
-        except ChildProcessError:
-            lingers = False
-        os.write(reports, b"%d %d" % (os.waitstatus_to_exitcode(ended[1]), lingers))
-        while True:
-            os.wait()
-    finally:
-        os._exit(0)
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            status = os.waitstatus_to_exitcode(ended[1]) if ended[0] == child else status
+    except ChildProcessError:
+        return status, False
+    return status, True
 
 
-def _pass_signals(stream: io.BufferedReader, child: int) -> None:
-    while number := stream.read(1):
-        try:
-            os.killpg(child, number[0])
-        except OSError:
-            continue
-    # The end of the first process takes all others with it. macOS has no such rule.
+def _pass_signal(orders: int, child: int) -> bool:
+    """False if the orders have ended. On macOS, only this then ends the command."""
+    number = os.read(orders, 1)
     try:
-        os.killpg(child, _signal.SIGKILL)
-    finally:
-        os._exit(0)
+        os.killpg(child, number[0] if number else _signal.SIGKILL)
+    except OSError:
+        return bool(number)
+    return bool(number)
 
 
-def _make_sockets(channel: int) -> None:
+def _make_socket(supervisor: _socket.socket) -> bool:
     """A socket stays in the network where it was made, whoever holds it."""
-    supervisor = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, channel)
-    while request := os.read(channel, 3):
-        try:
-            made = _socket.socket(*request)
-        except OSError:
-            os.write(channel, b"-")
-            continue
-        passed = made.fileno().to_bytes(4, sys.byteorder)
-        supervisor.sendmsg([b"+"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, passed)])
-        made.close()
+    if not (request := supervisor.recv(3)):
+        return False
+    try:
+        made = _socket.socket(*request)
+    except OSError:
+        supervisor.send(b"-")
+        return True
+    passed = made.fileno().to_bytes(4, sys.byteorder)
+    supervisor.sendmsg([b"+"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, passed)])
+    made.close()
+    return True

@@ -77,9 +77,10 @@ class Placeholders:
                     os.fchmod(lock, MODE & ~stat.S_ISVTX)
                 else:
                     os.rmdir(path)
+                # It stays open until the process ends: freeing a folder can wait for the disk.
+                fcntl.flock(lock, fcntl.LOCK_UN)
             except OSError:
-                pass
-            os.close(lock)
+                os.close(lock)
 
 
 def _staging(project: str) -> str:

@@ -71,6 +71,11 @@ def probe() -> Sandbox:
 
 
 def _try(sandbox: Sandbox) -> str:
+    """Servers and commands enter their sandboxes in different ways."""
+    return _attempt(sandbox, is_server=True) or _attempt(sandbox, is_server=False)
+
+
+def _attempt(sandbox: Sandbox, *, is_server: bool) -> str:
     import socket
     import subprocess
     import tempfile
@@ -94,7 +99,7 @@ def _try(sandbox: Sandbox) -> str:
             hidden=(f"{folder}/project/secret",),
             reserved=(f"{folder}/project/settings",),
             closed_ports=(port,),
-            is_server=True,
+            is_server=is_server,
         )
         # In a container this process may be the first, as the sandbox's own is.
         outsider = subprocess.Popen(["/bin/sleep", str(SECONDS)])

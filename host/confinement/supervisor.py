@@ -1,10 +1,7 @@
 """The process that stays outside a sandbox while anything runs in it."""
 
 import _signal  # type: ignore[import-not-found]
-import _socket
 import _thread
-import fcntl
-import marshal
 import os
 import stat
 import sys
@@ -14,7 +11,8 @@ from remit.host.confinement import bubblewrap, landlock, output
 from remit.host.confinement.environment import confined_environment
 from remit.host.confinement.network import V4, Bridge, Side, Socket
 from remit.host.confinement.placeholders import Placeholders
-from remit.host.confinement.plan import LAUNCHER, Plan
+from remit.host.confinement.plan import Plan
+from remit.host.confinement.running import Running, inheritable, silence
 from remit.host.confinement.subfolders import Subfolders
 
 TYPE_CHECKING = False
@@ -24,8 +22,6 @@ if TYPE_CHECKING:
 CANNOT_RUN = 126
 # How soon a port that opens or closes on one side does so on the other.
 WATCH_SECONDS = 0.05
-# Shells name the descriptors below, and those of `<(...)` up to 63.
-FIRST_FREE_DESCRIPTOR = 64
 CWD_DESCRIPTOR = 9
 NESTED = "If the client has a sandbox of its own, ask it to run this command outside that one."
 
@@ -53,7 +49,8 @@ class Supervisor:
         self._refusals: dict[str, str] = {}
         self._restored: list[str] = []
         self._lock, self._loading = _thread.allocate_lock(), _thread.allocate_lock()
-        self._sandbox = self._orders = self._cwd = 0
+        self._sandbox: Running | None = None
+        self._cwd = 0
         self._reported = self._over = self._killed = False
 
     def run(self, command: list[str]) -> None:
@@ -61,7 +58,7 @@ class Supervisor:
         streams = self._streams()
         if plan.cwd_link:
             self._cwd, entrance = os.pipe()
-            streams[CWD_DESCRIPTOR] = _inheritable(entrance)
+            streams[CWD_DESCRIPTOR] = inheritable(entrance)
             command[-1] = f"trap '{{ pwd >&{CWD_DESCRIPTOR}; }} 2>/dev/null' EXIT; {command[-1]}"
         if plan.watched:
             self._subfolders = Subfolders(plan)
@@ -69,27 +66,25 @@ class Supervisor:
         if sys.platform == "linux":
             self._placeholders = Placeholders(plan)
         limit_sockets = not plan.open_network and landlock.can_limit_unix_sockets()
-        reports, complaints, proxy_port = self._start(limit_sockets)
+        sandbox, proxy_port = self._start(set(streams.values()), limit_sockets)
         for descriptor in set(streams.values()):
             os.close(descriptor)
         environment, withheld = confined_environment(plan, proxy_port)
-        order = (command, environment, streams, limit_sockets)
         try:
-            output.write_all(self._orders, marshal.dumps(order))
+            sandbox.order(command, environment, streams, limit_sockets)
         except BrokenPipeError:
             self._over = True
         for stream in self._outputs:
             stream.start()
         # Whichever thread it interrupts, the signal's number goes to the sandbox.
-        os.set_blocking(self._orders, False)
-        _signal.set_wakeup_fd(self._orders)
+        os.set_blocking(sandbox.orders, False)
+        _signal.set_wakeup_fd(sandbox.orders)
         _signal.signal(_signal.SIGTERM, lambda *_: None)
-        _thread.start_new_thread(self._pass_signals, ())
+        _thread.start_new_thread(self._pass_signals, (sandbox,))
         if not plan.open_network:
             _thread.start_new_thread(self._watch, ())
-        if not (report := os.read(reports, 32)):
-            said = os.read(complaints, 4000).decode(errors="replace").strip().rpartition("\n")[2]
-            self.fail(said or ("" if self._killed else "it ended early"))
+        if not (report := os.read(sandbox.reports, 32)):
+            self.fail(sandbox.complaint() or ("" if self._killed else "it ended early"))
             return
         status, lingers = map(int, report.split())
         lingers = lingers and not plan.is_server
@@ -98,8 +93,7 @@ class Supervisor:
         self._conclude(status, withheld, lingers=bool(lingers))
         if lingers:
             self._report(status)
-            os.waitpid(self._sandbox, 0)
-            self._sandbox = 0
+            sandbox.wait()
         self.clean_up()
         self._report(status)
 
@@ -113,10 +107,9 @@ class Supervisor:
         self._report(CANNOT_RUN if why else -_signal.SIGKILL)
 
     def _end(self) -> None:
-        self._kill()
         if self._sandbox:
-            os.waitpid(self._sandbox, 0)
-            self._sandbox = 0
+            self._sandbox.kill()
+            self._sandbox.wait()
 
     def clean_up(self) -> None:
         self._end()
@@ -141,55 +134,53 @@ class Supervisor:
                 os.close(descriptor)
             else:
                 streams[descriptor] = descriptor
-        streams = {wanted: _inheritable(descriptor) for wanted, descriptor in streams.items()}
+        streams = {wanted: inheritable(descriptor) for wanted, descriptor in streams.items()}
         merged = os.path.sameopenfile(1, 2) and not plan.is_server
         for descriptor in (2, 1):
             if merged and descriptor == 1:
                 streams[1] = streams[2]
             elif plan.is_server or (descriptor == 1 and not plan.line):
-                streams[descriptor] = _inheritable(os.dup(descriptor))
+                streams[descriptor] = inheritable(os.dup(descriptor))
             else:
                 self._outputs.append(output.Stream(descriptor, plan))
-                streams[descriptor] = _inheritable(self._outputs[-1].entrance)
-        _silence(0, 1)
+                streams[descriptor] = inheritable(self._outputs[-1].entrance)
+        silence(0, 1)
         return streams
 
-    def _start(self, limit_sockets: bool) -> tuple[int, int, int]:
-        """Gives the pipes for the sandbox's reports and complaints, and the proxy's port."""
+    def _start(self, streams: set[int], limit_sockets: bool) -> tuple[Running, int]:
+        """Also gives the proxy's port."""
         plan, proxy_port = self._plan, 0
-        (orders, self._orders), (reports, reporter) = os.pipe(), os.pipe()
-        (complaints, complainer), (channel, far_end) = os.pipe(), _socket.socketpair()
         own_network = not plan.open_network and _has_network()
-        if sys.platform == "linux":
-            cover = not (plan.open_network or limit_sockets)
-            staging = self._placeholders.staging if self._placeholders else ""
-            words = bubblewrap.arguments(
-                plan, own_network=own_network, cover_sockets=cover, staging=staging
-            )
-        else:
+        if sys.platform != "linux":
             from remit.host.confinement import seatbelt
 
             proxy_port = self._open_proxy(Side(Socket)) if own_network else 0
-            words = seatbelt.arguments(plan, proxy_port)
-        passed = [_inheritable(each) for each in (orders, reporter, far_end.detach())]
-        words += [*LAUNCHER, "--init", str(plan.skipped_ids), *map(str, passed)]
-        actions = [(os.POSIX_SPAWN_DUP2, complainer, 2)]
-        self._sandbox = os.posix_spawn(plan.program, words, {}, file_actions=actions)
-        for descriptor in (*passed, complainer):
-            os.close(descriptor)
-        self._channel = channel
-        if own_network and sys.platform == "linux":
-            bridge = Bridge(plan, channel)
+            self._sandbox = sandbox = Running()
+            sandbox.start(seatbelt.arguments(plan, proxy_port), plan.skipped_ids)
+            return sandbox, proxy_port
+
+        def words() -> list[str]:
+            cover = not (plan.open_network or limit_sockets)
+            staging = self._placeholders.staging if self._placeholders else ""
+            return bubblewrap.arguments(
+                plan, own_network=own_network, cover_sockets=cover, staging=staging
+            )
+
+        may_join = own_network and not plan.is_server
+        if not (may_join and (sandbox := Running()).join(words(), streams, plan.as_root)):
+            (sandbox := Running()).start(words(), plan.skipped_ids)
+        self._sandbox = sandbox
+        if own_network:
+            bridge = Bridge(plan, sandbox.channel)
             try:
                 proxy_port = self._open_proxy(bridge.inside)
                 bridge.private.add(proxy_port)
                 bridge.update()
             except OSError as error:
-                self._kill()
-                said = os.read(complaints, 1000).decode(errors="replace").strip()
-                raise OSError(said or error) from None
+                sandbox.kill()
+                raise OSError(sandbox.complaint() or error) from None
             self._bridge = bridge
-        return reports, complaints, proxy_port
+        return sandbox, proxy_port
 
     def _open_proxy(self, side: Side) -> int:
         return int(side.listen((V4, 0), self._serve_proxy).getsockname()[1])
@@ -203,20 +194,15 @@ class Supervisor:
         while self._plan.is_server and self._refusals:
             _tell(f"Remit: {self._refusals.popitem()[1]}\n")
 
-    def _pass_signals(self) -> None:
+    def _pass_signals(self, sandbox: Running) -> None:
         try:
             while numbers := os.read(self._signals, 16):
-                os.write(self._orders, numbers)
+                os.write(sandbox.orders, numbers)
         except OSError:
             return
         if not self._reported:
             self._killed = True
-            self._kill()
-
-    def _kill(self) -> None:
-        """The sandbox ends when its orders do. The number stays taken, for whoever still writes."""
-        if self._orders:
-            _silence(self._orders)
+            sandbox.kill()
 
     def _watch(self) -> None:
         while not self._over:
@@ -261,7 +247,7 @@ class Supervisor:
     def _report(self, status: int) -> None:
         if not self._reported:
             self._reported = True
-            _silence(2)
+            silence(2)
             try:
                 os.write(self._status, b"%d" % status)
             except BrokenPipeError:
@@ -301,19 +287,6 @@ def _inherited() -> list[int]:
     return [
         n for n in numbers if n > 2 and os.path.exists(f"/dev/fd/{n}") and os.get_inheritable(n)
     ]
-
-
-def _inheritable(descriptor: int) -> int:
-    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD, FIRST_FREE_DESCRIPTOR)
-    os.close(descriptor)
-    return moved
-
-
-def _silence(*descriptors: int) -> None:
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for descriptor in descriptors:
-        os.dup2(nothing, descriptor, inheritable=descriptor <= 2)
-    os.close(nothing)
 
 
 def _tell(text: str) -> None:

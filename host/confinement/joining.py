@@ -1,0 +1,92 @@
+"""Enter a sandbox that bubblewrap has made, as `nsenter` does, to spare starting Python in it.
+
+The sandbox's first process is then a shell that only waits. The process that joins takes on all
+its namespaces and exactly its privileges, or gives up. It stays out of confined code's sight.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import os
+import sys
+
+from remit.host.confinement import init
+from remit.host.confinement.libc import call
+
+# Waiting for a child, a shell also reaps orphans. It ends when its input does.
+HOLDER = ("/bin/sh", "-c", "trap '' PIPE; until (echo; read _; exit 0); do :; done")
+HOLDER_PROCESSES = 2
+JOINED = b"+"
+USER_NAMESPACE = 0x10000000
+# Mounts, IPC, process ids and the network.
+OTHER_NAMESPACES = 0x20000 | 0x8000000 | 0x20000000 | 0x40000000
+DROP_FROM_BOUNDING_SET, NO_NEW_PRIVILEGES, AMBIENT, RAISE = 24, 38, 47, 2
+CAPABILITY_VERSION = 0x20080522
+PRIVILEGES = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp")
+
+
+def serve(bubblewrap: int, info: int, ready: int, as_root: bool, *pipes: int) -> None:
+    """Like `init.serve`, whose pipes these are. The first report is JOINED."""
+    orders, reports, channel = pipes
+    os.setsid()
+    holder = _join(bubblewrap, info, ready, as_root)
+    os.write(reports, JOINED)
+    try:
+        init.serve(orders, reports, channel, _has_orphans)
+    finally:
+        _signal.pidfd_send_signal(holder, _signal.SIGKILL)
+        # The sandbox cannot end while one of its processes waits to be reaped.
+        try:
+            while True:
+                os.wait()
+        except ChildProcessError:
+            pass
+
+
+def by_system_program(command: list[str]) -> list[str]:
+    """A script could name /proc/self/exe as its interpreter: this Python, by a mount outside."""
+    return command if command[0].startswith(("/bin/", "/usr/bin/")) else ["/usr/bin/env", *command]
+
+
+def _join(bubblewrap: int, info: int, ready: int, as_root: bool) -> int:
+    said = os.read(info, 4096).partition(b'"child-pid":')[2]
+    number, folder = int(said.partition(b",")[0].partition(b"}")[0]), os.getcwd()
+    holder = os.pidfd_open(number)
+    own, theirs = (os.open(f"/proc/{each}/status", os.O_RDONLY) for each in ("self", number))
+    if not os.read(ready, 1) or int((wanted := _status(theirs))["PPid"]) != bubblewrap:
+        raise OSError("there is no sandbox to join")
+    call("setns", holder, OTHER_NAMESPACES | (0 if as_root else USER_NAMESPACE))
+    _take_privileges(wanted, int(_status(own)["CapBnd"], 16))
+    got = _status(own)
+    if any(got[name] != wanted[name] for name in wanted if name.startswith(PRIVILEGES)):
+        raise OSError("its privileges differ")
+    os.close(own)
+    os.close(theirs)
+    os.chdir(folder)
+    return holder
+
+
+def _status(file: int) -> dict[str, str]:
+    lines = os.pread(file, 2**16, 0).decode(errors="replace").splitlines()
+    return {name: value for name, _, value in (line.partition(":") for line in lines)}
+
+
+def _take_privileges(wanted: dict[str, str], bounding: int) -> None:
+    for number in _bits(bounding & ~int(wanted["CapBnd"], 16)):
+        call("prctl", DROP_FROM_BOUNDING_SET, number, 0, 0, 0)
+    sets = [int(wanted[name], 16) for name in ("CapEff", "CapPrm", "CapInh")]
+    halves = (each >> shift & 0xFFFFFFFF for shift in (0, 32) for each in sets)
+    call("capset", _words(CAPABILITY_VERSION, 0), _words(*halves))
+    for number in _bits(int(wanted["CapAmb"], 16)):
+        call("prctl", AMBIENT, RAISE, number, 0, 0)
+    call("prctl", NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+
+
+def _bits(mask: int) -> list[int]:
+    return [number for number in range(mask.bit_length()) if mask >> number & 1]
+
+
+def _words(*numbers: int) -> bytes:
+    return b"".join(number.to_bytes(4, sys.byteorder) for number in numbers)
+
+
+def _has_orphans() -> bool:
+    return sum(map(str.isdecimal, os.listdir("/proc"))) > HOLDER_PROCESSES
