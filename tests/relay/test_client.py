@@ -2,13 +2,14 @@
 
 import ssl
 import subprocess
+from contextlib import closing
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from remit.gateway.upstreams.client import http_client
 from remit.gateway.upstreams.http import Credentials, StreamableHttp
+from remit.outbound.http.client import HttpClient
 from remit.wire.jsonrpc import Failure
 from tests.support import require
 
@@ -23,7 +24,7 @@ async def authorization_seen(url, tls=None, headers=None):
     server = RawTestServer(note)
     await server.start_server(ssl=tls)
     try:
-        async with http_client() as client:
+        with closing(HttpClient()) as client:
             transport = StreamableHttp(
                 client, url.format(port=server.port), Credentials(headers or {}), None
             )
