@@ -11,7 +11,8 @@ from functools import partial
 
 from bench.rig import Rig, print_table
 from remit.dpop import Key
-from remit.sdk.exchange import exchange
+from remit.sdk.client import Client, exchanging
+from remit.sdk.sessionfile import Credentials
 from tests.support.keys import P256Key
 from tests.support.running import Remit
 
@@ -26,7 +27,8 @@ def chain(rig: Rig) -> None:
     token = rig.remit.token
     for hop in range(1, DEPTH):
         bounds = {"scope": "bench__*", "max_tier": "READ_ONLY", "hours": 12 / hop}
-        token = exchange(rig.remit.url, token, bounds)["token"]
+        parent = Credentials(rig.remit.url, token)
+        token = Client(parent).run(exchanging(parent, bounds))["token"]
     _compare(rig, {f"depth {DEPTH}": partial(rig.load, rig.remit._replace(token=token))})
 
 

@@ -11,9 +11,8 @@ from remit.api import Api, installation, printable
 from remit.dpop import Key
 from remit.home import data_folder
 from remit.sdk import sessionfile
-from remit.sdk.client import Client, ending
+from remit.sdk.client import Client, ending, exchanging
 from remit.sdk.errors import RemitError
-from remit.sdk.exchange import exchange
 from remit.sdk.outage import Outage
 from remit.sdk.sessionfile import Credentials
 
@@ -51,12 +50,12 @@ def start_child(parent: str, fields: dict[str, Any]) -> dict[str, Any]:
         else:
             client = Client(sessionfile.load(os.path.expanduser(parent)))
         client.follow_restart()
-        gateway = client.transport.origin
-        child = exchange(gateway, client.credentials.token, fields, client.key)
+        child = client.run(exchanging(client.credentials, fields))
     except RemitError as error:
         raise click.ClickException(printable(str(error))) from None
     if fields.get("dpop_jkt"):
         return child
+    gateway = client.transport.origin
     return child | {"session_file": keep(child, gateway, client.key, client.credentials.home)}
 
 
@@ -88,7 +87,7 @@ def end(path: str) -> str:
     try:
         credentials = sessionfile.load(path)
         client = Client(credentials)
-        client.run(ending(credentials))
+        client.send(ending(credentials))
         client.run(Outage(path, credentials.delegation).handing_in())
     except RemitError as error:
         raise click.ClickException(printable(str(error))) from None

@@ -5,7 +5,7 @@ from itertools import compress
 from remit.bridge.session import Session
 from remit.bridge.stdio import log
 from remit.pdp.config.pins import servable
-from remit.sdk.client import Post, Steps
+from remit.sdk.client import Post
 from remit.sdk.errors import Unreachable
 from remit.wire.jsonrpc import Failure, Json
 from remit.wire.methods import LISTS, entries_of
@@ -61,9 +61,7 @@ class Lists:
         return shown
 
     async def _ask(self, entries: Json) -> Json:
-        def asking() -> Steps[Json]:
-            return (yield Post("/v1/listing", {"upstream": self._upstream, **entries}))
-
-        answer = await (await self._session.client()).arun(asking())
+        client = await self._session.client()
+        answer = await client.asend(Post("/v1/listing", {"upstream": self._upstream, **entries}))
         self._profile = answer["profile"]
         return answer

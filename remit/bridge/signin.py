@@ -1,7 +1,6 @@
 """Signing in from a gateway's address alone: OAuth with PKCE, DPoP and a loopback redirect."""
 
 import asyncio
-import json
 import secrets
 import socket
 import subprocess
@@ -11,11 +10,10 @@ from contextlib import closing, suppress
 from urllib.parse import parse_qsl, urlencode
 
 from remit.bridge.stdio import log
-from remit.sdk.client import ANSWER_SECONDS, Client, Json, Post, Steps
+from remit.sdk.client import Client, Json, Post
 from remit.sdk.dpop import Key, hash_of
 from remit.sdk.errors import RemitError
 from remit.sdk.sessionfile import Credentials
-from remit.sdk.transport import Transport
 
 SIGN_IN_SECONDS = 600
 _PAGE = b"HTTP/1.1 %d \r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n%s"
@@ -23,19 +21,18 @@ _PAGE = b"HTTP/1.1 %d \r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n%
 
 async def tokens_for(held: Credentials, **grant: str) -> Credentials:
     """Ask the token endpoint, proving the key in `held`."""
-
-    def asking() -> Steps[Json]:
-        return (yield Post("/token", {**grant, "client_id": held.client_id}, as_form=True))
-
-    client = Client(held)
+    form = {**grant, "client_id": held.client_id}
+    answer = await _ask(held, Post("/token", form, as_form=True))
     try:
-        answer = await client.arun(asking())
         token, refresh = answer["access_token"], answer["refresh_token"]
         return held._replace(token=token, refresh=refresh, delegation=answer["delegation"])
     except KeyError:
         raise RemitError(f"What answers at {held.gateway} is not a Remit gateway.") from None
-    finally:
-        client.close()
+
+
+async def _ask(held: Credentials, post: Post) -> Json:
+    with closing(Client(held)) as client:
+        return await client.asend(post)
 
 
 class SignIn:
@@ -66,16 +63,10 @@ class SignIn:
 
     async def _register(self, redirect: str) -> str:
         about = {"client_name": f"remit mcp on {socket.gethostname()}", "redirect_uris": [redirect]}
-        transport, headers = Transport(self._gateway), {"Content-Type": "application/json"}
-        response = await transport.apost(
-            "/register", headers, json.dumps(about).encode(), ANSWER_SECONDS
-        )
-        transport.close()
-        try:
-            return str(json.loads(response.body)["client_id"])
-        except (ValueError, LookupError, TypeError):
-            message = f"{self._gateway} did not register this client (HTTP {response.status})."
-            raise RemitError(message) from None
+        answer = await _ask(Credentials(self._gateway, ""), Post("/register", about))
+        if "client_id" not in answer:
+            raise RemitError(f"{self._gateway} did not register this client.")
+        return str(answer["client_id"])
 
     def _authorization(self, client_id: str, redirect: str) -> str:
         query = {

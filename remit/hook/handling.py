@@ -10,7 +10,7 @@ from remit.hook.conversation import conversation_of
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
 from remit.hook.replacing import can_replace, replacement, with_remark
 from remit.sdk import sessionfile
-from remit.sdk.client import Client, Decision, Json, Post, Steps
+from remit.sdk.client import Client, Decision, Json, Post
 from remit.sdk.errors import RemitError, Unreachable
 from remit.sdk.light import dumps, loads
 from remit.sdk.outage import Outage, fingerprint, names_in, now_and_then, read_json, remove
@@ -65,7 +65,7 @@ class Hook:
         if self._passes_through_gateway(raw, event):
             # If the gateway is away, the call will not get through it either.
             with suppress(Unreachable):
-                self._gateway.run(_announcing(conversation, event))
+                self._gateway.send(_announcement(conversation, event))
             return None
         confiner = Confiner(self._client, self._path)
         has_launcher = confiner.can_confine(event)
@@ -173,10 +173,10 @@ def _masked_here(output: object) -> Json:
     return {} if (masked := loads(done.stdout)) == output else {"output": masked}
 
 
-def _announcing(conversation: Json, event: Event) -> Steps[None]:
+def _announcement(conversation: Json, event: Event) -> Post:
     arguments = {"uri": event.arguments.get("uri")} if event.tool in RESOURCE_READERS else None
     body = {"conversation": conversation, "arguments": arguments or event.arguments}
-    yield Post("/v1/announce", body)
+    return Post("/v1/announce", body)
 
 
 def _echo(raw: Json, event: Event) -> object:

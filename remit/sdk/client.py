@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     Json: TypeAlias = dict[str, Any]
     Status: TypeAlias = Literal["ok", "error", "failed", "cancelled"]
     Steps: TypeAlias = Generator["Post", Json, T]
-    Request: TypeAlias = tuple[str, dict[str, str], bytes, float]
-    Exchanges: TypeAlias = Generator[Request, Response, T]
 else:
     Json, Status, Steps = dict, str, Generator
 
@@ -138,9 +136,24 @@ def reporting(
         return {}
 
 
-def ending(credentials: Credentials) -> Steps[None]:
+def ending(credentials: Credentials) -> Post:
     """Revoke a delegation, and all below it, with its own token."""
-    yield Post("/revoke", {"token": credentials.token}, as_form=True)
+    return Post("/revoke", {"token": credentials.token}, as_form=True)
+
+
+def exchanging(parent: Credentials, fields: Json) -> Steps[Json]:
+    """Trade a delegation's token for a child's. The answer is shaped like a new session's."""
+    form = {
+        "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
+        "subject_token": parent.token,
+        "subject_token_type": "urn:ietf:params:oauth:token-type:access_token",
+        **{name: value for name, value in fields.items() if value is not None},
+    }
+    answer = yield Post("/token", form, as_form=True)
+    if "access_token" not in answer:
+        raise RemitError("The gateway's answer holds no token.")
+    alike = {name: answer[name] for name in ("delegation", "token_type", "expires_at")}
+    return {**alike, "token": answer["access_token"], "url": answer["resource"]}
 
 
 class Client:
@@ -153,36 +166,46 @@ class Client:
         self.key = _key_of(credentials.key) if credentials.key else None
 
     def run(self, steps: Steps[T]) -> T:
-        exchanges = self._exchanges(steps)
         try:
-            request = next(exchanges)
+            post = next(steps)
             while True:
                 try:
-                    response = self.transport.post(*request)
+                    answer = self.send(post)
                 except RemitError as error:
-                    request = exchanges.throw(error)
+                    post = steps.throw(error)
                 else:
-                    request = exchanges.send(response)
+                    post = steps.send(answer)
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
-        finally:
-            exchanges.close()
 
     async def arun(self, steps: Steps[T]) -> T:
-        exchanges = self._exchanges(steps)
         try:
-            request = next(exchanges)
+            post = next(steps)
             while True:
                 try:
-                    response = await self.transport.apost(*request)
+                    answer = await self.asend(post)
                 except RemitError as error:
-                    request = exchanges.throw(error)
+                    post = steps.throw(error)
                 else:
-                    request = exchanges.send(response)
+                    post = steps.send(answer)
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
-        finally:
-            exchanges.close()
+
+    def send(self, post: Post) -> Json:
+        try:
+            response = self.transport.post(*self._request(post))
+        except Unreachable as error:
+            self._find_again(error)
+            response = self.transport.post(*self._request(post))
+        return self._answer(response)
+
+    async def asend(self, post: Post) -> Json:
+        try:
+            response = await self.transport.apost(*self._request(post))
+        except Unreachable as error:
+            self._find_again(error)
+            response = await self.transport.apost(*self._request(post))
+        return self._answer(response)
 
     def close(self) -> None:
         self.transport.close()
@@ -214,38 +237,18 @@ class Client:
         self.transport = Transport(running.gateway_url)
         return True
 
-    def _exchanges(self, steps: Steps[T]) -> Exchanges[T]:
-        try:
-            post = next(steps)
-            while True:
-                try:
-                    answer = yield from self._exchange(post)
-                except RemitError as error:
-                    post = steps.throw(error)
-                else:
-                    post = steps.send(answer)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
-        finally:
-            steps.close()
+    def _find_again(self, error: Unreachable) -> None:
+        if not self.follow_restart():
+            raise Unreachable(f"{error}{self.advice}") from None
 
-    def _exchange(self, post: Post) -> Exchanges[Json]:
-        try:
-            response = yield self._request(post)
-        except Unreachable as error:
-            if not self.follow_restart():
-                raise Unreachable(f"{error}{self.advice}") from None
-            response = yield self._request(post)
-        return self._answer(response)
-
-    def _request(self, post: Post) -> Request:
+    def _request(self, post: Post) -> tuple[str, dict[str, str], bytes, float]:
         if post.as_form:
             from urllib.parse import urlencode
 
             headers = {"Content-Type": "application/x-www-form-urlencoded"}
             if self.key:
                 headers["DPoP"] = self.key.proof("POST", self.transport.origin + post.path)
-            return post.path, headers, urlencode(post.body).encode(), post.seconds
+            return post.path, headers, urlencode(post.body, errors="replace").encode(), post.seconds
         if len(body := _encode(post.body)) > MAX_REQUEST_BYTES:
             raise RemitError(f"The call is larger than {MAX_REQUEST_BYTES >> 20} MiB.")
         headers = self.authorization("POST", post.path) | {"Content-Type": "application/json"}
@@ -256,7 +259,7 @@ class Client:
             answer = loads(response.body or b"{}")
         except ValueError:
             answer = None
-        if isinstance(answer, dict) and response.status == 200:
+        if isinstance(answer, dict) and response.status in (200, 201):
             return answer
         if isinstance(answer, dict) and isinstance(answer.get("error"), str):
             raise Rejected(response.status, answer.get("error_description") or answer["error"])

@@ -152,35 +152,17 @@ class Session:
 
     def child(self, agent: str = "", **bounds: Unpack[Bounds]) -> "Session":
         """A session for a sub-agent, which can hold no more than this one does."""
-        from .exchange import exchange
-
-        parent = self._client
-        fields: dict[str, object] = {"agent": agent or None}
-        for name, value in bounds.items():
-            if name == "tools":
-                fields["scope"] = value if isinstance(value, str) else " ".join(bounds["tools"])
-            elif name == "routine":
-                fields[name] = " ".join(bounds["routine"]) or "none"
-            else:
-                fields[name] = json.dumps(dict(value)) if isinstance(value, Mapping) else value
-        parent.follow_restart()
-        new = exchange(parent.transport.origin, parent.credentials.token, fields, parent.key)
-        child = object.__new__(Session)
-        own = parent.credentials._replace(token=new["token"], delegation=new["delegation"])
-        child._client, child._private = Client(own), self._private
-        return child
+        return self._client.run(self._delegating(agent, bounds))
 
     async def achild(self, agent: str = "", **bounds: Unpack[Bounds]) -> "Session":
-        import asyncio
-
-        return await asyncio.to_thread(functools.partial(self.child, agent, **bounds))
+        return await self._client.arun(self._delegating(agent, bounds))
 
     def end(self) -> None:
         """Revoke this delegation and all below it."""
-        self._client.run(client.ending(self._client.credentials))
+        self._client.send(client.ending(self._client.credentials))
 
     async def aend(self) -> None:
-        await self._client.arun(client.ending(self._client.credentials))
+        await self._client.asend(client.ending(self._client.credentials))
 
     def close(self) -> None:
         """Close idle connections. The delegation lives on."""
@@ -197,6 +179,22 @@ class Session:
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
+
+    def _delegating(self, agent: str, bounds: Bounds) -> Steps["Session"]:
+        fields: Json = {"agent": agent or None}
+        for name, value in bounds.items():
+            if name == "tools":
+                fields["scope"] = value if isinstance(value, str) else " ".join(bounds["tools"])
+            elif name == "routine":
+                fields[name] = " ".join(bounds["routine"]) or "none"
+            else:
+                fields[name] = json.dumps(dict(value)) if isinstance(value, Mapping) else value
+        self._client.follow_restart()
+        new = yield from client.exchanging(self._client.credentials, fields)
+        own = self._client.credentials._replace(token=new["token"], delegation=new["delegation"])
+        child = object.__new__(Session)
+        child._client, child._private = Client(own), self._private
+        return child
 
     def _deciding(
         self, upstream: str, tool: str, arguments: Mapping[str, Any] | None, how: Asking
@@ -231,13 +229,10 @@ def _concluding(decision: Decision, status: Status, output: object) -> Steps[Any
         return output
 
 
-def _unmasked(decision: Decision) -> Decision:
-    """An exception is raised as it is."""
-    return decision._replace(mask=False)
-
-
-def _ending_of(error: BaseException) -> Status:
-    return "error" if isinstance(error, Exception) else "cancelled"
+def _failing(decision: Decision, error: BaseException) -> Steps[Any]:
+    """The exception is raised as it is, so nothing is masked."""
+    status: Status = "error" if isinstance(error, Exception) else "cancelled"
+    return _concluding(decision._replace(mask=False), status, str(error))
 
 
 def _guard_blocking(
@@ -248,7 +243,7 @@ def _guard_blocking(
         try:
             output = function(*args, **kwargs)
         except BaseException as error:
-            gateway.run(_concluding(_unmasked(decision), _ending_of(error), str(error)))
+            gateway.run(_failing(decision, error))
             raise
         return gateway.run(_concluding(decision, "ok", output))
 
@@ -263,7 +258,7 @@ def _guard_async(
         try:
             output = await function(*args, **kwargs)
         except BaseException as error:
-            await gateway.arun(_concluding(_unmasked(decision), _ending_of(error), str(error)))
+            await gateway.arun(_failing(decision, error))
             raise
         return await gateway.arun(_concluding(decision, "ok", output))
 
