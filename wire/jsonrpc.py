@@ -29,6 +29,7 @@ ENVELOPE_KEYS = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY, LOG_LEVEL_
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 # A result's fields that go back to the upstream. They may well look like tokens.
 HANDLES = ("requestState", "nextCursor")
+LISTEN = "subscriptions/listen"
 LIST_CHANGES = {
     f"notifications/{kind}/list_changed": kind for kind in ("tools", "prompts", "resources")
 }

@@ -8,7 +8,7 @@ from itertools import islice
 
 from remit.bridge.link import Broken, Link, messages_in
 from remit.bridge.session import Session
-from remit.bridge.stdio import StdioServer, id_in, is_modern, log
+from remit.bridge.stdio import StdioServer, id_in, is_modern, log, refusal
 from remit.sdk.client import Client
 from remit.sdk.errors import RemitError
 from remit.wire import jsonrpc
@@ -18,7 +18,6 @@ from remit.wire.parsing import MAX_BODY_BYTES
 # A stream that lasts this long was not merely turned away.
 SETTLED_SECONDS = 0.5
 RESTORE_ATTEMPTS = 20
-LISTEN = "subscriptions/listen"
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 MAY_HAVE_RUN = "This call may or may not have run, and was not sent again."
 
@@ -33,7 +32,7 @@ class Bridge(StdioServer):
         # A legacy client's `initialize`, the headers that it led to, and their delegation.
         self._opening = b""
         self._mcp_session: dict[str, str] = {}
-        self._visitor: str | None = None
+        self._holder: str | None = None
         self._handshake = asyncio.Lock()
         self._notices: asyncio.Task[None] | None = None
         # The requests that set its log level and subscriptions, which a restart forgets.
@@ -88,7 +87,7 @@ class Bridge(StdioServer):
                 async with self._handshake:
                     await self._initialize(await self._session.client(), line, receive)
                     self._opening = line
-            elif first.method == LISTEN and waiting:
+            elif first.method == jsonrpc.LISTEN and waiting:
                 await self._keep_listening(line, first, receive)
             elif waiting:
                 async with self.slots:
@@ -102,7 +101,8 @@ class Bridge(StdioServer):
             for request_id, request in waiting.items():
                 unsure = isinstance(error, Broken) and request.method == "tools/call"
                 text = f"{error} {MAY_HAVE_RUN}" if unsure else str(error)
-                self.refuse(request_id, request.method, request.params or {}, text)
+                outcome = refusal(request.method, request.params or {}, text)
+                self.write(jsonrpc.answer(request_id, outcome))
 
     async def _post(
         self, line: bytes, message: Message, receive: Receiver, *, may_sign_in: bool = True
@@ -120,7 +120,7 @@ class Bridge(StdioServer):
         """Returns the id of the protocol session that it began, if any."""
         async with self._link.request(client, "POST", headers, body) as response:
             if response.status == 404 and "Mcp-Session-Id" in headers:
-                self._visitor = None
+                self._holder = None
             refused = response.status >= 300
             async for raw in messages_in(response):
                 received = jsonrpc.decode_messages(raw)
@@ -176,7 +176,7 @@ class Bridge(StdioServer):
     async def _mcp_session_of(self, client: Client) -> dict[str, str]:
         """A protocol session belongs to one delegation, so another needs a new handshake."""
         async with self._handshake:
-            if self._opening and self._visitor != client.credentials.delegation:
+            if self._opening and self._holder != client.credentials.delegation:
                 await self._initialize(client, self._opening, lambda *_: None)
                 self.start(self._catch_up())
             return self._mcp_session
@@ -192,7 +192,7 @@ class Bridge(StdioServer):
 
         if session_id := await self._exchange(client, {}, line, note_version):
             self._mcp_session = {"Mcp-Session-Id": session_id, "MCP-Protocol-Version": version}
-            self._visitor = client.credentials.delegation
+            self._holder = client.credentials.delegation
             if self._notices:
                 self._notices.cancel()
             self._notices = asyncio.create_task(self._receive_notices())

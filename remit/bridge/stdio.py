@@ -8,16 +8,15 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, cast
 
 from remit.api import printable
-from remit.wire import jsonrpc
+from remit.gateway.upstreams.tasks import Tasks
+from remit.wire import jsonrpc, methods
 from remit.wire.jsonrpc import Json, RpcError
-from remit.wire.methods import refusal
 
 # How long answers are still awaited after the input has ended, if somebody reads them.
 LAST_ANSWERS_SECONDS = 5
@@ -37,6 +36,13 @@ def is_modern(params: Json) -> bool:
     return jsonrpc.VERSION_KEY in jsonrpc.object_at(params, "_meta")
 
 
+def refusal(method: str, params: Json, text: str, meta: Json | None = None) -> Json | RpcError:
+    try:
+        return methods.refusal(method, is_modern(params), text, meta)
+    except RpcError as error:
+        return error
+
+
 def id_in(line: bytes) -> RequestId | None:
     """Of a request that is refused as malformed, so that its client does not wait in vain."""
     with suppress(ValueError, RecursionError, LookupError, TypeError):
@@ -49,7 +55,7 @@ def id_in(line: bytes) -> RequestId | None:
 
 class StdioServer(ABC):
     def __init__(self) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         # Some clients give several requests the same id.
         self._requests: dict[RequestId, set[asyncio.Task[None]]] = {}
         self._input_ended = False
@@ -80,7 +86,10 @@ class StdioServer(ABC):
                     break
                 await asyncio.sleep(0.02)
         finally:
-            await self._abandon_requests()
+            for request_id in list(self._requests):
+                self.cancel(request_id)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._tasks.wait(), CLEAN_UP_SECONDS)
             await self.close()
 
     def stop(self) -> None:
@@ -100,49 +109,26 @@ class StdioServer(ABC):
         except OSError:
             self.stop()
 
-    def refuse(
-        self, request_id: RequestId, method: str, params: Json, text: str, meta: Json | None = None
-    ) -> None:
-        try:
-            outcome: Json | RpcError = refusal(method, is_modern(params), text, meta)
-        except RpcError as error:
-            outcome = error
-        self.write(jsonrpc.answer(request_id, outcome))
-
     def start(self, work: Work, request_id: RequestId | None = None) -> asyncio.Task[Any]:
         """With a `request_id`, the client can cancel the work."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
+        task = self._tasks.start(work)
         if request_id is not None:
             self._requests.setdefault(request_id, set()).add(task)
-        task.add_done_callback(lambda _: self._finished(task, request_id))
+            task.add_done_callback(lambda _: self._finished(task, request_id))
         return task
 
-    def cancel(self, request_id: object) -> bool:
-        """False if no such request is running."""
-        tasks = self._requests.pop(request_id, ()) if isinstance(request_id, int | str) else ()
-        for task in tasks:
+    def cancel(self, request_id: object) -> None:
+        for task in self._requests.pop(request_id, ()) if isinstance(request_id, int | str) else ():
             task.cancel()
-        return bool(tasks)
 
-    def _finished(self, task: asyncio.Task[None], request_id: RequestId | None) -> None:
-        self._tasks.discard(task)
+    def _finished(self, task: asyncio.Task[None], request_id: RequestId) -> None:
         if request_id in self._requests:
             self._requests[request_id].discard(task)
             if not self._requests[request_id]:
                 del self._requests[request_id]
         if not task.cancelled() and (error := task.exception()):
-            traceback.print_exception(error)
-            if request_id is not None:
-                message = f"`remit mcp` failed ({type(error).__name__}). Its log says more."
-                self.write(jsonrpc.answer(request_id, RpcError(jsonrpc.INTERNAL_ERROR, message)))
-
-    async def _abandon_requests(self) -> None:
-        for request_id in list(self._requests):
-            self.cancel(request_id)
-        deadline = time.monotonic() + CLEAN_UP_SECONDS
-        while self._tasks and (left := deadline - time.monotonic()) > 0:
-            await asyncio.wait(self._tasks, timeout=left)
+            message = f"`remit mcp` failed ({type(error).__name__}). Its log says more."
+            self.write(jsonrpc.answer(request_id, RpcError(jsonrpc.INTERNAL_ERROR, message)))
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
         """In a thread, since the input may be a pipe, a socket, a terminal or a file."""

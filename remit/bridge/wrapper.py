@@ -9,9 +9,10 @@ from typing import Any
 from remit.bridge.child import Child, environment_for
 from remit.bridge.lists import Lists
 from remit.bridge.session import Session
-from remit.bridge.stdio import RequestId, StdioServer, id_in, is_modern
+from remit.bridge.stdio import RequestId, StdioServer, id_in, is_modern, refusal
 from remit.catalog.masking.masker import Masker
 from remit.catalog.profiles import base_folder, recognise
+from remit.gateway.upstreams.requester import TASKS_EXTENSION
 from remit.pdp.config.masking import secrets_of
 from remit.pdp.config.model import Upstream
 from remit.sdk import sessionfile
@@ -25,21 +26,19 @@ from remit.wire.parsing import MAX_BODY_BYTES, check_message, malformed, parse
 
 INTRODUCTIONS = ("initialize", "server/discover")
 # These neither act nor read. Any method that is not here, listed or decided is refused.
-HARMLESS = (*INTRODUCTIONS, "ping", "logging/setLevel", "subscriptions/listen")
+HARMLESS = (*INTRODUCTIONS, "ping", "logging/setLevel", jsonrpc.LISTEN)
 NOTIFICATIONS = tuple(
     f"notifications/{name}" for name in ("initialized", "progress", "roots/list_changed")
 )
 MAX_OPEN_REPORTS = 32
 MAX_PAGES = 1000
-TASKS = "io.modelcontextprotocol/tasks"
 
 
 class Wrapper(StdioServer):
     def __init__(self, session: Session, upstream: str, command: tuple[str, ...]) -> None:
         super().__init__()
         self._session, self._upstream, self._command = session, upstream, command
-        started = Upstream(upstream, command=command, env=environment_for(session.path))
-        self.child = Child(started, self._from_child, self._child_ended)
+        self._started = Upstream(upstream, command=command, env=environment_for(session.path))
         self._lists = Lists(session, upstream)
         self._listing = asyncio.Lock()
         # Running calls whose output is untrusted, and the last message that is held for them.
@@ -47,18 +46,26 @@ class Wrapper(StdioServer):
         self._showing: asyncio.Task[None] | None = None
         # Apart from the slots, which held calls can fill.
         self._reports = asyncio.Semaphore(MAX_OPEN_REPORTS)
-        self._masker = Masker(frozenset(secrets_of(started)))
+        self._masker = Masker(frozenset(secrets_of(self._started)))
         # Whether messages between answers are masked, which follows the latest decision.
         self._masks = True
         self._client_has_roots = False
-        self.ended: Failure | None = None
 
     async def open(self) -> None:
-        await self.child.open()
+        self._child = Child(self._started, self._from_child)
+        await self._child.transport.open()
+        self._watching = asyncio.create_task(self._child.lost.wait())
+        # After the requests that were waiting have had their answers.
+        later = asyncio.get_running_loop().call_later
+        self._watching.add_done_callback(lambda _: later(0.1, self.stop))
 
     async def close(self) -> None:
-        await self.child.close()
+        """Raises Failure if the server had ended by itself."""
+        ended = self._child.failure
+        await self._child.close()
         await self._session.close()
+        if ended:
+            raise ended
 
     def take(self, line: bytes) -> None:
         try:
@@ -73,50 +80,51 @@ class Wrapper(StdioServer):
         if method is None:
             outcome = "error" if "error" in message else "result"
             self._client_has_roots |= "roots" in jsonrpc.object_at(message, "result")
-            self.start(self.child.send({"id": message["id"], outcome: message[outcome]}))
+            answer = {"jsonrpc": "2.0", "id": message["id"], outcome: message[outcome]}
+            self._child.tell(jsonrpc.encode(answer))
         elif "id" in message:
             self.start(self._answer(message["id"], method, message["params"]), message["id"])
         elif method == "notifications/cancelled":
             self.cancel(message["params"].get("requestId"))
         elif method in NOTIFICATIONS:
-            self.start(self.child.send({"method": method, "params": message["params"]}))
+            self._child.tell(jsonrpc.notification(method, message["params"]))
 
     async def _answer(self, request_id: RequestId, method: str, params: Json) -> None:
+        outcome: Json | RpcError
         try:
             if method in jsonrpc.NAMED_BY:
-                await self._call(request_id, method, _without_tasks(params))
+                outcome = await self._call(method, _without_tasks(params))
             elif method in LISTS or method in HARMLESS:
-                await self._pass_on(request_id, method, params)
+                outcome = await self._pass_on(request_id, method, params)
             else:
                 raise not_served(method)
         except RpcError as error:
-            self.write(jsonrpc.answer(request_id, error))
+            outcome = error
         except Failure as failure:
-            self.refuse(request_id, method, params, f"The upstream {self._upstream} {failure}.")
+            outcome = refusal(method, params, f"The upstream {self._upstream} {failure}.")
         except RemitError as error:
-            self.refuse(request_id, method, params, str(error))
+            outcome = refusal(method, params, str(error))
+        if self._showing:
+            await asyncio.wait([self._showing])
+        self.write(jsonrpc.answer(request_id, outcome))
 
-    async def _pass_on(self, request_id: RequestId, method: str, params: Json) -> None:
-        if method == "subscriptions/listen":
+    async def _pass_on(self, request_id: RequestId, method: str, params: Json) -> Json:
+        tag = {jsonrpc.SUBSCRIPTION_KEY: request_id}
+        if method == jsonrpc.LISTEN:
             wanted = jsonrpc.object_at(params, "notifications").items()
             kinds = {name: value for name, value in wanted if name.endswith("ListChanged")}
-            params = {"notifications": kinds, "_meta": jsonrpc.object_at(params, "_meta")}
-        answer = await self.child.request(request_id, method, params)
-        if answer.error is not None:
-            raise RpcError.relayed(answer.error)
-        result = jsonrpc.decode_result(jsonrpc.fields_of(answer))
+            params = {"notifications": kinds, "_meta": jsonrpc.object_at(params, "_meta") | tag}
+        result = jsonrpc.decode_result(await self._child.request(method, params))
         if method in LISTS:
             result = await self._lists.filtered(method, result)
             result |= UNCACHED if is_modern(params) else {}
         elif method in INTRODUCTIONS:
             _withdraw_what_is_refused(jsonrpc.object_at(result, "capabilities"))
         elif jsonrpc.SUBSCRIPTION_KEY in jsonrpc.object_at(result, "_meta"):
-            result["_meta"][jsonrpc.SUBSCRIPTION_KEY] = request_id
-        if self._showing:
-            await asyncio.wait([self._showing])
-        self.write(jsonrpc.answer(request_id, result))
+            result["_meta"] |= tag
+        return result
 
-    async def _call(self, request_id: RequestId, method: str, params: Json) -> None:
+    async def _call(self, method: str, params: Json) -> Json | RpcError:
         self._client_has_roots |= any(
             isinstance(response, dict) and "roots" in response
             for response in jsonrpc.object_at(params, "inputResponses").values()
@@ -124,7 +132,7 @@ class Wrapper(StdioServer):
         tool, arguments = as_judged(method, name_in(method, params), params)
         question: Json = {"tool": tool, "arguments": arguments}
         async with self.slots:
-            if method == "tools/call" and await self._has_changed(tool, request_id, params):
+            if method == "tools/call" and await self._has_changed(tool, params):
                 question["changed"] = True
             question |= {
                 "upstream": self._upstream,
@@ -135,34 +143,27 @@ class Wrapper(StdioServer):
             outage = Outage(self._session.path, client.credentials.delegation)
             decision = await client.arun(outage.deciding(question))
         if not decision:
-            self.refuse(request_id, method, params, decision.message, _meta_of(decision))
-            return
+            return refusal(method, params, decision.message, _meta_of(decision))
         # An approved read is delivered whole, and says nothing about other messages.
         self._masks = decision.mask or bool(decision.approval) or not decision.receipt
-        answer, output = await self._run(outage, decision, request_id, method, params)
-        failed = answer.error is not None
-        status: Status = "error" if failed or output.get("isError") is True else "ok"
+        result, output = await self._run(outage, decision, method, params)
+        status: Status = "error" if result is None or output.get("isError") is True else "ok"
         # A task of its own, so that the result is recorded even if the client leaves now.
         reporting = self.start(self._report(outage, decision, status, output))
         masks = decision.mask or not decision.receipt
         seen = await asyncio.shield(reporting) if decision.untrusted_output or masks else {}
         # What the gateway could not be shown is masked here, by all that needs no configuration.
         masked = seen.get("output", output) if seen or not masks else self._masked(output)
-        if self._showing:
-            await asyncio.wait([self._showing])
-        if failed:
-            raise RpcError.relayed(masked)
-        result: Json = jsonrpc.fields_of(answer)
+        if result is None:
+            return RpcError.relayed(masked)
         if masked is not output:
             result = masked | {key: result[key] for key in jsonrpc.HANDLES if key in result}
-        if method == "resources/read" and is_modern(params):
-            result = kept_private(result)
-        self.write(jsonrpc.answer(request_id, result))
+        return kept_private(result) if method == "resources/read" and is_modern(params) else result
 
     def _masked(self, value: Any) -> Any:
         return self._masker.value(value, set())
 
-    async def _has_changed(self, tool: str, request_id: RequestId, params: Json) -> bool:
+    async def _has_changed(self, tool: str, params: Json) -> bool:
         """A client may call without listing, and an administrator may have accepted the change."""
         async with self._listing:
             if self._lists.stale or tool in self._lists.changed:
@@ -172,13 +173,13 @@ class Wrapper(StdioServer):
                 asking: Json = {"_meta": envelope} if envelope else {}
                 try:
                     for _ in range(MAX_PAGES):
-                        answer = await self.child.request(request_id, "tools/list", asking)
-                        if answer.error is not None:
-                            break
-                        page = await self._lists.filtered("tools/list", _plain(answer))
+                        listed = _plain(await self._child.request("tools/list", asking))
+                        page = await self._lists.filtered("tools/list", listed)
                         if not page.get("nextCursor"):
                             break
                         asking["cursor"] = page["nextCursor"]
+                except RpcError:
+                    pass  # It lists no tools.
                 except BaseException as error:
                     self._lists.stale = True
                     if not isinstance(error, Unreachable):
@@ -186,13 +187,16 @@ class Wrapper(StdioServer):
         return tool in self._lists.changed
 
     async def _run(
-        self, outage: Outage, decision: Decision, request_id: RequestId, method: str, params: Json
-    ) -> tuple[Message, Any]:
+        self, outage: Outage, decision: Decision, method: str, params: Json
+    ) -> tuple[Json | None, Json]:
+        """The result as it came and as values, or else None and the server's error."""
         if decision.untrusted_output:
             self._untrusted.append((outage, decision))
         try:
-            answer = await self.child.request(request_id, method, params)
-            return answer, _plain(answer) if answer.error is None else answer.error
+            result = await self._child.request(method, params)
+            return result, _plain(result)
+        except RpcError as error:
+            return None, error.body
         except (Failure, asyncio.CancelledError) as error:
             status: Status = "failed" if isinstance(error, Failure) else "cancelled"
             self.start(self._report(outage, decision, status, None))
@@ -221,20 +225,11 @@ class Wrapper(StdioServer):
         return base_folder(profile, command, os.getcwd(), os.path.expanduser("~"))
 
     def _from_child(self, message: Message) -> None:
-        params = message.params or {}
         self._lists.stale |= jsonrpc.LIST_CHANGES.get(message.method or "") == "tools"
-        meta = jsonrpc.object_at(params, "_meta")
-        if isinstance(number := meta.get(jsonrpc.SUBSCRIPTION_KEY), int):
-            if number not in self.child.client_ids:
-                return
-            meta[jsonrpc.SUBSCRIPTION_KEY] = self.child.client_ids[number]
         shown: Json = {"jsonrpc": "2.0", "method": message.method}
         shown |= {} if message.id is None else {"id": message.id}
-        shown |= (
-            {}
-            if message.params is None
-            else {"params": self._masked(params) if self._masks else params}
-        )
+        if (params := message.params) is not None:
+            shown["params"] = self._masked(params) if self._masks else params
         if self._untrusted or (self._showing and not self._showing.done()):
             self._showing = self.start(self._show(shown, self._showing, list(self._untrusted)))
         else:
@@ -253,15 +248,10 @@ class Wrapper(StdioServer):
             await self._report(outage, decision, None, message)
         self.write(jsonrpc.encode(message))
 
-    def _child_ended(self, failure: Failure) -> None:
-        self.ended = failure
-        # After the requests that were waiting have had their answers.
-        asyncio.get_running_loop().call_later(0.1, self.stop)
 
-
-def _plain(answer: Message) -> Json:
+def _plain(result: Json) -> Json:
     try:
-        return dict(json.loads(jsonrpc.encode(jsonrpc.fields_of(answer))))
+        return dict(json.loads(jsonrpc.encode(result)))
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a malformed result ({error})") from None
 
@@ -276,7 +266,7 @@ def _meta_of(decision: Decision) -> Json:
 def _without_tasks(params: Json) -> Json:
     """A task's result would be fetched by a method that is not decided."""
     capabilities = jsonrpc.object_at(jsonrpc.object_at(params, "_meta"), jsonrpc.CAPABILITIES_KEY)
-    jsonrpc.object_at(capabilities, "extensions").pop(TASKS, None)
+    jsonrpc.object_at(capabilities, "extensions").pop(TASKS_EXTENSION, None)
     params.pop("task", None)
     return params
 

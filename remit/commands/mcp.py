@@ -61,11 +61,8 @@ def mcp(path: str, url: str, upstream: str, command: tuple[str, ...]) -> None:
 def _wrap(session: Session, upstream: str, command: tuple[str, ...]) -> None:
     from remit.bridge.wrapper import Wrapper
 
-    wrapper = Wrapper(session, upstream, command)
     try:
-        asyncio.run(wrapper.serve())
-        if wrapper.ended:
-            raise wrapper.ended
+        asyncio.run(Wrapper(session, upstream, command).serve())
     except Failure as failure:
         raise click.ClickException(printable(f"The upstream {upstream} {failure}.")) from None
 
