@@ -85,9 +85,10 @@ def configuration(*upstreams: Json, **settings: Any) -> Json:
 class Cluster(ExitStack):
     """The upstreams `web` (HTTP) and `local` (stdio) write down each call that they get."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, together: bool = False) -> None:
+        """With `together`, the admin app is in the first gateway's process, as under `remit up`."""
         super().__init__()
-        self.folder = folder
+        self.folder, self._together = folder, together
         # The gateways' own, to be changed before they start.
         self.program, self.env = PROGRAM, {}
         self.seen_file = folder / "seen.txt"
@@ -100,12 +101,15 @@ class Cluster(ExitStack):
         self.start_witness()
         self.postgres = self.enter_context(EmbeddedPostgres(self.folder / "postgres"))
         env = await self._set_up_database()
-        self.admin = self.enter_context(Remit(self.folder / "home", env))
-        self.admin.launch("serve", "admin", "--port", "0")
         self.gateways = [
             self.enter_context(Remit(self.folder / "home", env | self.env, self.program))
             for _ in self.ports
         ]
+        if self._together:
+            self.admin = self.gateways[0]
+        else:
+            self.admin = self.enter_context(Remit(self.folder / "home", env))
+            self.admin.launch("serve", "admin", "--port", "0")
         for index in range(len(self.ports)):
             self.start_gateway(index)
         self.admin.admin_url = self.admin.wait_for(r"Admin app +(\S+)/")[1]
@@ -127,7 +131,9 @@ class Cluster(ExitStack):
         eventually(lambda: is_ready(self._witness_port, "/count"))
 
     def start_gateway(self, index: int) -> None:
-        self.gateways[index].launch("serve", "gateway", "--port", self.ports[index])
+        gateway = self.gateways[index]
+        command = ("up", "--admin-port", "0") if gateway is self.admin else ("serve", "gateway")
+        gateway.launch(*command, "--port", self.ports[index])
 
     def supervise(self) -> None:
         """A gateway that starts while its database is away exits, to be started again."""
@@ -219,15 +225,6 @@ class Client:
         if decision := result.get("_meta", {}).get("remit/decision"):
             return Answer(decision["outcome"], tuple(r["code"] for r in decision["reasons"]))
         return Answer("failed" if result["isError"] else "allow")
-
-    async def decide(
-        self, session: Json, gateway: int, upstream: str, tool: str, **arguments: Any
-    ) -> str:
-        url = f"http://127.0.0.1:{self._cluster.ports[gateway]}/v1/decide"
-        question = {"upstream": upstream, "tool": tool, "arguments": arguments, "wait": 0}
-        headers = {"authorization": f"Bearer {session['token']}"}
-        async with self._http.post(url, json=question, headers=headers) as response:
-            return (await response.json()).get("outcome", "failed")
 
     async def until_allowed(self, session: Json, gateway: int, tool: str) -> None:
         async with asyncio.timeout(READY_SECONDS):

@@ -10,6 +10,7 @@ import sys
 import time
 
 from bench import upstream
+from bench.tether import end_with_parent
 
 answer = upstream.answer
 
@@ -30,4 +31,5 @@ if __name__ == "__main__":
     if sys.argv[2] == "stdio":
         upstream.serve_stdio()
     else:
+        end_with_parent()
         upstream.serve_http(int(sys.argv[2]))

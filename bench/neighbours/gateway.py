@@ -1,4 +1,4 @@
-"""Remit with a stand-in for a hung mount, and a note of the event loop's longest turn.
+"""Remit with stand-ins for a hung mount and a pause, and a note of the event loop's long turns.
 
 Each turn that takes much of the processor's time is added to the file that TURNS names.
 """
@@ -8,10 +8,14 @@ import os
 import threading
 import time
 
+from bench.tether import end_with_parent
 from remit.__main__ import main
 from remit.host import mounts
+from remit.store import approvals
 
 HUNG = "/hung-mount"
+PAUSING = "/srv/pause"
+PAUSE_SECONDS = 4
 NOTED_SECONDS = 0.005
 
 
@@ -20,6 +24,17 @@ def hanging(real):
         if isinstance(path, str) and path.startswith(HUNG):
             threading.Event().wait()
         return real(path, *more, **options)
+
+    return call
+
+
+def pausing(insert):
+    """An approval is inserted under the tenant's lock."""
+
+    def call(db, connection, ask):
+        if ask.arguments.get("path") == PAUSING:
+            time.sleep(PAUSE_SECONDS)
+        return insert(db, connection, ask)
 
     return call
 
@@ -33,7 +48,13 @@ async def time_turns() -> None:
                 turns.write(f"{spent}\n")
 
 
-if __name__ == "__main__":
+def serve() -> None:
+    end_with_parent()
     os.lstat, os.stat, os.scandir = map(hanging, (os.lstat, os.stat, os.scandir))
     mounts.remote, mounts.refresh, mounts.watch = frozenset({HUNG}), bool, time_turns
+    approvals.insert = pausing(approvals.insert)
     main()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,149 +1,249 @@
-"""One way each to be a bad neighbour. A row goes on until it returns or is cancelled."""
+"""One way each to be a bad neighbour. A row is repeated until its time is up."""
 
 import asyncio
-import json
-import signal
-from collections import Counter
-from contextlib import ExitStack, suppress
+import itertools
+import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
-import aiohttp
-
-from bench.cluster import Client, Cluster, Json, last_message, modern_request
-from bench.neighbours.gateway import HUNG
+from bench.neighbours.gateway import HUNG, PAUSING
+from bench.neighbours.neighbour import Neighbour, without_end
+from remit.gateway.oauth.exchange import ACCESS_TOKEN, TOKEN_EXCHANGE
 from tests.fairness.inputs import DOUBLING, TWO_LISTS, two_lists
+from tests.support import ROOT
 
+Step = Callable[[Neighbour], Awaitable[None]]
+UPSTREAM = [sys.executable, "-m", "bench.neighbours.upstream"]
+STDIO = {"cwd": str(ROOT), "confine": False}
 SERVERS = [f"own{n}" for n in range(5)]
-HOLDS_THE_LOCK = """
-SELECT count(*) FROM pg_stat_activity
-WHERE state = 'idle in transaction' AND backend_xid IS NOT NULL
-"""
+FILES = 10_000
+_numbers = itertools.count()
 
 
-class Neighbour:
-    def __init__(self, cluster: Cluster, client: Client, http: aiohttp.ClientSession) -> None:
-        self.cluster, self.client, self._http = cluster, client, http
-        self.session: Json = {}
-        self.outcomes: Counter[str] = Counter()
-        # Commands that the search found.
-        self.costly: list[str] = []
-
-    async def calls(
-        self, count: int, tool: str, session: Json | None = None, gateway: int = 0, **arguments
-    ) -> None:
-        token = (session or self.session)["token"]
-        request = modern_request(token, "tools/call", name=tool, arguments=arguments)
-        body = json.dumps(request["json"]).encode()
-        headers = request["headers"] | {"content-type": "application/json"}
-        url = f"http://127.0.0.1:{self.cluster.ports[gateway]}/mcp"
-
-        async def call() -> None:
-            async with self._http.post(url, data=Chunks(body), headers=headers) as response:
-                if arguments.get("unread"):
-                    await asyncio.Event().wait()
-                text = await response.read()
-            result = last_message(text.decode()).get("result") if len(text) < 2**16 else {}
-            self.outcomes["refused" if result is None or result.get("isError") else "ran"] += 1
-
-        await asyncio.gather(*(call() for _ in range(count)))
-
-    async def expanding_command(self) -> None:
-        """A short line that doubles its SQL twelve times"""
-        await self.calls(8, "bad__bash", command=DOUBLING)
-
-    async def unread_results(self) -> None:
-        """A hundred 30 MB results over HTTP, never read"""
-        await self.calls(100, "bad__large", kind="lines", size=30_000_000, unread=True)
-
-    async def unread_stdio_results(self) -> None:
-        """The same over stdio"""
-        await self.calls(100, "own0__large", kind="lines", size=30_000_000, unread=True)
-
-    async def hung_mount(self) -> None:
-        """Reads, writes and commands on a hung mount"""
-        await asyncio.gather(
-            self.calls(8, "bad__read_file", path=f"{HUNG}/a"),
-            self.calls(8, "bad__write_file", path=f"{HUNG}/a"),
-            self.calls(8, "bad__bash", command=f"git -C {HUNG} commit -m x; rm -r {HUNG}/*"),
-        )
-
-    async def large_inserts(self) -> None:
-        """Thirty 1.6 MB INSERTs"""
-        rows = ",".join(f"({n},'name {n}',1.5)" for n in range(68_000))
-        await self.calls(30, "bad__query", sql=f"INSERT INTO t VALUES {rows}")
-
-    async def stdout_flood(self) -> None:
-        """A stdio server floods its output"""
-        await self.calls(1, "own0__echo", flood=10)
-
-    async def comment_flood(self) -> None:
-        """An HTTP server streams comments"""
-        await self.calls(1, "bad__echo", comments=4)
-
-    async def slow_policy(self) -> None:
-        """An XACML rule over two lists, on calls with 990 paths"""
-        while True:
-            await self.calls(8, "bad__read_file", **two_lists())
-
-    async def untrusted_pages(self) -> None:
-        """Eight untrusted 3 MB pages, for eight sessions"""
-        sessions = [await self.client.session() for _ in range(8)]
-        await asyncio.gather(
-            *(self.calls(1, "bad__fetch", each, kind="page", size=3_000_000) for each in sessions)
-        )
-
-    async def found_commands(self) -> None:
-        """The costliest command that the search found, 32 at a time"""
-        while True:
-            await asyncio.gather(*(self.calls(32, "bad__bash", command=c) for c in self.costly))
-
-    async def paused_replica(self) -> None:
-        """The other replica is paused inside a transaction"""
-        process = self.cluster.gateways[1].process
-        with ExitStack() as stack:
-            stack.callback(process.send_signal, signal.SIGCONT)
-            # One session on two replicas keeps them deciding under the lock.
-            for gateway in (0, 1):
-                stack.callback(asyncio.create_task(self._busy(gateway)).cancel)
-            while True:
-                await asyncio.sleep(0.02)
-                process.send_signal(signal.SIGSTOP)
-                await asyncio.sleep(0.02)
-                if await self.cluster.value(f"{HOLDS_THE_LOCK} AND now() - state_change > '15 ms'"):
-                    break
-                process.send_signal(signal.SIGCONT)
-            await asyncio.sleep(3.5)
-
-    async def _busy(self, gateway: int) -> None:
-        for number in range(10**6):
-            with suppress(aiohttp.ClientError):
-                await self.calls(2, "bad__echo", None, gateway, text=str(number))
-
-    async def many_processes(self) -> None:
-        """Twenty sessions each use five stdio servers"""
-        sessions = [await self.client.session() for _ in range(20)]
-        calls = (self.calls(1, f"{name}__echo", each) for each in sessions for name in SERVERS)
-        await asyncio.gather(*calls)
-        for session in sessions:
-            await self.client.revoke(session)
+class Row(NamedTuple):
+    run: Step
+    # Done before the bystander is timed.
+    prepare: Step | None
+    # If so, it is run once and to its end.
+    once: bool
 
 
-class Chunks:
-    """A body that is sent without holding up the benchmark's own event loop."""
-
-    def __init__(self, body: bytes) -> None:
-        self._body = body
-
-    async def __aiter__(self):
-        for at in range(0, len(self._body), 2**16):
-            yield self._body[at : at + 2**16]
+ROWS: dict[str, Row] = {}
 
 
-ROWS = [
-    *(Neighbour.expanding_command, Neighbour.unread_results, Neighbour.unread_stdio_results),
-    *(Neighbour.hung_mount, Neighbour.large_inserts, Neighbour.stdout_flood),
-    *(Neighbour.comment_flood, Neighbour.untrusted_pages, Neighbour.found_commands),
-    *(Neighbour.paused_replica, Neighbour.many_processes, Neighbour.slow_policy),
-]
-# These are measured to their end.
-FINITE = (Neighbour.paused_replica, Neighbour.many_processes)
-POLICIES = {Neighbour.slow_policy: {"name": "lists", "xacml": TWO_LISTS}}
+def row(prepare: Step | None = None, *, once: bool = False) -> Callable[[Step], Step]:
+    def add(run: Step) -> Step:
+        ROWS[run.__name__] = Row(run, prepare, once)
+        return run
+
+    return add
+
+
+@row()
+async def nobody(_: Neighbour) -> None:
+    """Nobody"""
+    await asyncio.Event().wait()
+
+
+@row()
+async def expanding_command(it: Neighbour) -> None:
+    """A short line that doubles its SQL twelve times"""
+    await it.calls(8, "bad__bash", command=DOUBLING)
+
+
+@row()
+async def found_commands(it: Neighbour) -> None:
+    """The costliest command that the search found, 32 at a time"""
+    await asyncio.gather(*(it.calls(32, "bad__bash", command=each) for each in it.costly))
+
+
+@row()
+async def large_inserts(it: Neighbour) -> None:
+    """Thirty 1.6 MB INSERTs"""
+    rows = ",".join(f"({n},'name {n}',1.5)" for n in range(68_000))
+    await it.calls(30, "bad__query", sql=f"INSERT INTO t VALUES {rows}")
+
+
+@row()
+async def many_values(it: Neighbour) -> None:
+    """Sixteen calls with 240,000 values each"""
+    await it.calls(16, "bad__echo", items=[{f"k{n}": [n]} for n in range(80_000)])
+
+
+@row()
+async def many_calls(it: Neighbour) -> None:
+    """A thousand small calls at once"""
+    await it.calls(1000, "bad__read_file", path="/srv/a")
+
+
+@row()
+async def unread_results(it: Neighbour) -> None:
+    """A hundred 30 MB results over HTTP, never read"""
+    await it.calls(100, "bad__large", kind="lines", size=30_000_000, unread=True)
+
+
+@row()
+async def unread_stdio_results(it: Neighbour) -> None:
+    """The same over stdio"""
+    await it.calls(100, "own0__large", kind="lines", size=30_000_000, unread=True)
+
+
+@row()
+async def untrusted_pages(it: Neighbour) -> None:
+    """Eight untrusted 3 MB pages, for eight sessions"""
+    sessions = [await it.new_session() for _ in range(8)]
+    await asyncio.gather(
+        *(it.calls(1, "bad__fetch", each, kind="page", size=3_000_000) for each in sessions)
+    )
+
+
+@row()
+async def masked_results(it: Neighbour) -> None:
+    """Results of 3 MB that are all secrets, or 60,000 rows"""
+    await without_end(
+        partial(it.calls, 4, "bad__echo", kind="secrets", size=3_000_000),
+        partial(it.calls, 4, "bad__fetch", rows=60_000),
+    )
+
+
+@row()
+async def stdout_flood(it: Neighbour) -> None:
+    """A stdio server floods its output with text, and one with notifications"""
+    await asyncio.gather(
+        it.calls(1, "own0__echo", flood="text", seconds=10),
+        it.calls(1, "own1__echo", flood="notifications", seconds=10),
+    )
+
+
+@row()
+async def comment_flood(it: Neighbour) -> None:
+    """An HTTP server streams comments"""
+    await it.calls(1, "bad__echo", comments=4)
+
+
+@row()
+async def hung_mount(it: Neighbour) -> None:
+    """Reads, writes and commands on a hung mount"""
+    await asyncio.gather(
+        it.calls(8, "bad__read_file", path=f"{HUNG}/a"),
+        it.calls(8, "bad__write_file", path=f"{HUNG}/a"),
+        it.calls(8, "bad__bash", command=f"git -C {HUNG} commit -m x; rm -r {HUNG}/*"),
+    )
+
+
+async def _make_project(it: Neighbour) -> None:
+    for number in range(FILES):
+        folder = it.cluster.folder / "project" / "src" / str(number // 50)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.py").write_text(f"n = {number}\n")
+
+
+@row(_make_project)
+async def large_project(it: Neighbour) -> None:
+    """Searches, confined scripts, deletes and their undo pages, in 10,000 files"""
+    project = str(Path(it.cluster.folder, "project").resolve())
+
+    async def run(command: str) -> None:
+        question = {"upstream": "claude-code", "tool": "Bash", "arguments": {"command": command}}
+        where = {"cwd": project, "conversation": {"id": "a", "project": project}}
+        answer = await it.api("/v1/decide", question | where | {"launcher": True, "wait": 0})
+        if answer["outcome"] == "allow":
+            await it.api("/v1/results", {"receipt": answer["receipt"], "status": "ok"})
+        if command.startswith("rm") and answer["outcome"] == "allow":
+            await it.visit(f"/activity/{answer['record']}/undo")
+
+    commands = ("grep -R key .", "cat src/*/*.py", "python3 edit.py", "rm -r src")
+    await without_end(*(partial(run, command) for command in commands * 2))
+
+
+@row()
+async def many_children(it: Neighbour) -> None:
+    """Sixteen sub-agents at a time are minted, with 2,000 tools named in each grant"""
+    form = {
+        "grant_type": TOKEN_EXCHANGE,
+        "subject_token": it.session["token"],
+        "subject_token_type": ACCESS_TOKEN,
+        "scope": " ".join(f"bad__tool_{n}_*" for n in range(2000)),
+    }
+
+    async def mint() -> None:
+        async with it.http.post(it.url("/token"), data=form) as reply:
+            it.outcomes[str(reply.status)] += 1
+
+    await without_end(*[mint] * 16, partial(it.calls, 1, "bad__echo"))
+
+
+async def _fill_the_pages(it: Neighbour) -> None:
+    paths = [f"/srv/{'folder/' * 20}{n}" for n in range(900)]
+    for _ in range(4):
+        it.session = await it.new_session()
+        for _ in range(50):
+            arguments = {"path": paths, "text": f"{next(_numbers)} " + "A line.\n" * 10_000}
+            question = {"upstream": "shell", "tool": "send", "arguments": arguments, "wait": 0}
+            await it.api("/v1/decide", question)
+
+
+@row(_fill_the_pages)
+async def admin_pages(it: Neighbour) -> None:
+    """The admin pages are reloaded, with 200 large calls waiting"""
+    pages = ("/approvals", "/waiting", "/activity", "/sessions", "/v1/approvals", "/v1/audit")
+    classify = partial(
+        it.visit, "/v1/classify/text", "POST", json={"language": "shell", "text": DOUBLING}
+    )
+    await without_end(classify, *(partial(it.visit, page) for page in pages))
+
+
+@row()
+async def provisioning(it: Neighbour) -> None:
+    """An identity provider adds and searches people by SCIM, 16 requests at a time"""
+
+    async def add() -> None:
+        schemas = ["urn:ietf:params:scim:schemas:core:2.0:User"]
+        user = {"schemas": schemas, "userName": f"user{next(_numbers)}@example.com"}
+        await it.visit("/scim/v2/Users", "POST", json=user)
+
+    either = " or ".join(f'userName co "{n}"' for n in range(40))
+    search = partial(it.visit, "/scim/v2/Users", params={"filter": either})
+    await without_end(*[add, search] * 8)
+
+
+@row(once=True)
+async def paused_replica(it: Neighbour) -> None:
+    """The other replica is paused inside a transaction"""
+    await it.calls(1, "web__write_file", gateway=1, path=PAUSING)
+
+
+@row(once=True)
+async def many_processes(it: Neighbour) -> None:
+    """Twenty sessions each use five stdio servers"""
+    sessions = [await it.new_session() for _ in range(20)]
+    calls = (it.calls(1, f"{name}__echo", each) for each in sessions for name in SERVERS)
+    await asyncio.gather(*calls)
+
+
+@row()
+async def many_resources(it: Neighbour) -> None:
+    """Eight clients list 20,000 resources"""
+    await it.asks(8, "resources/list", path="/mcp/bad")
+
+
+@row()
+async def many_tools(it: Neighbour) -> None:
+    """A server with 5,000 tools is added, reviewed, and listed by 32 clients"""
+    wide = {"name": "wide", "command": [*UPSTREAM, "stdio", "5000"], **STDIO, "shared": True}
+    document = {"upstreams": [wide | {"tools": {"*": {"tier": "READ_ONLY"}}}]}
+    await it.client.admin("POST", "/v1/config/apply", {"document": document})
+    pages = ("/servers/wide", "/servers", "/v1/servers")
+    await without_end(partial(it.asks, 32, "tools/list"), *(partial(it.visit, p) for p in pages))
+
+
+async def _add_policy(it: Neighbour) -> None:
+    it.cluster.admin.apply({"policies": [{"name": "lists", "xacml": TWO_LISTS}]})
+
+
+@row(_add_policy)
+async def slow_policy(it: Neighbour) -> None:
+    """An XACML rule over two lists, on calls with 990 paths"""
+    await it.calls(8, "bad__read_file", **two_lists())

@@ -1,152 +1,209 @@
 """Runs each row beside a bystander. Usage: python -m bench.neighbours.run [ROW ...]"""
 
 import asyncio
+import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import aiohttp
 import psutil
 
-from bench.cluster import Cluster, is_ready
-from bench.neighbours.rows import FINITE, POLICIES, ROWS, SERVERS, Neighbour
+from bench.cluster import Client, Cluster, is_ready
+from bench.neighbours.bystander import COMMIT, stand_by
+from bench.neighbours.neighbour import SCIM_TOKEN, Neighbour, without_end
+from bench.neighbours.rows import ROWS, SERVERS, STDIO, UPSTREAM, Row
 from bench.neighbours.search import search
-from bench.rig import Rig, print_table
+from bench.rig import TOOLS as FOLDERS
+from bench.rig import Rig, print_table, signed_in
+from remit.admin.signin import KEY_HEADER
 from tests.support import ROOT, eventually
 from tests.support.ports import free_port
 
-UPSTREAM = [sys.executable, "-m", "bench.neighbours.upstream"]
+PROGRAM = (sys.executable, "-m", "bench.neighbours.gateway")
 TOOLS = {
     "echo": {"tier": "REASONING"},
     "large": {"tier": "REASONING"},
     "fetch": {"tier": "READ_ONLY", "untrusted_output": True},
     "read_file": {"tier": "READ_ONLY", "arguments": {"path": "path"}},
     "write_file": {"tier": "INTERNAL_MODIFY", "arguments": {"path": "path"}},
+    "send": {"tier": "EXTERNAL_COMMS", "arguments": {"path": "path"}},
     "bash": {"tier": "REASONING", "arguments": {"command": "shell"}},
     "query": {"tier": "READ_ONLY", "arguments": {"sql": "sql"}},
+    "resources/read": {"tier": "READ_ONLY", "arguments": {"uri": "uri"}},
 }
-COMMIT = "git commit -m '" + "A long message. " * 100 + "'"
+# Like the agent that a first run makes, whose results cost the most to take in.
+BUILDER = {
+    "name": "builder", "trust": "PLATFORM_TRUSTED", "caps": "none", "allow_bearer": True,
+    "routine": ["workspace", "confined", "remote_reads", "localhost", "dependencies"],
+}
 TRIES = 150
 P99_MS, LONGEST_MS, MEGABYTES, REVOKING_MS, PAUSED_MS = 50, 250, 500, 1000, 3000
-HEADING = (
-    "Neighbour",
-    "p50 ms",
-    "p99 ms",
-    "Longest",
-    "Longest turn",
-    "MB",
-    "Revoking ms",
-    "Missed",
-)
+ROW_SECONDS = 60
+SETTLING_SECONDS = 4
+HEADING = ("Calls", "p50 ms", "p99 ms", "Longest", "Turn", "MB", "Revoking", "Missed")
 
 
 def neighbours(rig: Rig) -> None:
-    """A bystander's calls while another party does its worst. Memory includes the workers."""
+    """A bystander's calls while another party does its worst, under `remit up`.
+
+    "Turn" is the event loop's longest, in processor time. Memory includes what the workers add.
+    """
     found = list(search(rig.seed, TRIES))
     rows = ((each.name, f"{each.seconds * 1e3:.1f}", len(each.text)) for each in found)
     print_table(("Search", "Longest on the loop, CPU ms", "Characters"), *rows)
     print()
-    _run(ROWS, rig.seconds, [each.text for each in found if each.name == "shell"])
+    run(list(ROWS), rig.seconds, [each.text for each in found if each.name == "shell"])
 
 
-def _run(rows: list, seconds: float, costly: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+def run(names: list[str], seconds: float, costly: list[str]) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    FOLDERS.mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=FOLDERS) as folder,
+        Cluster(Path(folder), together=True) as cluster,
+    ):
         os.chmod(folder, 0o755)
-        cluster.program = (sys.executable, "-m", "bench.neighbours.gateway")
-        cluster.env["TURNS"] = f"{folder}/turns"
-        print_table(HEADING, *asyncio.run(_measure_all(cluster, rows, seconds, costly)))
+        cluster.program = PROGRAM
+        cluster.env |= {"TURNS": f"{folder}/turns", "REMIT_SCIM_TOKEN": SCIM_TOKEN}
+        pipe, far_end = multiprocessing.Pipe()
+        context = multiprocessing.get_context("spawn")
+        context.Process(target=stand_by, args=(far_end,), daemon=True).start()
+        missed = asyncio.run(_measure_all(cluster, pipe, names, seconds, costly))
+    print(f"\n{missed} of {len(names)} rows missed a bar.")
 
 
-async def _measure_all(cluster: Cluster, rows: list, seconds: float, costly: list[str]) -> list:
+async def _start(cluster: Cluster) -> None:
     await cluster.start()
-    server = cluster.enter_context(
-        subprocess.Popen([*UPSTREAM, str(port := free_port())], cwd=ROOT)
-    )
+    port = free_port()
+    server = cluster.enter_context(subprocess.Popen([*UPSTREAM, str(port)], cwd=ROOT))
     cluster.callback(server.kill)
     eventually(lambda: is_ready(port, "/count"))
-    bad = {"name": "bad", "url": f"http://127.0.0.1:{port}/mcp", "tools": TOOLS, "cwd": "/srv"}
-    own = {"command": [*UPSTREAM, "stdio"], "cwd": str(ROOT), "tools": TOOLS, "confine": False}
-    # The bystander's commands are only decided, so that it shares no server with its neighbour.
-    upstreams = [bad, *({"name": name, **own} for name in SERVERS)]
-    upstreams.append({"name": "shell", "tools": TOOLS, "cwd": "/srv"})
-    cluster.admin.apply({"upstreams": upstreams})
-    table = []
+    upstreams = [
+        {"name": "bad", "url": f"http://127.0.0.1:{port}/mcp", "tools": TOOLS, "cwd": "/srv"},
+        *({"name": n, "command": [*UPSTREAM, "stdio"], "tools": TOOLS, **STDIO} for n in SERVERS),
+        {"name": "shell", "tools": TOOLS, "cwd": "/srv"},
+        {"name": "claude-code", "profile": "claude-code"},
+    ]
+    cluster.admin.apply({"upstreams": upstreams, "agents": [BUILDER]})
+
+
+async def _measure_all(
+    cluster: Cluster, bystander: Connection, names: list[str], seconds: float, costly: list[str]
+) -> int:
+    await _start(cluster)
+    with signed_in(cluster.admin) as browser:
+        cookies = "; ".join(f"{name}={value}" for name, value in browser.cookies.items())
+        headers = {"cookie": cookies, KEY_HEADER: browser.headers[KEY_HEADER]}
+    width, missed = max(len(ROWS[name].run.__doc__ or "") for name in names), 0
     async with cluster.client() as client:
+        session = await client.session()
         for name in ("bad", *SERVERS):
-            await client.until_allowed(session := await client.session(), 0, f"{name}__read_file")
-            await client.revoke(session)
-        for row in rows:
-            if row in POLICIES:
-                cluster.admin.apply({"policies": [POLICIES[row]]})
+            await client.until_allowed(session, 0, f"{name}__read_file")
+        await client.revoke(session)
+        print_table(("Neighbour".ljust(width), *HEADING))
+        for name in names:
             connector = aiohttp.TCPConnector(limit=0)
             async with aiohttp.ClientSession(connector=connector) as http:
                 neighbour = Neighbour(cluster, client, http)
-                neighbour.session, neighbour.costly = await client.session(), costly
-                table.append(await _measure(neighbour, row, seconds))
-    return table
+                neighbour.costly, neighbour.browser = costly, headers
+                neighbour.session = await neighbour.new_session()
+                if prepare := ROWS[name].prepare:
+                    await prepare(neighbour)
+                await _until_settled(cluster)
+                async with asyncio.timeout(ROW_SECONDS + seconds):
+                    figures = await _measure(neighbour, bystander, ROWS[name], seconds)
+            cells = map(str.ljust, figures, map(len, HEADING))
+            print(f"| {ROWS[name].run.__doc__:{width}} | {' | '.join(cells)} |", flush=True)
+            missed += bool(figures[-1])
+    return missed
 
 
-async def _measure(neighbour: Neighbour, row, seconds: float) -> tuple:
-    cluster, client, turns = (
-        neighbour.cluster,
-        neighbour.client,
-        Path(neighbour.cluster.env["TURNS"]),
-    )
-    bystander, gateway = await client.session(), psutil.Process(cluster.gateways[0].process.pid)
-    await client.until_allowed(bystander, 0, "web__read_file")
-    noted, times, failures, memory = len(turns.read_text().split()), [], 0, 0
-    until = time.monotonic() + seconds
-    work = asyncio.create_task(row(neighbour))
-    while not work.done() if row in FINITE else time.monotonic() < until:
-        began = time.perf_counter()
-        if len(times) % 10 == 9:
-            outcome = await client.decide(
-                bystander, 0, "shell", "bash", command=COMMIT + f" # {began}"
-            )
-        else:
-            outcome = (
-                await client.call(bystander, 0, "web__read_file", cluster.next_path())
-            ).outcome
-        times.append((time.perf_counter() - began) * 1e3)
-        failures += outcome != "allow"
-        if len(times) % 10 == 1:
-            memory = max(memory, _megabytes(gateway))
-        await asyncio.sleep(0.005)
-    began = time.perf_counter()
-    await client.revoke(neighbour.session)
-    revoking = (time.perf_counter() - began) * 1e3
-    work.cancel()
-    with suppress(asyncio.CancelledError):
-        await work
+async def _measure(it: Neighbour, bystander: Connection, row: Row, seconds: float) -> list[str]:
+    cluster, client = it.cluster, it.client
+    gateway, turns = psutil.Process(cluster.admin.process.pid), Path(cluster.env["TURNS"])
+    memory, revoking = [], []
+
+    async def weigh() -> None:
+        memory.append(_megabytes(gateway))
+        await asyncio.sleep(0.05)
+
+    async def revoke_another() -> None:
+        session = await client.session()
+        await asyncio.sleep(0.3)
+        revoking.append(await _revoking(client, session))
+
+    bystander.send((cluster.ports[0], (await client.session())["token"]))
+    await asyncio.to_thread(bystander.recv)
+    noted = len(turns.read_text().split())
+    async with asyncio.TaskGroup() as group:
+        watching = group.create_task(without_end(weigh, revoke_another))
+        work = group.create_task(row.run(it) if row.once else without_end(partial(row.run, it)))
+        await asyncio.wait([work], timeout=None if row.once else seconds)
+        revoking.append(await _revoking(client, it.session))
+        bystander.send("stop")
+        watching.cancel(), work.cancel()
+    times, failures = await asyncio.to_thread(bystander.recv)
     turn = max(map(float, turns.read_text().split()[noted:]), default=0) * 1e3
-    times.sort()
+    for session in it.sessions:
+        await client.revoke(session)
     p50, p99, longest = times[len(times) // 2], times[len(times) * 99 // 100], times[-1]
-    paused = row is Neighbour.paused_replica
+    paused, crowded = row is ROWS["paused_replica"], row is ROWS["many_processes"]
     missed = {
         "p99": p99 > P99_MS and not paused,
         "longest": longest > (PAUSED_MS if paused else LONGEST_MS),
-        "memory": memory > MEGABYTES,
-        "revoking": revoking > REVOKING_MS,
+        "memory": max(memory) > MEGABYTES,
+        "revoking": max(revoking) > (PAUSED_MS if paused else REVOKING_MS),
         f"{failures} of the bystander's calls": failures,
-        "its own calls": row is Neighbour.many_processes and neighbour.outcomes["ran"] < 100,
+        "its own calls": crowded and it.outcomes["ran"] < 100,
     }
-    figures = (f"{figure:.0f}" for figure in (p50, p99, longest, turn, memory, revoking))
-    # What the neighbour left behind is not the next one's.
-    await asyncio.sleep(1)
-    return row.__doc__, *figures, ", ".join(name for name in missed if missed[name])
+    figures = (len(times), p50, p99, longest, turn, max(memory), max(revoking))
+    return [*(f"{figure:.0f}" for figure in figures), ", ".join(filter(missed.get, missed))]
+
+
+async def _revoking(client: Client, session: dict) -> float:
+    began = time.perf_counter()
+    await client.revoke(session)
+    return (time.perf_counter() - began) * 1e3
+
+
+async def _until_settled(cluster: Cluster) -> None:
+    """What one neighbour left behind is not the next one's."""
+    gateway = psutil.Process(cluster.admin.process.pid)
+
+    def used() -> float:
+        total = 0.0
+        for process in (gateway, *gateway.children()):
+            with suppress(psutil.Error):
+                total += sum(process.cpu_times()[:2])
+        return total
+
+    for _ in range(SETTLING_SECONDS * 4):
+        before = used()
+        await asyncio.sleep(0.25)
+        if abs(used() - before) < 0.05:
+            return
 
 
 def _megabytes(gateway: psutil.Process) -> float:
+    """The libraries that a worker shares with the gateway count once."""
     total = gateway.memory_info().rss
     for child in gateway.children():
         with suppress(psutil.Error):
-            total += child.memory_info().rss * ("remit.host.workers" in child.cmdline())
+            if "remit.host.workers" in child.cmdline():
+                memory = child.memory_info()
+                total += memory.rss - getattr(memory, "shared", 0)
     return total / 1e6
 
 
 if __name__ == "__main__":
-    _run([row for row in ROWS if row.__name__ in sys.argv[1:] or not sys.argv[1:]], 3, [COMMIT])
+    if unknown := set(sys.argv[1:]) - ROWS.keys():
+        sys.exit(f"There is no row {unknown.pop()}. Choose from {', '.join(ROWS)}.")
+    run(sys.argv[1:] or list(ROWS), 3, [COMMIT])
