@@ -1,18 +1,25 @@
 """What one process takes on at once, and how much of that one session may have."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from weakref import WeakValueDictionary
 
 from starlette.types import Message, Receive
 
 from remit.host.fairness import SERVED
+from remit.host.slices import Slices
 from remit.wire.jsonrpc import INTERNAL_ERROR, Failure, RpcError
 
 # A request weighs this much, plus its body if that may be larger. So one sum bounds both.
 REQUEST_BYTES = 2**15
 MAX_SESSION_BYTES = 2**27
 MAX_TOTAL_BYTES = 2**29
+# Past this, a session's further requests run in slices.
+BUSY_BYTES = 40 * REQUEST_BYTES
+# While a session's large requests take this much memory, no more of them are read.
+SESSION_PARSED_BYTES = 2**25
 # A result is counted once it is this large.
 LARGE_RESULT_BYTES = 2**16
 # Past either, a session's large results are read from their upstreams one at a time.
@@ -31,6 +38,15 @@ def too_much(cause: str) -> RpcError:
     return RpcError(INTERNAL_ERROR, message, status=429)
 
 
+class _Intake:
+    """One session's large requests, which are read one at a time."""
+
+    def __init__(self) -> None:
+        self.turn = asyncio.Lock()
+        self.memory = 0
+        self.freed = asyncio.Event()
+
+
 class Load:
     def __init__(self, has_ended: HasEnded) -> None:
         self.total = 0
@@ -39,12 +55,16 @@ class Load:
         # For each session, the bytes of large results that each request holds, oldest first.
         self.results: dict[str, dict[Share, int]] = {}
         self.result_bytes = 0
+        self.intakes: WeakValueDictionary[str, _Intake] = WeakValueDictionary()
+        self.slices = Slices(lambda party: len(self.by_session) > (party in self.by_session))
 
 
 class Share:
     """One authenticated request's part of the load. Entering gives the `receive` to read with."""
 
-    __slots__ = ("_delegation", "_headers", "_load", "_receive", "_session", "_weight")
+    # It is large, or one of many, so that it should run in slices.
+    is_heavy = False
+    _kept: tuple[_Intake, int] | None = None
 
     def __init__(
         self,
@@ -61,11 +81,16 @@ class Share:
         self._weight = 0
 
     def __enter__(self) -> Receive:
-        self._add(REQUEST_BYTES)
+        own = self._add(REQUEST_BYTES)
         SERVED.set(self._session)
         SHARE.set(self)
         length = self._headers.get(b"content-length")
-        return self._receive if length and int(length) <= REQUEST_BYTES else self._weighing
+        if not length or int(length) > REQUEST_BYTES:
+            self.is_heavy = True
+            return self._weighing
+        if own > BUSY_BYTES:
+            self.is_heavy = True
+        return self._receive
 
     def __exit__(self, *_: object) -> None:
         load = self._load
@@ -73,6 +98,10 @@ class Share:
         if left := load.by_session.pop(self._session) - self._weight:
             load.by_session[self._session] = left
         self._weight = 0
+        if self._kept:
+            (intake, memory), self._kept = self._kept, None
+            intake.memory -= memory
+            intake.freed.set()
         if load.results and (holders := load.results.get(self._session)):
             load.result_bytes -= holders.pop(self, 0)
             if not holders:
@@ -80,6 +109,21 @@ class Share:
 
     async def has_ended(self) -> bool:
         return await self._load.has_ended(self._session, self._delegation)
+
+    @asynccontextmanager
+    async def taking_in(self) -> AsyncIterator[Callable[[int], None]]:
+        """A turn to read a large body. Gives the function to tell of the memory that it takes."""
+        intake = self._load.intakes.setdefault(self._session, _Intake())
+
+        def keep(memory: int) -> None:
+            intake.memory += memory
+            self._kept = intake, memory
+
+        async with intake.turn:
+            while intake.memory >= SESSION_PARSED_BYTES:
+                intake.freed.clear()
+                await intake.freed.wait()
+            yield keep
 
     def weigh(self, size: int) -> bool:
         """Count messages that wait for the client, or have gone. False if there is no room."""
@@ -124,7 +168,8 @@ class Share:
             self._add(len(body))
         return event
 
-    def _add(self, weight: int) -> None:
+    def _add(self, weight: int) -> int:
+        """Returns the session's sum."""
         load = self._load
         own = load.by_session.get(self._session, 0) + weight
         if own > MAX_SESSION_BYTES:
@@ -134,6 +179,7 @@ class Share:
         load.by_session[self._session] = own
         load.total += weight
         self._weight += weight
+        return own
 
 
 # Of the request that the current task serves.

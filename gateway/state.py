@@ -18,6 +18,7 @@ from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.waiting import WaitingRoom
 from remit.host import mounts
 from remit.host.links import other_names
+from remit.host.slices import undelayed
 from remit.host.undo.journal import shelf_in
 from remit.host.undo.keeper import Keeper
 from remit.pdp.checks.protection import Installation
@@ -61,6 +62,7 @@ class Gateway:
         self.conversations: dict[tuple[str, str], Conversation] = {}
         self._tokens = Tokens(db)
         self._rebuilding = asyncio.Lock()
+        self._readings_begun = self._last_reading = 0
         self._config_changed = asyncio.Event()
         self._rulebook_listeners: list[Callable[[], None]] = []
         self._drain_listeners = [self.waiting_room.dismiss]
@@ -131,21 +133,29 @@ class Gateway:
 
     async def catch_up(self) -> None:
         """Bring the snapshot up to the configuration that is committed now."""
-        async with self._rebuilding:
-            previous = self.rulebook
-            config = await load_config(self.db, previous.config, secrets=True)
-            if config is previous.config:
-                return
-            # After a failover that lost changes, the epoch can be an earlier one.
-            known = previous.relations if config.epoch > previous.config.epoch else None
-            relations = await load_relations(self.db, known, previous.config.epoch)
-            if config.revision == previous.config.revision:
-                self.rulebook = previous.with_relations(relations, config.epoch)
-                return
-            rulebook = await asyncio.to_thread(self._compile, config, previous)
-            self.rulebook = rulebook.with_relations(relations, config.epoch)
-            for listener in self._rulebook_listeners:
-                listener()
+        begun = self._readings_begun
+        async with undelayed(), self._rebuilding:
+            # A reading that began after this was asked will do.
+            if self._last_reading <= begun:
+                self._readings_begun += 1
+                await self._read_configuration()
+                self._last_reading = self._readings_begun
+
+    async def _read_configuration(self) -> None:
+        previous = self.rulebook
+        config = await load_config(self.db, previous.config, secrets=True)
+        if config is previous.config:
+            return
+        # After a failover that lost changes, the epoch can be an earlier one.
+        known = previous.relations if config.epoch > previous.config.epoch else None
+        relations = await load_relations(self.db, known, previous.config.epoch)
+        if config.revision == previous.config.revision:
+            self.rulebook = previous.with_relations(relations, config.epoch)
+            return
+        rulebook = await asyncio.to_thread(self._compile, config, previous)
+        self.rulebook = rulebook.with_relations(relations, config.epoch)
+        for listener in self._rulebook_listeners:
+            listener()
 
     def _compile(self, config: Config, previous: Rulebook | None) -> Rulebook:
         rulebook = Rulebook(config, self.installation, previous, other_names)

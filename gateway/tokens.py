@@ -1,6 +1,8 @@
 """Who is calling: from a request's token, and its proof of a key, to its delegation."""
 
+import asyncio
 import time
+from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
@@ -12,9 +14,8 @@ from remit.gateway.oauth.urls import RESOURCE_METADATA, endpoint_path, origin_of
 from remit.pdp.config.rulebook import Rulebook
 from remit.sdk.dpop import hash_of
 from remit.store.database import Database
-from remit.store.delegations import TOKEN_AUDIENCE, get_delegation
+from remit.store.delegations import TOKEN_AUDIENCE, get_delegation, load_chain
 from remit.store.oauth.tokens import Terms, require_key
-from remit.store.sessions import load_session
 
 MAX_REMEMBERED_TOKENS = 32_768
 # Allows for clocks that differ, and for a replica that hears of a new key late.
@@ -63,6 +64,7 @@ class Tokens:
         self._db = db
         self._proofs = Proofs(db)
         self._verified: dict[bytes, Verified] = {}
+        self._checking: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         self._same_token = RateLimit(*SAME_TOKEN_RATE)
         self._bad_tokens = RateLimit(*BAD_TOKEN_RATE)
 
@@ -108,7 +110,9 @@ class Tokens:
         if self._same_token.is_spent((network, hash(token))) or self._bad_tokens.is_spent(network):
             raise too_much("This address has sent too many tokens that are not valid")
         try:
-            return await self.verify(token)
+            # Of the requests that a client begins with, one checks for all.
+            async with self._checking.setdefault(token, asyncio.Lock()):
+                return self._verified.get(token) or await self.verify(token)
         except Refused:
             self._same_token.spend((network, hash(token)))
             self._bad_tokens.spend(network)
@@ -128,8 +132,7 @@ class Tokens:
             raise Refused("The token is signed with a key that is older than its delegation.")
         agents: tuple[str, ...] = (delegation.agent,)
         if delegation.parent:
-            stored = await load_session(self._db, delegation.session)
-            agents = tuple(hop.agent for hop in stored.chain(delegation.id))
+            agents = tuple(hop.agent for hop in await load_chain(self._db, delegation.id))
         caller = Caller(
             delegation.id,
             delegation.session,

@@ -4,9 +4,10 @@ import asyncio
 import os
 import pickle
 import sys
+from asyncio.subprocess import Process, SubprocessStreamProtocol
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,14 +71,15 @@ async def started(module: str) -> AsyncIterator[Worker]:
     paths = (str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH"))
     # A worker needs none of Remit's settings, and `ps e` would show its secrets.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("REMIT_")}
-    process = await asyncio.create_subprocess_exec(
+    loop = asyncio.get_running_loop()
+    transport, protocol = await loop.subprocess_exec(
+        lambda: SubprocessStreamProtocol(_MAX_ANSWER_BYTES, loop),
         # -P: nothing is imported from the working folder, which an agent may write to.
         *(sys.executable, "-P", "-m", module),
         env={**inherited, "PYTHONPATH": os.pathsep.join(filter(None, paths))},
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        limit=_MAX_ANSWER_BYTES,
+        stderr=None,
     )
+    process = Process(transport, protocol, loop)
     assert process.stdin and process.stdout
     try:
         yield Worker(process.stdin, process.stdout)
@@ -85,7 +87,7 @@ async def started(module: str) -> AsyncIterator[Worker]:
         process.stdin.close()
         with suppress(ProcessLookupError):
             process.kill()
-        with suppress(TimeoutError):
+        with closing(transport), suppress(TimeoutError):
             async with asyncio.timeout(_DYING_SECONDS):
                 await process.wait()
 

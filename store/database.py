@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias
 import asyncpg
 
 from remit.errors import Refused, Unavailable
+from remit.host.slices import undelayed
 from remit.pdp.audit.records import Entry, change_entry, genesis
 from remit.store.connections import (
     CONNECT_SECONDS,
@@ -135,7 +136,7 @@ class Database:
     async def connection(self) -> AsyncIterator[Connection]:
         """A pooled connection. Raises Unavailable if the database is down or does not answer."""
         try:
-            async with self.pool.acquire(timeout=CONNECT_SECONDS) as connection:
+            async with undelayed(), self.pool.acquire(timeout=CONNECT_SECONDS) as connection:
                 if is_demoted(connection):
                     raise ReadOnly
                 yield connection

@@ -7,10 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from remit.errors import NotFound, Refused
+from remit.host.threads import computing
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.grants import Chain, Delegation
 from remit.pdp.delegation.minting import (
     GrantRequest,
+    check_live,
     child_grant,
     disuse_limit,
     new_root,
@@ -18,10 +20,12 @@ from remit.pdp.delegation.minting import (
 )
 from remit.store.approvals import expire_within
 from remit.store.database import Addition, Change, Database, Sql
-from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, load_session, new_id, touch
+from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id, touch
 
 TOKEN_AUDIENCE = "remit-gateway"
 MAX_DELEGATIONS_PER_SESSION = 2000
+# Each change to a session has all of them read again.
+MAX_GRANT_BYTES_PER_SESSION = 2**22
 AS_THE_AGENT_ALLOWS = GrantRequest()
 
 
@@ -79,19 +83,39 @@ async def delegate(
     requested: GrantRequest = AS_THE_AGENT_ALLOWS,
 ) -> Delegation:
     """Mint a child, for whoever holds the parent."""
-    now = datetime.now(UTC)
+    now, chain = datetime.now(UTC), await load_chain(db, parent_id)
+    grant, expires_at = await computing.run(child_grant, rulebook, chain, agent, requested, now)
+    session, person = chain[-1].session, chain[-1].person
+    child = Delegation(new_id("dlg"), session, parent_id, person, agent, grant, now, expires_at)
     async with db.change(parent_id) as change:
-        parent = await get_delegation(change.connection, parent_id)
-        stored = await load_session(change.connection, parent.session)
-        if len(stored.delegations) >= MAX_DELEGATIONS_PER_SESSION:
-            raise Refused(f"A session has {MAX_DELEGATIONS_PER_SESSION} delegations at most.")
-        grant, expires_at = child_grant(rulebook, stored.chain(parent_id), agent, requested, now)
-        child = Delegation(
-            new_id("dlg"), parent.session, parent_id, parent.person, agent, grant, now, expires_at
-        )
+        check_live(await load_chain(change.connection, parent_id), now)
         await insert(change, child)
-        await touch(db, change, [parent.session])
+        count, size = await change.connection.fetchval(
+            "SELECT (count(*), sum(octet_length(bounds))) FROM delegations WHERE session = $1",
+            session,
+        )
+        if count > MAX_DELEGATIONS_PER_SESSION or size > MAX_GRANT_BYTES_PER_SESSION:
+            raise Refused(
+                f"A session has {MAX_DELEGATIONS_PER_SESSION} delegations at most, and their "
+                f"grants come to {MAX_GRANT_BYTES_PER_SESSION >> 20} MiB at most."
+            )
+        await touch(db, change, [session])
     return child
+
+
+async def load_chain(sql: Sql, leaf: str) -> Chain:
+    """From the root down, without the rest of the session. Empty if there is no such delegation."""
+    rows = await sql.fetch(
+        f"""
+        WITH RECURSIVE hops (hop, above, height) AS (
+            SELECT id, parent, 0 FROM delegations WHERE id = $1
+            UNION ALL SELECT id, parent, height + 1 FROM delegations JOIN hops ON id = above
+        )
+        SELECT {DELEGATION_COLUMNS} FROM delegations JOIN hops ON id = hop ORDER BY height DESC
+        """,
+        leaf,
+    )
+    return tuple(delegation_from(tuple(row)) for row in rows)
 
 
 async def insert(change: Addition, new: Delegation) -> None:

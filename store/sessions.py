@@ -22,6 +22,7 @@ APPROVAL_COLUMNS = (
     "id, session, delegation, person, binding, state, standing, question, created_at, expires_at,"
     " settled_by, lasts, lasts_until, votes"
 )
+MAX_REMEMBERED_GRANT_CHARACTERS = 2**23
 # The `book_entry` type: name, version, counts, resources, traces.
 BookEntry = tuple[str, int, bytes, bytes | None, bytes | None]
 
@@ -60,9 +61,26 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(10)}"
 
 
+class _Grants(dict[str, Grant]):
+    """By their text. Checking one costs more than all else in a delegation."""
+
+    characters = 0
+
+    def __missing__(self, text: str) -> Grant:
+        self.characters += len(text)
+        if self.characters > MAX_REMEMBERED_GRANT_CHARACTERS:
+            self.characters = len(text)
+            self.clear()
+        grant = self[text] = _decode_grant(text)
+        return grant
+
+
+_grants = _Grants()
+
+
 def delegation_from(row: Sequence[Any]) -> Delegation:
     values: list[Any] = list(row)
-    values[5], values[11] = _decode_grant(values[5]), tuple(values[11])
+    values[5], values[11] = _grants[values[5]], tuple(values[11])
     return Delegation(*values)
 
 

@@ -40,7 +40,7 @@ def parse(body: bytes) -> Any:
     body = body.removeprefix(BOM)
     marks = body.translate(None, _NOT_MARKS)
     colons = marks.count(b":")
-    if len(marks) - colons > MAX_VALUES and _values(body) > MAX_VALUES:
+    if len(marks) - colons > MAX_VALUES and count_values(body) > MAX_VALUES:
         raise malformed(f"The request has over {MAX_VALUES:,} values.")
     try:
         value = _decode(body)
@@ -56,7 +56,7 @@ def parse(body: bytes) -> Any:
     return value
 
 
-def _values(body: bytes) -> int:
+def count_values(body: bytes) -> int:
     """Count the brackets and commas outside strings, without building anything."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     skeleton = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")

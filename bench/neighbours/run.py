@@ -41,7 +41,10 @@ TOOLS = {
 }
 # Like the agent that a first run makes, whose results cost the most to take in.
 BUILDER = {
-    "name": "builder", "trust": "PLATFORM_TRUSTED", "caps": "none", "allow_bearer": True,
+    "name": "builder",
+    "trust": "PLATFORM_TRUSTED",
+    "caps": "none",
+    "allow_bearer": True,
     "routine": ["workspace", "confined", "remote_reads", "localhost", "dependencies"],
 }
 TRIES = 150

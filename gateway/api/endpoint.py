@@ -8,16 +8,14 @@ from remit.errors import Refused, Unavailable
 from remit.gateway.api import decisions, listing, outage, receipts
 from remit.gateway.api.forward_auth import PREFIX, judge_request
 from remit.gateway.api.request import ApiRequest, Json, Operation
+from remit.gateway.bodies import read_json
 from remit.gateway.load import Share
-from remit.gateway.mcp.endpoint import read_body
 from remit.gateway.mcp.headers import Addresses, header_map
 from remit.gateway.mcp.hub import Hub
 from remit.gateway.mcp.reply import HeaderLines, send_json
 from remit.gateway.tokens import Unauthenticated
-from remit.host.threads import computing
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import RpcError
-from remit.wire.parsing import INLINE_BYTES, parse
 
 
 class Api:
@@ -62,14 +60,17 @@ class Api:
             raise RpcError(jsonrpc.INVALID_REQUEST, known, status=405 if operation else 404)
         gateway = self._hub.gateway
         caller = await gateway.authenticate(headers, "POST", scope["path"], scope.get("client"))
-        with Share(gateway.load, caller.session, caller.delegation, headers, receive) as receive:
-            raw = await read_body(headers, receive)
-            body = parse(raw) if len(raw) < INLINE_BYTES else await computing.run(parse, raw)
-            del raw
-            status, answer = await self._run(
-                operation, ApiRequest(self._hub, caller, body, receive)
-            )
-            await send_json(send, status, jsonrpc.encode(answer))
+        share = Share(gateway.load, caller.session, caller.delegation, headers, receive)
+        with share as receive:
+
+            async def respond() -> None:
+                body = await read_json(share, headers, receive)
+                request = ApiRequest(self._hub, caller, body, receive)
+                status, answer = await self._run(operation, request)
+                await send_json(send, status, jsonrpc.encode(answer))
+
+            is_heavy = share.is_heavy or operation is listing.visible
+            await (gateway.load.slices.run(caller.session, respond()) if is_heavy else respond())
 
     async def _run(self, operation: Operation, request: ApiRequest) -> tuple[int, Json]:
         try:

@@ -1,6 +1,7 @@
 """Streamable HTTP, as a bare ASGI endpoint: authenticate, parse, dispatch, answer."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from starlette.types import Receive, Scope, Send
 
 from remit.errors import Unavailable
+from remit.gateway.bodies import read_json
 from remit.gateway.load import Share
 from remit.gateway.mcp.exchange import Exchange
 from remit.gateway.mcp.headers import HeaderMap, check_envelope, is_modern
@@ -17,13 +19,11 @@ from remit.gateway.mcp.reply import Reply, send_json
 from remit.gateway.mcp.sessions import McpSession
 from remit.gateway.mcp.streams import stream_to_session
 from remit.gateway.tokens import Caller, Unauthenticated
-from remit.host.threads import computing
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Json, RpcError
-from remit.wire.parsing import INLINE_BYTES, MAX_BODY_BYTES, check_message, malformed, parse
+from remit.wire.parsing import check_message, malformed
 
 MAX_BATCH = 100
-BODY_SECONDS = 60
 BATCHING_VERSIONS = ("2025-03-26", "2024-11-05")
 # Modern HTTP repeats these errors in its status.
 MODERN_STATUS = {
@@ -72,53 +72,36 @@ async def serve(
             await gateway.catch_up()
         if upstream in gateway.rulebook.config.toolsets:
             caller, upstream = replace(caller, toolset=upstream), ""
-    with Share(gateway.load, caller.session, caller.delegation, headers, receive) as receive:
-        posted = method == "POST"
-        if posted:
-            body = await read_body(headers, receive)
-            value = parse(body) if len(body) < INLINE_BYTES else await computing.run(parse, body)
-            del body
-        reply = Reply(receive, send, headers.get(b"accept", b"*/*"))
-        post = Post(hub, caller, upstream, headers, reply)
-        try:
-            if not posted:
-                answer = await _get_or_delete(post, method)
-            elif isinstance(value, list):
-                answer = await _answer_batch(post, value)
-            else:
-                answer = await _answer(post, value)
-            await reply.finish(*answer)
-        finally:
-            reply.close()
+    share = Share(gateway.load, caller.session, caller.delegation, headers, receive)
+    with share as receive:
+        work = _respond(hub, caller, upstream, method, headers, share, receive, send)
+        await (gateway.load.slices.run(caller.session, work) if share.is_heavy else work)
 
 
-async def read_body(headers: HeaderMap, receive: Receive) -> bytes:
-    if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
-        raise RpcError(
-            jsonrpc.INVALID_REQUEST, "Content-Type must be application/json.", status=415
-        )
-    if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
-        raise _too_large()
-    event = await receive()
-    if not event.get("more_body"):
-        return bytes(event.get("body", b""))
-    body = bytearray(event["body"])
+async def _respond(
+    hub: Hub,
+    caller: Caller,
+    upstream: str,
+    method: str,
+    headers: HeaderMap,
+    share: Share,
+    receive: Receive,
+    send: Send,
+) -> None:
+    if posted := method == "POST":
+        value = await read_json(share, headers, receive)
+    reply = Reply(receive, send, headers.get(b"accept", b"*/*"))
+    post = Post(hub, caller, upstream, headers, reply)
     try:
-        async with asyncio.timeout(BODY_SECONDS):
-            while event.get("more_body"):
-                event = await receive()
-                body += event.get("body", b"")
-                if len(body) > MAX_BODY_BYTES:
-                    raise _too_large()
-    except TimeoutError:
-        message = f"The request did not arrive within {BODY_SECONDS} s."
-        raise RpcError(jsonrpc.INVALID_REQUEST, message, status=408) from None
-    return bytes(body)
-
-
-def _too_large() -> RpcError:
-    message = f"The request is larger than {MAX_BODY_BYTES >> 20} MiB."
-    return RpcError(jsonrpc.INVALID_REQUEST, message, status=413)
+        if not posted:
+            answer = await _get_or_delete(post, method)
+        elif isinstance(value, list):
+            answer = await _answer_batch(post, value)
+        else:
+            answer = await _answer(post, value)
+        await reply.finish(*answer)
+    finally:
+        reply.close()
 
 
 async def _answer(post: Post, value: Any) -> Answer:
@@ -184,7 +167,8 @@ async def _answer_batch(post: Post, values: list[Any]) -> Answer:
         raise malformed(f"A batch must have from 1 to {MAX_BATCH} messages.")
     if any(isinstance(value, dict) and value.get("method") == "initialize" for value in values):
         raise malformed("initialize cannot be part of a batch.")
-    answers = await asyncio.gather(*(_answer(post, value) for value in values))
+    sliced = partial(post.hub.gateway.load.slices.run, post.caller.session)
+    answers = await asyncio.gather(*(sliced(_answer(post, value)) for value in values))
     bodies = [body for body, _ in answers if body]
     return (b"[%b]" % b",".join(bodies), 200) if bodies else ACCEPTED
 

@@ -25,7 +25,8 @@ PAGES_SEARCHED = 20
 # Claims to a resource, weakest first: its scheme, a template, a link in a result, a list or a tool.
 SCHEME, FITS, LINKED, LISTED = range(1, 5)
 # Each entry costs a decision, so other requests get a turn this often.
-ENTRIES_PER_TURN = 100
+ENTRIES_PER_TURN = 20
+TOOLS_PER_TURN = 200
 _VARIABLE = re.compile(r"\{([^{}]*)\}")
 
 
@@ -37,13 +38,14 @@ async def list_tools(exchange: Exchange) -> Json:
     listings = await asyncio.gather(*(server.tools(exchange, FRESH_SECONDS) for server in servers))
     view = await exchange.hub.gateway.view(exchange.caller)
     config, prefixed = exchange.hub.gateway.rulebook.config, not exchange.scope
-    tools = [
-        listing.tools[name].as_listed(prefixed, exchange.modern)
-        for server, listing in zip(servers, listings, strict=True)
-        if not server.trouble_for(exchange)
-        for name, standing in listing.standings(config, server.name).items()
-        if standing == "accepted" and view.could_call(server.name, name)
-    ]
+    tools = []
+    for server, listing in zip(servers, listings, strict=True):
+        standings = {} if server.trouble_for(exchange) else listing.standings(config, server.name)
+        for count, (name, standing) in enumerate(standings.items(), 1):
+            if standing == "accepted" and view.could_call(server.name, name):
+                tools.append(listing.tools[name].as_listed(prefixed, exchange.modern))
+            if count % TOOLS_PER_TURN == 0:
+                await asyncio.sleep(0)
     troubles = {
         server.name: trouble
         for server in servers

@@ -89,7 +89,9 @@ def dispatch(exchange: Exchange) -> Awaitable[Json]:
     handler = (MODERN_METHODS if exchange.modern else LEGACY_METHODS).get(exchange.method)
     if handler is None:
         raise not_served(exchange.method)
-    return call(exchange) if handler is call else _undecided(handler, exchange)
+    if handler is call:
+        return call(exchange)
+    return exchange.hub.gateway.load.slices.run(exchange.session, _undecided(handler, exchange))
 
 
 async def _undecided(handler: Handler, exchange: Exchange) -> Json:

@@ -9,7 +9,9 @@ from remit.errors import Refused
 from remit.gateway.oauth.protocol import OAuthError, Parameters
 from remit.gateway.oauth.urls import endpoint_path
 from remit.gateway.state import Gateway
-from remit.gateway.tokens import Tokens, Verified, check_terms
+from remit.gateway.tokens import Caller, Tokens, Verified, check_terms
+from remit.host.fairness import SERVED
+from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store.delegations import delegate
 from remit.store.oauth.tokens import Terms, access_token, require_key
@@ -17,6 +19,7 @@ from remit.store.oauth.tokens import Terms, access_token, require_key
 TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 TOKEN_TYPES = (ACCESS_TOKEN, "urn:ietf:params:oauth:token-type:jwt")
+MAX_REST_SECONDS = 0.1
 PLAIN_BOUNDS = ("max_tier", "escalate_at", "hours", "hold_seconds")
 JSON_BOUNDS = ("caps", "constraints", "budget")
 PARAMETERS = (
@@ -42,9 +45,7 @@ async def exchange(
     agent = form["agent"].strip() or parent.caller.agent
     try:
         require_key(gateway.rulebook, agent, terms.thumbprint)
-        child = await delegate(
-            gateway.db, gateway.rulebook, parent.caller.delegation, agent, requested
-        )
+        child = await _minted(gateway, parent.caller, agent, requested)
     except Refused as error:
         raise OAuthError("invalid_request", str(error)) from None
     ends = min(child.expires_at.timestamp(), terms.expires or float("inf"))
@@ -58,6 +59,19 @@ async def exchange(
         "expires_at": child.expires_at,
         "resource": origin + endpoint_path(terms.upstream),
     }
+
+
+async def _minted(
+    gateway: Gateway, parent: Caller, agent: str, requested: GrantRequest
+) -> Delegation:
+    """Each takes the tenant's lock, so a session's are made one at a time."""
+    SERVED.set(parent.session)
+    async with gateway.large_calls.turn(parent.session) as took:
+        began = time.monotonic()
+        try:
+            return await delegate(gateway.db, gateway.rulebook, parent.delegation, agent, requested)
+        finally:
+            took(min(time.monotonic() - began, MAX_REST_SECONDS))
 
 
 async def _parent(gateway: Gateway, tokens: Tokens, form: Parameters, key: str) -> Verified:

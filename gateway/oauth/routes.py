@@ -1,6 +1,7 @@
 """The OAuth endpoints. They share the gateway's port, so agents never need the admin app's."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import msgspec
 from starlette.middleware import Middleware
@@ -23,7 +24,7 @@ from remit.gateway.state import Gateway
 from remit.gateway.tokens import Tokens
 
 # Takes the request and the origin that it came to.
-Handler = Callable[[Request, str], Awaitable[Response]]
+Handler = Callable[[Request, str], Coroutine[Any, Any, Response]]
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 # Requests a second from one address, and how many may come at once.
 STORING_RATE = (2, 60)
@@ -64,10 +65,12 @@ class AuthorizationServer:
             if request.method == "OPTIONS":
                 return Response(status_code=204, headers={"allow": method})
             host = request.headers.get("host", "").encode("latin-1")
+            address = network_of(request.client)
             try:
-                if limit and not limit.allows(network_of(request.client)):
+                if limit and not limit.allows(address):
                     raise OAuthError("temporarily_unavailable", "Too many requests.", 429)
-                response = await handler(request, origin_of(self._gateway.installation, host))
+                work = handler(request, origin_of(self._gateway.installation, host))
+                response = await self._gateway.load.slices.run(f"{path} {address}", work)
             except OAuthError as error:
                 response = _failure(path, error)
             except Unavailable as error:

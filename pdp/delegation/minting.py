@@ -104,12 +104,16 @@ def disuse_limit(agent: Agent) -> timedelta | None:
     return MAX_DISUSE if timedelta(hours=agent.max_session_hours) >= MAX_DISUSE else None
 
 
+def check_live(chain: Chain, now: datetime) -> None:
+    if not chain or not all(hop.live(now) for hop in chain):
+        raise CannotGrant("The parent delegation has been revoked or has expired.")
+
+
 def child_grant(
     rulebook: Rulebook, chain: Chain, agent_name: str, requested: GrantRequest, now: datetime
 ) -> tuple[Grant, datetime]:
     """The grant and expiry of a child of the chain's last hop."""
-    if not chain or not all(hop.live(now) for hop in chain):
-        raise CannotGrant("The parent delegation has been revoked or has expired.")
+    check_live(chain, now)
     if len(chain) >= (depth := rulebook.config.settings.max_depth):
         raise CannotGrant(f"depth: a chain has {depth} delegations at most.")
     parent = chain[-1]

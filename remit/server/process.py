@@ -23,8 +23,12 @@ from remit.host.password import Password
 from remit.server.logs import configure_logs
 
 if TYPE_CHECKING:
+    from starlette.applications import Starlette
+    from starlette.types import ASGIApp
+
     from remit.configfile.loader import ConfigFile
     from remit.demo.scene import Scene
+    from remit.host.slices import Slices
     from remit.pdp.checks.protection import Installation
     from remit.server.signals import Signals
     from remit.server.web import Service
@@ -117,7 +121,8 @@ async def _serve(
         await last_to_stop.enter_async_context(signals.running())
         services = []
         if gateway:
-            services.append(await _gateway_service(stack, db, installation, signals, gateway))
+            service, slices = await _gateway_service(stack, db, installation, signals, gateway)
+            services.append(service)
         if admin:
             from remit.admin.app import create_app
 
@@ -127,7 +132,8 @@ async def _serve(
             app = create_app(db, installation, admin_token, read_token, oidc, scim_token)
             app.state.site.password = Password(folder) if parts.service else None
             app.state.embedded_owner = None if setting("REMIT_DATABASE_URL") else given
-            services.append(Service(admin, signals.around(limiting_sign_in(app))))
+            served = limiting_sign_in(_in_slices(app, slices) if gateway else app)
+            services.append(Service(admin, signals.around(served)))
         await stack.enter_async_context(serving(services, proxies))
         # What exists now lives as long as the process, so collections need not visit it.
         gc.freeze()
@@ -210,11 +216,17 @@ async def _gateway_service(
     installation: "Installation",
     signals: "Signals",
     listener: socket.socket,
-) -> "Service":
+) -> tuple["Service", "Slices"]:
     from remit.gateway.app import create_app
     from remit.gateway.state import Gateway
     from remit.server.web import Service
 
     gateway = Gateway(db, installation)
     await stack.enter_async_context(gateway.running())
-    return Service(listener, signals.around(create_app(gateway), gateway), gateway.drain)
+    service = Service(listener, signals.around(create_app(gateway), gateway), gateway.drain)
+    return service, gateway.load.slices
+
+
+def _in_slices(app: "Starlette", slices: "Slices") -> "ASGIApp":
+    """People's requests give way to agents' calls, and a revocation waits behind no page."""
+    return lambda scope, receive, send: slices.run(scope.get("path", ""), app(scope, receive, send))

@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,12 +13,14 @@ from remit.catalog.pacing import Overrun, pace
 from remit.catalog.profiles import profile_rows
 from remit.catalog.setting import Setting
 from remit.catalog.sql import scripts
+from remit.errors import Refused
 from remit.gateway import analysis, evaluation, pacing
 from remit.host import workers
 from remit.host.fairness import SERVED
 from remit.host.threads import Threads
 from remit.host.workers import Pool
 from remit.pdp.policy.policy_set import PolicySet
+from remit.store import delegations
 from tests.enforce.world import codes
 from tests.fairness.inputs import DOUBLING, TWO_LISTS, two_lists
 
@@ -152,6 +155,31 @@ async def test_leaving_does_not_win_a_session_more_threads():
     assert await serving("b", threads.run(abs, -1)) == 1
     assert len(began) == 1
     release.set()
+
+
+async def test_a_parent_that_is_revoked_while_its_child_is_worked_out_gets_none(
+    world, coder, monkeypatch
+):
+    async def overtaken(function, *arguments):
+        grant = function(*arguments)
+        await delegations.revoke(world.db, "owner", coder.id)
+        return grant
+
+    monkeypatch.setattr(delegations, "computing", SimpleNamespace(run=overtaken))
+    with pytest.raises(Refused, match="has been revoked"):
+        await world.child(coder)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value"), [("MAX_DELEGATIONS_PER_SESSION", 3), ("MAX_GRANT_BYTES_PER_SESSION", 9000)]
+)
+async def test_a_session_stays_small_enough_to_read_again(world, coder, monkeypatch, limit, value):
+    monkeypatch.setattr(delegations, limit, value)
+    tools = [f"app__tool_{n}" for n in range(200)]
+    children = [await world.child(coder, tools=tools) for _ in range(2)]
+    with pytest.raises(Refused, match="delegations at most"):
+        await world.child(children[0])
+    assert await world.db.fetchval("SELECT count(*) FROM delegations") == 3
 
 
 def test_rows_of_literals_are_skipped_and_hide_nothing(monkeypatch):

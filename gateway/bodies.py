@@ -1,0 +1,64 @@
+"""A request's JSON. A large one is read only when its session has room for it."""
+
+import asyncio
+from typing import Any
+
+from starlette.types import Receive
+
+from remit.gateway.load import Share
+from remit.host.threads import computing
+from remit.wire.jsonrpc import INVALID_REQUEST, RpcError
+from remit.wire.parsing import INLINE_BYTES, MAX_BODY_BYTES, count_values, parse
+
+BODY_SECONDS = 60
+# Parsed, digested and encoded again.
+COPIES = 3
+VALUE_BYTES = 128
+
+
+async def read_json(share: Share, headers: dict[bytes, bytes], receive: Receive) -> Any:
+    if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
+        raise RpcError(INVALID_REQUEST, "Content-Type must be application/json.", status=415)
+    if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+        raise _too_large()
+    event = await receive()
+    pieces = [event.get("body", b"")]
+    has_more = event.get("more_body") and await _read(receive, pieces, INLINE_BYTES)
+    if not has_more and len(body := b"".join(pieces)) < INLINE_BYTES:
+        return parse(body)
+    async with share.taking_in() as keep:
+        if has_more:
+            await _read(receive, pieces, MAX_BODY_BYTES)
+        if sum(map(len, pieces)) > MAX_BODY_BYTES:
+            raise _too_large()
+        value, memory = await computing.run(_parsed, pieces)
+        keep(memory)
+    return value
+
+
+async def _read(receive: Receive, pieces: list[bytes], enough: int) -> bool:
+    """Whether there is more, past `enough` bytes."""
+    size = sum(map(len, pieces))
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while size <= enough:
+                event = await receive()
+                pieces.append(event.get("body", b""))
+                size += len(pieces[-1])
+                if not event.get("more_body"):
+                    return False
+    except TimeoutError:
+        message = f"The request did not arrive within {BODY_SECONDS} s."
+        raise RpcError(INVALID_REQUEST, message, status=408) from None
+    return True
+
+
+def _parsed(pieces: list[bytes]) -> tuple[Any, int]:
+    body = b"".join(pieces)
+    pieces.clear()
+    return parse(body), COPIES * len(body) + VALUE_BYTES * count_values(body)
+
+
+def _too_large() -> RpcError:
+    message = f"The request is larger than {MAX_BODY_BYTES >> 20} MiB."
+    return RpcError(INVALID_REQUEST, message, status=413)

@@ -1,0 +1,153 @@
+"""Requests that may need much of the event loop run in slices, and leave others as long between.
+
+Whatever such a request does is timed, one step from `await` to `await` at a time.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from itertools import count, cycle, islice
+from time import monotonic, thread_time
+from types import coroutine
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+SLICE_SECONDS = 0.001
+# A party that takes no more than this part of the time, and so much at once, never waits.
+MODEST_RATE = 0.05
+MODEST_SECONDS = 0.005
+MAX_DEBT_SECONDS = 1
+MAX_REMEMBERED = 4096
+WOKEN_AT_ONCE = 8
+
+
+class _Account(NamedTuple):
+    # When the party's steps so far will have been paid for, at the modest rate.
+    paid_at: float
+    last_step: int
+
+
+_NEW = _Account(0, 0)
+
+
+class _Request:
+    def __init__(self) -> None:
+        self.task = asyncio.current_task()
+        self.holding = 0
+
+
+_request: ContextVar[_Request | None] = ContextVar("sliced", default=None)
+
+
+def _current() -> _Request | None:
+    request = _request.get()
+    return request if request and request.task is asyncio.current_task() else None
+
+
+@asynccontextmanager
+async def undelayed() -> AsyncIterator[None]:
+    """Around the use of what others wait for, such as a lock or a pooled connection."""
+    if not (request := _current()):
+        yield
+        return
+    request.holding += 1
+    try:
+        yield
+    finally:
+        request.holding -= 1
+    # What follows is a step of its own, and waits its turn.
+    await asyncio.sleep(0)
+
+
+class Slices:
+    def __init__(self, has_neighbours: Callable[[str], bool]) -> None:
+        """A party without neighbours only lets the loop go round between its slices."""
+        self._has_neighbours = has_neighbours
+        self._lines: dict[str, deque[asyncio.Future[None]]] = {}
+        self._accounts: dict[str, _Account] = {}
+        self._numbers = count(1)
+        # Since the last rest, or else in this round of the loop.
+        self._spent = 0.0
+        self._is_due = False
+
+    async def run(self, party: str, work: Coroutine[Any, Any, T]) -> T:
+        if _current():
+            return await work
+        _request.set(request := _Request())
+        try:
+            return await self._steps(party, work, request)
+        finally:
+            _request.set(None)
+
+    @coroutine
+    def _steps(
+        self, party: str, work: Coroutine[Any, Any, T], request: _Request
+    ) -> Generator[Any, None, T]:
+        thrown: BaseException | None = None
+        has_begun = False
+        while True:
+            try:
+                if not (thrown or request.holding):
+                    yield from self._turn(party, has_begun)
+            except BaseException as error:
+                thrown = error
+            has_begun, began = True, thread_time()
+            try:
+                awaited = work.throw(thrown) if thrown else work.send(None)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            finally:
+                thrown = None
+                self._charge(party, thread_time() - began)
+            try:
+                yield awaited
+            except BaseException as error:
+                thrown = error
+
+    def _turn(self, party: str, goes_first: bool) -> Generator[Any, None, None]:
+        """A request that has begun goes before those that have not, so that few are under way."""
+        if self._accounts.get(party, _NEW).paid_at - monotonic() < MODEST_SECONDS / MODEST_RATE:
+            return
+        is_woken = party not in self._lines
+        while self._spent > SLICE_SECONDS or not is_woken:
+            woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+            line = self._lines.setdefault(party, deque())
+            (line.appendleft if goes_first else line.append)(woken)
+            yield from woken.__await__()
+            is_woken = goes_first = True
+
+    def _charge(self, party: str, seconds: float) -> None:
+        if len(self._accounts) >= MAX_REMEMBERED:
+            self._accounts.clear()
+        now = monotonic()
+        paid_at = max(self._accounts.get(party, _NEW).paid_at, now) + seconds / MODEST_RATE
+        self._accounts[party] = _Account(min(paid_at, now + MAX_DEBT_SECONDS), next(self._numbers))
+        self._spent += seconds
+        self._end_round_soon(party)
+
+    def _end_round_soon(self, party: str) -> None:
+        if not self._is_due:
+            self._is_due = True
+            asyncio.get_running_loop().call_soon(self._end_round, party)
+
+    def _end_round(self, party: str) -> None:
+        if self._spent > SLICE_SECONDS and self._has_neighbours(party):
+            asyncio.get_running_loop().call_later(self._spent, self._begin_round, party)
+        else:
+            self._begin_round(party)
+
+    def _begin_round(self, last: str) -> None:
+        self._spent, self._is_due = 0, False
+        if not self._lines:
+            return
+        parties = sorted(self._lines, key=lambda party: self._accounts.get(party, _NEW).last_step)
+        for party in islice(cycle(parties), WOKEN_AT_ONCE):
+            if line := self._lines.get(party):
+                if not (woken := line.popleft()).done():
+                    woken.set_result(None)
+                if not line:
+                    del self._lines[party]
+        self._end_round_soon(last)

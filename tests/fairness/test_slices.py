@@ -1,0 +1,126 @@
+"""Heavy requests take turns with each other, and leave the event loop to the rest in between."""
+
+import asyncio
+
+import pytest
+
+from remit.gateway import bodies, load
+from remit.gateway.load import Load, Share
+from remit.host import slices
+from remit.host.slices import Slices, undelayed
+
+
+@pytest.fixture
+def spend(monkeypatch):
+    """Only the time that a test says it spends is counted, and no debt is paid off."""
+    clock = [0.0]
+    monkeypatch.setattr(slices, "thread_time", lambda: clock[0])
+    monkeypatch.setattr(slices, "monotonic", lambda: 1.0)
+
+    def spend(seconds=0.006):
+        clock[0] += seconds
+
+    return spend
+
+
+async def rounds_of(loop_rounds):
+    while True:
+        loop_rounds.append(1)
+        await asyncio.sleep(0)
+
+
+async def test_no_two_long_steps_share_a_round_of_the_loop(spend):
+    turns, rounds, ran_in = Slices(lambda _: False), [], []
+    counter = asyncio.create_task(rounds_of(rounds))
+
+    async def request():
+        for _ in range(3):
+            spend()
+            ran_in.append(len(rounds))
+            await asyncio.sleep(0)
+        return "done"
+
+    assert await asyncio.gather(*(turns.run("a", request()) for _ in range(20))) == ["done"] * 20
+    counter.cancel()
+    assert len(set(ran_in)) == 60
+
+
+async def test_parties_alternate_and_a_modest_one_does_not_wait(spend):
+    turns, order = Slices(lambda _: True), []
+
+    async def request(party, seconds):
+        spend(seconds)
+        order.append(party)
+
+    parties = [*"a" * 10, *"b" * 3, *"c" * 3]
+    await asyncio.gather(*(turns.run(p, request(p, 0 if p == "c" else 0.006)) for p in parties))
+    assert "".join(order[:9]) == "abcccabab"
+
+
+async def test_what_others_wait_for_is_not_held_through_a_rest(spend):
+    turns, steps = Slices(lambda _: True), []
+
+    async def request():
+        async with undelayed():
+            for _ in range(3):
+                spend(600)
+                await asyncio.sleep(0)
+                steps.append("holding")
+        steps.append("after")
+
+    task = asyncio.create_task(turns.run("a", request()))
+    for _ in range(20):
+        await asyncio.sleep(0)
+    assert steps == ["holding"] * 3
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+async def test_a_timeout_inside_a_request_that_waits_for_its_turn_is_its_own(spend):
+    async def request():
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.01):
+                spend(600)
+                await asyncio.sleep(0)
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        await Slices(lambda _: True).run("a", request())
+
+
+def test_only_large_or_many_requests_are_heavy():
+    total, small = Load(None), {b"content-length": b"10"}
+    shares = [Share(total, "a", "", small, None) for _ in range(41)]
+    shares += [Share(total, "b", "", headers, None) for headers in (small, {})]
+    for share in shares:
+        share.__enter__()
+    assert [share.is_heavy for share in shares] == [False] * 40 + [True, False, True]
+
+
+async def test_a_sessions_large_requests_wait_unread_for_room(monkeypatch):
+    monkeypatch.setattr(load, "SESSION_PARSED_BYTES", 5_000_000)
+    total, headers = Load(None), {b"content-type": b"application/json"}
+    parsed, finish = asyncio.Queue(), asyncio.Semaphore(0)
+
+    async def request(session):
+        pieces = [b"[", b"0," * 50_000, b"0]"]
+
+        async def source():
+            return {"body": pieces.pop(0), "more_body": bool(pieces)}
+
+        share = Share(total, session, "", headers, source)
+        with share as receive:
+            assert len(await bodies.read_json(share, headers, receive)) == 50_001
+            parsed.put_nowait(session)
+            await finish.acquire()
+
+    first = asyncio.create_task(request("a"))
+    assert await parsed.get() == "a"
+    rest = [asyncio.create_task(request(session)) for session in "ab"]
+    assert await parsed.get() == "b"
+    assert total.intakes["a"].turn.locked() and parsed.empty()
+    for _ in range(3):
+        finish.release()
+    await asyncio.gather(first, *rest)
+    assert await parsed.get() == "a" and not total.total
