@@ -13,6 +13,21 @@ Reach = Literal["exact", "subtree", "unknown"]
 Access = Literal["list", "read", "write", "delete", "send", "use"]
 
 
+HistoryKind = Literal["log", "show", "diff", "tree", "object"]
+
+
+class History(Struct, frozen=True):
+    """The commits that a git command shows. No option here makes git write or run anything."""
+
+    kind: HistoryKind
+    # Where it runs, if that is known.
+    folder: str = ""
+    options: tuple[str, ...] = ()
+    # Before and after `--`.
+    operands: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+
+
 class Search(Struct, frozen=True):
     """Which files of a subtree a program opens. It spares a call only the search for secrets."""
 
@@ -25,6 +40,7 @@ class Search(Struct, frozen=True):
     types: tuple[str, ...] = ()
     # For git.
     only: Literal["", "tracked", "committed", "changed", "untracked", "none"] = ""
+    history: History | None = None
 
 
 class Resource(Struct, frozen=True, omit_defaults=True):

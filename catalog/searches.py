@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from remit.catalog.analysis import Search
+from remit.catalog.analysis import History, Search
 from remit.catalog.rows import Row
 
 EVERYTHING = Search()
 NOTHING = Search(only="none")
 CHANGES = Search(only="changed")
-COMMITS = Search(only="committed")
 
 # Ripgrep's types that take in more than their own extension. `sh` has `.env`.
 _TYPES = {"yaml": "*.y*ml", "tf": "*.tf*", "sh": "*", "all": "*", "config": "*"}
@@ -53,7 +52,7 @@ def globs_hidden_files(arguments: Mapping[str, Any]) -> bool:
 def search_of_tool(upstream: str, tool: str, row: Row, arguments: Mapping[str, Any]) -> Search:
     """For the folders that a tool's own arguments name."""
     if "repository" in row.arguments.values():
-        return CHANGES if tool == "git_diff_unstaged" else _git_tool(tool)
+        return CHANGES if tool == "git_diff_unstaged" else _git_tool(tool, arguments)
     if (upstream, tool) in (("claude-code", "Grep"), ("cursor", "Grep")):
         globs, types = _words(arguments.get("glob")), _words(arguments.get("type"))
         return ripgrep(globs, types, hidden=True, ignored=False)
@@ -65,8 +64,13 @@ def search_of_tool(upstream: str, tool: str, row: Row, arguments: Mapping[str, A
     return EVERYTHING
 
 
-def _git_tool(tool: str) -> Search:
-    return COMMITS if "diff" in tool or "show" in tool else NOTHING
+def _git_tool(tool: str, arguments: Mapping[str, Any]) -> Search:
+    if "diff" not in tool and "show" not in tool:
+        return NOTHING
+    named = (arguments.get(name) for name in ("revision", "target"))
+    operands = tuple(each for each in named if isinstance(each, str) and each[:1] != "-")
+    history = History("diff" if "diff" in tool else "show", operands=operands)
+    return Search(only="committed", history=history)
 
 
 def _words(value: object) -> list[str]:

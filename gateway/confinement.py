@@ -11,7 +11,7 @@ import msgspec
 from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, file_identity, path_of
 from remit.catalog.routine import CONTROL_PORTS
-from remit.catalog.secrets import SECRET_PLACES
+from remit.catalog.secrets import SECRET_PLACES, is_secret_name
 from remit.catalog.shell.outline import outline
 from remit.catalog.tiers import ActionTier
 from remit.catalog.tunnels import TUNNEL_ROWS, as_tunnel
@@ -19,7 +19,7 @@ from remit.catalog.workspace import without_met
 from remit.gateway.decision import Attempt, Decision
 from remit.gateway.state import Gateway
 from remit.host.confinement.installation import own_folders, own_ports
-from remit.host.confinement.survey import survey
+from remit.host.confinement.survey import fewer, survey
 from remit.host.threads import on_disk
 from remit.pdp.checks.confinement import asks_to_leave, changes_outside, named_paths, withheld
 from remit.pdp.checks.protection import PROGRAM_PATHS, Installation
@@ -30,6 +30,8 @@ from remit.pdp.session.memory import provenance_of
 from remit.pdp.session.meters import bill_for
 from remit.store.sessions import load_session
 
+# Each is a mount.
+MAX_RULED = 200
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack"})
 # It sets a project up, and starts nothing that goes on running in it.
 _GENERATES = re.compile(
@@ -79,20 +81,21 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
         call, facts, bill_for(call, facts, paid=True), provenance_of(call, facts)[0]
     )
     local = not installation.networked
-    unreadable, unwritable = await on_disk(_withheld, call, facts, request, local)
+    ruled = await on_disk(_ruled, call, facts, request, local)
     # What a person was shown by name, and agreed to.
     agreed = [r for r in analysis.resources if decision.binding and r.reach != "unknown"]
     agreed = [resource for resource in agreed if not resource.met]
     files = [r for r in agreed if r.id.startswith(ANY_FILE)]
+    opened = [path_of(r.id) for r in files if r.access == "write" and _is_closed(r)]
     terms = {
         "at": analysis.confine_at,
         "folders": workspace.folders,
         "temporary": workspace.temporary,
-        "hidden": [*SECRET_PLACES, *unreadable, *own_folders(installation)],
-        "read_only": unwritable,
+        "hidden": [*SECRET_PLACES, *ruled["hidden"], *own_folders(installation)],
+        "read_only": ruled["read_only"],
         "code": PROGRAM_PATHS,
-        "shown": [path_of(r.id) for r in files if r.access != "list"],
-        "opened": [path_of(r.id) for r in files if r.access == "write" and _is_closed(r)],
+        "shown": [path_of(r.id) for r in files if r.access != "list"] + ruled["shown"],
+        "opened": opened + ruled["opened"],
         "variables": [r.id[4:] for r in agreed if r.id.startswith("env:")],
         "closed_ports": [*own_ports(installation), *CONTROL_PORTS],
         "writes_git": analysis.writes_git,
@@ -117,17 +120,29 @@ def _looked_up(call: Call, installation: Installation) -> dict[str, Any]:
     return found
 
 
-def _withheld(
-    call: Call, facts: Facts, request: Request, local: bool
-) -> tuple[list[str], list[str]]:
-    named = named_paths(facts)
+def _ruled(call: Call, facts: Facts, request: Request, local: bool) -> dict[str, list[str]]:
+    """The paths that the rules withhold, and those in them that the rules give back."""
+    named, workspace = named_paths(facts, request.person), call.workspace
     if local:
         named = [found for identity in named for found in _existing(identity)]
-    inside = [identity for identity in named if call.workspace.contains(path_of(identity))]
-    return (
-        list(withheld(named, "read", call, facts, request)),
-        list(withheld(inside, "write", call, facts, request)),
-    )
+    inside = [identity for identity in named if workspace.contains(path_of(identity))]
+    hidden = list(withheld(named, "read", call, facts, request))
+    read_only = list(withheld(inside, "write", call, facts, request))
+    folders, refused = tuple(f"{path}/" for path in hidden), set(hidden)
+    given = (path for path in map(path_of, (*inside, *named)) if path not in refused)
+    plain = (path for path in given if path.startswith(folders) and _is_plain(path))
+    shown = list(dict.fromkeys(plain))[:MAX_RULED]
+    return {
+        "hidden": fewer(hidden, MAX_RULED, workspace.folders),
+        "read_only": fewer(read_only, MAX_RULED, workspace.folders),
+        "shown": shown,
+        "opened": [path for path in shown if workspace.contains(path) and path not in read_only],
+    }
+
+
+def _is_plain(path: str) -> bool:
+    """Secret files and settings are guarded by their names, whoever holds them."""
+    return not ("/." in path or is_secret_name(os.path.basename(path)))
 
 
 def _existing(prefix: str) -> list[str]:

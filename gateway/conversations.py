@@ -30,6 +30,7 @@ async def in_conversation(
     folders: tuple[str, ...],
     joins: str = "",
     temporary: tuple[str, ...] = (),
+    continues: tuple[str, ...] = (),
 ) -> Caller:
     """The folders count only if the conversation is new."""
     db, key = gateway.db, (caller.delegation, id_)
@@ -41,7 +42,8 @@ async def in_conversation(
     if not found:
         if await gateway.has_ended(caller.session, caller.delegation):
             return caller
-        found = await conversations.begin(db, *key, Workspace(project, folders, temporary), joins)
+        where = Workspace(project, folders, temporary)
+        found = await conversations.begin(db, *key, where, joins, continues)
     if len(gateway.conversations) >= MAX_REMEMBERED:
         gateway.conversations.clear()
     gateway.conversations[key] = found

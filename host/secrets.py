@@ -14,7 +14,7 @@ from stat import S_ISREG
 from msgspec.structs import replace
 from pathspec import GitIgnoreSpec
 
-from remit.catalog.analysis import Analysis, Evidence, Resource, Search
+from remit.catalog.analysis import Analysis, Evidence, History, Resource, Search
 from remit.catalog.credentials import holds_credential
 from remit.catalog.identities import ANY_FILE, file_identity, path_of, reaches
 from remit.catalog.identities.reach import name_could_match
@@ -25,10 +25,12 @@ from remit.catalog.secrets import (
     is_doubtful_name,
 )
 from remit.host.folders import Listing, TooLarge, walk
+from remit.host.git_history import committed_secrets
 from remit.host.projects import git_folder, repository_of
 
 MAX_NAMED = 5
 MAX_COMPARED = 64
+MAX_HISTORIES = 32
 MAX_BYTES = 2**18
 
 _IGNORE_FILES = (".rgignore", ".ignore", ".gitignore")
@@ -102,6 +104,10 @@ def _has_credential(path: str) -> bool:
         text = _text(path)
     except OSError:
         return True
+    return _is_credential(text)
+
+
+def _is_credential(text: str) -> bool:
     found = _ASSIGNED_SECRET.search(text) or holds_credential(text)
     return bool(found) or len(text) >= MAX_BYTES or not _STRUCTURE.search(text)
 
@@ -121,7 +127,7 @@ def is_in_question(analysis: Analysis) -> bool:
 
 def with_secrets(analysis: Analysis) -> Analysis:
     """Clear the names that prove harmless, and add the secret files that a search would open."""
-    resources, found = [], {}
+    resources, found, asked = [], dict[Resource, Resource](), set[History]()
     # What the line changes first cannot be relied on to hide a file.
     meddles = any(
         r.access in ("write", "delete") and r.id.endswith((*_IGNORE_FILES, "/.git", "/exclude"))
@@ -132,6 +138,10 @@ def with_secrets(analysis: Analysis) -> Analysis:
         if resource.id.startswith(ANY_FILE) and resource.reach != "unknown":
             secret = resource.secret and not resource.glob and _is_at_stake(resource)
             search = resource.search or Search()
+            if (history := search.history) and resource.access == "read" and history not in asked:
+                asked.add(history)
+                shown = _in_history(history, resource) if len(asked) <= MAX_HISTORIES else ()
+                found |= dict.fromkeys(shown, resource)
             if stages and search.only in ("tracked", "committed"):
                 search = Search(ignored=False)
             if search.only == "none" and _searches_what_it_writes(analysis):
@@ -152,6 +162,15 @@ def with_secrets(analysis: Analysis) -> Analysis:
 
 
 _FOUND = Resource("", secret=True, met=True)
+
+
+def _in_history(history: History, resource: Resource) -> list[Resource]:
+    """Unlike a file on the disk, these cannot be hidden from the command."""
+    top = repository_of(history.folder or path_of(resource.id)) or history.folder
+    versions = committed_secrets(history, top) if top else ()
+    paths = dict.fromkeys(path for path, text in versions if _is_credential(text[:MAX_BYTES]))
+    names = (f"{top}/{path}".encode(errors="replace").decode() for path in paths)
+    return [Resource(file_identity(name), "read", secret=True) for name in names][:MAX_NAMED]
 
 
 def _searches_what_it_writes(analysis: Analysis) -> bool:

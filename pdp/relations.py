@@ -111,6 +111,10 @@ class Holdings:
         line = [prefix for identity in identities for prefix in lineage(identity)]
         return tuple({name: 0 for name, each in self._held if not each.exact.isdisjoint(line)})
 
+    def prefixes(self, is_named: Callable[[str], bool]) -> Iterator[str]:
+        """Those to which they hold a relation that a policy may name."""
+        return (prefix for name, each in self._held if is_named(name) for prefix in each.exact)
+
     def near(self, resources: Iterable[Resource]) -> dict[str, list[str]]:
         """Enough of them for another process to judge these resources, for `listed`."""
         found: dict[str, list[str]] = defaultdict(list)

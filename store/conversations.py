@@ -40,9 +40,18 @@ async def find(sql: Sql, holder: str, id_: str) -> Conversation | None:
 
 
 async def begin(
-    db: Database, holder: str, id_: str, where: Workspace, joins: str = ""
+    db: Database,
+    holder: str,
+    id_: str,
+    where: Workspace,
+    joins: str = "",
+    continues: tuple[str, ...] = (),
 ) -> Conversation:
-    """Store it, unless it is known. `joins` names one whose session and workspace it shares."""
+    """Store it, unless it is known. `joins` names one whose session and workspace it shares.
+
+    It starts with the history that it had under an earlier connection, or else with that of the
+    first known one that it `continues`.
+    """
     project, folders = where.project, where.folders
     async with db.change(holder) as change:
         sql = change.connection
@@ -59,7 +68,7 @@ async def begin(
         new = await find(sql, holder, joins) if joins else None
         if new is None:
             own = id_ and hop.is_connection
-            session = await _start(change, hop, project) if own else hop.session
+            session = await _start(change, hop, project, (id_, *continues)) if own else hop.session
             new = Conversation(session, project, folders, where.temporary)
             change.record(
                 "conversation",
@@ -75,7 +84,7 @@ async def begin(
     return new
 
 
-async def _start(change: Change, connection: Delegation, project: str) -> str:
+async def _start(change: Change, connection: Delegation, project: str, ids: tuple[str, ...]) -> str:
     now, session = datetime.now(UTC), new_id("dlg")
     root = replace(
         connection,
@@ -86,18 +95,25 @@ async def _start(change: Change, connection: Delegation, project: str) -> str:
         project=project,
         extends=False,
     )
+    earlier = await change.connection.fetchval(
+        """
+        SELECT session FROM conversations WHERE id = ANY($2) AND holder = ANY(array(
+            SELECT id FROM delegations WHERE person = $1 AND parent IS NULL AND connection = id
+        )) ORDER BY array_position($2, id), created_at DESC LIMIT 1
+        """,
+        *(connection.person, ids),
+    )
     # What the connection itself has read, before an upgrade say, may be in this conversation.
     # That holds for the first day on which conversations are told apart.
     await change.connection.execute(
         """
         INSERT INTO books (name, counts, resources, traces)
-        SELECT $1, counts, resources, traces FROM (SELECT) AS one LEFT JOIN books ON name = $2
-            AND NOT EXISTS (
-                SELECT FROM conversations
-                WHERE holder = $2 AND created_at < now() - interval '1 day'
-            )
+        SELECT $1, counts, resources, traces FROM (SELECT) AS one
+        LEFT JOIN books ON name = coalesce($3, $2) AND ($3 IS NOT NULL OR NOT EXISTS (
+            SELECT FROM conversations WHERE holder = $2 AND created_at < now() - interval '1 day'
+        ))
         """,
-        *(session, connection.id),
+        *(session, connection.id, earlier),
     )
     await insert(change, root)
     await change.connection.execute(

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from remit.catalog.analysis import Resource, Search
 from remit.catalog.programs.arguments import Word
+from remit.catalog.programs.git_history import history_of
 from remit.catalog.programs.options import Reading
 from remit.catalog.programs.site import Site
-from remit.catalog.searches import CHANGES, COMMITS, EVERYTHING, NOTHING, expanded, ripgrep
+from remit.catalog.searches import CHANGES, EVERYTHING, NOTHING, expanded, ripgrep
 
 _GREP_FILTERS = {"include": "{}", "exclude_file": "!{}", "exclude_folder": "!{}/"}
 _PRINTS_VARIABLES = {
@@ -37,11 +38,12 @@ def search_of(reading: Reading, arguments: Sequence[Word], site: Site) -> Search
             return EVERYTHING
         if name == "git ls-files" and any(re.match("-[a-z]*[oi]|--oth|--ign", o) for o in options):
             return EVERYTHING
-        if name in ("git grep", "git ls-files"):
-            return Search(only="tracked")
         staged = {"--cached", "--staged"}.intersection(options)
-        named = reading.operands[: reading.dashes]
-        return CHANGES if name == "git diff" and not (staged or named) else COMMITS
+        if name == "git diff" and not (staged or reading.operands[: reading.dashes]):
+            return CHANGES
+        tracked = name in ("git grep", "git ls-files")
+        history = history_of(reading, arguments, site)
+        return Search(only="tracked" if tracked else "committed", history=history)
     if name in ("fd", "fdfind"):
         widens = any(re.match("-[a-zA-Z0]*[HIu]|--(?:hid|no-ig|unres)", each) for each in options)
         return Search(hidden=widens, ignored=widens)

@@ -44,6 +44,8 @@ class Conversation(Model, frozen=True):
     project: AbsolutePath | None = None
     folders: Annotated[tuple[AbsolutePath, ...], Meta(max_length=100)] = ()
     joins: ConversationId = ""
+    # Those that it was forked from, the latest first.
+    continues: Annotated[tuple[ConversationId, ...], Meta(max_length=8)] = ()
     temporary: Annotated[tuple[AbsolutePath, ...], Meta(max_length=4)] = ()
 
     async def enter(self, request: ApiRequest) -> Caller:
@@ -60,6 +62,7 @@ class Conversation(Model, frozen=True):
             tuple(folders),
             self.joins,
             tuple(map(without_dot_segments, self.temporary)),
+            self.continues,
         )
 
 

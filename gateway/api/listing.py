@@ -3,6 +3,7 @@
 import asyncio
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta
 
 from remit.errors import Refused
@@ -45,6 +46,7 @@ async def visible(request: ApiRequest) -> Json:
 
     return {
         "profile": rulebook.config.upstreams[name].profile,
+        "confine": msgspec.to_builtins(rulebook.config.upstreams[name].confine),
         "new_tools": [tool for tool, standing in named if standing == "new"],
         "changed_tools": [tool for tool, standing in named if standing == "changed"],
         "tools": [s == "accepted" and view.could_call(name, str(tool)) for tool, s in named],

@@ -9,7 +9,8 @@ from remit.pdp.checks.protection import Installation
 
 def own_folders(installation: Installation) -> list[str]:
     """The data folder, and where its database listens if that folder's name is too long."""
-    return [installation.data_folder, *glob("/tmp/remit-" + "[0-9a-f]" * 16)]
+    sockets = glob("/tmp/remit-" + "[0-9a-f]" * 16)
+    return [installation.data_folder, *installation.data_aliases, *sockets]
 
 
 def own_ports(installation: Installation) -> list[int]:

@@ -77,10 +77,12 @@ def writes_files(analysis: Analysis) -> bool:
     )
 
 
-def named_paths(facts: Facts) -> list[str]:
-    """The identities of the files and folders that labels and policies name."""
+def named_paths(facts: Facts, person: str) -> list[str]:
+    """The identities of the files and folders that labels, policies and relations name."""
     rulebook = facts.rulebook
     named = rulebook.labels.marks.keys() | rulebook.policies.prefixes
+    if is_named := rulebook.policies.names_relation:
+        named.update(rulebook.holdings(person).prefixes(is_named))
     return sorted(each for each in named if each.startswith(ANY_FILE) and each != ANY_FILE)
 
 

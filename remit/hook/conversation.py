@@ -2,12 +2,15 @@
 
 import os
 
+from remit.host.confinement.memo import remembered
 from remit.host.projects import project_folders
 from remit.sdk.client import Json
 from remit.sdk.light import loads
 
 PROJECT_VARIABLES = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}
 MAX_FIRST_LINE = 2**20
+MAX_TAIL_BYTES = 2**24
+MAX_ANCESTORS = 8
 
 
 def conversation_of(client: str, raw: Json, cwd: str) -> Json:
@@ -42,14 +45,46 @@ def _starts(client: str, raw: Json) -> list[str]:
     if client != "codex":
         return [os.environ.get(PROJECT_VARIABLES[client], "")]
     # An event's `cwd` may be one that the model chose for the command.
+    return [_codex_header(raw).get("cwd", "")]
+
+
+def _codex_header(raw: Json) -> Json:
     try:
         if not os.path.isfile(path := str(raw["transcript_path"])):
-            return []
+            return {}
         with open(path, "rb") as file:
-            first = loads(file.readline(MAX_FIRST_LINE))
-        return [first["payload"]["cwd"]]
+            return dict(loads(file.readline(MAX_FIRST_LINE))["payload"])
     except (OSError, ValueError, LookupError, TypeError):
-        return []
+        return {}
+
+
+def ancestors_of(client: str, raw: Json, memo: str) -> list[str]:
+    """The conversations that this one was forked from, the latest first. `memo` is its own file."""
+    transcript, found = raw.get("transcript_path"), []
+    if client == "codex":
+        found = [_codex_header(raw).get("forked_from_id")]
+    elif client == "claude-code" and isinstance(transcript, str) and os.path.isfile(transcript):
+        own = raw.get("session_id")
+        found = remembered(memo, transcript, lambda: _sessions_in(transcript, own))
+    return [each for each in found if isinstance(each, str) and 0 < len(each) <= 200]
+
+
+def _sessions_in(transcript: str, own: object) -> list[object]:
+    """Claude Code copies the messages to a fork. Its versions differ in how they mark those."""
+    with open(transcript, "rb") as file:
+        file.seek(max(0, os.path.getsize(transcript) - MAX_TAIL_BYTES))
+        lines = file.readlines()
+    found, its_own = [], f'"sessionId":"{own}"'.encode(errors="replace")
+    for line in reversed(lines):
+        if its_own not in line or b'"requestSessionId"' in line or b'"forkedFrom"' in line:
+            try:
+                entry = loads(line)
+                forked = entry.get("forkedFrom", {}).get("sessionId")
+                named = (forked, entry.get("requestSessionId"), entry.get("sessionId"))
+            except (ValueError, AttributeError):
+                continue
+            found += [each for each in named if each and each != own and each not in found]
+    return found[:MAX_ANCESTORS]
 
 
 def _client_folders(client: str, raw: Json, home: str, projects: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -20,7 +21,11 @@ from tests.support.running import FREE_PORTS, PROGRAM, Remit, tenant_env
 
 PASSWORD = "a long enough pässword"
 CONFIG = """
-    upstreams: [{name: app, tools: {mail: {tier: EXTERNAL_COMMS, arguments: {to: email}}}}]
+    upstreams:
+      - {name: app, tools: {mail: {tier: EXTERNAL_COMMS, arguments: {to: email}}}}
+      - name: files
+        cwd: /srv/app
+        tools: {save: {tier: INTERNAL_MODIFY, arguments: {to: path}}}
     agents: [{name: mailer, trust: PLATFORM_TRUSTED, caps: none}]
     policies: [{name: all, cedar: "permit (principal, action, resource);"}]
     settings: {hold_seconds: 0}
@@ -75,8 +80,8 @@ def test_a_held_call_is_announced_and_answered_in_the_terminal(postgres, tmp_pat
         remit.apply(CONFIG)
         headers = {"authorization": f"Bearer {remit.session('mailer')['token']}"}
 
-        def mail(to, body=""):
-            call = {"upstream": "app", "tool": "mail", "arguments": {"to": to, "body": body}}
+        def mail(to, body="", upstream="app", tool="mail"):
+            call = {"upstream": upstream, "tool": tool, "arguments": {"to": to, "body": body}}
             answer = remit._http.post(
                 f"{running.gateway_url}/v1/decide", json=call, headers=headers
             )
@@ -100,6 +105,13 @@ def test_a_held_call_is_announced_and_answered_in_the_terminal(postgres, tmp_pat
         terminal.answer("s")
         terminal.until("Approved")
         assert [mail("d@example.com", body) for body in ("", "again")] == ["allow"] * 2
+
+        save = partial(mail, upstream="files", tool="save")
+        assert save("/srv/library/a") == "pending"
+        assert "add /srv/library" in terminal.until("then Enter")
+        terminal.answer("f")
+        terminal.until("Approved")
+        assert [save(f"/srv/library/{name}") for name in ("a", "b/c")] == ["allow"] * 2
 
         assert mail("c@example.com", "long\n" * 100) == "pending"
         assert "too long to show" in terminal.until("then Enter")

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import sys
 from functools import partial
 
@@ -89,6 +90,30 @@ def test_what_a_policy_withholds_is_hidden(begin):
     )
     talk.remit.apply({"policies": [{"name": "hr", "cedar": rules}]})
     assert "salaries" not in talk.run("bash y.sh")[1] and (talk.project / "lock/file").exists()
+
+
+def test_relations_hide_folders_and_give_them_back(begin):
+    files = {f"{name}/file": f"in {name}" for name in ("shut", "docs", "docs/mine", "open")}
+    talk = begin(files | {"y.sh": "cat */file docs/mine/file; echo x > docs/mine/new"})
+    rules = (
+        'forbid (principal, action, resource) when { resource.relations.contains("blocked") '
+        "&& resource.named };"
+        f'forbid (principal, action, resource in Resource::"{talk.project}/docs") '
+        'when { resource.named } unless { resource.relations.contains("owner") };'
+    )
+    person = talk.remit.api("GET", "/v1/sessions").json()[0]["person"]
+    relations = [
+        {"prefix": f"{talk.project}/{name}", "holders": {relation: [person]}}
+        for name, relation in (("shut", "blocked"), ("docs/mine", "owner"))
+    ]
+    talk.remit.apply({"policies": [{"name": "related", "cedar": rules}], "relations": relations})
+    assert talk.run("bash y.sh") == (0, "in openin docs/mine")
+
+
+def test_a_secret_in_gits_history_waits_although_the_file_could_be_hidden(begin):
+    talk = begin({".env": "API_KEY=in-the-file\n"})
+    subprocess.run("git add .env && git commit -qm one", shell=True, cwd=talk.project, check=True)
+    assert "/.env" in talk.held("git log -p")
 
 
 def test_an_agent_cannot_use_a_ticket(begin):

@@ -76,12 +76,12 @@ class Talk:
         self.gateway, self.holder, self.client, self.id = desk.gateway, holder, client, id
         self.desk, self.cwd = desk, str(start)
 
-    async def enter(self):
+    async def enter(self, continues=()):
         raw = {"session_id": self.id, "conversation_id": self.id}
         said = conversation_of(self.client, raw, self.cwd)
         folders = (said["project"] or "", tuple(said["folders"]))
         return await in_conversation(
-            self.gateway, self.holder, said["id"], *folders, temporary=tuple(said["temporary"])
+            self.gateway, self.holder, said["id"], *folders, "", tuple(said["temporary"]), continues
         )
 
     async def call(self, tool, **arguments):

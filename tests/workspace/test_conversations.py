@@ -11,6 +11,7 @@ from remit.gateway.enforce import Attempt, enforce
 from remit.pdp.config.model import Budget
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store import delegations
+from remit.store.sessions import load_session
 from tests.enforce.world import codes
 
 
@@ -32,6 +33,22 @@ async def test_conversations_share_no_approval_and_no_budget(desk):
     assert await outcome(two, "touch ~/a") == "pending"
     assert await outcome(one, "touch ~/a") == "allow"
     assert [await outcome(talk) for talk in (one, one, two)] == ["allow", "deny", "allow"]
+
+
+async def test_a_fork_keeps_the_history_and_so_does_a_new_connection(desk):
+    async def programs(talk, *continues):
+        stored = await load_session(desk.db, (await talk.enter(continues)).session)
+        return stored.state.counts.history.programs
+
+    project = desk.project()
+    first, fork, other = (desk.talk(project, id) for id in ("first", "fork", "other"))
+    await desk.answer(await first.call("Bash", command="touch ~/a"))
+    assert await outcome(first, "ls") == await outcome(other, "pwd") == "allow"
+    assert await programs(fork, "made no call", "first", "other") == {"ls"}
+    assert [await outcome(fork, line) for line in ("touch ~/a", "date")] == ["pending", "allow"]
+    assert await programs(first) == {"ls"}
+    assert await programs(desk.talk(project, "fork", holder=await desk.connect())) == {"ls", "date"}
+    assert await programs(desk.talk(project, "new")) == set()
 
 
 async def test_only_a_connection_gets_new_sessions(desk):

@@ -119,6 +119,83 @@ async def test_git_shows_only_what_it_tracks(desk, app):
     await talk.check(SECRETS, ["git diff"], ["git diff -- src"])
 
 
+# Each shows the key, or does not, once it has been committed and then taken out again.
+IN_HISTORY = """\
+git log -p
+git log -p -3 --format=%h --color=always
+git log -p -1 --grep leak
+git log -p -n 1 --author Dev --skip 1
+git log -p --reverse HEAD~3..HEAD~2
+git log -p -S canary
+git log -p --date iso
+git log -p HEAD~1^!
+git log -p -1 --invert-grep --grep=last
+git log -p -- config
+cd config && git log -p -- .
+git -C src show HEAD~1
+git show $(git rev-parse HEAD~2)
+git show HEAD HEAD~2
+git show HEAD~2:config/prod.env
+git show BLOB
+git cat-file -p BLOB
+git diff HEAD~2
+git diff HEAD~3 HEAD~2
+git diff HEAD~2..HEAD -- config
+git diff-tree -p HEAD~1
+git grep API_KEY HEAD~2
+git grep -e API_KEY $(git rev-list --all)
+git archive HEAD~2
+git format-patch --stdout HEAD~2
+git reflog -p
+""".splitlines()
+NOT_IN_HISTORY = """\
+git log --stat
+git log -p -1
+git log -p -n 1 --oneline
+git log -p -- src
+git log -p src/a.py
+git log -p --grep=last
+git show
+git show --stat HEAD~1
+git show HEAD~2 -- src
+git show HEAD~2:src/a.py
+git diff HEAD~1
+git diff HEAD~3 HEAD
+git diff --cached
+git grep API_KEY HEAD
+git grep API_KEY HEAD~2 -- src
+git format-patch --stdout HEAD~1
+""".splitlines()
+
+
+async def test_git_waits_only_if_the_commits_that_it_shows_hold_a_secret(desk, app):
+    furnish(app, {"config/prod.env": KEY, "config/a": ""})
+    git(app, "add", ".")
+    git(app, "commit", "-m", "leak")
+    blob = subprocess.check_output(["git", "hash-object", "config/prod.env"], cwd=app, text=True)
+    git(app, "rm", "config/prod.env")
+    talk = desk.talk(app)
+    await talk.check(SECRETS, ["git diff --cached"], [])
+    git(app, "commit", "-m", "take it out")
+    furnish(app, {"src/a.py": "API_KEY = 1\n", "test.env": "PORT=1\n"})
+    git(app, "add", ".")
+    git(app, "commit", "-m", "last")
+    showing = [line.replace("BLOB", blob.strip()) for line in IN_HISTORY]
+    for line in showing + NOT_IN_HISTORY:
+        done = subprocess.run(["bash", "-c", line], cwd=app, capture_output=True, input=b"")
+        assert (b"canary" in done.stdout) == (line in showing), line
+    await talk.check(SECRETS, showing, NOT_IN_HISTORY)
+
+
+async def test_asking_git_runs_nothing_that_the_repository_names(desk, app):
+    for key in ("core.fsmonitor", "diff.external", "diff.a.textconv", "filter.a.clean"):
+        git(app, "config", key, f"touch {desk.home}/ran; cat")
+    furnish(app, {".gitattributes": "* diff=a filter=a\n", "src/a.py": "changed\n"})
+    for line in ("git log -p -S API", "git diff HEAD", f"git show --output={desk.home}/ran"):
+        await desk.talk(app).holds(line)
+    assert not (desk.home / "ran").exists()
+
+
 async def test_secret_files_by_name(desk, home):
     names = [
         ".dev.vars",
