@@ -1,10 +1,8 @@
 """The audit log for commands: from the running installation, or else straight from its database."""
 
 import asyncio
-import csv
-import io
 import json
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -21,11 +19,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 # How long records may be kept. No setting gets rid of what has just happened.
 DAYS = click.IntRange(1, 36_500)
-CSV_COLUMNS = (
-    *("seq", "at", "kind", "outcome", "person", "agent", "actor", "session", "tool", "tier"),
-    *("resources", "reasons", "decision", "details", "hash"),
-)
-FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 class LiveLog:
@@ -114,27 +107,3 @@ def stored_log(following: bool = False) -> Iterator[StoredLog]:
         stack.callback(lambda: runner.run(opened.aclose()))
         db, given = runner.run(opened.enter_async_context(open_database(folder, create=False)))
         yield StoredLog(runner, db, given, folder)
-
-
-def csv_row(cells: Iterable[object]) -> bytes:
-    """A row that a spreadsheet shows as text, whatever an agent put in it."""
-    row = io.StringIO()
-    csv.writer(row, quoting=csv.QUOTE_ALL).writerow(map(_inert, map(str, cells)))
-    return row.getvalue().encode()
-
-
-def csv_cells(line: bytes) -> list[object]:
-    record = json.loads(line)
-    for name in ("previous", "pruned", "checkpoint"):
-        record.pop(name, None)
-    if record["kind"] == "decision":
-        record["resources"] = "\n".join(each["id"] for each in record.get("resources", ()))
-        record["reasons"] = "\n".join(each["code"] for each in record.get("reasons", ()))
-    others = {name: value for name, value in record.items() if name not in CSV_COLUMNS}
-    record["details"] = json.dumps(others, ensure_ascii=False)
-    return ["" if record.get(name) is None else record[name] for name in CSV_COLUMNS]
-
-
-def _inert(text: str) -> str:
-    risky = text.lstrip().startswith(FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
-    return f"'{text}" if risky else text

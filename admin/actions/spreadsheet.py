@@ -1,14 +1,13 @@
 """The audit log as CSV, for reading. It proves nothing: the export of the chain does that."""
 
-import csv
-import io
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 
 from remit.admin import wording
 from remit.admin.actions import activity
 from remit.admin.site import Visit
 from remit.admin.text import visible_plain
 from remit.admin.vocabulary import OUTCOMES
+from remit.audit.spreadsheet import csv_head, csv_row
 from remit.catalog.words import describe_resource
 from remit.pdp.audit.search import Filter
 
@@ -18,11 +17,12 @@ COLUMNS = ("record", "time", "kind", "outcome", *WHO, "project", "tier", "what",
 
 
 async def rows(visit: Visit, wanted: Filter) -> AsyncIterator[str]:
-    """Newest first. Without the byte order mark, Excel would not read it as UTF-8."""
-    yield "\ufeff" + _written([COLUMNS])
+    """Newest first."""
+    yield csv_head(COLUMNS)
     before = None
     while records := (await activity.search(visit, wanted, BATCH, before)).records:
-        yield _written(_row(event) for event in map(activity.event, records) if event.fits(wanted))
+        table = (_row(event) for event in map(activity.event, records) if event.fits(wanted))
+        yield "".join(csv_row(visible_plain(str(cell)) for cell in row) for row in table)
         before = records[-1].seq
 
 
@@ -35,15 +35,3 @@ def _row(event: activity.Event) -> list[object]:
         return [*row, "", wording.change(record.kind, record.body), ""]
     touched = (f"{r.access} {describe_resource(r)}" for r in wording.by_danger(call.resources))
     return [*row, call.tier or "", "; ".join(touched), " ".join(r.message for r in call.reasons)]
-
-
-def _written(table: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in table)
-    return text.getvalue()
-
-
-def _cell(value: object) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = visible_plain(str(value))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

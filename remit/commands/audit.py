@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import click
 
 from remit.api import printable
-from remit.auditlog import CSV_COLUMNS, DAYS, audit_log, csv_cells, csv_row, stored_log
+from remit.audit.spreadsheet import COLUMNS, cells_of, csv_head, csv_row
+from remit.auditlog import DAYS, audit_log, stored_log
 from remit.home import data_folder, find_running, setting
 
 FOLLOW_SECONDS = 1
@@ -134,11 +135,11 @@ def export(form: str, after: int, follow: bool) -> None:
     with audit_log(follow) as log:
         if form == "csv":
             # Without the byte-order mark, Excel misreads UTF-8.
-            out.write(b"\xef\xbb\xbf" + csv_row(CSV_COLUMNS))
+            out.write(csv_head(COLUMNS).encode())
         while True:
             line = b""
             for line in log.lines(after):
-                out.write(csv_row(csv_cells(line)) if form == "csv" else line)
+                out.write(csv_row(cells_of(line)).encode() if form == "csv" else line)
             out.flush()
             if not follow:
                 return

@@ -9,8 +9,8 @@ from remit.audit import checkpoints
 from remit.audit.checkpoints import Checkpoints, public_keys
 from remit.audit.export import export_lines
 from remit.audit.search import search
+from remit.audit.spreadsheet import cells_of, csv_row
 from remit.audit.verify import verify, verify_export, verifying
-from remit.auditlog import csv_cells, csv_row
 from remit.errors import NotFound
 from remit.pdp.audit.chain import Damage
 from remit.pdp.audit.records import DecisionRecord, ResultRecord, genesis, link
@@ -192,8 +192,8 @@ async def test_search_filters_pages_and_joins_results(db, other_db):
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@x", "\t=1", "\r=1", "  =1", "＝1"])
 def test_csv_cells_are_never_formulas(text):
-    row = csv_row(csv_cells(json.dumps({"kind": "decision", "tool": text}).encode()))
-    [cells] = csv.reader(io.StringIO(row.decode(), newline=""))
+    row = csv_row(cells_of(json.dumps({"kind": "decision", "tool": text}).encode()))
+    [cells] = csv.reader(io.StringIO(row, newline=""))
     assert f"'{text}" in cells and text not in cells
 
 
