@@ -11,8 +11,9 @@ from msgspec import Struct
 from starlette.exceptions import HTTPException
 
 from remit.admin.oidc.claims import Claims, account_of
-from remit.admin.oidc.settings import DISCOVERY_PATH, GOOGLE, Settings, is_protected, plain_issuer
+from remit.admin.oidc.settings import GOOGLE, Settings, is_protected, plain_issuer
 from remit.outbound.network import client_for
+from remit.outbound.openid import CLOCK_SKEW_SECONDS, DISCOVERY_PATH, SIGNING_ALGORITHMS, KeySet
 from remit.sdk.dpop import hash_of
 from remit.store.identities import Account
 
@@ -20,11 +21,7 @@ T = TypeVar("T")
 CALLBACK = "/oidc/callback"
 ANSWER_SECONDS = 10
 DISCOVERY_SECONDS = 300
-CLOCK_SKEW_SECONDS = 60
 USUAL_SCOPES = ("openid", "email", "profile")
-ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + [
-    "EdDSA"
-]
 
 
 class ProviderFailed(HTTPException):
@@ -45,10 +42,6 @@ class Metadata(Struct):
 class Tokens(Struct):
     id_token: str
     access_token: str
-
-
-class KeySet(Struct):
-    keys: list[dict[str, Any]]
 
 
 class Provider:
@@ -124,12 +117,12 @@ def verified(id_token: str, keys: KeySet, issuer: str, client: str, nonce: str) 
     issuers = [issuer, issuer.removeprefix("https://")] if issuer == GOOGLE else [issuer]
     try:
         header = jwt.get_unverified_header(id_token)
-        if header.get("alg") not in ALGORITHMS:
+        if header.get("alg") not in SIGNING_ALGORITHMS:
             raise ProviderFailed("Its ID token is not signed with a public-key algorithm.")
         claims = jwt.decode(
             id_token,
             jwt.PyJWK(_signing_key(keys, header), header["alg"]),
-            ALGORITHMS,
+            SIGNING_ALGORITHMS,
             audience=client,
             issuer=issuers,
             leeway=CLOCK_SKEW_SECONDS,
@@ -148,9 +141,8 @@ def verified(id_token: str, keys: KeySet, issuer: str, client: str, nonce: str) 
 def _signing_key(keys: KeySet, header: dict[str, Any]) -> dict[str, Any]:
     fitting = [
         key
-        for key in keys.keys
-        if key.get("use", "sig") == "sig"
-        and key.get("alg", header["alg"]) == header["alg"]
+        for key in keys.signing()
+        if key.get("alg", header["alg"]) == header["alg"]
         and header.get("kid") in (None, key.get("kid"))
     ]
     if len(fitting) != 1:

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from remit.errors import Refused
+from remit.outbound.openid import DISCOVERY_PATH
 from remit.pdp.config.model import Role
 from remit.pdp.config.validation import LOOPBACK_NAMES
 
 PREFIX = "REMIT_OIDC_"
 ROLE_SETTINGS: dict[Role, str] = {"admin": "ADMINS", "auditor": "AUDITORS", "member": "MEMBERS"}
 NAMES = ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "SCOPES", *ROLE_SETTINGS.values())
-DISCOVERY_PATH = "/.well-known/openid-configuration"
 GOOGLE = "https://accounts.google.com"
 # Anyone can open an account with these. The second is Microsoft's directory of personal accounts.
 OPEN_TO_ALL = (GOOGLE, "9188040d-6c67-4c5b-b112-36a304b66dad")

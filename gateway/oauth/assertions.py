@@ -1,50 +1,30 @@
 """Signed client assertions (RFC 7523): a service's own, and those that a CI system gives a job."""
 
-import asyncio
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from typing import Any
 
 import jwt
-import msgspec
-from msgspec import Struct
 
 from remit.errors import Refused
-from remit.outbound.addresses import zone_of
-from remit.outbound.fetch import fetch, zone_around
+from remit.outbound.openid import CLOCK_SKEW_SECONDS, SIGNING_ALGORITHMS, Issuer
 from remit.pdp.config.model import Person, Service, Workload
 from remit.store.database import Database
 from remit.store.oauth.proofs import SpentProofs
 
 JWT_BEARER = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
-SIGNING_ALGORITHMS = [
-    *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)),
-    "EdDSA",
-]
-CLOCK_SKEW_SECONDS = 60
 MAX_OWN_SECONDS = 3600
 MAX_WORKLOAD_SECONDS = 24 * 3600
-KEYS_SECONDS = 300
-# However many tokens name unknown keys, an issuer is asked no more often than this.
-REFETCH_SECONDS = 5
-FETCH_SECONDS = 10
-MAX_DOCUMENT_BYTES = 1024 * 1024
 
-T = TypeVar("T")
 Claims = dict[str, Any]
-
-
-class IssuerFailed(Exception):
-    pass
 
 
 class Assertions:
     def __init__(self, db: Database) -> None:
         self._spent = SpentProofs(db)
-        self._issuers: dict[str, _Issuer] = {}
+        self._issuers: dict[str, Issuer] = {}
 
     async def service_of(
         self, token: str, candidates: Iterable[Person], audiences: Sequence[str]
@@ -67,7 +47,7 @@ class Assertions:
             await self._spend(person.id, claims)
         else:
             # A job is often given one token for its whole run, so that may come again.
-            issuer = self._issuers.setdefault(said["iss"], _Issuer(said["iss"]))
+            issuer = self._issuers.setdefault(said["iss"], Issuer(said["iss"]))
             keys = await issuer.keys(header.get("kid"))
             _verified(token, keys, audiences, MAX_WORKLOAD_SECONDS)
         return person
@@ -119,60 +99,3 @@ def _verified(token: str, keys: Iterable[Any], audiences: Sequence[str], longest
         except (jwt.PyJWTError, OverflowError) as error:
             raise Refused(f"The assertion is not valid: {error}.") from None
     raise Refused("The assertion is not signed with a key that Remit knows for it.")
-
-
-class _Metadata(Struct):
-    issuer: str
-    jwks_uri: str
-
-
-class _KeySet(Struct):
-    keys: list[dict[str, Any]]
-
-
-class _Issuer:
-    """One that the configuration names. A token cannot lead to any other address."""
-
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._keys: list[jwt.PyJWK] = []
-        self._fetched_at = self._tried_at = float("-inf")
-        self._failure = ""
-        self._turn = asyncio.Lock()
-
-    async def keys(self, key_id: object) -> list[Any]:
-        if not self._current(key_id):
-            async with self._turn:
-                if time.monotonic() > self._tried_at + REFETCH_SECONDS:
-                    await self._fetch()
-            if self._failure:
-                raise IssuerFailed(f"The keys of {self._url} cannot be read. {self._failure}")
-        return self._current(key_id)
-
-    def _current(self, key_id: object) -> list[Any]:
-        fresh = time.monotonic() < self._fetched_at + KEYS_SECONDS
-        return [each.key for each in self._keys if fresh and key_id in (None, each.key_id)]
-
-    async def _fetch(self) -> None:
-        try:
-            async with asyncio.timeout(FETCH_SECONDS):
-                discovery = f"{self._url.rstrip('/')}/.well-known/openid-configuration"
-                found = await self._document(discovery, _Metadata)
-                if found.issuer != self._url:
-                    raise Refused("It calls itself something else.")
-                if urlsplit(found.jwks_uri).scheme not in ("https", urlsplit(self._url).scheme):
-                    raise Refused("Its jwks_uri is not an https:// address.")
-                listed = (await self._document(found.jwks_uri, _KeySet)).keys
-            signing = [key for key in listed if key.get("use", "sig") == "sig"]
-            self._keys, self._fetched_at = jwt.PyJWKSet(signing).keys, time.monotonic()
-            self._failure = ""
-        except (Refused, TimeoutError, ValueError, msgspec.DecodeError, jwt.PyJWTError) as error:
-            self._failure = str(error) or "It gave no answer that Remit may use."
-        self._tried_at = time.monotonic()
-
-    async def _document(self, url: str, shape: type[T]) -> T:
-        zone = await zone_around(self._url)
-        answer = await fetch("GET", url, lambda at: zone_of(at) <= zone, MAX_DOCUMENT_BYTES)
-        if answer.status != 200:
-            raise Refused(f"It answered {answer.status}.")
-        return msgspec.json.decode(answer.body, type=shape)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from remit.gateway.oauth.assertions import SIGNING_ALGORITHMS
 from remit.gateway.oauth.exchange import TOKEN_EXCHANGE
 from remit.gateway.oauth.proofs import ALGORITHMS
 from remit.gateway.oauth.services import AUTH_METHODS, CLIENT_CREDENTIALS
+from remit.outbound.openid import SIGNING_ALGORITHMS
 from remit.pdp.config.rulebook import Rulebook
 
 GRANT_TYPES = ["authorization_code", "refresh_token", TOKEN_EXCHANGE, CLIENT_CREDENTIALS]

@@ -3,9 +3,10 @@
 from typing import Any
 
 from remit.errors import Refused
-from remit.gateway.oauth.assertions import JWT_BEARER, Assertions, IssuerFailed
+from remit.gateway.oauth.assertions import JWT_BEARER, Assertions
 from remit.gateway.oauth.protocol import OAuthError, Parameters
 from remit.gateway.state import Gateway
+from remit.outbound.openid import IssuerFailed
 from remit.pdp.config.model import Person
 from remit.store import api_keys
 from remit.store.oauth.services import service_session

@@ -13,8 +13,8 @@ from mcp.client.auth.extensions.client_credentials import SignedJWTParameters
 from mcp.client.oauth import ClientCredentialsAuth
 
 from remit.gateway import app as gateway_app
-from remit.gateway.oauth import assertions
 from remit.gateway.oauth.assertions import JWT_BEARER
+from remit.outbound import openid
 from remit.pdp.config.problems import Invalid
 from remit.store.config import save
 from tests.enforce.world import items
@@ -177,12 +177,12 @@ async def test_a_workload_token_must_be_of_the_very_job(local, issuer, monkeypat
     for good in [token()] * 2:
         assert (await sign_in(local, good)).status_code == 200
     assert "audience" in refusal(await sign_in(local, token(aud="https://github.example")))
-    monkeypatch.setattr(assertions, "REFETCH_SECONDS", 3600)
+    monkeypatch.setattr(openid, "REFETCH_SECONDS", 3600)
     for kid in ("first", "second"):
         assert "not signed" in refusal(await sign_in(local, token(KEY, "ES256", kid)))
     assert issuer.asked == 1
 
-    monkeypatch.setattr(assertions, "REFETCH_SECONDS", 0)
+    monkeypatch.setattr(openid, "REFETCH_SECONDS", 0)
     issuer.keys = {"second": OTHER_KEY}
     assert (await sign_in(local, token(OTHER_KEY, "ES256", "second"))).status_code == 200
     refusal(await sign_in(local, token()))

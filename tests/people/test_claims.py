@@ -7,10 +7,11 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from remit.admin.oidc.claims import account_of
-from remit.admin.oidc.provider import KeySet, ProviderFailed, verified
+from remit.admin.oidc.provider import ProviderFailed, verified
 from remit.admin.oidc.settings import GOOGLE, read_settings
 from remit.admin.rights import Forbidden
 from remit.errors import Refused
+from remit.outbound.openid import KeySet
 
 ISSUER = "https://id.example"
 GROUP_ID = "5f2c0d8e-3b1a-4c7e-9d55-0a1b2c3d4e5f"
