@@ -163,11 +163,6 @@ def _check_call(node: Node) -> None:
         regexes.compiled(text if name == "regex.match" else glob_to_re2(text, "/"))
 
 
-def _is_identity(module: Module, node: Node) -> bool:
-    path = path_of(node) or ("RefBrack" in node and path_of(node["RefBrack"]["refr"]))
-    return bool(path) and module.resolve(path or ()) in {("input", *own) for own in IDENTITY_PATHS}
-
-
 def read_literals(module: Module, home: str | None) -> Mentions:
     flows, mentions = _Flows(module), Mentions(home)
     for place, rule in enumerate(module.rules):
@@ -179,7 +174,7 @@ def read_literals(module: Module, home: str | None) -> Mentions:
                     if not flows.trace(place, subject, joins=0)[1]:
                         continue
                     literal = text_of(sought) is not None or not variables(sought)
-                    verbatim = literal and _is_identity(module, subject)
+                    verbatim = literal and module.request_field(subject) in IDENTITY_PATHS
                     for text in flows.trace(place, sought)[0]:
                         if comparison == "glob":
                             mentions.add("regex", glob_to_re2(text, "/"), verbatim)

@@ -64,6 +64,12 @@ class Module:
     def text_at(self, span: Any) -> str:
         return self._source[span["start"] : span["end"]].decode()
 
+    def request_field(self, node: Node) -> Path | None:
+        """The path of the request's field that the node is, or takes an item of."""
+        path = path_of(node) or ("RefBrack" in node and path_of(node["RefBrack"]["refr"]))
+        whole = self.resolve(path) if path else ()
+        return whole[1:] if whole[:1] == ("input",) else None
+
     def resolve(self, path: Path) -> Path:
         """A reference with any imported name written out."""
         return (*self.imports.get(path[0], path[:1]), *path[1:])

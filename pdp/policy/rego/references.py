@@ -45,7 +45,7 @@ def references(module: Module) -> Iterator[Reference]:
             restricts = name in VERDICTS and (name == "allow") == unequal
             restricts |= name not in VERDICTS and bool(module.names & {"deny", "escalate"})
             for comparison, subject, sought in comparisons(node):
-                field = _field(module, subject)
+                field = NAME_FIELDS.get(module.request_field(subject) or ())
                 if field and (comparison == "equal" or (comparison, field) == ("prefix", "tool")):
                     named = constants.get((path_of(sought) or ("",))[-1], sought)
                     for text in _texts(named if "Var" in sought else sought):
@@ -53,12 +53,6 @@ def references(module: Module) -> Iterator[Reference]:
                         yield Reference(
                             field, text + "*" * (comparison == "prefix"), line, restricts
                         )
-
-
-def _field(module: Module, node: Node) -> str | None:
-    path = path_of(node) or ("RefBrack" in node and path_of(node["RefBrack"]["refr"]))
-    whole = module.resolve(path) if path else ()
-    return NAME_FIELDS.get(whole[1:]) if whole[:1] == ("input",) else None
 
 
 def _texts(node: Node) -> list[str]:
