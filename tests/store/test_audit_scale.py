@@ -15,7 +15,7 @@ from remit.audit.background import follow_aside, summarise_aside
 from remit.audit.checkpoints import Checkpoints, public_keys, signed
 from remit.audit.export import export_lines
 from remit.audit.prune import prune
-from remit.audit.search import count_calls, search
+from remit.audit.search import SessionCalls, calls_by_session, count_calls, search
 from remit.audit.verify import Progress, verify, verify_export, verifying
 from remit.catalog.analysis import Resource
 from remit.errors import Refused
@@ -132,6 +132,13 @@ async def test_searches_and_counts_agree_with_reading_every_record(log):
             expected[bucket]["failed" if STATUSES.get(seq) == "failed" else call.outcome] += 1
     counts = await count_calls(log, Filter(person="bob"), first, 7, 19)
     assert list(map(Counter, counts)) == expected
+
+
+async def test_a_sessions_calls_are_counted_across_blocks(log):
+    outcomes = Counter(call.outcome for call in CALLS.values())
+    counts = (outcomes[outcome] for outcome in ("allow", "deny", "pending"))
+    expected = {"s": SessionCalls(CALLS[max(CALLS)].at, *counts)}
+    assert await calls_by_session(log, ["s", "idle"]) == expected
 
 
 async def test_reused_decisions_are_found_with_or_without_summaries(db, superuser):
