@@ -24,6 +24,7 @@ from remit.catalog.secrets import (
     aims_at_secret,
     is_doubtful_name,
 )
+from remit.catalog.tiers import ActionTier
 from remit.host.folders import Listing, TooLarge, walk
 from remit.host.git_history import committed_secrets
 from remit.host.projects import git_folder, repository_of
@@ -136,7 +137,7 @@ def with_secrets(analysis: Analysis) -> Analysis:
     stages = "git add" in analysis.programs
     for resource in analysis.resources:
         if resource.id.startswith(ANY_FILE) and resource.reach != "unknown":
-            secret = resource.secret and not resource.glob and _is_at_stake(resource)
+            secret = resource.secret and not resource.glob and _is_at_stake(resource, analysis)
             search = resource.search or Search()
             if (history := search.history) and resource.access == "read" and history not in asked:
                 asked.add(history)
@@ -182,11 +183,15 @@ def _searches_what_it_writes(analysis: Analysis) -> bool:
     return overlap or len(analysis.resources) > MAX_COMPARED
 
 
-def _is_at_stake(resource: Resource) -> bool:
+def _is_at_stake(resource: Resource, analysis: Analysis) -> bool:
     """A file that is not there yet can be made freely, but may be there by the time it is read."""
     path = path_of(resource.id)
     if os.path.isfile(path):
         return holds_secrets(path)
+    name = os.path.basename(path)
+    if analysis.tier <= ActionTier.READ_ONLY and name[:1] == "." and is_doubtful_name(name):
+        # It only looks whether the project has settings such as `.npmrc`.
+        return os.path.lexists(path)
     return not os.path.isdir(path) and resource.access not in ("write", "delete")
 
 

@@ -43,8 +43,10 @@ class Conversation:
 
     def ask(self, tool="Bash", **arguments):
         """The hook's answer."""
-        event = {"session_id": self.project.name, "cwd": str(self.cwd), "tool_name": tool}
-        event |= {"tool_input": arguments, "tool_use_id": os.urandom(4).hex()}
+        return self.send(tool_name=tool, tool_input=arguments, tool_use_id=os.urandom(4).hex())
+
+    def send(self, **fields):
+        event = {"session_id": self.project.name, "cwd": str(self.cwd), **fields}
         done = self._shell(self._hook, json.dumps(event), CLAUDE_PROJECT_DIR=str(self.project))
         return json.loads(done.stdout or "{}").get("hookSpecificOutput", {})
 

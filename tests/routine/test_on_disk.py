@@ -68,3 +68,12 @@ async def test_a_glob_beside_too_many_files_is_no_dead_end(project, monkeypatch,
     verdict = decide(call, session.facts, bill_for(call, session.facts))
     assert verdict.outcome == outcome
     assert all("too many entries" in reason.message for reason in verdict.reasons)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_secret"),
+    [("cat .npmrc", False), ("./login.sh; cat .npmrc", True), ("cat server.key", True)],
+)
+async def test_looking_for_settings_that_are_not_there_shows_no_secret(project, command, is_secret):
+    analysis = await analysed(project, "Bash", command=command)
+    assert any(each.secret for each in analysis.resources) == is_secret
