@@ -3,7 +3,6 @@
 Each call goes through the real hook, gateway and sandbox, and is really run in a scratch project.
 """
 
-import json
 import random
 import subprocess
 
