@@ -7,16 +7,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from remit.catalog.tiers import TrustTier
 from remit.pdp.config.labels import Ranks, ranks_of
-from remit.pdp.config.loosening import service_widenings
-from remit.pdp.config.masking import unmaskings
 from remit.pdp.config.members import sponsors_of
 from remit.pdp.config.model import (
     KINDS,
-    Agent,
     Config,
-    Confine,
     Hierarchy,
     Item,
     NestedGroup,
@@ -29,14 +24,11 @@ from remit.pdp.config.model import (
 from remit.pdp.config.problems import Invalid, Problem
 from remit.pdp.config.secrets import masked, masked_webhook, restored, restored_webhook
 from remit.pdp.config.validation import dangling, normalised
-from remit.pdp.delegation.minting import agent_grant
-from remit.pdp.delegation.narrowing import agent_widenings, ceiling_widenings, widenings
+from remit.pdp.config.widenings import item_widenings
 from remit.pdp.policy.approver_rules import approver_loosenings
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
 
 Key = tuple[str, str]
-
-
 T = TypeVar("T", bound=str)
 
 
@@ -230,52 +222,8 @@ def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks, current: C
         before=old and msgspec.to_builtins(shown(old)),
         after=new and msgspec.to_builtins(shown(new)),
         fields=tuple(name for name in fields if getattr(old, name) != getattr(new, name)),
-        widenings=(*_widenings(old, new, ranks), *approver_loosenings(key[0], old, new, current)),
+        widenings=(
+            *item_widenings(old, new, ranks),
+            *approver_loosenings(key[0], old, new, current),
+        ),
     )
-
-
-def _looser(old: bool | Confine, new: bool | Confine) -> Iterator[str]:
-    if new is False and old is not False:
-        yield "runs it outside the sandbox, where it can read Remit's keys"
-    elif isinstance(old, Confine) and isinstance(new, bool):
-        yield "no longer confines it to its folders and hosts"
-    elif isinstance(old, Confine) and isinstance(new, Confine):
-        added = {*new.folders, *new.hosts} - {*old.folders, *old.hosts}
-        yield from (f"lets it reach {each}" for each in sorted(added))
-
-
-def _widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator[str]:
-    if isinstance(new, Upstream) and (row := new.tools.get("*")):
-        previous = old.tools.get("*") if isinstance(old, Upstream) else None
-        if row != previous:
-            yield f"accepts all its other tools, present and future, as {row.tier}"
-    if isinstance(new, Upstream):
-        yield from unmaskings(old if isinstance(old, Upstream) else Upstream(new.name), new)
-    if isinstance(new, Upstream):
-        yield from _looser(old.confine if isinstance(old, Upstream) else True, new.confine)
-    if isinstance(new, Agent) and new.allow_bearer and not old:
-        yield "permits bearer tokens on a network"
-    if isinstance(old, Agent) and isinstance(new, Agent):
-        before, after = agent_grant(old), agent_grant(new)
-        # An agent with no caps may touch everything, so its first cap narrows.
-        before = replace(before, caps=before.caps or after.caps)
-        yield from (how for _, how in widenings(before, after, ranks))
-        if new.trust > old.trust:
-            yield f"raises its trust from {old.trust} to {new.trust}"
-        yield from agent_widenings(old, new)
-    if isinstance(old, Person) and isinstance(new, Person):
-        yield from ceiling_widenings(old.daily, new.daily)
-    if isinstance(new, Person):
-        yield from service_widenings(old if isinstance(old, Person) else None, new)
-    if isinstance(new, Settings):
-        yield from _looser_settings(old if isinstance(old, Settings) else Settings(), new)
-
-
-def _looser_settings(old: Settings, new: Settings) -> Iterator[str]:
-    for tier, trust in new.trust_table.items():
-        if trust < old.trust_table.get(tier, TrustTier.PLATFORM_TRUSTED):
-            yield f"lets a {trust} agent make {tier} calls"
-    if new.floor < old.floor:
-        yield f"lowers unknown programs to {new.floor}"
-    if new.max_depth > old.max_depth:
-        yield f"allows chains of {new.max_depth} delegations"
