@@ -87,9 +87,9 @@ async def settle(
     approve: bool,
     lasts: Lasts | None = "once",
     *,
+    config_now: Callable[[], Awaitable[Config]],
     add_folder: bool = False,
     reason: str = "",
-    config_now: Callable[[], Awaitable[Config]] | None = None,
     through: str = "",
 ) -> Approval:
     """Without `lasts`, it lasts as long as is usual for the question.
@@ -97,23 +97,16 @@ async def settle(
     `config_now` says who is an approver. `through` is the credential, for the record.
     """
     for _ in range(SETTLE_ATTEMPTS):
-        config = await config_now() if config_now else settling.NO_MEMBERS
+        config = await config_now()
         async with db.change(person.id) as change:
             approval = await get_approval(db, approval_id, change.connection)
-            if config_now and approval.question.approvers and config.epoch != change.epoch:
+            if approval.question.approvers and config.epoch != change.epoch:
                 continue
             lasts = lasts or approval.question.usual
             known = await _bearing_on(change.connection, approval) if lasts != "once" else []
             now = datetime.now(UTC)
             effects = settling.settle(
-                approval,
-                person,
-                known,
-                now,
-                approve=approve,
-                lasts=lasts,
-                reason=reason,
-                config=config,
+                approval, person, known, config, now, approve=approve, lasts=lasts, reason=reason
             )
             await _apply(db, change, effects, [approval, *known], "replaced", through)
             if add_folder:

@@ -8,9 +8,9 @@ from remit.admin.rights import Forbidden, Right
 from remit.admin.site import Visit
 from remit.admin.text import visible_plain
 from remit.admin.wording import intent
-from remit.errors import NotFound
 from remit.pdp.approvals.model import Approval, Lasts
 from remit.pdp.approvals.quorum import awaits, is_approver
+from remit.pdp.approvals.settling import missing
 from remit.store import approvals
 
 
@@ -21,9 +21,10 @@ async def waiting(visit: Visit, after: datetime | None = None, limit: int = 1000
     )
 
 
-async def concerning(visit: Visit) -> list[Approval]:
-    """The waiting calls of the visitor's own agents, and those that they are an approver of."""
-    return await approvals.list_approvals(visit.db, visit.actor, config=visit.config)
+async def awaiting(visit: Visit) -> list[Approval]:
+    """The calls that wait for the visitor."""
+    found = await approvals.list_approvals(visit.db, visit.actor, config=visit.config)
+    return [each for each in found if is_asked(visit, each)]
 
 
 def is_asked(visit: Visit, approval: Approval) -> bool:
@@ -46,13 +47,10 @@ def scope_in_words(visit: Visit, approval: Approval) -> list[str]:
 
 async def find(visit: Visit, approval_id: str) -> Approval:
     """Someone else's and a missing one get the same answer."""
-    try:
-        found = await approvals.get_approval(visit.db, approval_id)
-        if visit.visitor.sees(found.person) or is_party(visit, found):
-            return found
-    except NotFound:
-        pass
-    raise NotFound(f"There is no approval {approval_id!r}.")
+    found = await approvals.get_approval(visit.db, approval_id)
+    if visit.visitor.sees(found.person) or is_party(visit, found):
+        return found
+    raise missing(approval_id)
 
 
 async def arguments(visit: Visit, approval: Approval) -> dict[str, Any] | None:

@@ -4,16 +4,15 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
-from msgspec.structs import replace
-
 from remit.admin.actions import activity
 from remit.admin.site import Visit
 from remit.catalog.identities import kind_of
 from remit.errors import Refused
-from remit.pdp.approvals.model import redacted_resources
+from remit.pdp.approvals.model import Approval, redacted_resources
 from remit.pdp.config.model import Policy
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.delegation.minting import GrantRequest
+from remit.pdp.delegation.grants import Chain
+from remit.pdp.delegation.minting import GrantRequest, new_root
 from remit.pdp.facts import Facts
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.relations import subjects_of
@@ -81,19 +80,19 @@ async def explain_call(
     if delegation and (person or agent):
         raise Refused("Give a delegation, or a person and an agent, but not both.")
     if delegation:
-        rehearsal = await _resumed(visit, rulebook, delegation)
+        # A copy of the session's state, which is then thrown away.
+        hop = await get_delegation(visit.db, delegation)
+        stored = await load_session(visit.db, hop.session)
+        session = stored.chain(hop.id), stored.state, stored.approvals
     else:
         person = person or visit.actor or _only(visit.config.people, "person")
         agent = agent or _only(visit.config.agents, "agent")
-        start = (rulebook, person, agent, GrantRequest(), datetime.now(UTC))
-        rehearsal = await asyncio.to_thread(Rehearsal.start, *start)
-    await _as_it_stands_today(visit, rehearsal)
+        start = (rulebook, "rehearsal", person, agent, GrantRequest(), datetime.now(UTC))
+        hop = await asyncio.to_thread(new_root, *start)
+        session = (hop,), SessionState(), []
+    rehearsal = await _as_it_stands(visit, rulebook, *session)
     done = await asyncio.to_thread(rehearsal.call, tool, arguments)
-    verdict, analysis, hop = (
-        done.verdict,
-        done.call and done.call.analysis,
-        rehearsal.facts.chain[-1],
-    )
+    verdict, analysis = done.verdict, done.call and done.call.analysis
     looks_at_files = analysis and (
         analysis.programs or any(kind_of(each.id) == "file" for each in analysis.resources)
     )
@@ -117,26 +116,15 @@ def _only(known: dict[str, Any], what: str) -> str:
     return next(iter(known))
 
 
-async def _resumed(visit: Visit, rulebook: Rulebook, delegation: str) -> Rehearsal:
-    """On a copy of the session's state, which is then thrown away."""
-    hop = await get_delegation(visit.db, delegation)
-    stored, digest = await load_session(visit.db, hop.session), visit.db.keys.digest
-    facts = Facts(
-        rulebook, stored.chain(hop.id), stored.state, {}, datetime.now(UTC), marker(digest)
-    )
-    return Rehearsal(facts, stored.approvals, digest)
-
-
-async def _as_it_stands_today(visit: Visit, rehearsal: Rehearsal) -> None:
+async def _as_it_stands(
+    visit: Visit, rulebook: Rulebook, chain: Chain, state: SessionState, own: list[Approval]
+) -> Rehearsal:
     """What was spent today, and answers that last, count in a new session too."""
-    facts = rehearsal.facts
-    person, agents = facts.chain[0].person, (hop.agent for hop in facts.chain)
-    names = daily_ceilings(facts.rulebook.config, person, agents)
-    stored = await load_states(visit.db, names)
+    db, config, person = visit.db, rulebook.config, chain[0].person
+    names = daily_ceilings(config, person, (hop.agent for hop in chain))
+    stored = await load_states(db, names)
     daily = {name: stored[name].state if name in stored else SessionState() for name in names}
-    rehearsal.digest = visit.db.keys.digest
-    config = facts.rulebook.config
-    relations = await relations_of(visit.db, subjects_of(person, config.groups_of(person)))
-    rulebook = facts.rulebook.with_relations(relations, config.epoch)
-    rehearsal.facts = replace(facts, rulebook=rulebook, daily=daily, mark=marker(rehearsal.digest))
-    rehearsal.approvals += await list_standing(visit.db, person)
+    relations = await relations_of(db, subjects_of(person, config.groups_of(person)))
+    rulebook = rulebook.with_relations(relations, config.epoch)
+    facts = Facts(rulebook, chain, state, daily, datetime.now(UTC), marker(db.keys.digest))
+    return Rehearsal(facts, own + await list_standing(db, person), db.keys.digest)

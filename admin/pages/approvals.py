@@ -26,9 +26,8 @@ RECENT = 5
 
 async def _queues(visit: Visit) -> tuple[list[Approval], list[Approval]]:
     """The calls that wait for the visitor, and those that wait for others."""
-    own = [one for one in await approvals.concerning(visit) if approvals.is_asked(visit, one)]
     others = [one for one in await approvals.waiting(visit) if not approvals.is_asked(visit, one)]
-    return own, others
+    return await approvals.awaiting(visit), others
 
 
 async def _place_of(visit: Visit, id: str) -> str:
@@ -61,7 +60,7 @@ async def home(visit: Visit) -> Response:
 @pages.get("/waiting", Right.SEE_OWN)
 async def waiting(visit: Visit) -> Response:
     """What every open page polls, for the count in its menu and for notifications."""
-    own = [one for one in await approvals.concerning(visit) if approvals.is_asked(visit, one)]
+    own = await approvals.awaiting(visit)
     return JSONResponse([{"id": one.id, "summary": approvals.summary(one)} for one in own])
 
 

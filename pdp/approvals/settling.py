@@ -16,11 +16,9 @@ from remit.pdp.config.model import Config, Person
 from remit.pdp.effects import Advance
 
 Right = Literal["see", "approve", "reject"]
-# Enough for an approval that names no approvers. Under it, nobody is in any group.
-NO_MEMBERS = Config()
 
 
-def rights_over(approval: Approval, person: Person, config: Config = NO_MEMBERS) -> set[Right]:
+def rights_over(approval: Approval, person: Person, config: Config) -> set[Right]:
     """Only its approvers approve. The agent's person and an administrator can also reject."""
     if is_approver(approval, person.id, config):
         return {"see", "approve", "reject"}
@@ -33,12 +31,12 @@ def settle(
     approval: Approval,
     person: Person,
     known: Sequence[Approval],
+    config: Config,
     now: datetime,
     *,
     approve: bool,
     lasts: Lasts = "once",
     reason: str = "",
-    config: Config = NO_MEMBERS,
 ) -> list[Advance]:
     """The answered approval comes first, and then those of `known` that the answer settles too.
 

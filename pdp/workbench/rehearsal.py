@@ -93,10 +93,9 @@ class Rehearsal:
         approval = next(each for each in self.approvals if each.id == approval_id)
         # The person stands in for whoever would be asked.
         approval = replace(approval, question=replace(approval.question, approvers=()))
-        person = self.facts.rulebook.config.people[approval.person]
-        self._apply(
-            settle(approval, person, self.approvals, self.facts.now, approve=approve, lasts=lasts)
-        )
+        config, known, now = self.facts.rulebook.config, self.approvals, self.facts.now
+        person = config.people[approval.person]
+        self._apply(settle(approval, person, known, config, now, approve=approve, lasts=lasts))
 
     def _admit(self, action: str, call: Call | None) -> Admission:
         if call:

@@ -82,11 +82,11 @@ class Desk:
             asked,
             who,
             self.approvals,
+            self.rulebook.config,
             self.now,
             approve=approve,
             lasts=lasts,
             reason=reason,
-            config=self.rulebook.config,
         )
         return self.apply(effects)[0].approval
 

@@ -135,7 +135,7 @@ def test_a_rejected_command_is_known_inside_another_line(desk, coder):
 
 def test_an_answer_lasts_only_if_it_says_so(desk, coder):
     asked, owner = desk.find(fetch(coder, A).approval), desk.rulebook.config.people["owner"]
-    [effect] = settle(asked, owner, [], desk.now, approve=True)
+    [effect] = settle(asked, owner, [], desk.rulebook.config, desk.now, approve=True)
     assert (effect.approval.state, effect.approval.standing) == ("approved", False)
     assert [vote.reason for vote in effect.approval.votes] == [""]
 
@@ -222,7 +222,8 @@ def test_one_that_stands_without_a_scope_covers_nothing(desk, coder):
 @pytest.mark.parametrize("answer", ["approve", "reject"])
 def test_who_may_settle(desk, whose, person, rights, answer):
     pending = fetch(desk.session(whose), A)
-    assert rights_over(desk.find(pending.approval), desk.rulebook.config.people[person]) == rights
+    config = desk.rulebook.config
+    assert rights_over(desk.find(pending.approval), config.people[person], config) == rights
     if answer in rights:
         assert desk.answer(pending, approve=answer == "approve", person=person).settled_by == person
     else:

@@ -7,6 +7,7 @@ import json
 import socket
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -25,7 +26,7 @@ from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import KINDS, Agent, Person, Policy, Upstream
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store import approvals
-from remit.store.config import save
+from remit.store.config import load_config, save
 from remit.store.delegations import start_session, token_for
 from remit.store.upstreams import load_statuses
 from tests.relay import upstream as scripted
@@ -196,7 +197,8 @@ class Rig:
 
     async def approve(self):
         (approval,) = await until(self.pending)
-        await approvals.settle(self.db, OWNER, approval.id, approve=True)
+        now = partial(load_config, self.db)
+        await approvals.settle(self.db, OWNER, approval.id, approve=True, config_now=now)
 
     def url(self, scope=""):
         return f"{self.replica.url}/mcp/{scope}"

@@ -1,12 +1,14 @@
 """Changes outside the workspace, and whatever would act behind the hook's back."""
 
 import os
+from functools import partial
 
 import pytest
 
 from remit.errors import Refused
 from remit.gateway.enforce import Attempt, enforce
 from remit.store.approvals import settle
+from remit.store.config import load_config
 from tests.workspace.desk import furnish, git
 
 OUTSIDE, MACHINE = {"hold-outside-workspace"}, {"hold-machine"}
@@ -158,7 +160,14 @@ async def test_adding_a_folder_widens_one_conversation(desk, home):
     app, library = desk.project(), desk.project("library", {"src/a.py": ""})
     talk, owner = desk.talk(app), desk.gateway.rulebook.config.people["owner"]
     held = await talk.call("Bash", command="touch ../library/src/b.py")
-    approval = await settle(desk.db, owner, held.approval, True, add_folder=True)
+    approval = await settle(
+        desk.db,
+        owner,
+        held.approval,
+        True,
+        add_folder=True,
+        config_now=partial(load_config, desk.db),
+    )
     assert (approval.question.project, approval.question.outside) == (str(app), str(library))
     await talk.check(OUTSIDE, ["touch ../c"], ["touch ../library/c"])
     assert await desk.talk(app, "two").holds("touch ../library/c") == OUTSIDE
@@ -166,7 +175,14 @@ async def test_adding_a_folder_widens_one_conversation(desk, home):
     for command in ("touch ~/a", "touch /a", "touch ~/a/b /opt/c"):
         held = await talk.call("Bash", command=command)
         with pytest.raises(Refused, match="no folder"):
-            await settle(desk.db, owner, held.approval, True, add_folder=True)
+            await settle(
+                desk.db,
+                owner,
+                held.approval,
+                True,
+                add_folder=True,
+                config_now=partial(load_config, desk.db),
+            )
         assert (await talk.call("Bash", command=command)).outcome == "pending"
 
 
