@@ -55,15 +55,16 @@ def by_danger(resources: Iterable[Resource]) -> list[Resource]:
 
 
 def intent(question: Question) -> Intent:
-    """Never milder than the call: if its resources do not explain its tier, name the tool."""
+    """Never milder than the call: if its resources do not explain its tier, name what runs."""
     resources = by_danger(question.resources)
+    runs = ", ".join(question.runs[:3]) + " and more" * (len(question.runs) > 3)
     if "opaque" in question.effects:
         return Intent("do something that Remit cannot read, with", question.tool)
     if not resources:
-        return Intent("call", question.tool)
+        return Intent("run", runs) if runs else Intent("call", question.tool)
     verb, accounts_for = _VERBS[resources[0].access]
     if accounts_for < question.tier:
-        verb = f"call {question.tool} on"
+        verb = f"run {runs} on" if runs else f"call {question.tool} on"
     elif verb == "contact" and resources[0].id.startswith("mailto:"):
         verb = "send mail to"
     elif verb == "contact" and question.carries_data:

@@ -13,7 +13,6 @@ from remit.catalog.analysis import Analysis
 from remit.catalog.credentials import holds_credential
 from remit.catalog.identities import file_identity, reaches, redact
 from remit.catalog.setting import Setting
-from remit.catalog.steps import starting_folder
 from remit.catalog.tiers import ActionTier
 from remit.errors import Unavailable
 from remit.gateway.admission import Case, draft_for
@@ -30,7 +29,7 @@ from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.gateway.tracing import traced
 from remit.host import mounts
-from remit.host.checkout import checkout_of
+from remit.host.checkout import with_surroundings
 from remit.host.disk import folder_to_add
 from remit.host.fairness import SERVED
 from remit.host.projects import has_worktrees
@@ -141,8 +140,8 @@ async def _decide(
             )
             changes = analysis.programs and analysis.tier > ActionTier.READ_ONLY
             if changes and attempt.upstream in rulebook.local_upstreams:
-                folder = starting_folder(row, attempt.arguments, setting)
-                call = replace(call, checkout=await on_disk(checkout_of, folder))
+                same_disk = not (attempt.cwd and gateway.installation.networked)
+                call = await on_disk(with_surroundings, call, same_disk)
             if attempt.private and not attempt.withheld:
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private, rulebook))
             if changes_files:

@@ -1,10 +1,16 @@
-"""The repository that a folder lies in, and the branch that it has checked out."""
+"""Where a command runs: its repository, its branch, and the targets that are selected there."""
 
 import os
 from contextlib import suppress
 
+from msgspec.structs import replace
+
+from remit.catalog.selections import selectors_of
+from remit.catalog.steps import command_of, starting_folder
 from remit.catalog.workspace import Checkout
 from remit.host.projects import git_folder, repository_of
+from remit.host.selections import selected_for
+from remit.pdp.facts import Call
 
 _ON_A_BRANCH = "ref: refs/heads/"
 MAX_LINE = 4096
@@ -19,3 +25,13 @@ def checkout_of(folder: str) -> Checkout:
         with suppress(OSError, ValueError), open(path, encoding="utf-8") as file:
             head = file.readline(MAX_LINE).strip()
     return Checkout(top, head[len(_ON_A_BRANCH) :] if head.startswith(_ON_A_BRANCH) else "")
+
+
+def with_surroundings(call: Call, same_disk: bool) -> Call:
+    """With what its command line leaves to the state of this machine."""
+    folder = starting_folder(call.row, call.arguments, call.setting)
+    command = (
+        same_disk and selectors_of(call.analysis.programs) and command_of(call.row, call.arguments)
+    )
+    selected = selected_for(command[1], call.setting.starting_in(folder or None)) if command else ()
+    return replace(call, checkout=checkout_of(folder), selected=selected)

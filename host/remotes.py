@@ -23,15 +23,18 @@ def with_remotes(analysis: Analysis, tool: str) -> Analysis:
     return replace(analysis, resources=tuple(dict.fromkeys(resources)) or (Resource(tool),))
 
 
+def config_path(folder: str) -> str:
+    """A worktree shares the configuration of the repository that it belongs to."""
+    top = repository_of(os.path.realpath(folder))
+    return re.sub(r"/worktrees/[^/]+$", "", git_folder(top)) + "/config" if top else ""
+
+
 def _looked_up(resource: Resource) -> list[Resource]:
     if not resource.remote:
         return [resource]
     folder, name = resource.remote
     unknown = [replace(resource, remote=None)]
-    top = repository_of(os.path.realpath(folder))
-    # A worktree shares the configuration of the repository that it belongs to.
-    path = re.sub(r"/worktrees/[^/]+$", "", git_folder(top)) + "/config" if top else ""
-    if not os.path.isfile(path):
+    if not os.path.isfile(path := config_path(folder)):
         return unknown
     try:
         with open(path, encoding="utf-8", errors="replace") as file:

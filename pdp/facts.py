@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from remit.catalog.analysis import Analysis
 from remit.catalog.rows import Row
+from remit.catalog.selections import Selected
 from remit.catalog.setting import Setting
 from remit.catalog.workspace import Checkout, Workspace
 from remit.pdp.config.rulebook import Rulebook
@@ -33,6 +34,7 @@ class Call(Struct, frozen=True):
     # Where it runs.
     setting: Setting = Setting()
     checkout: Checkout = Checkout()
+    selected: tuple[Selected, ...] = ()
     # The folder around what it changes outside the workspace, if that could be added to it.
     outside: str = ""
     # Why it is not undoable. It finishes "Remit cannot keep its files, because …".

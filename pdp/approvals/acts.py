@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from remit.catalog import selections
 from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import kind_of, lineage
 from remit.catalog.identities.spellings import is_open
@@ -32,17 +33,24 @@ _WORDING = frozenset(
 )
 _WHICH_ISSUE = frozenset({"issue_number", "issueNumber"})
 _WORDING_OPTIONS = frozenset(f"--{name}" for name in _WORDING - {"content", "text"})
-# To other programs, `--body` or `--message` may be a file or the instruction itself.
-_TAKES_WORDING = frozenset({"gh", "git", "glab"})
+# To other commands, `--body` or `--message` may be a file, a value or the instruction itself.
+_TAKES_WORDING = re.compile(r"(?:^| )(?:git|(?:gh|glab)(?!.* (?:secret|variable) set )) ")
+_TAKES_SHORT_WORDING = re.compile(r"gh (?:pr|issue) (?:comment|create|edit|merge|review) ")
+_COMMENTS = re.compile(r"(?<=^gh pr comment )\d+(?= )|(?<=^gh issue comment )\d+(?= )")
 # Arguments beside a command line that only tell the person about it, or say how to wait for it.
 _REMARK = re.compile(
     r"description|explanation|justification|(?:run_in|is)_background|max_output_\w+"
     r"|(?:timeout|yield_time|block_until)_?(?:ms|s|secs?|seconds)?",
     re.IGNORECASE,
 )
-# Subcommands that change where a later command of the same line leads.
-_REDIRECTS = re.compile(r"\S+ (?:config (?:use|set)-\w+|context use)")
 _PUSH_OPTIONS_WITH_VALUES = frozenset({"-o", "--push-option", "--repo", "--exec", "--receive-pack"})
+_PUSH_MANNERS = frozenset({"-u", "--set-upstream", "-q", "--quiet", "-v", "--verbose"})
+# Unless they name one, these act on the request of the branch that is checked out.
+_CHANGES_A_REQUEST = re.compile(
+    r"(?:gh pr|glab mr) (?:approve|close|edit|merge|ready|rebase|review|update|update-branch)"
+    r"(?: -.*)?",
+    re.DOTALL,
+)
 _KEEPS_THE_BRANCH = re.compile(
     r"git (?:add|commit|diff|fetch|log|merge|mv|pull|push|rev-parse|rm|show|status)"
     r"|gh (?:api|\w+ (?:checks|comment|create|diff|edit|list|status|view|watch))"
@@ -100,19 +108,26 @@ def _counts(part: Analysis, call: Call, asks_from: ActionTier, is_git: bool = Fa
     """Whether it would ask by itself, or redirect a part that asks, or escape the sandbox."""
     # Git runs only the repository's own hooks.
     escapes = part.needs_confinement and not (call.confined or is_git)
-    return escapes or _redirects(part) or max(part.tier, call.row.tier) >= asks_from
-
-
-def _redirects(part: Analysis) -> bool:
-    written = (each.id for each in part.resources if each.access == "write")
-    return any(map(_REDIRECTS.match, part.programs)) or any(
-        id_.lower().endswith(("/.git/config", "/.kube/config")) for id_ in written
+    return (
+        escapes
+        or _writes_to(part, selections.GIT.files)
+        or max(part.tier, call.row.tier) >= asks_from
     )
+
+
+def _writes_to(part: Analysis, endings: Sequence[str]) -> bool:
+    written = (each.id for each in part.resources if each.access == "write")
+    return any(id_.lower().endswith(ending) for id_ in written for ending in endings)
 
 
 def _line_acts(
     call: Call, line: Line, held: list[Step], folder: str, project: str, asks_from: ActionTier
 ) -> Iterator[Act]:
+    for selector in selections.selectors_of(p for step in held for p in step.analysis.programs):
+        # What is selected by the time that the program runs is then not what was found.
+        switched = line.steps[1:] and any(selections.switches(s, selector) for s in line.steps)
+        if switched or _writes_to(call.analysis, selector.files):
+            raise _OnlyOnce
     acts = [act for step in held for act in _step_acts(call, step, folder, project)]
     # What is piped in, or what a sourced file sets, is part of what a program does.
     entangled = any(step.has_input and not _only_reads(step.analysis) for step in held) or any(
@@ -134,28 +149,52 @@ def _line_acts(
 def _step_acts(call: Call, step: Step, folder: str, project: str) -> Iterator[Act]:
     resources, folders = _known(step.analysis.resources), [each or "" for each in step.folders]
     reads = _only_reads(step.analysis) and step.analysis.programs
-    shown = step.analysis.programs[0] if reads else " ".join(_without_wording(step.words))
+    shown = step.analysis.programs[0] if reads else _as_a_kind(step)
     command = " ".join((*map(shlex.quote, step.variables), shown))
     # After `cd x; …` the program runs in either of two folders.
     where = " or ".join(folders)
     # The current context can be switched to another cluster without asking.
     any_cluster = any(each.id.startswith("k8s:-") for each in resources)
     destroys = step.analysis.tier is ActionTier.DESTRUCTIVE
-    if HOLE in command or HOLE in where or (any_cluster and destroys):
+    aimed = "".join(f", with {each}" for each in _targets(call, step, bool(reads)))
+    if HOLE in command + where + aimed or (any_cluster and destroys):
         raise _OnlyOnce
     if reads:
         at_home = project and all(is_within(each, project) for each in folders)
-        yield Act("read with", f"{command} {ANY}", "" if at_home else _inside(where))
+        rest = aimed.removeprefix(", ") if at_home else _inside(where) + aimed
+        yield Act("read with", f"{command} {ANY}", rest)
         yield from (_place(each) for each in resources if not each.remote)
-    elif "git push" in step.analysis.programs and not _names_a_branch(step.words):
-        others = (each for each in call.analysis.programs if each.startswith(("git", "gh")))
-        is_plain = [word.text for word in step.words[1:2]] == ["push"]
-        moves = not all(map(_KEEPS_THE_BRANCH.fullmatch, others))
+    elif _follows_the_branch(step):
+        others = (each for each in call.analysis.programs if each.startswith(("git", "gh", "glab")))
+        is_plain = [word.text for word in step.words[1:2]] in (["push"], ["pr"], ["mr"])
+        moves = not all(map(_KEEPS_THE_BRANCH.fullmatch, {*others} - {*step.analysis.programs}))
         if moves or not call.checkout.branch or where != folder or not is_plain:
             raise _OnlyOnce
-        yield Act("run", command, f"on the branch {call.checkout.branch} in {where}")
+        yield Act("run", command, f"on the branch {call.checkout.branch} in {where}{aimed}")
     else:
-        yield Act("run", command, _inside(where))
+        yield Act("run", command, _inside(where) + aimed)
+
+
+def _targets(call: Call, step: Step, reads: bool) -> Iterator[str]:
+    """Where its programs lead, as far as the act's own words do not say."""
+    found = {(each.what, each.folder): each.value for each in call.selected}
+    for selector in selections.selectors_of(step.analysis.programs):
+        stated = [*selections.given(step, selector.stated_by)]
+        moved = [*selections.given(step, selector.moved_by)]
+        if reads:
+            yield from (each for each in stated + moved if each not in step.variables)
+        for folder in () if stated and selector.volatile else selector.folders(step):
+            value = None if moved or folder is None else found.get((selector.what, folder))
+            if value is None and selector.volatile and not reads:
+                raise _OnlyOnce
+            if value:
+                yield f"the {selector.what} {value}"
+
+
+def _follows_the_branch(step: Step) -> bool:
+    if "git push" in step.analysis.programs:
+        return not _names_a_branch(step.words)
+    return bool(_CHANGES_A_REQUEST.fullmatch(" ".join(word.text for word in step.words)))
 
 
 def _names_a_branch(words: Sequence[Word]) -> bool:
@@ -168,9 +207,20 @@ def _names_a_branch(words: Sequence[Word]) -> bool:
     return len(operands) > 1 and not has_values and {"HEAD", "@"}.isdisjoint(operands)
 
 
+def _as_a_kind(step: Step) -> str:
+    """The command, less what cannot change its consequences."""
+    words = step.words
+    if step.analysis.programs == ("git push",) and _PUSH_OPTIONS_WITH_VALUES.isdisjoint(
+        word.text for word in words
+    ):
+        words = tuple(word for word in words if word.text not in _PUSH_MANNERS)
+    return _COMMENTS.sub(ANY, " ".join(_without_wording(words)))
+
+
 def _without_wording(words: Sequence[Word]) -> Iterator[str]:
-    before, takes_wording = "", not _TAKES_WORDING.isdisjoint(word.text for word in words)
-    options = _WORDING_OPTIONS if takes_wording else ()
+    before, text = "", " ".join(word.text for word in words)
+    options = _WORDING_OPTIONS if _TAKES_WORDING.search(text) else frozenset()
+    options |= {"-t", "-b"} if _TAKES_SHORT_WORDING.match(text) else set()
     for word in words:
         option, equals, _ = word.text.partition("=")
         # Text known only at run time must be a whole word that cannot fall apart into several.

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import msgspec
 
+from remit.catalog.analysis import Analysis
 from remit.catalog.steps import starting_folder
 from remit.catalog.tiers import ActionTier
 from remit.pdp.approvals.acts import acts_of
@@ -25,6 +26,10 @@ from remit.pdp.verdict import Verdict
 _NOTES = frozenset({"tainted", "traced"})
 # A call that is held for any other reason, such as a policy's, is approved one run at a time.
 _MAY_STAND = _NOTES | {"threshold", "not_routine", "no_sandbox", "unconfined"}
+_TELLING = {
+    ActionTier.DESTRUCTIVE: ("destroys", "destroying_word"),
+    ActionTier.EXTERNAL_COMMS: ("sends",),
+}
 
 KeyedDigest = Callable[[bytes], bytes]
 _canonical = msgspec.json.Encoder(order="deterministic").encode
@@ -32,7 +37,7 @@ _canonical = msgspec.json.Encoder(order="deterministic").encode
 
 def binding_of(call: Call, facts: Facts, verdict: Verdict, digest: KeyedDigest) -> str:
     """Differs as soon as anything differs that the approver is shown."""
-    where = (call.setting.cwd, call.workspace.project, call.checkout, call.confined)
+    where = (call.setting.cwd, call.workspace.project, call.checkout, call.selected, call.confined)
     bound = (
         facts.chain[-1].id,
         call.digest,
@@ -82,6 +87,8 @@ def approval_for(
         carries_data=analysis.carries_data,
         folder=folder,
         checkout=call.checkout,
+        selected=tuple(each for each in call.selected if each.value),
+        runs=_telling_programs(analysis),
         names=frozenset(map(mark, [(call.digest, folder), *written])),
         scope=scope,
         usual="always" if scope and acts == handed and len(chain) == 1 else "once",
@@ -102,6 +109,13 @@ def approval_for(
         expires_at=now + timedelta(seconds=facts.rulebook.config.settings.approval_seconds),
         acts=tuple(acts) if scope else (),
     )
+
+
+def _telling_programs(analysis: Analysis) -> tuple[str, ...]:
+    codes = _TELLING.get(analysis.tier, ())
+    programs = {each.split(" ")[0] for each in analysis.programs}
+    named = (each.source for each in analysis.evidence if each.code in codes)
+    return tuple(dict.fromkeys(each for each in named if each.split(" ")[0] in programs))
 
 
 def _may_add_folder(facts: Facts, verdict: Verdict) -> bool:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from remit.catalog.analysis import Analysis, Effect, Evidence, Resource
 from remit.catalog.identities import redact
+from remit.catalog.selections import Selected
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Checkout
 from remit.pdp.approvals.acts import Act
@@ -65,6 +66,9 @@ class Question(Struct, frozen=True):
     carries_data: bool = False
     folder: str = ""
     checkout: Checkout = Checkout()
+    selected: tuple[Selected, ...] = ()
+    # The catalog's names for the programs that give the call its tier.
+    runs: tuple[str, ...] = ()
     # Keyed digests of the call and of each held program in it, exactly as they are written.
     names: frozenset[str] = frozenset()
     # None if only this very run can be approved.

@@ -165,6 +165,7 @@ class Answers:
             f"With {question.tool}. {self._admin_url}/approvals/{approval.id}",
             *([f"Acting for {approval.person}"] if question.approvers else []),
             *([f"In {question.folder}{on_a_branch}"] if question.folder else []),
+            *(f"{each.what}: {each.value}" for each in question.selected),
             *(reason.message for reason in why_held(question)),
             # The bar tells an agent's text from Remit's own.
             *(f"│ {line}" for line in arguments if whole),

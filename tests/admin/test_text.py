@@ -4,6 +4,7 @@ import json
 import shlex
 
 import pytest
+from msgspec.structs import replace
 
 from remit.admin.client_configs import snippets
 from remit.admin.text import visible, visible_plain
@@ -43,3 +44,5 @@ def test_a_headline_is_never_milder_than_the_call(tier, effects, resources, expe
         "x", "a__b", ActionTier(tier), frozenset(effects), True, named, (), (), None
     )
     assert str(intent(question)).startswith(expected)
+    headline = str(intent(replace(question, runs=("git push",))))
+    assert headline.startswith(expected.replace("call a__b", "run git push"))

@@ -56,6 +56,15 @@ async def test_an_answer_is_for_the_repository_that_a_remote_led_to(world, coder
         assert (await run(coder, PUSH, tmp_path)).outcome == "pending"
 
 
+async def test_an_answer_does_not_follow_a_choice_made_in_another_call(world, coder, tmp_path):
+    (tmp_path / ".terraform").mkdir()
+    await world.answer(await run(coder, "terraform apply", tmp_path), lasts="session")
+    assert [(await run(coder, "terraform apply", tmp_path)).outcome for _ in "ab"] == ["allow"] * 2
+    (tmp_path / ".terraform/environment").write_text("prod")
+    asked = await world.answer(await run(coder, "terraform apply", tmp_path))
+    assert [each.value for each in asked.question.selected] == ["prod"]
+
+
 async def test_always_binds_other_sessions_and_replicas_that_never_heard(
     world, coder, deaf_replica
 ):

@@ -9,6 +9,7 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from remit.catalog.analyse import analyse
+from remit.catalog.selections import SELECTORS, Selected
 from remit.pdp.admit import admit
 from remit.pdp.approvals.settling import settle, withdraw
 from remit.pdp.config.plans import config_of, make_plan
@@ -38,6 +39,9 @@ SECTIONS = CONFIG | {
     "upstreams": [{"name": "app", "cwd": "/srv/app", "tools": TOOLS | MORE_TOOLS}],
     "agents": [AGENT, {**AGENT, "name": "helper"}],
 }
+
+# Every program is found to have its default target.
+DEFAULTS = tuple(Selected(s.what, "/srv/app" * bool(s.folder_option), "") for s in SELECTORS)
 
 
 def digest(data):
@@ -120,7 +124,7 @@ class Holder:
         row, setting = rulebook.row("app", tool), rulebook.setting("app").starting_in(cwd)
         same = digest(json.dumps([action, arguments], sort_keys=True).encode()).hex()
         call = Call("app", action, arguments, same, row, analyse(tool, row, arguments, setting))
-        return replace(call, setting=setting, **fields)
+        return replace(call, setting=setting, **{"selected": DEFAULTS, **fields})
 
     def admit(self, call, **options):
         # So that no two questions are asked at one instant.

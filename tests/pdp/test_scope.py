@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from remit.catalog.analysis import Resource
 from remit.catalog.identities import ANY_FILE, ANY_TABLE, ANY_URL
+from remit.catalog.selections import Selected
 from remit.catalog.workspace import Checkout
 from remit.errors import Refused
 from remit.pdp.approvals.acts import MAX_TEXT, acts_of
@@ -75,6 +76,14 @@ def words(desk, admission):
         ("kubectl --context dev delete pod a", "kubectl --context prod delete pod a"),
         ("gh pr merge 3", "gh repo set-default c/d && gh pr merge 3"),
         ("terraform apply", "terraform workspace select prod && terraform apply"),
+        ("terraform apply", "echo prod > .terraform/environment && terraform apply"),
+        ("npm publish", "echo registry=https://x.example > .npmrc && npm publish"),
+        ("aws ec2 describe-instances", "aws ec2 describe-instances --profile prod"),
+        ("gh secret set KEY --body a", "gh secret set KEY --body b"),
+        ("gh variable set ENV -b dev", "gh variable set ENV -b prod"),
+        ("glab mr create -b dev", "glab mr create -b main"),
+        ("gh issue close 3", "gh issue close 4"),
+        ("gh workflow run a -q", "gh workflow run a"),
     ],
 )
 def test_an_answer_does_not_cover_other_consequences(desk, coder, approved, other):
@@ -96,6 +105,9 @@ def test_an_answer_does_not_cover_other_consequences(desk, coder, approved, othe
         (f"rm a.tmp && {PUSH}", PUSH),
         (f"rm a.tmp && {PUSH}", "rm a.tmp"),
         ("gh pr comment 3 --body hi", 'gh pr comment 3 --body "$(date)"'),
+        ("git push -u origin feature", f"{PUSH} --quiet"),
+        ("gh pr create -t a -b b", "gh pr create -t c -b d"),
+        ("gh issue comment 3 -b a", "gh issue comment 4 -b c"),
         ("gh pr create --title=a --body=b", "gh pr create --title=c --body='d e'"),
     ],
 )
@@ -114,6 +126,11 @@ def test_an_answer_covers_the_like(desk, coder, approved, like):
         "find . -name '*.tmp' -exec rm {} +",
         "git push",
         "'git push'",
+        "gh pr merge --squash",
+        "kubectx prod && kubectl apply -f a",
+        "cp prod .kube/config && kubectl apply -f a",
+        "aws configure set region a && aws s3 rm s3://b/c",
+        'aws ec2 describe-instances --profile "$(cat p)"',
         "wget -i links.txt",
         "kubectl delete pod a",
         "psql -c 'call clean_up()'",
@@ -144,8 +161,8 @@ def test_what_the_text_does_not_settle_is_approved_once_only(desk, coder, comman
     ],
 )
 def test_a_push_that_names_no_branch_is_for_the_one_checked_out(desk, coder, command):
-    pending = coder.run(command, checkout=FEATURE)
-    assert words(desk, pending) == [f"run `{command}` on the branch feature in /srv/app"]
+    pending, shown = coder.run(command, checkout=FEATURE), command.replace(" -u", "")
+    assert words(desk, pending) == [f"run `{shown}` on the branch feature in /srv/app"]
     desk.answer(pending, "session")
     assert coder.run(f"git commit -am x && {command}", checkout=FEATURE).outcome == "allow"
     assert words(desk, coder.run(f"{command} && gh pr create --fill", checkout=FEATURE))
@@ -153,6 +170,75 @@ def test_a_push_that_names_no_branch_is_for_the_one_checked_out(desk, coder, com
     for moved in ("git checkout main && ", "gh pr checkout 3 && ", "cd sub && "):
         assert words(desk, coder.run(moved + command, checkout=FEATURE)) == []
     assert words(desk, coder.run(command.replace("git", "git -C sub"), checkout=FEATURE)) == []
+
+
+@pytest.mark.parametrize("command", ["gh pr merge", "gh pr close -c 'a\nb'", "glab mr merge -y"])
+def test_a_request_that_is_not_named_is_that_of_the_branch(desk, coder, command):
+    desk.answer(coder.run(command, checkout=FEATURE), "session")
+    assert coder.run(command, checkout=FEATURE).outcome == "allow"
+    assert coder.run(command, checkout=Checkout("/srv/app", "other")).outcome == "pending"
+    for moved in ("git checkout other", "glab mr checkout 3"):
+        assert words(desk, coder.run(f"{moved} && {command}", checkout=FEATURE)) == []
+
+
+def test_an_options_value_is_no_manner_of_pushing(desk, coder):
+    assert "-o -q" in words(desk, coder.run(f"{PUSH} -o -q", checkout=FEATURE))[0]
+
+
+def context(name):
+    return {"selected": (Selected("Kubernetes context", "", name),)}
+
+
+@pytest.mark.parametrize("lasts", ["once", "session"])
+@pytest.mark.parametrize("command", ["kubectl apply -f a", "helm upgrade a b", "kubectl get pods"])
+def test_an_answer_is_for_the_target_that_was_selected(desk, coder, command, lasts):
+    asked = desk.answer(coder.run(command, **context("dev")), lasts).question
+    assert asked.selected == context("dev")["selected"]
+    assert coder.run(command, **context("prod")).outcome == "pending"
+    assert coder.run(command, **context("dev")).outcome == "allow"
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("helm upgrade a b", "run `helm upgrade a b` in /srv/app, with the Kubernetes context dev"),
+        ("kubectl --context x apply", "run `kubectl --context x apply` in /srv/app"),
+        ("kubectl get pods", "read with `kubectl get …` with the Kubernetes context dev"),
+        ("cd /a && helm ls", "read with `helm ls …` in /a, with the Kubernetes context dev"),
+        ("kubectl get pods --cluster k", "read with `kubectl get …` with --cluster=k"),
+        ("AWS_PROFILE=x aws s3 ls", "read with `AWS_PROFILE=x aws s3 …`"),
+        ("TF_WORKSPACE=x tofu apply", "run `TF_WORKSPACE=x tofu apply` in /srv/app"),
+        ("docker compose up", "run `docker compose up` in /srv/app"),
+        ("KUBECONFIG=k kubectl apply -f a", None),
+        ("terraform apply", None),
+        ("pulumi up", None),
+    ],
+)
+def test_the_target_is_stated_or_found_or_else_approved_once(desk, coder, command, expected):
+    assert words(desk, coder.run(command, **context("dev")))[:1] == [expected] * bool(expected)
+
+
+def test_a_choice_counts_beside_a_word_that_only_looks_like_an_option(desk, coder):
+    selected = (Selected("Docker context", "", "prod"), Selected("Git setting", "/srv/app", "a"))
+    assert words(desk, coder.run("docker push a --host b", selected=selected))[0].endswith("prod")
+    assert words(desk, coder.run("git push", selected=selected, checkout=FEATURE)) == [
+        "run `git push` on the branch feature in /srv/app, with the Git setting a"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "runs"),
+    [
+        (f"ls; {PUSH} && gh pr create", ("git push", "gh pr create")),
+        (f"{PUSH} -f && gh pr create", ("git push -f",)),
+        ("az group delete -n x", ("az",)),
+        ("psql -c 'drop table t'", ()),
+        ("ls", ()),
+    ],
+)
+def test_a_question_names_the_programs_that_give_it_its_tier(desk, command, runs):
+    pending = desk.session(escalate_at="REASONING").run(command)
+    assert desk.find(pending.approval).question.runs == runs
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,95 @@
+"""What each program is found to have selected, from files as the programs write them."""
+
+import os
+
+import pytest
+
+from remit.catalog.setting import Setting
+from remit.host.selections import selected_for
+
+KUBE = """
+current-context: dev
+contexts:
+- {name: prod, context: {cluster: b}}
+- {name: dev, context: {cluster: a, namespace: shop}}
+clusters:
+- {name: a, cluster: {server: "https://a.example"}}
+"""
+GIT = """
+[remote "origin"]
+\turl = https://me:hunter2@git.example/a.git
+[remote "upstream"]
+\turl = git@github.com:a/b.git
+\tgh-resolved = base
+[branch "fix"]
+\tremote = origin
+"""
+GCLOUD = ".config/gcloud"
+AZURE = '\ufeff{"subscriptions": [{"name": "a"}, {"name": "b", "id": "1", "isDefault": true}]}'
+AWS = "[default]\naws_access_key_id = AKIA0000WXYZ\naws_secret_access_key = s\n"
+
+
+@pytest.fixture
+def found(tmp_path, monkeypatch):
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+
+    def look(command, files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text, "utf-8")
+        setting = Setting(cwd=f"{tmp_path}/app", home=str(tmp_path))
+        return [each.value for each in selected_for(command, setting)]
+
+    return look
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "expected"),
+    [
+        ("helm upgrade a b", {".kube/config": KUBE}, ["dev (namespace shop at https://a.example)"]),
+        ("kubectl apply -f a", {}, []),
+        ("kubectl apply -f a", {".kube/config": "{["}, []),
+        ("kubectl apply -f a", {".kube/config": "current-context: gone"}, []),
+        ("docker compose up", {".docker/config.json": '{"currentContext": "prod"}'}, ["prod"]),
+        ("docker compose up", {}, [""]),
+        ("docker compose up", {".docker/config.json": "[]"}, []),
+        (
+            "gcloud run deploy",
+            {
+                f"{GCLOUD}/active_config": "b\n",
+                f"{GCLOUD}/configurations/config_b": "[core]\nproject = p",
+            },
+            ["p"],
+        ),
+        (
+            "aws s3 rm s3://a/b",
+            {".aws/config": "[default]\r\nregion = r\r\n", ".aws/credentials": AWS},
+            ["r, key …WXYZ"],
+        ),
+        ("az group delete", {".azure/azureProfile.json": AZURE}, ["b (1)"]),
+        ("terraform apply", {}, ["default"]),
+        ("cd a && terraform -chdir=b apply", {"app/a/b/.terraform/environment": "prod"}, ["prod"]),
+        (
+            "npm publish",
+            {".npmrc": "registry=https://r.example\n_authToken=t"},
+            ["https://r.example"],
+        ),
+        (
+            "git push origin fix",
+            {"app/.git/config": GIT},
+            [
+                '[remote "origin"] url = https://git.example/a.git, '
+                '[remote "upstream"] gh-resolved = base'
+            ],
+        ),
+        ("git commit -m a; pulumi up", {}, []),
+    ],
+)
+def test_what_is_selected(found, command, files, expected):
+    assert found(command, files) == expected
+
+
+def test_a_pipe_in_place_of_the_file_is_not_opened(found, tmp_path):
+    (tmp_path / ".kube").mkdir()
+    os.mkfifo(tmp_path / ".kube/config")
+    assert found("kubectl apply -f a", {}) == []
