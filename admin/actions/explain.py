@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from posixpath import normpath
 from typing import Any
 
 from remit.admin.actions import activity
@@ -70,6 +71,7 @@ async def explain_call(
     person: str = "",
     agent: str = "",
     delegation: str = "",
+    cwd: str = "",
     candidates: bool = False,
 ) -> Explanation:
     """In a new session of the person and the agent, or else in the delegation's as it stands."""
@@ -77,6 +79,8 @@ async def explain_call(
     if candidates:
         config = promoted(visit.config, visit.config.candidates.values())
         rulebook = await asyncio.to_thread(Rulebook, config, visit.installation, rulebook)
+    if cwd and (not cwd.startswith("/") or "\0" in cwd):
+        raise Refused("The working folder must be an absolute path.")
     if delegation and (person or agent):
         raise Refused("Give a delegation, or a person and an agent, but not both.")
     if delegation:
@@ -91,7 +95,7 @@ async def explain_call(
         hop = await asyncio.to_thread(new_root, *start)
         session = (hop,), SessionState(), []
     rehearsal = await _as_it_stands(visit, rulebook, *session)
-    done = await asyncio.to_thread(rehearsal.call, tool, arguments)
+    done = await asyncio.to_thread(rehearsal.call, tool, arguments, cwd=cwd and normpath(cwd))
     verdict, analysis = done.verdict, done.call and done.call.analysis
     looks_at_files = analysis and (
         analysis.programs or any(kind_of(each.id) == "file" for each in analysis.resources)

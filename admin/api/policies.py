@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from msgspec import Meta
+from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 
 from remit.admin.actions import drafts, explain, policies, review
@@ -51,6 +52,8 @@ class ImaginedCall(Input, frozen=True):
     person: str = ""
     agent: str = ""
     delegation: str = ""
+    # Where a tool runs that its caller runs itself, such as a coding client's.
+    cwd: str = ""
     # Decide as if the candidates had been promoted.
     candidates: bool = False
 
@@ -97,15 +100,7 @@ async def check_containment(visit: Visit, body: Pair) -> Containment:
 @api.post("/explain", Right.SEE_ALL, None)
 async def explain_call(visit: Visit, body: ImaginedCall) -> Explanation:
     """Say how a call would be decided, and why. Nothing is run or recorded."""
-    return await explain.explain_call(
-        visit,
-        body.tool,
-        body.arguments,
-        person=body.person,
-        agent=body.agent,
-        delegation=body.delegation,
-        candidates=body.candidates,
-    )
+    return await explain.explain_call(visit, **asdict(body))
 
 
 @api.get("/explain/{seq}", Right.SEE_ALL)

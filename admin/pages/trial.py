@@ -48,6 +48,7 @@ async def attempt(visit: Visit, form: Form) -> Response:
             with suppress(Refused):
                 classified = await classify_tool(visit, tool, typed)
             who = form.filled("delegation") or form.filled("person", "agent")
+            who |= form.filled("cwd")
             explanation = await explain_call(
                 visit, tool, typed, **who, candidates=form.checked("candidates")
             )

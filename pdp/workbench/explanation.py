@@ -134,6 +134,6 @@ def remedies(outcome: Outcome, reasons: Iterable[Reason], rules: Mapping[str, st
     found = (
         Remedy(text.format(reason.setting.partition("/")[2]), reason.setting)
         for reason in reasons
-        if (text := _REMEDIES.get(reason.code) or _BY_LEG.get(reason.leg))
+        if (text := _REMEDIES.get(reason.code) or (outcome == "deny" and _BY_LEG.get(reason.leg)))
     )
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found)) or [Remedy("Approve the call", "")] * (outcome == "pending")

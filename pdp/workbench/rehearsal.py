@@ -1,5 +1,6 @@
 """A session whose calls are decided and remembered as the gateway would, but never run."""
 
+import dataclasses
 from collections.abc import Iterable
 from datetime import datetime
 from hashlib import sha256
@@ -73,9 +74,10 @@ class Rehearsal:
         output: str = "",
         size: int = 0,
         touching: Touching | None = None,
+        cwd: str = "",
     ) -> Rehearsed:
         """A call that is allowed, or held and `approved`, counts as run and as giving `output`."""
-        facts, call = self.facts, self._analysed(action, arguments, touching)
+        facts, call = self.facts, self._analysed(action, arguments, touching, cwd)
         first = last = self._admit(action, call)
         if approved and first.outcome == "pending":
             self.answer(first.approval, approve=True)
@@ -113,31 +115,27 @@ class Rehearsal:
         self.facts = replace(self.facts, now=now)
 
     def _analysed(
-        self, action: str, arguments: dict[str, Any], touching: Touching | None
+        self, action: str, arguments: dict[str, Any], touching: Touching | None, cwd: str
     ) -> Call | None:
         rulebook = self.facts.rulebook
         upstream, _, tool = action.partition("__")
         if not tool or not (row := rulebook.row(upstream, tool)):
             return None
         digest = self.digest(msgspec.json.encode((action, arguments), order="sorted")).hex()
-        setting = rulebook.setting(upstream)
+        server, setting = rulebook.config.upstreams[upstream], rulebook.setting(upstream)
+        is_hooked, root = server.profile in CODING_CLIENTS, self.facts.chain[0]
+        # A coding client's conversation begins where its call runs, unless it has begun already.
+        project = (root.project or cwd) if is_hooked else ""
+        workspace = setting.workspace.including(root.folders, project)
+        setting = dataclasses.replace(setting, workspace=workspace)
+        if (cwd or project) and not (server.url or server.command):
+            setting = setting.starting_in(cwd or project)
         if touching:
             analysis = Analysis(touching.tier, frozenset(), touching.resources, reversible=True)
         else:
             analysis = analyse(tool, row, arguments, setting)
         leaks = "sends" in analysis.effects and holds_credential(arguments)
         # Nothing runs here, so take it that files can be kept and that a hook has its sandbox.
-        is_hooked = rulebook.config.upstreams[upstream].profile in CODING_CLIENTS
         confined = is_hooked and analysis.needs_confinement and not analysis.needs_host
-        call = Call(
-            upstream,
-            action,
-            arguments,
-            digest,
-            row,
-            analysis,
-            leaks,
-            undoable=True,
-            confined=confined,
-        )
-        return replace(call, workspace=setting.workspace, setting=setting)
+        call = Call(upstream, action, arguments, digest, row, analysis, leaks, undoable=True)
+        return replace(call, confined=confined, workspace=workspace, setting=setting)

@@ -23,6 +23,11 @@ _CHANGES = {
 @click.option("--person", help="Who the agent acts for.")
 @click.option("--agent", help="Needed if there are several.")
 @click.option("--delegation", help="Decide within this session, with its bounds and history.")
+@click.option(
+    "--cwd",
+    type=click.Path(resolve_path=True, readable=False),
+    help="Where a coding client runs the call. In a new session, that is also its project.",
+)
 @click.option("--candidates", is_flag=True, help="As if the candidate policies were live.")
 @json_option
 def explain(

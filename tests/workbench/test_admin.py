@@ -89,6 +89,19 @@ async def test_only_what_was_previewed_is_saved_and_it_can_be_rolled_back(office
     assert "no version 9" in await command("policy", "rollback", "extra", 9, status=1)
 
 
+async def test_a_coding_clients_call_is_explained_in_its_folder(office, world, command):
+    await world.configure(upstreams=[{"name": "cc", "profile": "claude-code"}])
+    call = ("explain", "cc__Bash", '{"command": "rm -r build"}', "--agent", "coder")
+    assert (await command(*call)).startswith("Denied")
+    held = await command(*call, "--cwd", "/srv/shop/")
+    assert "delete file:///srv/shop/build" in held
+    assert held.startswith("Held")
+    assert "failed" not in held
+    assert "outside" not in held
+    refused = await office.client(ADMIN_TOKEN).post("/v1/explain", json={"tool": "a", "cwd": "b"})
+    assert "must be an absolute path" in refused.text
+
+
 async def test_a_denial_is_explained_by_the_rules_as_they_were(office, world, command):
     await world.policy(NO_DOCS)
     coder = await world.session(budget={"calls": 1})
