@@ -11,11 +11,14 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, cast
 from . import client, sessionfile
 from .client import Client, Decision, Json, Status, Steps
 from .errors import RemitError
-from .guard import argument_reader, as_json, output_as_json
+from .guard import argument_reader, as_json
+from .masking import masked_error, reporting
 from .sessionfile import Credentials
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 FilePath = str | os.PathLike[str]
+
+SHORTEST_SECRET = 10
 
 log = logging.getLogger("remit")
 
@@ -29,6 +32,15 @@ class Denied(RemitError):
 
     def __str__(self) -> str:
         return self.decision.message
+
+
+class Withheld(RemitError):
+    """A guarded function ran, but the gateway could not check what it returned."""
+
+    def __init__(self, cause: RemitError, output: object) -> None:
+        super().__init__(f"The tool ran, but its output cannot be passed on. {cause}")
+        # Unmasked: for the program, not for the model.
+        self.output = output
 
 
 class Asking(TypedDict, total=False):
@@ -106,7 +118,7 @@ class Session:
         untrusted: bool = False,
     ) -> Any:
         """Tell how an allowed call ended. Returns the output to show the model, secrets masked."""
-        return self._client.run(_reporting(decision, status, output, untrusted))
+        return self._client.run(reporting(decision, status, output, untrusted))
 
     async def areport(
         self,
@@ -116,7 +128,7 @@ class Session:
         status: Status = "ok",
         untrusted: bool = False,
     ) -> Any:
-        return await self._client.arun(_reporting(decision, status, output, untrusted))
+        return await self._client.arun(reporting(decision, status, output, untrusted))
 
     def guard(
         self,
@@ -206,33 +218,30 @@ class Session:
         return client.deciding(question)
 
 
-def _reporting(decision: Decision, status: Status, output: object, untrusted: bool) -> Steps[Any]:
-    """Only plain JSON is masked, since nothing else could be put together again."""
-    plain = output_as_json(output)
-    decision = decision._replace(mask=decision.mask and _is_plain(output, plain))
-    answer = yield from client.reporting(decision, status, plain, untrusted=untrusted)
-    return answer.get("output", output)
-
-
-def _is_plain(output: object, as_json: object) -> bool:
-    return type(output) in (str, list, dict) and as_json == output
-
-
 def _concluding(decision: Decision, status: Status, output: object) -> Steps[Any]:
-    """The function has run, so its result is held back only if it is untrusted and went unseen."""
+    """The function has run, so its result is held back only if the gateway had to see it."""
     try:
-        return (yield from _reporting(decision, status, output, False))
+        return (yield from reporting(decision, status, output, False))
     except RemitError as error:
-        if decision.untrusted_output:
-            raise RemitError(f"The tool ran, but its output cannot be passed on. {error}") from None
+        if decision.untrusted_output or (decision.mask and _may_hold_secret(output)):
+            raise Withheld(error, output) from None
         log.warning("The result of call %s was not recorded. %s", decision.record, error)
         return output
 
 
-def _failing(decision: Decision, error: BaseException) -> Steps[Any]:
-    """The exception is raised as it is, so nothing is masked."""
-    status: Status = "error" if isinstance(error, Exception) else "cancelled"
-    return _concluding(decision._replace(mask=False), status, str(error))
+def _may_hold_secret(output: object) -> bool:
+    """A number, or a word such as "done", holds none."""
+    return not isinstance(output, int | float | None) and len(repr(output)) > SHORTEST_SECRET
+
+
+def _failing(decision: Decision, error: BaseException) -> Steps[None]:
+    """Raises another exception if this one's text has a secret that cannot be masked in it."""
+    if not isinstance(error, Exception):
+        yield from _concluding(decision._replace(mask=False), "cancelled", str(error))
+        return
+    text = yield from _concluding(decision, "error", str(error))
+    if (shown := masked_error(error, text)) is not error:
+        raise shown from None
 
 
 def _guard_blocking(

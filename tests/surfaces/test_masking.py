@@ -1,10 +1,15 @@
 import json
+import math
 import random
+from dataclasses import dataclass
+from datetime import date
 
 import pytest
+from pydantic import BaseModel
 
-from remit import Denied
+from remit import Denied, RemitError, Unreachable
 from remit.confining import masked_stream
+from remit.sdk.transport import Transport
 from tests.support import eventually
 from tests.support.planted import value
 from tests.support.ports import free_port
@@ -74,3 +79,61 @@ def test_a_read_that_a_person_approved_is_delivered_whole(installation, free):
     free.approve()
     decision = session.check(*question, wait=0)
     assert decision and session.report(decision, SETTINGS) == SETTINGS
+
+
+@dataclass(frozen=True)
+class Page:
+    number: int
+    lines: tuple[str, ...]
+
+
+class Model(BaseModel):
+    text: str
+    day: date = date(2026, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        str.encode,
+        lambda text: (text, 1, date(2026, 1, 2)),
+        lambda text: [Page(1, (text,))],
+        lambda text: Model(text=text),
+        lambda text: {"mean": math.inf, "text": text},
+        lambda text: {"log": [text + "a line\n" * 900_000 + text]},
+    ],
+    ids=["bytes", "tuple", "dataclass", "pydantic", "no json number", "too large for one request"],
+)
+def test_output_of_any_type_and_size_is_masked_and_keeps_its_type(free, shape):
+    read_file = free.sdk().guard("own", "read_file")(lambda path: shape(SETTINGS))
+    is_masked = read_file("/tmp/notes") == shape(MASKED)
+    assert is_masked
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"), [(ValueError(SETTINGS), ValueError), (OSError(1, SETTINGS), RemitError)]
+)
+def test_the_text_of_an_exception_is_masked(free, error, raised):
+    @free.sdk().guard("own")
+    def read_file(path):
+        raise error
+
+    with pytest.raises(raised) as caught:
+        read_file("/tmp/notes")
+    assert MASKED in str(caught.value)
+
+
+def test_output_is_held_back_when_the_gateway_goes_away_before_it_is_masked(free, monkeypatch):
+    session = free.sdk()
+
+    def away(*_):
+        raise Unreachable("It is away.")
+
+    @session.guard("own")
+    def read_file(path):
+        monkeypatch.setattr(Transport, "post", away)
+        return SETTINGS
+
+    with pytest.raises(RemitError, match="cannot be passed on") as caught:
+        read_file("/tmp/notes")
+    assert SECRET not in str(caught.value) and caught.value.output == SETTINGS
