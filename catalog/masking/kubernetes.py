@@ -16,6 +16,8 @@ _KIND = compiled(
 )
 _NEXT_KIND = compiled(rf"\}}?{_GAP}(?:<QUOTE>?immutable<QUOTE>?: ?\w+{_GAP})?<QUOTE>?(?=kind|type)")
 _DATA = compiled(r"""(?:data|stringData)(?:<QUOTE>: ?\{|:(?=<BREAK>(?P<indent> ++)))""")
+# A field called `data`, in the description of an API.
+_IS_SCHEMA = compiled(_GAP + r"<QUOTE>?(?:description|additionalProperties|format)<QUOTE>?: ")
 _STARTS_KEY = compiled(r"""(?:[ "']|\\n)\Z""")
 _JSON_ENTRY = compiled(
     _GAP + r"""(?P<quote>\\*"|')[\w.-]++(?P=quote): ?(?P=quote)"""
@@ -39,6 +41,8 @@ def secret_values(data: bytes) -> Iterator[tuple[int, int]]:
         # kubectl sorts the fields, which puts the kind after the data. People put it before.
         following = _NEXT_KIND.match(data, reached)
         kind = following and _KIND.match(data, following.end())
+        if _IS_SCHEMA.match(data, block.end()):
+            continue
         name = (kind or kinds[max(0, bisect(starts, at) - 1)])[1]
         if name == b"Secret" or not name.endswith((b"ConfigMap", b"Secret")):
             for start, end in values:

@@ -7,9 +7,15 @@ from typing import NamedTuple
 
 from remit.catalog.masking import assignments, kubernetes
 from remit.catalog.masking.search import Hit, Search
-from remit.catalog.masking.shapes import MARKED_INSIDE, SHAPES, trigger_of
+from remit.catalog.masking.shapes import (
+    MARKED_INSIDE,
+    OTHER_STARTS,
+    SHAPES,
+    TELLING_PARTS,
+    trigger_of,
+)
 from remit.catalog.masking.spelling import compiled, expanded, unescaped
-from remit.catalog.masking.values import is_password, is_random, stands_in
+from remit.catalog.masking.values import is_drawn, is_password, is_random, stands_in
 
 # A kind of secret, and where one starts and ends.
 Finding = tuple[str, int, int]
@@ -30,6 +36,20 @@ _START = r"(?:(?<![A-Za-z0-9\\])|(?<=\\[nrt])|(?<=\\u00..)|(?<=%[23].)|(?<=[\[\d
 _END = r"(?![A-Za-z0-9])"
 _ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|\\+[nr/]){72}[+/]\Z|(?:[A-Za-z0-9+/]{60}\\+(?:r\\+)?n)\Z")
 _EXAMPLE = re.compile(rb"EXAMPLE|[xX]{8}|0{16}|0{8}$|(?i:your[_-])")
+_UUID = re.compile(rb"[0-9a-f-]{36}")
+# What commands and configuration files put before a password, without calling it one.
+_BEFORE_PASSWORD = (
+    r"(?:bindpw|rootpw|masterauth|requirepass|enable secret [0-9]|snmp-server community|: PSK) ",
+    r"requirepass<QUOTE>?(?:<BREAK>|, ?)(?:2\) )?",
+    r"""redis-cli [^"\\]*-a |docker login [^"\\]*-p |-pass(?:in|out)? pass:""",
+    r"jdbc:oracle:\w+:\w+/",
+)
+# And before a key.
+_BEFORE_KEY = (
+    r"(?:primary|secondary)(?:Readonly)?(?:Master)?Key<QUOTE>: ?<QUOTE>",
+    r"permissions<QUOTE>: ?<QUOTE>(?i:full)<QUOTE>,<GAP><QUOTE>value<QUOTE>: ?<QUOTE>",
+    r"(?:Unseal|Recovery) Key [0-9]: ",
+)
 _WORD_CHARACTER = r"""(?:[^\s"'`\\]|<ESCAPE>)"""
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
@@ -78,8 +98,23 @@ def _mixed(value: bytes) -> bool:
     return bool(re.search(rb"\d", value)) and is_random(value)
 
 
+def _chosen(value: bytes) -> bool:
+    return is_password(value) and not value.startswith(b"-")
+
+
+def _web_key(found: re.Match[bytes]) -> Finding | None:
+    near = found.string[max(0, found.start() - 4000) : found.end() + 4000]
+    return _whole("private-key", found) if b"kty" in near else None
+
+
 def _encoded_login(value: bytes) -> bool:
     return len(value) >= 16 and is_random(value)
+
+
+def _other_token(found: re.Match[bytes]) -> Finding | None:
+    rest = found["rest"]
+    drawn = is_drawn(rest) or (_mixed(rest) and not rest.islower()) or _UUID.fullmatch(rest)
+    return _token("api-token", found) if drawn else None
 
 
 def _rules() -> Iterator[Rule]:
@@ -90,6 +125,13 @@ def _rules() -> Iterator[Rule]:
     for kind, mark, whole in MARKED_INSIDE:
         start = f"(?:{_START}|(?<=bot))"
         yield Rule(mark.encode(), start + whole + _END, partial(_token, kind), behind=32)
+    starts = "|".join(map(re.escape, OTHER_STARTS.split()))
+    rest = r"(?P<rest>(?:[\w+=-]|[./](?=[\w+-]{8})){20,}+)"
+    yield Rule(rf"(?:{starts})[\w+/-]{{14}}".encode(), f"{_START}(?:{starts}){rest}", _other_token)
+    part = f"_(?:{'|'.join(TELLING_PARTS.split())})_"
+    issuer = r"(?<![_/.-])(?!pk_|pub|price_)[a-z]{2,12}(?:_[a-z]{2,4})?"
+    whole = rf"{_START}{issuer}{part}(?=[A-Za-z0-9]{{20}}){rest}(?!\.\w)"
+    yield Rule(f"{part}[A-Za-z0-9]{{14}}".encode(), whole, _other_token, behind=20)
 
     key = partial(_whole, "private-key")
     yield Rule(rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE", _PRIVATE_KEY, key)
@@ -177,6 +219,23 @@ def _rules() -> Iterator[Rule]:
         r"[^=]++=(?P<secret>[\w%.+/=:-]{16,}+)",
         partial(_value, "cookie", is_random),
     )
+    for before in _BEFORE_PASSWORD:
+        value = rf"<QUOTE>?(?P<secret>(?:(?!@[\w./]+:\d){_WORD_CHARACTER}){{6,200}}+)"
+        yield Rule(expanded(before), f"(?:{before}){value}", partial(_value, "password", _chosen))
+    for before in _BEFORE_KEY:
+        value = "(?P<secret><BASE64>{40,}+)"
+        yield Rule(expanded(before), before + value, partial(_value, "named-secret", _mixed))
+    # The private parts of a JSON web key.
+    yield Rule(
+        rb"""\"(?:k|d|p|q|dp|dq|qi)\\*": ?\\*"[\w+/-]{14}""",
+        r"""\"\w++\\*": ?\\*"(?P<secret>[\w+/=-]{22,}+)""",
+        _web_key,
+    )
+    yield Rule(
+        assignments.DISTANT_TRIGGER, assignments.DISTANT_PATTERN, assignments.distant_secret_in
+    )
+    name_last = assignments.NAME_LAST_TRIGGER, assignments.NAME_LAST_PATTERN
+    yield Rule(*name_last, assignments.secret_before_name, behind=200)
     for name in (assignments.TRIGGER, assignments.LOOSE_TRIGGER):
         yield Rule(name, assignments.PATTERN, assignments.secret_in)
 

@@ -30,7 +30,7 @@ SHAPES = (
     ("github", "ghp_ gho_ ghu_ ghs_ ghr_", r"[A-Za-z0-9]{36,}"),
     ("github", "github_pat_", r"[\w]{40,}"),
     ("gitlab", "glpat- gldt- glrt- glptt- glcbt- gloas- glft- glsoat-", r"[\w-]{20,}(?:\.\w+)*"),
-    ("gitlab", "glagent- GR1348941", r"[\w-]{20,}"),
+    ("gitlab", "glagent- glffct- glimt- GR1348941", r"[\w-]{20,}"),
     ("google", "AIza", r"[\w-]{35}"),
     ("google", "ya29.", r"[\w.-]{30,}"),
     ("google", "GOCSPX-", r"[\w-]{24,}"),
@@ -56,6 +56,8 @@ SHAPES = (
     ("openai", "sk-proj- sk-svcacct- sk-admin- sk-or-", r"[\w-]{32,}"),
     ("openai", "sk-", r"[A-Za-z0-9]{32,}"),
     ("password-hash", "$2a$ $2b$ $2y$", r"[0-9]{2}\$[./A-Za-z0-9]{53}"),
+    ("password-hash", "$argon2id$ $argon2i$", r"[v=19$m]{7}[\w=,]++\$[\w+/]++\$[\w+/]{20,}"),
+    ("password-hash", "$5$ $6$ $y$", r"[\w./=$]{8,50}\$[\w./]{43,86}"),
     ("perplexity", "pplx-", r"[A-Za-z0-9]{40,}"),
     ("pinecone", "pcsk_", r"[\w]{50,}"),
     ("planetscale", "pscale_tkn_ pscale_pw_ pscale_oauth_", r"[\w=.-]{32,}"),
@@ -88,11 +90,21 @@ SHAPES = (
     ("xai", "xai-", r"[A-Za-z0-9]{60,}"),
 )
 
+# How other issuers' tokens start. A name might start so too, so what follows must look drawn.
+OTHER_STARTS = """A3- ABSK AIK_CI_ AIK_SECRET_ AQ.Ab8 AstraCS: BBDC- CCDB1_ CFPAT- EZAK EZTK FLWSECK
+SWMKEY-1- SWMTKN-1- aact_ apk_user_ bedrock-api-key- bkaa_ bkaj_ bkar_ bkpat_ bkpt_ cfat_ cfut_
+cnvca cog_ csa_ csk- ddp_ duffel_test_ dvc_server_ essu_ eyJtaXJv fio-u- ico- ion_ llx- mlsn. nyk_
+os_v2_ p8e- pina_ pnu_ polar_at_ polar_oat_ rdme_ rootly_ rpa_ sha256~ shippo_test_ sk-api- sk-lf-
+sk_car_ tgp_v1_ tk-us- tss_ ucat_ unkey_ vtwn_ waka_ wandb_v1_ xoxe.xox zpka_"""
+# Many more say what they are after the issuer's name, as in `acme_live_…`.
+TELLING_PARTS = "live prod production sk pat sec secret api apikey token"
+
 # Tokens whose mark is not at their start: the kind, the mark, and a pattern for the whole.
 MARKED_INSIDE = (
     ("azure", r"[0-9]Q~", r"[\w~.]{3}\dQ~[\w~.-]{31,34}"),
     ("discord", r"\.G[\w-]{5}\.[\w-]{16}", r"[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,40}"),
     ("mailchimp", r"[0-9a-f]{8}-us[0-9]", r"[0-9a-f]{32}-us\d{1,2}"),
+    ("salesforce", r"[A-Za-z0-9]{8}!A[QR]", r"00D\w{12,15}![\w.]{80,}"),
     ("telegram", r"[0-9]{4}:AA", r"\d{8,12}:AA[\w-]{32,35}"),
     ("terraform", r"\.atlasv1\.", r"[A-Za-z0-9]{14}\.atlasv1\.[\w=-]{60,}"),
 )

@@ -10,6 +10,7 @@ _STANDS_IN = re.compile(
     rb"""(?ix)
     ^\$[{(] | ^\$[a-z_][\w:]*$ | ^[{<\[(].*[}>\])]$ | ^(?:\{\{|<%|\#\{|%[({]|!!) | ^%\w+%$ | ^%\w$
     | \$\{\w+[}:.] | \{[a-z_.]*\} | <[a-z_ -]+> | x{5} | \*{3} | \.\.\. | \xe2\x80[\xa2\xa6] | 0{8}
+    | abcdefghijklmnopqrstuvwxyz | ^0x[0-9a-f]{1,8}[;,]?$ | ^\.[a-z_]+\.[\w.]+$
     | example | redacted | placeholder | change.?(?:me|it|this) | replace.?(?:me|with)
     | (?<![a-z])(?:your|dummy|fake|sample|insert)(?:[_ .-]|(?-i:[A-Z][a-z]{2})|pass|secret|token)
     | [_-]here$ | ^test(?:ing)?\d*$
@@ -23,6 +24,8 @@ _LOCATION = re.compile(
     rb"|[\w./-]+\.(?:pem|key|json|txt|ya?ml|js|ts|py|html|crt|p12)$"
     rb"|sha(?:1|256|384|512)[-:]|[\^~>=<v]*\d+\.[\dx]+(?:\.[\dx]+[\w.+-]*)?$|\d{4}-\d\d-\d\d"
 )
+_LONG_RUN = re.compile(rb"[A-Za-z0-9]{20,}")
+_DIGITS = re.compile(rb"[0-9]+")
 _LOWER = re.compile(rb"[a-z_.-]+")
 _COUNTING = re.compile(rb"(?i)abcde|123456|abc123|123abc|foobar")
 _LETTER_AND_DIGIT = re.compile(rb"(?=.*[A-Za-z]).*[0-9]")
@@ -34,13 +37,18 @@ def stands_in(value: bytes) -> bool:
     return bool(_STANDS_IN.search(value) or _LOCATION.match(value))
 
 
+def is_drawn(value: bytes) -> bool:
+    """Whether it holds a long run in which digits turn up again and again, as in no name."""
+    return any(len(_DIGITS.findall(run)) > 2 for run in _LONG_RUN.findall(value[:256]))
+
+
 def is_random(value: bytes) -> bool:
     """Whether a machine drew it. Names, however they are joined, are mostly syllables."""
     parts = _PARTS.findall(value[:128])
     size = sum(map(len, parts))
     if size < 8 or len(set(value)) < 5 or (size < 32 and _COUNTING.search(value)):
         return False
-    if sum(map(bytes.isdigit, parts)) > 2 and value.isalnum():
+    if (sum(map(bytes.isdigit, parts)) > 2 and value.isalnum()) or is_drawn(value):
         return True
     in_words = sum(len(part) for part in parts if _WORD.fullmatch(part))
     return in_words < 0.6 * size or (size < 2.8 * len(parts) and not _LOWER.fullmatch(value))

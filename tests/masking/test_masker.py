@@ -32,6 +32,9 @@ ORDINARY = [
     "e.Pass=oe,e.signal=W,e.Line=gn;r.password=null,t.at(-1)",
     "postgres://user:password@localhost/db and http://localhost:8080/@me",
     "apiVersion: v1\ndata:\n  level: verbose\nkind: ConfigMap\n---\nkind: Secret\n",
+    '{"kind": "Secret", "data": {"description": "Holds the data", "type": "object"}}',
+    "UNRESERVED_PAT = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._~'",
+    "The password is required.\npassword:\n  minLength: 12\nnextPageToken%3D9f86d081884c7d659a2f",
     'if line == "-----BEGIN ' + 'PRIVATE KEY-----":',
 ]
 
