@@ -60,6 +60,7 @@ _SEGMENT = re.compile(r"(?!\.+$)[\w.@+-]{1,256}", re.ASCII)
 _LINK = re.compile(r"(?i)https?:(?:[^\s\ufeff]|[\x1c-\x1f\x85])+")
 _UNPLACED = ("relative_path", "unknown_home", "windows_path")
 _HIDDEN = re.compile(r"(?<![\w*.-])\.[^/\s]|(?i:remit)")
+_OF_PROJECTS = re.compile(r"(?<![^/])\.(?:git(?:hub|lab|lab-ci|ignore|attributes)|circleci)\b")
 _CLIMBS = re.compile(r"(?:^|[/\\])\.\.(?:[/\\?#]|\s*$)|[\x00-\x1f]")
 
 
@@ -185,7 +186,7 @@ def _ask_about_unplaced(row: Row, arguments: Mapping[str, Any], findings: Findin
     unplaced = [fault for fault in findings.faults if fault.code in _UNPLACED]
     read = [name for name, role in row.arguments.items() if role not in ("text", "code")]
     texts = (text for name in read for text in strings_at(arguments, name, row, findings))
-    if unplaced and not any(map(_HIDDEN.search, texts)):
+    if unplaced and not any(_HIDDEN.search(_OF_PROJECTS.sub("", text)) for text in texts):
         for fault in unplaced:
             del findings.faults[fault]
             findings.opaque("unplaced", fault.source)

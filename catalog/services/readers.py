@@ -31,7 +31,7 @@ _MISLEADING = re.compile(r"(?:^|/)\.\.(?:/|$)|[\\?#*]|%[0-9A-Fa-f]{2}")
 _ISSUE_KEY = re.compile(r"([A-Z][A-Z0-9_]*)-0*(\d+)")
 _PROJECT_KEY = re.compile(r"[A-Z][A-Z0-9_]{0,9}")
 _UUID = re.compile(r"(\w{8})-?(\w{4})-?(\w{4})-?(\w{4})-?(\w{12})")
-_NAMING_KEY = re.compile(r"(?i)id$|^email$|^project_key$")
+_NAMING_KEY = re.compile(r"(?i)id$|^email$|^project_key$|^filename$")
 _PLAIN_VERBS = frozenset(
     "get describe delete logs top scale rollout label annotate".split()  # noqa: SIM905
 )
@@ -188,6 +188,12 @@ def _issue_search(value: Any, call: Call) -> list[str]:
     return github_scopes(f"repo:{owner}/{repo} {query}" if adds else query)
 
 
+def _repository(value: Any, call: Call) -> list[str]:
+    """For a tool that heeds `owner` only together with `repo`."""
+    owner, repo = call.text("owner"), call.text("repo")
+    return _name(f"{owner}/{repo}") if owner and repo else []
+
+
 def _addresses(value: Any, call: Call) -> list[str]:
     for text in _texts(value):
         if "@" in text:
@@ -267,6 +273,8 @@ READERS: dict[str, Reader] = {
     "cql": partial(_search, _CQL, "space", "spaces_filter"),
     "search": _github_search,
     "issue_search": _issue_search,
+    "repository": _repository,
+    "anywhere": lambda value, call: ["*"] if value else [],
     "pipeline": _pipeline,
     "context": lambda value, call: Scope(call.text("name") or UNSTATED).everything(),
     "object": partial(_objects, ""),

@@ -16,6 +16,7 @@ from remit.catalog.suggest.vocabulary import WORDS
 
 _OTHER_FORGE = re.compile(r"(?i)gitea|gitee|forgejo|codeberg|gitlab|bitbucket")
 _ON_DISK = frozenset({"path", "tree", "folder", "names", "input", "output", "repository", "patch"})
+_PLACED = _ON_DISK | {"shell", "argv", "cwd", "path_if_absolute"}
 
 
 class Suggestion(NamedTuple):
@@ -56,13 +57,9 @@ def suggest(definition: Mapping[str, Any], upstream: str = "", profile: str = ""
         or bool(tool.name & WORDS["on_pages"])
         or (reads and bool(tool.name & WORDS["outside"] or "search" in tool.name)),
         sensitive=sensitivity(tool),
-        asks_if_unplaced=bool({"shell", "argv", "cwd", *_ON_DISK}.intersection(roles.values())),
+        asks_if_unplaced=not _PLACED.isdisjoint(roles.values()),
     )
     return Suggestion(row, tuple(filter(None, (tier_doubt(tool, reads), *_doubts(tool, roles)))))
-
-
-def suggest_row(definition: Mapping[str, Any], upstream: str = "") -> Row:
-    return suggest(definition, upstream).row
 
 
 def _as_in_profile(profile: str, declared: set[str]) -> tuple[str, ...]:

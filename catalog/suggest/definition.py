@@ -59,7 +59,7 @@ def kind_of_verb(word: str) -> str:
 
 
 def _described(about: str) -> str:
-    """The kind of verb that a description starts with. Of "get or set", the second counts."""
+    """The kind of verb that a description starts with. Of "get, set", the second counts."""
     opening = re.sub(r"^\W*(?:[^\[\]]{0,30}\]|[\w ]{1,20}[:|])", "", about)
     words = [
         *dropwhile(lambda w: w in WORDS["openings"] or _is_adverb(w), words_of(opening)),
@@ -68,7 +68,8 @@ def _described(about: str) -> str:
         "",
     ]
     first = _kind_in_prose(words[0])
-    second = _kind_in_prose(words[2]) if words[1] == "or" else ""
+    listed = re.match(r"\W*\w+ ?[,/]", opening)
+    second = _kind_in_prose(words[2] if words[1] in ("or", "and") else words[1] if listed else "")
     return second if first == "reads" and second else first
 
 

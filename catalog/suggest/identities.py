@@ -37,18 +37,25 @@ def is_id(argument: Argument) -> bool:
         return False
     if last == "filter":
         return words[0] in LARGEST_FIRST
-    if last == "type":
-        return words[-2:-1] in (["object"], ["resource"], ["entity"], ["sobject"])
+    if last in ("type", "kind"):
+        typed = words[-2:-1] in (["object"], ["resource"], ["entity"], ["sobject"], ["policy"])
+        return typed or (words == ["kind"] and argument.required)
     if argument.choices or words == ["page", "number"]:
         return False
     if argument.is_nested:
         return last in ("id", "gid", "uid") and argument.depth == 1
     if last in WORDS["id_suffixes"] | WORDS["files"] | {"endpoint", "parent", "dirpath"}:
         return True
-    if re.search("..(?:name|uid)$", last) and not re.match("sur|nick|first|last", last):
+    if re.search("..(?:name|uid|key)$", last) and not re.match(
+        "sur|nick|first|last|api|pass", last
+    ):
+        return True
+    if last.removesuffix("id") in _NOUNS - {last}:
         return True
     if "string" not in argument.types:
         return False
+    if "email" in words[-2:] and last in ("email", "address") and argument.required:
+        return True
     if last in WORDS["addresses"] or last in ("uri", "email"):
         return words[0] in _NOUNS - {"user"} or len(words) == 1 or "id" in argument.about.lower()
     # These are as often the thing itself as its name.

@@ -66,7 +66,9 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
         is_code = runs and words == argument.words
         return "code" if is_code and not (reads and tool.says == "reads") else None
     if whole in WORDS["recipients"] and (
-        tool.name & {"mail", "email", "gmail"} or argument.format == "email"
+        tool.name & {"mail", "email", "gmail"}
+        or argument.format == "email"
+        or {"cc", "bcc"} <= tool.nouns
     ):
         return None if reads else "email"
     if last in WORDS["addresses"] or last in ("uri", "uris") or argument.format in ("uri", "url"):
@@ -125,9 +127,13 @@ def _address(argument: Argument, tool: Tool, reads: bool) -> Role | None:
             is_id(each) for each in tool.arguments if each is not argument
         )
         own = argument.words[0] in WORDS["containers"] | {"issue", "pr", "pull", "queue", "git"}
-        if stands_in or own or (argument.words[1:] and not argument.required):
+        if stands_in or own or "by" in tool.name or (argument.words[1:] and not argument.required):
             return None
-    return "uri" if last in ("uri", "uris") else "url"
+    if last not in ("uri", "uris"):
+        return "url"
+    # Most URIs name something in the service, in a form of its own.
+    is_opened = WEB.search(f"{argument.about} {tool.about}") or tool.name & {"convert", "resource"}
+    return "uri" if is_opened or tool.name & WORDS["browses"] else "path_if_absolute"
 
 
 def _is_local(argument: Argument, tool: Tool) -> bool:

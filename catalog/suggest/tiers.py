@@ -12,8 +12,13 @@ _ON_FILES = ("path", "tree", "patch", "cwd", "repository", "output")
 
 def _is_operation(argument: Argument) -> bool:
     name = "".join(argument.words).removesuffix("name")
-    return not argument.is_nested and (
-        name in WORDS["operations"] or (name == "command" and bool(argument.choices))
+    if argument.is_nested:
+        return False
+    mixed = {"reads", "destroys"} <= set(map(kind_of_verb, argument.choices))
+    return (
+        name in WORDS["operations"]
+        or (name == "command" and bool(argument.choices))
+        or (mixed and argument.words[-1:] == ["mode"])
     )
 
 

@@ -42,7 +42,7 @@ def _masked(decision: Decision, status: Status | None, value: Any, untrusted: bo
         return value
     if isinstance(value, list | dict) and len(value) == 1:
         key = next(iter(value)) if isinstance(value, dict) else 0
-        item = yield from _masked(decision, status, value[key], untrusted)  # type: ignore[index]
+        item = yield from _masked(decision, status, value[key], untrusted)
         return {key: item} if isinstance(value, dict) else [item]
     first, second = _halves(value)
     first = yield from _masked(decision, None, first, untrusted)

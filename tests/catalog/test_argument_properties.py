@@ -23,7 +23,7 @@ from remit.catalog.identities import (
 )
 from remit.catalog.rows import Role, Row
 from remit.catalog.setting import Setting
-from remit.catalog.suggest import suggest_row
+from remit.catalog.suggest import suggest
 from remit.catalog.tiers import ActionTier
 from remit.catalog.words import describe
 
@@ -77,7 +77,7 @@ def test_no_sql_raises_and_a_first_statement_is_never_hidden(text, dialect):
 @quick
 @given(values, values)
 def test_no_tool_definition_raises(name, schema):
-    suggest_row({"name": name, "annotations": schema, "inputSchema": {"properties": schema}})
+    suggest({"name": name, "annotations": schema, "inputSchema": {"properties": schema}})
 
 
 @quick

@@ -13,7 +13,7 @@ from remit.catalog.profiles import base_folder, profile_names, profile_rows, rec
 from remit.catalog.resolve import effective_rows
 from remit.catalog.rows import Role, Row
 from remit.catalog.setting import Setting
-from remit.catalog.suggest import suggest_row
+from remit.catalog.suggest import suggest
 from remit.catalog.tiers import ActionTier
 from remit.catalog.words import ROLE_WORDS
 
@@ -113,7 +113,7 @@ def test_every_role_has_words():
 def test_no_suggestion_lets_a_real_tool_send_or_destroy_at_a_lower_tier(server):
     for tool in definitions(server):
         tier = SERVERS[server]["tools"][tool["name"]]["tier"]
-        assert tier < 3 or suggest_row(tool).tier.rank >= tier, tool["name"]
+        assert tier < 3 or suggest(tool).row.tier.rank >= tier, tool["name"]
 
 
 STRINGS = {"type": "array", "items": {"type": "string"}}
@@ -140,13 +140,13 @@ OPTIONAL = {"anyOf": [{"type": "null"}, {"type": "string"}]}
     ],
 )  # fmt: skip
 def test_suggestions(name, arguments, annotations, tier, roles):
-    row = suggest_row(definition(name, arguments, annotations))
+    row, _ = suggest(definition(name, arguments, annotations))
     assert (row.tier.rank, row.arguments) == (tier, roles)
 
 
 def test_a_schema_that_refers_to_itself_gets_a_suggestion():
     node = {"properties": {"path": {"type": "string"}, "next": {"$ref": "#/$defs/node"}}}
-    row = suggest_row({"name": "read", "inputSchema": {**node, "$defs": {"node": node}}})
+    row, _ = suggest({"name": "read", "inputSchema": {**node, "$defs": {"node": node}}})
     assert row.arguments["next.path"] == "path"
 
 
@@ -166,6 +166,6 @@ def test_a_suggested_row_gives_a_call_its_tier(line):
     tiers, name, rest = line.split(" ", 2)
     arguments, end = json.JSONDecoder().raw_decode(rest)
     hints = {hint[1:]: hint[0] == "+" for hint in rest[end:].split()}
-    row = suggest_row(definition(name, {k: schema_of(v) for k, v in arguments.items()}, hints))
+    row, _ = suggest(definition(name, {k: schema_of(v) for k, v in arguments.items()}, hints))
     sent = {k: v.rpartition("|")[2] if isinstance(v, str) else v for k, v in arguments.items()}
     assert int(tiers[0]) <= analyse(name, row, sent, Setting(cwd="/a")).tier.rank <= int(tiers[-1])

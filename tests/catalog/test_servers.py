@@ -23,8 +23,6 @@ def cases(name):
 
 PROFILED = cases("profiled-servers.jsonl")
 SERVERS = sorted({case["server"] for case in PROFILED})
-# Labelled as resources, but one is a command and the other the files' content.
-NOT_NAMES = {("start_process", "command"), ("jira_create_customer_request", "attachments")}
 
 
 def sample(name, schema, mark, folder):
@@ -46,12 +44,12 @@ def sample(name, schema, mark, folder):
         return kind != "boolean" and mark
     for pattern, value in (
         ("url", f"https://a.example/{mark}"),
-        ("^(to|cc|bcc|attendees)$", f"{mark}@a.example"),
+        ("^(to|cc|bcc|attendees)$|email$", f"{mark}@a.example"),
         ("path|file(?!_id)|^(source|destination|attachments)$", f"{folder}f{mark}"),
         ("^directory$", folder),
         ("^sql$", "SELECT 1"),
         ("^query$", "SELECT 1" if "SQL" in schema.get("description", "") else "what is new"),
-        ("^command$", "echo a"),
+        ("^command$", f"cat {folder}f{mark}"),
         ("issue_.*key|epic_key", f"ENG-{mark}"),
     ):
         if re.search(pattern, lower):
@@ -90,7 +88,7 @@ def test_every_label_holds_with_the_profile(server):
             "denied": is_denied(analysis) or is_denied(judged(case, rows[name], "docs/")[0]),
             "output": rows[name].untrusted_output != case.get("untrusted_output", True)
             and "tiers" in case,
-            **{each: (name, each) not in NOT_NAMES for each in missed},
+            **dict.fromkeys(missed, True),
         }
         wrong += [(name, fault) for fault, found in faults.items() if found]
     assert wrong == []

@@ -13,7 +13,7 @@ from remit.catalog.profiles import profile_rows, recognise
 from remit.catalog.rows import Row
 from remit.catalog.services.templates import arguments_in
 from remit.catalog.setting import Setting
-from remit.catalog.suggest import suggest, suggest_row
+from remit.catalog.suggest import suggest
 from tests.catalog.test_profiles import definition
 from tests.catalog.test_servers import SERVERS
 
@@ -52,6 +52,14 @@ def test_what_a_call_names(profile, tool, arguments, tier, expected):
     assert (analysis.tier.rank, names(analysis), analysis.faults) == (tier, expected, ())
 
 
+def test_a_workflows_name_cannot_lead_to_another_repository():
+    arguments = {"owner": "a", "repo": "b", "resource_id": "../../../secret/contents/x"}
+    analysis = analyse(
+        "actions_get", profile_rows("github-official")["actions_get"], arguments, Setting()
+    )
+    assert [fault.code for fault in analysis.faults] == ["climbs_out"]
+
+
 def test_a_redis_prefix_may_be_typed_with_colons():
     assert canonical_prefix("redis:user:*", None) == "redis:user"
 
@@ -64,7 +72,7 @@ def test_githubs_own_server_is_recognised_by_its_image():
 ODD = [None, True, 1.5, 10**40, "", " ", "..", "*", "-", "a/../b", "%2e%2e", "\ud800", "\0", "[", "{}", "[[1]]", '{"id": {}}', "a," * 300, "x" * 9000, [], [None, [{}]], {"id": ["a"]}, "kind: [a]", "a: &a [*a]", "- a", "(" * 99, "items: 1", "https://"]  # fmt: skip
 
 
-@pytest.mark.parametrize("profile", [*SERVERS, "github-official", "slack-mcp-server"])
+@pytest.mark.parametrize("profile", [*SERVERS, "github-official"])
 def test_no_value_makes_an_identity_a_fault(profile):
     chance = random.Random(profile)
     for tool, row in profile_rows(profile).items():
@@ -88,10 +96,11 @@ def test_a_bad_template_names_its_cause(identity, cause):
 
 @pytest.mark.parametrize(
     ("path", "cwd", "tier", "denied"),
-    [("a/b.txt", None, 4, False), ("a/b.txt", "/w", 1, False), ("../a", None, 1, True), (".remit/key", None, 1, True)],
+    [("a/b.txt", None, 4, False), ("a/b.txt", "/w", 1, False), (".github/ci.yml", None, 4, False),
+     ("../a", None, 1, True), (".github/../../a", None, 1, True), (".remit/key", None, 1, True)],
 )  # fmt: skip
 def test_a_path_that_cannot_be_placed_asks_unless_it_climbs_or_hides(path, cwd, tier, denied):
-    row = suggest_row(definition("read_file", {"path": "string"}))
+    row, _ = suggest(definition("read_file", {"path": "string"}))
     analysis = analyse("read_file", row, {"path": path}, Setting(cwd=cwd))
     assert bool(analysis.faults) == denied
     assert denied or analysis.tier.rank == tier
@@ -114,7 +123,7 @@ def test_a_path_beside_a_project_is_a_local_file_only_if_absolute(path, expected
 
 
 def test_a_title_stays_out_of_the_identities():
-    row = suggest_row(definition("create_card", {"board_id": "string", "name": "string"}), "trello")
+    row, _ = suggest(definition("create_card", {"board_id": "string", "name": "string"}), "trello")
     assert row.identities == ("trello:board/{board_id?}/*",)
 
 

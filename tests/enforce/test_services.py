@@ -126,6 +126,9 @@ ELSEWHERE = [
         "git status",
     ),
     github("search_issues", query="is:open", owner="acme", repo="app"),
+    github("list_notifications", owner="acme", repo="app"),
+    github("pull_request_review_write", method="create", owner="acme", repo="app"),
+    github("repository_ruleset_read", level="repository", owner="acme", repo="app"),
 ]
 MAY_REACH_SECRET = [
     github("get_file_contents", owner="Acme", repo="Secret"),
@@ -155,6 +158,12 @@ MAY_REACH_SECRET = [
         "git push origin main",
     ),
     github("list_discussions", owner="acme"),
+    github("list_notifications", owner="other"),
+    github("issue_write", owner="acme", repo="app", parent_owner="acme", parent_repo="secret"),
+    github(
+        "pull_request_review_write", method="resolve_thread", owner="acme", repo="app", threadId="T"
+    ),
+    github("repository_ruleset_read", level="organization", owner="acme", repo="app", org="acme"),
 ]
 
 
