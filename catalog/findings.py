@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from remit.catalog.analysis import Access, Analysis, DiskQuery, Effect, Evidence, Resource
 from remit.catalog.consequences import Consequences, Raised
 from remit.catalog.identities import Unidentifiable, mail_identities, path_resource, url_resource
+from remit.catalog.identities.urls import repository_at
 from remit.catalog.pacing import pace
 from remit.catalog.tiers import ActionTier
 
@@ -121,6 +122,8 @@ class Findings(Struct, eq=False):
             self.raise_to(ActionTier.EXTERNAL_COMMS, None, "address", written or text)
             self.untrusted_output = True
             self.carries_data |= "@" in text
+            if "github" in resource.id and (repository := repository_at(resource.id)):
+                self.mention(Resource(repository, "read"))
             if "?" in text:
                 self.queries.append(text.partition("?")[2].partition("#")[0])
 

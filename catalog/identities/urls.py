@@ -21,6 +21,11 @@ _HOST_AND_PORT = re.compile(r"(\[[^\]]*\]|[^:]*)(?::(.*))?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})?")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
+_ON_GITHUB = re.compile(
+    r"[a-z+]+://(?:(?:www\.|codeload\.)?github\.com|raw\.githubusercontent\.com"
+    r"|api\.github\.com/repos)/([\w-]+/[\w.-]+?)(?:\.git)?(?![\w.-])",
+    re.ASCII,
+)
 _BLANKS = "".join(map(chr, range(1, 33)))
 
 
@@ -40,6 +45,12 @@ def url_resource(text: str, file_access: Access = "read") -> Resource:
     if not scheme or (name not in NETWORK_SCHEMES and _has_credentials(address, name)):
         address = "http://" + address.removeprefix("//")
     return Resource(_identity(address), "send")
+
+
+def repository_at(url: str) -> str | None:
+    """A rule on a repository also covers its pages, archives and API."""
+    found = _ON_GITHUB.match(url)
+    return f"github:{found[1].lower()}" if found else None
 
 
 def canonical_url(text: str) -> str:

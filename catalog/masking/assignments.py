@@ -55,7 +55,7 @@ _PLAINEST = "(?i:password|secret|token|api[_ -]?key)"
 DISTANT_TRIGGER = expanded(_PLAINEST + _DISTANT_LINK + r"[\w+/!@#$-]{8}")
 DISTANT_PATTERN = (
     f"{_PLAINEST}(?P<link>{_DISTANT_LINK})"
-    r"(?P<secret>(?:[\w+/!@#$^*~-]|=(?![\w=]*\w)|\.(?=\w)){8,}+)(?![(\[{:=])"
+    r"(?P<secret>(?:[\w+/!@#$^*~-]|=(?![\w=]*\w)|\.(?=\w)|(?!)){8,}+)(?![(\[{:=])"
 )
 _NAME_LAST = r"<QUOTE>,<GAP><QUOTE>(?:key|name)<QUOTE>: ?<QUOTE>"
 _VARIABLE = "[A-Z0-9_]*(?:PASSWORD|SECRET|TOKEN|API_KEY)"

@@ -126,7 +126,7 @@ def _rules() -> Iterator[Rule]:
         start = f"(?:{_START}|(?<=bot))"
         yield Rule(mark.encode(), start + whole + _END, partial(_token, kind), behind=32)
     starts = "|".join(map(re.escape, OTHER_STARTS.split()))
-    rest = r"(?P<rest>(?:[\w+=-]|[./](?=[\w+-]{8})){20,}+)"
+    rest = r"(?P<rest>(?:[\w+=-]|[./](?=[\w+-]{8})|(?!)){20,}+)"
     yield Rule(rf"(?:{starts})[\w+/-]{{14}}".encode(), f"{_START}(?:{starts}){rest}", _other_token)
     part = f"_(?:{'|'.join(TELLING_PARTS.split())})_"
     issuer = r"(?<![_/.-])(?!pk_|pub|price_)[a-z]{2,12}(?:_[a-z]{2,4})?"
@@ -220,7 +220,7 @@ def _rules() -> Iterator[Rule]:
         partial(_value, "cookie", is_random),
     )
     for before in _BEFORE_PASSWORD:
-        value = rf"<QUOTE>?(?P<secret>(?:(?!@[\w./]+:\d){_WORD_CHARACTER}){{6,200}}+)"
+        value = rf"<QUOTE>?(?P<secret>(?:(?!@[\w./]+:\d){_WORD_CHARACTER}|(?!)){{6,200}}+)"
         yield Rule(expanded(before), f"(?:{before}){value}", partial(_value, "password", _chosen))
     for before in _BEFORE_KEY:
         value = "(?P<secret><BASE64>{40,}+)"

@@ -222,7 +222,7 @@ def _gh(run: Run) -> Iterator[Resource]:
             "-X", "--method"
         )
     access: Access = "read" if reads else "use"
-    if not group or group in _GH_LOCAL:
+    if not group or group in _GH_LOCAL or (group == "api" and verb in ("user", "rate_limit")):
         return
     if group == "gist":
         yield service_resource("gist", "new" if verb in ("create", "new") else "*", access)
@@ -257,6 +257,10 @@ def _gh(run: Run) -> Iterator[Resource]:
         found.append(_repository(_without_host(stated), access) if stated else here)
     if MORE_WORDS in run.words:
         found.append(_remote("", None, access))
+    if group == "repo":
+        found += [
+            _repository(word, access) for word in options.all("--template") if "{" not in word
+        ]
     if verb == "transfer" or (group, verb) == ("label", "clone"):
         found += [_repository(word, access) for word in subject if "/" in word]
     yield from found + searched
@@ -267,7 +271,7 @@ def _without_host(name: str) -> str:
 
 
 _GIT_VALUES = _set("-C -c --git-dir --work-tree -o --push-option --repo --depth --receive-pack -j")
-_GIT_ADDRESSES = _set("push fetch pull clone ls-remote remote submodule config archive")
+_GIT_ADDRESSES = _set("push fetch pull clone ls-remote remote submodule config archive subtree")
 
 
 def _git(run: Run) -> Iterator[Resource]:
@@ -298,6 +302,7 @@ def _git(run: Run) -> Iterator[Resource]:
 
 PROGRAMS: dict[str, Callable[[Run], Iterator[Resource]]] = {
     "kubectl": _kubectl,
+    "oc": _kubectl,
     "helm": _helm,
     "gh": _gh,
     "git": _git,

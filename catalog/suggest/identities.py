@@ -33,7 +33,8 @@ def is_id(argument: Argument) -> bool:
     if not argument.types & {"string", "integer", "number"}:
         return words == ["parent"]
     last = words[-1]
-    if WORDS["not_ids"].intersection(words[:-1]) and not (last == "id" and "cursor" not in words):
+    is_public = (last == "id" and "cursor" not in words) or words[-2:] == ["secret", "name"]
+    if WORDS["not_ids"].intersection(words[:-1]) and not is_public:
         return False
     if last == "filter":
         return words[0] in LARGEST_FIRST
@@ -54,9 +55,9 @@ def is_id(argument: Argument) -> bool:
         return True
     if "string" not in argument.types:
         return False
-    if "email" in words[-2:] and last in ("email", "address") and argument.required:
-        return True
-    if last in WORDS["addresses"] or last in ("uri", "email"):
+    if "email" in words[-2:] and last in ("email", "address"):
+        return argument.required or words[0] == "email" or words[0] in _NOUNS
+    if last in WORDS["addresses"] or last == "uri":
         return words[0] in _NOUNS - {"user"} or len(words) == 1 or "id" in argument.about.lower()
     # These are as often the thing itself as its name.
     whole = last in ("message", "context", "document", "schema", "page", "secret", "policy")

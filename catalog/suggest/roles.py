@@ -5,6 +5,7 @@ import re
 from remit.catalog.rows import Role
 from remit.catalog.suggest.definition import Argument, Tool
 from remit.catalog.suggest.identities import is_id, noun_of
+from remit.catalog.suggest.tiers import is_safe_query
 from remit.catalog.suggest.vocabulary import WORDS
 
 _FILES = WORDS["files"] | WORDS["folders"]
@@ -77,6 +78,8 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
         return "patch" if "apply" in tool.name and not any(map(is_id, tool.arguments)) else None
     if words[0] in ("save", "output") and whole in ("saveto", "saveas", "output"):
         return "output" if re.search(r"(?i)\b(?:path|file)\b", argument.about) else None
+    if last in ("attachment", "attachments"):
+        return "input" if re.search(r"(?i)\bpaths?\b", argument.about) else None
     if last in _FILES or (whole in WORDS["ends"] and tool.name & _FILES):
         if _NOT_FILES.intersection(words):
             return None
@@ -107,7 +110,7 @@ def _query(argument: Argument, tool: Tool, reads: bool) -> Role | None:
         named_read = reads and tool.verbs[:1] != ["query"] and tool.does == "reads"
         return None if named_read or tool.hints.get("readOnlyHint") is True else "code"
     searches = tool.name & {"search", "find", "docs", "documentation", "list", "ask"}
-    if searches:
+    if searches or is_safe_query(tool):
         return None
     undescribed = not tool.about and (tool.name & {"query", "migration"})
     executes = not reads or "query" in tool.name
@@ -139,7 +142,9 @@ def _address(argument: Argument, tool: Tool, reads: bool) -> Role | None:
 def _is_local(argument: Argument, tool: Tool) -> bool:
     words, told = set(argument.words), argument.about
     elsewhere = ELSEWHERE.search(told)
-    if "local" in words or (LOCAL.search(told) and not (elsewhere and "local" not in told.lower())):
+    if words & {"local", "save"} or (
+        LOCAL.search(told) and not (elsewhere and "local" not in told.lower())
+    ):
         return True
     if elsewhere and not words & {"repo", "repository"}:
         return False

@@ -74,10 +74,16 @@ def only_reads(tool: Tool) -> bool:
     later = any(kind_of_verb(w) == "reads" or w in WORDS["read_nouns"] for w in tool.words[1:])
     if tool.does == "runs" and hint is True:
         return True
+    if tool.does == "runs" and "query" in tool.name | tool.nouns and is_safe_query(tool):
+        return hint is None
     if tool.does == "runs" and tool.words[-1] in ("report", "search"):
         return hint is None
     votes = (hint is True) + (tool.says == "reads") + later - (tool.says in changes)
     return votes >= 2 or (hint is True and tool.words[-1] in ("search", "query", "list", "get"))
+
+
+def is_safe_query(tool: Tool) -> bool:
+    return bool(tool.name & WORDS["queried"]) and "sql" not in tool.name | tool.nouns
 
 
 def _is_bare(tool: Tool) -> bool:
