@@ -99,6 +99,7 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
         "variables": [r.id[4:] for r in agreed if r.id.startswith("env:")],
         "closed_ports": [*own_ports(installation), *CONTROL_PORTS],
         "writes_git": analysis.writes_git,
+        "installs": analysis.installs,
         "searches": not analysis.needs_confinement and not _SEARCHERS.isdisjoint(analysis.programs),
         "generates": bool(_GENERATES.match(call.arguments["command"][:2000])),
     }

@@ -2,7 +2,8 @@
 
 As a program:
 
-tunnel SESSION_FILE CLIENT CONVERSATION URL    may confined code connect? If not, say why.
+tunnel SESSION_FILE CLIENT CONVERSATION INSTALLS URL
+                                               may confined code connect? If not, say why.
 mask                                           the JSON on standard input, without its secrets
 survey WRITES_GIT STATE FOLDER...              what must a sandbox hide and guard there?
 """
@@ -47,14 +48,15 @@ def mask() -> int:
     return 0
 
 
-def tunnel(session_file: str, client: str, conversation: str, url: str) -> int:
+def tunnel(session_file: str, client: str, conversation: str, installs: str, url: str) -> int:
+    """To a command that installs nothing, a registry is one more place to send data to."""
     from remit.host.confinement.registries import authority, remembered_registry_hosts
 
     memory = f"{sessionfile.state_folder(session_file)}/sandbox/registries"
-    is_registry = authority(url) in remembered_registry_hosts(memory, dict(os.environ))
+    registries = remembered_registry_hosts(memory, dict(os.environ)) if installs == "1" else []
     question = {
         "upstream": client,
-        "tool": "network/registry" if is_registry else "network/connect",
+        "tool": "network/registry" if authority(url) in registries else "network/connect",
         "arguments": {"url": url},
         # Most programs give up on a silent proxy long before a person answers.
         "wait": 0,

@@ -90,7 +90,7 @@ class Confiner:
         plan.program, plan.as_root = self._sandbox.program, self._sandbox.as_root
         plan.state, plan.expires = self._folder, time.time() + TICKET_SECONDS
         asker = ("tunnel", self._session_file, self._client, dumps(conversation).decode())
-        plan.asker = (*HELPER, *asker)
+        plan.asker = (*HELPER, *asker, "1" if terms.get("installs") else "0")
         return plan
 
     def _command(self, event: Event, terms: Json, plan: Plan, ticket: str) -> str:
