@@ -28,12 +28,21 @@ def serve() -> None:
 @click.option("--port", type=PORT, default=GATEWAY_PORT, metavar="N", help="The port.")
 @click.option("--public-url", type=Origin(), help="The gateway's address on a network.")
 @click.option("--admin-url", type=Origin(), help="The admin app's address, for approval links.")
-def gateway(host: str, port: int, public_url: str | None, admin_url: str | None) -> None:
-    """Run one replica of the gateway."""
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 64),
+    default=1,
+    metavar="N",
+    help="Replicas to run on the port, up to one for each core.",
+)
+def gateway(
+    host: str, port: int, public_url: str | None, admin_url: str | None, workers: int
+) -> None:
+    """Run the gateway."""
     _check(host, public_url)
     from remit.server.process import Parts, run
 
-    run(Parts(Place(host, port, "--port"), None, public_url, admin_url))
+    run(Parts(Place(host, port, "--port"), None, public_url, admin_url, workers=workers))
 
 
 @serve.command()

@@ -21,6 +21,7 @@ from remit.home import Running, announcing, data_folder, setting
 from remit.host.datafolder import MIN_KEY_CHARACTERS, claim
 from remit.host.password import Password
 from remit.server.logs import configure_logs
+from remit.server.replicas import Replica, fork_replicas
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
@@ -51,6 +52,8 @@ class Parts(NamedTuple):
     demo: bool = False
     # Started at login, with no terminal.
     service: bool = False
+    # How many replicas share the port of a gateway that runs alone.
+    workers: int = 1
 
 
 def run(parts: Parts) -> None:
@@ -76,8 +79,9 @@ def run(parts: Parts) -> None:
             stack.enter_context(listen(place)) if place else None
             for place in (parts.gateway, parts.admin)
         )
+        replica = fork_replicas(parts.workers, gateway) if gateway and parts.workers > 1 else None
         with suppress(asyncio.CancelledError):
-            uvloop.run(_serve(parts, folder, gateway, admin, announce))
+            uvloop.run(_serve(parts, folder, gateway, admin, announce, replica))
 
 
 def _allow_many_clients() -> None:
@@ -95,8 +99,11 @@ async def _serve(
     gateway: socket.socket | None,
     admin: socket.socket | None,
     announce: Callable[[Running], None] | None,
+    replica: Replica | None,
 ) -> None:
     _cancel_on_signal()
+    if replica:
+        replica.stop_with_parent()
     # Imported only now, so that a busy port or folder is reported at once.
     from remit.admin.oidc.settings import read_settings
     from remit.database import open_database
@@ -122,7 +129,7 @@ async def _serve(
         services = []
         if gateway:
             service, slices = await _gateway_service(stack, db, installation, signals, gateway)
-            services.append(service)
+            services.append(service._replace(replica=replica))
         if admin:
             from remit.admin.app import create_app
 
@@ -151,7 +158,8 @@ async def _serve(
             )
             await Console(db, installation, scene, oidc, parts.service).run()
         else:
-            print(f"The gateway is ready at {installation.gateway_url}/mcp", flush=True)
+            if not (replica and replica.number):
+                print(f"The gateway is ready at {installation.gateway_url}/mcp", flush=True)
             await asyncio.Future()
 
 

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from remit.server.refusals import hearing_out
+from remit.server.replicas import Replica
 
 # Longer than the idle time of common clients and proxies, so that they are the ones to hang up.
 KEEP_ALIVE_SECONDS = 95
@@ -29,6 +31,8 @@ class Service(NamedTuple):
     app: Any
     # Ends the app's endless requests. An app that has this gets time to finish the others.
     drain: Callable[[], None] | None = None
+    # Set if other processes serve the same listener.
+    replica: Replica | None = None
 
 
 class JoiningTransport:
@@ -80,10 +84,86 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_body(body)
 
 
+class StickyProtocol(BoundedProtocol):
+    """Holds each request back until its head says which replica is to serve it."""
+
+    _is_in_request = False
+    _searched = 0
+
+    def __init__(self, server: "WebServer", replica: Replica, head: bytes = b"", **of: Any) -> None:
+        super().__init__(**of)
+        self._server, self._replica, self._head = server, replica, bytearray(head)
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        if self._head:
+            self.loop.call_soon(self.data_received, b"")
+
+    def data_received(self, data: bytes) -> None:
+        is_answering = self.cycle and not self.cycle.response_complete
+        if self._is_in_request or is_answering:
+            super().data_received(data)
+            return
+        self._head += data
+        end = self._head.find(b"\r\n\r\n", self._searched)
+        self._searched = max(len(self._head) - 3, 0)
+        if end < 0 and len(self._head) <= MAX_HEAD_BYTES:
+            return
+        self._unset_keepalive_if_required()
+        received, self._head, self._searched = bytes(self._head), bytearray(), 0
+        owner = self._replica.owner_of(received[: max(end, 0)])
+        must_stay = self._server.should_exit or self.transport.get_write_buffer_size()
+        if owner == self._replica.number or must_stay:
+            super().data_received(received)
+        else:
+            self.transport.pause_reading()
+            self._server.start(self._hand_over(owner, received))
+
+    async def _hand_over(self, owner: int, received: bytes) -> None:
+        if self.transport.is_closing():
+            return
+        with self.transport.get_extra_info("socket").dup() as connection:
+            is_gone = await self._replica.hand_over(owner, connection.fileno(), received)
+        if is_gone:
+            self.transport.abort()
+        elif not self.transport.is_closing():
+            self.transport.resume_reading()
+            super().data_received(received)
+
+    def on_message_begin(self) -> None:
+        self._is_in_request = True
+        super().on_message_begin()
+
+    def on_message_complete(self) -> None:
+        self._is_in_request = False
+        super().on_message_complete()
+
+
 class WebServer(uvicorn.Server):
     def __init__(self, service: Service, proxies: Sequence[str]) -> None:
-        super().__init__(_config(service, proxies))
+        protocol = service.replica and partial(StickyProtocol, self, service.replica)
+        super().__init__(_config(service, proxies, protocol or BoundedProtocol))
         self.service = service
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> None:
+        """Stopping waits for it, as for a request."""
+        self.server_state.tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self.server_state.tasks.discard)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.service.replica:
+            self.service.replica.take_over(self._adopt)
+
+    def _adopt(self, connection: socket.socket, received: bytes) -> None:
+        protocol = partial(
+            cast(Any, self.config.http),
+            received,
+            config=self.config,
+            server_state=self.server_state,
+            app_state=self.lifespan.state,
+        )
+        self.start(asyncio.get_running_loop().connect_accepted_socket(protocol, connection))
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -119,10 +199,10 @@ async def serving(services: Sequence[Service], proxies: Sequence[str] = ()) -> A
         await asyncio.wait(tasks)
 
 
-def _config(service: Service, proxies: Sequence[str]) -> uvicorn.Config:
+def _config(service: Service, proxies: Sequence[str], protocol: Any) -> uvicorn.Config:
     return uvicorn.Config(
         hearing_out(service.app) if proxies else service.app,
-        http=BoundedProtocol,
+        http=protocol,
         ws="none",
         lifespan="on",
         log_config=None,
