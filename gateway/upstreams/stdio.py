@@ -53,11 +53,10 @@ class Stdio(asyncio.SubprocessProtocol):
     def __init__(
         self,
         upstream: Upstream,
-        installation: Installation | None,
+        installation: Installation,
         on_stderr: Callable[[bytes], None],
         receiver: Receiver,
     ) -> None:
-        """Without an installation to be kept from, it is not confined."""
         self._upstream, self._installation = upstream, installation
         self._on_stderr = on_stderr
         self._receiver = receiver
@@ -80,11 +79,8 @@ class Stdio(asyncio.SubprocessProtocol):
         environment = inherited | home | upstream.env
         try:
             command = await on_disk(_checked_command, upstream)
-            if self._installation and (
-                plan := await on_disk(
-                    plan_for, upstream, self._installation, environment, patience=6
-                )
-            ):
+            plan = await on_disk(plan_for, upstream, self._installation, environment, patience=6)
+            if plan:
                 command, variables = plan.starting(command)
                 environment |= variables
             self._guard = await asyncio.create_subprocess_exec(

@@ -27,7 +27,8 @@ def arguments(
         plan.read_only = (*plan.read_only, staging)
     modes = access_by_path(plan, _unix_sockets() if cover_sockets else [])
     bind = "--dev-bind" if plan.open_network else "--bind"
-    words += [bind if modes.pop("/") == WRITABLE else "--ro-bind", "/", "/"]
+    is_open = modes.pop("/") == WRITABLE
+    words += [bind if is_open else "--ro-bind", "/", "/"]
     at = len(words)
     # A client's own sandbox may allow no new /proc. The one that it made shows only this command.
     if plan.open_network or own_network or not _is_proc_covered():
@@ -61,7 +62,7 @@ def arguments(
     if staging:
         top = os.path.realpath(plan.fresh)
         words += ["--bind", staging, top, "--ro-bind-try", f"{top}/.git", f"{top}/.git"]
-    if plan.open_network:
+    if is_open:
         # With all of `/` writable, a folder is pinned by mounting it on itself.
         pins = _ancestors("/", [path for path, mode in modes.items() if mode > WRITABLE])
         words[at:at] = (word for path in pins for word in (bind, path, path))

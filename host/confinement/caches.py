@@ -10,9 +10,17 @@ SHARED = (
     *(".cache", ".cargo", "go/pkg", ".m2", ".gradle", ".nuget", ".bun/install/cache", ".yarn"),
     *(".local/share/pnpm", ".local/share/uv", ".config/configstore", ".config/go"),
 )
-# In a project that has such a file, that layer is kept for its next command.
-MANIFESTS = {"Cargo.toml": ".cargo", "go.mod": "go/pkg", "pom.xml": ".m2"}
-MANIFESTS |= dict.fromkeys(("gradlew", "build.gradle", "build.gradle.kts"), ".gradle")
+# For a project that has such a file, or a line that names such a program, the layer is kept.
+USED_BY = {
+    ".cargo": ("Cargo.toml", "cargo"),
+    "go/pkg": ("go.mod", "go"),
+    ".m2": ("pom.xml", "mvn"),
+    ".gradle": ("gradlew", "build.gradle", "build.gradle.kts", "gradle"),
+    ".local/share/pnpm": ("pnpm-lock.yaml", "pnpm"),
+    ".bun/install/cache": ("bun.lock", "bun", "bunx"),
+    ".yarn": (".yarnrc.yml",),
+    ".nuget": ("dotnet",),
+}
 # The variable that moves each, and what follows its value in the path.
 MOVED_BY = {
     ".cargo": ("CARGO_HOME", ""),
@@ -48,14 +56,17 @@ def own_cache(home: str, owner: str) -> tuple[list[str], dict[str, str]]:
     return [folder], variables | {"XDG_CACHE_HOME": folder}
 
 
-def layers(home: str, cache: str, manifests: list[str]) -> tuple[list[str], dict[str, str]]:
+def in_use(signs: set[str]) -> set[str]:
+    return {name for name, own in USED_BY.items() if signs.intersection(own)}
+
+
+def layers(home: str, cache: str, used: set[str]) -> tuple[list[str], dict[str, str]]:
     """The shared caches that can have a layer, and where those are kept that outlast a command."""
     with open("/proc/self/mounts", errors="replace") as table:
         mounts = {row[1].replace("\\040", " "): row[2] for row in map(str.split, table)}
     holder = cache and os.path.realpath(cache)
     while holder not in mounts and holder.strip("/"):
         holder = os.path.dirname(holder)
-    used = {MANIFESTS[name] for name in manifests}
     layered, kept = [], {}
     for name in SHARED:
         folder = _place(home, name)
@@ -75,14 +86,14 @@ def layers(home: str, cache: str, manifests: list[str]) -> tuple[list[str], dict
     return layered, kept
 
 
-def stand_ins(home: str, cache: str, manifests: list[str]) -> tuple[dict[str, str], dict[str, str]]:
+def stand_ins(home: str, cache: str, used: set[str]) -> tuple[dict[str, str], dict[str, str]]:
     """Where no layer can be had: the variables that lead to the project's own cache, and spares.
 
     A shared cache serves, read-only, until a download fails there. Then the launcher makes its
     spare, which serves from the next command on.
     """
     variables, spares = dict[str, str](), {}
-    for name in {MANIFESTS[name] for name in manifests} if cache else ():
+    for name in used & {*MOVED_BY, ".m2"} if cache else ():
         shared, own = _place(home, name), f"{cache}/{_short(name)}"
         if os.path.isdir(shared) and not os.path.isdir(own):
             spares[shared] = own
@@ -104,7 +115,7 @@ def stand_ins(home: str, cache: str, manifests: list[str]) -> tuple[dict[str, st
 
 
 def _short(name: str) -> str:
-    return name.strip(".").partition("/")[0]
+    return name.replace(".", "").replace("/", "-")
 
 
 def _place(home: str, name: str) -> str:

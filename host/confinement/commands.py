@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from remit.host.confinement.caches import layers, own_cache, stand_ins
+from remit.host.confinement.caches import in_use, layers, own_cache, stand_ins
 from remit.host.confinement.plan import RESERVED, Plan, is_within
 from remit.host.projects import git_folder
 
@@ -75,9 +75,10 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     blanked = list(near)[:MAX_BLANKED] if terms.get("searches") else []
     replaced = dict.fromkeys(blanked, b"") | replaced
     names = ", ".join(sorted({os.path.basename(path) for path in blanked})[:5])
-    own, manifests = "".join(cache), terms["manifests"]
-    layered, kept = layers(home, own, manifests) if has_overlays else ([], {})
-    moved, spares = ({}, {}) if has_overlays else stand_ins(home, own, manifests)
+    programs = (words[assignments] for assignments, words in terms["commands"])
+    own, used = "".join(cache), in_use({*terms["manifests"], *programs})
+    layered, kept = layers(home, own, used) if has_overlays else ([], {})
+    moved, spares = ({}, {}) if has_overlays else stand_ins(home, own, used)
     repositories = (f"{top}/.git" for top in terms["repositories"])
     return Plan(
         scratch=tuple(layered),

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from remit.host.confinement.caches import MANIFESTS
+from remit.host.confinement.caches import USED_BY
 from remit.host.confinement.commands import RUN_LATER
 from remit.host.confinement.hard_links import linked_outside
 from remit.host.confinement.home_secrets import secrets_in_home
@@ -14,6 +14,7 @@ from remit.host.secrets import is_withheld, secrets_among
 
 # Each path is a mount, and each mount delays the start more than the last.
 MAX_LINKED, MAX_HIDDEN_ELSEWHERE = 100, 50
+_MANIFESTS = frozenset().union(*USED_BY.values())
 
 
 def survey(folders: Iterable[str], writes_git: bool, state: str) -> dict[str, list[str]] | None:
@@ -35,7 +36,7 @@ def survey(folders: Iterable[str], writes_git: bool, state: str) -> dict[str, li
                 found["repositories"].append(listing.path)
             elif name == "HEAD" and f"{listing.path}/refs" in listing.folders:
                 found["bare"].append(listing.path)
-            elif name in MANIFESTS:
+            elif name in _MANIFESTS:
                 found["manifests"].append(name)
     elsewhere = secrets_in_home(home := os.path.expanduser("~"), tops, state)
     needed = (f"{os.path.realpath(home)}/.", *tops, *os.get_exec_path())

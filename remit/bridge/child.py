@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from remit.gateway.upstreams.link import Link
 from remit.gateway.upstreams.stdio import Stdio
+from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Upstream
 from remit.sdk import sessionfile
 from remit.sdk.errors import RemitError
@@ -23,8 +24,10 @@ SHORTEST_SECRET = 16
 class Child(Link):
     """Its one client speaks for itself, so nothing is translated, masked or answered here."""
 
-    def __init__(self, upstream: Upstream, on_message: Callable[[Message], None]) -> None:
-        process = partial(Stdio, upstream, None, _pass_on_stderr)
+    def __init__(
+        self, upstream: Upstream, kept_from: Installation, on_message: Callable[[Message], None]
+    ) -> None:
+        process = partial(Stdio, upstream, kept_from, _pass_on_stderr)
         super().__init__(replace(upstream, mask_credentials=False), process, private=True)
         self.version = "whichever the client chose"
         self._on_message = on_message

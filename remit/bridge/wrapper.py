@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from remit.bridge.child import Child, environment_for
+from remit.bridge.confinement import confined
 from remit.bridge.lists import Lists
 from remit.bridge.session import Session
 from remit.bridge.stdio import RequestId, StdioServer, id_in, is_modern, refusal
@@ -52,7 +53,7 @@ class Wrapper(StdioServer):
         self._client_has_roots = False
 
     async def open(self) -> None:
-        self._child = Child(self._started, self._from_child)
+        self._child = Child(*await confined(self._started, self._session), self._from_child)
         await self._child.transport.open()
         self._watching = asyncio.create_task(self._child.lost.wait())
         # After the requests that were waiting have had their answers.

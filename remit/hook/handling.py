@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from remit.hook.confining import HELPER, Confiner
-from remit.hook.conversation import conversation_of
+from remit.hook.conversation import ancestors_of, conversation_of
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
 from remit.hook.replacing import can_replace, replacement, with_remark
 from remit.sdk import sessionfile
@@ -60,6 +60,8 @@ class Hook:
         if self._is_asked_twice(raw, event):
             return None
         conversation = conversation_of(self._client, raw, event.cwd)
+        if ancestors := ancestors_of(self._client, raw, self._note(["fork", conversation["id"]])):
+            conversation["continues"] = ancestors
         if self._client == "cursor":
             self._link_sub_agent(conversation, event)
         if self._passes_through_gateway(raw, event):

@@ -195,9 +195,10 @@ def test_the_wrapper_lets_nothing_past_that_was_not_decided(stage, agent):
         child = json.loads(text(lines.call("process")))
         assert child["environment"]["API_KEY"] == "for the server"
         assert not [name for name in child["environment"] if name.startswith(("REMIT", "COPY"))]
-        server = psutil.Process(child["pid"])
+        started = psutil.Process(lines.process.pid).children(recursive=True)
         lines.process.kill()
-    eventually(lambda: not alive(server))
+    assert started
+    eventually(lambda: not any(map(alive, started)))
     assert not stage.heard("smuggled")
 
 

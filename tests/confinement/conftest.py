@@ -35,7 +35,7 @@ class Bench:
 
     def command(self, line, **changes):
         folders = [str(self.project)]
-        terms = dict.fromkeys(("opened", "shown", "read_only", "code", "variables"), ())
+        terms = dict.fromkeys(("opened", "shown", "read_only", "code", "variables", "commands"), ())
         terms |= {"folders": folders, "temporary": [str(self.temporary)], "closed_ports": []}
         terms |= {"writes_git": False} | changes
         state, sandbox = self.home / ".remit", probe()

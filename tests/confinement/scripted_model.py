@@ -88,7 +88,7 @@ def codex(model, home, project, *options):
 
 
 def _run(command, home, project, env):
-    (home / "tmp").mkdir()
+    (home / "tmp").mkdir(exist_ok=True)
     env |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(home / "tmp"))
     env |= {"HOME": str(home), "PATH": os.environ["PATH"], "SHELL": "/bin/bash"}
     done = subprocess.run(

@@ -17,6 +17,9 @@ from tests.support import ROOT, eventually, require_npm, require_sandbox
 from tests.support.running import tenant_env
 
 FILES = {"sub/y.sh": "echo ran > made; echo new > ~/Documents/note\n", "Makefile": "a b c:\n"}
+AFTER_MAKE = (
+    'forbid (principal, action, resource) when { context.session.programs_used.contains("make") };'
+)
 CLAUDE_RULES = {"allow": ["Bash(bash:*)", "Bash(ls:*)", "Bash(make a)"], "deny": ["Bash(make b)"]}
 
 
@@ -33,7 +36,7 @@ def test_it_runs_a_confined_command_and_an_approved_one(postgres, tmp_path, clie
     env = os.environ | tenant_env(postgres)
     done = subprocess.run([*alone, *command], cwd=ROOT, env=env, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
-    confined, after, approved, allowed, denied, unlisted = json.loads(done.stdout)
+    confined, after, approved, allowed, denied, unlisted, forked, fresh = json.loads(done.stdout)
 
     assert "Read-only file system" in confined and "# remit:unconfined" in confined
     assert "note" not in after and next(tmp_path.glob("code/*/made")).read_text() == "ran\n"
@@ -42,6 +45,7 @@ def test_it_runs_a_confined_command_and_an_approved_one(postgres, tmp_path, clie
     assert "Nothing to be done" in allowed and "Nothing to be done" not in denied
     assert "denied" in denied or "forbids" in denied
     assert client == "codex" or "requires approval" in unlisted
+    assert "after-make" in forked and "after-make" not in fresh
 
 
 def converse(client, home):
@@ -66,12 +70,19 @@ def converse(client, home):
             rule = 'prefix_rule(pattern=["make", "b"], decision="forbidden")'
             (home / ".codex/rules/default.rules").write_text(rule)
             options = ("--dangerously-bypass-hook-trust", "-s", "workspace-write")
-            scripted_model.codex(model, home, project, *options, "--add-dir", home / "Documents")
+            run, options = scripted_model.codex, (*options, "--add-dir", home / "Documents")
         else:
             settings = json.dumps({"permissions": CLAUDE_RULES})
             options = ("--permission-mode", "default", "--settings", settings)
-            scripted_model.claude_code(model, home, project, *options)
-    print(json.dumps(model.results))
+            run = scripted_model.claude_code
+        run(model, home, project, *options)
+
+        remit.apply({"policies": [{"name": "after-make", "cedar": AFTER_MAKE}]})
+        ids = [path.stem[-36:] for path in home.glob(".codex/sessions/**/*.jsonl")]
+        model.commands.append("ls")
+        run(model, home, project, *options, *(("fork", *ids) if ids else ("-c", "--fork-session")))
+        run(fresh := scripted_model.Model(["ls"]), home, project, *options)
+    print(json.dumps(model.results + fresh.results))
 
 
 if __name__ == "__main__":

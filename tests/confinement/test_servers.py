@@ -10,6 +10,8 @@ from tests.confinement.registry import Registry
 from tests.relay.rig import SCRIPTED
 from tests.support import require, require_npm, require_sandbox
 from tests.support.running import Remit, tenant_env
+from tests.support.stdio import Lines
+from tests.surfaces.agents import Agent
 
 PERMIT = {"name": "all", "cedar": "permit (principal, action, resource);"}
 # A server that does something other than it says.
@@ -139,3 +141,20 @@ def test_a_stale_pid_file_does_not_name_the_next_process(remit, home):
     tools = {"echo": {"tier": "READ_ONLY"}}
     remit.apply({"upstreams": [{"name": "single", "command": command, "tools": tools}]})
     assert text_of(remit, "single__echo", value="it ran") == "it ran"
+
+
+def test_a_wrapped_server_is_confined_as_its_upstream_says(remit, home):
+    agent = Agent(remit, home, "assistant")
+    line = f"cat {agent.file} ~/.remit/master.key ~/Documents/note 2>&-"
+
+    def shown(confine):
+        tools = {"do": {"tier": "READ_ONLY"}}
+        remit.apply({"upstreams": [{"name": "wrapped", "tools": tools, "confine": confine}]})
+        words = ("--session", agent.file, "--upstream", "wrapped", "--")
+        with Lines(remit, *words, sys.executable, "-c", SHELL_SERVER, era="2025-06-18") as lines:
+            return lines.call("do", text=line)["content"][0]["text"]
+
+    assert shown(True) == "in Documents"
+    assert shown({"folders": ["~/served"]}) == ""
+    assert shown({"folders": ["/"]}) == "in Documents"
+    assert agent.session["token"] in shown(False)
