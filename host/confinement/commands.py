@@ -115,7 +115,8 @@ def outer_environment(variables: Mapping[str, str], unsafe: tuple[str, ...]) -> 
     home, unsafe = os.path.expanduser("~"), tuple(map(os.path.realpath, unsafe))
 
     def is_safe(folder: str) -> bool:
-        holders = [each for each in unsafe if is_within(os.path.realpath(folder), each)]
+        real = os.path.realpath(folder)
+        holders = [each for each in unsafe if is_within(real, each)]
         return os.path.isabs(folder) and all(
             is_within(home, each) and is_within(folder, home) for each in holders
         )

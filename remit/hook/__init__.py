@@ -5,6 +5,7 @@ keeps its own deadline, and imports the rest only once it can do both.
 """
 
 import _thread
+import gc
 import os
 import time
 
@@ -20,6 +21,7 @@ _answering = _thread.allocate_lock()
 
 def main(words: list[str]) -> None:
     """Ends the process."""
+    gc.disable()
     client = words[0].lower() if words else ""
     try:
         session, seconds = _options(client, words[1:])

@@ -17,7 +17,7 @@ from remit.sdk import sessionfile
 from remit.sdk.client import Client, Decision, Json
 from remit.sdk.errors import RemitError
 from remit.sdk.light import dumps, loads, shell_words
-from remit.sdk.outage import now_and_then, remove
+from remit.sdk.outage import now_and_then
 
 # The tools whose command a client lets a hook replace.
 REWRITABLE = {"claude-code": ("Bash", "Monitor"), "codex": ("Bash",)}
@@ -63,7 +63,7 @@ class Confiner:
         command = self._command(event, decision.confine, plan, ticket)
         sessionfile.write_private(ticket, plan.dumps())
         if now_and_then():
-            self._drop_old_tickets()
+            drop_older(self._folder, TICKET_SECONDS)
         answer: Json = {"hookEventName": "PreToolUse"}
         if self._client == "codex":
             # It takes a new command only with this word, and still applies its own rules to it.
@@ -120,11 +120,12 @@ class Confiner:
     def _proved(self, name: str, key: object) -> Sandbox:
         return Sandbox._make(remembered(f"{self._folder}/{name}", key, lambda: tuple(probe())))
 
-    def _drop_old_tickets(self) -> None:
-        for entry in os.scandir(self._folder):
-            with suppress(FileNotFoundError):
-                if time.time() - entry.stat(follow_symlinks=False).st_mtime > TICKET_SECONDS:
-                    remove(entry.path)
+
+def drop_older(folder: str, seconds: float) -> None:
+    for entry in os.scandir(folder):
+        with suppress(OSError):
+            if time.time() - entry.stat(follow_symlinks=False).st_mtime > seconds:
+                os.unlink(entry.path)
 
 
 def _for_rules(commands: list[tuple[int, list[str]]], *, bare: bool) -> str:

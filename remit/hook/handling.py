@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import suppress
 
-from remit.hook.confining import HELPER, Confiner
+from remit.hook.confining import HELPER, Confiner, drop_older
 from remit.hook.conversation import ancestors_of, conversation_of
 from remit.hook.events import CURSOR_MCP, READERS, Event, parse
 from remit.hook.replacing import can_replace, replacement, with_remark
@@ -13,7 +13,7 @@ from remit.sdk import sessionfile
 from remit.sdk.client import Client, Decision, Json, Post
 from remit.sdk.errors import RemitError, Unreachable
 from remit.sdk.light import dumps, loads
-from remit.sdk.outage import Outage, fingerprint, names_in, now_and_then, read_json, remove
+from remit.sdk.outage import Outage, fingerprint, now_and_then, read_json
 
 MAX_INPUT_BYTES = 2**27
 # Left for the gateway's last word to arrive before the deadline.
@@ -42,8 +42,12 @@ def handle(client: str, session_file: str, deadline: float) -> str | Json | None
         return Hook(client, path, deadline).after(event)
     except (RemitError, OSError) as error:
         # The tool has run, and a refusal now would tell the model that it has not.
-        print(f"Remit could not report this call's result. {error}", file=sys.stderr, flush=True)
+        _unreported(error)
     return None
+
+
+def _unreported(error: Exception) -> None:
+    print(f"Remit could not report this call's result. {error}", file=sys.stderr, flush=True)
 
 
 class Hook:
@@ -108,7 +112,11 @@ class Hook:
         allowed = Decision(
             "allow", untrusted_output=note["untrusted"], receipt=note["receipt"], mask=mask
         )
-        answer = self._gateway.run(self._outage.reporting(allowed, event.status, event.output))
+        try:
+            answer = self._gateway.run(self._outage.reporting(allowed, event.status, event.output))
+        except (RemitError, OSError) as error:
+            _unreported(error)
+            answer = {}
         if mask and event.output and not answer:
             answer = _masked_here(event.output)
         reply = replacement(self._client, answer["output"]) if "output" in answer else None
@@ -151,9 +159,7 @@ class Hook:
     def _leave(self, key: object, note: Json) -> None:
         sessionfile.write_private(self._note(key), dumps(note))
         if now_and_then():
-            for path in (f"{self._notes}/{name}" for name in names_in(self._notes)):
-                if time.time() - os.stat(path).st_mtime > NOTE_SECONDS:
-                    remove(path)
+            drop_older(self._notes, NOTE_SECONDS)
 
     def _take(self, key: object) -> Json:
         """Each note goes to one process only."""

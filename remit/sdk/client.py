@@ -226,11 +226,9 @@ class Client:
         """Whether the local installation now listens elsewhere. If so, requests go there."""
         if not self.credentials.home:
             return False
-        from pathlib import Path
-
         from .running import find_running
 
-        running = find_running(Path(self.credentials.home))
+        running = find_running(self.credentials.home)
         if not running or running.gateway_url == self.transport.origin:
             return False
         self.transport.close()

@@ -1,11 +1,13 @@
 """The file in the data folder by which others find the running installation."""
 
+from __future__ import annotations
+
 import fcntl
-import json
+import os
 import time
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
+
+from .light import NamedTuple, loads
 
 RUNNING = "running.json"
 START_SECONDS = 60
@@ -22,22 +24,22 @@ class Running(NamedTuple):
     networked: bool = False
 
 
-def find_running(folder: Path, patience: float = 0) -> Running | None:
+def find_running(folder: str | os.PathLike[str], patience: float = 0) -> Running | None:
     """Waits for an installation that is starting, and `patience` seconds for one to begin."""
     began = time.monotonic()
     while True:
-        text = _announced(folder / RUNNING)
+        text = _announced(os.path.join(folder, RUNNING))
         if text and text.endswith("\n"):
             # A gateway that is newer than this SDK may say more.
-            return Running(**{k: v for k, v in json.loads(text).items() if k in Running._fields})
+            return Running(**{k: v for k, v in loads(text).items() if k in Running._fields})
         if time.monotonic() - began >= (patience if text is None else START_SECONDS):
             return None
         time.sleep(0.05)
 
 
-def _announced(path: Path) -> str | None:
+def _announced(path: str) -> str | None:
     """A file that nobody has locked is from a killed process, whose ports may be another's now."""
-    with suppress(FileNotFoundError), path.open() as file:
+    with suppress(FileNotFoundError), open(path) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:

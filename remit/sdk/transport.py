@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 3
 # A server may close an idle connection just as it is used, and a request is never sent twice.
 IDLE_SECONDS = 2
-MAX_ANSWER_BYTES = 2**22
+# An answer may hold all the output that was shown, masked.
+MAX_ANSWER_BYTES = 2**24
 
 _IN_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789_.-")
 _IN_BRACKETS = frozenset("abcdef0123456789:.")
@@ -51,7 +52,7 @@ class Transport:
             received, response = b"", None
             while response is None:
                 connection.settimeout(max(deadline - time.monotonic(), 0.001))
-                more = connection.recv(65536)
+                more = connection.recv(2**18)
                 response = _parse(received := received + more, ended=not more)
             if "close" not in response.headers.get("connection", ""):
                 self._sockets.append((connection, os.getpid(), time.monotonic()))

@@ -234,7 +234,7 @@ class TestCallsThatPassThroughTheGateway:
         sessionfile.save(moved, ours._replace(home="/other"))
         other = SimpleNamespace(gateway_url="https://other.example")
         monkeypatch.setattr(
-            "remit.sdk.running.find_running", lambda home: home.name == "other" and other
+            "remit.sdk.running.find_running", lambda home: home == "/other" and other
         )
         monkeypatch.setenv("REMIT_SESSION", str(coder.file))
         monkeypatch.chdir(os.path.dirname(coder.file))
