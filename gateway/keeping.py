@@ -16,11 +16,21 @@ async def keep_files(
 ) -> tuple[Call, Kept | None]:
     if attempt.withheld or call.analysis.faults:
         return replace(call, undoable=False), None
-    # On a network, a caller's paths are its own, and must not make Remit read the server's files.
-    if call.upstream not in rulebook.local_upstreams or (
-        gateway.installation.networked and runs_at_caller(rulebook.config.upstreams[call.upstream])
-    ):
+    if not _is_here(gateway, rulebook, call.upstream):
         return replace(call, undoable=False, unkept=ELSEWHERE), None
     cwd = attempt.cwd or rulebook.setting(call.upstream).cwd or ""
     kept = await gateway.keeper.before(session, call.analysis, call.workspace, cwd)
     return replace(call, undoable=not kept.problem, unkept=kept.problem), kept
+
+
+def prepare_to_keep(gateway: Gateway, call: Call) -> None:
+    """For a conversation's allowed call, which its first checkpoint is likely to follow."""
+    if _is_here(gateway, gateway.rulebook, call.upstream):
+        gateway.keeper.prepare(call.workspace)
+
+
+def _is_here(gateway: Gateway, rulebook: Rulebook, upstream: str) -> bool:
+    """On a network a caller's paths are its own, and must not make Remit read the server's."""
+    return upstream in rulebook.local_upstreams and not (
+        gateway.installation.networked and runs_at_caller(rulebook.config.upstreams[upstream])
+    )

@@ -5,9 +5,7 @@ import hashlib
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import cache
-from pathlib import Path
+from contextlib import closing, contextmanager, suppress
 from stat import S_ISDIR, S_ISREG
 
 import msgspec
@@ -20,6 +18,7 @@ BATCH_BYTES = 2**24
 BUSY_SECONDS = 30
 
 _SCHEMA = """
+PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS objects (id BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
@@ -32,7 +31,10 @@ CREATE TABLE IF NOT EXISTS entries (
 );
 CREATE INDEX IF NOT EXISTS entries_by_record ON entries (record);
 CREATE INDEX IF NOT EXISTS entries_by_session ON entries (session);
+CREATE INDEX IF NOT EXISTS entries_by_end ON entries (max(began, ended), began, record);
 """
+# By file and inode, so that a file which was deleted is not written to.
+_idle: dict[tuple[str, int], sqlite3.Connection] = {}
 
 
 class Shelf(Struct, frozen=True):
@@ -94,6 +96,12 @@ class Copies:
     def note_folder(self, path: bytes, signature: bytes, tree: bytes, stamps: bytes) -> None:
         self._folders.append((path, signature, tree, stamps))
 
+    def folders_in(self, top: bytes, below: bool) -> dict[bytes, tuple[bytes, bytes]]:
+        """The signature and the tree of a folder, and perhaps of each below it."""
+        query = "SELECT path, signature, tree FROM folders WHERE path >= ? AND path < ?"
+        rows = self.sql.execute(query, (top, top + (b"0" if below else b"\0")))
+        return {row[0]: row[1:] for row in rows}
+
     def flush(self) -> None:
         """Add what was put to the open transaction. Only a full batch is committed here."""
         self.sql.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?)", self._objects.items())
@@ -124,19 +132,22 @@ class Copies:
 
 
 @contextmanager
-def open_copies(shelf: Shelf, *, alone: bool = False) -> Iterator[Copies]:
-    """Commits on leaving. Whoever deletes objects must be `alone`."""
+def open_copies(shelf: Shelf, *, alone: bool = False, durable: bool = True) -> Iterator[Copies]:
+    """Commits on leaving. Whoever deletes objects must be `alone`.
+
+    What is not `durable` reaches the disk with the next commit that is.
+    """
     folder = os.path.dirname(shelf.file)
-    Path(folder).mkdir(0o700, exist_ok=True)
+    with suppress(FileExistsError):
+        os.mkdir(folder, 0o700)
     lock = os.open(folder, os.O_RDONLY)
     try:
         if not os.path.exists(shelf.file):
             fcntl.flock(lock, fcntl.LOCK_EX)
             _create(shelf.file)
         fcntl.flock(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-        _hold_open(shelf.file)
-        with closing(sqlite3.connect(shelf.file, BUSY_SECONDS)) as sql, sql:
-            sql.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+        with _connection(shelf.file) as sql, sql:
+            sql.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             copies = Copies(shelf, sql)
             yield copies
             copies.flush()
@@ -152,9 +163,17 @@ def _create(file: str) -> None:
         os.rename(draft, file)
 
 
-@cache
-def _hold_open(file: str) -> sqlite3.Connection:
-    """Closing the last connection would fold the log into the file, after every call."""
-    sql = sqlite3.connect(file, BUSY_SECONDS, check_same_thread=False)
-    sql.execute("PRAGMA user_version").fetchall()
-    return sql
+@contextmanager
+def _connection(file: str) -> Iterator[sqlite3.Connection]:
+    """One stays open: closing the last would fold the log into the file, after every call."""
+    key = (file, os.stat(file).st_ino)
+    if not (sql := _idle.pop(key, None)):
+        sql = sqlite3.connect(file, BUSY_SECONDS, check_same_thread=False)
+        sql.executescript(f"PRAGMA secure_delete = ON; PRAGMA journal_size_limit = {BATCH_BYTES}")
+    try:
+        yield sql
+    except BaseException:
+        sql.close()
+        raise
+    if _idle.setdefault(key, sql) is not sql:
+        sql.close()

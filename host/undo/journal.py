@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +20,8 @@ MAX_ENTRIES = 50_000
 # An entry without a record is for a call that is being decided, or whose gateway died then.
 DECIDING_NANOSECONDS = 600 * 10**9
 FAILURES = (Unkeepable, OSError, sqlite3.Error)
+# Marks a tree's id. A file may hold the very bytes of a tree, so the id alone says too little.
+_WALKED = b"tree"
 
 
 class Entry(Struct):
@@ -64,7 +66,8 @@ def cause(error: Exception) -> str:
 def keep(shelf: Shelf, entry: Entry, in_worker: bool = False) -> Entry:
     """Copy the entry's targets, and store it. If that fails, the result has a `problem`."""
     try:
-        with open_copies(shelf) as copies:
+        # Nothing runs before the entry has its record, which `add` then makes durable.
+        with open_copies(shelf, durable=bool(entry.record)) as copies:
             watch = process_watch() if in_worker else None
             snapshot = Snapshot(copies, entry.began if entry.by_undo else 0, (), watch)
             try:
@@ -81,6 +84,16 @@ def keep(shelf: Shelf, entry: Entry, in_worker: bool = False) -> Entry:
     return entry
 
 
+def prepare(shelf: Shelf, targets: Sequence[Target], in_worker: bool = False) -> None:
+    """Copy ahead of need, so that the first checkpoint finds little left to do."""
+    with open_copies(shelf, durable=False) as copies:
+        with suppress(Unkeepable, OSError):
+            Snapshot(copies, watch=process_watch() if in_worker else None).take(targets)
+        full = copies.size() > shelf.max_bytes
+    if full:
+        prune(shelf)
+
+
 def add(shelf: Shelf, entries: Sequence[Entry]) -> None:
     with open_copies(shelf) as copies:
         for entry in entries:
@@ -88,7 +101,7 @@ def add(shelf: Shelf, entries: Sequence[Entry]) -> None:
 
 
 def discard(shelf: Shelf, entries: Sequence[Entry]) -> None:
-    with open_copies(shelf) as copies:
+    with open_copies(shelf, durable=False) as copies:
         copies.sql.executemany("DELETE FROM entries WHERE id = ?", [(e.id,) for e in entries])
 
 
@@ -135,10 +148,11 @@ def during(copies: Copies, entry: Entry) -> Iterator[Entry]:
 
 
 def _entries(copies: Copies, where: str, *values: object) -> Iterator[Entry]:
-    for number, body in copies.sql.execute(f"SELECT id, body FROM entries WHERE {where}", values):
-        entry = msgspec.msgpack.decode(body, type=Entry)
-        entry.id = number
-        yield entry
+    with closing(copies.sql.execute(f"SELECT id, body FROM entries WHERE {where}", values)) as rows:
+        for number, body in rows:
+            entry = msgspec.msgpack.decode(body, type=Entry)
+            entry.id = number
+            yield entry
 
 
 def prune(shelf: Shelf) -> None:
@@ -163,7 +177,9 @@ def prune(shelf: Shelf) -> None:
                 break
             live |= needed
         sql.executemany("DELETE FROM objects WHERE id = ?", [(n,) for n in sizes.keys() - live])
-        sql.execute("DELETE FROM folders WHERE tree NOT IN (SELECT id FROM objects)")
+        folders = sql.execute("SELECT path, tree FROM folders").fetchall()
+        dead = [(path,) for path, tree in folders if _WALKED + tree not in live]
+        sql.executemany("DELETE FROM folders WHERE path = ?", dead)
         sql.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
@@ -172,8 +188,7 @@ def _objects(copies: Copies, nodes: list[Node | None], known: set[bytes]) -> set
     while nodes:
         node = nodes.pop()
         if node and node.is_folder and node.content != UNREAD:
-            # A file may hold the very bytes of a tree, so its id alone does not show it was walked.
-            if (walked := b"tree" + node.content) not in known and walked not in found:
+            if (walked := _WALKED + node.content) not in known and walked not in found:
                 found |= {walked, node.content}
                 nodes += copies.tree(node).values()
         elif node:

@@ -16,7 +16,7 @@ from remit.host.threads import on_disk
 from remit.host.undo import journal
 from remit.host.undo.copies import Shelf
 from remit.host.undo.journal import FAILURES, Entry, cause
-from remit.host.undo.scope import Scope, scope_of
+from remit.host.undo.scope import Scope, scope_of, worth_preparing
 from remit.host.undo.snapshot import Target
 from remit.host.workers import Pool, WorkerFailed
 
@@ -41,6 +41,8 @@ class Kept(Struct):
     entries: list[Entry] = []
     # Why the call cannot be undone. It finishes "…, because".
     problem: str = ""
+    # Whether any target is a folder.
+    walks: bool = False
 
 
 class Keeper:
@@ -49,7 +51,19 @@ class Keeper:
         # By record: the session, and whether there are folders to walk.
         self._running: dict[int, tuple[str, bool]] = {}
         self._chores: dict[asyncio.Task[None], str] = {}
+        # By project, until when it needs no preparing.
+        self._prepared: dict[str, float] = {}
+        self._preparing: set[asyncio.Task[None]] = set()
         self._workers = Pool(WORKERS, IDLE_SECONDS)
+
+    def prepare(self, workspace: Workspace) -> None:
+        """Begin to copy a large project while its agent still reads, and so spare it the wait."""
+        now = time.monotonic()
+        if workspace.project and now >= self._prepared.get(workspace.project, now):
+            self._prepared = {name: until for name, until in self._prepared.items() if until > now}
+            self._prepared[workspace.project] = now + IDLE_SECONDS
+            self._preparing.add(task := asyncio.create_task(self._logged(self._prepare(workspace))))
+            task.add_done_callback(self._preparing.discard)
 
     async def before(
         self, session: str, analysis: Analysis, workspace: Workspace, cwd: str
@@ -64,8 +78,7 @@ class Keeper:
         kept = Kept(session, scope, problem=scope.problem)
         for targets, checkpoint in ((scope.named, False), (scope.checkpoint, True)):
             if targets:
-                entry = await self._keep(session, 0, targets, checkpoint)
-                kept.entries.append(entry)
+                entry = await self._keep(kept, 0, targets, checkpoint)
                 kept.problem = kept.problem or entry.problem
         return kept
 
@@ -88,11 +101,11 @@ class Keeper:
             if not kept.problem:
                 raise Unavailable(f"Remit cannot keep its copies, because {cause(error)}") from None
         if kept.scope.outside:
-            kept.entries.append(await self._keep(kept.session, record, kept.scope.outside, False))
-        if targets := [target for entry in kept.entries for target in entry.targets]:
+            await self._keep(kept, record, kept.scope.outside, False)
+        if any(entry.targets for entry in kept.entries):
             if len(self._running) >= MAX_RUNNING:
                 del self._running[next(iter(self._running))]
-            self._running[record] = (kept.session, await on_disk(_has_folders, targets))
+            self._running[record] = (kept.session, kept.walks)
 
     async def ended(self, record: int) -> None:
         if running := self._running.pop(record, None):
@@ -108,6 +121,8 @@ class Keeper:
                     await self._logged(self._workers.run(journal.prune, self._shelf))
                 await asyncio.sleep(PRUNE_SECONDS)
         finally:
+            for task in self._preparing:
+                task.cancel()
             await self.idle()
 
     async def idle(self, session: str = "") -> None:
@@ -115,15 +130,22 @@ class Keeper:
         if chores := [chore for chore, owner in self._chores.items() if session in ("", owner)]:
             await asyncio.wait(chores)
 
-    async def _keep(self, session: str, record: int, targets: list[Target], whole: bool) -> Entry:
-        entry = Entry(0, record, session, time.time_ns(), 0, targets, whole)
+    async def _keep(self, kept: Kept, record: int, targets: list[Target], whole: bool) -> Entry:
+        entry = Entry(0, record, kept.session, time.time_ns(), 0, targets, whole)
         try:
-            return await self._run(
-                await on_disk(_has_folders, targets), journal.keep, self._shelf, entry
-            )
+            walks = whole or await on_disk(_has_folders, targets)
+            kept.walks |= walks
+            entry = await self._run(walks, journal.keep, self._shelf, entry)
         except _FAILURES as error:
             entry.problem, entry.targets = cause(error), []
-            return entry
+        kept.entries.append(entry)
+        return entry
+
+    async def _prepare(self, workspace: Workspace) -> None:
+        if targets := await on_disk(worth_preparing, workspace):
+            await self._workers.run(
+                journal.prepare, self._shelf, targets, True, seconds=WALK_SECONDS
+            )
 
     async def _run(self, walks: bool, job: Callable[..., T], *arguments: object) -> T:
         """A walk in a thread would take turns with the event loop at every system call."""

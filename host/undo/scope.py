@@ -66,12 +66,11 @@ def _is_unbounded(analysis: Analysis) -> bool:
 
 def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
     scope, outputs = Scope(), Outputs()
-    roots = [r for r in dict.fromkeys(map(os.path.realpath, workspace.folders)) if not _is_git(r)]
+    roots = _roots(workspace)
     changed = [r for r in analysis.resources if r.access in _CHANGES and r.id.startswith(ANY_FILE)]
     anywhere = any(resource.reach == "unknown" for resource in changed)
     if anywhere or _is_unbounded(analysis):
-        outermost = (r for r in roots if not any(r != o and is_within(r, o) for o in roots))
-        scope.checkpoint = [Target(os.fsencode(root), spare_git=True) for root in outermost]
+        scope.checkpoint = _checkpoint(roots)
     if workspace.project and not os.path.isdir(workspace.project):
         return Scope(problem=f"{workspace.project} is not on the machine that Remit runs on")
 
@@ -90,6 +89,20 @@ def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
     scope.named, scope.outside = list(inside), list(outside)
     _mind_git(scope, analysis, workspace, roots, cwd)
     return scope
+
+
+def worth_preparing(workspace: Workspace) -> list[Target]:
+    """What a checkpoint would cover, unless the project is so small that it takes no time."""
+    return [] if _is_small(workspace.project) else _checkpoint(_roots(workspace))
+
+
+def _roots(workspace: Workspace) -> list[str]:
+    return [r for r in dict.fromkeys(map(os.path.realpath, workspace.folders)) if not _is_git(r)]
+
+
+def _checkpoint(roots: list[str]) -> list[Target]:
+    outermost = (r for r in roots if not any(r != o and is_within(r, o) for o in roots))
+    return [Target(os.fsencode(root), spare_git=True) for root in outermost]
 
 
 def _is_git(folder: str) -> bool:

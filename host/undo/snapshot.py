@@ -5,12 +5,13 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from contextlib import nullcontext
 from errno import ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.msgpack import encode
 
 from remit.catalog.identities.reach import name_could_match
 from remit.host.undo.copies import CHUNK_BYTES, PASSED_OVER, UNREAD, Copies, Node, Tree, id_of
@@ -23,8 +24,9 @@ MAX_DEPTH = 200
 MAX_SECONDS = 20
 # The audit log lies on the same disk, and no call runs without it.
 SPARE_DISK_BYTES = 2**29
-# A file system's clock ticks slowly, so a file this young can change again and look the same.
-SETTLING_NANOSECONDS = 2 * 10**9
+# A file that is younger than a tick of its file system's clock can change again and look the same.
+# These are above a tick where times have fractions of a second, and where they have none.
+FINE_TICK_NANOSECONDS, COARSE_TICK_NANOSECONDS = 25 * 10**6, 2 * 10**9
 ABSENT = (ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG)
 
 # Up to here, listing every folder afresh takes a few milliseconds.
@@ -60,12 +62,15 @@ def leaf(folder: int, stamp: Stamp, put: Callable[[bytes], bytes]) -> Node:
         return Node(mode, owner, os.readlink(os.fsencode(name), dir_fd=folder))
     if not S_ISREG(mode):
         return PASSED_OVER
-    with opened(name, READ, folder) as file:
+    file = os.open(name, READ, dir_fd=folder)
+    try:
         chunks, left = [], os.fstat(file).st_size
         # No further than its size: a file may grow for ever.
         while left > 0 and (chunk := os.read(file, min(left, CHUNK_BYTES))):
             chunks.append(put(chunk))
             left -= len(chunk)
+    finally:
+        os.close(file)
     return Node(mode, owner, b"".join(chunks))
 
 
@@ -87,7 +92,7 @@ class Snapshot:
         self.entered = set(entered)
         self.late: list[bytes] = []
         self._outputs = Outputs()
-        self._settled = time.time_ns() - SETTLING_NANOSECONDS
+        self._folders: dict[bytes, tuple[bytes, bytes]] = {}
         self._deadline = time.monotonic() + MAX_SECONDS
         self._entries = self._bytes = 0
         self._largest = (0, "")
@@ -97,6 +102,11 @@ class Snapshot:
         if self._watch:
             self._watch.catch_up()
         listed = [self._survey(target) for target in targets]
+        for each in listed:
+            if each and isinstance(each[2], _Folder):
+                self._folders |= self._copies.folders_in(
+                    os.fsencode(each[0]), bool(each[2].folders)
+                )
         return [self._keep(*each) if each else None for each in listed]
 
     def _survey(self, target: Target) -> tuple[str, Stamp, "_Folder | Node | None"] | None:
@@ -121,30 +131,13 @@ class Snapshot:
         if depth > MAX_DEPTH:
             raise Unkeepable(f"its folders are nested more than {MAX_DEPTH} deep")
         try:
-            with ExitStack() as stack:
-                folder = None
-                listing = self._watch and self._watch.known(path, own[5])
-                if not listing:
-                    if parent is None:
-                        parent = stack.enter_context(parent_of(path))[0]
-                    folder = stack.enter_context(opened(own[0], LIST, parent))
-                    listing = self._read(path, own, folder)
-                if target.names and not depth:
-                    every = listing.files + listing.folders
-                    listing = listing_of([s for s in every if name_could_match(target.names, s[0])])
-                self._count(path, listing)
-                listed = _Folder(path, listing, [])
-                for stamp in listing.folders:
-                    below = f"{path}/{stamp[0]}"
-                    spared = stamp[0] == ".git" and target.spare_git and not depth
-                    if spared or (
-                        stamp[0] in NAMES and not target.whole and self._is_output(below)
-                    ):
-                        listed.folders.append((stamp, PASSED_OVER))
-                    else:
-                        inside = self._list(folder, stamp, below, target, depth + 1)
-                        listed.folders.append((stamp, inside))
-                return listed
+            if self._watch and (listing := self._watch.known(path, own[5])):
+                return self._enter(None, listing, path, target, depth)
+            with (
+                parent_of(path) if parent is None else nullcontext((parent, "")) as (above, _),
+                opened(own[0], LIST, above) as folder,
+            ):
+                return self._enter(folder, self._read(path, own, folder), path, target, depth)
         except PermissionError:
             if own[6] != os.geteuid():
                 # Another user's, such as a container's volume. The call cannot enter it either.
@@ -154,6 +147,23 @@ class Snapshot:
             if error.errno in ABSENT:
                 return PASSED_OVER
             raise
+
+    def _enter(
+        self, folder: int | None, listing: Listing, path: str, target: Target, depth: int
+    ) -> _Folder:
+        if target.names and not depth:
+            every = listing.files + listing.folders
+            listing = listing_of([s for s in every if name_could_match(target.names, s[0])])
+        self._count(path, listing)
+        listed = _Folder(path, listing, [])
+        for stamp in listing.folders:
+            below = f"{path}/{stamp[0]}"
+            spared = stamp[0] == ".git" and target.spare_git and not depth
+            if spared or (stamp[0] in NAMES and not target.whole and self._is_output(below)):
+                listed.folders.append((stamp, PASSED_OVER))
+            else:
+                listed.folders.append((stamp, self._list(folder, stamp, below, target, depth + 1)))
+        return listed
 
     def _read(self, path: str, own: Stamp, folder: int) -> Listing:
         large = self._entries > UNWATCHED_ENTRIES or own[3] > LARGE_FOLDER_BYTES
@@ -189,38 +199,31 @@ class Snapshot:
         if listed:
             return Node(stamp[1], stamp[6:], self._tree(listed))
         with parent_of(path) as (parent, _):
-            return self._leaf(parent, stamp, path)
+            return self._leaf(parent, stamp, path.rpartition("/")[0])
 
     def _tree(self, listed: _Folder) -> bytes:
         tree: Tree = {}
         for stamp, inside in listed.folders:
             if node := self._keep("", stamp, inside):
                 tree[os.fsencode(stamp[0])] = node
-        below = [(name, node.mode, node.owner, node.content) for name, node in tree.items()]
-        signature = id_of(marshal.dumps((listed.listing.digest, below), 2))
-        path, sql = os.fsencode(listed.path), self._copies.sql
-        known = sql.execute(
-            "SELECT signature, tree FROM folders WHERE path = ?", (path,)
-        ).fetchone()
+        signature = id_of(listed.listing.digest + encode(tree)) if tree else listed.listing.digest
+        known = self._folders.get(path := os.fsencode(listed.path))
         if known and known[0] == signature:
-            return bytes(known[1])
+            return known[1]
 
-        earlier, unchanged = self._earlier(path)
+        earlier, unchanged = self._earlier(path) if known else ({}, set())
+        sure, now = [], time.time_ns()
         try:
             with parent_of(f"{listed.path}/.") as (folder, _):
                 for stamp in listed.listing.files:
-                    name = os.fsencode(stamp[0])
-                    node = earlier.get(name) if _mark(stamp) in unchanged else None
-                    if node := node or self._leaf(folder, stamp, f"{listed.path}/{stamp[0]}"):
+                    name, mark = os.fsencode(stamp[0]), _mark(stamp)
+                    node = earlier.get(name) if mark in unchanged else None
+                    if node := node or self._leaf(folder, stamp, listed.path):
                         tree[name] = node
+                    if _is_settled(stamp, now) and not (node and node.content == UNREAD):
+                        sure.append(mark)
         except FileNotFoundError:
             return self._copies.put_tree(tree)
-        sure = [
-            _mark(stamp)
-            for stamp in listed.listing.files
-            if max(stamp[2], stamp[4]) < self._settled
-            and tree.get(os.fsencode(stamp[0]), PASSED_OVER).content != UNREAD
-        ]
         name = self._copies.put_tree(tree)
         settled = len(sure) == len(listed.listing.files)
         self._copies.note_folder(path, signature if settled else b"", name, b"".join(sure))
@@ -234,11 +237,11 @@ class Snapshot:
         marks = {row[1][at : at + 8] for at in range(0, len(row[1]), 8)}
         return self._copies.tree(Node(0o40000, (0, 0), row[0])), marks
 
-    def _leaf(self, folder: int, stamp: Stamp, path: str) -> Node | None:
+    def _leaf(self, folder: int, stamp: Stamp, within: str) -> Node | None:
         try:
             return leaf(folder, stamp, self._put)
         except PermissionError:
-            return self._unreadable(path, stamp)
+            return self._unreadable(f"{within}/{stamp[0]}", stamp)
         except FileNotFoundError:
             return None
 
@@ -259,6 +262,14 @@ class Snapshot:
     def _mind_the_time(self) -> None:
         if time.monotonic() > self._deadline:
             raise Unkeepable(f"copying took more than {MAX_SECONDS} seconds")
+
+
+def _is_settled(stamp: Stamp, now: int) -> bool:
+    tick = FINE_TICK_NANOSECONDS if stamp[2] % 10**9 else COARSE_TICK_NANOSECONDS
+    # An archive can give a file any time of writing, so one far ahead says nothing.
+    return stamp[2] < now - tick and abs(stamp[4] - now) > (
+        tick if stamp[4] % 10**9 else COARSE_TICK_NANOSECONDS
+    )
 
 
 def _mark(stamp: Stamp) -> bytes:
