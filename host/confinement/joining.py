@@ -9,7 +9,7 @@ import os
 import sys
 
 from remit.host.confinement import init
-from remit.host.confinement.libc import call
+from remit.host.libc import call
 
 # Waiting for a child, a shell also reaps orphans. It ends when its input does.
 HOLDER = ("/bin/sh", "-c", "trap '' PIPE; until (echo; read _; exit 0); do :; done")

@@ -7,7 +7,7 @@ one; only Landlock also stops those that come later.
 import posix as os
 import sys
 
-from remit.host.confinement.libc import call
+from remit.host.libc import call
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
 ASK_VERSION = PATH_BENEATH = 1

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from errno import ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR
-from stat import S_ISDIR, S_ISLNK, S_ISREG
+from stat import S_ISDIR, S_ISLNK, S_ISREG, S_ISVTX
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.msgpack import encode
 
 from remit.catalog.identities.reach import name_could_match
+from remit.host.confinement.plan import RESERVED
 from remit.host.undo.copies import CHUNK_BYTES, PASSED_OVER, UNREAD, Copies, Node, Tree, id_of
 from remit.host.undo.folders import LIST, READ, opened, parent_of
 from remit.host.undo.listings import Listing, Stamp, Watch, listing_of, read_folder, stamp_of
@@ -162,7 +163,9 @@ class Snapshot:
             if spared or (stamp[0] in NAMES and not target.whole and self._is_output(below)):
                 listed.folders.append((stamp, PASSED_OVER))
             else:
-                listed.folders.append((stamp, self._list(folder, stamp, below, target, depth + 1)))
+                inside = self._list(folder, stamp, below, target, depth + 1)
+                if not (stamp[1] & S_ISVTX and _is_placeholder(stamp[0], inside)):
+                    listed.folders.append((stamp, inside))
         return listed
 
     def _read(self, path: str, own: Stamp, folder: int) -> Listing:
@@ -262,6 +265,12 @@ class Snapshot:
     def _mind_the_time(self) -> None:
         if time.monotonic() > self._deadline:
             raise Unkeepable(f"copying took more than {MAX_SECONDS} seconds")
+
+
+def _is_placeholder(name: str, inside: _Folder | Node) -> bool:
+    """A running sandbox holds such names with empty, sticky folders. Undo must not move those."""
+    is_empty = isinstance(inside, _Folder) and not (inside.listing.files or inside.folders)
+    return is_empty and name in (*RESERVED, ".git")
 
 
 def _is_settled(stamp: Stamp, now: int) -> bool:

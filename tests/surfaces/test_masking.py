@@ -1,4 +1,6 @@
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 import math
 import random
 from dataclasses import dataclass
@@ -49,6 +51,17 @@ def test_a_hook_masks_by_itself_while_the_gateway_is_away(installation, new_agen
         assert json.dumps(MASKED)[1:-1] in reply
     stream = masked_stream(str(agent.file), "receipt")
     assert stream.feed(SETTINGS.encode()) + stream.flush() == MASKED.encode()
+
+
+def test_a_hook_masks_by_itself_when_the_gateways_answer_is_of_no_use(free):
+    event = before("claude-code", "Read", {"file_path": "notes"})
+    assert free.hook("claude-code", event) is None
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as unhelpful:
+        threading.Thread(target=unhelpful.handle_request, daemon=True).start()
+        free.point_at(f"http://127.0.0.1:{unhelpful.server_port}")
+        text = json.dumps(after("claude-code", event, SETTINGS))
+        reply = free.remit.run("hook", "claude-code", env=free.env, input=text).stdout
+    assert json.dumps(MASKED)[1:-1] in reply
 
 
 def test_a_guarded_function_returns_masked_output_and_the_mask_is_not_written_back(free):

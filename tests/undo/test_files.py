@@ -1,15 +1,19 @@
 """What is kept, what is not, and what undo leaves alone."""
 
+import asyncio
 import os
+import sqlite3
 import stat
 import time
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
 
-from remit.host.undo import journal, plans, snapshot, undoing
-from remit.host.undo.copies import open_copies
+from remit.host.undo import journal, plans, restore, snapshot, undoing
+from remit.host.undo.copies import id_of, open_copies
 from remit.host.undo.journal import Entry
+from remit.host.undo.keeper import Keeper
 from remit.host.undo.snapshot import Target
 from tests.support import require
 
@@ -257,3 +261,46 @@ def test_the_copies_of_a_call_that_is_being_decided_are_not_pruned(desk):
     journal.add(shelf, [replace(deciding, record=1)])
     desk.undo(1, overwrite=True)
     assert file.read_text() == "first"
+
+
+async def test_many_files_return_in_batches_and_leave_no_drafts(desk, monkeypatch):
+    monkeypatch.setattr(restore, "BATCH_FILES", 4)
+    monkeypatch.setattr(restore, "FEW_FILES", 2)
+    desk.sh("mkdir d; for n in $(seq 9); do echo $n > d/$n; done; ln -s 1 d/link")
+    first = desk.state()
+    record = await desk.call("rm -r d")
+    steps = undoing.plan(desk.shelf, undoing.Selection("s", record)).steps
+    desk.sh("mkdir d; echo later > d/5")
+    with open_copies(desk.shelf) as copies:
+        failed = restore.restore(copies, steps[1:])
+    assert failed == {bytes(desk.project / "d/5"): "it changed just now"}
+    assert desk.state() == first | {"d/5": (first["d/5"][0], b"later\n")}
+
+
+async def test_the_placeholders_of_a_running_sandbox_are_not_a_calls_work(desk):
+    record = await desk.begin(SCRIPT.format("true"))
+    desk.sh("mkdir -m 1755 .claude .codex; touch .codex/config.toml")
+    await desk.end(record)
+    assert set(desk.doubts(record)) == {".codex", ".codex/config.toml"}
+
+
+async def test_copies_go_to_a_new_file_once_the_old_one_is_deleted(desk):
+    desk.sh("echo 1 > a")
+    await desk.call("echo 2 > a")
+    desk.sh("rm -r ../.remit/undo")
+    record = await desk.call("echo 3 > a")
+    with closing(sqlite3.connect(desk.shelf.file)) as sql:
+        assert sql.execute("SELECT record FROM entries").fetchall() == [(record,)]
+
+
+async def test_a_large_project_is_copied_ahead_and_a_small_one_is_not(desk):
+    desk.sh("echo work > a")
+    desk.keeper.prepare(desk.workspace)
+    await asyncio.wait(desk.keeper._preparing)
+    assert not os.path.exists(desk.shelf.file)
+    desk.sh("truncate -s 20M large")
+    (keeper := Keeper(desk.shelf)).prepare(desk.workspace)
+    await asyncio.wait(keeper._preparing)
+    with open_copies(desk.shelf) as copies:
+        assert copies.get(id_of(b"work\n")) == b"work\n"
+    assert not undoing.has_entries(desk.shelf, "s")

@@ -1,4 +1,4 @@
-"""System calls that `os` lacks. Importing `ctypes` takes longer than starting the sandbox."""
+"""System calls that `os` lacks. Importing `ctypes` would delay every confined command."""
 
 import _ctypes
 
