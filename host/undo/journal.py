@@ -12,7 +12,7 @@ from msgspec import Struct
 from remit.errors import Refused
 from remit.host.undo.copies import UNREAD, Copies, Node, Shelf, open_copies
 from remit.host.undo.listings import process_watch
-from remit.host.undo.snapshot import Snapshot, Target, Unkeepable
+from remit.host.undo.snapshot import Extent, Snapshot, Unkeepable
 
 DAYS = 7
 DEFAULT_MIB = 4096
@@ -32,7 +32,7 @@ class Entry(Struct):
     began: int
     # Zero until the call's end is reported.
     ended: int
-    targets: Sequence[Target]
+    targets: Sequence[Extent]
     # Whether it covers the workspace, and not just what the call names.
     checkpoint: bool = False
     before: list[Node | None] = []
@@ -84,7 +84,7 @@ def keep(shelf: Shelf, entry: Entry, in_worker: bool = False) -> Entry:
     return entry
 
 
-def prepare(shelf: Shelf, targets: Sequence[Target], in_worker: bool = False) -> None:
+def prepare(shelf: Shelf, targets: Sequence[Extent], in_worker: bool = False) -> None:
     """Copy ahead of need, so that the first checkpoint finds little left to do."""
     with open_copies(shelf, durable=False) as copies:
         with suppress(Unkeepable, OSError):

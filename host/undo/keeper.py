@@ -17,7 +17,7 @@ from remit.host.undo import journal
 from remit.host.undo.copies import Shelf
 from remit.host.undo.journal import FAILURES, Entry, cause
 from remit.host.undo.scope import Scope, scope_of, worth_preparing
-from remit.host.undo.snapshot import Target
+from remit.host.undo.snapshot import Extent
 from remit.host.workers import Pool, WorkerFailed
 
 T = TypeVar("T")
@@ -130,7 +130,7 @@ class Keeper:
         if chores := [chore for chore, owner in self._chores.items() if session in ("", owner)]:
             await asyncio.wait(chores)
 
-    async def _keep(self, kept: Kept, record: int, targets: list[Target], whole: bool) -> Entry:
+    async def _keep(self, kept: Kept, record: int, targets: list[Extent], whole: bool) -> Entry:
         entry = Entry(0, record, kept.session, time.time_ns(), 0, targets, whole)
         try:
             walks = whole or await on_disk(_has_folders, targets)
@@ -169,5 +169,5 @@ class Keeper:
             log.warning("Could not update the copies for undo: %s", error)
 
 
-def _has_folders(targets: list[Target]) -> bool:
+def _has_folders(targets: list[Extent]) -> bool:
     return any(os.path.isdir(target.path) for target in targets)

@@ -13,7 +13,7 @@ from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, is_within
 from remit.host.projects import git_folder, repository_of
 from remit.host.undo.outputs import NAMES, Outputs
-from remit.host.undo.snapshot import Target
+from remit.host.undo.snapshot import Extent
 
 # These change only what they are given. Any other program that writes gets a checkpoint.
 PLAIN_PROGRAMS = frozenset({
@@ -30,10 +30,10 @@ _CHANGES = ("write", "delete")
 
 class Scope(Struct):
     # What the call names in the workspace, and outside it.
-    named: list[Target] = []
-    outside: list[Target] = []
+    named: list[Extent] = []
+    outside: list[Extent] = []
     # The workspace's folders, if the call may change more than it names.
-    checkpoint: list[Target] = []
+    checkpoint: list[Extent] = []
     # Why keeping these would still not make the call undoable.
     problem: str = ""
 
@@ -74,8 +74,8 @@ def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
     if workspace.project and not os.path.isdir(workspace.project):
         return Scope(problem=f"{workspace.project} is not on the machine that Remit runs on")
 
-    inside: dict[Target, None] = {}
-    outside: dict[Target, None] = {}
+    inside: dict[Extent, None] = {}
+    outside: dict[Extent, None] = {}
     only_git = bool(analysis.programs) and all(p.startswith("git ") for p in analysis.programs)
     for resource in changed:
         if resource.reach == "unknown":
@@ -91,7 +91,7 @@ def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
     return scope
 
 
-def worth_preparing(workspace: Workspace) -> list[Target]:
+def worth_preparing(workspace: Workspace) -> list[Extent]:
     """What a checkpoint would cover, unless the project is so small that it takes no time."""
     return [] if _is_small(workspace.project) else _checkpoint(_roots(workspace))
 
@@ -100,9 +100,9 @@ def _roots(workspace: Workspace) -> list[str]:
     return [r for r in dict.fromkeys(map(os.path.realpath, workspace.folders)) if not _is_git(r)]
 
 
-def _checkpoint(roots: list[str]) -> list[Target]:
+def _checkpoint(roots: list[str]) -> list[Extent]:
     outermost = (r for r in roots if not any(r != o and is_within(r, o) for o in roots))
-    return [Target(os.fsencode(root), spare_git=True) for root in outermost]
+    return [Extent(os.fsencode(root), spare_git=True) for root in outermost]
 
 
 def _is_git(folder: str) -> bool:
@@ -127,10 +127,10 @@ def _mind_git(
     folders = map(os.path.realpath, filter(None, (cwd, *map(path_of, entered))))
     for top in dict.fromkeys(filter(None, map(repository_of, folders))):
         # Staged work is in no working file. The index names it, and git keeps its content.
-        targets = [Target(os.fsencode(f"{os.path.realpath(git_folder(top))}/index"))]
+        targets = [Extent(os.fsencode(f"{os.path.realpath(git_folder(top))}/index"))]
         in_checkpoint = any(is_within(top, root) for root in roots)
         if not in_checkpoint:
-            targets.append(Target(os.fsencode(top), spare_git=True))
+            targets.append(Extent(os.fsencode(top), spare_git=True))
         if in_checkpoint or workspace.is_temporary(top):
             scope.named += targets
         else:
@@ -149,20 +149,20 @@ def _places(resource: Resource) -> Iterator[tuple[str, str]]:
             yield each, "" if "**" in first else first
 
 
-def _target(path: str, names: str, spare_git: bool, outputs: Outputs) -> Target | None:
+def _target(path: str, names: str, spare_git: bool, outputs: Outputs) -> Extent | None:
     if not os.path.lexists(path):
         # The call may make the folders above it too.
         while not os.path.lexists(above := os.path.dirname(path)):
             path = above
-        return Target(os.fsencode(path))
+        return Extent(os.fsencode(path))
     mode = os.lstat(path).st_mode
     if not (S_ISDIR(mode) or S_ISREG(mode) or S_ISLNK(mode)) or path.startswith(
         ("/dev/", "/proc/", "/sys/")
     ):
         return None
     if S_ISDIR(mode) and _lies_in_output(path, outputs):
-        return Target(os.fsencode(path), names, whole=True) if _is_small(path) else None
-    return Target(os.fsencode(path), names, spare_git)
+        return Extent(os.fsencode(path), names, whole=True) if _is_small(path) else None
+    return Extent(os.fsencode(path), names, spare_git)
 
 
 def _lies_in_output(folder: str, outputs: Outputs) -> bool:

@@ -39,7 +39,7 @@ class Unkeepable(Exception):
     """Its text finishes "Remit cannot keep a copy, because …"."""
 
 
-class Target(Struct, frozen=True, array_like=True):
+class Extent(Struct, frozen=True, array_like=True):
     # Absolute, with no link above its last name. Bytes, since a name need not be text.
     path: bytes
     # Of a folder, only the entries whose names this glob could match.
@@ -99,7 +99,7 @@ class Snapshot:
         self._largest = (0, "")
         self._room: int | None = None
 
-    def take(self, targets: Collection[Target]) -> list[Node | None]:
+    def take(self, targets: Collection[Extent]) -> list[Node | None]:
         if self._watch:
             self._watch.catch_up()
         listed = [self._survey(target) for target in targets]
@@ -110,7 +110,7 @@ class Snapshot:
                 )
         return [self._keep(*each) if each else None for each in listed]
 
-    def _survey(self, target: Target) -> tuple[str, Stamp, "_Folder | Node | None"] | None:
+    def _survey(self, target: Extent) -> tuple[str, Stamp, "_Folder | Node | None"] | None:
         path = os.fsdecode(target.path)
         try:
             with parent_of(path) as (parent, name):
@@ -125,7 +125,7 @@ class Snapshot:
         return path, stamp, None
 
     def _list(
-        self, parent: int | None, own: Stamp, path: str, target: Target, depth: int
+        self, parent: int | None, own: Stamp, path: str, target: Extent, depth: int
     ) -> "_Folder | Node":
         if path == self._copies.shelf.private:
             return PASSED_OVER
@@ -150,7 +150,7 @@ class Snapshot:
             raise
 
     def _enter(
-        self, folder: int | None, listing: Listing, path: str, target: Target, depth: int
+        self, folder: int | None, listing: Listing, path: str, target: Extent, depth: int
     ) -> _Folder:
         if target.names and not depth:
             every = listing.files + listing.folders

@@ -16,7 +16,7 @@ from remit.host.undo.folders import READ, opened, parent_of
 from remit.host.undo.journal import Entry
 from remit.host.undo.plans import Step, steps_for
 from remit.host.undo.restore import restore
-from remit.host.undo.snapshot import Target, Unkeepable
+from remit.host.undo.snapshot import Extent, Unkeepable
 
 MAX_SEARCHED = 1000
 MAX_TEXT_BYTES = 2**16
@@ -112,7 +112,7 @@ def _kept(copies: Copies, node: Node | None) -> bytes:
 def keep_present(shelf: Shelf, session: str, steps: list[Step]) -> Entry:
     """What the steps will replace, so that the undo can itself be undone."""
     # No name is "/", so a folder is kept without its contents. Those have steps of their own.
-    targets = [Target(step.path, names="/") for step in steps]
+    targets = [Extent(step.path, names="/") for step in steps]
     entry = journal.keep(shelf, Entry(0, 0, session, time.time_ns(), 0, targets, by_undo=True))
     if entry.problem:
         raise Unkeepable(entry.problem)

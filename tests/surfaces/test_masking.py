@@ -1,10 +1,10 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 import math
 import random
+import threading
 from dataclasses import dataclass
 from datetime import date
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from pydantic import BaseModel

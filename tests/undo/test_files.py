@@ -14,7 +14,7 @@ from remit.host.undo import journal, plans, restore, snapshot, undoing
 from remit.host.undo.copies import id_of, open_copies
 from remit.host.undo.journal import Entry
 from remit.host.undo.keeper import Keeper
-from remit.host.undo.snapshot import Target
+from remit.host.undo.snapshot import Extent
 from tests.support import require
 
 
@@ -206,7 +206,7 @@ async def test_a_project_that_is_not_here_is_not_undoable(desk):
 
 def _keep(shelf, path, record=1, began=0):
     return journal.keep(
-        shelf, Entry(0, record, "s", began or time.time_ns(), 0, [Target(bytes(path))])
+        shelf, Entry(0, record, "s", began or time.time_ns(), 0, [Extent(bytes(path))])
     )
 
 

@@ -35,7 +35,7 @@ async def test_undoing_any_sequence_restores_bytes_modes_and_links(desk, seed):
 @pytest.mark.parametrize("seed", range(6))
 async def test_a_watched_listing_is_never_stale(desk, seed, monkeypatch):
     monkeypatch.setattr(snapshot, "UNWATCHED_ENTRIES", -1)
-    chance, targets = random.Random(seed), [snapshot.Target(bytes(desk.project))]
+    chance, targets = random.Random(seed), [snapshot.Extent(bytes(desk.project))]
     desk.sh(FIRST)
     for n in range(40):
         command = some_command(chance, n, COMMANDS[:-1])
