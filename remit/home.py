@@ -12,6 +12,7 @@ from remit.sdk.running import Running as Running
 from remit.sdk.running import find_running as find_running
 
 SECRET_ENDINGS = ("_TOKEN", "_KEY", "_SECRET", "_PASSWORD", "_DATABASE_URL", "_OUTBOUND_PROXY")
+KILLED = "Remit was killed or crashed the last time that it ran here"
 
 
 def setting(name: str) -> str | None:
@@ -36,6 +37,11 @@ def hide_secret_settings() -> None:
 
 def data_folder() -> Path:
     return Path(os.path.abspath(os.path.expanduser(setting("REMIT_HOME") or "~/.remit")))
+
+
+def was_killed(folder: Path) -> bool:
+    """Given that nothing runs there now."""
+    return (folder / RUNNING).exists()
 
 
 @contextmanager

@@ -6,7 +6,8 @@ import asyncpg
 
 from remit.host.datafolder import is_full
 
-# How the driver says that the server is down, going down, full, read-only or silent.
+# How the driver says that the server is down, going down, full, read-only or silent, or
+# no longer lets Remit in.
 UNREACHABLE = (
     OSError,
     asyncpg.InterfaceError,
@@ -16,16 +17,19 @@ UNREACHABLE = (
     asyncpg.InsufficientResourcesError,
     asyncpg.ReadOnlySQLTransactionError,
     asyncpg.IdleInTransactionSessionTimeoutError,
+    asyncpg.InvalidAuthorizationSpecificationError,
 )
 
 GONE = "Remit cannot reach its database"
 SILENT = f"{GONE}, which does not answer"
 FULL = "The disk of Remit's database is full"
+SHUT_OUT = "Remit's database refuses its role or password"
 _CAUSES = (
     (asyncpg.DiskFullError, FULL),
     (asyncpg.TooManyConnectionsError, "Remit's database has no connection to spare"),
     (asyncpg.OutOfMemoryError, "Remit's database is out of memory"),
     (asyncpg.ReadOnlySQLTransactionError, "Remit's database is read-only"),
+    (asyncpg.InvalidAuthorizationSpecificationError, SHUT_OUT),
     (TimeoutError, SILENT),
 )
 

@@ -111,6 +111,10 @@ class Monitor:
         retry = min(backoff(self._failures), RETRY_URL_SECONDS if server.upstream.url else math.inf)
         self._due = monotonic() + (retry if error else CHECK_EVERY_SECONDS)
         was_down, server.error = bool(server.error), server.diagnostics.mask(error)
+        if error and not was_down:
+            log.warning("The upstream %s %s.", server.name, server.error)
+        elif was_down and not error:
+            log.warning("The upstream %s answers again.", server.name)
         if was_down != bool(error) or not server.tried.is_set():
             for kind in jsonrpc.LIST_CHANGES.values():
                 self._host.announce(server.name, kind)

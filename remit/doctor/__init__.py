@@ -9,7 +9,7 @@ import click
 from remit.doctor import database, machine, service
 from remit.doctor.findings import Finding
 from remit.errors import Refused, Unavailable
-from remit.home import data_folder, find_running, setting
+from remit.home import data_folder, setting
 
 
 def examine() -> Iterator[Finding]:
@@ -20,7 +20,7 @@ def examine() -> Iterator[Finding]:
     yield from _guarded(machine.sandbox)
     if url:
         yield from _guarded(lambda: asyncio.run(database.examine(url, folder)))
-    yield from _guarded(lambda: service.examine(find_running(folder), external=bool(url)))
+    yield from _guarded(lambda: service.examine(folder, external=bool(url)))
 
 
 def _guarded(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:

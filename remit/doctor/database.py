@@ -63,7 +63,7 @@ async def _notices_arrive(connection: Connection, url: str) -> bool:
     channel, heard = f"doctor_{secrets.token_hex(8)}", asyncio.Event()
     await connection.add_listener(channel, lambda *_: heard.set())
     async with connected({"dsn": url}) as other:
-        await other.execute(f"NOTIFY {channel}")
+        await other.execute("SELECT pg_notify($1, '')", channel)
     try:
         return await asyncio.wait_for(heard.wait(), NOTICE_SECONDS)
     except TimeoutError:

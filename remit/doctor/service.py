@@ -1,6 +1,7 @@
 """Checks of a running installation, or of whether one could start."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 import httpx
@@ -9,16 +10,18 @@ from remit.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen
 from remit.admin.oidc.settings import is_protected
 from remit.api import Api
 from remit.doctor.findings import Finding
-from remit.home import Running
+from remit.home import KILLED, Running, find_running, was_killed
 from remit.outbound.network import options_for
 
 ANSWER_SECONDS = 5
 
 
-def examine(running: Running | None, *, external: bool) -> Iterator[Finding]:
-    if running:
+def examine(folder: Path, *, external: bool) -> Iterator[Finding]:
+    if running := find_running(folder):
         yield from _gateway(running)
         yield from _upstreams(Api(running))
+    elif was_killed(folder):
+        yield "fault", f"{KILLED}. Start it again."
     elif not external:
         yield "warning", "Remit is not running in this data folder. Start it with `remit up`."
         for port, option in ((GATEWAY_PORT, "--port"), (ADMIN_PORT, "--admin-port")):
@@ -41,12 +44,20 @@ def _gateway(running: Running) -> Iterator[Finding]:
         yield "fault", f"The gateway cannot be reached at {url}: {error or 'no answer'}"
         return
     if not ready.is_success:
-        yield "fault", f"The gateway is not ready ({ready.status_code}): {ready.text[:200]}"
+        yield "fault", f"The gateway is not ready: {_cause(ready)}."
     elif not metadata.is_success:
         cause = "Its --public-url must be this address, and a proxy must pass Host on"
         yield "fault", f"The gateway at {url} answers {metadata.status_code}. {cause}."
     else:
         yield "ok", f"The gateway is ready at {url}/mcp."
+
+
+def _cause(ready: httpx.Response) -> str:
+    """A proxy may have answered in its place."""
+    try:
+        return str(ready.json()["status"])
+    except (ValueError, LookupError, TypeError):
+        return f"{ready.status_code} {ready.text[:200]}"
 
 
 def _upstreams(api: Api) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import os
 import resource
 import secrets
@@ -17,7 +18,7 @@ import click
 import uvloop
 
 from remit.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
-from remit.home import Running, announcing, data_folder, setting
+from remit.home import KILLED, Running, announcing, data_folder, setting, was_killed
 from remit.host.datafolder import MIN_KEY_CHARACTERS, claim
 from remit.host.password import Password
 from remit.server.logs import configure_logs
@@ -39,6 +40,8 @@ OPEN_FILES = 65_536
 
 GC_OBJECTS = 10_000
 SWITCH_SECONDS = 0.0005
+
+log = logging.getLogger(__name__)
 
 
 class Parts(NamedTuple):
@@ -74,6 +77,8 @@ def run(parts: Parts) -> None:
         # Gateways alone may share a folder: commands talk only to the admin app.
         if parts.admin:
             stack.enter_context(claim(folder))
+            if was_killed(folder):
+                log.warning("%s.", KILLED)
             announce = stack.enter_context(announcing(folder))
         gateway, admin = (
             stack.enter_context(listen(place)) if place else None
