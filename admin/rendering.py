@@ -2,6 +2,7 @@
 
 import shlex
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -11,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
 
 from remit.admin import text, vocabulary, wording
 from remit.admin.failures import explain
@@ -108,7 +110,25 @@ def _render(
         "note": "",
         "warning": "",
     }
-    return HTMLResponse(_templates().get_template(template).render(frame | values), status)
+
+    def text() -> str:
+        return _templates().get_template(template).render(frame | values)
+
+    # The answer to a form is kept for a second sending, so it is made at once.
+    return _Page(text, status) if is_get else HTMLResponse(text(), status)
+
+
+class _Page(HTMLResponse):
+    """Rendered in a thread as it is sent, since what agents and servers say can make it long."""
+
+    def __init__(self, text: Callable[[], str], status: int) -> None:
+        super().__init__(None, status)
+        self._text = text
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.body = self.render(await scope["app"].state.site.rendering.run(self._text))
+        self.headers["content-length"] = str(len(self.body))
+        await super().__call__(scope, receive, send)
 
 
 def _page_behind(request: Request, address: str) -> str:

@@ -2,21 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from starlette.requests import Request
 
 from remit.admin.oidc.provider import Provider
 from remit.admin.rights import Visitor
+from remit.host.fairness import SERVED
 from remit.host.password import Password
+from remit.host.threads import Threads
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config
 from remit.pdp.config.rulebook import Rulebook
 from remit.store.config import load_config
 from remit.store.database import Database
 
+T = TypeVar("T")
 PAUSE_SECONDS = 0.03
 PAUSE_PER_PERSON = 25e-6
 
@@ -34,6 +38,9 @@ class Site:
     _rulebook: Rulebook | None = None
     _pacing: asyncio.Lock = field(default_factory=asyncio.Lock)
     _changed_at: float = 0
+    # Each running thread slows the event loop, which under `remit up` is also the gateway's.
+    computing: Threads = field(default_factory=lambda: Threads(limit=2, share=1))
+    rendering: Threads = field(default_factory=lambda: Threads(limit=1, share=1))
 
     async def config(self) -> Config:
         """The configuration as it is now, without its secrets."""
@@ -79,6 +86,11 @@ class Visit:
     @property
     def actor(self) -> str:
         return self.visitor.person.id
+
+    async def compute(self, function: Callable[..., T], *arguments: object) -> T:
+        """In a thread, of which each person gets one at a time."""
+        SERVED.set(f"person {self.actor}")
+        return await self.site.computing.run(function, *arguments)
 
     async def rulebook(self) -> Rulebook:
         return await self.site.rulebook(self.config)

@@ -18,7 +18,7 @@ from remit.catalog.analysis import Resource
 from remit.catalog.findings import MAX_RESOURCES
 from remit.catalog.profiles import profile_rows
 from remit.catalog.setting import Setting
-from remit.gateway.analysis import INLINE_LIMIT
+from remit.host.analysing import INLINE_LIMIT
 from remit.host.postgres import EmbeddedPostgres
 from remit.pdp.checks.targets import Targets
 from remit.pdp.config.labels import Labels

@@ -69,7 +69,7 @@ def draft_for(gateway: Gateway, case: Case, states: States) -> Draft[Decision | 
             evaluate=case.evaluate,
         )
     decision = Decision(admission.outcome, admission.reasons, caller, call, case.states)
-    decision.binding = admission.binding
+    decision.binding, decision.bill = admission.binding, admission.bill
     if approval := admission.approval:
         decision.approval = approval
         decision.approval_url = f"{gateway.installation.admin_url}/approvals/{approval}"

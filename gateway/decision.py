@@ -10,6 +10,7 @@ from remit.pdp.checks.approvers import NEEDS_APPROVERS
 from remit.pdp.config.model import Upstream
 from remit.pdp.facts import Call
 from remit.pdp.observe import source_of
+from remit.pdp.session.meters import Bill
 from remit.pdp.verdict import Outcome, Reason
 
 
@@ -54,6 +55,8 @@ class Decision(Struct):
     # Empty if the tool has no row. It outlives `call` in a receipt.
     upstream: str = ""
 
+    # What an allowed call was charged.
+    bill: Bill | None = None
     # The kinds of value that were masked in the call's output.
     masked: tuple[str, ...] = ()
 

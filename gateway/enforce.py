@@ -24,16 +24,16 @@ from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.evaluation import Unevaluated
 from remit.gateway.holds import hold_seconds
 from remit.gateway.keeping import keep_files
-from remit.gateway.results import report, report_output, suspend
+from remit.gateway.results import report, report_output, suspend, withdraw
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.gateway.tracing import traced
-from remit.host import mounts
 from remit.host.checkout import with_surroundings
 from remit.host.disk import folder_to_add
 from remit.host.fairness import SERVED
-from remit.host.projects import has_worktrees
+from remit.host.glance import glance
 from remit.host.threads import computing, on_disk
+from remit.host.undo.keeper import Kept
 from remit.host.undo.scope import may_change_files
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.wording import reach_hint
@@ -103,7 +103,7 @@ async def _decide(
         judged: list[Judged] = []
         named = attempt.upstream, attempt.tool
         if row := rulebook.row(*named) or rulebook.stand_in(*named):
-            if caller.project and (mounts.remote or has_worktrees(caller.project)):
+            if caller.project and glance(f"{caller.project}/.git/worktrees") != "absent":
                 setting = await on_disk(_setting, rulebook, caller, attempt, added)
             else:
                 setting = _setting(rulebook, caller, attempt, added)
@@ -159,8 +159,7 @@ async def _decide(
         if decision is case:
             decision, position = await _decide_large(gateway, case, added)
         if kept:
-            allowed = isinstance(decision, Decision) and decision.outcome == "allow"
-            await gateway.keeper.decided(kept, position if allowed else 0)
+            await _finish_keeping(gateway, kept, decision, position)
         if isinstance(decision, tuple):
             added = decision
         elif isinstance(decision, Decision):
@@ -174,6 +173,18 @@ async def _decide(
             return decision
         attempt = _unless_tool_changed(gateway, case)
     raise Unavailable("The configuration keeps changing")
+
+
+async def _finish_keeping(gateway: Gateway, kept: Kept, decision: Result, position: int) -> None:
+    if not (isinstance(decision, Decision) and decision.outcome == "allow"):
+        await gateway.keeper.decided(kept, 0)
+        return
+    decision.position = position
+    try:
+        await gateway.keeper.decided(kept, position)
+    except BaseException:
+        withdraw(gateway, decision)
+        raise
 
 
 async def _decide_large(gateway: Gateway, case: Case, added: tuple[str, ...]) -> tuple[Result, int]:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from remit.gateway.pacing import within
-from remit.host.threads import computing
+from remit.host.threads import computing, within
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.policy.request import Answer, Request, Rule, Target
 

@@ -62,27 +62,6 @@ class Allowances:
 allowances = Allowances()
 
 
-def within(seconds: float, function: Callable[..., T], *arguments: object) -> T | None:
-    """For a thread. None if the work may need more of the processor's time than that."""
-    until = thread_time() + seconds
-
-    stopped = False
-
-    def check(ahead: float) -> None:
-        nonlocal stopped
-        if stopped := stopped or thread_time() + ahead > until:
-            raise Overrun
-
-    current.check = check
-    try:
-        result = function(*arguments)
-    except Overrun:
-        return None
-    finally:
-        current.check = None
-    return None if stopped else result
-
-
 class LargeCalls:
     """A session's large calls are decided one at a time, and leave others as long in between."""
 

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from remit.catalog.masking.masker import Masker
 from remit.catalog.pacing import Overrun
 from remit.gateway.admission import facts_of
-from remit.gateway.analysis import pool
 from remit.gateway.decision import Decision
 from remit.gateway.pacing import allowances
 from remit.gateway.state import Gateway
+from remit.host.analysing import pool
 from remit.host.threads import computing
 from remit.host.workers import WorkerFailed
 from remit.pdp.audit.records import ResultRecord, Status
@@ -43,6 +43,12 @@ def report(gateway: Gateway, decision: Decision, status: Status, size: int) -> N
         return Draft(None, record, (CountResult(meters, size, seconds),))
 
     gateway.ledger.post(decision.states, settle)
+
+
+def withdraw(gateway: Gateway, decision: Decision) -> None:
+    """The call was allowed, but its caller is never told so. Say that, and give its charge back."""
+    if decision.outcome == "allow" and decision.bill:
+        gateway.ledger.withdraw(decision.states, decision.bill, decision.position)
 
 
 def masker_of(gateway: Gateway, decision: Decision) -> Masker | None:

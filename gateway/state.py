@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from remit.gateway.analysis import prepare
 from remit.gateway.arguments import ArgumentCopies
 from remit.gateway.load import Load
 from remit.gateway.metrics import Tally
@@ -17,6 +16,7 @@ from remit.gateway.shadow import Shadow
 from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.waiting import WaitingRoom
 from remit.host import mounts
+from remit.host.analysing import prepare
 from remit.host.links import other_names
 from remit.host.slices import undelayed
 from remit.host.undo.journal import shelf_in

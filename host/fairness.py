@@ -1,6 +1,8 @@
 """A limited number of turns, shared fairly among sessions."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 from contextvars import ContextVar
 
 # The session that the current task works for.
@@ -36,6 +38,15 @@ class FairSemaphore:
             else:
                 self.give_back(session)
             raise
+
+    @asynccontextmanager
+    async def turn(self, session: str, seconds: float) -> AsyncIterator[None]:
+        """After `seconds`, the work goes on without its turn."""
+        await self.take(session)
+        with ExitStack() as held:
+            held.callback(self.give_back, session)
+            held.callback(asyncio.get_running_loop().call_later(seconds, held.close).cancel)
+            yield
 
     def give_back(self, session: str) -> None:
         self._free += 1

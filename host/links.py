@@ -1,7 +1,6 @@
 """Add the other names that symbolic links give to the files of a call."""
 
 import logging
-import math
 import os
 import re
 import threading
@@ -19,8 +18,8 @@ from remit.catalog.findings import MAX_EVIDENCE
 from remit.catalog.identities import ANY_FILE, file_identity, fold, path_of
 from remit.catalog.identities.paths import without_dot_segments
 from remit.catalog.identities.reach import excludes_name, name_could_match
-from remit.catalog.pacing import pace
 from remit.host import mounts, threads
+from remit.host.glance import glance
 from remit.host.secrets import secret_twins
 
 # Past either bound, the call is taken to reach any file.
@@ -49,12 +48,18 @@ class _Unbounded(Exception):
     """Where the path leads cannot be told."""
 
 
-def is_quick(analysis: Analysis) -> bool:
-    """Whether `with_links` needs only a few system calls, and lists no folder."""
+def has_no_links(analysis: Analysis) -> bool:
+    """For the event loop: whether `with_links` is sure to add nothing. It waits for no disk."""
+    if len(analysis.resources) > _MAX_QUICK_RESOURCES:
+        return False
     for resource in analysis.resources:
-        if resource.glob or resource.follows_links:
-            return False
-    return len(analysis.resources) <= _MAX_QUICK_RESOURCES
+        if resource.reach != "unknown" and resource.id.startswith(ANY_FILE):
+            if resource.glob or resource.follows_links or resource.written:
+                return False
+            seen = glance(path := path_of(resource.id))
+            if seen == "unknown" or (seen == "absent" and not path.isascii()):
+                return False
+    return True
 
 
 def with_links(analysis: Analysis) -> Analysis:
@@ -99,18 +104,14 @@ def _stop(mount: str) -> None:
     raise _Remote(mount)
 
 
-def _leave_the_loop(_mount: str) -> None:
-    pace(math.inf)
-
-
-def _names_now(path: str, at_mount: Callable[[str], None] = _leave_the_loop) -> list[str]:
+def _names_now(path: str, at_mount: Callable[[str], object] = bool) -> list[str]:
     try:
         return list(_other_names(path, at_mount))
     except _Unbounded:
         return []
 
 
-def _other_names(path: str, at_mount: Callable[[str], None] = _leave_the_loop) -> Iterator[str]:
+def _other_names(path: str, at_mount: Callable[[str], object] = bool) -> Iterator[str]:
     rest = path.split("/")[::-1]
     here = ""
     hops = 0
@@ -128,8 +129,6 @@ def _other_names(path: str, at_mount: Callable[[str], None] = _leave_the_loop) -
                 break
             if mounts.remote and fold(here) in mounts.remote:
                 at_mount(here)
-            elif hops:
-                pace()
             target = _link_target(here)
             if target is None and not climbs:
                 break

@@ -38,10 +38,6 @@ def project_folders(start: str, home: str) -> list[str]:
     return folders + [spelled] * (spelled != top and os.path.realpath(spelled) == top)
 
 
-def has_worktrees(project: str) -> bool:
-    return os.access(f"{project}/.git/worktrees", os.F_OK)
-
-
 def worktrees(project: str) -> list[str]:
     """Only those that point back: what the repository says of them, an agent could have written."""
     try:

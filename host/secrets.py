@@ -1,6 +1,5 @@
 """Ask the disk which secret files a call would really reach."""
 
-import math
 import os
 import re
 import struct
@@ -18,7 +17,6 @@ from remit.catalog.analysis import Analysis, Evidence, History, Resource, Search
 from remit.catalog.credentials import holds_credential
 from remit.catalog.identities import ANY_FILE, file_identity, path_of, reaches
 from remit.catalog.identities.reach import name_could_match
-from remit.catalog.pacing import pace
 from remit.catalog.secrets import (
     CREDENTIAL_PLACES,
     aims_at_secret,
@@ -77,7 +75,6 @@ def secret_twins(path: str) -> list[str]:
     """The secret files, of its repository or in the usual places, that it is a hard link to."""
     if not (inode := _shared_inode(path)):
         return []
-    pace(math.inf)
     known = [os.path.expanduser(place) for place in CREDENTIAL_PLACES]
     known += [inner for place in known for inner in glob(f"{escape(place)}/*")]
     with suppress(TooLarge):

@@ -9,8 +9,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
+from time import thread_time
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
+from remit.catalog.pacing import Overrun, current
 from remit.errors import Unavailable
 from remit.host.fairness import SERVED, FairSemaphore
 
@@ -60,21 +63,45 @@ def _do(job: Callable[[], T], done: Future[T]) -> None:
     settle()
 
 
+def within(seconds: float, function: Callable[..., T], *arguments: object) -> T | None:
+    """For a thread. None if the work may need more of the processor's time than that."""
+    until = thread_time() + seconds
+    stopped = False
+
+    def check(ahead: float) -> None:
+        nonlocal stopped
+        if stopped := stopped or thread_time() + ahead > until:
+            raise Overrun
+
+    current.check = check
+    try:
+        result = function(*arguments)
+    except Overrun:
+        return None
+    finally:
+        current.check = None
+    return None if stopped else result
+
+
 class Threads:
     def __init__(self, limit: int, share: int) -> None:
-        self._turns = FairSemaphore(limit, share)
+        self._limit, self._share = limit, share
+        # A loop that has closed gives no turn back.
+        self._turns: WeakKeyDictionary[asyncio.AbstractEventLoop, FairSemaphore] = (
+            WeakKeyDictionary()
+        )
         self._stuck: Counter[str] = Counter()
 
     async def run(
         self, function: Callable[..., T], *arguments: object, seconds: float | None = None
     ) -> T:
         """A job keeps its turn even if its asker leaves. After `seconds` it is given up."""
-        session = SERVED.get()
-        await self._turns.take(session)
+        session, loop = SERVED.get(), asyncio.get_running_loop()
+        turns = self._turns.setdefault(loop, FairSemaphore(self._limit, self._share))
+        await turns.take(session)
         if self._stuck[session] >= MAX_STUCK_PER_SESSION:
-            self._turns.give_back(session)
+            turns.give_back(session)
             raise Unavailable(NO_ANSWER)
-        loop = asyncio.get_running_loop()
         answer: asyncio.Future[T] = loop.create_future()
         overdue = False
 
@@ -82,7 +109,7 @@ class Threads:
             nonlocal overdue
             overdue = True
             self._stuck[session] += 1
-            self._turns.give_back(session)
+            turns.give_back(session)
             log.warning("%s, in session %s", NO_ANSWER, session)
             if not answer.done():
                 answer.set_exception(Unavailable(NO_ANSWER))
@@ -94,7 +121,7 @@ class Threads:
                 return
             if timer:
                 timer.cancel()
-            self._turns.give_back(session)
+            turns.give_back(session)
             if answer.done():
                 return
             if error:

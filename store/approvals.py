@@ -1,5 +1,6 @@
 """Approvals in the database. What quotes the arguments is encrypted, and erased when done with."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any
@@ -50,7 +51,11 @@ async def list_approvals(
         f" AND created_at > coalesce($3::timestamptz, '-infinity') AND {which} LIMIT $2",
         *(person, limit, after, names),
     )
-    found = [_unsealed(db, row) for row in rows]
+    found = []
+    for row in rows:
+        found.append(_unsealed(db, row))
+        # One can name a thousand resources.
+        await asyncio.sleep(0)
     if not (config and person):
         return found
     return [each for each in found if each.person == person or is_approver(each, person, config)]

@@ -23,6 +23,7 @@ from remit.errors import Unavailable
 from remit.host.deadline import Deadline
 from remit.pdp.audit.records import Entry, ResultRecord, change_entry
 from remit.pdp.effects import Advance, Ask, Refund, SessionEffect, Spend
+from remit.pdp.session.meters import Bill
 from remit.store import approvals
 from remit.store.database import LOCK, Connection, Database
 from remit.store.errors import UNREACHABLE, cause_of
@@ -143,6 +144,10 @@ class Ledger:
         """Queue a job that nobody waits for. It is settled before any job that comes later."""
         self._waiting.append(Job(states, settle))
         self._wake_after(LINGER_SECONDS)
+
+    def withdraw(self, states: Sequence[str], bill: Bill, position: int) -> None:
+        """Record that the call allowed at this position did not run, and give its charge back."""
+        self.post(states, partial(_withdrawal, bill, position))
 
     def remembered(self, state: str) -> StoredState | None:
         return self._states.get(state)
@@ -358,16 +363,16 @@ async def _without_doubt(connection: Connection, batch: list[Job]) -> list[Job]:
     for job in batch:
         position = job.doubtful and recorded.get(job.doubtful[-1])
         if job.unearned and position:
-            left.append(Job(job.states, partial(_withdrawal, job.unearned, position)))
+            left.append(Job(job.states, partial(_withdrawal, job.unearned.bill, position)))
         elif not (job.unearned or position):
             left.append(job)
     return left
 
 
-def _withdrawal(spend: Spend, position: int, states: States) -> Draft[None]:
+def _withdrawal(bill: Bill, position: int, states: States) -> Draft[None]:
     record = ResultRecord(datetime.now(UTC), position, "not_run", 0, 0).entry()
     daily = {name: stored.state for name, stored in states.items()}
-    return Draft(None, record, (Refund(spend.bill, daily),))
+    return Draft(None, record, () if bill.paid else (Refund(bill, daily),))
 
 
 async def _stale_states(connection: Connection, batch: list[Job], states: States) -> set[str]:

@@ -1,18 +1,17 @@
 """What a call would be, without deciding or running it."""
 
-import asyncio
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from remit.admin.forms import Mistake
 from remit.admin.site import Visit
-from remit.catalog.analyse import analyse
 from remit.catalog.analysis import Analysis
 from remit.catalog.rows import Row, dialect_named
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.errors import Refused
+from remit.host.analysing import analyse_elsewhere
 
 
 class Text(Struct, frozen=True, forbid_unknown_fields=True):
@@ -59,7 +58,7 @@ async def classify_tool(visit: Visit, action: str, arguments: dict[str, Any]) ->
 async def classify(
     visit: Visit, tool: str, row: Row, arguments: dict[str, Any], setting: Setting
 ) -> Classified:
-    analysis = await asyncio.to_thread(analyse, tool, row, arguments, setting)
+    analysis = await analyse_elsewhere(tool, row, arguments, setting)
     labels = (await visit.rulebook()).labels
     marks = {resource.id: labels.of(resource.id) for resource in analysis.resources}
     return Classified(analysis, {id_: mark[:2] for id_, mark in marks.items() if mark[0]})

@@ -1,6 +1,5 @@
 """Drafting a policy from what an agent has done."""
 
-import asyncio
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
@@ -39,12 +38,12 @@ async def draft(visit: Visit, period: Period) -> Draft:
         if not (records := (await search(visit.db, wanted, before, limit=PAGE)).records):
             break
         calls = (msgspec.convert(record.body, DecisionRecord) for record in records)
-        await asyncio.to_thread(observed.add, calls)
+        await visit.compute(observed.add, calls)
         before = records[-1].seq
     if not observed.calls:
         raise Refused(f"{period.agent} was allowed no call in the last {period.days:g} days.")
     expires = (now + timedelta(days=period.lasts_days)).replace(microsecond=0)
-    found = await asyncio.to_thread(observed.draft, await _without_draft(visit, observed), expires)
+    found = await visit.compute(observed.draft, await _without_draft(visit, observed), expires)
     if observed.calls >= MAX_CALLS:
         found.caveats.append(f"Only the latest {observed.calls:,} calls were read.")
     return found
@@ -54,4 +53,4 @@ async def _without_draft(visit: Visit, observed: Observed) -> Rulebook:
     """An earlier draft, which may have expired, is what the new one replaces."""
     policies = {k: v for k, v in visit.config.policies.items() if k != observed.name}
     config = replace(visit.config, policies=policies)
-    return await asyncio.to_thread(Rulebook, config, visit.installation, await visit.rulebook())
+    return await visit.compute(Rulebook, config, visit.installation, await visit.rulebook())

@@ -1,7 +1,9 @@
 """Why a past call was decided as it was, or how an imagined one would be."""
 
 import asyncio
+from asyncio import run_coroutine_threadsafe
 from datetime import UTC, datetime
+from functools import partial
 from posixpath import normpath
 from typing import Any
 
@@ -9,6 +11,7 @@ from remit.admin.actions import activity
 from remit.admin.site import Visit
 from remit.catalog.identities import kind_of
 from remit.errors import Refused
+from remit.host.analysing import analyse_elsewhere
 from remit.pdp.approvals.model import Approval, redacted_resources
 from remit.pdp.config.model import Policy
 from remit.pdp.config.rulebook import Rulebook
@@ -47,7 +50,7 @@ async def explain_record(visit: Visit, seq: str) -> Explanation:
         for saved in await history(visit.db, "policies", name)
         if saved.version == version and isinstance(saved.item, Policy)
     ]
-    compiled = await asyncio.to_thread(PolicySet, policies, visit.installation.home)
+    compiled = await visit.compute(PolicySet, policies, visit.installation.home)
     asked = bool(call.rules) or any(reason.code == "no_permit" for reason in call.reasons)
     return Explanation(
         outcome=call.outcome,
@@ -78,7 +81,7 @@ async def explain_call(
     rulebook = await visit.rulebook()
     if candidates:
         config = promoted(visit.config, visit.config.candidates.values())
-        rulebook = await asyncio.to_thread(Rulebook, config, visit.installation, rulebook)
+        rulebook = await visit.compute(Rulebook, config, visit.installation, rulebook)
     if cwd and (not cwd.startswith("/") or "\0" in cwd):
         raise Refused("The working folder must be an absolute path.")
     if delegation and (person or agent):
@@ -92,10 +95,14 @@ async def explain_call(
         person = person or visit.actor or _only(visit.config.people, "person")
         agent = agent or _only(visit.config.agents, "agent")
         start = (rulebook, "rehearsal", person, agent, GrantRequest(), datetime.now(UTC))
-        hop = await asyncio.to_thread(new_root, *start)
+        hop = await visit.compute(new_root, *start)
         session = (hop,), SessionState(), []
     rehearsal = await _as_it_stands(visit, rulebook, *session)
-    done = await asyncio.to_thread(rehearsal.call, tool, arguments, cwd=cwd and normpath(cwd))
+    loop = asyncio.get_running_loop()
+    rehearsal.analyse = lambda *call: run_coroutine_threadsafe(
+        analyse_elsewhere(*call), loop
+    ).result()
+    done = await visit.compute(partial(rehearsal.call, tool, arguments, cwd=cwd and normpath(cwd)))
     verdict, analysis = done.verdict, done.call and done.call.analysis
     looks_at_files = analysis and (
         analysis.programs or any(kind_of(each.id) == "file" for each in analysis.resources)

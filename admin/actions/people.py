@@ -1,6 +1,5 @@
 """People, and what each has handed out, as far as the visitor may see them."""
 
-import asyncio
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -52,7 +51,7 @@ async def handed_out(visit: Visit, person: str) -> Effective:
     live = await access.live_delegations(visit.db, person)
     usable = {action for rows in (await tools.accepted(visit)).values() for action in rows}
     absent = {action for _, action, _ in rulebook.tools()} - usable
-    return await asyncio.to_thread(effective, rulebook, found, live, datetime.now(UTC), absent)
+    return await visit.compute(effective, rulebook, found, live, datetime.now(UTC), absent)
 
 
 async def unlink(visit: Visit, person: str) -> None:

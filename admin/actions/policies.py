@@ -63,7 +63,7 @@ async def unmatched(visit: Visit, only: Policy | None = None) -> list[Problem]:
                 for miss, line in misses(item, names, item):
                     yield Unmatched(kind, key, (), miss.message, line)
 
-    return await asyncio.to_thread(list, find())
+    return await visit.compute(list, find())
 
 
 async def _check(visit: Visit, policies: Sequence[Policy]) -> None:

@@ -1,6 +1,5 @@
 """What deserves a second look in the configuration and in recent traffic."""
 
-import asyncio
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
@@ -96,7 +95,7 @@ async def review(visit: Visit) -> Review:
             dead,
         )
 
-    return await asyncio.to_thread(assemble)
+    return await visit.compute(assemble)
 
 
 def _wildcards(config: Config, rules: list[RuleOutline]) -> Iterator[Wildcard]:

@@ -1,6 +1,5 @@
 """The tools that can be called today, counted as the Servers page counts them."""
 
-import asyncio
 from functools import partial
 
 from msgspec import Struct
@@ -36,9 +35,7 @@ async def accepted(visit: Visit) -> Tools:
 
 async def permitted(visit: Visit, person: Person) -> list[Permitted]:
     """An upper bound: what a rule asks of a particular call is taken to be met."""
-    return await asyncio.to_thread(
-        _permitted, await visit.rulebook(), person, await accepted(visit)
-    )
+    return await visit.compute(_permitted, await visit.rulebook(), person, await accepted(visit))
 
 
 def _permitted(rulebook: Rulebook, person: Person, tools: Tools) -> list[Permitted]:

@@ -51,6 +51,10 @@ class TrialCall(Input, frozen=True):
 @api.get("/servers", Right.SEE_ALL)
 async def list_servers(visit: Visit) -> list[ServerState]:
     """List the servers, with their state and their tools."""
+    return await visit.compute(_states, await servers.all_servers(visit))
+
+
+def _states(found: dict[str, servers.ServerView]) -> list[ServerState]:
     return [
         ServerState(
             name,
@@ -60,7 +64,7 @@ async def list_servers(visit: Visit) -> list[ServerState]:
             server.profile,
             [server.tool(tool) for tool in server.standings],
         )
-        for name, server in (await servers.all_servers(visit)).items()
+        for name, server in found.items()
     ]
 
 

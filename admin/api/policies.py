@@ -1,6 +1,5 @@
 """Finding out what policies do before they are live, and looking back at what they did."""
 
-import asyncio
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -94,7 +93,7 @@ async def check_containment(visit: Visit, body: Pair) -> Containment:
         raise HTTPException(
             400, "Compare policies with policies, and a grant with a grant or agent."
         )
-    return await asyncio.to_thread(grant_containment, ours, theirs, await visit.rulebook())
+    return await visit.compute(grant_containment, ours, theirs, await visit.rulebook())
 
 
 @api.post("/explain", Right.SEE_ALL, None)

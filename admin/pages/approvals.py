@@ -1,6 +1,5 @@
 """The home page: calls that wait for a person."""
 
-import asyncio
 from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
@@ -83,7 +82,7 @@ async def show_arguments(visit: Visit, id: str) -> Response:
     arguments = await approvals.arguments(visit, approval)
     if arguments is None:
         raise NotFound("Only its approvers see the arguments, and only while the call waits.")
-    return await asyncio.to_thread(_arguments, visit, approval, arguments)
+    return await visit.site.rendering.run(_arguments, visit, approval, arguments)
 
 
 def _arguments(visit: Visit, approval: Approval, arguments: dict[str, Any]) -> Response:

@@ -47,7 +47,7 @@ async def overview(visit: Visit) -> Response:
     # On a network, only stdio servers run on this machine.
     matters = not visit.installation.networked or any(s.upstream.command for s in found.values())
     warning = f"{problem} {WITHOUT}" if problem and matters else ""
-    return await asyncio.to_thread(render, visit, "servers.html", servers=found, sandbox=warning)
+    return render(visit, "servers.html", servers=found, sandbox=warning)
 
 
 @pages.get("/servers/-/new", Right.CONFIGURE)
@@ -76,7 +76,7 @@ async def create(visit: Visit, form: Form) -> Response:
 @pages.get("/servers/{name}", Right.SEE_ALL)
 async def show(visit: Visit, name: str) -> Response:
     server = await servers.find(visit, name)
-    return await asyncio.to_thread(_page, visit, server, await visit.rulebook())
+    return await visit.compute(_page, visit, server, await visit.rulebook())
 
 
 def _page(visit: Visit, server: servers.ServerView, rulebook: Rulebook) -> Response:

@@ -177,7 +177,7 @@ async def many_children(it: Neighbour) -> None:
 
 async def _fill_the_pages(it: Neighbour) -> None:
     paths = [f"/srv/{'folder/' * 20}{n}" for n in range(900)]
-    for _ in range(4):
+    for _ in range(2):
         it.session = await it.new_session()
         for _ in range(50):
             arguments = {"path": paths, "text": f"{next(_numbers)} " + "A line.\n" * 10_000}
@@ -187,8 +187,8 @@ async def _fill_the_pages(it: Neighbour) -> None:
 
 @row(_fill_the_pages)
 async def admin_pages(it: Neighbour) -> None:
-    """The admin pages are reloaded, with 200 large calls waiting"""
-    pages = ("/approvals", "/waiting", "/activity", "/sessions", "/v1/approvals", "/v1/audit")
+    """The admin pages are reloaded, with 100 large calls waiting"""
+    pages = ("/", "/waiting", "/activity", "/sessions", "/v1/approvals", "/v1/audit")
     classify = partial(
         it.visit, "/v1/classify/text", "POST", json={"language": "shell", "text": DOUBLING}
     )
@@ -231,11 +231,12 @@ async def many_resources(it: Neighbour) -> None:
 
 @row()
 async def many_tools(it: Neighbour) -> None:
-    """A server with 5,000 tools is added, reviewed, and listed by 32 clients"""
+    """Two servers of 5,000 tools are added: one is reviewed, 32 clients list the other"""
     wide = {"name": "wide", "command": [*UPSTREAM, "stdio", "5000"], **STDIO, "shared": True}
     document = {"upstreams": [wide | {"tools": {"*": {"tier": "READ_ONLY"}}}]}
+    document["upstreams"].append(wide | {"name": "unseen"})
     await it.client.admin("POST", "/v1/config/apply", {"document": document})
-    pages = ("/servers/wide", "/servers", "/v1/servers")
+    pages = ("/servers/unseen", "/servers", "/v1/servers")
     await without_end(partial(it.asks, 32, "tools/list"), *(partial(it.visit, p) for p in pages))
 
 

@@ -1,6 +1,7 @@
 """Runs each row beside a bystander. Usage: python -m bench.neighbours.run [ROW ...]"""
 
 import asyncio
+import math
 import multiprocessing
 import os
 import signal
@@ -173,7 +174,10 @@ async def _measure(it: Neighbour, bystander: Connection, row: Row, seconds: floa
 
 async def _revoking(client: Client, session: dict) -> float:
     began = time.perf_counter()
-    await client.revoke(session)
+    try:
+        await client.revoke(session)
+    except aiohttp.ClientError:
+        return math.inf
     return (time.perf_counter() - began) * 1e3
 
 

@@ -13,14 +13,16 @@ from typing import NamedTuple
 
 import msgspec
 
+from remit.catalog.analyse import analyse
 from remit.catalog.credentials import holds_credential
 from remit.catalog.masking.masker import Masker
 from remit.catalog.pacing import Overrun
 from remit.catalog.rows import Row
 from remit.catalog.tiers import ActionTier
-from remit.gateway import analysis, enforce, results
+from remit.gateway import enforce, results
 from remit.gateway.pacing import Allowances
 from remit.gateway.upstreams.floods import SLICE_BYTES
+from remit.host import analysing
 from remit.pdp.config.model import Policy
 from remit.pdp.observe import Origin, observe
 from remit.pdp.policy.policy_set import PolicySet
@@ -50,7 +52,7 @@ class Costliest(NamedTuple):
 
 def analysed(role: str, text: str) -> None:
     row = Row(tier=ActionTier.READ_ONLY, arguments={"a": role})
-    Allowances().run("", analysis.analyse, "tool", row, {"a": text}, SETTING)
+    Allowances().run("", analyse, "tool", row, {"a": text}, SETTING)
 
 
 def evaluated(policies: PolicySet, text: str) -> None:
@@ -66,10 +68,10 @@ def observed(text: str) -> None:
 
 def subjects() -> Iterator[tuple[str, Callable[[str], object], list[str], int]]:
     for role in ROLES:
-        size = analysis.SHELL_INLINE_LIMIT if role == "shell" else analysis.INLINE_LIMIT
+        size = analysing.SHELL_INLINE_LIMIT if role == "shell" else analysing.INLINE_LIMIT
         samples = [DOUBLING] * 20 * (role == "shell") + TARGETS[role][1]
         yield role, partial(analysed, role), samples, size
-    yield "path", partial(analysed, "path"), PREFIXES, analysis.INLINE_LIMIT
+    yield "path", partial(analysed, "path"), PREFIXES, analysing.INLINE_LIMIT
     for language, source in POLICIES.items():
         policies = PolicySet([Policy("p", **{language: source})], HOME)
         yield language, partial(evaluated, policies), TEXTS, enforce.LARGE_CALL_BYTES
@@ -100,7 +102,7 @@ def varied(chance: random.Random, text: str, samples: list[str], size: int) -> s
 
 
 def search(seed: int, tries: int) -> Iterator[Costliest]:
-    analysis.prepare([Row(tier=ActionTier.READ_ONLY, arguments={"a": "shell"})])
+    analysing.prepare([Row(tier=ActionTier.READ_ONLY, arguments={"a": "shell"})])
     # As in the gateway.
     gc.freeze()
     for name, work, samples, size in subjects():

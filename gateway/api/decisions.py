@@ -18,7 +18,7 @@ from remit.gateway.conversations import announce, as_announced, in_conversation
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.enforce import enforce
 from remit.gateway.mcp.destinations import awaiting_review, unaccepted
-from remit.gateway.results import masker_of
+from remit.gateway.results import masker_of, withdraw
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.host.projects import project_folders
@@ -99,7 +99,15 @@ async def decide(request: ApiRequest) -> Json:
         attempt = _attempt(request, question)
     wait = math.inf if question.wait is None else question.wait
     decision = await enforce(gateway, caller, attempt, request.cancel_on_leaving, wait=wait)
-    answer = await answer_for(gateway, attempt, decision)
+    try:
+        return await _with_terms(gateway, decision, await answer_for(gateway, attempt, decision))
+    except BaseException:
+        withdraw(gateway, decision)
+        await gateway.keeper.ended(decision.position)
+        raise
+
+
+async def _with_terms(gateway: Gateway, decision: Decision, answer: Json) -> Json:
     if decision.outcome == "allow":
         answer["receipt"] = receipt_for(gateway, decision)
         answer["mask"] = masker_of(gateway, decision) is not None

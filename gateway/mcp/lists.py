@@ -4,6 +4,7 @@ import asyncio
 import base64
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -203,7 +204,9 @@ async def _from_each(
             return failure
 
     names = [server.name for server in servers]
-    outcomes = dict(zip(names, await asyncio.gather(*map(attempt, servers)), strict=True))
+    sliced = partial(exchange.hub.gateway.load.slices.run, exchange.session)
+    attempts = (sliced(attempt(server)) for server in servers)
+    outcomes = dict(zip(names, await asyncio.gather(*attempts), strict=True))
     return (
         {name: found for name, found in outcomes.items() if not isinstance(found, Failure)},
         {name: str(found) for name, found in outcomes.items() if isinstance(found, Failure)},

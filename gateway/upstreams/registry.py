@@ -1,6 +1,7 @@
 """All upstreams, kept in step with the configuration, and the limits that they share."""
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
@@ -15,6 +16,7 @@ from remit.gateway.upstreams.roots import has_fixed_roots
 from remit.gateway.upstreams.server import Server
 from remit.gateway.upstreams.slot import Slot
 from remit.gateway.upstreams.tasks import Tasks
+from remit.host.fairness import FairSemaphore
 from remit.outbound.http.client import HttpClient
 from remit.pdp.config.model import Upstream
 from remit.store.sessions import load_session
@@ -45,6 +47,7 @@ class Upstreams:
         self.watchers: set[Watcher] = set()
         # Work that opens or ends links. It is waited for at shutdown, so no process is left.
         self.closing = Tasks()
+        self.starts = FairSemaphore(max(2, os.cpu_count() or 1))
         self._tasks = Tasks()
         self._watches: dict[str, _Watch] = {}
         self._running = False

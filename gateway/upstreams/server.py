@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from time import monotonic
 from typing import Protocol
@@ -30,6 +30,8 @@ from remit.wire.jsonrpc import Failure, Fields, Json, RpcError, SessionGone
 
 # Long enough for npx or uvx to download a server.
 OPEN_SECONDS = 120
+# A process that is still starting after this long is taken to wait, and not to compute.
+START_SECONDS = 1
 RELIST_PATIENCE_SECONDS = 1
 PINNING_SECONDS = 2
 RETIRED = "was reconfigured or removed before the call was sent"
@@ -51,6 +53,8 @@ class Host(Protocol):
     gateway: Gateway
     http: HttpClient
     closing: Tasks
+    # Starting many processes at once would leave the gateway no processor.
+    starts: FairSemaphore
 
     async def make_room(self, for_slot: Slot) -> None:
         """Called before a process starts. Raises Failure if there is no room for it."""
@@ -256,9 +260,10 @@ class Server:
         return await slot.open(partial(self._connect, slot, requester))
 
     async def _connect(self, slot: Slot, requester: Requester | None) -> Link:
-        link = None
+        link, is_process = None, bool(slot.session and self.upstream.command)
+        turn = self._host.starts.turn(slot.session, START_SECONDS) if is_process else nullcontext()
         try:
-            async with asyncio.timeout(OPEN_SECONDS):
+            async with turn, asyncio.timeout(OPEN_SECONDS):
                 if slot.session and requester:
                     dial = self._start_process if self.upstream.command else self._dial
                     link = await dial(slot, requester)

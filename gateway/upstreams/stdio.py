@@ -15,7 +15,7 @@ from remit.errors import Unavailable
 from remit.gateway.load import LARGE_RESULT_BYTES, ROOM_SECONDS
 from remit.gateway.upstreams.confinement import plan_for
 from remit.gateway.upstreams.floods import SLICE_BYTES, SLICE_SECONDS, rest_after
-from remit.gateway.upstreams.roots import command_of
+from remit.gateway.upstreams.roots import command_of, look_for_folders
 from remit.gateway.upstreams.tasks import wait_for
 from remit.gateway.upstreams.transport import Headers, Receiver
 from remit.host.threads import on_disk
@@ -44,6 +44,7 @@ def _checked_command(upstream: Upstream) -> tuple[str, ...]:
     """Starting a process waits for its folder and its program, so they are tried here first."""
     if upstream.cwd and not os.path.isdir(upstream.cwd):
         raise Failure(f"could not be started: its folder {upstream.cwd} does not exist")
+    look_for_folders(upstream)
     command = command_of(upstream)
     shutil.which(command[0], path=upstream.env.get("PATH"))
     return command

@@ -58,7 +58,7 @@ class DecisionRecord(Struct, tag="decision", tag_field="kind", omit_defaults=Tru
 class ResultRecord(Struct, tag="result", tag_field="kind", omit_defaults=True):
     """How an allowed call ended: `error` is the tool's own, `failed` means no answer came.
 
-    `not_run` follows a decision that was committed after its caller had been told that it failed.
+    `not_run` follows a decision to allow whose caller was told that the call had failed.
     """
 
     at: datetime

@@ -1,7 +1,7 @@
 """A session whose calls are decided and remembered as the gateway would, but never run."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from hashlib import sha256
 from typing import Annotated, Any, Self
@@ -13,6 +13,8 @@ from msgspec.structs import replace
 from remit.catalog.analyse import analyse
 from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.credentials import holds_credential
+from remit.catalog.rows import Row
+from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.pdp.admit import Admission, admit, turn_away, unknown_tool
 from remit.pdp.approvals.asking import KeyedDigest
@@ -55,6 +57,8 @@ class Rehearsal:
         self.facts = facts
         self.approvals = list(approvals)
         self.digest = digest
+        # Whoever must not be held up puts another in its place.
+        self.analyse: Callable[[str, Row, dict[str, Any], Setting], Analysis] = analyse
 
     @classmethod
     def start(
@@ -133,7 +137,7 @@ class Rehearsal:
         if touching:
             analysis = Analysis(touching.tier, frozenset(), touching.resources, reversible=True)
         else:
-            analysis = analyse(tool, row, arguments, setting)
+            analysis = self.analyse(tool, row, arguments, setting)
         leaks = "sends" in analysis.effects and holds_credential(arguments)
         # Nothing runs here, so take it that files can be kept and that a hook has its sandbox.
         confined = is_hooked and analysis.needs_confinement and not analysis.needs_host

@@ -1,12 +1,18 @@
 """Agents, the log and readiness name one cause, and a call that was refused costs nothing."""
 
 import asyncio
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from remit.database import open_database
 from remit.errors import Refused, Unavailable
 from remit.gateway import readiness
+from remit.gateway.api import decisions
+from remit.gateway.api.request import ApiRequest
+from remit.host.undo.keeper import Kept
+from remit.host.undo.scope import Scope
 from remit.store import ledger
 from remit.store.delegations import revoke
 from remit.store.errors import FULL, SILENT
@@ -77,6 +83,27 @@ async def test_a_commit_that_outlives_its_refusal_costs_nothing(world, monkeypat
     assert codes(await caller.call("refund", amount=4)) == {"budget"}
     withdrawn = [(r["outcome"], r["decision"]) for r in await world.records("result")]
     assert withdrawn == [("not_run", retry.position - 2)] * (arrives == "before the refusal")
+
+
+@pytest.mark.parametrize("failing", ["undo", "confinement"])
+async def test_a_call_that_fails_between_its_allow_and_its_start_costs_nothing(
+    world, monkeypatch, failing
+):
+    holder, gateway = await world.session(budget={"calls": 1}), world.gateway
+    question = {"upstream": "app", "tool": "write", "arguments": {"path": "/srv/app/a"}}
+    hub = SimpleNamespace(gateway=gateway, upstreams=SimpleNamespace(servers={}))
+    request = ApiRequest(hub, holder.caller, question, None)
+    monkeypatch.setattr(gateway.keeper, "before", AsyncMock(return_value=Kept("", Scope())))
+    with monkeypatch.context() as broken:
+        step = (gateway.keeper, "decided") if failing == "undo" else (decisions, "_with_terms")
+        broken.setattr(*step, AsyncMock(side_effect=Unavailable("A disk hangs")))
+        with pytest.raises(Unavailable, match="nothing was done"):
+            await decisions.decide(request)
+    retry = await decisions.decide(request)
+    assert retry["outcome"] == "allow"
+    assert (await decisions.decide(request))["outcome"] == "deny"
+    withdrawn = [(r["outcome"], r["decision"]) for r in await world.records("result")]
+    assert withdrawn == [("not_run", retry["record"] - 2)]
 
 
 async def test_a_replica_that_stops_inside_a_change_loses_the_lock(world, coder, open_db, tenant):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from remit.errors import Unavailable
 from remit.gateway.enforce import Attempt, enforce
-from remit.host import links, mounts, threads
+from remit.host import glance, links, mounts, threads
 from remit.store.delegations import revoke
 from tests.enforce.world import codes, label
 
@@ -68,6 +68,33 @@ async def test_only_the_calls_that_touch_it_fail(world, mount):
     for call in stuck:
         with pytest.raises(Unavailable, match="mount that the call uses does not answer"):
             await call
+
+
+@pytest.mark.skipif(glance._look is glance._on_the_disk, reason="needs Linux 5.12's cached lookups")
+async def test_one_that_the_table_of_mounts_calls_local_stops_nobody(world, mount, monkeypatch):
+    monkeypatch.setattr(mounts, "remote", frozenset())
+    for path in (f"{mount}/a", f"{mount.parent}/door/b"):
+        with pytest.raises(Unavailable, match="does not answer"):
+            await (await world.session()).call("read", path=path)
+    in_project = replace((await world.session()).caller, project=str(mount))
+    with pytest.raises(Unavailable, match="does not answer"):
+        await enforce(world.gateway, in_project, Attempt("app", "echo", {}))
+
+
+@pytest.mark.parametrize("look", [glance._look, glance._on_the_disk])
+def test_a_glance_vouches_for_no_file_with_another_name(tmp_path, look):
+    folder = tmp_path.resolve()
+    for name in ("one", "two"):
+        (folder / name).touch()
+    (folder / "twin").hardlink_to(folder / "two")
+    (folder / "door").symlink_to(folder)
+    (folder / "dangling").symlink_to("nothing")
+    for name in ("two", "twin", "door", "door/one", "door/nothing", "dangling", "dangling/a"):
+        assert look(f"{folder}/{name}") == "unknown", name
+    # An open file stays in the kernel's cache.
+    with (folder / "one").open():
+        assert look(f"{folder}/one") == look(str(folder)) == "plain"
+    assert look(f"{folder}/nothing/a") != "plain"
 
 
 async def test_a_session_leaves_few_threads_hanging(world, coder, mount, monkeypatch):

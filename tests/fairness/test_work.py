@@ -14,9 +14,9 @@ from remit.catalog.profiles import profile_rows
 from remit.catalog.setting import Setting
 from remit.catalog.sql import scripts
 from remit.errors import Refused
-from remit.gateway import analysis, evaluation, pacing
-from remit.host import workers
-from remit.host.fairness import SERVED
+from remit.gateway import evaluation, pacing
+from remit.host import analysing, glance, workers
+from remit.host.fairness import SERVED, FairSemaphore
 from remit.host.threads import Threads
 from remit.host.workers import Pool
 from remit.pdp.policy.policy_set import PolicySet
@@ -58,7 +58,7 @@ def test_a_session_that_used_its_allowance_is_stopped_and_another_is_not(monkeyp
 async def test_short_text_that_expands_is_not_parsed_on_the_loop(coder, monkeypatch):
     parsed, real = [], scripts.classify_statement
     monkeypatch.setattr(scripts, "classify_statement", lambda *a: (parsed.append(1), real(*a)))
-    monkeypatch.setattr(analysis, "DEADLINE_SECONDS", 0)
+    monkeypatch.setattr(analysing, "DEADLINE_SECONDS", 0)
     assert await coder.outcome("bash", command=DOUBLING) != "allow"
     assert not parsed
     await coder.call("bash", command="psql -c 'select 1'")
@@ -121,6 +121,14 @@ async def test_policies_that_take_too_long_deny(world, coder, monkeypatch):
     await world.configure(policies=[{"name": "lists", "xacml": TWO_LISTS}])
     monkeypatch.setattr(evaluation, "MAX_SECONDS", 0)
     assert codes(await coder.call("read", **two_lists(3, 300))) == {"policy_error"}
+
+
+async def test_a_turn_that_outlasts_its_time_is_given_back_once():
+    turns = FairSemaphore(1)
+    async with turns.turn("a", 0), turns.turn("b", 600):
+        assert not turns.has_turn("c")
+    await turns.take("c")
+    assert not turns.has_turn("d")
 
 
 async def test_one_session_cannot_take_every_worker():
@@ -203,4 +211,6 @@ async def test_an_ordinary_call_reads_no_clock_and_uses_no_thread(coder, monkeyp
     await coder.call("read", path="/srv/app/a")
     monkeypatch.setattr(pacing, "thread_time", None)
     monkeypatch.setattr(Threads, "run", None)
+    # Whether the kernel still remembers a name is not up to this test.
+    monkeypatch.setattr(glance, "_look", glance._on_the_disk)
     assert await coder.outcome("read", path="/srv/app/b") == "allow"

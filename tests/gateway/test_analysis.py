@@ -13,7 +13,7 @@ from remit.catalog.profiles import profile_rows
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.gateway.analysis import analyse_call
-from remit.host import links
+from remit.host import glance, links
 from remit.host.links import with_links
 
 READ = profile_rows("filesystem")["read_text_file"]
@@ -167,8 +167,10 @@ async def test_git_reaches_the_top_of_a_repository_that_starts_above_the_folder(
     assert reaches_secrets(await shell(command, app / "src"), app)
 
 
-def test_an_ordinary_call_never_suspends(app):
-    call = analyse_call("read", READ, {"path": "door/key"}, Setting(cwd=str(app)), local_files=True)
+def test_an_ordinary_call_never_suspends(app, monkeypatch):
+    # Whether the kernel still remembers a name is not up to this test.
+    monkeypatch.setattr(glance, "_look", glance._on_the_disk)
+    call = analyse_call("read", READ, {"path": "src/a"}, Setting(cwd=str(app)), local_files=True)
     with pytest.raises(StopIteration):
         call.send(None)
 
@@ -180,7 +182,7 @@ async def test_a_large_call_gets_the_same_analysis_from_a_worker():
 
 
 async def test_an_analysis_that_overruns_is_opaque(monkeypatch):
-    monkeypatch.setattr("remit.gateway.analysis.DEADLINE_SECONDS", 0)
+    monkeypatch.setattr("remit.host.analysing.DEADLINE_SECONDS", 0)
     analysis = await analyse_call("query", QUERY, LARGE, Setting(), local_files=False)
     assert analysis.tier is ActionTier.DESTRUCTIVE and "opaque" in analysis.effects
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from remit.catalog.profiles import base_folder
-from remit.gateway.upstreams.roots import fixed_roots, has_fixed_roots
+from remit.gateway.upstreams.roots import fixed_roots, has_fixed_roots, look_for_folders
 from remit.pdp.config.model import Policy, Upstream
 from tests.relay.rig import LEGACY, said
 from tests.support import require_npm
@@ -64,5 +64,11 @@ def test_the_filesystem_server_is_known_without_its_profile():
 def test_an_unknown_server_that_is_given_a_folder_gets_no_roots(tmp_path, words):
     (tmp_path / "a").mkdir()
     upstream = Upstream("up", command=("serve", *words), cwd=str(tmp_path))
+    given = Upstream("up", command=("serve", str(tmp_path)))
+    other = Upstream("up", command=("serve", "--quiet"), cwd=str(tmp_path))
+    assert fixed_roots(other) == {"roots": []}
+    for each in (upstream, given, other):
+        look_for_folders(each)
     assert fixed_roots(upstream) == {"roots": []}
-    assert has_fixed_roots(Upstream("up", command=("serve", str(tmp_path))))
+    assert has_fixed_roots(given)
+    assert fixed_roots(other) == {"roots": [{"uri": tmp_path.as_uri()}]}
