@@ -157,4 +157,4 @@ def test_a_wrapped_server_is_confined_as_its_upstream_says(remit, home):
     assert shown(True) == "in Documents"
     assert shown({"folders": ["~/served"]}) == ""
     assert shown({"folders": ["/"]}) == "in Documents"
-    assert agent.session["token"] in shown(False)
+    assert agent.id in shown(False)
