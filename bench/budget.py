@@ -16,17 +16,17 @@ from typing import NamedTuple
 import aiohttp
 
 from bench import load
-from bench.rig import BENCH, ERAS, READ_FILE, Rig, print_table
+from bench.rig import BENCH, ERAS, READ_FILE, ROUTINE_AGENT, Rig, print_table
 from tests.support import eventually
 from tests.support.running import Remit
 
 # A file belongs to the first stage that matches it.
 STAGES = {
-    "Background": r"store/(audit/|config|database|approvals)|audit/(?!records)|outbound/|monitor",
+    "Background": r"store/(audit|config|database|approvals)|audit/(?!rec)|outbound/[^h]|monitor",
     "Authenticate": r"gateway/(tokens|load)",
-    "Relay": r"gateway/upstreams/(?!masking)|wire/sse",
+    "Relay": r"gateway/upstreams/(?!masking)|outbound/http/|wire/sse",
     "Observe": r"masking|gateway/(results|metrics)|observe|session/(shown|mentions)",
-    "MCP": r"gateway/(mcp|app)|wire/|server/",
+    "MCP": r"gateway/(mcp|app|bodies)|wire/|server/",
     "Analyse": r"catalog/|gateway/analysis|host/(disk|links|mounts|secrets)",
     "Commit": r"store/|audit/records",
     "Decide": r"pdp/",
@@ -34,7 +34,6 @@ STAGES = {
     "HTTP server and loop": r"",
 }
 CALLS = 640
-ROUTINE = ["workspace", "confined", "remote_reads", "localhost", "dependencies"]
 
 
 class Count(NamedTuple):
@@ -65,8 +64,7 @@ def count(rig: Rig, python: str = sys.executable) -> dict[str, list[Count]]:
 
         counts = {era: calls("coder", era) for era in ERAS}
         if python == sys.executable:
-            agent = {"name": "routine", "trust": "PLATFORM_TRUSTED", "caps": "none"}
-            remit.apply({"agents": [agent | {"routine": ROUTINE}]})
+            remit.apply({"agents": [ROUTINE_AGENT]})
             counts["With routine"] = calls("routine", ERAS[0])
         return counts
 

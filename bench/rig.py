@@ -29,6 +29,14 @@ BENCH = ROOT / "bench"
 TOOLS = ROOT / ".tools"
 ERAS = ("2026-07-28", "2025-11-25")
 READ_FILE = ("read_file", {"path": "/srv/app/src/{n}.py"})
+# Like the first run's agents. Remit reads all that such an agent is shown.
+ROUTINE_AGENT = {
+    "name": "routine",
+    "trust": "PLATFORM_TRUSTED",
+    "caps": "none",
+    "budget": {"calls": 10**8},
+    "routine": ["workspace", "confined", "remote_reads", "localhost", "dependencies"],
+}
 # Or the load generator takes longer to map memory for a 1 MB answer than Remit to relay it.
 KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 

@@ -23,7 +23,7 @@ from bench.neighbours.run import neighbours
 from bench.policies import conditions, containment, policies, shadow
 from bench.relations import relations
 from bench.resilience import crowd, faults, races, soak
-from bench.rig import ERAS, READ_FILE, Rig, print_table, resident_megabytes
+from bench.rig import ERAS, READ_FILE, ROUTINE_AGENT, Rig, print_table, resident_megabytes
 from bench.scale import scale
 from bench.searches import searches
 from bench.sessions import chain, dpop, sessions
@@ -52,6 +52,13 @@ def throughput(rig: Rig) -> None:
     """Calls per second from many clients. CPU and memory include Remit's Postgres."""
     compare(rig, "Headline")
     print(f"\nThe Remit process alone holds {resident_megabytes(rig.remit.pid)} MB.")
+
+
+def routine(rig: Rig) -> None:
+    """The same from an agent with routine. Each result is read, and needs a commit of its own."""
+    rig.installation.apply({"agents": [ROUTINE_AGENT]})
+    rig.remit = rig.remit._replace(token=rig.installation.session("routine")["token"])
+    compare(rig, "With routine")
 
 
 def ceiling(rig: Rig) -> None:
@@ -126,7 +133,7 @@ SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
         *(throughput, latency, ceiling, budget, lock, start),
-        *(stdio, large, listing, analysis, searches),
+        *(routine, stdio, large, listing, analysis, searches),
         *(chain, dpop, sessions, hook, undo, confinement, sdk, bridge),
         *(policies, relations, conditions, shadow, containment, audit, scale),
         *(faults, races, crowd, soak, neighbours),
@@ -140,11 +147,11 @@ def main() -> None:
     parser.add_argument(
         "scenario", nargs="*", help=f"all, or {', '.join(SCENARIOS)} (default: the first three)"
     )
-    parser.add_argument("--seconds", type=float, default=3, help="of each run")
-    parser.add_argument("--rounds", type=int, default=7, help="runs to take the median of")
+    parser.add_argument("--seconds", type=float, default=2, help="of each run")
+    parser.add_argument("--rounds", type=int, default=5, help="runs to take the median of")
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--records", type=int, default=300_000, help="in the log, for `audit`")
-    parser.add_argument("--minutes", type=float, default=10, help="of `soak`")
+    parser.add_argument("--minutes", type=float, default=2, help="of `soak`")
     parser.add_argument("--seed", type=int, default=1, help="of `faults`, `races` and `neighbours`")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the comparisons in")
     options = parser.parse_args()
@@ -154,14 +161,17 @@ def main() -> None:
         parser.error(f"no scenario {unknown.pop()!r}; choose from {', '.join(SCENARIOS)}")
     if min(options.seconds, options.rounds, options.clients, options.records, options.minutes) <= 0:
         parser.error("--seconds, --rounds, --clients, --records and --minutes must be above zero")
+    sys.stdout.reconfigure(line_buffering=True)
     for name in options.scenario or HEADLINE:
-        print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n", flush=True)
+        print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n")
+        began = time.monotonic()
         # A rig for each, so that no scenario's figures depend on those that ran before it.
         with Rig(options.seconds, options.rounds, options.clients) as rig:
             rig.records, rig.minutes, rig.seed = options.records, options.minutes, options.seed
             SCENARIOS[name](rig)
             if rig.relayed or rig.asked:
                 print(f"\n{rig.check_audit()}")
+        print(f"\nThat took {time.monotonic() - began:.0f} s.")
     if options.chart:
         options.chart.write_text(chart(compared))
 

@@ -15,9 +15,10 @@ def _collect(pattern: int, _start: int, end: int, _flags: int, hits: Any) -> Non
 
 
 class Search:
-    def __init__(self, patterns: Sequence[bytes]) -> None:
+    def __init__(self, patterns: Sequence[bytes], *, once: bool = False) -> None:
+        """With `once`, only each pattern's first hit is found."""
         self._database = hyperscan.Database()
-        self._database.compile(list(patterns))
+        self._database.compile(list(patterns), flags=hyperscan.HS_FLAG_SINGLEMATCH * once)
         self._thread = threading.local()
 
     def hits(self, data: bytes) -> list[Hit]:

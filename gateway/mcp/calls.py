@@ -98,7 +98,7 @@ async def _relay(
     status: Status = "error" if result.get("isError") == TRUE else "ok"
     output = masking.maskable(result)
     masked = await _observed(exchange, target, decision, status, output)
-    if not exchange.scope and b'"uri"' in output:
+    if not exchange.scope:
         exchange.hub.links.note(exchange.session, target.upstream, masked or output)
     return masking.with_masked(result, masked) if masked else result
 

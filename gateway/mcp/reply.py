@@ -48,7 +48,7 @@ async def _send_large(send: Send, body: bytes, *, more: bool) -> bool:
     """
     share, stalled, sent = SHARE.get(), 0.0, 0
     while sent < len(body):
-        piece = body[sent : sent + PIECE_BYTES]
+        piece = memoryview(body)[sent : sent + PIECE_BYTES]
         goes_on = more or sent + len(piece) < len(body)
         try:
             async with asyncio.timeout(STALL_CHECK_SECONDS):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
 
 from remit.pdp.policy.engine import Pattern
 
@@ -27,6 +28,15 @@ def matches(pattern: Pattern, text: str) -> bool:
     return positions(pattern, text) is not None
 
 
+def _any_of(pieces: Iterable[str]) -> re.Pattern[str]:
+    """Grouped by their first characters, or each would be tried at every slash."""
+    groups = (
+        f"{re.escape(start)}(?:{'|'.join(re.escape(piece[2:]) for piece in alike)})"
+        for start, alike in groupby(sorted(pieces), lambda piece: piece[:2])
+    )
+    return re.compile("|".join(groups))
+
+
 class PatternIndex:
     """Patterns that start in some other folder cost nothing."""
 
@@ -38,7 +48,7 @@ class PatternIndex:
         self._lengths = sorted({len(folder) for folder in self._by_folder})
         # Patterns that start anywhere are tried on every text, so one search rules them all out.
         self._anywhere = self._by_folder.pop("", [])
-        self._any_piece = re.compile("|".join(re.escape(each) for each, _ in self._anywhere)).search
+        self._any_piece = _any_of(piece for piece, _ in self._anywhere).search
         self._starting_above = lru_cache(1024)(self._find_starting_above)
 
     def matching(self, text: str) -> list[Pattern]:
