@@ -1,13 +1,15 @@
 """What the pages that edit configuration items have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 from starlette.responses import Response
 
 from remit.admin.forms import Form, Mistake, convert, plain_number
-from remit.admin.rendering import redirect, warn
+from remit.admin.rendering import redirect, render, warn
+from remit.admin.rights import Right
+from remit.admin.routing import Pages
 from remit.admin.site import Visit
 from remit.admin.vocabulary import BUDGETS, KINDS, item_name
 from remit.catalog.tiers import ActionTier
@@ -65,6 +67,43 @@ async def delete_item(visit: Visit, kind: str, key: str, then: str, advice: str 
     existing(getattr(visit.config, kind), key)
     await save(visit.db, visit.actor, delete=[(kind, key)])
     return redirect(visit, then, f"Deleted {item_name(kind, key)}. {advice}".strip())
+
+
+def add_editor(
+    pages: Pages,
+    kind: str,
+    filled: Callable[[Visit, T], Form],
+    typed: Callable[[Form, str], Item],
+    blank: T | None = None,
+) -> None:
+    """The pages that add, show, change and delete an item, which one form holds whole.
+
+    `filled` puts an item into the form, and `typed` reads the item of a given name from it.
+    """
+    home, template = f"/{kind}", f"{kind.removesuffix('s')}.html"
+
+    @pages.get(f"{home}/-/new", Right.CONFIGURE)
+    async def new(visit: Visit) -> Response:
+        return render(visit, template, form=filled(visit, blank) if blank else Form(), saved=None)
+
+    @pages.get(f"{home}/{{name}}", Right.SEE_ALL)
+    async def show(visit: Visit, name: str) -> Response:
+        saved = existing(getattr(visit.config, kind), name)
+        return render(visit, template, form=filled(visit, saved), saved=saved)
+
+    @pages.post(f"{home}/{{name}}", Right.CONFIGURE)
+    @pages.post(f"{home}/-/new", Right.CONFIGURE)
+    async def store(visit: Visit, form: Form, name: str = "") -> Response:
+        saved = existing(getattr(visit.config, kind), name) if name else None
+        with form.keeping_errors():
+            item = typed(form, name or form["name"])
+            await save_item(visit, form, kind, item, new=not saved)
+            return redirect(visit, home, f"Saved {item_name(kind, key_of(kind, item))}.")
+        return render(visit, template, form=form, saved=saved)
+
+    @pages.post(f"{home}/{{name}}/delete", Right.CONFIGURE)
+    async def delete(visit: Visit, _form: Form, name: str) -> Response:
+        return await delete_item(visit, kind, name, home)
 
 
 def lines_of(pairs: Mapping[Any, object], separator: str) -> str:

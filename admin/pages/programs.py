@@ -8,8 +8,8 @@ import yaml
 from starlette.responses import Response
 
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.pages.items import delete_item, existing, form_for, save_item
-from remit.admin.rendering import redirect, render
+from remit.admin.pages.items import add_editor, form_for
+from remit.admin.rendering import render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
@@ -26,33 +26,10 @@ async def overview(visit: Visit) -> Response:
     return render(visit, "programs.html")
 
 
-@pages.get("/programs/-/new", Right.CONFIGURE)
-async def blank(visit: Visit) -> Response:
-    return render(visit, "program.html", form=Form(), saved=None)
-
-
-@pages.post("/programs/-/new", Right.CONFIGURE)
-async def create(visit: Visit, form: Form) -> Response:
-    return await _save(visit, form, None)
-
-
-@pages.get("/programs/{name}", Right.SEE_ALL)
-async def show(visit: Visit, name: str) -> Response:
-    program = existing(visit.config.programs, name)
+def _filled(visit: Visit, program: Program) -> Form:
     details = {k: v for k, v in msgspec.to_builtins(program).items() if k not in ("name", "tier")}
     text = yaml.safe_dump(details, sort_keys=False, allow_unicode=True) if details else ""
-    form = form_for(visit, "programs", program, details=text)
-    return render(visit, "program.html", form=form, saved=program)
-
-
-@pages.post("/programs/{name}", Right.CONFIGURE)
-async def update(visit: Visit, form: Form, name: str) -> Response:
-    return await _save(visit, form, existing(visit.config.programs, name))
-
-
-@pages.post("/programs/{name}/delete", Right.CONFIGURE)
-async def delete(visit: Visit, form: Form, name: str) -> Response:
-    return await delete_item(visit, "programs", name, "/programs")
+    return form_for(visit, "programs", program, details=text)
 
 
 class _PlainLoader(yaml.BaseLoader):
@@ -86,16 +63,16 @@ def _details(text: str) -> dict[str, object]:
     return details
 
 
-async def _save(visit: Visit, form: Form, saved: Program | None) -> Response:
-    with form.keeping_errors():
-        head = {"name": saved.name if saved else form["name"], **form.filled("tier")}
-        chosen = convert(head, Program)
-        details = _details(form.text("details"))
-        program = convert(head | details, Program, field="details")
-        for field in head.keys() & details.keys():
-            if getattr(program, field) != getattr(chosen, field):
-                message = f"This says `{field}: {details[field]}`, but the field above says"
-                raise Mistake(f"{message} {head[field]}. Keep one of them.", "details")
-        await save_item(visit, form, "programs", program, new=not saved)
-        return redirect(visit, "/programs", f"Saved program {program.name}.")
-    return render(visit, "program.html", form=form, saved=saved)
+def _typed(form: Form, name: str) -> Program:
+    head = {"name": name, **form.filled("tier")}
+    chosen = convert(head, Program)
+    details = _details(form.text("details"))
+    program = convert(head | details, Program, field="details")
+    for field in head.keys() & details.keys():
+        if getattr(program, field) != getattr(chosen, field):
+            message = f"This says `{field}: {details[field]}`, but the field above says"
+            raise Mistake(f"{message} {head[field]}. Keep one of them.", "details")
+    return program
+
+
+add_editor(pages, "programs", _filled, _typed)

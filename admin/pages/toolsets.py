@@ -3,8 +3,8 @@
 from starlette.responses import Response
 
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.pages.items import delete_item, existing, form_for, save_item
-from remit.admin.rendering import redirect, render
+from remit.admin.pages.items import add_editor, form_for
+from remit.admin.rendering import render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
@@ -20,38 +20,14 @@ async def overview(visit: Visit) -> Response:
     return render(visit, "toolsets.html")
 
 
-@pages.get("/toolsets/-/new", Right.CONFIGURE)
-async def blank(visit: Visit) -> Response:
-    return render(visit, "toolset.html", form=Form(), saved=None)
+def _filled(visit: Visit, toolset: Toolset) -> Form:
+    return form_for(visit, "toolsets", toolset, tools="\n".join(toolset.tools))
 
 
-@pages.post("/toolsets/-/new", Right.CONFIGURE)
-async def create(visit: Visit, form: Form) -> Response:
-    return await _save(visit, form, None)
+def _typed(form: Form, name: str) -> Toolset:
+    if not (tools := form["tools"].replace(",", " ").split()):
+        raise Mistake("Name at least one tool.", "tools")
+    return convert({"name": name, "tools": tools}, Toolset)
 
 
-@pages.get("/toolsets/{name}", Right.SEE_ALL)
-async def show(visit: Visit, name: str) -> Response:
-    toolset = existing(visit.config.toolsets, name)
-    form = form_for(visit, "toolsets", toolset, tools="\n".join(toolset.tools))
-    return render(visit, "toolset.html", form=form, saved=toolset)
-
-
-@pages.post("/toolsets/{name}", Right.CONFIGURE)
-async def update(visit: Visit, form: Form, name: str) -> Response:
-    return await _save(visit, form, existing(visit.config.toolsets, name))
-
-
-@pages.post("/toolsets/{name}/delete", Right.CONFIGURE)
-async def delete(visit: Visit, _form: Form, name: str) -> Response:
-    return await delete_item(visit, "toolsets", name, "/toolsets")
-
-
-async def _save(visit: Visit, form: Form, saved: Toolset | None) -> Response:
-    with form.keeping_errors():
-        if not (tools := form["tools"].replace(",", " ").split()):
-            raise Mistake("Name at least one tool.", "tools")
-        toolset = convert({"name": saved.name if saved else form["name"], "tools": tools}, Toolset)
-        await save_item(visit, form, "toolsets", toolset, new=not saved)
-        return redirect(visit, "/toolsets", f"Saved toolset {toolset.name}.")
-    return render(visit, "toolset.html", form=form, saved=saved)
+add_editor(pages, "toolsets", _filled, _typed)
