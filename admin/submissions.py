@@ -18,9 +18,9 @@ from remit.admin.failures import EXPECTED
 from remit.admin.forms import Form
 from remit.admin.rights import NOBODY
 from remit.admin.site import Visit
+from remit.auth.keys import NONCE_BYTES
 from remit.errors import Refused, Unavailable
 from remit.store import submissions
-from remit.store.keys import NONCE_BYTES
 
 # Drawn by static/gestures.js each time that a page is shown.
 VIEW_FIELD = "page_view"

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 
 import asyncpg
 
+from remit.auth.keys import PURPOSES, Keys, new_key
 from remit.errors import Refused, Unavailable
 from remit.host.slices import undelayed
 from remit.pdp.audit.records import Entry, change_entry, genesis
@@ -21,7 +22,6 @@ from remit.store.connections import (
     is_demoted,
 )
 from remit.store.errors import UNREACHABLE, cause_of
-from remit.store.keys import PURPOSES, Keys, new_key
 from remit.store.notices import Notices
 
 __all__ = ["LOCK", "Addition", "Change", "Connection", "Database", "Sql", "read_keys"]
@@ -195,9 +195,6 @@ class Database:
 
     async def execute(self, query: str, *values: object) -> None:
         await self.fetch(query, *values)
-
-    async def epoch(self) -> int:
-        return int(await self.fetchval("SELECT epoch FROM heads"))
 
 
 # What a statement runs on: the pool, or the connection of a transaction.

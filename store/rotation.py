@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
+from remit.auth.keys import NOTICE_SECONDS, new_key
 from remit.store.database import Database, read_keys
-from remit.store.keys import NOTICE_SECONDS, new_key
 
 
 class Rotation(Struct):

@@ -24,7 +24,7 @@ APPROVAL_COLUMNS = (
 )
 MAX_REMEMBERED_GRANT_CHARACTERS = 2**23
 # The `book_entry` type: name, version, counts, resources, traces.
-BookEntry = tuple[str, int, bytes, bytes | None, bytes | None]
+StateEntry = tuple[str, int, bytes, bytes | None, bytes | None]
 
 _pack = msgspec.msgpack.Encoder().encode
 _decode_grant = msgspec.json.Decoder(Grant).decode
@@ -46,7 +46,7 @@ class StoredState(Struct):
             self.chains[leaf] = chain_of(self.delegations, leaf)
         return self.chains[leaf]
 
-    def entry(self) -> BookEntry:
+    def entry(self) -> StateEntry:
         state = self.state
         resources = _pack(state.resources) if state.resources_changed else None
         traces = _pack(state.traces) if state.traces_changed else None

@@ -1,15 +1,13 @@
-"""What shadow runs have found, and the promotion of the candidates."""
+"""What shadow runs have found."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct
 
-from remit.errors import Refused
 from remit.pdp.config.model import Config
 from remit.pdp.workbench.candidates import Flip, trial_of
-from remit.store.config import Edit, save
 from remit.store.database import Database
 
 MAX_SORTS = 500
@@ -74,13 +72,13 @@ async def findings(db: Database, config: Config) -> Findings:
         msgspec.structs.replace(msgspec.json.decode(body, type=Flip), calls=calls)
         for calls, body in rows
     ]
-    late = await _overtaken(db)
+    late = await overtaken(db)
     return Findings(
         trial, sorted(config.candidates), **dict(tally or {}), flips=flips, overtaken=late
     )
 
 
-async def _overtaken(db: Database) -> dict[str, int]:
+async def overtaken(db: Database) -> dict[str, int]:
     rows = await db.fetch(
         "SELECT live.key, max(live.version)"
         " FROM config JOIN config_versions tried USING (kind, key, version)"
@@ -88,34 +86,3 @@ async def _overtaken(db: Database) -> dict[str, int]:
         " WHERE tried.kind = 'candidates' AND live.saved_at > tried.saved_at GROUP BY live.key"
     )
     return dict(map(tuple, rows))
-
-
-async def promote(
-    db: Database,
-    actor: str,
-    config: Config,
-    trial: str,
-    *,
-    dry_run: bool = False,
-    replacing: Mapping[str, int] = {},
-) -> list[Edit]:
-    """Make all the candidates live at once, which is how they were tried.
-
-    `replacing` has the versions of live policies, newer than their candidates, that may go.
-    """
-    if not config.candidates:
-        raise Refused("There are no candidate policies.")
-    if trial != trial_of(config):
-        raise Refused("The candidates have changed meanwhile. Look at them again.")
-    for name, version in (await _overtaken(db)).items():
-        same = config.policies.get(name) == config.candidates.get(name)
-        if replacing.get(name) != version and not same:
-            raise Refused(
-                f"The live policy {name} has changed since its candidate was saved, and promoting "
-                "would undo that. Update the candidate, or confirm this on the Shadow page."
-            )
-    keys = [("candidates", name) for name in config.candidates]
-    put = [("policies", policy) for policy in config.candidates.values()]
-    expect = {key: config.versions[key] for key in keys}
-    expect |= {("policies", n): config.versions.get(("policies", n), 0) for n in config.candidates}
-    return await save(db, actor, put, keys, expect=expect, dry_run=dry_run)

@@ -80,9 +80,11 @@ async def list_tenants(owner: Connection) -> dict[str, str]:
     return {row[0]: row[1] for row in rows}
 
 
-async def _check_exists(owner: Connection, tenant: str) -> None:
-    if tenant not in await list_tenants(owner):
+async def _set_up(owner: Connection, tenant: str, create: bool, password: str | None = None) -> str:
+    if not create and tenant not in await list_tenants(owner):
         raise Refused(f"This database has no tenant {tenant!r}. Check REMIT_TENANT.")
+    await migrate(owner)
+    return await add_tenant(owner, tenant, password)
 
 
 async def embedded_runtime(
@@ -91,10 +93,7 @@ async def embedded_runtime(
     """Set up Remit's own server. The result logs in as the tenant, with a password made now."""
     password = secrets.token_hex(32)
     async with connected(owner) as connection:
-        if not create:
-            await _check_exists(connection, tenant)
-        await migrate(connection)
-        role = await add_tenant(connection, tenant, password)
+        role = await _set_up(connection, tenant, create, password)
     return {**owner, "user": role, "password": password}
 
 
@@ -104,10 +103,7 @@ async def external_runtime(url: str, tenant: str | None, *, create: bool = True)
     async with connected(connect) as connection:
         runtime = RUNTIME_ROLE.fullmatch(await connection.fetchval("SELECT current_user"))
         if not runtime:
-            if not create:
-                await _check_exists(connection, tenant or DEFAULT_TENANT)
-            await migrate(connection)
-            role = await add_tenant(connection, tenant or DEFAULT_TENANT)
+            role = await _set_up(connection, tenant or DEFAULT_TENANT, create)
             # The default search path depends on the role's name.
             schema = await connection.fetchval("SELECT quote_ident(current_schema())")
             return {**connect, "settings": {"role": role, "search_path": schema}}

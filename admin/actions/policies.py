@@ -1,7 +1,7 @@
 """Previewing and replaying a change to the policies, and a policy's versions."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -17,8 +17,9 @@ from remit.pdp.config.plans import items_of
 from remit.pdp.config.problems import Invalid, Problem, Unmatched
 from remit.pdp.policy.checking import misses
 from remit.pdp.policy.containment import Containment
-from remit.pdp.workbench.candidates import promoted
+from remit.pdp.workbench.candidates import promoted, trial_of
 from remit.store.config import Edit, history, save
+from remit.store.shadow import overtaken
 from remit.store.upstreams import known_names
 
 MAX_ANALYSES = 4
@@ -126,3 +127,29 @@ async def roll_back(visit: Visit, name: str, version: int, *, dry_run: bool = Fa
     if policy is None:
         raise NotFound(f"The policy {name} has no version {version} to go back to.")
     return await save(visit.db, visit.actor, [("policies", policy)], dry_run=dry_run)
+
+
+async def promote(
+    visit: Visit, trial: str, *, dry_run: bool = False, replacing: Mapping[str, int] = {}
+) -> list[Edit]:
+    """Make all the candidates live at once, which is how they were tried.
+
+    `replacing` has the versions of live policies, newer than their candidates, that may go.
+    """
+    config = visit.config
+    if not config.candidates:
+        raise Refused("There are no candidate policies.")
+    if trial != trial_of(config):
+        raise Refused("The candidates have changed meanwhile. Look at them again.")
+    for name, version in (await overtaken(visit.db)).items():
+        same = config.policies.get(name) == config.candidates.get(name)
+        if replacing.get(name) != version and not same:
+            raise Refused(
+                f"The live policy {name} has changed since its candidate was saved, and promoting "
+                "would undo that. Update the candidate, or confirm this on the Shadow page."
+            )
+    keys = [("candidates", name) for name in config.candidates]
+    put = [("policies", policy) for policy in config.candidates.values()]
+    expect = {key: config.versions[key] for key in keys}
+    expect |= {("policies", n): config.versions.get(("policies", n), 0) for n in config.candidates}
+    return await save(visit.db, visit.actor, put, keys, expect=expect, dry_run=dry_run)

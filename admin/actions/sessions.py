@@ -7,12 +7,13 @@ from msgspec import Struct, structs
 from remit.admin.rights import Forbidden, Right
 from remit.admin.site import Visit
 from remit.audit.search import SessionCalls, calls_by_session
+from remit.auth.tokens import ACCESS_SECONDS, require_key
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Person
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest, in_toolset
 from remit.store import delegations, sessions
-from remit.store.oauth.tokens import ACCESS_SECONDS, require_key, session_tokens
+from remit.store.oauth.tokens import session_tokens
 from remit.store.upstreams import known_names
 
 

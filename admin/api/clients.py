@@ -9,8 +9,8 @@ from remit.admin.api.operations import Api, Input, Limit
 from remit.admin.api.sessions import Revoked
 from remit.admin.rights import Right
 from remit.admin.site import Visit
+from remit.auth.clients import MAX_NAME, Client, new_client
 from remit.store.oauth import clients as oauth_clients
-from remit.store.oauth.clients import MAX_NAME, Client
 
 api = Api("OAuth clients")
 ClientId = Annotated[str, Meta(pattern=r"^[!-~]*\Z")]
@@ -47,7 +47,7 @@ async def _describe_registration(visit: Visit, body: NewClient) -> Proposal:
 @api.post("/clients", Right.CONFIGURE, _describe_registration)
 async def register_client(visit: Visit, body: NewClient) -> Client:
     """Register a client in advance."""
-    client = oauth_clients.new_client(body.name, body.redirect_uris, "administrator")
+    client = new_client(body.name, body.redirect_uris, "administrator")
     await oauth_clients.register(visit.db, client, visit.actor)
     return client
 

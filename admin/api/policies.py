@@ -132,14 +132,14 @@ async def get_shadow_findings(visit: Visit) -> shadow.Findings:
 
 
 async def _describe_promotion(visit: Visit, body: Promotion) -> Proposal:
-    edits = await shadow.promote(visit.db, visit.actor, visit.config, body.trial, dry_run=True)
+    edits = await policies.promote(visit, body.trial, dry_run=True)
     return Proposal("make the candidate policies live", edits=edits)
 
 
 @api.post("/shadow/promote", Right.CONFIGURE, _describe_promotion)
 async def promote_candidates(visit: Visit, body: Promotion) -> Applied:
     """Make all the candidates live. `trial` is that of the findings that were looked at."""
-    return Applied(await shadow.promote(visit.db, visit.actor, visit.config, body.trial))
+    return Applied(await policies.promote(visit, body.trial))
 
 
 @api.post("/replay", Right.SEE_ALL, None)

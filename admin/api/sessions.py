@@ -12,11 +12,11 @@ from remit.admin.rights import Right
 from remit.admin.site import Visit
 from remit.admin.text import outline
 from remit.admin.vocabulary import ROUTINE, THRESHOLDS
+from remit.auth.tokens import Thumbprint
 from remit.errors import Refused
 from remit.pdp.config.model import Name, PersonId
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest
-from remit.store.oauth.tokens import Thumbprint
 from remit.store.sessions import load_session
 
 api = Api("Sessions")

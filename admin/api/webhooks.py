@@ -7,7 +7,7 @@ from msgspec import Struct
 from remit.admin.api.operations import Api
 from remit.admin.rights import Right
 from remit.admin.site import Visit
-from remit.store.webhooks.cursors import list_cursors
+from remit.store.webhooks import list_cursors
 
 api = Api("Webhooks")
 

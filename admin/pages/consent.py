@@ -12,6 +12,7 @@ from remit.admin.rendering import render
 from remit.admin.rights import Right
 from remit.admin.routing import Pages
 from remit.admin.site import Visit
+from remit.auth.clients import is_loopback
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.members import why_barred
 from remit.pdp.config.model import Agent, Person
@@ -27,7 +28,6 @@ from remit.pdp.delegation.minting import (
 )
 from remit.store.delegations import start_session
 from remit.store.oauth import requests as oauth_requests
-from remit.store.oauth.clients import is_loopback
 from remit.store.oauth.requests import AuthorizationRequest
 
 pages = Pages()

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from remit.admin.actions.policies import changes, replayed
+from remit.admin.actions import policies
 from remit.admin.forms import Form, convert
 from remit.admin.pages.items import delete_item
 from remit.admin.rendering import redirect, render
@@ -18,7 +18,7 @@ pages = Pages(MenuEntry("Rules", "Shadow", "/shadow", "shadow", Right.SEE_ALL, u
 async def overview(visit: Visit) -> Response:
     config = visit.config
     diffs = {
-        name: changes(config.policies.get(name), policy)
+        name: policies.changes(config.policies.get(name), policy)
         for name, policy in config.candidates.items()
     }
     return render(
@@ -29,7 +29,7 @@ async def overview(visit: Visit) -> Response:
 @pages.post("/shadow/promote", Right.CONFIGURE)
 async def promote(visit: Visit, form: Form) -> Response:
     seen = convert(form.json_object("replacing"), dict[str, int])
-    await shadow.promote(visit.db, visit.actor, visit.config, form["trial"], replacing=seen)
+    await policies.promote(visit, form["trial"], replacing=seen)
     return redirect(visit, "/policies", f"Now in force: {', '.join(visit.config.candidates)}.")
 
 
@@ -40,4 +40,4 @@ async def discard(visit: Visit, form: Form) -> Response:
 
 @pages.post("/shadow/replay", Right.SEE_ALL)
 async def rerun(visit: Visit, form: Form) -> Response:
-    return render(visit, "replay.html", report=await replayed(visit))
+    return render(visit, "replay.html", report=await policies.replayed(visit))

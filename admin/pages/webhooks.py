@@ -11,7 +11,7 @@ from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.pdp.config.model import Webhook, WebhookEvent
-from remit.store.webhooks.cursors import list_cursors
+from remit.store.webhooks import list_cursors
 
 pages = Pages(
     MenuEntry("Set up", "Webhooks", "/webhooks", "bell", Right.SEE_ALL, under="/settings")

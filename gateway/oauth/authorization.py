@@ -4,13 +4,14 @@ import re
 
 from msgspec.structs import replace
 
+from remit.auth.clients import Client, is_loopback
 from remit.errors import Refused
 from remit.gateway.oauth.documents import fetch_document
 from remit.gateway.oauth.protocol import OAuthError, Parameters
 from remit.gateway.oauth.registration import client_in
 from remit.gateway.state import Gateway
 from remit.store.database import Database
-from remit.store.oauth.clients import Client, find_client, is_loopback
+from remit.store.oauth.clients import find_client
 from remit.store.oauth.requests import AuthorizationRequest, ask
 
 MAX_STATE = 2000

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from remit.auth.clients import MAX_URI
 from remit.errors import Refused
 from remit.outbound.addresses import Address, is_public
 from remit.outbound.fetch import fetch
-from remit.store.oauth.clients import MAX_URI
 
 MAX_DOCUMENT_BYTES = 16 * 1024
 FETCH_SECONDS = 5

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from remit.auth.tokens import Terms, require_key
 from remit.errors import Refused
 from remit.gateway.oauth.protocol import OAuthError, Parameters
 from remit.gateway.oauth.urls import endpoint_path
@@ -14,7 +15,7 @@ from remit.host.fairness import SERVED
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store.delegations import delegate
-from remit.store.oauth.tokens import Terms, access_token, require_key
+from remit.store.oauth.tokens import access_token
 
 TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"

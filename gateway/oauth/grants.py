@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from remit.auth.tokens import ACCESS_SECONDS, Terms, require_key
 from remit.errors import Refused
 from remit.gateway.oauth.protocol import OAuthError, Parameters
 from remit.gateway.state import Gateway
@@ -14,7 +15,7 @@ from remit.sdk.dpop import hash_of
 from remit.store import delegations
 from remit.store.oauth import tokens as oauth_tokens
 from remit.store.oauth.clients import find_client
-from remit.store.oauth.tokens import ACCESS_SECONDS, Held, Terms, access_token, require_key
+from remit.store.oauth.tokens import Held, access_token
 from remit.store.signins import fingerprint
 
 CODE_LIFE = timedelta(minutes=5)

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, unquote_plus
 import msgspec
 from starlette.requests import Request
 
+from remit.auth.tokens import Thumbprint
 from remit.gateway.oauth.urls import path_under, upstream_at
-from remit.store.oauth.tokens import Thumbprint
 
 MAX_BODY_BYTES = 64 * 1024
 MAX_PARAMETERS = 50

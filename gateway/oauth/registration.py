@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from remit.auth.clients import Client, new_client
 from remit.errors import Refused
 from remit.gateway.oauth.protocol import OAuthError
 from remit.store.database import Database
 from remit.store.oauth import clients as oauth_clients
-from remit.store.oauth.clients import Client, new_client
 
 
 class Metadata(Struct):

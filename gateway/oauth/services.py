@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from remit.auth.tokens import ACCESS_SECONDS, Terms, require_key
 from remit.errors import Refused
 from remit.gateway.oauth.assertions import JWT_BEARER, Assertions
 from remit.gateway.oauth.protocol import OAuthError, Parameters
@@ -10,7 +11,7 @@ from remit.outbound.openid import IssuerFailed
 from remit.pdp.config.model import Person
 from remit.store import api_keys
 from remit.store.oauth.services import service_session
-from remit.store.oauth.tokens import ACCESS_SECONDS, Terms, access_token, require_key
+from remit.store.oauth.tokens import access_token
 
 CLIENT_CREDENTIALS = "client_credentials"
 AUTH_METHODS = ["private_key_jwt", "client_secret_basic", "client_secret_post"]

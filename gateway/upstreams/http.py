@@ -13,7 +13,7 @@ from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
 from remit.gateway.upstreams.floods import SLICE_BYTES, SLICE_SECONDS, rest_after
 from remit.gateway.upstreams.tasks import Tasks
 from remit.gateway.upstreams.transport import Headers, Receiver
-from remit.outbound.http.client import HttpClient, Request
+from remit.outbound.http.client import HttpClient, Prepared
 from remit.outbound.http.connection import NotHttp, Response
 from remit.outbound.http.routes import NotConnected
 from remit.wire.jsonrpc import (
@@ -78,7 +78,7 @@ class Http:
     def _go_to(self, url: URL) -> None:
         self._url = url
         # By method and headers, so that the head of one tool's calls is built once.
-        self._built: dict[tuple[object, ...], Request] = {}
+        self._built: dict[tuple[object, ...], Prepared] = {}
 
     async def _request(self, method: str, headers: Headers, body: bytes | None = None) -> Response:
         """Sent again only after a 401 or a redirect, which both say that it was not acted on."""
@@ -108,7 +108,7 @@ class Http:
                     return response
         raise Failure("redirects too often")
 
-    def _build(self, method: str, proof: Headers, headers: Headers) -> Request:
+    def _build(self, method: str, proof: Headers, headers: Headers) -> Prepared:
         if len(self._built) >= MAX_HEADER_SETS:
             self._built.clear()
         try:

@@ -16,7 +16,7 @@ _TARGET = re.compile(r"[!-~]+")
 _FRAMING = ("content-length", "transfer-encoding")
 
 
-class Request(NamedTuple):
+class Prepared(NamedTuple):
     """All but the body, so that it can be sent many times."""
 
     route: Route
@@ -46,7 +46,7 @@ class HttpClient:
     def __init__(self) -> None:
         self._routes: dict[URL, Route] = {}
 
-    def request(self, method: str, url: URL, *headers: Mapping[str, str]) -> Request:
+    def request(self, method: str, url: URL, *headers: Mapping[str, str]) -> Prepared:
         """A later header replaces an earlier one. Raises ValueError for what HTTP cannot carry."""
         if url.scheme not in ("http", "https") or not url.host_port_subcomponent:
             raise ValueError("not an HTTP URL")
@@ -64,7 +64,7 @@ class HttpClient:
             raise ValueError("not an HTTP header")
         if not _TARGET.fullmatch(target):
             raise ValueError("not an HTTP URL")
-        return Request(route, "\r\n".join((f"{method} {target} HTTP/1.1", *lines, "")).encode())
+        return Prepared(route, "\r\n".join((f"{method} {target} HTTP/1.1", *lines, "")).encode())
 
     def close(self) -> None:
         for route in self._routes.values():

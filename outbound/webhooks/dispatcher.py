@@ -11,19 +11,26 @@ from typing import TYPE_CHECKING
 from remit.audit.checkpoints import Checkpoints
 from remit.errors import Unavailable
 from remit.outbound.network import client_for
+from remit.outbound.webhooks.events import SPAN, Event, checkpoint_event, damage_event, events_in
 from remit.outbound.webhooks.messages import request_for
 from remit.pdp.config.model import GROUP_PREFIX, Config, Webhook
 from remit.store.audit import head
 from remit.store.config import load_config
 from remit.store.database import Database
-from remit.store.webhooks import cursors
-from remit.store.webhooks.cursors import Cursor, TurnLost, list_cursors, store_cursor, take_turn
-from remit.store.webhooks.events import SPAN, Event, checkpoint_event, damage_event, events_in
+from remit.store.webhooks import (
+    TURN_SECONDS,
+    Cursor,
+    TurnLost,
+    list_cursors,
+    store_cursor,
+    take_turn,
+)
 
 if TYPE_CHECKING:
     import httpx
 
 POLL_SECONDS = 1
+CHECKPOINT_SECONDS = 60
 ANSWER_SECONDS = 10
 FIRST_RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 300
@@ -84,7 +91,7 @@ class Dispatcher:
             if event.id not in cursor.sent:
                 yield event
         newest, last = self._checkpoints.newest, cursor.checkpoint_at
-        pause = timedelta(seconds=cursors.CHECKPOINT_SECONDS)
+        pause = timedelta(seconds=CHECKPOINT_SECONDS)
         rested = last is None or last + pause <= datetime.now(UTC)
         if "checkpoint" in webhook.events and newest and newest.seq > cursor.checkpoint and rested:
             yield checkpoint_event(newest)
@@ -120,7 +127,7 @@ class Dispatcher:
                     await self._deliver(webhook, cursor, event)
             cursor.seq = through
             if through < newest:
-                await store_cursor(self._db, cursor, cursors.TURN_SECONDS)
+                await store_cursor(self._db, cursor, TURN_SECONDS)
 
     async def _deliver(self, webhook: Webhook, cursor: Cursor, event: Event) -> None:
         status, now = await self._post(webhook, event), datetime.now(UTC)
@@ -136,7 +143,7 @@ class Dispatcher:
             cursor.checkpoint, cursor.checkpoint_at = event.data["record"], now
         else:
             cursor.sent.append(event.id)
-        await store_cursor(self._db, cursor, cursors.TURN_SECONDS)
+        await store_cursor(self._db, cursor, TURN_SECONDS)
 
     async def _post(self, webhook: Webhook, event: Event) -> int:
         import httpx

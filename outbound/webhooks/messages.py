@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from remit.outbound.webhooks.events import Event
 from remit.pdp.config.model import Webhook
-from remit.store.webhooks.events import Event
 
 # Slack refuses a block of over 3,000 characters. An escape can be five times its character.
 MAX_SHOWN = 580

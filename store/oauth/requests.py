@@ -7,11 +7,11 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Struct
 
+from remit.auth.clients import Client
 from remit.errors import NotFound
 from remit.pdp.delegation.grants import Delegation
 from remit.store.database import Connection, Database, Sql
 from remit.store.delegations import revoke_within
-from remit.store.oauth.clients import Client
 from remit.store.signins import fingerprint
 
 REQUEST_LIFE = timedelta(minutes=15)

@@ -2,13 +2,12 @@
 
 import base64
 import secrets
-import time
-from typing import Annotated, Any, Literal
+from typing import Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from remit.errors import Refused
+from remit.auth.tokens import Terms
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Delegation
 from remit.store.database import Database
@@ -16,33 +15,9 @@ from remit.store.delegations import TOKEN_AUDIENCE, revoke_within
 from remit.store.oauth.requests import AuthorizationRequest
 from remit.store.signins import fingerprint
 
-ACCESS_SECONDS = 600
 # A client with several calls under way refreshes once for each. So soon, a repeat is not theft.
 GRACE_SECONDS = 10
 MAX_REFRESHES_IN_GRACE = 64
-# A DPoP key's SHA-256 thumbprint (RFC 7638), or nothing.
-Thumbprint = Annotated[str, Meta(pattern=r"^([A-Za-z0-9_-]{43})?\Z")]
-
-
-class Terms(Struct, frozen=True):
-    """Where and how a token works. What it may do is always looked up."""
-
-    # The key that must sign each request.
-    thumbprint: str = ""
-    # The only upstream or toolset whose URL takes it.
-    upstream: str = ""
-    expires: int | None = None
-    # Every token that is exchanged for this one expires with it.
-    final: bool = False
-
-    @classmethod
-    def brief(cls, thumbprint: str = "", upstream: str = "") -> "Terms":
-        return cls(thumbprint, upstream, int(time.time()) + ACCESS_SECONDS)
-
-    @classmethod
-    def of(cls, claims: dict[str, Any]) -> "Terms":
-        thumbprint = claims.get("cnf", {}).get("jkt", "")
-        return cls(thumbprint, claims.get("upstream", ""), claims.get("exp"), "final" in claims)
 
 
 class Held(Struct, frozen=True):
@@ -69,17 +44,6 @@ def access_token(db: Database, delegation: str, terms: Terms, session: str = "")
         "final": terms.final,
     }
     return db.keys.sign({name: value for name, value in claims.items() if value}, TOKEN_AUDIENCE)
-
-
-def require_key(rulebook: Rulebook, agent_name: str, thumbprint: str) -> None:
-    """On a network a token is bound to a key, unless its agent is exempt. Raises Refused."""
-    if rulebook.installation.networked and not thumbprint:
-        agent = rulebook.config.agents.get(agent_name)
-        if not agent or not agent.allow_bearer:
-            raise Refused(
-                f"On a network, agent {agent_name} needs a token bound to a DPoP key. Use a client "
-                "that has DPoP, or have an administrator allow bearer tokens for this agent."
-            )
 
 
 async def session_tokens(

@@ -4,10 +4,11 @@ import json
 
 from remit.admin import tickets
 from remit.admin.actions.api_keys import Login
+from remit.auth.clients import new_client
 from remit.gateway.enforce import report
 from remit.store import audit, kept_arguments
 from remit.store.oauth import requests as oauth_requests
-from remit.store.oauth.clients import new_client, register
+from remit.store.oauth.clients import register
 from tests.admin.office import READ_TOKEN, definition, definitions_of
 
 HOSTILE = "<img/src=x>\u202eevil" + "W" * 70

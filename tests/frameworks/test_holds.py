@@ -6,9 +6,10 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from remit.auth.tokens import Terms
 from remit.gateway.holds import TOKEN_MARGIN_SECONDS
 from remit.pdp.config.model import Settings
-from remit.store.oauth.tokens import Terms, access_token
+from remit.store.oauth.tokens import access_token
 from tests.relay.rig import BASICS, HELD, LEGACY, said, until
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from remit.auth.tokens import Terms
 from remit.sdk import sessionfile
 from remit.sdk.dpop import Key
-from remit.store.oauth.tokens import Terms, access_token
+from remit.store.oauth.tokens import access_token
 from tests.relay.rig import HELD
 from tests.support import require_env
 from tests.support.manual import examples

@@ -5,14 +5,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from remit.auth.clients import new_client
+from remit.auth.tokens import Terms
 from remit.errors import Refused
 from remit.gateway.oauth import limits
 from remit.store.config import save
 from remit.store.delegations import get_delegation, list_sessions
 from remit.store.oauth import clients as oauth_clients
 from remit.store.oauth import requests as oauth_requests
-from remit.store.oauth.clients import new_client
-from remit.store.oauth.tokens import Terms, access_token
+from remit.store.oauth.tokens import access_token
 from tests.enforce.world import items
 from tests.oauth.replica import CALLBACK, CONFIG, VERIFIER, error_of, query_of
 from tests.support.keys import P256Key

@@ -65,9 +65,9 @@ async def test_groups_follow_the_provider_and_an_unchanged_sign_in_keeps_the_epo
     await sign_in(office, "bo")
     groups = ["staff", "added here", "finance"]
     await office.put(people=[{"id": "bo@example.com", "name": "Bo", "groups": groups}])
-    epoch = await office.db.epoch()
+    epoch = await office.db.fetchval("SELECT epoch FROM heads")
     assert (await sign_in(office, "bo"))[1].status_code == 303
-    assert await office.db.epoch() == epoch
+    assert await office.db.fetchval("SELECT epoch FROM heads") == epoch
 
     provider.account("bo", **BO, groups=["staff"])
     browser, _ = await sign_in(office, "bo")

@@ -9,11 +9,11 @@ import pytest
 from remit.audit.checkpoints import Checkpoints, opened
 from remit.outbound.webhooks import dispatcher, messages
 from remit.outbound.webhooks.dispatcher import Dispatcher
+from remit.outbound.webhooks.events import Event
 from remit.pdp.config.model import Webhook
 from remit.pdp.config.problems import Invalid
 from remit.store.config import load_config, save
-from remit.store.webhooks.cursors import list_cursors
-from remit.store.webhooks.events import Event
+from remit.store.webhooks import list_cursors
 from tests.enforce.world import World
 from tests.oauth.test_documents import certificate
 from tests.signals.receiver import Receiver
@@ -134,7 +134,7 @@ async def test_a_receiver_that_hangs_holds_up_no_call_and_no_other_webhook(world
 
 
 async def test_alerts_come_once_however_often_the_agent_retries(world, receiver, monkeypatch):
-    monkeypatch.setattr("remit.store.webhooks.events.QUIET_SECONDS", 10**10)
+    monkeypatch.setattr("remit.outbound.webhooks.events.QUIET_SECONDS", 10**10)
     session = await world.session()
     for _ in range(5):
         await session.call("read", path="/home/dev/.remit/master.key")

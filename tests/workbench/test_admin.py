@@ -198,7 +198,7 @@ async def test_only_so_many_analyses_run_at_once(office, world, monkeypatch):
 
 
 async def test_the_api_compares_agents_and_grants_and_changes_nothing(office, world):
-    script, epoch = office.client(ADMIN_TOKEN), await office.db.epoch()
+    script, epoch = office.client(ADMIN_TOKEN), await office.db.fetchval("SELECT epoch FROM heads")
 
     async def answer(candidate, baseline=None):
         body = {"candidate": candidate, "baseline": baseline}
@@ -212,7 +212,7 @@ async def test_the_api_compares_agents_and_grants_and_changes_nothing(office, wo
     assert await answer({"grant": {"caps": {"nato": "high"}}}, {"grant": {}}) == 409
     assert await answer({"grant": {}}, {"policies": []}) == 400
     assert await answer({}) == 400
-    assert await office.db.epoch() == epoch
+    assert await office.db.fetchval("SELECT epoch FROM heads") == epoch
 
 
 async def test_the_review_lists_the_sessions_that_end_first(world, superuser, command, monkeypatch):

@@ -1,10 +1,12 @@
 """Candidates beside the live policies, on calls as they happen and on recorded ones."""
 
 import asyncio
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from remit.admin.actions.policies import promote
 from remit.audit.replay import replay
 from remit.errors import Refused
 from remit.gateway import shadow as gateway_shadow
@@ -63,8 +65,8 @@ async def test_candidates_enforce_nothing_until_they_are_promoted(world):
 
     config = world.gateway.rulebook.config
     with pytest.raises(Refused, match="changed meanwhile"):
-        await shadow.promote(world.db, "owner", config, "another trial")
-    await shadow.promote(world.db, "owner", config, found.trial)
+        await promote(SimpleNamespace(db=world.db, actor="owner", config=config), "another trial")
+    await promote(SimpleNamespace(db=world.db, actor="owner", config=config), found.trial)
     assert await coder.outcome("read", path="docs/a") == "deny"
     assert not (await load_config(world.db)).candidates
     async with asyncio.timeout(30):

@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
+from asyncpg import Record
 from msgspec import Struct
 
 from remit.store.database import Database
 
 # Longer than one delivery may take. If the process dies, another goes on after this.
 TURN_SECONDS = 15
-CHECKPOINT_SECONDS = 60
 MAX_REMEMBERED = 500
 
 
@@ -65,3 +65,20 @@ async def store_cursor(db: Database, cursor: Cursor, due_in: float) -> None:
     if due_at is None:
         raise TurnLost
     cursor.due_at = due_at
+
+
+async def notable_records(db: Database, after: int, through: int, kinds: list[str]) -> list[Record]:
+    """Those of these kinds, and the decisions that allowed nothing."""
+    return await db.fetch(
+        "SELECT seq, at, kind, body FROM audit WHERE seq > $1 AND seq <= $2"
+        " AND (kind = ANY($3) OR kind = 'decision' AND outcome <> 'allow') ORDER BY seq",
+        *(after, through, kinds),
+    )
+
+
+async def still_waiting(db: Database, approvals: list[str]) -> list[Record]:
+    return await db.fetch(
+        "SELECT id, created_at, asked_of FROM approvals"
+        " WHERE id = ANY($1) AND state = 'pending' AND expires_at > now()",
+        approvals,
+    )

@@ -11,6 +11,7 @@ from msgspec import Struct
 from remit.pdp.audit.chain import Checkpoint
 from remit.pdp.config.model import WebhookEvent
 from remit.store.database import Database
+from remit.store.webhooks import notable_records, still_waiting
 
 # So many positions are read at a time.
 SPAN = 2000
@@ -47,17 +48,9 @@ class Event(Struct, frozen=True):
 
 async def events_in(db: Database, after: int, through: int) -> list[tuple[int, Event]]:
     """Each with its record's position. An approval that is already answered is no news."""
-    rows = await db.fetch(
-        "SELECT seq, at, kind, body FROM audit WHERE seq > $1 AND seq <= $2"
-        " AND (kind = ANY($3) OR kind = 'decision' AND outcome <> 'allow') ORDER BY seq",
-        *(after, through, list(CHANGES)),
-    )
+    rows = await notable_records(db, after, through, list(CHANGES))
     found = [(row["seq"], event) for row in rows for event in _events(*row)]
-    waiting = await db.fetch(
-        "SELECT id, created_at, asked_of FROM approvals"
-        " WHERE id = ANY($1) AND state = 'pending' AND expires_at > now()",
-        [event.id for _, event in found if event.type == "approval"],
-    )
+    waiting = await still_waiting(db, [event.id for _, event in found if event.type == "approval"])
     # A repeated call joins its approval, and only the first has the approval's own time.
     asked = {(approval, at): names for approval, at, names in waiting}
     for _, event in found:

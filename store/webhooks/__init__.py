@@ -1,1 +1,0 @@
-"""Tells other systems of pending approvals, alerts and checkpoints."""
