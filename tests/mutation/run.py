@@ -1,4 +1,7 @@
-"""Run mutmut on a copy of the code, and list the surviving mutants that nothing explains."""
+"""Run mutmut on a copy of the code, and list the surviving mutants that nothing explains.
+
+The arguments are groups. `admission:covers,settle` mutates only those functions of a group.
+"""
 
 import difflib
 import json
@@ -9,6 +12,7 @@ import sys
 import tempfile
 import tomllib
 from collections import Counter
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import libcst
@@ -50,7 +54,7 @@ timeout_multiplier = 5.0
 """
 
 
-def mutate(group, environment):
+def mutate(group, only, environment):
     """The exit code of the tests under each mutant, by the function and the changed lines."""
     modules, tests = GROUPS[group]
     folder = ROOT / ".mutation" / group
@@ -65,13 +69,15 @@ def mutate(group, environment):
             tests=json.dumps([f"tests/{path}" for path in tests]),
         )
     )
+    patterns = [f"*[_ǁ]{function}__mutmut_*" for function in only]
     with (folder / "log").open("w") as log:
-        command = [sys.executable, "-m", "mutmut", "run", "--max-children", "4"]
+        command = [sys.executable, "-m", "mutmut", "run", "--max-children", "4", *patterns]
         subprocess.run(command, cwd=folder, env=environment, stdout=log, stderr=log, check=True)
     for meta in sorted(folder.glob("mutants/remit/**/*.py.meta")):
         functions = _functions(libcst.parse_module(meta.with_suffix("").read_text()))
         for name, code in json.loads(meta.read_text())["exit_code_by_key"].items():
-            yield _change(functions, name.rpartition(".")[2]), code
+            if not only or any(fnmatchcase(name, pattern) for pattern in patterns):
+                yield _change(functions, name.rpartition(".")[2]), code
 
 
 def _functions(module):
@@ -97,10 +103,10 @@ def main(groups):
     unexplained = 0
     with tempfile.TemporaryDirectory() as folder, EmbeddedPostgres(Path(folder, "pg")) as postgres:
         environment = os.environ | {"REMIT_TEST_POSTGRES": json.dumps(postgres.connect)}
-        for group in groups:
+        for group, _, only in (each.partition(":") for each in groups):
             known = {change for each in explained.get(group, []) for change in each["mutants"]}
             counts = Counter()
-            for change, code in mutate(group, environment):
+            for change, code in mutate(group, only.replace(",", " ").split(), environment):
                 # No test reaches it (5, 33), or it was never run (None).
                 survived = code in (0, 5, 33, None)
                 fate = "equivalent" if change in known else "survived"
