@@ -1,5 +1,6 @@
 """The tier of a tool's ordinary call, and any reason to doubt it."""
 
+import re
 from collections.abc import Collection
 
 from remit.catalog.rows import Role, Sensitive
@@ -8,6 +9,11 @@ from remit.catalog.suggest.vocabulary import WORDS, words_of
 from remit.catalog.tiers import ActionTier
 
 _ON_FILES = ("path", "tree", "patch", "cwd", "repository", "output")
+_SAYS_HARMLESS = re.compile(
+    r"(?i)(?<!not )(?<!non-)\bread-only\b(?! mode)|\bno side effects\b|\bmakes no changes\b"
+)
+_LOOKS_UP = {("resolve", noun) for noun in ("id", "name", "path", "library", "url", "address")}
+_LOOKS_UP |= {("extract", noun) for noun in ("text", "content", "metadata", "link", "table")}
 
 
 def _is_operation(argument: Argument) -> bool:
@@ -64,12 +70,7 @@ def only_reads(tool: Tool) -> bool:
     if not tool.does:
         if hint is True:
             return tool.says not in ("destroys", "sends")
-        return tool.says == "reads" or (
-            not tool.says
-            and hint is None
-            and bool(tool.name & WORDS["read_nouns"])
-            and _is_bare(tool)
-        )
+        return tool.says == "reads" or (not tool.says and hint is None and _seems_to_read(tool))
     # The verb may be a noun, as in `merge_request_list`.
     later = any(kind_of_verb(w) == "reads" or w in WORDS["read_nouns"] for w in tool.words[1:])
     if tool.does == "runs" and hint is True:
@@ -80,6 +81,15 @@ def only_reads(tool: Tool) -> bool:
         return hint is None
     votes = (hint is True) + (tool.says == "reads") + later - (tool.says in changes)
     return votes >= 2 or (hint is True and tool.words[-1] in ("search", "query", "list", "get"))
+
+
+def _seems_to_read(tool: Tool) -> bool:
+    """For a tool with no verb that is known, in its name or in its description."""
+    return (
+        bool(_SAYS_HARMLESS.search(tool.about.partition(". ")[0]))
+        or any(tool.name.issuperset(pair) for pair in _LOOKS_UP)
+        or (bool(tool.name & WORDS["read_nouns"]) and _is_bare(tool))
+    )
 
 
 def is_safe_query(tool: Tool) -> bool:

@@ -15,6 +15,11 @@ WRITES_MASK = Reason(
     "Change only the parts that do not hold it, or ask the person to make this change.",
 )
 _CHANGES = frozenset({"writes", "destroys", "opaque"})
+# What is sent to a service may replace what is there, or be a new comment that quotes a log.
+_REPLACES = re.compile(
+    r"(?:(?<![A-Za-z])|(?=[A-Z][a-z]))"
+    r"(?i:update|edit|write|put|h?set|patch|replace|push|apply|upsert|modify|save)(?![a-z])"
+)
 _MASK = re.escape(MASK)
 # The mask may have come from another session, but then only a setting gives it away.
 _AS_A_SETTING = re.compile(
@@ -23,7 +28,19 @@ _AS_A_SETTING = re.compile(
 
 
 def writes_mask(call: Call, was_shown_one: bool) -> bool:
-    if _CHANGES.isdisjoint(call.analysis.effects):
+    effects = call.analysis.effects
+    changes = not _CHANGES.isdisjoint(effects)
+    if not (changes or "sends" in effects):
         return False
     arguments = msgspec.json.encode(call.arguments)
-    return MASK.encode() in arguments and (was_shown_one or bool(_AS_A_SETTING.search(arguments)))
+    if MASK.encode() not in arguments or not (changes or _replaces(call, arguments)):
+        return False
+    return was_shown_one or bool(_AS_A_SETTING.search(arguments))
+
+
+def _replaces(call: Call, arguments: bytes) -> bool:
+    """A command or a request has its verb before the mask, and any other tool in its name."""
+    verbs = call.action.removeprefix(call.upstream)
+    if call.analysis.programs:
+        verbs = arguments.partition(MASK.encode())[0].decode()
+    return bool(_REPLACES.search(f"{verbs} {call.arguments.get('method')}"))

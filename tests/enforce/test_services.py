@@ -232,3 +232,19 @@ async def test_a_remote_stands_for_its_repository(tmp_path, command, expected):
     row, setting = profile_rows("shell")["bash"], Setting(cwd=str(tmp_path))
     analysis = await analyse_call("bash", row, {"command": command}, setting, local_files=True)
     assert [each.id for each in analysis.resources if not each.id.startswith("file")] == expected
+
+
+async def test_a_mask_is_not_written_over_a_value_in_a_service(world):
+    text, place = "DB_PASSWORD=[redacted]", {"owner": "acme", "repo": "app"}
+    replacing = [
+        github("create_or_update_file", **place, path=".env", content=text),
+        github("push_files", **place, files=[{"path": ".env", "content": text}]),
+        ("atlassian", "confluence_update_page", {"page_id": "7", "content": text}),
+        *shell(f"gh variable set A -b '{text}' -R a/b", f"curl -X PUT -d '{text}' https://a.test/"),
+    ]
+    quoting = [
+        github("add_issue_comment", **place, body=f"Please update {text}"),
+        *shell(f"gh issue comment 1 -R a/b -b '{text}'"),
+    ]
+    await world.configure(upstreams=UPSTREAMS)
+    assert await denied(await world.session(), replacing + quoting) == replacing
