@@ -12,8 +12,8 @@ from remit.outbound.http.routes import Route
 
 _LINE = re.compile(r"[\w!#$%&'*+.^`|~-]+: [^\x00-\x08\n-\x1f\x7f]*", re.ASCII)
 _TARGET = re.compile(r"[!-~]+")
-# Only the client may say where a request ends.
-_FRAMING = ("content-length", "transfer-encoding")
+# Only the client may say where a request ends, and what it can unpack.
+_OWN = ("content-length", "transfer-encoding", "accept-encoding")
 
 
 class Prepared(NamedTuple):
@@ -52,14 +52,14 @@ class HttpClient:
             raise ValueError("not an HTTP URL")
         if not (route := self._routes.get(url.origin())):
             route = self._routes[url.origin()] = Route(url.origin())
-        named = {"host": url.host_port_subcomponent, "accept-encoding": "gzip"}
-        named |= _login("authorization", url)
+        named = {"host": url.host_port_subcomponent} | _login("authorization", url)
         target = url.raw_path_qs
         if route.is_forwarded and route.proxy:
             named |= _login("proxy-authorization", route.proxy)
             target = f"{url.origin()}{target}"
         named |= {name.lower(): value for some in headers for name, value in some.items()}
-        lines = [f"{name}: {value}" for name, value in named.items() if name not in _FRAMING]
+        lines = [f"{name}: {value}" for name, value in named.items() if name not in _OWN]
+        lines.append("accept-encoding: gzip")
         if any(":" in name for name in named) or not all(map(_LINE.fullmatch, lines)):
             raise ValueError("not an HTTP header")
         if not _TARGET.fullmatch(target):

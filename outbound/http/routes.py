@@ -62,7 +62,7 @@ class Route:
             own = connection.transport.get_extra_info("socket")
             own.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             own.setsockopt(socket.IPPROTO_TCP, _PROBE_AFTER, PROBE_SECONDS)
-        except (OSError, UnicodeError) as error:
+        except (OSError, ValueError) as error:
             raise NotConnected(_cause(error)) from None
         return connection
 

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from yarl import URL
 
+from remit.outbound import network
 from remit.outbound.http.client import HttpClient
 from remit.outbound.http.connection import Response
 from remit.outbound.http.routes import NotConnected
@@ -25,6 +26,7 @@ class Broken(RemitError):
 
 class Link:
     def __init__(self, path: str) -> None:
+        network.check()
         self._path = path
         self._http = HttpClient()
 

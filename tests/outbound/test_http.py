@@ -174,9 +174,10 @@ def test_no_header_can_add_another(headers):
         HttpClient().request("GET", URL("http://localhost/"), headers)
 
 
-def test_no_header_says_where_the_request_ends():
+def test_no_header_changes_how_bodies_are_framed_or_packed():
     headers = {"Content-Length": "0", "transfer-encoding": "chunked", "HOST": "other"}
-    head = HttpClient().request("POST", URL("http://localhost/"), headers).head
+    url = URL("http://localhost/")
+    head = HttpClient().request("POST", url, headers, {"Accept-Encoding": "br"}).head
     assert head == b"POST / HTTP/1.1\r\nhost: other\r\naccept-encoding: gzip\r\n"
 
 
