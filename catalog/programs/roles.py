@@ -29,6 +29,8 @@ FILE_ROLES: dict[str, tuple[Access, bool]] = {
     "delete_tree": ("delete", True),
 }
 
+# HTTPie's way to say localhost.
+_ONLY_PORT = re.compile(r":[0-9]+(?:/|\Z)")
 _REMOTE_PATH = re.compile(r"(?:[^/:@]*+@)?(\[[^\]/]*+\]|[^/:]++)::?")
 _HOST = re.compile(r"(?:[^@]*+@)?([\w.\0*:\[\]-]++)")
 _ATTACHED_FILE = re.compile(r"(?:[\w.\[\]-]*+(?::?=)?@|[\w.-]*+=<)([^;]+)")
@@ -297,6 +299,8 @@ class Roles:
     def _remote(self, role: str, word: Word) -> bool:
         site, source, text = self.site, self.source, word.text
         match role:
+            case "url" if _ONLY_PORT.match(text):
+                site.url(Word(f"localhost{text}", computed=word.computed), source)
             case "url":
                 site.url(word, source)
             case "address":

@@ -60,6 +60,8 @@ PROGRAM_PATHS = (
 _OWN_PROJECT = re.fullmatch(r"(.+)/\.?venv", fold(file_identity(sys.prefix)))
 _HOOK_FOLDERS = sorted({path.partition("/")[0] for path in HOOK_SETTINGS})
 # Replacing the folder replaces the settings in it.
+# `*`, `.*`, `.??*` or `.[!.]*`.
+_ANY_NAME = re.compile(r"\.?(?:\?*|\[[^\]]+\])\*")
 _HOOK_PATH = re.compile(f"/(?:{'|'.join(map(re.escape, (*HOOK_SETTINGS, *_HOOK_FOLDERS)))})$")
 _DOT_SEGMENT = re.compile(r"(?:^|/)\.|settings|hooks|config")
 
@@ -178,8 +180,10 @@ def is_unaimed(resource: Resource) -> bool:
     """Whether it reaches what lies below it only by being wide, and would not destroy it."""
     if resource.reach != "subtree":
         return resource.reach == "unknown"
-    is_wide = resource.glob.partition("/")[0] in ("", "**") and "remit" not in fold(resource.glob)
-    return is_wide and resource.access in ("list", "read", "use")
+    first = resource.glob.partition("/")[0]
+    is_wide = first in ("", "**") or (resource.access == "list" and _ANY_NAME.fullmatch(first))
+    is_harmless = resource.access in ("list", "read", "use")
+    return bool(is_wide) and is_harmless and "remit" not in fold(resource.glob)
 
 
 def _refusal(code: str, what: str, via: Resource, touched: str) -> Reason:

@@ -9,6 +9,7 @@ from remit.pdp.session.meters import bill_for
 from tests.routine.session import Session, codes
 
 WIDE = ["du -sh ~", "find ~ -name x", 'ls "$VIRTUAL_ENV/bin"', "cat $F", "rm $F", "grep -r x /home"]
+WIDE += ["du -sh ~/.[!.]*", "ls -d ~/.*/"]
 
 
 @pytest.mark.parametrize("command", WIDE)
