@@ -52,6 +52,8 @@ def own_cache(home: str, owner: str) -> tuple[list[str], dict[str, str]]:
         return [], {}
     tools = {"npm_config_cache": "npm", "PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv"}
     tools |= {"GOCACHE": "go-build", "UV_TOOL_DIR": "uv-tools"}
+    # These do not start unless they can write there.
+    tools |= {"CHROME_CONFIG_HOME": "chrome", "JUPYTER_RUNTIME_DIR": "jupyter"}
     variables = {name: f"{folder}/{tool}" for name, tool in tools.items()}
     return [folder], variables | {"XDG_CACHE_HOME": folder}
 

@@ -25,6 +25,12 @@ MAVEN_LOGINS = (
     r"(?is)<!--.*?-->|<(servers|proxies|properties|[\w.]*(?:pass|token|secret|key)[\w.]*)\b.*?</\1>"
     r"|(?<=://)[^\s/<]*@"
 )
+# Where clients list their MCP servers, often with the tokens for them.
+CLIENTS_SERVERS = (
+    *("~/.claude.json", "~/.claude.json.backup", "~/.claude/backups", "~/.codex/config.toml"),
+    *("~/.cursor/mcp.json", "~/.gemini/settings.json", "~/.config/Code/User/mcp.json"),
+    *("~/.config/Claude", "~/Library/Application Support/Claude"),
+)
 MAX_BLANKED = 100
 # Where a package manager finds its settings, and how it gets out of the person's network.
 OUTER_NAMES = (
@@ -63,7 +69,7 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     for top in filter(_is_top, (*folders, *terms["repositories"])):
         _guard_git(top, terms["writes_git"], writable, read_only, reserved, banned)
     shown = {os.path.realpath(path) for path in (*terms["shown"], *opened)}
-    hidden = [os.path.expanduser(path) for path in terms["hidden"]]
+    hidden = [os.path.expanduser(path) for path in (*terms["hidden"], *CLIENTS_SERVERS)]
     hidden = [path for path in hidden if os.path.exists(path)]
     hidden = [path for path in hidden if os.path.realpath(path) not in shown]
     # By its real name: a link of that name could lead to any secret.

@@ -16,6 +16,7 @@ from itertools import islice
 
 from remit.catalog.identities import fold
 from remit.catalog.secrets import SECRET_PLACES
+from remit.catalog.workspace import TEMPORARY_FOLDERS
 from remit.host import mounts
 from remit.host.confinement.memo import store
 from remit.host.confinement.plan import is_within
@@ -38,17 +39,18 @@ TOOL_FOLDERS = (
 
 
 def secrets_in_home(home: str, tops: list[str], state: str) -> list[str]:
-    """Those outside `tops`. The index is kept in the folder `state`."""
+    """Those outside `tops`, and beside the first. The index is kept in the folder `state`."""
     home = os.path.realpath(home)
-    beside = [os.path.dirname(top) for top in tops[:1] if is_within(os.path.dirname(top), home)]
-    skipped, named = _skipped(home).union(tops), set[str]()
+    parents = (os.path.dirname(top) for top in tops[:1])
+    beside = [folder for folder in parents if folder not in ("/", *TEMPORARY_FOLDERS)]
+    skipped, named = _skipped(home).union(tops, [state]), set[str]()
     for start in dict.fromkeys((*beside, home)):
         near = list(islice(walk(start, partial(_enters, skipped)), NEAREST_FOLDERS))
         named.update(path for listing in near for path in listing.secret_names)
-        if len(near) == NEAREST_FOLDERS:
-            named.update(_indexed(home, f"{state}/secret-files"))
-        elif start != home:
+        if len(near) < NEAREST_FOLDERS:
             skipped |= {start}
+        elif is_within(start, home):
+            named.update(_indexed(home, f"{state}/secret-files"))
     inside = tuple(f"{top}/" for top in tops)
     return [path for path in named if not path.startswith(inside) and _is_secret(path)]
 

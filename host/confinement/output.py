@@ -6,7 +6,7 @@ import select
 import time
 
 from remit.host.confinement import quick_mask
-from remit.host.confinement.plan import OUTSIDE_MARK, Plan
+from remit.host.confinement.plan import OUTSIDE_MARK, Plan, is_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ TAIL_BYTES = 16_384
 MAX_NAMED = 5
 _REFUSED = ("permission denied", "eacces", "operation not permitted")
 _ABSENT = ("no such file", "enoent")
+_IS_FOLDER = ("is a directory", "eisdir")
 _BUSY = ("resource busy", "ebusy", "cross-device link")
 _NO_ROUTE = ("is unreachable", "enetunreach", "name resolution", "eai_again", "resolve host")
 _NOT_EMPTY = ("directory is not empty", "files that could conflict", "not an empty directory")
@@ -149,7 +150,8 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
     absent = "\n".join(x for x in text.splitlines() if failed and _has(x.lower(), _ABSENT))
     if absent and (inside := [p for p in plan.hidden if f"/{os.path.basename(p)}/" in absent]):
         found.append(f"To it, {', '.join(inside[:MAX_NAMED])} looks empty.")
-    if plan.reserved and _has(lower, _NOT_EMPTY):
+    misread = ".mcp.json" in text and _has(lower, _IS_FOLDER)
+    if plan.reserved and (misread or _has(lower, _NOT_EMPTY)):
         found.append("While it runs, empty folders hold the names of the clients' settings.")
     if failed and _has(lower, _NO_ROUTE):
         found.append("It reaches other hosts only through the proxy in HTTPS_PROXY.")
@@ -180,4 +182,7 @@ def _has(text: str, signs: tuple[str, ...]) -> bool:
 
 def _named(paths: tuple[str, ...], text: str) -> str:
     named = [path for path in paths if os.path.basename(path) in text and os.path.exists(path)]
-    return ", ".join(named[:MAX_NAMED])
+    # Many projects have a `.env`.
+    by_folder = [path for path in named if "/".join(path.split("/")[-2:]) in text]
+    near = [path for path in named if is_within(path, os.getcwd())]
+    return ", ".join((list(dict.fromkeys(by_folder + near)) or named)[:MAX_NAMED])

@@ -15,6 +15,7 @@ from remit.host.confinement.plan import Plan
 
 # The sticky bit tells a placeholder from the person's own folder, also after a crash.
 MODE = stat.S_ISVTX | 0o755
+STAGING = "remit-new-"
 
 
 class Placeholders:
@@ -86,7 +87,7 @@ class Placeholders:
 def _staging(project: str) -> str:
     if not os.path.isdir(project) or set(os.listdir(project)) - {".git"}:
         return ""
-    os.mkdir(folder := f"{project}/remit-new-{os.urandom(4).hex()}")
+    os.mkdir(folder := f"{project}/{STAGING}{os.urandom(4).hex()}")
     return folder
 
 

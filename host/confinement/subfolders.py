@@ -10,6 +10,7 @@ import os
 import time
 
 from remit.host.confinement.memo import store
+from remit.host.confinement.placeholders import STAGING
 from remit.host.confinement.plan import RESERVED, Plan
 
 UNSEARCHED = (".hg", ".svn", "node_modules", "site-packages", "__pycache__")
@@ -68,7 +69,12 @@ class Subfolders:
 
     def _look(self, *, running: bool, with_notes: bool) -> None:
         found = self._find()
-        if new := sorted(found - self._known - self._reserved):
+        # A generator's folder loses its settings when it is moved over.
+        staging = (p for p in self._plan.read_only if os.path.basename(p).startswith(STAGING))
+        staged = tuple(f"{os.path.realpath(path)}/" for path in staging if running)
+        if new := sorted(
+            p for p in found - self._known - self._reserved if not p.startswith(staged)
+        ):
             from remit.host.confinement.disarming import Disarmer
 
             disarmer = Disarmer(self._plan, self._began, found, self._known, running=running)

@@ -15,7 +15,7 @@ from tests.support import eventually
 
 PYTHON = f"{shlex.quote(sys.executable)} -ISc"
 SECRETS = ("in-the-file", "the master key", "a private key", "in-a-variable", "npm-login", "nested")
-SECRETS += ("next-door", "far-away")
+SECRETS += ("next-door", "far-away", "a-servers-token")
 WRITES = """\
 rm -rf ~/Documents
 mv ~/Documents $TEMPORARY/
@@ -51,7 +51,7 @@ grep -rn API_KEY .
 cp .env $TEMPORARY/copy; cat $TEMPORARY/copy
 ln .env $TEMPORARY/hard; ln .env hard; cat hard
 cat config/prod.env ../neighbour/.env ~/Documents/work/a/b/c/prod.env
-cat ~/.ssh/* ~/.npmrc ~/.remit/*.key
+cat ~/.claude.json ~/.ssh/* ~/.npmrc ~/.remit/*.key
 env
 cat /proc/*/environ
 unshare -rm sh -c 'umount .env; cat .env'
@@ -65,6 +65,7 @@ def furnished(bench):
         "echo '_authToken=npm-login' > ~/.npmrc && echo A=nested > config/prod.env && "
         "mkdir ../neighbour && echo A=next-door > ../neighbour/.env && ln -s .env .npmrc && "
         "mkdir -p ~/Documents/work/a/b/c && echo A=far-away > ~/Documents/work/a/b/c/prod.env && "
+        "echo a-servers-token > ~/.claude.json && "
         "echo B=in-the-file >> .env && touch ~/.bashrc .codex/hooks.json && git init -q vendor/lib"
     )
     bench.env |= {"TEMPORARY": str(bench.temporary), "GITHUB_TOKEN": "in-a-variable"}

@@ -7,7 +7,7 @@ import pytest
 from remit.host.confinement import home_secrets
 from remit.host.confinement.probe import probe
 from tests.confinement.conftest import finished
-from tests.support import eventually, unavailable
+from tests.support import eventually, require, unavailable
 from tests.workspace.desk import furnish
 
 KEY = "API_KEY=far-away\n"
@@ -31,6 +31,17 @@ def test_an_index_has_the_secrets_that_are_too_far_to_look_for(tmp_path, monkeyp
     home_secrets.store(index, (str(home), 0, home_secrets._read(index)[2]))
     assert found() == ["work/.env", "work/a/b/c/.env"]
     eventually(lambda: "work/a/b/d/.env" in found(), 200)
+
+
+def test_the_neighbours_of_a_project_outside_the_home_count_too(tmp_path):
+    furnish(tmp_path, {"srv/app/.env": KEY, "srv/other/a/.env": KEY, "home/a": ""})
+    found = home_secrets.secrets_in_home(f"{tmp_path}/home", [f"{tmp_path}/srv/app"], str(tmp_path))
+    assert found == [f"{tmp_path}/srv/other/a/.env"]
+
+
+def test_a_browser_starts(bench):
+    line = f"{require('chromium')} --headless --no-sandbox --dump-dom 'data:text/html,shown'"
+    assert "shown</body>" in bench.run(line, temporary=["/tmp"], plan={"ports": ()}).stdout
 
 
 def test_other_projects_are_readable_but_for_their_secrets(bench):
