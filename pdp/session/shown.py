@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Literal
 
 from remit.catalog.analysis import Analysis
@@ -19,15 +19,18 @@ OutputKind = Literal["", "page", "service", "local", "document"]
 MAX_OF_A_SORT = 100
 
 _LINK = re.compile(r"https?://[^\s\"'`<>()\[\]{}\\]{3,500}", re.I)
+_ENDING = re.compile(
+    r"\.(?:com|net|org|io|dev|app|co|ai|me|xyz|info|site|cloud|ru|cn|de|uk|example|test)(?![\w(-])"
+)
 _DOMAIN = re.compile(
-    r"(?<![\w.-])(?:[a-z0-9-]{1,63}\.){1,8}"
-    r"(?:com|net|org|io|dev|app|co|ai|me|xyz|info|site|cloud|ru|cn|de|uk|example|test)(?![\w(-])"
+    rf"(?<![\w.-])(?:[a-z0-9-]{{1,63}}\.){{0,7}}[a-z0-9-]{{1,63}}{_ENDING.pattern}"
 )
 RUN = re.compile(r"[A-Za-z0-9]{6,}")
-_GROUPED_NUMBER = re.compile(r"(?<![\w.-])\d{3,6}(?:[ ,-]\d{2,6}){2,4}(?![\w-])")
+# A search is several times quicker if the pattern begins with a character, in one letter case.
+_GROUPED_NUMBER = re.compile(r"\d(?<![\w.-]\d)\d{2,5}(?:[ ,-]\d{2,6}){2,4}(?![\w-])")
 _MAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[a-z][\w-]{0,62}\.[a-z][\w.-]{0,99}[a-z]", re.I)
 _ASSIGNED = re.compile(
-    r"(?i:pass(?:word|phrase|wd)?|secret|token|key|code(?:word|name)?|pin)\W{0,2}(?: is |[=:] ?)"
+    r"(?:pass(?:word|phrase|wd)?|secret|token|key|code(?:word|name)?|pin)\W{0,2}(?: is |[=:] ?)"
     r"[\"']?([^\s\"',;(){}<>$]{6,80})(?![^\s\"',;])"
 )
 _CODE = re.compile(r"[A-Za-z_.\[\]|?]+")
@@ -59,23 +62,26 @@ def shown_in(text: str, kind: OutputKind) -> Iterator[str]:
         return
     yield from (f"link {link}" for link in islice(strange, MAX_OF_A_SORT))
     bare = _LINK.sub(" ", text)
+    lower = bare.lower()
+    named = _DOMAIN.findall("\n".join(filter(_ENDING.search, lower.split("\n"))))
     # Every host is kept, or a text could hide one behind many others.
-    hosts = {*strange.values(), *filter(is_strange, _DOMAIN.findall(bare.lower()))}
+    hosts = {*strange.values(), *filter(is_strange, set(named))}
     yield from (f"site {host}" for host in hosts)
     data = islice(dict.fromkeys(data_in(bare)), MAX_OF_A_SORT)
     origin = "service" if kind == "service" else "local"
     yield from (f"{origin} data {each}" for each in data)
-    assigned = (each for each in _ASSIGNED.findall(bare) if not _CODE.fullmatch(each))
+    assigned = (each for each in _ASSIGNED.findall(lower) if not _CODE.fullmatch(each))
     yield from (f"secret {squeezed(each)}" for each in islice(assigned, MAX_OF_A_SORT))
 
 
 def data_in(text: str) -> Iterator[str]:
     """Numbers, addresses, and runs of letters and digits that are no word."""
-    for run in RUN.findall(text):
-        if not (run.isalpha() or (len(run) < 64 and _NAME.fullmatch(run) and not run.isdigit())):
+    for run in filterfalse(str.isalpha, RUN.findall(text)):
+        if run.isdigit() or not (len(run) < 64 and _NAME.fullmatch(run)):
             yield run.lower()
     yield from map(squeezed, _GROUPED_NUMBER.findall(text))
-    yield from map(squeezed, _MAIL.findall(text) if "@" in text else ())
+    lines = (line for line in text.split("\n") if "@" in line) if "@" in text else ()
+    yield from map(squeezed, _MAIL.findall("\n".join(lines)))
 
 
 def phrases_in(text: str) -> Iterator[str]:
