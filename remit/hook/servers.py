@@ -4,19 +4,15 @@ A server's name proves nothing: any project can call one of its own "remit". Wha
 every server that could have given the tool its name leads.
 """
 
-import json
 import os
-import re
-import shlex
-import shutil
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 from remit.hook.events import Event
 from remit.sdk import sessionfile
 from remit.sdk.client import Client, Json
 from remit.sdk.errors import RemitError
+from remit.sdk.light import loads
 from remit.sdk.transport import Transport
 
 CONFIGURED_SOURCES = ("user", "project", "local")
@@ -38,6 +34,8 @@ def cursor_asks_on(name: str) -> bool:
 
     Only the person's own file counts. A project's can say anything, and Cursor may not run it.
     """
+    import re
+
     try:
         hooks = _document(os.path.expanduser("~/.cursor/hooks.json")).get("hooks", {})
         return any(
@@ -61,8 +59,9 @@ def _entries(client: str, raw: Json, event: Event) -> list[Json]:
         return [entry for name, entry in servers if name == event.arguments.get("server")]
     if "name" in origin:
         return [entry for name, entry in servers if name == origin["name"]]
-    kept = r"[^\w-]" if client == "claude-code" else r"\W"
-    if not any(_names(re.sub(kept, "_", name), event.tool) for name, _ in servers):
+    kept = "-" if client == "claude-code" else ""
+    spelled = ("".join(c if c.isalnum() or c in kept else "_" for c in name) for name, _ in servers)
+    if not any(_names(name, event.tool) for name in spelled):
         return []
     return [entry for name, entry in servers if _names(_loosely(name), _loosely(event.tool))]
 
@@ -72,7 +71,7 @@ def _names(server: str, tool: str) -> bool:
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "_", name.lower())
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in name.lower())
 
 
 def _claude_servers(cwd: str) -> Iterator[tuple[str, Json]]:
@@ -99,6 +98,8 @@ def _cursor_entries(raw: Json) -> list[Json]:
     documents = (_document(f"{folder}/.cursor/mcp.json") for folder in folders)
     name, command = raw.get("mcp_server_name"), raw.get("command", "")
     if command and command != name:
+        import shlex
+
         program, *words = shlex.split(command)
         return [{"command": program, "args": words}]
     return [d["mcpServers"][name] for d in documents if name in d.get("mcpServers", {})]
@@ -110,7 +111,7 @@ def _upwards(folder: str) -> Iterator[str]:
         folder = "" if os.path.dirname(folder) == folder else os.path.dirname(folder)
 
 
-def _document(path: str) -> Any:
+def _document(path: str) -> Json:
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read()
@@ -120,20 +121,26 @@ def _document(path: str) -> Any:
         import tomllib
 
         return tomllib.loads(text)
-    return json.loads(text)
+    return dict(loads(text))
 
 
 def _leads_to(origins: set[str], entry: Json) -> bool:
     if entry.get("command"):
         return not entry.get("url") and _is_bridge(origins, entry)
-    address = re.fullmatch(r"(https?://[^/]+)/mcp(?:/[\w-]+)?/?", entry.get("url") or "")
-    origin = address[1] if address else ""
+    scheme, _, rest = (entry.get("url") or "").removesuffix("/").partition("://")
+    authority, *path = rest.split("/")
+    plain = all(name and all(c.isalnum() or c in "_-" for c in name) for name in path)
+    origin = f"{scheme}://{authority}" if plain and path[:1] == ["mcp"] and len(path) < 3 else ""
     return bool({origin, origin.replace("//localhost:", "//127.0.0.1:")} & origins)
 
 
 def _is_bridge(origins: set[str], entry: Json) -> bool:
     """Whether it starts this very installation's `remit mcp`, with a session of the gateway."""
-    program, words = shutil.which(entry["command"]) or "", list(entry.get("args") or ())
+    program, words = entry["command"], list(entry.get("args") or ())
+    if not os.path.isabs(program):
+        import shutil
+
+        program = shutil.which(program) or ""
     environment = entry.get("env") or {}
     if not os.path.isabs(program) or environment.keys() - BRIDGE_VARIABLES:
         return False

@@ -299,6 +299,7 @@ class TestCallsThatPassThroughTheGateway:
 
 def test_the_hook_and_the_package_load_nothing_slow():
     program = "import remit, sys; a = set(sys.modules); import remit.hook.handling, remit.sdk"
+    program += ", remit.hook.servers, remit.sdk.running, remit.host.confinement.commands"
     program += "; print(*a); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-Sc", program], cwd=ROOT, text=True)
     bare, used = ({name.partition(".")[0] for name in line.split()} for line in output.splitlines())
