@@ -17,6 +17,7 @@ from remit.gateway.confinement import terms_of
 from remit.gateway.conversations import announce, as_announced, in_conversation
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.enforce import enforce
+from remit.gateway.keeping import prepare_to_keep
 from remit.gateway.mcp.destinations import awaiting_review, unaccepted
 from remit.gateway.results import masker_of, withdraw
 from remit.gateway.state import Gateway
@@ -113,6 +114,8 @@ async def _with_terms(gateway: Gateway, decision: Decision, answer: Json) -> Jso
         answer["mask"] = masker_of(gateway, decision) is not None
         if decision.approval:
             answer["approval"] = decision.approval
+        if decision.call and decision.upstream in HOOKED_CLIENTS:
+            prepare_to_keep(gateway, decision.call)
         if decision.call and decision.call.confined:
             answer["confine"] = await terms_of(gateway, decision)
         if voucher := await voucher_for(gateway, decision):
