@@ -1,6 +1,5 @@
 """What the sandbox adds to a command, beside npm's sandbox-runtime."""
 
-import compileall
 import json
 import statistics
 import subprocess
@@ -8,7 +7,7 @@ import time
 
 from bench.rig import Rig, print_table
 from tests.confinement.machine import Conversation, connected
-from tests.support import NODE_MODULES, ROOT
+from tests.support import NODE_MODULES
 
 RUNS = 10
 LINE = "./program"
@@ -17,7 +16,6 @@ PEER = NODE_MODULES / ".bin" / "srt"
 
 def confinement(rig: Rig) -> None:
     """A script that prints a line: plain, in Remit's sandbox, and in sandbox-runtime (`npm ci`)."""
-    compileall.compile_dir(ROOT / "remit", quiet=1)
     (home := rig.folder.resolve() / "confinement").mkdir()
     files = {f"src/{n // 20}/{n}.py": "" for n in range(2000)} | {".env": "A=1\n"}
     with connected(home, "claude-code", {}) as remit:
@@ -27,14 +25,9 @@ def confinement(rig: Rig) -> None:
         network = {"allowedDomains": [], "deniedDomains": []}
         (home / "srt.json").write_text(json.dumps({"filesystem": allowed, "network": network}))
         lines = {"plain": LINE, "Remit": "", "sandbox-runtime": f"{PEER} -s ~/srt.json {LINE}"}
-        taken: dict[str, list[float]] = {name: [] for name in (*lines, "hook", "unconfining hook")}
+        taken: dict[str, list[float]] = {name: [] for name in lines}
         for _ in range(RUNS * rig.rounds):
-            start = time.perf_counter()
-            talk.ask(command="echo > note")
-            between = time.perf_counter()
             lines["Remit"] = talk.ask(command=LINE)["updatedInput"]["command"]
-            taken["hook"].append(time.perf_counter() - between)
-            taken["unconfining hook"].append(between - start)
             for name, line in lines.items():
                 start = time.perf_counter()
                 subprocess.run(
@@ -52,5 +45,3 @@ def confinement(rig: Rig) -> None:
         (n, f"{ms[n]:.1f}", f"{added[n]:.1f}", f"{added[n] / added['Remit']:.1f}") for n in lines
     ]
     print_table(("Sandbox", "p50 ms", "Added ms", "Times Remit's"), *rows)
-    more = ms["hook"] - ms["unconfining hook"]
-    print(f"\nThe hook takes {more:.1f} ms more than for a plain write, with undo's checkpoint.")

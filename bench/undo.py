@@ -1,90 +1,89 @@
 """What keeping files for undo adds to a hook."""
 
-import compileall
 import json
-import os
 import statistics
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 from bench.rig import Rig, print_table
-from bench.surfaces import CLAUDE_CODE, session_file
-from tests.support import ROOT
+from remit.host.confinement.probe import probe
+from tests.confinement.machine import Conversation, connected
+from tests.support.running import Remit
 
 SIZES = (100, 50_000)
 FILES_A_FOLDER = 20
 RUNS = 10
+EDITED_FILES = 10
 # An agent's model answers far more slowly than this.
 THINKING_SECONDS = 0.3
+SCRIPT = "python3 edit.py {n}"
 CALLS = {
-    "read": ("Bash", lambda n: {"command": f"cat src/0/0/{n % FILES_A_FOLDER}.py"}),
-    "write one file": ("Bash", lambda n: {"command": f"echo {n} > notes.md"}),
-    "checkpoint": ("Bash", lambda n: {"command": f"python3 edit.py {n}"}),
+    "read": "cat src/0/0/1.py",
+    "write one file": "echo {n} > notes.md",
+    "checkpoint, nothing changed": SCRIPT,
+    f"checkpoint, {EDITED_FILES} fresh edits": SCRIPT,
 }
 
 
 def undo(rig: Rig) -> None:
-    """Whole hook processes, before and after a call, in repositories of 100 and 50,000 files."""
-    rig.installation.apply(CLAUDE_CODE)
-    compileall.compile_dir(ROOT / "remit", quiet=1)
-    file, rows = session_file(rig, None), []
-    for size in SIZES:
-        project = _repository(rig.folder.resolve() / f"project-{size}", size)
-        first = sum(_call(file, project, "checkpoint", -1))
-        taken: dict[str, list[tuple[float, float]]] = {name: [] for name in CALLS}
-        for n in range(RUNS * rig.rounds):
-            for name in CALLS:
-                taken[name].append(_call(file, project, name, n))
-        rig.asked += 1 + len(CALLS) * RUNS * rig.rounds
-        _check_undo(rig, project)
-        medians = {
-            name: [statistics.median(s) for s in zip(*t, strict=True)] for name, t in taken.items()
-        }
-        for name, (before, after) in medians.items():
-            figures = (
-                f"{before * 1e3:.1f}",
-                f"{before / medians['read'][0]:.2f}",
-                f"{after * 1e3:.1f}",
+    """The hook that `remit connect` installs, in repositories of 100 and 50,000 files."""
+    if problem := probe().problem:
+        raise SystemExit(problem)
+    (home := rig.folder.resolve() / "undo").mkdir()
+    rows = []
+    with connected(home, "claude-code", {}) as remit:
+        for size in SIZES:
+            talk = Conversation(
+                remit, home, {}, {_name(n): f"value = {n}\n" * 150 for n in range(size)}
             )
-            rows.append((f"{size:,}", name, *figures))
-        rows.append((f"{size:,}", "first checkpoint, once", f"{first * 1e3:.0f}", "", ""))
+            subprocess.run(["git", "add", "."], cwd=talk.project, check=True)
+            first = _call(talk, SCRIPT.format(n="first"))[0]
+            taken: dict[str, list[tuple[float, float]]] = {name: [] for name in CALLS}
+            for n in range(RUNS * rig.rounds):
+                for name, line in CALLS.items():
+                    for edited in range(EDITED_FILES if "edits" in name else 0):
+                        path = talk.project / _name(edited * size // EDITED_FILES)
+                        path.write_text(f"edited = {n}, {edited}\n" * 150)
+                    taken[name].append(_call(talk, line.format(n=n)))
+            _check_undo(remit, talk.project)
+            medians = {n: [*map(statistics.median, zip(*t, strict=True))] for n, t in taken.items()}
+            for name, (before, after) in medians.items():
+                ratio = before / medians["read"][0]
+                rows.append((f"{size:,}", name, f"{before:.1f}", f"{ratio:.2f}", f"{after:.1f}"))
+            rows.append((f"{size:,}", "checkpoint as the very first call", f"{first:.0f}", "", ""))
     print_table(("Files", "Call", "Hook before, p50 ms", "Ratio", "Hook after, p50 ms"), *rows)
 
 
-def _repository(project: Path, size: int) -> Path:
-    for n in range(size):
-        number, name = divmod(n, FILES_A_FOLDER)
-        folder = project / "src" / str(number // 50) / str(number % 50)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{name}.py").write_text(f"value = {n}\n" * 150)
-    for command in (["init", "-q"], ["add", "."]):
-        subprocess.run(["git", *command], cwd=project, check=True)
-    return project
+def _name(n: int) -> str:
+    folder, file = divmod(n, FILES_A_FOLDER)
+    return f"src/{folder // 50}/{folder % 50}/{file}.py"
 
 
-def _call(file: Path, project: Path, name: str, n: int) -> tuple[float, float]:
-    tool, arguments = CALLS[name]
-    event = {"session_id": project.name, "cwd": str(project), "tool_name": tool}
-    event |= {"tool_input": arguments(n), "tool_use_id": f"{project.name}-{name}-{n}"}
-    command = [sys.executable, "-EP", "-m", "remit", "hook", "claude-code", "--session", str(file)]
-    env, seconds = os.environ | {"CLAUDE_PROJECT_DIR": str(project)}, []
-    for moment in ("PreToolUse", "PostToolUse"):
-        text = json.dumps(event | {"hook_event_name": moment}).encode()
-        began = time.perf_counter()
-        subprocess.run(command, input=text, env=env, stdout=subprocess.DEVNULL, check=True)
-        seconds.append(time.perf_counter() - began)
-        if moment == "PreToolUse" and name != "read":
-            changed = "notes.md" if name == "write one file" else f"src/0/1/{n % FILES_A_FOLDER}.py"
-            (project / changed).write_text(f"changed by call {n}\n")
+def _call(talk: Conversation, line: str) -> tuple[float, float]:
+    """Milliseconds for each hook, with the shell that the client starts it in."""
+    event = {"session_id": talk.project.name, "cwd": str(talk.project), "tool_name": "Bash"}
+    event |= {"tool_input": {"command": line}, "tool_use_id": str(time.time_ns())}
+    before = _hook(talk, event | {"hook_event_name": "PreToolUse"})
+    if not line.startswith("cat"):
+        changed = "notes.md" if line.startswith("echo") else _name(1)
+        (talk.project / changed).write_text(event["tool_use_id"])
+    output = {"stdout": "done", "stderr": ""}
+    after = _hook(talk, event | {"hook_event_name": "PostToolUse", "tool_response": output})
     time.sleep(THINKING_SECONDS)
-    return seconds[0], seconds[1]
+    return before, after
 
 
-def _check_undo(rig: Rig, project: Path) -> None:
-    preview = rig.installation.api("GET", f"/v1/undo?folder={project}").json()
-    if [change["action"] for change in preview.get("changes", ())] != ["revert"] or (
-        "/src/0/1/" not in preview["changes"][0]["path"]
-    ):
+def _hook(talk: Conversation, event: dict) -> float:
+    env = talk.env | {"CLAUDE_PROJECT_DIR": str(talk.project)}
+    command, text = ["sh", "-c", talk.hook], json.dumps(event).encode()
+    began = time.perf_counter()
+    subprocess.run(command, input=text, env=env, stdout=subprocess.PIPE, check=True)
+    return (time.perf_counter() - began) * 1e3
+
+
+def _check_undo(remit: Remit, project: Path) -> None:
+    preview = remit.api("GET", f"/v1/undo?folder={project}").json()
+    changes = [(change["action"], change["path"]) for change in preview.get("changes", ())]
+    if changes != [("revert", f"{project}/{_name(1)}")]:
         raise SystemExit(f"The last checkpoint cannot be undone: {preview}")

@@ -39,7 +39,7 @@ class Conversation:
         self.cwd = self.project = new_project(home, files)
         self.env = env | {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
         hooks = json.loads((home / ".claude/settings.json").read_text())["hooks"]
-        self._hook = hooks["PreToolUse"][0]["hooks"][0]["command"]
+        self.hook = hooks["PreToolUse"][0]["hooks"][0]["command"]
 
     def ask(self, tool="Bash", **arguments):
         """The hook's answer."""
@@ -47,7 +47,7 @@ class Conversation:
 
     def send(self, **fields):
         event = {"session_id": self.project.name, "cwd": str(self.cwd), **fields}
-        done = self._shell(self._hook, json.dumps(event), CLAUDE_PROJECT_DIR=str(self.project))
+        done = self._shell(self.hook, json.dumps(event), CLAUDE_PROJECT_DIR=str(self.project))
         return json.loads(done.stdout or "{}").get("hookSpecificOutput", {})
 
     def held(self, line):
