@@ -101,7 +101,12 @@ def origin_of(call: Call, position: int, mark: Mark, *, watched: bool = False) -
 def source_of(call: Call | None) -> str:
     """Where the call's output comes from, fit to be recorded."""
     resources = call.analysis.resources if call else ()
-    first = min(resources, key=lambda resource: resource.access != "send", default=None)
+    # A command that also reads a local file or a variable gets its output from the service.
+    first = min(
+        resources,
+        key=lambda each: (each.access != "send", each.id.startswith(("file:", "env:"))),
+        default=None,
+    )
     return redact(first.id) if first else "a tool"
 
 

@@ -156,7 +156,7 @@ def _step_acts(call: Call, step: Step, folder: str, project: str) -> Iterator[Ac
     # The current context can be switched to another cluster without asking.
     any_cluster = any(each.id.startswith("k8s:-") for each in resources)
     destroys = step.analysis.tier is ActionTier.DESTRUCTIVE
-    aimed = "".join(f", with {each}" for each in _targets(call, step, bool(reads)))
+    aimed = "".join(f", with {each}" for each in _selections(call, step, bool(reads)))
     if HOLE in command + where + aimed or (any_cluster and destroys):
         raise _OnlyOnce
     if reads:
@@ -175,7 +175,7 @@ def _step_acts(call: Call, step: Step, folder: str, project: str) -> Iterator[Ac
         yield Act("run", command, _inside(where) + aimed)
 
 
-def _targets(call: Call, step: Step, reads: bool) -> Iterator[str]:
+def _selections(call: Call, step: Step, reads: bool) -> Iterator[str]:
     """Where its programs lead, as far as the act's own words do not say."""
     found = {(each.what, each.folder): each.value for each in call.selected}
     for selector in selections.selectors_of(step.analysis.programs):

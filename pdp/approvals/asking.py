@@ -113,9 +113,9 @@ def approval_for(
 
 def _telling_programs(analysis: Analysis) -> tuple[str, ...]:
     codes = _TELLING.get(analysis.tier, ())
-    programs = {each.split(" ")[0] for each in analysis.programs}
+    programs = {each.partition(" ")[0] for each in analysis.programs}
     named = (each.source for each in analysis.evidence if each.code in codes)
-    return tuple(dict.fromkeys(each for each in named if each.split(" ")[0] in programs))
+    return tuple(dict.fromkeys(each for each in named if each.partition(" ")[0] in programs))
 
 
 def _may_add_folder(facts: Facts, verdict: Verdict) -> bool:

@@ -3,6 +3,7 @@ import encodings.idna
 import pytest
 
 from remit.catalog.identities import Unidentifiable, canonical_host, fold
+from remit.pdp.observe import source_of
 from remit.pdp.session.mentions import mentions, ways_to_mention
 
 
@@ -60,3 +61,8 @@ def test_a_pile_of_accents_is_sorted_in_short_runs():
     folded = fold("x" + "\u0301" * 100 + "\u0316" * 100)
     assert max(map(len, folded.split("\u034f"))) <= 31
     assert fold(folded) == folded
+
+
+def test_a_commands_output_is_the_services_and_not_that_of_a_file_that_it_reads(coder):
+    call = coder.analysed("bash", {"command": "kubectl apply -f a.yaml"})
+    assert source_of(call).startswith("k8s:")

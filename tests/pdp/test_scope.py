@@ -206,6 +206,7 @@ def test_an_answer_is_for_the_target_that_was_selected(desk, coder, command, las
         ("kubectl get pods", "read with `kubectl get …` with the Kubernetes context dev"),
         ("cd /a && helm ls", "read with `helm ls …` in /a, with the Kubernetes context dev"),
         ("kubectl get pods --cluster k", "read with `kubectl get …` with --cluster=k"),
+        ("helm ls --kube-context=x -s y", "read with `helm ls …` with --kube-context=x, with -s=y"),
         ("AWS_PROFILE=x aws s3 ls", "read with `AWS_PROFILE=x aws s3 …`"),
         ("TF_WORKSPACE=x tofu apply", "run `TF_WORKSPACE=x tofu apply` in /srv/app"),
         ("docker compose up", "run `docker compose up` in /srv/app"),
