@@ -4,7 +4,7 @@ import fcntl
 import os
 import stat
 
-from remit.host.confinement.plan import Plan, is_within
+from remit.host.confinement.plan import Plan, RealPaths, is_within
 
 # What root needs to treat other users' files as before. None of them changes a mount.
 ROOT_CAPABILITIES = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")
@@ -13,8 +13,16 @@ MAX_LAYERS = 4
 
 
 def arguments(
-    plan: Plan, *, own_network: bool, cover_sockets: bool, staging: str = ""
+    plan: Plan,
+    *,
+    own_network: bool,
+    cover_sockets: bool,
+    staging: str = "",
+    covers: list[str] | None = None,
 ) -> list[str]:
+    """Each mount takes bubblewrap longer than the last. So if `covers` is given, it gets the hidden
+    files in read-only places. Only the first is covered here, and the caller must cover the rest.
+    """
     words = [plan.program, "--unshare-pid", "--as-pid-1", "--cap-drop", "ALL"]
     if plan.as_root:
         words += (word for name in ROOT_CAPABILITIES for word in ("--cap-add", name))
@@ -47,6 +55,10 @@ def arguments(
         elif os.path.isdir(path):
             words += ["--tmpfs", path]
         else:
+            if covers is not None and _mode_above(path, modes) in (None, READ_ONLY):
+                covers.append(path)
+                if len(covers) > 1:
+                    continue
             # No device can be opened there, so reading fails, and git will not commit it as empty.
             words += ["--ro-bind", "/dev/null", path]
     for path, content in plan.replaced:
@@ -72,11 +84,11 @@ def arguments(
 def access_by_path(plan: Plan, sockets: list[str]) -> dict[str, int]:
     """Parents come first, and a path is left out if it changes nothing."""
     wanted = {"/": READ_ONLY} if "/" not in plan.writable else {}
-    locked = (*plan.read_only, *plan.reserved)
+    locked, real = (*plan.read_only, *plan.reserved), RealPaths()
     for mode, paths in enumerate((plan.scratch, plan.writable, locked, plan.hidden)):
-        wanted |= {os.path.realpath(path): mode for path in paths if os.path.exists(path)}
+        wanted |= {real[path]: mode for path in paths if os.path.exists(path)}
     wanted |= dict.fromkeys(sockets, HIDDEN)
-    shown = {os.path.realpath(path) for path in plan.shown if os.path.exists(path)} - wanted.keys()
+    shown = {real[path] for path in plan.shown if os.path.exists(path)} - wanted.keys()
     wanted |= dict.fromkeys(shown, READ_ONLY)
     modes = {"/": min(wanted.pop("/"), READ_ONLY)}
     for path, mode in sorted(wanted.items()):
@@ -105,7 +117,7 @@ def _free_layer(stem: str) -> list[str]:
 
 def _mode_above(path: str, modes: dict[str, int]) -> int | None:
     while path != "/":
-        if (path := os.path.dirname(path)) in modes:
+        if (path := path.rpartition("/")[0] or "/") in modes:
             return modes[path]
     return None
 

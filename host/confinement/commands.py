@@ -6,7 +6,7 @@ import os
 import time
 
 from remit.host.confinement.caches import in_use, layers, own_cache, stand_ins
-from remit.host.confinement.plan import RESERVED, Plan, is_within
+from remit.host.confinement.plan import RESERVED, Plan, RealPaths, is_within
 from remit.host.projects import git_folder
 
 TYPE_CHECKING = False
@@ -68,12 +68,13 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
             reserved += [f"{folder}/.git"] * (not terms["writes_git"])
     for top in filter(_is_top, (*folders, *terms["repositories"])):
         _guard_git(top, terms["writes_git"], writable, read_only, reserved, banned)
-    shown = {os.path.realpath(path) for path in (*terms["shown"], *opened)}
+    real = RealPaths()
+    shown = {real[path] for path in (*terms["shown"], *opened)}
     hidden = [os.path.expanduser(path) for path in (*terms["hidden"], *CLIENTS_SERVERS)]
     hidden = [path for path in hidden if os.path.exists(path)]
-    hidden = [path for path in hidden if os.path.realpath(path) not in shown]
+    hidden = [path for path in hidden if real[path] not in shown]
     # By its real name: a link of that name could lead to any secret.
-    files = {os.path.realpath(path) for path in hidden if os.path.isfile(path)}
+    files = {real[path] for path in hidden if os.path.isfile(path)}
     settings = (p for p in files if p.endswith(("/.npmrc", MAVEN)) and os.access(p, os.R_OK))
     replaced = {path: _without_logins(path) for path in settings}
     # A search that cannot open a file fails, whatever it has found.
@@ -92,7 +93,7 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         spare_caches=spares,
         writable=tuple(writable),
         read_only=tuple(path for path in (*read_only, *terms["code"]) if path not in opened),
-        hidden=(*(path for path in hidden if os.path.realpath(path) not in replaced), *private),
+        hidden=(*(path for path in hidden if real[path] not in replaced), *private),
         shown=tuple(terms["shown"]),
         replaced=tuple(replaced.items()),
         remark=f"Remit left secret files out of this search: {names}." if names else "",
@@ -146,6 +147,7 @@ def _is_diverted(path: str, writable: list[str]) -> bool:
     return any(
         is_within(path, top) and os.path.realpath(path) != os.path.realpath(top) + path[len(top) :]
         for top in writable
+        if top != path
     )
 
 

@@ -5,6 +5,7 @@ its namespaces and exactly its privileges, or gives up. It stays out of confined
 """
 
 import _signal  # type: ignore[import-not-found]
+import fcntl
 import os
 import sys
 
@@ -15,7 +16,7 @@ from remit.host.libc import call
 HOLDER = ("/bin/sh", "-c", "trap '' PIPE; until (echo; read _; exit 0); do :; done")
 HOLDER_PROCESSES = 2
 JOINED = b"+"
-USER_NAMESPACE = 0x10000000
+USER_NAMESPACE, GET_OWNER, BIND = 0x10000000, 0xB701, 0x1000
 # Mounts, IPC, process ids and the network.
 OTHER_NAMESPACES = 0x20000 | 0x8000000 | 0x20000000 | 0x40000000
 DROP_FROM_BOUNDING_SET, NO_NEW_PRIVILEGES, AMBIENT, RAISE = 24, 38, 47, 2
@@ -23,11 +24,14 @@ CAPABILITY_VERSION = 0x20080522
 PRIVILEGES = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp")
 
 
-def serve(bubblewrap: int, info: int, ready: int, as_root: bool, *pipes: int) -> None:
-    """Like `init.serve`, whose pipes these are. The first report is JOINED."""
+def serve(bubblewrap: int, info: int, ready: int, covers: list[str], *pipes: int) -> None:
+    """Like `init.serve`, whose pipes these are. The first report is JOINED.
+
+    `covers` come from `bubblewrap.arguments`.
+    """
     orders, reports, channel = pipes
     os.setsid()
-    holder = _join(bubblewrap, info, ready, as_root)
+    holder = _join(bubblewrap, info, ready, covers)
     os.write(reports, JOINED)
     try:
         init.serve(orders, reports, channel, _has_orphans)
@@ -46,14 +50,14 @@ def by_system_program(command: list[str]) -> list[str]:
     return command if command[0].startswith(("/bin/", "/usr/bin/")) else ["/usr/bin/env", *command]
 
 
-def _join(bubblewrap: int, info: int, ready: int, as_root: bool) -> int:
+def _join(bubblewrap: int, info: int, ready: int, covers: list[str]) -> int:
     said = os.read(info, 4096).partition(b'"child-pid":')[2]
     number, folder = int(said.partition(b",")[0].partition(b"}")[0]), os.getcwd()
     holder = os.pidfd_open(number)
     own, theirs = (os.open(f"/proc/{each}/status", os.O_RDONLY) for each in ("self", number))
     if not os.read(ready, 1) or int((wanted := _status(theirs))["PPid"]) != bubblewrap:
         raise OSError("there is no sandbox to join")
-    call("setns", holder, OTHER_NAMESPACES | (0 if as_root else USER_NAMESPACE))
+    _enter(holder, f"/proc/{number}/ns", covers)
     _take_privileges(wanted, int(_status(own)["CapBnd"], 16))
     got = _status(own)
     if any(got[name] != wanted[name] for name in wanted if name.startswith(PRIVILEGES)):
@@ -62,6 +66,19 @@ def _join(bubblewrap: int, info: int, ready: int, as_root: bool) -> int:
     os.close(theirs)
     os.chdir(folder)
     return holder
+
+
+def _enter(holder: int, namespaces: str, covers: list[str]) -> None:
+    """By way of the user namespace that owns the mounts. The holder may be in one below that."""
+    with open(f"{namespaces}/mnt", "rb") as mounts, open(fcntl.ioctl(mounts, GET_OWNER)) as owner:
+        own, final = (os.stat(f"{each}/user").st_ino for each in ("/proc/self/ns", namespaces))
+        if (owning := os.fstat(owner.fileno()).st_ino) != own:
+            call("setns", owner.fileno(), USER_NAMESPACE)
+    call("setns", holder, OTHER_NAMESPACES)
+    for path in covers[1:]:
+        call("mount", os.fsencode(covers[0]), os.fsencode(path), None, BIND, None)
+    if final != owning:
+        call("setns", holder, USER_NAMESPACE)
 
 
 def _status(file: int) -> dict[str, str]:

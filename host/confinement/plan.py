@@ -94,5 +94,15 @@ class Plan:
         return (*LAUNCHER, PLAN_VARIABLE, "--", *command), {PLAN_VARIABLE: self.dumps().hex()}
 
 
+class RealPaths(dict[str, str]):
+    """`os.path.realpath`, with one look at each folder. Make a new one for each job."""
+
+    def __missing__(self, path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        real = f"{self[folder].rstrip('/')}/{name}" if folder and name.strip(".") else ""
+        self[path] = real if real and not os.path.islink(real) else os.path.realpath(path)
+        return self[path]
+
+
 def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(folder.rstrip("/") + "/")

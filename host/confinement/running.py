@@ -27,7 +27,7 @@ class Running:
         self._spawn(words, [])
         _close(*self._far_ends, self._complainer)
 
-    def join(self, words: list[str], streams: set[int], as_root: bool) -> bool:
+    def join(self, words: list[str], streams: set[int], covers: list[str]) -> bool:
         """With a fork of this process, which is quicker. If that fails, nothing is left running."""
         (info, informer), (ready, announcer), (holding, lifeline) = (os.pipe() for _ in range(3))
         informer = inheritable(informer)
@@ -39,7 +39,7 @@ class Running:
             try:
                 os.dup2(self._complainer, 2)
                 _close_all_but(0, 1, 2, info, ready, lifeline, *streams, *self._far_ends)
-                joining.serve(bubblewrap, info, ready, as_root, *self._far_ends)
+                joining.serve(bubblewrap, info, ready, covers, *self._far_ends)
             except Exception as error:
                 os.write(2, f"{error}\n".encode(errors="replace"))
             finally:

@@ -62,7 +62,6 @@ class Supervisor:
             command[-1] = f"trap '{{ pwd >&{CWD_DESCRIPTOR}; }} 2>/dev/null' EXIT; {command[-1]}"
         if plan.watched:
             self._subfolders = Subfolders(plan)
-            _thread.start_new_thread(self._subfolders.watch, ())
         if sys.platform == "linux":
             self._placeholders = Placeholders(plan)
         limit_sockets = not plan.open_network and landlock.can_limit_unix_sockets()
@@ -81,6 +80,8 @@ class Supervisor:
         _signal.set_wakeup_fd(sandbox.orders)
         _signal.signal(_signal.SIGTERM, lambda *_: None)
         _thread.start_new_thread(self._pass_signals, (sandbox,))
+        if self._subfolders:
+            _thread.start_new_thread(self._subfolders.watch, ())
         if not plan.open_network:
             _thread.start_new_thread(self._watch, ())
         if not (report := os.read(sandbox.reports, 32)):
@@ -159,15 +160,15 @@ class Supervisor:
             sandbox.start(seatbelt.arguments(plan, proxy_port), plan.skipped_ids)
             return sandbox, proxy_port
 
-        def words() -> list[str]:
+        def words(covers: list[str] | None = None) -> list[str]:
             cover = not (plan.open_network or limit_sockets)
             staging = self._placeholders.staging if self._placeholders else ""
             return bubblewrap.arguments(
-                plan, own_network=own_network, cover_sockets=cover, staging=staging
+                plan, own_network=own_network, cover_sockets=cover, staging=staging, covers=covers
             )
 
-        may_join = own_network and not plan.is_server
-        if not (may_join and (sandbox := Running()).join(words(), streams, plan.as_root)):
+        may_join, covers = own_network and not plan.is_server, list[str]()
+        if not (may_join and (sandbox := Running()).join(words(covers), streams, covers)):
             (sandbox := Running()).start(words(), plan.skipped_ids)
         self._sandbox = sandbox
         if own_network:

@@ -1,9 +1,12 @@
 """A command that joins its sandbox is where, and what, it would be as bubblewrap's own child."""
 
+import os
 import sys
+from itertools import product
 
 import pytest
 
+from remit.host.confinement.plan import RealPaths
 from remit.host.confinement.probe import probe
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's namespaces")
@@ -40,3 +43,22 @@ def test_a_script_cannot_take_the_launchers_python_for_its_interpreter(bench):
     with bench.spawn([*launcher, "--", "./script"]) as process:
         output, complaint = process.communicate("")
     assert "Python" not in output and "option" in complaint
+
+
+def test_the_secrets_of_many_projects_are_all_covered(bench):
+    bench.outside("for n in $(seq 60); do mkdir ~/p$n; echo API_KEY=theirs > ~/p$n/.env; done")
+    attempt = "umount ~/p*/.env; cat ~/p*/.env"
+    done = bench.run(f"{attempt}; unshare -Urm sh -c '{attempt}'; {IS_JOINED}")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr.count(".env: Permission denied") >= 60
+    assert bench.outside("cat ~/p*/.env").count("theirs") == 60
+
+
+def test_remembered_real_paths_are_the_usual_ones(tmp_path):
+    (tmp_path / "a/b").mkdir(parents=True)
+    for name, target in {"l": "a/b", "a/up": "..", "root": "/", "loop": "loop"}.items():
+        (tmp_path / name).symlink_to(target)
+    real, names = RealPaths(), ("a", "b", "l", "up", "root", "..", ".", "", "absent")
+    paths = [f"{tmp_path}/{'/'.join(each)}" for each in product(names, repeat=3)]
+    for path in (*paths, f"{tmp_path}/loop/a", "/", "/tmp", "a/b", ""):
+        assert real[path] == os.path.realpath(path)
