@@ -21,8 +21,6 @@ from remit.gateway.state import Gateway
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import RpcError
 
-REUSED_BYTES = 2**23
-
 
 def create_app(gateway: Gateway) -> ASGIApp:
     """Serve it inside `gateway.running()`. Its lifespan runs the upstreams."""
@@ -32,9 +30,6 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(_app: object) -> AsyncIterator[None]:
-        # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise
-        # each large result is copied into fresh pages.
-        bytes(REUSED_BYTES)
         await asyncio.to_thread(rules.search)
         async with hub.running():
             yield

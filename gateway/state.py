@@ -15,7 +15,7 @@ from remit.gateway.readiness import Readiness
 from remit.gateway.shadow import Shadow
 from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.waiting import WaitingRoom
-from remit.host import mounts
+from remit.host import memory, mounts
 from remit.host.analysing import prepare
 from remit.host.links import other_names
 from remit.host.slices import undelayed
@@ -85,7 +85,7 @@ class Gateway:
         duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run(), self.keeper.run())
         chores = [
             asyncio.create_task(duty)
-            for duty in (*duties, self.argument_copies.run(), mounts.watch())
+            for duty in (*duties, self.argument_copies.run(), mounts.watch(), memory.keep_lean())
         ]
         self._running = True
         try:

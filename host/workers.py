@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 import psutil
 
+from remit.host import memory
 from remit.host.fairness import SERVED, FairSemaphore
 
 T = TypeVar("T")
@@ -221,6 +222,8 @@ def _serve_pool() -> None:
     with suppress(KeyboardInterrupt, BrokenPipeError):
         while size := jobs.readline():
             outcome = _outcome(jobs.read(int(size)))
+            if len(outcome) + int(size) > _PIECE_BYTES:
+                memory.give_back()
             answers.write(b"[%d,%d]\n%b" % (len(outcome), process.memory_info().rss, outcome))
             answers.flush()
 

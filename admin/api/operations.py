@@ -22,6 +22,7 @@ from remit.admin.site import Site, Visit
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 # Says what a request would do. None means that this request changes nothing.
 Describer = Callable[..., Awaitable[Proposal | None]]
+MAX_ITEMS_AT_ONCE = 10
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Moment = Annotated[datetime, Meta(tz=True)]
 
@@ -32,6 +33,12 @@ class Input(Struct, frozen=True, forbid_unknown_fields=True):
 
 def json_response(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def _list_response(items: list[object]) -> Response:
+    """Item by item, so that the event loop can run in between."""
+    encoded = [msgspec.json.encode(item) for item in items]
+    return Response(b"[%b]" % b",".join(encoded), media_type="application/json")
 
 
 def failure_response(error: Exception) -> Response:
@@ -84,6 +91,8 @@ class Operation:
 
     async def run(self, visit: Visit, arguments: Mapping[str, Any]) -> Response:
         result = await self.handler(visit, **arguments)
+        if isinstance(result, list) and len(result) > MAX_ITEMS_AT_ONCE:
+            return await visit.site.rendering.run(_list_response, result)
         return result if isinstance(result, Response) else json_response(result)
 
     async def serve(self, request: Request) -> Response:
