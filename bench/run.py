@@ -29,6 +29,7 @@ from bench.searches import searches
 from bench.sessions import chain, dpop, sessions
 from bench.surfaces import hook, sdk
 from bench.undo import undo
+from bench.year import year
 from tests.support.running import PROGRAM, Remit
 
 # What `compare` has measured, for the chart.
@@ -136,7 +137,7 @@ SCENARIOS = {
         *(routine, stdio, large, listing, analysis, searches),
         *(chain, dpop, sessions, hook, undo, confinement, sdk, bridge),
         *(policies, relations, conditions, shadow, containment, audit, scale),
-        *(faults, races, crowd, soak, neighbours),
+        *(faults, races, crowd, soak, neighbours, year),
     )
 }
 HEADLINE = ["throughput", "latency", "start"]

@@ -1,5 +1,6 @@
 """Daily use with retention set. A day is as long as its work takes."""
 
+import asyncio
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ class Day(NamedTuple):
     bytes: int
 
 
-async def live_through(world, owner, folder, days, kept):
+async def live_through(world, owner, folder, days, kept, calls=10):
     """Each day a session reads a page, makes calls, delegates, is asked about, and ends."""
     mornings = []
     async with connected(owner) as connection:
@@ -29,8 +30,9 @@ async def live_through(world, owner, folder, days, kept):
             await world.answer(held)
             await session.call("fetch", url="https://example.com/", output=page(30_000, day))
             child = await world.child(session)
-            for n in range(10):
-                await child.call("read", path=f"/srv/app/{n}", output="")
+            await asyncio.gather(
+                *(child.call("read", path=f"/srv/app/{n}", output="") for n in range(calls))
+            )
             await child.call("echo")
             await revoke(world.db, "owner", session.id)
             if day >= kept:
