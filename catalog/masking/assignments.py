@@ -113,6 +113,8 @@ _XML_END = compiled("<LESS><SLASH>")
 _NEXT_PARAMETER = compiled(
     r"(?:&|\\+u0026|;)(?:[\w.-]+(?:<EQUALS>|\Z)|\Z)|;[A-Z][a-z]+\Z|[,)]+\Z|,[a-z][\w.]*="
 )
+# As in `Config::token` and `arn:aws:secretsmanager:eu-west-1:123456789012:secret:name`.
+_IN_A_NAME = re.compile(rb"(?::|:\d{12}):\Z")
 _SETS = re.compile(rb"(?:ENV|setenv|setx|set -\w+) \Z")
 
 
@@ -122,10 +124,10 @@ def secret_in(found: re.Match[bytes]) -> tuple[str, int, int] | None:
     if _PLAINLY_CODE.fullmatch(data, at, found.end()):
         return None
     rest, name, words = _name_before(data, at)
-    if rest.endswith(b"::") and b"=" not in link:
+    if _IN_A_NAME.search(rest) and b"=" not in link:
         return None
     # An environment variable's `_KEY` is nearly always a secret. Any other key rarely is.
-    variable = name.isupper() and (b"_" in name or name.endswith(b"PASSWORD"))
+    variable = name.isupper() and (name.find(b"_") > 0 or name.endswith(b"PASSWORD"))
     password = bool(_PASSWORD.search(words))
     if not (password or _SECRET.search(words) or (variable and name.endswith(b"_KEY"))):
         return None
@@ -174,9 +176,11 @@ def secret_in(found: re.Match[bytes]) -> tuple[str, int, int] | None:
 
 def distant_secret_in(found: re.Match[bytes]) -> tuple[str, int, int] | None:
     """So much else is written in these ways that the value must have a digit, too."""
-    _, name, words = _name_before(found.string, found.start("link"))
+    rest, name, words = _name_before(found.string, found.start("link"))
     value, password = found["secret"], words.endswith(b"password")
-    if _is_harmless(name, words) or stands_in(value) or _is_code(value) or value.isdigit():
+    if _is_harmless(name, words) or rest.endswith(b"define "):
+        return None
+    if stands_in(value) or _is_code(value) or value.isdigit():
         return None
     if not re.search(rb"\d", value) or (_NAMES_A_SECRET.search(value[:24]) and not is_drawn(value)):
         return None

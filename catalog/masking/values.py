@@ -11,7 +11,7 @@ _STANDS_IN = re.compile(
     ^\$[{(] | ^\$[a-z_][\w:]*$ | ^[{<\[(].*[}>\])]$ | ^(?:\{\{|<%|\#\{|%[({]|!!) | ^%\w+%$ | ^%\w$
     | \$\{\w+[}:.] | \{[a-z_.]*\} | <[a-z_ -]+> | x{5} | \*{3} | \.\.\. | \xe2\x80[\xa2\xa6] | 0{8}
     | abcdefghijklmnopqrstuvwxyz | ^0x[0-9a-f]{1,8}[;,]?$ | ^\.[a-z_]+\.[\w.]+$
-    | example | redacted | placeholder | change.?(?:me|it|this) | replace.?(?:me|with)
+    | example | anonymous | redacted | placeholder | change.?(?:me|it|this) | replace.?(?:me|with)
     | (?<![a-z])(?:your|dummy|fake|sample|insert)(?:[_ .-]|(?-i:[A-Z][a-z]{2})|pass|secret|token)
     | [_-]here$ | ^test(?:ing)?\d*$
     | ^(?:true|false|null|none|undefined|required|optional|string|disabled|enabled|default)$
@@ -21,7 +21,7 @@ _STANDS_IN = re.compile(
 )
 _LOCATION = re.compile(
     rb"(?i)[a-z][a-z0-9+]*://|arn:|urn:|(?:~|\.\.?)/|[a-z]:\\|/[a-z_.-]+/[\w./-]*$"
-    rb"|[\w./-]+\.(?:pem|key|json|txt|ya?ml|js|ts|py|html|crt|p12)$"
+    rb"|(?-i:/[a-z0-9_.-]{1,20}){2,}/?$|[\w./-]+\.(?:pem|key|json|txt|ya?ml|js|ts|py|html|crt|p12)$"
     rb"|sha(?:1|256|384|512)[-:]|[\^~>=<v]*\d+\.[\dx]+(?:\.[\dx]+[\w.+-]*)?$|\d{4}-\d\d-\d\d"
 )
 _LONG_RUN = re.compile(rb"[A-Za-z0-9]{20,}")

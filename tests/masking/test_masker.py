@@ -35,6 +35,9 @@ ORDINARY = [
     '{"kind": "Secret", "data": {"description": "Holds the data", "type": "object"}}',
     "UNRESERVED_PAT = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._~'",
     "The password is required.\npassword:\n  minLength: 12\nnextPageToken%3D9f86d081884c7d659a2f",
+    "arn:aws:secretsmanager:eu-west-1:210987654321:secret:ProdDatabase-x7Qb2Z",
+    '#define OBJ_userPassword        OBJ_X509,35L\nconst SIGNIN_TOKEN = "/oauth2/v2.0/token";',
+    "meta = {**tool.meta, _SERVER_KEY: new_settings}",
     'if line == "-----BEGIN ' + 'PRIVATE KEY-----":',
 ]
 
