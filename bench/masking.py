@@ -61,6 +61,11 @@ def main() -> None:
     for _ in range(100_000):
         masker.is_clean(small)
     print(f"a small result: {(time.process_time() - started) * 10:.2f} µs")
+    # A new pattern can make the whole search many times slower.
+    prose = json.dumps("The build passed in 31 seconds. " * 32_000).encode()
+    started = time.process_time()
+    masker.is_clean(prose)
+    print(f"the search alone: {(time.process_time() - started) * 1e9 / len(prose):.2f} ms a MB")
     recall(masker)
     ordinary(masker, list(map(Path, options.folders)), options.megabytes, options.show)
 

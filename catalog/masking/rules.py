@@ -41,7 +41,7 @@ _UUID = re.compile(rb"[0-9a-f-]{36}")
 _BEFORE_PASSWORD = (
     r"(?:bindpw|rootpw|masterauth|requirepass|enable secret [0-9]|snmp-server community|: PSK) ",
     r"requirepass<QUOTE>?(?:<BREAK>|, ?)(?:2\) )?",
-    r"""redis-cli [^"\\]*-a |docker login [^"\\]*-p |-pass(?:in|out)? pass:""",
+    r"-pass(?:in|out)? pass:",
     r"jdbc:oracle:\w+:\w+/",
 )
 # And before a key.
@@ -102,9 +102,9 @@ def _chosen(value: bytes) -> bool:
     return is_password(value) and not value.startswith(b"-")
 
 
-def _web_key(found: re.Match[bytes]) -> Finding | None:
-    near = found.string[max(0, found.start() - 4000) : found.end() + 4000]
-    return _whole("private-key", found) if b"kty" in near else None
+def _web_key_parts(data: bytes) -> Iterator[tuple[int, int]]:
+    private = _compiled(r""""(?:[kdpq]|dp|dq|qi)\\*": ?\\*"([\w+/=-]{22,}+)""")
+    return (found.span(1) for found in private.finditer(data))
 
 
 def _encoded_login(value: bytes) -> bool:
@@ -125,9 +125,10 @@ def _rules() -> Iterator[Rule]:
     for kind, mark, whole in MARKED_INSIDE:
         start = f"(?:{_START}|(?<=bot))"
         yield Rule(mark.encode(), start + whole + _END, partial(_token, kind), behind=32)
-    starts = "|".join(map(re.escape, OTHER_STARTS.split()))
     rest = r"(?P<rest>(?:[\w+=-]|[./](?=[\w+-]{8})|(?!)){20,}+)"
-    yield Rule(rf"(?:{starts})[\w+/-]{{14}}".encode(), f"{_START}(?:{starts}){rest}", _other_token)
+    # One pattern for them all would make the whole search forty times slower.
+    for start in map(re.escape, OTHER_STARTS.split()):
+        yield Rule(start.encode() + rb"[\w+/-]{6}", _START + start + rest, _other_token)
     part = f"_(?:{'|'.join(TELLING_PARTS.split())})_"
     issuer = r"(?<![_/.-])(?!pk_|pub|price_)[a-z]{2,12}(?:_[a-z]{2,4})?"
     whole = rf"{_START}{issuer}{part}(?=[A-Za-z0-9]{{20}}){rest}(?!\.\w)"
@@ -138,6 +139,9 @@ def _rules() -> Iterator[Rule]:
     # The same heading in base64, for a plain, an RSA, an EC and an OpenSSH key.
     encoded = "LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJVkFU|FQyBQUklWQVRF|PUEVOU1NIIFBS)"
     yield Rule(encoded.encode(), encoded + "<BASE64>{60,}+", key)
+    # An RSA key without its heading. A certificate starts otherwise.
+    headless = "MII[A-Za-z0-9+/]{3}IBA(?:DANBgkq|AKC)"
+    yield Rule(headless.encode(), headless + "<BASE64>{60,}+(?:<BREAK><BASE64>{20,}+|(?!))*+", key)
     yield Rule(
         b"Private-Lines: ",
         r"Private-Lines: \d+<BREAK>(?P<secret>(?:<BREAK>?<BASE64>{20,}+|(?!))++)",
@@ -219,18 +223,15 @@ def _rules() -> Iterator[Rule]:
         r"[^=]++=(?P<secret>[\w%.+/=:-]{16,}+)",
         partial(_value, "cookie", is_random),
     )
+    value = rf"<QUOTE>?(?P<secret>(?:(?!@[\w./]+:\d){_WORD_CHARACTER}|(?!)){{6,200}}+)"
+    chosen = partial(_value, "password", _chosen)
     for before in _BEFORE_PASSWORD:
-        value = rf"<QUOTE>?(?P<secret>(?:(?!@[\w./]+:\d){_WORD_CHARACTER}|(?!)){{6,200}}+)"
-        yield Rule(expanded(before), f"(?:{before}){value}", partial(_value, "password", _chosen))
+        yield Rule(expanded(before), f"(?:{before}){value}", chosen)
+    for command, option in (("redis-cli", "-a"), ("docker login", "-p")):
+        yield Rule(f"{command} -".encode(), rf"""[^"\\]{{0,120}}? {option} {value}""", chosen)
     for before in _BEFORE_KEY:
         value = "(?P<secret><BASE64>{40,}+)"
         yield Rule(expanded(before), before + value, partial(_value, "named-secret", _mixed))
-    # The private parts of a JSON web key.
-    yield Rule(
-        rb"""\"(?:k|d|p|q|dp|dq|qi)\\*": ?\\*"[\w+/-]{14}""",
-        r"""\"\w++\\*": ?\\*"(?P<secret>[\w+/=-]{22,}+)""",
-        _web_key,
-    )
     yield Rule(
         assignments.DISTANT_TRIGGER, assignments.DISTANT_PATTERN, assignments.distant_secret_in
     )
@@ -241,16 +242,20 @@ def _rules() -> Iterator[Rule]:
 
 
 _RULES = tuple(_rules())
-_KUBERNETES = len(_RULES)
+# Once one of these has fired, the whole text is read: the trigger, the kind, and what finds them.
+_DOCUMENTS = (
+    (kubernetes.TRIGGER, "kubernetes-secret", kubernetes.secret_values),
+    (rb'"kty\\*":', "private-key", _web_key_parts),
+)
 # Some encoders escape what needs no escape. All of them but Go's `<`, `>` and `&` hide things.
-_ODD_ESCAPE = _KUBERNETES + 1
+_ODD_ESCAPE = len(_RULES) + len(_DOCUMENTS)
 _compiled = cache(compiled)
 
 
 @cache
 def search() -> Search:
     odd_escape = expanded(r"[^\\]\\(?:/|u00(?:2[^6]|3[^ceCE]|[4-7]))")
-    return Search([*(rule.trigger for rule in _RULES), kubernetes.TRIGGER, odd_escape])
+    return Search([*(each[0] for each in (*_RULES, *_DOCUMENTS)), odd_escape])
 
 
 @cache
@@ -266,10 +271,13 @@ def findings(data: bytes, hits: list[Hit]) -> Iterator[Finding]:
     """The secrets in JSON, given the hits of `search` in it. They may overlap."""
     covered: dict[int, int] = {}
     for number, end in hits:
-        if number == _KUBERNETES and number not in covered:
+        if end <= covered.get(number, 0) or number == _ODD_ESCAPE:
+            continue
+        if number >= len(_RULES):
             covered[number] = len(data)
-            yield from (("kubernetes-secret", *span) for span in kubernetes.secret_values(data))
-        elif number < _KUBERNETES and end > covered.get(number, 0):
+            _, kind, places = _DOCUMENTS[number - len(_RULES)]
+            yield from ((kind, *span) for span in places(data))
+        else:
             rule, trigger = _RULES[number], _ending(number)
             fired = trigger.search(data, max(0, end - 24), end) or trigger.search(
                 data, max(0, end - LONG_MATCH), end

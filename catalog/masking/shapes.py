@@ -95,7 +95,8 @@ OTHER_STARTS = """A3- ABSK AIK_CI_ AIK_SECRET_ AQ.Ab8 AstraCS: BBDC- CCDB1_ CFPA
 SWMKEY-1- SWMTKN-1- aact_ apk_user_ bedrock-api-key- bkaa_ bkaj_ bkar_ bkpat_ bkpt_ cfat_ cfut_
 cnvca cog_ csa_ csk- ddp_ duffel_test_ dvc_server_ essu_ eyJtaXJv fio-u- ico- ion_ llx- mlsn. nyk_
 os_v2_ p8e- pina_ pnu_ polar_at_ polar_oat_ rdme_ rootly_ rpa_ sha256~ shippo_test_ sk-api- sk-lf-
-sk_car_ tgp_v1_ tk-us- tss_ ucat_ unkey_ vtwn_ waka_ wandb_v1_ xoxe.xox zpka_"""
+sk_car_ tgp_v1_ tk-us- tss_ ucat_ unkey_ vtwn_ waka_ wandb_v1_ xoxe.xox zpka_
+IGQVJ PMAT- RGAPI- akab- cosmo_ da2- dnkey- ghs_"""
 # Many more say what they are after the issuer's name, as in `acme_live_…`.
 TELLING_PARTS = "live prod production sk pat sec secret api apikey token"
 

@@ -30,6 +30,7 @@ TOKENS = {
     "npm": ("npm_", ALNUM, 36),
     "openai": ("sk-proj-", URLSAFE, 120),
     "other issuer": ("acme_live_", HEX, 40),
+    "headless key": ("MIIEvQIBADANBgkq", BASE64, 300),
     "prefect": ("pnu_", HEX, 36),
     "pypi": ("pypi-AgEIcHlwaS5vcmc", URLSAFE, 100),
     "sendgrid": ("SG.", URLSAFE, 22, ".", URLSAFE, 43),
