@@ -174,3 +174,13 @@ async def test_an_answer_that_lasts_is_not_described_as_one_for_once(world, owne
     assert "Calls like it now run unasked" in text_of(await owner.get("/"))
     card = text_of(await owner.get(f"/approvals/{held.approval}"))
     assert "so do calls like it" in card and "runs once" not in card
+
+
+async def test_a_held_read_says_that_approving_it_shows_its_secrets(world, owner):
+    rule = json.dumps({"effect": "escalate", "resources": ["/srv/app/keys"]})
+    await world.configure(policies=[{"name": "keys", "json": rule}])
+    coder = await world.session()
+    for command, is_told in (("cat /srv/app/keys", True), ("rm /srv/app/keys", False)):
+        held = await coder.call("bash", command=command)
+        card = text_of(await owner.get(f"/approvals/{held.approval}"))
+        assert ("No secret is masked" in card) == is_told
