@@ -34,6 +34,7 @@ def is_id(argument: Argument) -> bool:
         return words == ["parent"]
     last = words[-1]
     is_public = (last == "id" and "cursor" not in words) or words[-2:] == ["secret", "name"]
+    is_public |= words[1:] == ["full", "name"] and words[0] not in {"user", *WORDS["personal"]}
     if WORDS["not_ids"].intersection(words[:-1]) and not is_public:
         return False
     if last == "filter":

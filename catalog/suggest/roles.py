@@ -85,7 +85,8 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
             return None
         if _is_local(argument, tool):
             return _file_role(argument, words, tool, reads)
-        return "path_if_absolute" if {*_PATHS, "filename"}.intersection(words) else None
+        may_be = {*_PATHS, "filename", *tool.name & {"folder"}}
+        return "path_if_absolute" if may_be.intersection(words) else None
     return None
 
 
@@ -130,7 +131,8 @@ def _address(argument: Argument, tool: Tool, reads: bool) -> Role | None:
             is_id(each) for each in tool.arguments if each is not argument
         )
         own = argument.words[0] in WORDS["containers"] | {"issue", "pr", "pull", "queue", "git"}
-        if stands_in or own or "by" in tool.name or (argument.words[1:] and not argument.required):
+        filters = tool.name & {"by", "with"} or (argument.words[1:] and not argument.required)
+        if stands_in or own or filters:
             return None
     if last not in ("uri", "uris"):
         return "url"
@@ -166,7 +168,8 @@ def _is_local(argument: Argument, tool: Tool) -> bool:
         or re.search(r"(?i)file|director", told)
     ):
         return True
-    if "relative" in words:
+    # Services have folders. On a disk they are mostly called directories.
+    if "relative" in words or argument.words[-1] == "folder":
         return False
     return bool(
         tool.name & (_FILES | {"grep", "glob", "edit", "replace", "read", "write", "ls"})
