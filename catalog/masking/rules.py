@@ -255,7 +255,8 @@ _compiled = cache(compiled)
 @cache
 def search() -> Search:
     odd_escape = expanded(r"[^\\]\\(?:/|u00(?:2[^6]|3[^ceCE]|[4-7]))")
-    return Search([*(each[0] for each in (*_RULES, *_DOCUMENTS)), odd_escape])
+    triggers = [rule.trigger for rule in _RULES] + [each[0] for each in _DOCUMENTS]
+    return Search([*triggers, odd_escape])
 
 
 @cache
