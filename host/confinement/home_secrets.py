@@ -46,13 +46,13 @@ def secrets_in_home(home: str, tops: list[str], state: str) -> list[str]:
     skipped, named = _skipped(home).union(tops, [state]), set[str]()
     for start in dict.fromkeys((*beside, home)):
         near = list(islice(walk(start, partial(_enters, skipped)), NEAREST_FOLDERS))
-        named.update(path for listing in near for path in listing.secret_names)
+        named.update(p for listing in near for p in listing.secret_names if _is_secret(p))
         if len(near) < NEAREST_FOLDERS:
             skipped |= {start}
         elif is_within(start, home):
             named.update(_indexed(home, f"{state}/secret-files"))
     inside = tuple(f"{top}/" for top in tops)
-    return [path for path in named if not path.startswith(inside) and _is_secret(path)]
+    return [path for path in named if not path.startswith(inside)]
 
 
 def _enters(skipped: frozenset[str], folder: str) -> bool:
