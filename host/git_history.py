@@ -9,8 +9,11 @@ from collections.abc import Iterator
 
 from remit.catalog.analysis import History
 from remit.catalog.secrets import is_doubtful_name, is_secret_name
+from remit.host.folders import TooLarge
 
-SECONDS = 5
+# Git is stopped after this much work, and what it has listed by then counts.
+CPU_SECONDS = 2
+SECONDS = 8
 MAX_COMMITS = 2000
 MAX_FILES = 50
 # Found once, so that a program which an agent later puts on the PATH is not run.
@@ -26,7 +29,10 @@ _ENTRY = re.compile(rb"((?: [0-9a-f]{40,64})+)(?: [A-Z]+\0|\t)([^\0]+)\0")
 
 
 def committed_secrets(history: History, folder: str) -> Iterator[tuple[str, str]]:
-    """The path in its repository, and a version's text, of each that is named like a secret."""
+    """The path in its repository, and a version's text, of each that is named like a secret.
+
+    Raises TooLarge.
+    """
     git = _Git(history.folder or folder)
     named: dict[str, str] = {}
     for ids, path in _ENTRY.findall(_listing(git, history)):
@@ -44,19 +50,18 @@ class _Git:
         self.folder, self._deadline = folder, time.monotonic() + SECONDS
 
     def __call__(self, *words: str, given: str = "") -> bytes:
-        """What it has printed by the deadline."""
-        if not _GIT or (left := self._deadline - time.monotonic()) <= 0:
+        if not _GIT:
             return b""
         settings = (word for setting in _INERT for word in ("-c", setting))
+        limited = ("/bin/sh", "-c", f'ulimit -c 0; ulimit -t {CPU_SECONDS}; exec "$@"', "-")
         try:
             return subprocess.run(
-                [_GIT, *settings, *words], cwd=self.folder, input=os.fsencode(given),
+                [*limited, _GIT, *settings, *words], cwd=self.folder, input=os.fsencode(given),
                 env=_ENVIRONMENT | {"HOME": os.path.expanduser("~")}, capture_output=True,
-                # Some is kept for reading the files that a long listing has named.
-                timeout=left / 2,
+                timeout=self._deadline - time.monotonic(),
             ).stdout  # fmt: skip
-        except subprocess.TimeoutExpired as error:
-            return error.stdout or b""
+        except subprocess.TimeoutExpired:
+            raise TooLarge from None
         except (OSError, ValueError):
             return b""
 

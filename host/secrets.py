@@ -29,7 +29,6 @@ from remit.host.projects import git_folder, repository_of
 
 MAX_NAMED = 5
 MAX_COMPARED = 64
-MAX_HISTORIES = 32
 MAX_BYTES = 2**18
 
 _IGNORE_FILES = (".rgignore", ".ignore", ".gitignore")
@@ -136,10 +135,7 @@ def with_secrets(analysis: Analysis) -> Analysis:
         if resource.id.startswith(ANY_FILE) and resource.reach != "unknown":
             secret = resource.secret and not resource.glob and _is_at_stake(resource, analysis)
             search = resource.search or Search()
-            if (history := search.history) and resource.access == "read" and history not in asked:
-                asked.add(history)
-                shown = _in_history(history, resource) if len(asked) <= MAX_HISTORIES else ()
-                found |= dict.fromkeys(shown, resource)
+            history = search.history if resource.access == "read" else None
             if stages and search.only in ("tracked", "committed"):
                 search = Search(ignored=False)
             if search.only == "none" and _searches_what_it_writes(analysis):
@@ -147,6 +143,9 @@ def with_secrets(analysis: Analysis) -> Analysis:
             if meddles and not search.only:
                 search = replace(search, hidden=True, ignored=True)
             try:
+                if history and history not in asked:
+                    asked.add(history)
+                    found |= dict.fromkeys(_in_history(history, resource), resource)
                 for path, _ in zip(_reached(resource, search), range(MAX_NAMED), strict=False):
                     identity = file_identity(path.encode(errors="replace").decode())
                     found[replace(_FOUND, id=identity, access=resource.access)] = resource

@@ -103,6 +103,9 @@ class Disarmer:
         for top in self._plan.watched if len(entries) < MAX_COMPARED else ():
             if not (index := Path(git_folder(top), "index")).is_file():
                 continue
+            # A checkout writes the files first, and the index last.
+            if self._running and index.with_suffix(".lock").exists():
+                return True
             # A command that can write the index is left to finish, and then not believed.
             guarded = f"{top}/.git" in self._plan.reserved or index.stat().st_ctime < self._began
             data = index.read_bytes() if guarded or self._running else b""

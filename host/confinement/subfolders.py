@@ -48,33 +48,37 @@ class Subfolders:
         self._known = {p for p in found if not os.path.isdir(p) or _is_settings(p) or _has_head(p)}
 
     def watch(self) -> None:
-        """Run this in a thread."""
-        pause = LOOK_SECONDS
+        """Run this in a thread. What one look finds may be half written, so the next acts on it."""
+        pause, earlier = LOOK_SECONDS, set[str]()
         while not self._over:
             time.sleep(pause)
             with self._turn:
+                if self._over:
+                    return
                 began = time.thread_time()
-                if not self._over:
-                    self._look(running=True, with_notes=True)
-            pause = max(LOOK_SECONDS, (time.thread_time() - began) / LOOKING_SHARE)
+                found = self._find()
+                pause = max(LOOK_SECONDS, (time.thread_time() - began) / LOOKING_SHARE)
+                # A generator's folder loses its settings when it is moved over.
+                staging = (p for p in self._plan.read_only if f"/{STAGING}" in p)
+                staged = tuple(f"{os.path.realpath(path)}/" for path in staging)
+                settled = {path for path in found & earlier if not path.startswith(staged)}
+                self._set_aside(settled, found, running=True, with_notes=True)
+            earlier |= found
 
     def disarm(self, *, last: bool, with_notes: bool = False) -> list[str]:
         """Set aside what is new, and would run later. Gives the new names since the last call."""
         with self._turn:
             if not self._over:
-                self._look(running=False, with_notes=with_notes)
+                found = self._find()
+                self._set_aside(found, found, running=False, with_notes=with_notes)
             self._over |= last
             aside, self._aside = self._aside, []
         return aside
 
-    def _look(self, *, running: bool, with_notes: bool) -> None:
-        found = self._find()
-        # A generator's folder loses its settings when it is moved over.
-        staging = (p for p in self._plan.read_only if os.path.basename(p).startswith(STAGING))
-        staged = tuple(f"{os.path.realpath(path)}/" for path in staging if running)
-        if new := sorted(
-            p for p in found - self._known - self._reserved if not p.startswith(staged)
-        ):
+    def _set_aside(
+        self, paths: set[str], found: set[str], *, running: bool, with_notes: bool
+    ) -> None:
+        if new := sorted(paths - self._known - self._reserved):
             from remit.host.confinement.disarming import Disarmer
 
             disarmer = Disarmer(self._plan, self._began, found, self._known, running=running)

@@ -151,7 +151,7 @@ def test_a_hard_link_to_a_secret_is_hidden_with_it(begin):
 def test_a_generator_finds_an_empty_project_empty(begin, home, user):
     (home / "create.sh").write_text(
         "ls -A; mkdir src .claude; echo a > src/a; echo | tee .claude/settings.json > .mcp.json"
-        "; echo 2>/dev/null > .git/config; sleep 1"
+        "; echo 2>/dev/null > .git/config; sleep 1.5"
     )
     talk = begin({}, as_ordinary_user() if user == "user" else ())
     config = (talk.project / ".git/config").read_text()

@@ -25,7 +25,8 @@ def test_an_index_has_the_secrets_that_are_too_far_to_look_for(tmp_path, monkeyp
         paths = home_secrets.secrets_in_home(str(home), [], str(tmp_path))
         return sorted(os.path.relpath(path, home) for path in paths)
 
-    assert found() == ["work/a/b/c/.env"] and len(listed) == 3
+    assert found() == ["work/a/b/c/.env"]
+    assert sum(str(path).startswith(str(home)) for path in listed) == 3
     furnish(home, {"work/a/b/d/.env": KEY, "work/.env": KEY})
     index = f"{tmp_path}/secret-files"
     home_secrets.store(index, (str(home), 0, home_secrets._read(index)[2]))

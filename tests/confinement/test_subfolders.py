@@ -3,9 +3,16 @@
 import subprocess
 import sys
 
+import pytest
+
 from remit.host.confinement import hard_links, survey
 from tests.confinement.conftest import finished
 from tests.support import eventually
+
+
+@pytest.fixture(autouse=True)
+def room_for_copies(monkeypatch):
+    monkeypatch.setattr(hard_links, "SPARE_BYTES", 0)
 
 
 def test_a_hard_link_does_not_lead_out(bench):
@@ -112,8 +119,10 @@ def test_settings_are_set_aside_while_it_runs_and_the_person_can_keep_theirs(ben
     server = bench.start("mkdir a; echo x > a/.mcp.json; echo ready; read")
     server.stdout.readline()
     bench.outside("mkdir -p 'my app'; echo mine > 'my app/.mcp.json'")
-    eventually(lambda: list(bench.project.glob("a/.mcp.json.blocked-*.txt")))
-    notes = eventually(lambda: [n for n in bench.project.glob("my*/.mcp*.txt") if n.read_text()])
+    eventually(lambda: list(bench.project.glob("a/.mcp.json.blocked-*.txt")), 200)
+    notes = eventually(
+        lambda: [n for n in bench.project.glob("my*/.mcp*.txt") if n.read_text()], 200
+    )
     [advice] = (line for line in notes[0].read_text().splitlines() if "remit keep" in line)
     subprocess.run(f"{sys.executable} -m {advice}", shell=True, env=bench.env, check=True)
     assert "a/.mcp.json.blocked-" in finished(server, "\n").stderr
@@ -129,9 +138,12 @@ def test_settings_that_the_project_tracks_can_be_checked_out_or_copied(bench):
         "mkdir -p a/.claude/skills; echo mine | tee a/.mcp.json a/.claude/skills/x; git add a; "
         "git commit -qm one"
     )
-    server = bench.start("cp -r a b; cp -r a c; echo x > c/.claude/y; echo ready; read")
+    server = bench.start(
+        "mkdir node_modules; cd node_modules; cp -r ../a b; cp -r ../a c; echo x > c/.claude/y; "
+        "mv b c ..; echo ready; read"
+    )
     server.stdout.readline()
-    bench.outside("git worktree add -q tree")
+    bench.outside("git worktree add -q node_modules/a && git worktree move node_modules/a tree")
     assert finished(server, "\n").stderr.count(".blocked-") == 1
     assert not (bench.project / "c/.claude").exists()
     assert bench.outside("git -C tree status -s; ls -A b") == ".claude\n.mcp.json\n"
