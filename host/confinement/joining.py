@@ -20,6 +20,8 @@ USER_NAMESPACE, GET_OWNER, BIND = 0x10000000, 0xB701, 0x1000
 # Mounts, IPC, process ids and the network.
 OTHER_NAMESPACES = 0x20000 | 0x8000000 | 0x20000000 | 0x40000000
 DROP_FROM_BOUNDING_SET, NO_NEW_PRIVILEGES, AMBIENT, RAISE = 24, 38, 47, 2
+# Portable builds of Python leave these two out.
+PIDFD_SEND_SIGNAL, PIDFD_OPEN = 424, 434
 CAPABILITY_VERSION = 0x20080522
 PRIVILEGES = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp")
 
@@ -36,12 +38,12 @@ def serve(bubblewrap: int, info: int, ready: int, covers: list[str], *pipes: int
     try:
         init.serve(orders, reports, channel, _has_orphans)
     finally:
-        _signal.pidfd_send_signal(holder, _signal.SIGKILL)
         # The sandbox cannot end while one of its processes waits to be reaped.
         try:
+            call("syscall", PIDFD_SEND_SIGNAL, holder, _signal.SIGKILL, None, 0)
             while True:
                 os.wait()
-        except ChildProcessError:
+        except OSError:
             pass
 
 
@@ -53,7 +55,7 @@ def by_system_program(command: list[str]) -> list[str]:
 def _join(bubblewrap: int, info: int, ready: int, covers: list[str]) -> int:
     said = os.read(info, 4096).partition(b'"child-pid":')[2]
     number, folder = int(said.partition(b",")[0].partition(b"}")[0]), os.getcwd()
-    holder = os.pidfd_open(number)
+    holder = call("syscall", PIDFD_OPEN, number, 0)
     own, theirs = (os.open(f"/proc/{each}/status", os.O_RDONLY) for each in ("self", number))
     if not os.read(ready, 1) or int((wanted := _status(theirs))["PPid"]) != bubblewrap:
         raise OSError("there is no sandbox to join")
