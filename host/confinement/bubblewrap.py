@@ -4,6 +4,7 @@ import fcntl
 import os
 import stat
 
+from remit.host import libc
 from remit.host.confinement.plan import Plan, RealPaths, is_within
 
 # What root needs to treat other users' files as before. None of them changes a mount.
@@ -62,7 +63,8 @@ def arguments(
             # No device can be opened there, so reading fails, and git will not commit it as empty.
             words += ["--ro-bind", "/dev/null", path]
     for path, content in plan.replaced:
-        descriptor = os.memfd_create("replaced", 0)
+        # Portable builds of Python leave this out of `os`.
+        descriptor = libc.call("memfd_create", b"replaced", 0)
         os.pwrite(descriptor, content, 0)
         words += ["--ro-bind-data", str(descriptor), path]
     for path, mode in modes.items():
