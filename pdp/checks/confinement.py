@@ -1,21 +1,24 @@
 """When code runs in the sandbox, what is withheld from it there, and when it may not do without."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from remit.catalog.analysis import Access, Analysis, Resource
-from remit.catalog.identities import ANY_FILE, path_of
+from remit.catalog.identities import ANY_FILE, file_identity, path_of
 from remit.catalog.tiers import ActionTier
 from remit.pdp.checks.legs import resource_refusals
+from remit.pdp.checks.targets import Judged
 from remit.pdp.facts import Call, Facts
-from remit.pdp.policy.request import Request
+from remit.pdp.policy.request import Request, Target
 from remit.pdp.verdict import Reason
 
 # Ends a command line whose author wants it run outside the sandbox. The launcher tells of it.
 OUTSIDE_MARK = "# remit:unconfined"
 LABEL_CODES = ("above_cap", "no_cap")
+# CONFIDENTIAL, in both built-in hierarchies.
+SENSITIVE_RANK = 2
 
 
 def asks_to_leave(arguments: Mapping[str, Any]) -> bool:
@@ -102,8 +105,27 @@ def withheld(
         resource = Resource(identity, access, in_workspace=call.workspace.contains(path))
         judged = rulebook.related(rulebook.targets.of([resource]), request.person)
         answers = rulebook.policies.evaluate(request, [one.target for one in judged])
-        refusals = resource_refusals(facts.chain, rulebook, call, judged)
-        if any(a.forbids or a.escalates or a.errors for a in answers) or any(
-            reason.code in LABEL_CODES for reason in refusals
+        if (
+            any(a.forbids or a.escalates or a.errors for a in answers)
+            or _is_above_caps(judged, call, facts)
+            or (not resource.in_workspace and _would_go_unremembered(judged[0].target, facts))
         ):
             yield path
+
+
+def readable_labels(call: Call, facts: Facts) -> Iterator[Target]:
+    """What is labelled in the workspace and open to the call's code, which may have read it."""
+    folders = [Resource(file_identity(f), "read", "subtree") for f in call.workspace.folders]
+    for one in facts.rulebook.targets.of(folders):
+        if one.target.hierarchy and not _is_above_caps([one], call, facts):
+            yield replace(one.target, named=False)
+
+
+def _is_above_caps(judged: Sequence[Judged], call: Call, facts: Facts) -> bool:
+    refusals = resource_refusals(facts.chain, facts.rulebook, call, judged)
+    return any(reason.code in LABEL_CODES for reason in refusals)
+
+
+def _would_go_unremembered(target: Target, facts: Facts) -> bool:
+    highest, _ = facts.session.counts.history.highest.get(target.hierarchy, (-1, ""))
+    return target.rank >= SENSITIVE_RANK and target.rank > highest

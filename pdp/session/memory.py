@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from remit.catalog.identities import kind_of, redact
 from remit.catalog.routine import is_local_service
 from remit.catalog.secrets import SECRET_PLACES
-from remit.pdp.checks.confinement import writes_files
+from remit.pdp.checks.confinement import SENSITIVE_RANK, readable_labels, writes_files
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Provenance, SessionFacts, Target
 from remit.pdp.session.mentions import is_destination, link_part, ways_to_mention
@@ -17,7 +17,7 @@ MAX_NAMES = 2048
 CLEAN = Provenance()
 # With or without labels, reading credentials counts as reading something CONFIDENTIAL. No
 # hierarchy can have this name.
-CREDENTIALS, CREDENTIALS_RANK = "(credentials)", 2
+CREDENTIALS = "(credentials)"
 # In anybody's home folder. Grouped by their first characters, which makes the search quick.
 _DOTTED = "|".join(re.escape(each[3:]) for each in SECRET_PLACES if each.startswith("~/."))
 _OTHERS = "|".join(re.escape(each.lstrip("~")[1:]) for each in SECRET_PLACES if each[:3] != "~/.")
@@ -36,6 +36,8 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
         by_tool[call.action] = by_tool.get(call.action, 0) + 1
     if len(history.programs) < MAX_NAMES:
         history.programs.update(call.analysis.programs)
+    if call.confined and call.analysis.needs_confinement:
+        targets = (*targets, *readable_labels(call, facts))
     for target in targets:
         if target.access == "list" or target.kind == "mailto":
             continue
@@ -47,7 +49,7 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
         # The sandbox hides the secrets that a wide call would only run into.
         is_secret = target.secret or (target.kind == "file" and _SECRET_PLACE.search(target.id))
         if is_secret and (target.named or not call.confined):
-            history.highest[CREDENTIALS] = (CREDENTIALS_RANK, "Credentials")
+            history.highest[CREDENTIALS] = (SENSITIVE_RANK, "Credentials")
         if target.named and target.kind != "tool":
             state.resources_changed |= state.resources.note_read((facts.mark(target.id),))
 

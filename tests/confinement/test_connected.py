@@ -14,6 +14,7 @@ from remit.host.confinement.probe import probe
 from tests.confinement.conftest import as_ordinary_user
 from tests.confinement.machine import Conversation, connected
 from tests.confinement.registry import Registry
+from tests.enforce.world import label
 from tests.support import eventually, require, require_sandbox
 from tests.support.ports import free_port, listens
 from tests.support.running import tenant_env
@@ -108,6 +109,23 @@ def test_relations_hide_folders_and_give_them_back(begin):
     ]
     talk.remit.apply({"policies": [{"name": "related", "cedar": rules}], "relations": relations})
     assert talk.run("bash y.sh") == (0, "in openin docs/mine")
+
+
+def test_a_script_reads_no_sensitive_data_that_the_session_would_not_remember(begin, home):
+    (home / "payroll").mkdir()
+    (home / "payroll/file").write_text("in payroll")
+    inside, outside = begin({"hr/file": ""}), begin()
+    labelled = (inside.project / "hr", home / "payroll")
+    inside.remit.apply({"labels": [label(str(path), "CONFIDENTIAL") for path in labelled]})
+    for talk in (inside, outside):
+        (talk.project / "y.sh").write_text("cat ~/payroll/file")
+        talk.ask("WebSearch", query="news")
+    inside.run("bash y.sh")
+    assert "in payroll" not in outside.run("bash y.sh")[1]
+    assert "sensitive data" in inside.held("git push")
+    assert "sensitive data" not in outside.held("git push")
+    outside.succeeds("cat ~/payroll/file", confined=False)
+    assert outside.succeeds("bash y.sh") == "in payroll"
 
 
 def test_a_secret_in_gits_history_waits_although_the_file_could_be_hidden(begin):
