@@ -18,8 +18,8 @@ from remit.admin.site import Site, Visit
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config
 from remit.store import api_keys, signins
+from remit.store.config import first_administrator
 from remit.store.database import Database
-from remit.store.defaults import first_administrator
 
 KEY_HEADER = "Remit-Key"
 # Marks a request that a page makes by itself.

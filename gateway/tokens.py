@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
-from remit.auth.tokens import Terms, require_key
+from remit.auth.tokens import TOKEN_AUDIENCE, Terms, require_key
 from remit.errors import NotFound, Refused
 from remit.gateway.load import too_much
 from remit.gateway.oauth.limits import Peer, RateLimit, network_of
@@ -15,7 +15,7 @@ from remit.gateway.oauth.urls import RESOURCE_METADATA, endpoint_path, origin_of
 from remit.pdp.config.rulebook import Rulebook
 from remit.sdk.dpop import hash_of
 from remit.store.database import Database
-from remit.store.delegations import TOKEN_AUDIENCE, get_delegation, load_chain
+from remit.store.delegations import get_delegation, load_chain
 
 MAX_REMEMBERED_TOKENS = 32_768
 # Allows for clocks that differ, and for a replica that hears of a new key late.

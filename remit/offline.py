@@ -10,6 +10,7 @@ from remit.configfile.loader import POLICY_SUFFIXES, VERBATIM, ConfigFile, Rejec
 from remit.configfile.nodes import Fault, Node, read_text
 from remit.host.policy_checks import check_policies
 from remit.pdp.checks.protection import Installation
+from remit.pdp.config.defaults import FIRST_AGENT, FIRST_PERSON, administrators
 from remit.pdp.config.model import Config, Item, Policy, Upstream, key_of
 from remit.pdp.config.names import Names
 from remit.pdp.config.plans import config_of, items_of, make_plan
@@ -17,7 +18,6 @@ from remit.pdp.config.problems import Invalid, Unmatched
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import MASK
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
-from remit.store.defaults import FIRST_AGENT, FIRST_PERSON, administrators
 
 # The same on every machine, so that a test is too.
 HOME = "/home/user"

@@ -1,6 +1,6 @@
 """What a person holds: their ways in, and the delegations that they have handed out."""
 
-from remit.pdp.config.plans import Provided
+from remit.pdp.config.identities import ATTRIBUTES, Provided
 from remit.pdp.delegation.grants import Delegation
 from remit.store import api_keys
 from remit.store.database import Change, Database
@@ -21,6 +21,11 @@ async def end_access(change: Change, person: str) -> None:
         await change.connection.execute(statement, person)
 
 
+async def shut_out(db: Database, change: Change, person: str) -> None:
+    await end_access(change, person)
+    await revoke_within(db, change, person=person)
+
+
 async def end_all_access(db: Database, change: Change) -> None:
     """Everyone's sessions, keys and sign-ins, and whatever is waiting to become one."""
     await revoke_within(db, change)
@@ -37,7 +42,7 @@ async def linked_people(db: Database) -> dict[str, Provided]:
     for person, active in provisioned.items():
         known = linked.get(person, Provided(set(), set()))
         groups = pushed if known.groups <= pushed else pushed | known.groups
-        linked[person] = Provided(groups, known.roles, active, scim.ATTRIBUTES)
+        linked[person] = Provided(groups, known.roles, active, ATTRIBUTES)
     return linked
 
 

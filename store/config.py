@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -13,20 +14,24 @@ from msgspec.structs import replace
 
 from remit.errors import Refused
 from remit.host.policy_checks import check_policies
-from remit.pdp.config.model import KINDS, Config, Item, Person, Policy
-from remit.pdp.config.names import Names, has_names
-from remit.pdp.config.plans import Edit, Key, Plan, config_of, items_of, make_plan, shown
-from remit.pdp.config.problems import Invalid, Problem, Unmatched
+from remit.pdp.config.defaults import administrators, due_defaults
+from remit.pdp.config.model import KINDS, Config, Item, Person, Policy, key_of
+from remit.pdp.config.plans import (
+    Edit,
+    Key,
+    Plan,
+    check_versions,
+    config_of,
+    make_plan,
+    shown,
+)
+from remit.pdp.config.problems import Problem, refuse
 from remit.store.access import end_access, linked_people
 from remit.store.database import Change, Connection, Database
 from remit.store.delegations import revoke_within
 from remit.store.upstreams import known_names
 
-__all__ = ["Edit", "Version", "history", "load_config", "save"]
-
 SAVE_ATTEMPTS = 20
-# A change to one of these can change which tools a server lists.
-_SOURCE = {"url", "command", "env", "headers", "oauth", "cwd"}
 _REVISION = "epoch - relation_epochs"
 
 _DECODERS = {kind: msgspec.json.Decoder(model) for kind, (model, _) in KINDS.items()}
@@ -56,10 +61,6 @@ class _Shared:
 _shared: WeakKeyDictionary[Database, _Shared] = WeakKeyDictionary()
 
 
-def _shared_by(db: Database) -> _Shared:
-    return _shared.setdefault(db, _Shared())
-
-
 async def load_config(
     db: Database, previous: Config | None = None, secrets: bool = False
 ) -> Config:
@@ -77,7 +78,7 @@ async def load_config(
 
 
 def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
-    shared = _shared_by(db)
+    shared = _shared.setdefault(db, _Shared())
     known, read, items, versions = shared.items[secrets], {}, {}, {}
     for _, _, kind, key, version, body, sealed in rows:
         if kind:
@@ -113,17 +114,20 @@ async def save(
     unmatched: list[Problem] = []
     home = str(Path.home())
     for _ in range(SAVE_ATTEMPTS):
-        async with _shared_by(db).saving:
+        async with _shared.setdefault(db, _Shared()).saving:
             current = await load_config(db, secrets=True)
-            _check_versions(current, expect or {})
+            check_versions(current, expect or {})
             linked = await linked_people(db) if merge or prune else {}
             plan = await asyncio.to_thread(
                 make_plan, current, put, delete, merge=merge, prune=prune, home=home, linked=linked
             )
-            names, missed = await _check_names(db, current, plan)
-            _refuse(missed)
-            if not (unchecked := _new_policies(plan, checked)):
-                edits = _with_warnings(plan.edits, missed + unmatched)
+            names, missed = None, []
+            if plan.naming():
+                names = await known_names(db, config_of(0, plan.items, {}), plan.moved_upstreams())
+                missed = await asyncio.to_thread(plan.misses, names, current)
+            refuse(missed)
+            if not (unchecked := plan.new_policies(checked)):
+                edits = plan.with_warnings(missed + unmatched)
                 if dry_run or not edits:
                     return edits
                 async with db.change(actor) as change:
@@ -135,7 +139,7 @@ async def save(
         for kind, new in unchecked.items():
             after = config_of(0, plan.items, {})
             unmatched += await check_policies(new, after, home, kind, names, current)
-            _refuse(unmatched)
+            refuse(unmatched)
             checked.update(new)
     raise Refused("The configuration kept changing while this was being saved. Try again.")
 
@@ -158,54 +162,6 @@ async def save_people(db: Database, change: Change, people: list[Person]) -> Non
     plan = make_plan(current, put, (), merge=False, prune=False, home=None)
     if plan.edits:
         await _write(db, change, plan)
-
-
-async def _check_names(
-    db: Database, current: Config, plan: Plan
-) -> tuple[Names | None, list[Problem]]:
-    """The names after the save, if it needs them, and those outside policies that match nothing."""
-    keys = [(edit.kind, edit.key) for edit in plan.edits if edit.after is not None]
-    edited = {key: plan.items[key] for key in keys if has_names(plan.items[key])}
-    if not edited:
-        return None, []
-    after, before = config_of(0, plan.items, {}), items_of(current)
-    moved = [
-        edit.key
-        for edit in plan.edits
-        if edit.kind == "upstreams" and (not edit.before or _SOURCE.intersection(edit.fields))
-    ]
-    names = await known_names(db, after, moved)
-    found = (p for key, item in edited.items() for p in names.problems(*key, item, before.get(key)))
-    return names, await asyncio.to_thread(list, found)
-
-
-def _refuse(problems: list[Problem]) -> None:
-    if refused := [problem for problem in problems if not isinstance(problem, Unmatched)]:
-        raise Invalid(refused)
-
-
-def _with_warnings(edits: list[Edit], unmatched: list[Problem]) -> list[Edit]:
-    said: dict[Key, dict[str, None]] = {}
-    for each in unmatched:
-        place = f"Line {each.line}: " if each.line else ""
-        said.setdefault((each.kind, each.key), {})[place + each.message] = None
-    return [replace(edit, warnings=tuple(said.get((edit.kind, edit.key), ()))) for edit in edits]
-
-
-def _check_versions(current: Config, expect: Mapping[Key, int]) -> None:
-    for (kind, key), version in expect.items():
-        if current.versions.get((kind, key), 0) != version:
-            cause = "has changed meanwhile" if version else "already exists"
-            raise Refused(f"{key or kind!r} {cause}. Look at it again before saving.")
-
-
-def _new_policies(plan: Plan, checked: set[Policy]) -> dict[str, list[Policy]]:
-    new: dict[str, list[Policy]] = {}
-    for edit in plan.edits:
-        item = plan.items.get((edit.kind, edit.key))
-        if isinstance(item, Policy) and item not in checked:
-            new.setdefault(edit.kind, []).append(item)
-    return new
 
 
 async def _write(db: Database, change: Change, plan: Plan) -> None:
@@ -286,3 +242,29 @@ async def policies_saved_at(db: Database) -> dict[str, float]:
         " WHERE kind = 'policies'"
     )
     return {name: saved_at.timestamp() for name, saved_at in rows}
+
+
+async def ensure_defaults(db: Database) -> str:
+    """Returns the first administrator's id."""
+    rows = await db.fetch(
+        "SELECT kind, key, max(version), count(*) > count(DISTINCT body) FROM config_versions"
+        " WHERE kind IN ('policies', 'agents') GROUP BY kind, key"
+    )
+    ever = {(kind, key): version for kind, key, version, _ in rows}
+    restored = {key for kind, key, _, repeated in rows if kind == "policies" and repeated}
+    put = due_defaults(config := await load_config(db), ever, restored)
+    # Another process that is starting may get there first.
+    with suppress(Refused):
+        keys = ((kind, key_of(kind, item)) for kind, item in put)
+        await save(db, "remit", put, expect={key: ever.get(key, 0) for key in keys})
+    return await first_administrator(db, await load_config(db, config))
+
+
+async def first_administrator(db: Database, config: Config) -> str:
+    """Of today's administrators, the one who was added first."""
+    first = await db.fetchval(
+        "SELECT key FROM config_versions WHERE kind = 'people' AND key = ANY($1)"
+        " ORDER BY saved_at, ctid LIMIT 1",
+        administrators(config),
+    )
+    return str(first)

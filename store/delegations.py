@@ -22,17 +22,10 @@ from remit.store.approvals import expire_within
 from remit.store.database import Addition, Change, Database, Sql
 from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id, touch
 
-TOKEN_AUDIENCE = "remit-gateway"
 MAX_DELEGATIONS_PER_SESSION = 2000
 # Each change to a session has all of them read again.
 MAX_GRANT_BYTES_PER_SESSION = 2**22
 AS_THE_AGENT_ALLOWS = GrantRequest()
-
-
-def token_for(db: Database, delegation: Delegation) -> str:
-    """It only names the delegation and its session: rights are looked up on every call."""
-    claims = {"sid": delegation.session, "sub": delegation.id, "iat": datetime.now(UTC)}
-    return db.keys.sign(claims, TOKEN_AUDIENCE)
 
 
 async def start_session(

@@ -1,10 +1,8 @@
 """Counts over the newest stretch of the audit log. Its fixed length keeps them quick."""
 
 import json
-from collections import Counter
-from datetime import datetime
 
-from msgspec import Struct, field
+from asyncpg import Record
 
 from remit.store.database import Database
 
@@ -26,32 +24,10 @@ GROUP BY 1, 2, 3, 4, 5
 """
 
 
-class Traffic(Struct):
-    since: datetime | None = None
-    decisions: int = 0
-    allowed: int = 0
-    # By "<policy>/<rule>": every rule that applied, and how many allowed calls each permitted.
-    applied: set[str] = set()
-    permitted: Counter[str] = field(default_factory=Counter)
-    # By agent and first reason, then by minute: how many, and the latest record.
-    denials: dict[tuple[str, str], dict[datetime, tuple[int, int]]] = {}
-
-
-async def recent_traffic(db: Database) -> Traffic:
+async def recent_decisions(db: Database) -> list[tuple[Record, dict[str, str]]]:
+    """Counts of like decisions, each with what its rules did."""
     rows = await db.fetch(_QUERY, WINDOW_RECORDS, WINDOW_DAYS)
-    traffic = Traffic(min((row["min"] for row in rows), default=None))
-    for outcome, agent, text, minute, code, count, _, latest in rows:
-        rules = _rules(text)
-        traffic.decisions += count
-        traffic.applied.update(rules)
-        if outcome == "allow":
-            traffic.allowed += count
-            traffic.permitted.update({name: count for name in rules if rules[name] == "permit"})
-        elif outcome == "deny":
-            minutes = traffic.denials.setdefault((agent, code), {})
-            earlier, record = minutes.get(minute, (0, 0))
-            minutes[minute] = (earlier + count, max(record, latest))
-    return traffic
+    return [(row, _rules(row["rules"])) for row in rows]
 
 
 def _rules(text: str) -> dict[str, str]:

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from remit.admin.site import Visit
 from remit.pdp.approvals.model import Approval
+from remit.pdp.config.plans import Edit
 from remit.store import confirmations
-from remit.store.config import Edit
 
 
 class Asked(Struct, frozen=True):

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from remit.admin.actions import tools
 from remit.admin.site import Visit
-from remit.errors import NotFound, Refused
+from remit.errors import NotFound
+from remit.pdp.config.identities import Identity
 from remit.pdp.config.model import Person
 from remit.pdp.delegation.effective import Effective, effective
 from remit.store import access, identities
-from remit.store.identities import Identity
 
 
 class Principal(Struct):
@@ -52,9 +52,3 @@ async def handed_out(visit: Visit, person: str) -> Effective:
     usable = {action for rows in (await tools.accepted(visit)).values() for action in rows}
     absent = {action for _, action, _ in rulebook.tools()} - usable
     return await visit.compute(effective, rulebook, found, live, datetime.now(UTC), absent)
-
-
-async def unlink(visit: Visit, person: str) -> None:
-    if person == visit.actor:
-        raise Refused("This would lock you out. Another administrator can do it for you.")
-    await identities.unlink(visit.db, visit.actor, person)

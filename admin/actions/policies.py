@@ -13,12 +13,12 @@ from remit.audit.replay_worker import Replay
 from remit.errors import NotFound, Refused
 from remit.host.policy_checks import check_containment, check_policies
 from remit.pdp.config.model import Policy
-from remit.pdp.config.plans import items_of
+from remit.pdp.config.plans import Edit, items_of
 from remit.pdp.config.problems import Invalid, Problem, Unmatched
 from remit.pdp.policy.checking import misses
 from remit.pdp.policy.containment import Containment
 from remit.pdp.workbench.candidates import promoted, trial_of
-from remit.store.config import Edit, history, save
+from remit.store.config import history, save
 from remit.store.shadow import overtaken
 from remit.store.upstreams import known_names
 

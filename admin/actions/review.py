@@ -1,9 +1,10 @@
 """What deserves a second look in the configuration and in recent traffic."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from remit.admin.actions.policies import unmatched
 from remit.admin.site import Visit
@@ -12,7 +13,7 @@ from remit.pdp.config.problems import Problem
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.policy.outline import RuleOutline
 from remit.store.delegations import ending_sessions
-from remit.store.traffic import Traffic, recent_traffic
+from remit.store.traffic import recent_decisions
 
 SOON = timedelta(days=7)
 MAX_SESSIONS = 1000
@@ -67,8 +68,19 @@ class Review(Struct):
     unmatched: list[Problem]
 
 
+class Traffic(Struct):
+    since: datetime | None = None
+    decisions: int = 0
+    allowed: int = 0
+    # By "<policy>/<rule>": every rule that applied, and how many allowed calls each permitted.
+    applied: set[str] = set()
+    permitted: Counter[str] = field(default_factory=Counter)
+    # By agent and first reason, then by minute: how many, and the latest record.
+    denials: dict[tuple[str, str], dict[datetime, tuple[int, int]]] = {}
+
+
 async def review(visit: Visit) -> Review:
-    traffic, rulebook = await recent_traffic(visit.db), await visit.rulebook()
+    traffic, rulebook = await _recent_traffic(visit), await visit.rulebook()
     sessions = await ending_sessions(visit.db, SOON, MAX_SESSIONS)
     dead = await unmatched(visit)
     config, now = visit.config, datetime.now(UTC)
@@ -96,6 +108,22 @@ async def review(visit: Visit) -> Review:
         )
 
     return await visit.compute(assemble)
+
+
+async def _recent_traffic(visit: Visit) -> Traffic:
+    rows = await recent_decisions(visit.db)
+    traffic = Traffic(min((row["min"] for row, _ in rows), default=None))
+    for (outcome, agent, _, minute, code, count, _, latest), rules in rows:
+        traffic.decisions += count
+        traffic.applied.update(rules)
+        if outcome == "allow":
+            traffic.allowed += count
+            traffic.permitted.update({name: count for name in rules if rules[name] == "permit"})
+        elif outcome == "deny":
+            minutes = traffic.denials.setdefault((agent, code), {})
+            earlier, record = minutes.get(minute, (0, 0))
+            minutes[minute] = (earlier + count, max(record, latest))
+    return traffic
 
 
 def _wildcards(config: Config, rules: list[RuleOutline]) -> Iterator[Wildcard]:

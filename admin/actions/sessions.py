@@ -7,13 +7,13 @@ from msgspec import Struct, structs
 from remit.admin.rights import Forbidden, Right
 from remit.admin.site import Visit
 from remit.audit.search import SessionCalls, calls_by_session
-from remit.auth.tokens import ACCESS_SECONDS, require_key
+from remit.auth.tokens import ACCESS_SECONDS, Terms, access_token, require_key
 from remit.errors import NotFound, Refused
 from remit.pdp.config.model import Person
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest, in_toolset
 from remit.store import delegations, sessions
-from remit.store.oauth.tokens import session_tokens
+from remit.store.oauth.tokens import grant_without_client
 from remit.store.upstreams import known_names
 
 
@@ -79,7 +79,11 @@ async def start(
         visit.db, visit.actor, rulebook, owner, agent, requested, client, connects=bool(client)
     )
     issued = datetime.now(UTC).replace(microsecond=0)
-    token, refresh_token = await session_tokens(visit.db, rulebook, root, dpop_jkt, toolset)
+    terms, refresh_token = Terms(dpop_jkt, toolset), None
+    if rulebook.installation.networked and not dpop_jkt:
+        terms = Terms.brief(upstream=toolset)
+        refresh_token = await grant_without_client(visit.db, root.id, toolset)
+    token = access_token(visit.db.keys, root, terms)
     kind, url = "DPoP" if dpop_jkt else "Bearer", f"{visit.installation.gateway_url}/mcp"
     url += f"/{toolset}" if toolset else ""
     warning = " ".join(doubts)

@@ -31,9 +31,10 @@ from remit.pdp.config.model import (
     Upstream,
     Webhook,
 )
+from remit.pdp.config.plans import Edit
 from remit.pdp.config.problems import Invalid, Problem
 from remit.pdp.config.secrets import masked
-from remit.store.config import Edit, history, save
+from remit.store.config import history, save
 
 api = Api("Configuration")
 

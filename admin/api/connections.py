@@ -24,14 +24,15 @@ from remit.catalog.routine import ROUTINE
 from remit.catalog.tiers import ActionTier
 from remit.errors import NotFound, Refused
 from remit.pdp.checks.protection import HOOK_SETTINGS
+from remit.pdp.config.defaults import FIRST_AGENT
 from remit.pdp.config.model import Agent, Item, Person, Policy, Upstream, key_of
+from remit.pdp.config.plans import Edit
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import masked
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import disuse_limit, root_expiry
 from remit.pdp.policy.starter import permit_policy
-from remit.store.config import Edit, save
-from remit.store.defaults import FIRST_AGENT
+from remit.store.config import save
 
 api = Api("Connections")
 RealPath = Annotated[str, Meta(pattern=r"^/[^\x00-\x1f\x7f]+\Z", max_length=4096)]

@@ -1,6 +1,6 @@
 """People. They are changed as the rest of the configuration is."""
 
-from remit.admin.actions import people, services
+from remit.admin.actions import identities, people, services
 from remit.admin.actions.api_keys import MadeKey
 from remit.admin.actions.confirmations import Proposal
 from remit.admin.actions.people import Principal
@@ -58,5 +58,5 @@ async def _describe_unlinking(visit: Visit, id: str) -> Proposal:
 @api.post("/principals/{id:path}/unlink", Right.CONFIGURE, _describe_unlinking)
 async def unlink_account(visit: Visit, id: str) -> Done:
     """Forget which account at the identity provider a person is, and end all that they hold."""
-    await people.unlink(visit, id)
+    await identities.unlink(visit, id)
     return Done(id)

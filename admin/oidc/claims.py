@@ -6,7 +6,7 @@ from typing import Any
 
 from remit.admin.oidc.settings import EVERYONE, GOOGLE, Settings
 from remit.admin.rights import Forbidden
-from remit.store.identities import Account
+from remit.pdp.config.identities import Account
 
 Claims = Mapping[str, Any]
 MAX_GROUPS = 2000

@@ -14,8 +14,8 @@ from remit.admin.oidc.claims import Claims, account_of
 from remit.admin.oidc.settings import GOOGLE, Settings, is_protected, plain_issuer
 from remit.outbound.network import client_for
 from remit.outbound.openid import CLOCK_SKEW_SECONDS, DISCOVERY_PATH, SIGNING_ALGORITHMS, KeySet
+from remit.pdp.config.identities import Account
 from remit.sdk.dpop import hash_of
-from remit.store.identities import Account
 
 T = TypeVar("T")
 CALLBACK = "/oidc/callback"

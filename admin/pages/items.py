@@ -16,7 +16,8 @@ from remit.catalog.tiers import ActionTier
 from remit.errors import NotFound
 from remit.pdp.config import model as config
 from remit.pdp.config.model import Item, key_of
-from remit.store.config import Edit, save
+from remit.pdp.config.plans import Edit
+from remit.store.config import save
 
 T = TypeVar("T")
 CHANGED_MEANWHILE = "Someone changed this while you were editing. Save again to replace theirs."

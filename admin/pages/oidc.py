@@ -12,6 +12,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from remit.admin import tickets
+from remit.admin.actions import identities
 from remit.admin.forms import Form
 from remit.admin.oidc.provider import CALLBACK, Provider, ProviderFailed
 from remit.admin.rendering import render
@@ -20,7 +21,7 @@ from remit.admin.routing import Pages
 from remit.admin.signin import shown_key, welcome
 from remit.admin.site import Visit
 from remit.errors import NotFound
-from remit.store import identities
+from remit.pdp.config.identities import NotAdmitted
 from remit.store.signins import fingerprint
 
 pages = Pages()
@@ -69,7 +70,7 @@ async def finish(visit: Visit, form: Form) -> Response:
     account = await _provider(visit).account(form["code"], state.nonce, state.verifier)
     try:
         person = await identities.admit(visit.db, visit.config, account)
-    except identities.NotAdmitted as refusal:
+    except NotAdmitted as refusal:
         raise Forbidden(str(refusal)) from None
     return await welcome(visit, person.id, key, "oidc", state.then)
 

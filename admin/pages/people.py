@@ -4,7 +4,7 @@ from typing import get_args
 
 from starlette.responses import Response
 
-from remit.admin.actions import people, tools
+from remit.admin.actions import identities, people, tools
 from remit.admin.forms import Form, Mistake, convert
 from remit.admin.pages.items import (
     budget_values,
@@ -36,7 +36,7 @@ async def overview(visit: Visit) -> Response:
 
 @pages.post("/people/-/unlink", Right.CONFIGURE)
 async def unlink(visit: Visit, form: Form) -> Response:
-    await people.unlink(visit, form["person"])
+    await identities.unlink(visit, form["person"])
     return redirect(visit, "/people", f"Unlinked the account of {form['person']}.")
 
 

@@ -11,7 +11,7 @@ from remit.admin.signin import cookie_name, set_cookie, shown_key, welcome
 from remit.admin.site import Visit
 from remit.errors import Refused
 from remit.store import signins
-from remit.store.defaults import first_administrator
+from remit.store.config import first_administrator
 
 pages = Pages()
 

@@ -13,10 +13,10 @@ from scim2_models import Resource, ResourceType
 from scim2_models.path import CompareOperator, Comparison, LogicalExpr, LogicalOperator
 from scim2_server.storage import ScimStorage, SearchPage
 
+from remit.pdp.config.identities import ATTRIBUTES, RoleRules, Stated
 from remit.store.database import Database
 from remit.store.scim import provisioning, resources
-from remit.store.scim.provisioning import RoleRules
-from remit.store.scim.resources import ATTRIBUTES, Stated, Stored
+from remit.store.scim.resources import Stored
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from remit.auth.tokens import Terms, require_key
+from remit.auth.tokens import Terms, access_token, require_key
 from remit.errors import Refused
 from remit.gateway.oauth.protocol import OAuthError, Parameters
 from remit.gateway.oauth.urls import endpoint_path
@@ -15,7 +15,6 @@ from remit.host.fairness import SERVED
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store.delegations import delegate
-from remit.store.oauth.tokens import access_token
 
 TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
@@ -51,7 +50,7 @@ async def exchange(
         raise OAuthError("invalid_request", str(error)) from None
     ends = min(child.expires_at.timestamp(), terms.expires or float("inf"))
     return {
-        "access_token": access_token(gateway.db, child.id, terms, child.session),
+        "access_token": access_token(gateway.db.keys, child, terms),
         "issued_token_type": ACCESS_TOKEN,
         "token_type": "DPoP" if terms.thumbprint else "Bearer",
         "expires_in": max(int(ends - time.time()), 0),

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from remit.auth.tokens import ACCESS_SECONDS, Terms, require_key
+from remit.auth.tokens import ACCESS_SECONDS, Terms, access_token, require_key
 from remit.errors import Refused
 from remit.gateway.oauth.protocol import OAuthError, Parameters
 from remit.gateway.state import Gateway
@@ -15,7 +15,7 @@ from remit.sdk.dpop import hash_of
 from remit.store import delegations
 from remit.store.oauth import tokens as oauth_tokens
 from remit.store.oauth.clients import find_client
-from remit.store.oauth.tokens import Held, access_token
+from remit.store.oauth.tokens import Held
 from remit.store.signins import fingerprint
 
 CODE_LIFE = timedelta(minutes=5)
@@ -99,7 +99,7 @@ async def _issue(
     if following is None:
         raise await _reused(gateway, root, held, "refresh token" if spent else "code")
     return {
-        "access_token": access_token(gateway.db, root.id, Terms.brief(key, upstream)),
+        "access_token": access_token(gateway.db.keys, root, Terms.brief(key, upstream)),
         "token_type": "DPoP" if key else "Bearer",
         "expires_in": ACCESS_SECONDS,
         "refresh_token": following,

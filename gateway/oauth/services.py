@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from remit.auth.tokens import ACCESS_SECONDS, Terms, require_key
+from remit.auth.tokens import ACCESS_SECONDS, Terms, access_token, require_key
 from remit.errors import Refused
 from remit.gateway.oauth.assertions import JWT_BEARER, Assertions
 from remit.gateway.oauth.protocol import OAuthError, Parameters
@@ -11,7 +11,6 @@ from remit.outbound.openid import IssuerFailed
 from remit.pdp.config.model import Person
 from remit.store import api_keys
 from remit.store.oauth.services import service_session
-from remit.store.oauth.tokens import access_token
 
 CLIENT_CREDENTIALS = "client_credentials"
 AUTH_METHODS = ["private_key_jwt", "client_secret_basic", "client_secret_post"]
@@ -39,7 +38,7 @@ async def sign_in_service(
     # Final, so that nothing made from it outlives a credential by more than it does.
     terms = Terms(key, brief.upstream, brief.expires - cut, final=True)
     return {
-        "access_token": access_token(gateway.db, root.id, terms),
+        "access_token": access_token(gateway.db.keys, root, terms),
         "token_type": "DPoP" if key else "Bearer",
         "expires_in": ACCESS_SECONDS - cut,
         "scope": " ".join(root.grant.tools),

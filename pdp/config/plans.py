@@ -1,12 +1,14 @@
 """Works out what a save would change, without changing anything."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remit.errors import Refused
+from remit.pdp.config.identities import Provided
 from remit.pdp.config.labels import Ranks, ranks_of
 from remit.pdp.config.members import sponsors_of
 from remit.pdp.config.model import (
@@ -16,11 +18,13 @@ from remit.pdp.config.model import (
     Item,
     NestedGroup,
     Person,
+    Policy,
     Settings,
     Upstream,
     Webhook,
     key_of,
 )
+from remit.pdp.config.names import Names, has_names
 from remit.pdp.config.problems import Invalid, Problem
 from remit.pdp.config.secrets import masked, masked_webhook, restored, restored_webhook
 from remit.pdp.config.validation import dangling, normalised
@@ -29,34 +33,8 @@ from remit.pdp.policy.approver_rules import approver_loosenings
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
 
 Key = tuple[str, str]
-T = TypeVar("T", bound=str)
-
-
-class Provided(Struct):
-    """What the identity provider decides for one person."""
-
-    groups: set[str]
-    roles: set[str]
-    # Only provisioning says these.
-    active: bool = True
-    attributes: tuple[str, ...] = ()
-
-    def kept_in(self, stated: Person, stored: Person) -> Person:
-        """A file neither drops what the provider gave nor restores what it took away."""
-        return replace(
-            stated,
-            name=stated.name or stored.name,
-            groups=_kept(stated.groups, stored.groups, self.groups),
-            roles=_kept(stated.roles, stored.roles, self.roles),
-            enabled=stated.enabled and self.active,
-            attributes={k: v for k, v in stated.attributes.items() if k not in self.attributes}
-            | {k: v for k, v in stored.attributes.items() if k in self.attributes},
-        )
-
-
-def _kept(stated: tuple[T, ...], stored: tuple[T, ...], provided: set[str]) -> tuple[T, ...]:
-    wanted = {n for n in stated if n not in provided} | {n for n in stored if n in provided}
-    return tuple(name for name in dict.fromkeys((*stored, *stated)) if name in wanted)
+# A change to one of these can change which tools a server lists.
+_SOURCE = {"url", "command", "env", "headers", "oauth", "cwd"}
 
 
 class Edit(Struct, frozen=True):
@@ -81,6 +59,34 @@ class Plan(Struct, frozen=True):
     items: dict[Key, Item]
     # How each key was spelled by whoever asked, for pointing at it.
     typed: dict[Key, str]
+
+    def naming(self) -> list[Key]:
+        """The edited items that hold names of other things."""
+        keys = ((edit.kind, edit.key) for edit in self.edits if edit.after is not None)
+        return [key for key in keys if has_names(self.items[key])]
+
+    def moved_upstreams(self) -> list[str]:
+        edits = (edit for edit in self.edits if edit.kind == "upstreams")
+        return [edit.key for edit in edits if not edit.before or _SOURCE.intersection(edit.fields)]
+
+    def misses(self, names: Names, current: Config) -> list[Problem]:
+        before = items_of(current)
+        return [p for k in self.naming() for p in names.problems(*k, self.items[k], before.get(k))]
+
+    def new_policies(self, checked: set[Policy]) -> dict[str, list[Policy]]:
+        new: dict[str, list[Policy]] = {}
+        for edit in self.edits:
+            item = self.items.get((edit.kind, edit.key))
+            if isinstance(item, Policy) and item not in checked:
+                new.setdefault(edit.kind, []).append(item)
+        return new
+
+    def with_warnings(self, unmatched: list[Problem]) -> list[Edit]:
+        said: dict[Key, dict[str, None]] = {}
+        for each in unmatched:
+            place = f"Line {each.line}: " if each.line else ""
+            said.setdefault((each.kind, each.key), {})[place + each.message] = None
+        return [replace(e, warnings=tuple(said.get((e.kind, e.key), ()))) for e in self.edits]
 
 
 def items_of(config: Config) -> dict[Key, Item]:
@@ -227,3 +233,10 @@ def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks, current: C
             *approver_loosenings(key[0], old, new, current),
         ),
     )
+
+
+def check_versions(current: Config, expect: Mapping[Key, int]) -> None:
+    for (kind, key), version in expect.items():
+        if current.versions.get((kind, key), 0) != version:
+            cause = "has changed meanwhile" if version else "already exists"
+            raise Refused(f"{key or kind!r} {cause}. Look at it again before saving.")

@@ -29,3 +29,8 @@ class Invalid(Exception):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)
         super().__init__("\n".join(map(str, self.problems)))
+
+
+def refuse(problems: list[Problem]) -> None:
+    if refused := [problem for problem in problems if not isinstance(problem, Unmatched)]:
+        raise Invalid(refused)

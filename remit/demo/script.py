@@ -8,6 +8,7 @@ import httpx
 import msgspec
 
 from remit.api import printable
+from remit.auth.tokens import access_token
 from remit.demo.scene import AGENT, DRAFT, NOTES, SECRET, SERVER, Scene
 from remit.errors import Refused
 from remit.outbound.network import client_for
@@ -15,7 +16,7 @@ from remit.pdp.checks.protection import Installation
 from remit.pdp.config.rulebook import Rulebook
 from remit.store.config import load_config
 from remit.store.database import Database
-from remit.store.delegations import revoke, start_session, token_for
+from remit.store.delegations import revoke, start_session
 
 PROTOCOL = "2026-07-28"
 ENVELOPE = {
@@ -34,7 +35,7 @@ async def play(db: Database, installation: Installation, scene: Scene, person: s
     rulebook = await asyncio.to_thread(Rulebook, await load_config(db), installation)
     session = await start_session(db, "remit", rulebook, person, AGENT)
     headers = {
-        "authorization": f"Bearer {token_for(db, session)}",
+        "authorization": f"Bearer {access_token(db.keys, session)}",
         "accept": "application/json, text/event-stream",
         "mcp-protocol-version": PROTOCOL,
         "mcp-method": "tools/call",

@@ -22,9 +22,8 @@ from remit.pdp.checks.protection import Installation
 from remit.pdp.config.members import lacks_groups, needs_groups
 from remit.pdp.config.model import Config, Person
 from remit.server.answers import Answers
-from remit.store.config import load_config
+from remit.store.config import first_administrator, load_config
 from remit.store.database import Database
-from remit.store.defaults import first_administrator
 
 NO_PROVIDER = (
     "Nobody can sign in yet. On a network, people use an identity provider. Set\n"

@@ -207,8 +207,7 @@ def _installation(
 async def _configure(stack: AsyncExitStack, db: "Database", parts: Parts) -> "Scene | None":
     from remit.demo.scene import clear, staged
     from remit.pdp.config.problems import Invalid
-    from remit.store.config import save
-    from remit.store.defaults import ensure_defaults
+    from remit.store.config import ensure_defaults, save
 
     if parts.config:
         try:

@@ -1,17 +1,15 @@
-"""Access tokens, and the codes and refresh tokens that lead to them."""
+"""The codes and refresh tokens that lead to access tokens."""
 
-import base64
 import secrets
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from remit.auth.tokens import Terms
-from remit.pdp.config.rulebook import Rulebook
+from remit.auth.tokens import successor
 from remit.pdp.delegation.grants import Delegation
 from remit.store.database import Database
-from remit.store.delegations import TOKEN_AUDIENCE, revoke_within
+from remit.store.delegations import revoke_within
 from remit.store.oauth.requests import AuthorizationRequest
 from remit.store.signins import fingerprint
 
@@ -32,34 +30,14 @@ class Held(Struct, frozen=True):
     refresh: bytes | None
 
 
-def access_token(db: Database, delegation: str, terms: Terms, session: str = "") -> str:
-    """A root is its own session. That claim comes first, where a proxy can route by it."""
-    claims = {
-        "sid": session or delegation,
-        "sub": delegation,
-        "jti": secrets.token_urlsafe(9),
-        "cnf": terms.thumbprint and {"jkt": terms.thumbprint},
-        "upstream": terms.upstream,
-        "exp": terms.expires,
-        "final": terms.final,
-    }
-    return db.keys.sign({name: value for name, value in claims.items() if value}, TOKEN_AUDIENCE)
-
-
-async def session_tokens(
-    db: Database, rulebook: Rulebook, root: Delegation, thumbprint: str, only_at: str = ""
-) -> tuple[str, str | None]:
-    """The access token of a session that no OAuth client asked for, and any refresh token."""
-    if thumbprint or not rulebook.installation.networked:
-        return access_token(db, root.id, Terms(thumbprint, only_at)), None
+async def grant_without_client(db: Database, session: str, upstream: str) -> str | None:
+    """The first refresh token of a session that no OAuth client asked for."""
     await db.execute(
         "INSERT INTO oauth_grants (delegation, client, upstream, thumbprint)"
         " VALUES ($1, '', $2, '')",
-        root.id,
-        only_at,
+        *(session, upstream),
     )
-    terms = Terms.brief(upstream=only_at)
-    return access_token(db, root.id, terms), await first_refresh_token(db, root.id, "")
+    return await first_refresh_token(db, session, "")
 
 
 async def held_by_code(db: Database, code: str) -> Held | None:
@@ -85,7 +63,7 @@ async def first_refresh_token(db: Database, delegation: str, thumbprint: str) ->
 
 async def next_refresh_token(db: Database, delegation: str, spent: str) -> str | None:
     """Within the grace time, a spent token leads to the newest. After it, to None."""
-    token = _successor(db, spent)
+    token = successor(db.keys, spent)
     if await db.fetchval(
         "UPDATE oauth_grants SET refresh = $3, spent_at = now() || spent_at[:$4]"
         " WHERE delegation = $1 AND refresh = $2 RETURNING true",
@@ -101,15 +79,8 @@ async def next_refresh_token(db: Database, delegation: str, spent: str) -> str |
     for _ in range(recent):
         if fingerprint(token) == newest:
             return token
-        token = _successor(db, token)
+        token = successor(db.keys, token)
     return None
-
-
-def _successor(db: Database, token: str) -> str:
-    """Derived, so that it can be given again though only its digest is stored."""
-    halves = (db.keys.digest(f"\0refresh {half} {token}".encode()) for half in (1, 2))
-    secret = base64.urlsafe_b64encode(b"".join(halves)).decode().rstrip("=")
-    return f"{token.partition('.')[0]}.{secret}"
 
 
 async def revoke_for_reuse(db: Database, root: Delegation, client: str, what: str) -> None:

@@ -1,22 +1,26 @@
 """Changes to users and groups. Each commits together with what it does to people."""
 
-from collections.abc import Mapping
-
 import asyncpg
 from msgspec.structs import replace
 
 from remit.errors import NotFound, Refused
-from remit.pdp.config.model import Person, Role
-from remit.store.access import end_access
+from remit.pdp.config.identities import (
+    RoleRules,
+    Stated,
+    after_leaving,
+    in_groups,
+    provisioned,
+)
+from remit.pdp.config.model import Person
+from remit.store.access import shut_out
 from remit.store.config import load_people, save_people
 from remit.store.database import Change, Connection, Database
 from remit.store.delegations import revoke_within
-from remit.store.scim.resources import ATTRIBUTES, Stated, group_names, groups_of, users_within
+from remit.store.identities import list_identities
+from remit.store.scim.resources import group_names, groups_of, users_within
 
 ACTOR = "provisioning"
 SAVED_AT_ONCE = 250
-# For each role, the traits that earn it at sign-in, such as `group:staff`.
-RoleRules = Mapping[Role, frozenset[str]]
 
 
 class Taken(Refused):
@@ -50,17 +54,10 @@ async def put(db: Database, stated: Stated, version: int | None, rules: RoleRule
         people = await _regrouped(connection, users, before, rules)
         if person:
             stored = (await load_people(connection, [person])).get(person, Person(person))
-            # Whom an administrator disabled stays so, until the provider activates them anew.
-            enabled = active and (stored.enabled or not was_active)
-            others = {k: v for k, v in stored.attributes.items() if k not in ATTRIBUTES}
-            decided = await group_names(connection)
-            given = (await groups_of(connection, [stated.id]))[stated.id]
-            people[person] = replace(
-                _in_groups(stored, decided - given, given) if old else stored,
-                name=stated.display_name or stored.name,
-                enabled=enabled,
-                attributes=others | stated.attributes,
-            )
+            if old:
+                given = (await groups_of(connection, [stated.id]))[stated.id]
+                stored = in_groups(stored, await group_names(connection) - given, given)
+            people[person] = provisioned(stored, stated, active, was_active)
         await _save(db, change, people)
         _record(change, "update" if old else "create", stated.kind, stated.name)
 
@@ -167,37 +164,19 @@ async def _write(
     )
 
 
-def _in_groups(person: Person, lost: set[str], given: set[str]) -> Person:
-    kept = (group for group in person.groups if group not in lost)
-    return replace(person, groups=tuple(dict.fromkeys((*kept, *sorted(given)))))
-
-
 async def _regrouped(
     connection: Connection, users: dict[str, str], before: dict[str, set[str]], rules: RoleRules
 ) -> dict[str, Person]:
     """These users' people in the groups that they have now, without roles that rested on others."""
     after = await groups_of(connection, [*users])
     people = await load_people(connection, [*users.values()])
-    rows = await connection.fetch(
-        "SELECT person, subject, roles FROM identities WHERE person = ANY($1)", [*people]
-    )
-    accounts = {row["person"]: row for row in rows}
+    linked = await list_identities(connection, [*people])
     for user, id_ in users.items():
-        if id_ not in people:
-            continue
-        lost = before[user] - after[user]
-        person = _in_groups(people[id_], lost, after[user])
-        if account := accounts.get(id_):
-            traits = {"everyone", f"subject:{account['subject']}", f"email:{id_}"}
-            traits |= {f"domain:{id_.partition('@')[2]}", *(f"group:{g}" for g in person.groups)}
-            gone = {
-                role
-                for role in account["roles"]
-                if (rule := rules.get(role)) and rule.isdisjoint(traits)
-                if any(f"group:{group}" in rule for group in lost)
-            }
-            person = replace(person, roles=tuple(r for r in person.roles if r not in gone))
-        people[id_] = person
+        if id_ in people:
+            lost = before[user] - after[user]
+            people[id_] = in_groups(people[id_], lost, after[user])
+            if id_ in linked:
+                people[id_] = after_leaving(people[id_], lost, linked[id_], rules)
     return people
 
 
@@ -208,5 +187,4 @@ async def _save(db: Database, change: Change, people: dict[str, Person]) -> None
         await save_people(db, change, everyone[start : start + SAVED_AT_ONCE])
     for person in people.values():
         if not person.roles:
-            await end_access(change, person.id)
-            await revoke_within(db, change, person=person.id)
+            await shut_out(db, change, person.id)

@@ -6,32 +6,6 @@ from msgspec import Struct
 
 from remit.store.database import Sql
 
-# Attributes of a person that the provider decides.
-ATTRIBUTES = (
-    *("title", "user_type", "employee_number", "cost_center"),
-    *("organization", "division", "department"),
-)
-
-
-class Stated(Struct, frozen=True):
-    """A user or a group, as far as Remit looks into it."""
-
-    id: str
-    kind: str
-    name: str
-    folded: str
-    external_id: str
-    body: str
-    address: str = ""
-    # None if the provider did not say.
-    active: bool | None = None
-    display_name: str = ""
-    attributes: dict[str, str] = {}
-    # Each one's entry as JSON, by its id.
-    members: dict[str, str] = {}
-    # If `members` speaks only of these ids, the other members stay.
-    among: list[str] | None = None
-
 
 class Stored(Struct, frozen=True):
     id: str

@@ -7,6 +7,7 @@ import pytest
 from remit.admin.app import OPERATIONS, PAGES
 from remit.admin.rights import Right
 from remit.admin.routing import OPENER
+from remit.auth.tokens import access_token
 from remit.store import delegations
 from tests.admin.office import ADMIN_TOKEN, BROWSER_KEY, READ_TOKEN, text_of
 
@@ -48,7 +49,7 @@ def test_only_signing_in_and_out_and_the_description_of_the_api_are_public():
 
 async def test_no_route_answers_a_stranger_or_an_agents_token(office, world):
     session = await delegations.get_delegation(office.db, (await world.session()).id)
-    for client in (office.client(), office.client(delegations.token_for(office.db, session))):
+    for client in (office.client(), office.client(access_token(office.db.keys, session))):
         for route in (*GUARDED_PAGES, *GUARDED_OPERATIONS):
             response = await client.request(route.method, address(route))
             assert response.status_code == 401, route.path

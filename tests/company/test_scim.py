@@ -11,10 +11,10 @@ from scim2_client.engines.httpx2 import SyncSCIMClient
 from scim2_tester import Status, check_server
 from scim2_tester.utils import ResourceManager
 
+from remit.admin.actions import identities
 from remit.admin.scim import storage
-from remit.store import identities
+from remit.pdp.config.identities import Account
 from remit.store.config import save
-from remit.store.identities import Account
 from remit.store.scim import provisioning
 from tests.admin.office import ADMIN_TOKEN, SCIM_TOKEN, Office
 from tests.enforce.world import codes, items

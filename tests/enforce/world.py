@@ -7,6 +7,7 @@ from unittest.mock import AsyncMock, patch
 
 import msgspec
 
+from remit.auth.tokens import access_token
 from remit.gateway.enforce import Attempt, enforce, report, report_output
 from remit.gateway.state import Gateway
 from remit.pdp.checks.protection import Installation
@@ -14,8 +15,7 @@ from remit.pdp.config.model import KINDS
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store import delegations
 from remit.store.approvals import settle
-from remit.store.config import load_config, save
-from remit.store.defaults import ensure_defaults
+from remit.store.config import ensure_defaults, load_config, save
 
 INSTALLATION = Installation(
     "http://127.0.0.1:8470", "http://127.0.0.1:8471", False, "/home/dev/.remit", "/home/dev"
@@ -110,9 +110,7 @@ class World(AsyncExitStack):
         return await self.holder(child)
 
     async def holder(self, delegation):
-        headers = {
-            b"authorization": b"Bearer " + delegations.token_for(self.db, delegation).encode()
-        }
+        headers = {b"authorization": b"Bearer " + access_token(self.db.keys, delegation).encode()}
         return Holder(self.gateway, await self.gateway.authenticate(headers, "POST", "/mcp"))
 
     async def answer(self, decision, approve=True, person="owner", lasts="once", **more):

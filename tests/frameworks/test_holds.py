@@ -6,10 +6,9 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from remit.auth.tokens import Terms
+from remit.auth.tokens import Terms, access_token
 from remit.gateway.holds import TOKEN_MARGIN_SECONDS
 from remit.pdp.config.model import Settings
-from remit.store.oauth.tokens import access_token
 from tests.relay.rig import BASICS, HELD, LEGACY, said, until
 
 
@@ -21,7 +20,7 @@ async def test_a_hold_ends_early_and_the_repeated_call_runs_once(rig, bound):
     token = brief = await rig.new_token(hold_seconds=0.1 if bound == "session" else None)
     if bound == "token":
         terms = Terms(expires=int(time.time()) + TOKEN_MARGIN_SECONDS + 1)
-        brief = access_token(rig.db, rig.session.id, terms)
+        brief = access_token(rig.db.keys, rig.session, terms)
     async with asyncio.timeout(50), rig.client(LEGACY, name, brief) as client:
         assert "/approvals/" in said(await client.call_tool("echo", {"value": "ran"}))
     await rig.approve()

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from remit.auth.tokens import Terms
+from remit.auth.tokens import Terms, access_token
 from remit.sdk import sessionfile
 from remit.sdk.dpop import Key
-from remit.store.oauth.tokens import access_token
 from tests.relay.rig import HELD
 from tests.support import require_env
 from tests.support.manual import examples
@@ -50,7 +49,7 @@ async def test_a_held_call_is_approved_and_repeated(rig, say, model, way):
     if way == "networked":
         key, port, given = Key.generate(), free_port(), [str(rig.folder / "agent.json")]
         replica = await rig.another_replica(port=port, public_url=f"http://127.0.0.1:{port}")
-        token = access_token(rig.db, rig.session.id, Terms(key.thumbprint))
+        token = access_token(rig.db.keys, rig.session, Terms(key.thumbprint))
         sessionfile.save(given[0], sessionfile.Credentials(replica.url, token, key=key.secret))
     job = {"recipe": RECIPES[model], "model": model, "way": way, "given": given}
     first = await say(job | {"tool": f"{name}__echo", "arguments": {"value": "it ran"}})

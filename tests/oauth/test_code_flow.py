@@ -6,14 +6,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from remit.auth.clients import new_client
-from remit.auth.tokens import Terms
+from remit.auth.tokens import Terms, access_token
 from remit.errors import Refused
 from remit.gateway.oauth import limits
 from remit.store.config import save
 from remit.store.delegations import get_delegation, list_sessions
 from remit.store.oauth import clients as oauth_clients
 from remit.store.oauth import requests as oauth_requests
-from remit.store.oauth.tokens import access_token
 from tests.enforce.world import items
 from tests.oauth.replica import CALLBACK, CONFIG, VERIFIER, error_of, query_of
 from tests.support.keys import P256Key
@@ -167,7 +166,7 @@ async def test_codes_and_access_tokens_expire(local, superuser):
         "UPDATE delegations SET created_at = $2 WHERE id = $1", root.id, earlier
     )
     assert "expired" in (await local.redeem(code)).text
-    old = access_token(local.db, root.id, Terms(expires=int(time.time()) - 1))
+    old = access_token(local.db.keys, root, Terms(expires=int(time.time()) - 1))
     assert "expired" in await local.outcome(old)
 
 

@@ -7,9 +7,10 @@ from datetime import datetime
 import jwt
 from jwt.algorithms import ECAlgorithm
 
+from remit.auth.tokens import access_token
 from remit.dpop import Key
 from remit.store.config import save
-from remit.store.delegations import get_delegation, list_sessions, token_for
+from remit.store.delegations import get_delegation, list_sessions
 from remit.store.oauth import proofs as oauth_proofs
 from remit.store.oauth.proofs import SpentProofs
 from tests.enforce.world import items
@@ -118,7 +119,9 @@ async def test_on_a_network_bearer_tokens_are_brief_and_only_for_an_exempt_agent
     for token in tokens:
         assert jwt.decode(token, options={"verify_signature": False})["exp"] <= time.time() + 600
         assert await networked.outcome(token) == "allow"
-    endless = token_for(networked.db, await get_delegation(networked.db, started["delegation"]))
+    endless = access_token(
+        networked.db.keys, await get_delegation(networked.db, started["delegation"])
+    )
     assert "must be short-lived" in await networked.outcome(endless)
 
     helper = {"name": "helper", "allow_bearer": True, **AGENT}

@@ -1,8 +1,8 @@
 import jwt
 
 from remit.audit.checkpoints import Checkpoints
+from remit.auth.tokens import TOKEN_AUDIENCE
 from remit.store.config import load_config, save
-from remit.store.delegations import TOKEN_AUDIENCE
 from tests.enforce.world import items
 
 

@@ -10,6 +10,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
+from remit.auth.tokens import access_token
 from remit.errors import Unavailable
 from remit.gateway import load, tokens
 from remit.gateway.enforce import report
@@ -19,7 +20,7 @@ from remit.gateway.tokens import Unauthenticated
 from remit.host.fairness import FairSemaphore
 from remit.server import proxies, web
 from remit.store import ledger
-from remit.store.delegations import get_delegation, token_for
+from remit.store.delegations import get_delegation
 from remit.wire.jsonrpc import RpcError
 from tests.enforce.world import World
 
@@ -134,12 +135,12 @@ async def test_bad_tokens_shut_out_neither_other_addresses_nor_known_tokens(worl
         return 200
 
     assert [await status("stale") for _ in range(1000)].count(401) == tokens.SAME_TOKEN_RATE[1]
-    remembered = token_for(world.db, delegation)
+    remembered = access_token(world.db.keys, delegation)
     assert await status(remembered) == 200
     assert [await status(f"bad{n}") for n in range(tokens.BAD_TOKEN_RATE[1])][-1] == 429
     assert await status(remembered) == 200
-    assert await status(token_for(world.db, delegation)) == 429
-    assert await status(token_for(world.db, delegation), "192.0.2.2") == 200
+    assert await status(access_token(world.db.keys, delegation)) == 429
+    assert await status(access_token(world.db.keys, delegation), "192.0.2.2") == 200
 
 
 def test_an_ipv6_subscriber_is_one_address():

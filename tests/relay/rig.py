@@ -18,6 +18,7 @@ from aiohttp import web
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from remit.auth.tokens import access_token
 from remit.catalog.rows import Row
 from remit.catalog.tiers import ActionTier, TrustTier
 from remit.gateway.app import create_app
@@ -27,7 +28,7 @@ from remit.pdp.config.model import KINDS, Agent, Person, Policy, Upstream
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store import approvals
 from remit.store.config import load_config, save
-from remit.store.delegations import start_session, token_for
+from remit.store.delegations import start_session
 from remit.store.upstreams import load_statuses
 from tests.relay import upstream as scripted
 from tests.relay.http_upstream import HttpUpstream
@@ -150,7 +151,7 @@ class Rig:
         self.session = await start_session(
             self.db, "test", rulebook, person, agent, GrantRequest(**requested)
         )
-        return token_for(self.db, self.session)
+        return access_token(self.db.keys, self.session)
 
     async def describe(self, transport="stdio", era=MODERN, name=None, **settings):
         """An Upstream for a new scripted server. The transport is stdio, json, sse or old."""

@@ -6,7 +6,8 @@ import json
 import pytest
 from mcp import types
 
-from remit.store.delegations import delegate, revoke, token_for
+from remit.auth.tokens import access_token
+from remit.store.delegations import delegate, revoke
 from tests.relay.rig import ERAS, HELD, LEGACY, MODERN, READ, events, said, until
 
 ALL = {"elicitation": {}, "sampling": {}, "roots": {}}
@@ -189,7 +190,7 @@ async def test_a_stdio_question_is_answered_even_if_it_is_taken_for_another_call
 async def test_a_question_that_could_be_for_two_delegations_is_put_to_neither(rig):
     name = await rig.add("stdio", LEGACY, timeout=10)
     child = await delegate(rig.db, rig.replica.gateway.rulebook, rig.session.id, "coder")
-    tokens = (rig.token, token_for(rig.db, child))
+    tokens = (rig.token, access_token(rig.db.keys, child))
     parent, other = [await rig.raw(LEGACY, name, token, ALL) for token in tokens]
     bystander = asyncio.create_task(other.call("echo", delay=60))
     await until(lambda: rig.received(name))

@@ -11,8 +11,7 @@ from remit.gateway.enforce import Attempt, enforce
 from remit.gateway.state import Gateway
 from remit.hook.conversation import conversation_of
 from remit.store import delegations
-from remit.store.config import save
-from remit.store.defaults import ensure_defaults
+from remit.store.config import ensure_defaults, save
 from tests.enforce.world import INSTALLATION, World, items
 from tests.support import require
 from tests.surfaces.clients import CLIENTS

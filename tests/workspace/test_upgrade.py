@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from remit.gateway.enforce import Attempt, enforce, report_output
 from remit.pdp.config.model import Policy
 from remit.pdp.policy import defaults
-from remit.store.config import load_config, save
-from remit.store.defaults import ensure_defaults
+from remit.store.config import ensure_defaults, load_config, save
 from tests.enforce.world import codes
 
 CURRENT = {policy.name: policy for policy in defaults.DEFAULT_POLICIES}
