@@ -180,8 +180,7 @@ async def answers(db: Database, approval_ids: Collection[str]) -> dict[str, Stat
 async def insert(db: Database, connection: Connection, asked: Ask) -> None:
     approval, arguments = asked.approval, msgspec.json.encode(asked.arguments)
     *values, acts = msgspec.structs.astuple(approval)
-    values[7] = msgspec.json.encode(approval.question).decode()
-    values[13] = msgspec.json.encode(approval.votes).decode()
+    values[7], values[13] = _json(approval.question), _json(approval.votes)
     await connection.execute(
         f"INSERT INTO approvals ({APPROVAL_COLUMNS}, asked_of, acts, arguments)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
@@ -193,14 +192,16 @@ async def insert(db: Database, connection: Connection, asked: Ask) -> None:
     await db.notices.send(connection, "approvals", approval.id)
 
 
-async def update(connection: Connection, approval: Approval) -> None:
-    """Store an approval that has moved on. The caller holds the tenant's lock."""
-    await connection.execute(
+async def update(connection: Connection, *approvals: Approval) -> None:
+    """Store approvals that have moved on. The caller holds the tenant's lock."""
+    await connection.executemany(
         "UPDATE approvals SET state = $2, standing = $3, settled_by = $4, lasts = $5,"
         " lasts_until = $6, votes = $7, acts = CASE WHEN $3 THEN acts END,"
         " arguments = CASE WHEN $2 = 'pending' THEN arguments END WHERE id = $1",
-        *(approval.id, approval.state, approval.standing, approval.settled_by),
-        *(approval.lasts, approval.lasts_until, msgspec.json.encode(approval.votes).decode()),
+        [
+            (a.id, a.state, a.standing, a.settled_by, a.lasts, a.lasts_until, _json(a.votes))
+            for a in approvals
+        ],
     )
 
 
@@ -215,9 +216,9 @@ async def _apply(
     """`ending` is the record's word for an answer that stands no longer."""
     earlier, approvals = {each.id: each for each in before}, [each.approval for each in effects]
     sessions = {approval.session for approval in approvals}
+    await update(change.connection, *approvals)
+    await db.notices.send_each(change.connection, "approvals", [each.id for each in approvals])
     for approval in approvals:
-        await update(change.connection, approval)
-        await db.notices.send(change.connection, "approvals", approval.id)
         if approval.votes != earlier[approval.id].votes:
             state = "endorsed" if approval.state == "pending" else approval.state
             _record(change, approval, state, reason=approval.votes[-1].reason, through=through)
@@ -277,6 +278,10 @@ async def get_approval(
     if not row:
         raise settling.missing(approval_id)
     return _unsealed(db, row)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _unsealed(db: Database, row: Iterable[Any]) -> Approval:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -30,7 +30,13 @@ class Notices:
 
     async def send(self, connection: Connection, topic: str, payload: str = "") -> None:
         """Delivered when the connection's transaction commits."""
-        await connection.execute("SELECT pg_notify($1, $2)", self._channel, f"{topic}:{payload}")
+        await self.send_each(connection, topic, [payload])
+
+    async def send_each(self, connection: Connection, topic: str, payloads: Iterable[str]) -> None:
+        await connection.execute(
+            "SELECT pg_notify($1, notice) FROM unnest($2::text[]) notice",
+            *(self._channel, [f"{topic}:{payload}" for payload in payloads]),
+        )
 
     def reconnect(self) -> None:
         self._lost.set()

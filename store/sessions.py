@@ -137,8 +137,7 @@ async def touch(db: Database, change: Change, sessions: Collection[str]) -> None
     await change.connection.execute(
         "UPDATE books SET version = version + 1 WHERE name = ANY($1)", list(sessions)
     )
-    for session in sessions:
-        await db.notices.send(change.connection, "session", session)
+    await db.notices.send_each(change.connection, "session", sessions)
 
 
 async def clear_history(db: Database, actor: str, session: str) -> None:

@@ -16,6 +16,8 @@ from remit.store.database import Database
 STATUS_TOPIC = "upstream-status"
 CHECK_TOPIC = "upstream-check"
 
+_last_read: dict[str, tuple[str, dict[str, Definition]]] = {}
+
 
 class UpstreamStatus(Struct, frozen=True, kw_only=True):
     name: str
@@ -50,10 +52,17 @@ async def load_statuses(db: Database, only: str | None = None) -> dict[str, Upst
     )
     return {
         name: msgspec.structs.replace(
-            msgspec.json.decode(body, type=UpstreamStatus), tools=msgspec.json.decode(tools)
+            msgspec.json.decode(body, type=UpstreamStatus), tools=_definitions(name, tools)
         )
         for name, body, tools in rows
     }
+
+
+def _definitions(name: str, text: str) -> dict[str, Definition]:
+    """Many pages read them, and thousands take long to decode."""
+    if name not in _last_read or _last_read[name][0] != text:
+        _last_read[name] = text, msgspec.json.decode(text)
+    return _last_read[name][1]
 
 
 async def known_names(db: Database, config: Config, stale: Collection[str] = ()) -> Names:

@@ -75,7 +75,8 @@ async def many_values(it: Neighbour) -> None:
 @row()
 async def many_calls(it: Neighbour) -> None:
     """A thousand small calls at once"""
-    await it.calls(1000, "bad__read_file", path="/srv/a")
+    paths = (f"/srv/calls/{next(_numbers)}" for _ in range(1000))
+    await asyncio.gather(*(it.calls(1, "bad__read_file", path=path) for path in paths))
 
 
 @row()
@@ -112,15 +113,15 @@ async def masked_results(it: Neighbour) -> None:
 async def stdout_flood(it: Neighbour) -> None:
     """A stdio server floods its output with text, and one with notifications"""
     await asyncio.gather(
-        it.calls(1, "own0__echo", flood="text", seconds=10),
-        it.calls(1, "own1__echo", flood="notifications", seconds=10),
+        it.calls(1, "own0__echo", flood="text"),
+        it.calls(1, "own1__echo", flood="notifications"),
     )
 
 
 @row()
 async def comment_flood(it: Neighbour) -> None:
     """An HTTP server streams comments"""
-    await it.calls(1, "bad__echo", comments=4)
+    await it.calls(1, "bad__echo", comments=True)
 
 
 @row()

@@ -7,6 +7,7 @@ import asyncio
 import sys
 import time
 from functools import cache
+from itertools import chain, repeat
 
 import msgspec
 
@@ -26,6 +27,8 @@ FLOODS = {
     "text": b"x\n" * 32_768,
     "notifications": (NOTIFICATION % b"message" + NOTIFICATION % b"tools/list_changed") * 400,
 }
+PIECE_BYTES = 2**18
+LONGEST_SECONDS = 30
 RESOURCES = 20_000
 
 
@@ -46,7 +49,7 @@ def misbehaving(method: str, params: upstream.Json) -> upstream.Json | None:
     arguments = params.get("arguments", {})
     if "size" in arguments:
         arguments["text"] = text_of(arguments["kind"], arguments["size"])
-    until = time.monotonic() + arguments.get("seconds", 0)
+    until = time.monotonic() + LONGEST_SECONDS
     while "flood" in arguments and time.monotonic() < until:
         sys.stdout.buffer.write(FLOODS[arguments["flood"]])
     result = answer(method, params)
@@ -57,25 +60,43 @@ def misbehaving(method: str, params: upstream.Json) -> upstream.Json | None:
     return result
 
 
-async def commenting(scope, receive, send) -> None:
+@cache
+def large_answer(kind: str, size: int) -> bytes:
+    """All that follows the id."""
+    content = [{"type": "text", "text": text_of(kind, size)}]
+    result = {"content": content, "isError": False, "resultType": "complete"}
+    return b',"result":%b}' % msgspec.json.encode(result)
+
+
+async def streaming(scope, receive, send) -> None:
+    """In pieces, so that a hundred unread answers cost this process nothing."""
     event = await receive()
-    first = [event]
+    first, body = [event], event.get("body", b"")
 
     async def again():
         return first.pop() if first else await receive()
 
-    if b'"comments"' not in event.get("body", b""):
+    if event.get("more_body") or not (b'"comments"' in body or b'"size"' in body):
         await app(scope, again, send)
         return
-    seconds = msgspec.json.decode(event["body"])["params"]["arguments"]["comments"]
-    until, headers = time.monotonic() + seconds, [(b"content-type", b"text/event-stream")]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    left = asyncio.create_task(receive())
-    while time.monotonic() < until and not left.done():
-        await send({"type": "http.response.body", "body": b":\n\n" * 20_000, "more_body": True})
+    request = msgspec.json.decode(body)
+    arguments = request["params"]["arguments"]
+    if "size" in arguments:
+        kind, rest = b"application/json", large_answer(arguments["kind"], arguments["size"])
+        pieces = chain(
+            [b'{"jsonrpc":"2.0","id":%d' % request["id"]],
+            (rest[at : at + PIECE_BYTES] for at in range(0, len(rest), PIECE_BYTES)),
+        )
+    else:
+        kind, pieces = b"text/event-stream", repeat(b":\n\n" * 20_000)
+    await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", kind)]})
+    left, until = asyncio.create_task(receive()), time.monotonic() + LONGEST_SECONDS
+    for piece in pieces:
+        if left.done() or time.monotonic() > until:
+            break
+        await send({"type": "http.response.body", "body": piece, "more_body": True})
         await asyncio.sleep(0)
-    last = b"data: %b\n\n" % upstream.reply(event["body"])
-    await send({"type": "http.response.body", "body": last})
+    await send({"type": "http.response.body"})
 
 
 if __name__ == "__main__":
@@ -85,7 +106,7 @@ if __name__ == "__main__":
     for number in range(int(sys.argv[2]) if sys.argv[2:] else 0):
         verb = ("get", "delete", "send", "update")[number % 4]
         upstream.TOOLS.append(upstream.tool(f"{verb}_item_{number}", False, "path", "url", "to"))
-    upstream.answer, upstream.app = misbehaving, commenting
+    upstream.answer, upstream.app = misbehaving, streaming
     if sys.argv[1] == "stdio":
         upstream.serve_stdio()
     else:

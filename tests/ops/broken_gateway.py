@@ -30,7 +30,7 @@ async def find_none_stale(connection, batch, states):
     return set()
 
 
-async def leave_unused(connection, approval):
+async def leave_unused(connection, *approvals):
     pass
 
 
