@@ -1,6 +1,7 @@
 """Run a command or a server in the operating system's sandbox.
 
     plan         what it may touch                  launch       what a client runs
+    guards       what precedes the sandbox          joining      the quick way into it
     supervisor   stays outside while it lives       init         the command's parent
     bubblewrap   the sandbox of Linux               seatbelt     the sandbox of macOS
 

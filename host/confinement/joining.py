@@ -10,11 +10,9 @@ import os
 import sys
 
 from remit.host.confinement import init
+from remit.host.confinement.guards import HOLDER_PROCESSES, Holder
 from remit.host.libc import call
 
-# Waiting for a child, a shell also reaps orphans. It ends when its input does.
-HOLDER = ("/bin/sh", "-c", "trap '' PIPE; until (echo; read _; exit 0); do :; done")
-HOLDER_PROCESSES = 2
 JOINED = b"+"
 USER_NAMESPACE, GET_OWNER, BIND = 0x10000000, 0xB701, 0x1000
 # Mounts, IPC, process ids and the network.
@@ -26,21 +24,18 @@ CAPABILITY_VERSION = 0x20080522
 PRIVILEGES = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp")
 
 
-def serve(bubblewrap: int, info: int, ready: int, covers: list[str], *pipes: int) -> None:
-    """Like `init.serve`, whose pipes these are. The first report is JOINED.
-
-    `covers` come from `bubblewrap.arguments`.
-    """
+def serve(holder: Holder, *pipes: int) -> None:
+    """Like `init.serve`, whose pipes these are. The first report is JOINED."""
     orders, reports, channel = pipes
     os.setsid()
-    holder = _join(bubblewrap, info, ready, covers)
+    first = _join(holder)
     os.write(reports, JOINED)
     try:
         init.serve(orders, reports, channel, _has_orphans)
     finally:
         # The sandbox cannot end while one of its processes waits to be reaped.
         try:
-            call("syscall", PIDFD_SEND_SIGNAL, holder, _signal.SIGKILL, None, 0)
+            call("syscall", PIDFD_SEND_SIGNAL, first, _signal.SIGKILL, None, 0)
             while True:
                 os.wait()
         except OSError:
@@ -52,14 +47,15 @@ def by_system_program(command: list[str]) -> list[str]:
     return command if command[0].startswith(("/bin/", "/usr/bin/")) else ["/usr/bin/env", *command]
 
 
-def _join(bubblewrap: int, info: int, ready: int, covers: list[str]) -> int:
-    said = os.read(info, 4096).partition(b'"child-pid":')[2]
+def _join(holder: Holder) -> int:
+    """Gives a descriptor for the sandbox's first process."""
+    said = os.read(holder.info, 4096).partition(b'"child-pid":')[2]
     number, folder = int(said.partition(b",")[0].partition(b"}")[0]), os.getcwd()
-    holder = call("syscall", PIDFD_OPEN, number, 0)
+    first = call("syscall", PIDFD_OPEN, number, 0)
     own, theirs = (os.open(f"/proc/{each}/status", os.O_RDONLY) for each in ("self", number))
-    if not os.read(ready, 1) or int((wanted := _status(theirs))["PPid"]) != bubblewrap:
+    if not os.read(holder.ready, 1) or int((wanted := _status(theirs))["PPid"]) != holder.process:
         raise OSError("there is no sandbox to join")
-    _enter(holder, f"/proc/{number}/ns", covers)
+    _enter(first, f"/proc/{number}/ns", holder.covers)
     _take_privileges(wanted, int(_status(own)["CapBnd"], 16))
     got = _status(own)
     if any(got[name] != wanted[name] for name in wanted if name.startswith(PRIVILEGES)):
@@ -67,20 +63,20 @@ def _join(bubblewrap: int, info: int, ready: int, covers: list[str]) -> int:
     os.close(own)
     os.close(theirs)
     os.chdir(folder)
-    return holder
+    return first
 
 
-def _enter(holder: int, namespaces: str, covers: list[str]) -> None:
+def _enter(first: int, namespaces: str, covers: list[str]) -> None:
     """By way of the user namespace that owns the mounts. The holder may be in one below that."""
     with open(f"{namespaces}/mnt", "rb") as mounts, open(fcntl.ioctl(mounts, GET_OWNER)) as owner:
         own, final = (os.stat(f"{each}/user").st_ino for each in ("/proc/self/ns", namespaces))
         if (owning := os.fstat(owner.fileno()).st_ino) != own:
             call("setns", owner.fileno(), USER_NAMESPACE)
-    call("setns", holder, OTHER_NAMESPACES)
+    call("setns", first, OTHER_NAMESPACES)
     for path in covers[1:]:
         call("mount", os.fsencode(covers[0]), os.fsencode(path), None, BIND, None)
     if final != owning:
-        call("setns", holder, USER_NAMESPACE)
+        call("setns", first, USER_NAMESPACE)
 
 
 def _status(file: int) -> dict[str, str]:

@@ -4,8 +4,8 @@ import _signal  # type: ignore[import-not-found]
 import os
 import time
 
-from remit.host.confinement.plan import PLAN_VARIABLE, Plan
-from remit.host.confinement.supervisor import CANNOT_RUN, supervise
+from remit.host.confinement.guards import Guards
+from remit.host.confinement.plan import CANNOT_RUN, PLAN_VARIABLE, Plan
 
 FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGWINCH")
 
@@ -25,7 +25,10 @@ def main(words: list[str]) -> None:
         if plan.is_server or not os.fork():
             os.close(signals_out)
             os.close(status_in)
-            supervise(plan, command, signals_in, status_out)
+            guards = Guards(plan)
+            from remit.host.confinement.supervisor import supervise
+
+            supervise(plan, guards, command, signals_in, status_out)
         os._exit(0)
     for descriptor in (0, 1, signals_in, status_out):
         os.close(descriptor)

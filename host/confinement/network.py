@@ -74,21 +74,26 @@ class Side:
 
 
 class Bridge:
-    def __init__(self, plan: Plan, channel: Socket) -> None:
+    def __init__(self, plan: Plan, channel: Socket, outside: Side) -> None:
         self._plan, self._channel = plan, channel
         self._asking = _thread.allocate_lock()
-        self.inside, self._outside = Side(self._made_inside), Side(Socket)
+        self.inside, self._outside = Side(self._made_inside), outside
         # Ports inside that are nobody else's to use.
         self.private: set[int] = set()
 
     def update(self) -> None:
+        both_ways = self._plan.ports is None
+        self.mirror(self._outside.services(), self.inside.services() if both_ways else set())
+
+    def mirror(self, outer: set[Address], inner: set[Address]) -> None:
+        """These are the services of each side."""
         plan = self._plan
         closed = {*plan.closed_ports, *self.private}
-        outer = {each for each in self._outside.services() if each[1] not in closed}
+        outer = {each for each in outer if each[1] not in closed}
         if plan.ports is not None:
             self.inside.mirror({each for each in outer if each[1] in plan.ports}, self._outside)
             return
-        inner = {each for each in self.inside.services() if each[1] not in closed}
+        inner = {each for each in inner if each[1] not in closed}
         self.inside.mirror(outer - inner, self._outside)
         self._outside.mirror(inner - outer, self.inside)
 

@@ -5,6 +5,7 @@ import os
 import sys
 
 LAUNCHER = (sys.executable, "-IS", os.path.dirname(__file__) + "/launch.py")
+CANNOT_RUN = 126
 # Ends a command line whose author wants it run outside the sandbox, once a person agrees.
 OUTSIDE_MARK = "# remit:unconfined"
 # Stands for a ticket's path when the plan comes in this variable.

@@ -6,6 +6,7 @@ import marshal
 import os
 
 from remit.host.confinement import init, joining
+from remit.host.confinement.guards import Holder
 from remit.host.confinement.output import write_all
 from remit.host.confinement.plan import LAUNCHER
 
@@ -24,29 +25,24 @@ class Running:
     def start(self, words: list[str], skipped_ids: int) -> None:
         """With a Python of its own as the first process."""
         words = [*words, *LAUNCHER, "--init", str(skipped_ids), *map(str, self._far_ends)]
-        self._spawn(words, [])
+        actions = [(os.POSIX_SPAWN_DUP2, self._complainer, 2)]
+        self._processes.append(os.posix_spawn(words[0], words, {}, file_actions=actions))
         _close(*self._far_ends, self._complainer)
 
-    def join(self, words: list[str], streams: set[int], covers: list[str]) -> bool:
+    def join(self, holder: Holder, streams: set[int]) -> bool:
         """With a fork of this process, which is quicker. If that fails, nothing is left running."""
-        (info, informer), (ready, announcer), (holding, lifeline) = (os.pipe() for _ in range(3))
-        informer = inheritable(informer)
-        actions = [(os.POSIX_SPAWN_DUP2, holding, 0), (os.POSIX_SPAWN_DUP2, announcer, 1)]
-        closed = [(os.POSIX_SPAWN_CLOSE, each) for each in (*streams, *self._far_ends)]
-        words = [words[0], "--info-fd", str(informer), *words[1:], *joining.HOLDER]
-        bubblewrap = self._spawn(words, [*actions, *closed])
+        handed = (holder.info, holder.ready, holder.lifeline, *self._far_ends)
         if not (fork := os.fork()):
             try:
                 os.dup2(self._complainer, 2)
-                _close_all_but(0, 1, 2, info, ready, lifeline, *streams, *self._far_ends)
-                joining.serve(bubblewrap, info, ready, covers, *self._far_ends)
+                _close_all_but(0, 1, 2, *handed, *streams)
+                joining.serve(holder, *self._far_ends)
             except Exception as error:
                 os.write(2, f"{error}\n".encode(errors="replace"))
             finally:
                 os._exit(0)
-        self._processes.append(fork)
-        _close(info, informer, ready, announcer, holding, lifeline)
-        _close(*self._far_ends, self._complainer)
+        self._processes += (holder.process, fork)
+        _close(*handed, self._complainer)
         self._is_joined = os.read(self.reports, 1) == joining.JOINED
         if not self._is_joined:
             self.wait()
@@ -68,11 +64,6 @@ class Running:
     def wait(self) -> None:
         while self._processes:
             os.waitpid(self._processes.pop(), 0)
-
-    def _spawn(self, words: list[str], actions: list[tuple[int, ...]]) -> int:
-        actions = [*actions, (os.POSIX_SPAWN_DUP2, self._complainer, 2)]
-        self._processes.append(os.posix_spawn(words[0], words, {}, file_actions=actions))
-        return self._processes[-1]
 
 
 def inheritable(descriptor: int) -> int:

@@ -7,28 +7,26 @@ import stat
 import sys
 import time
 
-from remit.host.confinement import bubblewrap, landlock, output
+from remit.host.confinement import output
 from remit.host.confinement.environment import confined_environment
+from remit.host.confinement.guards import Guards, inherited
 from remit.host.confinement.network import V4, Bridge, Side, Socket
-from remit.host.confinement.placeholders import Placeholders
-from remit.host.confinement.plan import Plan
+from remit.host.confinement.plan import CANNOT_RUN, Plan
 from remit.host.confinement.running import Running, inheritable, silence
-from remit.host.confinement.subfolders import Subfolders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from remit.host.confinement.proxy import Proxy
 
-CANNOT_RUN = 126
 # How soon a port that opens or closes on one side does so on the other.
 WATCH_SECONDS = 0.05
 CWD_DESCRIPTOR = 9
 NESTED = "If the client has a sandbox of its own, ask it to run this command outside that one."
 
 
-def supervise(plan: Plan, command: list[str], signals: int, status: int) -> None:
+def supervise(plan: Plan, guards: Guards, command: list[str], signals: int, status: int) -> None:
     """Ends the process. `signals` and `status` are pipes from and to the launcher."""
-    supervisor = Supervisor(plan, signals, status)
+    supervisor = Supervisor(plan, guards, signals, status)
     try:
         supervisor.run(command)
     except Exception as error:
@@ -39,10 +37,10 @@ def supervise(plan: Plan, command: list[str], signals: int, status: int) -> None
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, signals: int, status: int) -> None:
+    def __init__(self, plan: Plan, guards: Guards, signals: int, status: int) -> None:
         self._plan, self._signals, self._status = plan, signals, status
-        self._placeholders: Placeholders | None = None
-        self._subfolders: Subfolders | None = None
+        self._guards = guards
+        self._placeholders, self._subfolders = guards.placeholders, guards.subfolders
         self._bridge: Bridge | None = None
         self._proxy: Proxy | None = None
         self._outputs: list[output.Stream] = []
@@ -55,22 +53,19 @@ class Supervisor:
 
     def run(self, command: list[str]) -> None:
         plan = self._plan
+        if self._guards.problem:
+            raise OSError(self._guards.problem)
         streams = self._streams()
         if plan.cwd_link:
             self._cwd, entrance = os.pipe()
             streams[CWD_DESCRIPTOR] = inheritable(entrance)
             command[-1] = f"trap '{{ pwd >&{CWD_DESCRIPTOR}; }} 2>/dev/null' EXIT; {command[-1]}"
-        if plan.watched:
-            self._subfolders = Subfolders(plan)
-        if sys.platform == "linux":
-            self._placeholders = Placeholders(plan)
-        limit_sockets = not plan.open_network and landlock.can_limit_unix_sockets()
-        sandbox, proxy_port = self._start(set(streams.values()), limit_sockets)
+        sandbox, proxy_port = self._start(set(streams.values()))
         for descriptor in set(streams.values()):
             os.close(descriptor)
         environment, withheld = confined_environment(plan, proxy_port)
         try:
-            sandbox.order(command, environment, streams, limit_sockets)
+            sandbox.order(command, environment, streams, self._guards.limits_sockets)
         except BrokenPipeError:
             self._over = True
         for stream in self._outputs:
@@ -130,7 +125,7 @@ class Supervisor:
         """For each descriptor that the command gets, the one that takes it into the sandbox."""
         plan, streams = self._plan, {0: _input()}
         # Only a part of a line has redirections that a shell outside has made.
-        for descriptor in _inherited():
+        for descriptor in inherited():
             if plan.line or plan.is_server or not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
                 os.close(descriptor)
             else:
@@ -148,35 +143,26 @@ class Supervisor:
         silence(0, 1)
         return streams
 
-    def _start(self, streams: set[int], limit_sockets: bool) -> tuple[Running, int]:
+    def _start(self, streams: set[int]) -> tuple[Running, int]:
         """Also gives the proxy's port."""
-        plan, proxy_port = self._plan, 0
-        own_network = not plan.open_network and _has_network()
+        plan, guards, outside, proxy_port = self._plan, self._guards, Side(Socket), 0
         if sys.platform != "linux":
             from remit.host.confinement import seatbelt
 
-            proxy_port = self._open_proxy(Side(Socket)) if own_network else 0
+            proxy_port = self._open_proxy(outside) if guards.own_network else 0
             self._sandbox = sandbox = Running()
             sandbox.start(seatbelt.arguments(plan, proxy_port), plan.skipped_ids)
             return sandbox, proxy_port
-
-        def words(covers: list[str] | None = None) -> list[str]:
-            cover = not (plan.open_network or limit_sockets)
-            staging = self._placeholders.staging if self._placeholders else ""
-            return bubblewrap.arguments(
-                plan, own_network=own_network, cover_sockets=cover, staging=staging, covers=covers
-            )
-
-        may_join, covers = own_network and not plan.is_server, list[str]()
-        if not (may_join and (sandbox := Running()).join(words(covers), streams, covers)):
-            (sandbox := Running()).start(words(), plan.skipped_ids)
+        services = outside.services() if guards.own_network else set()
+        if not (guards.holder and (sandbox := Running()).join(guards.holder, streams)):
+            (sandbox := Running()).start(guards.arguments(), plan.skipped_ids)
         self._sandbox = sandbox
-        if own_network:
-            bridge = Bridge(plan, sandbox.channel)
+        if guards.own_network:
+            bridge = Bridge(plan, sandbox.channel, outside)
             try:
                 proxy_port = self._open_proxy(bridge.inside)
                 bridge.private.add(proxy_port)
-                bridge.update()
+                bridge.mirror(services, set())
             except OSError as error:
                 sandbox.kill()
                 raise OSError(sandbox.complaint() or error) from None
@@ -255,15 +241,6 @@ class Supervisor:
                 return
 
 
-def _has_network() -> bool:
-    """A client's own sandbox may forbid sockets. Then no network can be made, or is needed."""
-    try:
-        Socket().close()
-    except PermissionError:
-        return False
-    return True
-
-
 def _input() -> int:
     """An open file could be opened anew for writing, through /proc. So a pipe takes its place."""
     if stat.S_IFMT(os.fstat(0).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
@@ -280,14 +257,6 @@ def _input() -> int:
 
     _thread.start_new_thread(feed, ())
     return outlet
-
-
-def _inherited() -> list[int]:
-    """Python marks all that it opens itself as not inheritable."""
-    numbers = (int(name) for name in os.listdir("/dev/fd"))
-    return [
-        n for n in numbers if n > 2 and os.path.exists(f"/dev/fd/{n}") and os.get_inheritable(n)
-    ]
 
 
 def _tell(text: str) -> None:
