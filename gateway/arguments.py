@@ -11,6 +11,7 @@ import msgspec
 
 from remit.catalog.masking.masker import Masker
 from remit.errors import Unavailable
+from remit.gateway.upstreams.tasks import wait_for
 from remit.pdp.config.rulebook import Rulebook
 from remit.store import kept_arguments
 from remit.store.database import Database
@@ -53,9 +54,7 @@ class ArgumentCopies:
         swept = -float("inf")
         try:
             while True:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(SWEEP_SECONDS):
-                        await self._wake.wait()
+                await wait_for(self._wake, SWEEP_SECONDS)
                 await asyncio.sleep(LINGER_SECONDS)
                 self._wake.clear()
                 try:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
 
@@ -14,6 +14,7 @@ from remit.gateway.pacing import LargeCalls
 from remit.gateway.readiness import Readiness
 from remit.gateway.shadow import Shadow
 from remit.gateway.tokens import Caller, Tokens
+from remit.gateway.upstreams.tasks import wait_for
 from remit.gateway.waiting import WaitingRoom
 from remit.host import memory, mounts
 from remit.host.analysing import prepare
@@ -164,8 +165,6 @@ class Gateway:
 
     async def _upkeep(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(UPKEEP_SECONDS):
-                    await self._config_changed.wait()
+            await wait_for(self._config_changed, UPKEEP_SECONDS)
             self._config_changed.clear()
             await self.readiness.check(partial(expire_overdue, self.db), self.catch_up)

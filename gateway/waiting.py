@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from remit.errors import Unavailable
+from remit.gateway.upstreams.tasks import wait_for
 from remit.pdp.approvals.model import State
 from remit.store.approvals import answers
 from remit.store.database import Database
@@ -43,9 +44,7 @@ class WaitingRoom:
         """Notices make answers prompt. Polling delivers them when a notice is lost."""
         self._db.notices.subscribe("approvals", self._notice)
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS):
-                    await self._news.wait()
+            await wait_for(self._news, POLL_SECONDS)
             self._news.clear()
             if self._waiters:
                 with suppress(Unavailable):

@@ -16,7 +16,7 @@ from remit.catalog.identities import fold, lineage, respellings
 from remit.catalog.identities.spellings import is_open
 from remit.errors import Refused
 from remit.pdp.checks.targets import Judged, span_in
-from remit.pdp.config.model import GROUP, RelationSet
+from remit.pdp.config.model import GROUP_PREFIX, RelationSet
 
 # A call is judged on every combination of the restricting relations within its reach.
 MAX_COMBINED = 8
@@ -93,7 +93,8 @@ class Relations(Struct, frozen=True):
 
 def subjects_of(person: str, groups: Iterable[str]) -> list[str]:
     """Someone whose id looks like a group's must not get that group's relations."""
-    return [*(() if person.startswith(GROUP) else (person,)), *(GROUP + group for group in groups)]
+    own = () if person.startswith(GROUP_PREFIX) else (person,)
+    return [*own, *(GROUP_PREFIX + group for group in groups)]
 
 
 class Holdings:

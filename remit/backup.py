@@ -76,7 +76,9 @@ async def restore(file: Path, folder: Path, actor: str) -> tuple[Manifest, list[
         if not (scratch / KEY).exists() and not os.environ.get("REMIT_SECRET_KEY"):
             raise Refused("This backup has no master key. Set the REMIT_SECRET_KEY that it used.")
         with EmbeddedPostgres(scratch / "postgres") as server:
-            await _load(server.connect, manifest, scratch / DUMP)
+            async with restoring(server.connect, manifest.runtime_group):
+                whole = ("--single-transaction", "--dbname", server.connect["database"])
+                await _client(server.connect, "pg_restore", *whole, scratch / DUMP)
             verdicts = [
                 await _reopen(server.connect, tenant, scratch, actor, manifest.made_at)
                 for tenant in manifest.tenants
@@ -128,12 +130,6 @@ def _unpack(file: Path, scratch: Path) -> Manifest:
     except ValueError as error:
         raise Refused(f"{file} is not a backup of Remit: {error}.") from None
     return manifest
-
-
-async def _load(owner: dict[str, Any], manifest: Manifest, dump: Path) -> None:
-    async with restoring(owner, manifest.runtime_group):
-        database = ("--dbname", owner["database"])
-        await _client(owner, "pg_restore", "--single-transaction", *database, dump)
 
 
 async def _reopen(

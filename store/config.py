@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from remit.errors import Refused
 from remit.host.policy_checks import check_policies
 from remit.pdp.config.defaults import administrators, due_defaults
-from remit.pdp.config.model import KINDS, Config, Item, Person, Policy, key_of
+from remit.pdp.config.model import KINDS, Config, Item, Person, Pins, Policy, key_of
 from remit.pdp.config.plans import (
     Edit,
     Key,
@@ -142,6 +142,13 @@ async def save(
             refuse(unmatched)
             checked.update(new)
     raise Refused("The configuration kept changing while this was being saved. Try again.")
+
+
+async def save_pins(db: Database, read: Config, pins: Pins) -> None:
+    """Unless an administrator or another process has saved them since they were read."""
+    key = ("pins", pins.upstream)
+    with suppress(Refused):
+        await save(db, "gateway", [("pins", pins)], expect={key: read.versions.get(key, 0)})
 
 
 async def load_people(connection: Connection, ids: list[str]) -> dict[str, Person]:

@@ -22,8 +22,7 @@ WHERE parent IS NULL AND created_at < $1 AND least(expires_at, revoked_at) < $1
 
 async def remove_ended(db: Database, before: datetime) -> None:
     """In short steps, since each holds the tenant's lock."""
-    async with db.connection() as connection:
-        found = [row["id"] for row in await connection.fetch(_ENDED, before)]
+    found = [row["id"] for row in await db.fetch(_ENDED, before)]
     for at in range(0, len(found), BATCH):
         async with db.change("remit") as change:
             # One may have been renewed since.
@@ -36,9 +35,8 @@ async def remove_ended(db: Database, before: datetime) -> None:
                 """,
                 *(before, found[at : at + BATCH]),
             )
-    async with db.connection() as connection:
-        await connection.execute(
-            "DELETE FROM approvals WHERE created_at < $1 AND expires_at < $1"
-            " AND state IN ('used', 'expired') AND NOT standing",
-            before,
-        )
+    await db.execute(
+        "DELETE FROM approvals WHERE created_at < $1 AND expires_at < $1"
+        " AND state IN ('used', 'expired') AND NOT standing",
+        before,
+    )

@@ -18,12 +18,8 @@ class EventReader:
         self._after_return = False
         self._kind = b""
         self._data: list[bytes] = []
-        self._size = 0
-
-    @property
-    def unfinished(self) -> int:
-        """The bytes of the event that is being read."""
-        return self._size
+        # The bytes of the event that is being read.
+        self.unfinished = 0
 
     def feed(self, chunk: bytes) -> Iterator[tuple[bytes, bytes]]:
         """Yield the type and the data of each event that this chunk completes."""
@@ -36,8 +32,8 @@ class EventReader:
         while start < len(chunk):
             end = chunk.find(b"\n", start)
             self._partial.append(chunk[start:] if end < 0 else chunk[start:end])
-            self._size += len(self._partial[-1]) + 1
-            if self._size > MAX_MESSAGE_BYTES:
+            self.unfinished += len(self._partial[-1]) + 1
+            if self.unfinished > MAX_MESSAGE_BYTES:
                 raise Failure(f"sent an event of over {MAX_MESSAGE_BYTES >> 20} MiB")
             if end < 0:
                 return
@@ -47,7 +43,7 @@ class EventReader:
                 self._read_field(line.removeprefix(BOM))
                 continue
             kind, data = self._kind or b"message", b"\n".join(self._data)
-            self._kind, self._data, self._size = b"", [], 0
+            self._kind, self._data, self.unfinished = b"", [], 0
             if data and not data.isspace():
                 yield kind, data
 

@@ -25,14 +25,13 @@ from remit.gateway.tokens import Caller
 from remit.host.projects import project_folders
 from remit.host.threads import on_disk
 from remit.pdp.config.model import Model, UpstreamName
-from remit.pdp.config.rulebook import NEW_TOOL
+from remit.pdp.config.rulebook import CODING_CLIENTS, NEW_TOOL
 from remit.pdp.effects import Taint
 from remit.pdp.session.provenance import Sighting
 from remit.pdp.verdict import Reason
 from remit.wire.methods import MAX_NAME
 
 AbsolutePath = Annotated[str, Meta(pattern=r"^/[^\x00]*\Z", max_length=4096)]
-HOOKED_CLIENTS = ("claude-code", "codex", "cursor", "gemini")
 OWN_WORD = "a source that the caller reported"
 
 
@@ -114,7 +113,7 @@ async def _with_terms(gateway: Gateway, decision: Decision, answer: Json) -> Jso
         answer["mask"] = masker_of(gateway, decision) is not None
         if decision.approval:
             answer["approval"] = decision.approval
-        if decision.call and decision.upstream in HOOKED_CLIENTS:
+        if decision.call and decision.upstream in CODING_CLIENTS:
             prepare_to_keep(gateway, decision.call)
         if decision.call and decision.call.confined:
             answer["confine"] = await terms_of(gateway, decision)
@@ -169,7 +168,7 @@ def unregistered(name: str, profile: str = "") -> Reason:
     """Says what to add, since this is the first thing that a newcomer's hook meets."""
     profile = profile or (name if name in profile_names() else "")
     entry = f"name: {name}, profile: {profile}" if profile else f"name: {name}"
-    connect = f"run `remit connect {name}`, or " if name in HOOKED_CLIENTS else ""
+    connect = f"run `remit connect {name}`, or " if name in CODING_CLIENTS else ""
     message = (
         f"Remit has no upstream named {name}. The person can {connect}`remit apply` a file that "
         f"has `upstreams: [{{{entry}}}]`."
@@ -194,7 +193,7 @@ def _attempt(request: ApiRequest, question: DecisionRequest) -> Attempt:
     elif server and question.tool in server.listing.definitions:
         withheld = unaccepted(config, name, server.listing, question.tool)
     arguments, cwd = question.arguments or {}, question.cwd or ""
-    launcher = question.launcher and name in HOOKED_CLIENTS
+    launcher = question.launcher and name in CODING_CLIENTS
     return Attempt(
         name, question.tool, arguments, withheld, cwd=cwd, private=private, has_launcher=launcher
     )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,7 +15,7 @@ from remit.gateway.tokens import Caller
 from remit.gateway.upstreams.listing import Listing
 from remit.pdp.config.model import Pins, Upstream
 from remit.pdp.config.pins import Definition, Standing, is_whole, review_tools, whole, with_pinned
-from remit.store.config import save
+from remit.store.config import save_pins
 from remit.store.reports import revise_tools
 from remit.store.upstreams import UpstreamStatus
 from remit.wire.jsonrpc import encode
@@ -91,11 +90,7 @@ async def _pin_unpinned(gateway: Gateway, upstream: Upstream, seen: dict[str, De
         names = [tool for tool in seen if tool not in pinned and row(name, tool)]
         if not names or "*" in upstream.tools:
             return
-        # Refused if an administrator or another wrapper has saved the pins in the meantime.
-        with suppress(Refused):
-            expected = {("pins", name): config.versions.get(("pins", name), 0)}
-            put = [("pins", with_pinned(name, pins, seen, names))]
-            await save(gateway.db, "gateway", put=put, expect=expected)
+        await save_pins(gateway.db, config, with_pinned(name, pins, seen, names))
         await gateway.catch_up()
 
 

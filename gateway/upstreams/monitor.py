@@ -17,7 +17,7 @@ from remit.gateway.upstreams.slot import Slot, backoff
 from remit.gateway.upstreams.tasks import log, wait_for
 from remit.outbound.accounts.discovery import discover
 from remit.pdp.config.pins import pinned_at_first_sight, review_tools, with_first_texts, with_pinned
-from remit.store.config import save
+from remit.store.config import save_pins
 from remit.store.upstreams import UpstreamStatus, save_status
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, Rejected, RpcError
@@ -31,7 +31,6 @@ RETRY_URL_SECONDS = 5
 PAUSE_SECONDS = 0.1
 RETRY_STORE_SECONDS = 1
 SNAPSHOT_SECONDS = 5
-ACTOR = "gateway"
 
 
 class Monitor:
@@ -210,7 +209,7 @@ class Monitor:
         rulebook = gateway.rulebook
         config, discovered = rulebook.config, self._discovered()
         pins = config.pins.get(name)
-        has_row = partial(_has_row, gateway, name)
+        has_row = partial(rulebook.row, name)
         names = pinned_at_first_sight(config.upstreams[name], pins, discovered, has_row)
         wanted = with_pinned(name, pins, discovered, names) if names else pins
         if (server := self._server).listing.digest or names:
@@ -220,10 +219,7 @@ class Monitor:
         if wanted is None or wanted == pins:
             self._server.settled.set()
             return
-        # Refused if an administrator or another replica has saved the pins in the meantime.
-        expected = {("pins", name): config.versions.get(("pins", name), 0)}
-        with suppress(Refused):
-            await save(gateway.db, ACTOR, put=[("pins", wanted)], expect=expected)
+        await save_pins(gateway.db, config, wanted)
         with suppress(TimeoutError):
             async with asyncio.timeout(SNAPSHOT_SECONDS):
                 while gateway.rulebook.config.pins.get(name) == pins:
@@ -259,7 +255,3 @@ class Monitor:
         await save_status(self._gateway.db, status, discovered if news else None)
         if news:
             self._saved_tools = discovered
-
-
-def _has_row(gateway: Gateway, upstream: str, tool: str) -> bool:
-    return gateway.rulebook.row(upstream, tool) is not None

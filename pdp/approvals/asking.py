@@ -18,7 +18,7 @@ from remit.pdp.approvals.model import (
     redacted_resources,
 )
 from remit.pdp.checks.threshold import routine_of
-from remit.pdp.delegation.grants import asks_at
+from remit.pdp.delegation.authority import authority_of
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.approvers import names_approvers
 from remit.pdp.verdict import Verdict
@@ -58,7 +58,7 @@ def approval_for(
     chain, caller, analysis, now = facts.chain, facts.chain[-1], call.analysis, facts.now
     folder = starting_folder(call.row, call.arguments, call.setting)
     project = call.workspace.project or call.checkout.repository or call.setting.cwd or ""
-    asks_from = _asks_from(facts)
+    asks_from = min(authority_of(chain, facts.rulebook).asked_tiers, default=ActionTier.DESTRUCTIVE)
     acts, written = acts_of(call, project, asks_from)
     codes = {reason.code for reason in verdict.reasons}
     if handed := handings(call, verdict):
@@ -123,12 +123,3 @@ def _may_add_folder(facts: Facts, verdict: Verdict) -> bool:
     policies = facts.rulebook.config.policies.values()
     guarded = any(p.enabled and names_approvers(p) and "in_workspace" in p.source for p in policies)
     return len(facts.chain) == 1 and not verdict.approvers and not guarded
-
-
-def _asks_from(facts: Facts) -> ActionTier:
-    agents = facts.rulebook.config.agents
-    thresholds = [
-        t for h in facts.chain for t in (h.grant.escalate_at, agents[h.agent].escalate_at)
-    ]
-    asked = (tier for tier in ActionTier if any(asks_at(each, tier) for each in thresholds))
-    return min(asked, default=ActionTier.DESTRUCTIVE)

@@ -107,6 +107,14 @@ def tool_refusals(
         yield Reason("delegation", "tier", message)
 
 
+def holds_tool(chain: Chain, config: Config, upstream: str, action: str, tier: ActionTier) -> bool:
+    return all(
+        hop.grant.constraints.upstream in ("", upstream)
+        and not any(tool_refusals(hop, config, action, tier))
+        for hop in chain
+    )
+
+
 def toolset_refusals(name: str, config: Config, action: str) -> Iterator[Reason]:
     toolset = config.toolsets.get(name)
     if not (toolset and matches(toolset.tools, action)):

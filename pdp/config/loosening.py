@@ -28,10 +28,10 @@ def audience_widenings(before: Agent, after: Agent) -> Iterator[str]:
         yield from (f"lets {name} use it" for name in after.groups if name not in before.groups)
 
 
-def service_widenings(before: Person | None, after: Person) -> Iterator[str]:
+def service_widenings(before: Person, after: Person) -> Iterator[str]:
     if not (new := after.service):
         return
-    if not (old := before and before.service):
+    if not (old := before.service):
         yield f"lets a service act unattended, as agent {new.agent}"
         return
     if old.agent != new.agent:

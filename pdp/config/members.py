@@ -12,10 +12,6 @@ def lacks_groups(agent: Agent, networked: bool) -> bool:
     return networked and agent.escalate_at in _ASKS_LESS and not agent.groups
 
 
-def is_reserved(agent: Agent, networked: bool) -> bool:
-    return bool(agent.groups) or lacks_groups(agent, networked)
-
-
 def why_barred(config: Config, person: str, agent: Agent, networked: bool) -> str:
     """Empty if the person may use the agent."""
     if lacks_groups(agent, networked):

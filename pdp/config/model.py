@@ -16,7 +16,6 @@ UpstreamName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]+([_-][A-Za-z0-9]+)*\Z"
 Name = Annotated[str, Meta(pattern=r"^\w([\w .@+-]*\w)?\Z", max_length=100)]
 PersonId = Annotated[str, Meta(pattern=r"^[^\s\x00-\x1f\x7f]+\Z", max_length=320)]
 Word = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]*\Z", max_length=64)]
-GROUP = "group:"
 # A person's id, or a group's name after `group:`.
 Subject = Annotated[
     str, Meta(pattern=r"^(group:[^\x00-\x1f\x7f]+|[^\s\x00-\x1f\x7f]+)\Z", max_length=320)

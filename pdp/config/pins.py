@@ -98,7 +98,7 @@ def pinned_at_first_sight(
     upstream: Upstream,
     pins: Pins | None,
     discovered: Mapping[str, Definition],
-    has_row: Callable[[str], bool],
+    has_row: Callable[[str], object],
 ) -> list[str]:
     """The new tools that the configuration has accepted in advance.
 

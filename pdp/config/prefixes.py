@@ -1,8 +1,15 @@
 """Prefixes of identities. They match whole segments, unless they end in `*`."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
-from remit.catalog.identities import Ancestors, covers
+from remit.catalog.identities import Ancestors, as_typed, canonical_prefix, covers
+
+
+def is_canonical(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(text) and canonical_prefix(as_typed(text), None) == text
+    return False
 
 
 def prefix_within(inner: str, outer: str) -> bool:

@@ -22,7 +22,7 @@ from remit.pdp.checks.protection import Installation, Protection
 from remit.pdp.checks.targets import Judged, Links, Targets
 from remit.pdp.config.labels import Labels
 from remit.pdp.config.masking import masker_for, stored_secrets
-from remit.pdp.config.members import is_reserved, unsponsored
+from remit.pdp.config.members import lacks_groups, unsponsored
 from remit.pdp.config.model import Config, Person, Upstream
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.relations import Holdings, Relations, subjects_of
@@ -88,8 +88,9 @@ class Rulebook:
         self.labels: Labels = self._labels(previous)
         self.policies: PolicySet = self._policies(previous)
         self.targets = Targets(self.labels, self.policies, links)
+        networked = installation.networked
         self.reserved_agents = {
-            name for name, a in config.agents.items() if is_reserved(a, installation.networked)
+            name for name, a in config.agents.items() if a.groups or lacks_groups(a, networked)
         }
         self.unsponsored = unsponsored(config)
         self.relations = Relations()
@@ -177,11 +178,8 @@ class Rulebook:
         )
 
     def _labels(self, previous: "Rulebook | None") -> Labels:
-        hierarchies, rules = self.config.hierarchies, self.config.labels
-        if previous and (previous.config.hierarchies, previous.config.labels) == (
-            hierarchies,
-            rules,
-        ):
+        stated = hierarchies, rules = self.config.hierarchies, self.config.labels
+        if previous and (previous.config.hierarchies, previous.config.labels) == stated:
             return previous.labels
         return Labels(hierarchies.values(), rules.values())
 

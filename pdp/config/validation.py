@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import msgspec
@@ -48,6 +49,14 @@ class Fault(ValueError):
         self.path = path
 
 
+@contextmanager
+def _at(*path: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise Fault(error, *path) from None
+
+
 def normalised(kind: str, item: Item, ranks: Ranks, home: str | None) -> Item | Problem:
     try:
         try:
@@ -65,10 +74,8 @@ def normalised(kind: str, item: Item, ranks: Ranks, home: str | None) -> Item | 
             case Label():
                 return _label(item, ranks, home)
             case RelationSet():
-                try:
+                with _at("prefix"):
                     return replace(item, prefix=relation_prefix(item.prefix, home))
-                except ValueError as error:
-                    raise Fault(error, "prefix") from None
             case Hierarchy():
                 return _hierarchy(item)
             case Webhook():
@@ -130,10 +137,8 @@ def _upstream(upstream: Upstream, home: str | None) -> Upstream:
     for name, pattern in upstream.mask_patterns.items():
         if problem := pattern_problem(pattern):
             raise Fault(problem, "mask_patterns", name)
-    try:
+    with _at("dialect"):
         dialect = dialect_named(upstream.dialect)
-    except ValueError as error:
-        raise Fault(error, "dialect") from None
     return replace(
         upstream,
         url=url,
@@ -203,10 +208,8 @@ def _person(person: Person) -> Person:
             raise Fault("An issuer is an https:// address.", "service", "workloads")
         if "*" in workload.subject:
             raise Fault("A subject has no wildcard. List each one.", "service", "workloads")
-    try:
+    with _at("service", "public_keys"):
         return replace(person, roles=(), service=spelled(person.service))
-    except ValueError as error:
-        raise Fault(error, "service", "public_keys") from None
 
 
 def _agent(agent: Agent, ranks: Ranks) -> Agent:
@@ -216,25 +219,18 @@ def _agent(agent: Agent, ranks: Ranks) -> Agent:
         raise Fault("State at least one cap, or `caps: none`.", "caps")
     caps: dict[str, str] = {}
     for typed, level in agent.caps.items():
-        try:
+        with _at("caps", typed):
             hierarchy, level = spell_label(ranks, typed, level)
-        except ValueError as error:
-            raise Fault(error, "caps", typed) from None
         if caps.setdefault(hierarchy, level) != level:
             raise Fault(f"There are two caps for {hierarchy}.", "caps", typed)
     return replace(agent, caps=caps)
 
 
 def _label(label: Label, ranks: Ranks, home: str | None) -> Label:
-    try:
+    with _at("prefix"):
         prefix = canonical_prefix(label.prefix, home)
-    except ValueError as error:
-        raise Fault(error, "prefix") from None
-    try:
+    with _at("level" if loosely(label.hierarchy) in map(loosely, ranks) else "hierarchy"):
         return Label(prefix, *spell_label(ranks, label.hierarchy, label.level))
-    except ValueError as error:
-        known = loosely(label.hierarchy) in map(loosely, ranks)
-        raise Fault(error, "level" if known else "hierarchy") from None
 
 
 def relation_prefix(typed: str, home: str | None) -> str:

@@ -33,10 +33,10 @@ def item_widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator
         if new.trust > old.trust:
             yield f"raises its trust from {old.trust} to {new.trust}"
         yield from agent_widenings(old, new)
-    if isinstance(old, Person) and isinstance(new, Person):
-        yield from ceiling_widenings(old.daily, new.daily)
     if isinstance(new, Person):
-        yield from service_widenings(old if isinstance(old, Person) else None, new)
+        earlier = old if isinstance(old, Person) else Person(new.id)
+        yield from ceiling_widenings(earlier.daily, new.daily)
+        yield from service_widenings(earlier, new)
     if isinstance(new, Settings):
         yield from _looser_settings(old if isinstance(old, Settings) else Settings(), new)
 

@@ -30,6 +30,7 @@ class Authority:
         thresholds += (agent.escalate_at for agent in agents if agent)
         # The rank of the lowest tier at which any grant or agent asks.
         self.asks_from = min(map(first_asking_rank, thresholds), default=0)
+        self.asked_tiers = [tier for tier in ActionTier if tier.rank >= self.asks_from]
         self.trust = agents[-1].trust.rank if agents and agents[-1] else 0
         person = config.people.get(chain[0].person) if chain else None
         self.groups = config.groups_of(person.id) if person else ()

@@ -6,13 +6,13 @@ themselves, for any tools and labels that there may ever be.
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import product
 
-from remit.catalog.identities import as_typed, canonical_prefix, covers, host_of, kind_of
+from remit.catalog.identities import covers, host_of, kind_of
 from remit.catalog.identities.kinds import NETWORK_SCHEMES
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.labels import Ranks
+from remit.pdp.config.prefixes import is_canonical
 from remit.pdp.delegation.grants import Constraints, Grant, asks_at, matches
 
 # Words that stand for all that no grant names. No one prefix covers both.
@@ -113,10 +113,8 @@ def _completions(stem: str, host: str, word: str) -> Iterator[str]:
 
 
 def _is_identity(text: str) -> bool:
-    with suppress(ValueError):
-        named = text.partition(":")[2].strip("/@") and not text.startswith("mailto:@")
-        return bool(named) and canonical_prefix(as_typed(text), None) == text
-    return False
+    named = text.partition(":")[2].strip("/@") and not text.startswith("mailto:@")
+    return bool(named) and is_canonical(text)
 
 
 def _meets(identity: str, constraints: Constraints) -> bool:

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from remit.catalog.rows import Row
 from remit.catalog.tiers import ActionTier
-from remit.pdp.checks.legs import chain_refusals, tool_refusals
+from remit.pdp.checks.legs import chain_refusals, holds_tool
 from remit.pdp.config.model import Person
 from remit.pdp.config.rulebook import Rulebook, action_name
-from remit.pdp.delegation.grants import Chain, Delegation, asks_at, chain_of, matches
+from remit.pdp.delegation.authority import authority_of
+from remit.pdp.delegation.grants import Chain, Delegation, chain_of, matches
 
 # One of several chains that are alike, how many they are, and when the last ends.
 Shape = tuple[Chain, int, datetime]
@@ -77,7 +78,7 @@ def effective(
     return Effective(
         person=person.id,
         max_tier=max((tool.max_tier for tool in tools), default=None),
-        unasked_tier=_highest([tool.unasked_tier for tool in tools]),
+        unasked_tier=max(filter(None, (tool.unasked_tier for tool in tools)), default=None),
         until=max((tool.until for tool in tools), default=None),
         tools=tools,
         delegations=holdings,
@@ -146,11 +147,16 @@ def _authority(
     held = [
         (tiers, chain, count, end)
         for chain, count, end in shapes
-        if (tiers := [t for t in permitted if _holds(rulebook, chain, upstream, action, t)])
+        if (
+            tiers := [
+                t for t in permitted if holds_tool(chain, rulebook.config, upstream, action, t)
+            ]
+        )
     ]
     if not held:
         return None
-    unasked = [t for tiers, chain, _, _ in held for t in tiers if not _asks(rulebook, chain, t)]
+    asking = [(tiers, authority_of(chain, rulebook).asked_tiers) for tiers, chain, _, _ in held]
+    unasked = [tier for tiers, asked in asking for tier in tiers if tier not in asked]
     return ToolAuthority(
         tool=action,
         tier=row.tier,
@@ -162,25 +168,5 @@ def _authority(
     )
 
 
-def _holds(rulebook: Rulebook, chain: Chain, upstream: str, action: str, tier: ActionTier) -> bool:
-    return all(
-        hop.grant.constraints.upstream in ("", upstream)
-        and not any(tool_refusals(hop, rulebook.config, action, tier))
-        for hop in chain
-    )
-
-
-def _asks(rulebook: Rulebook, chain: Chain, tier: ActionTier) -> bool:
-    agents = rulebook.config.agents
-    return any(
-        asks_at(hop.grant.escalate_at, tier) or asks_at(agents[hop.agent].escalate_at, tier)
-        for hop in chain
-    )
-
-
 def _end(chain: Chain) -> datetime:
     return min(hop.expires_at for hop in chain)
-
-
-def _highest(tiers: list[ActionTier | None]) -> ActionTier | None:
-    return max((tier for tier in tiers if tier is not None), default=None)

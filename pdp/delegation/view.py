@@ -3,12 +3,11 @@
 from typing import Any
 
 from remit.catalog.analyse import analyse
-from remit.catalog.tiers import ActionTier
-from remit.pdp.checks.legs import chain_refusals, tool_refusals, toolset_refusals
+from remit.pdp.checks.legs import chain_refusals, holds_tool, toolset_refusals
 from remit.pdp.checks.threshold import routine_of
 from remit.pdp.config.rulebook import GET_PROMPT, PROTOCOL_ROWS, READ_RESOURCE, action_name
 from remit.pdp.decide import decide
-from remit.pdp.delegation.grants import asks_at
+from remit.pdp.delegation.authority import authority_of
 from remit.pdp.facts import Call, Facts
 from remit.pdp.session.budgets import limits
 from remit.pdp.session.meters import bill_for
@@ -29,11 +28,8 @@ class View:
         action = action_name(upstream, tool)
         if (name := self._facts.toolset) and any(toolset_refusals(name, rulebook.config, action)):
             return False
-        for hop in chain:
-            if hop.grant.constraints.upstream not in ("", upstream):
-                return False
-            for _ in tool_refusals(hop, rulebook.config, action, row.tier):
-                return False
+        if not holds_tool(chain, rulebook.config, upstream, action, row.tier):
+            return False
         person = rulebook.config.people[chain[0].person]
         return rulebook.could_permit(person, upstream, action, row, chain[-1].grant.max_tier)
 
@@ -47,15 +43,14 @@ class View:
         """The grant in words, so that the agent knows its limits."""
         if not self.live:
             return " ".join(reason.message for reason in self._dead)
-        hop, agents = self._facts.chain[-1], self._facts.rulebook.config.agents
+        hop = self._facts.chain[-1]
         grant = hop.grant
         if not grant.tools:
             return (
                 "This session has no tools, and will gain none. Ask the person to give themselves "
                 f"access at {self._facts.rulebook.installation.admin_url}/ and then connect again."
             )
-        thresholds = [grant.escalate_at, *(agents[h.agent].escalate_at for h in self._facts.chain)]
-        asks = [tier for tier in ActionTier if any(asks_at(t, tier) for t in thresholds)]
+        asks = authority_of(self._facts.chain, self._facts.rulebook).asked_tiers
         routine = routine_of(self._facts.chain, self._facts.rulebook.config)
         budget = ", ".join(f"{name} {limit:,}" for name, limit in limits(grant.budget).items())
         sentences = [

@@ -15,11 +15,12 @@ from msgspec import Struct, to_builtins
 
 from remit.catalog.analysis import Access, Resource
 from remit.catalog.credentials import MASK
-from remit.catalog.identities import as_typed, canonical_prefix, lineage
+from remit.catalog.identities import as_typed, lineage
 from remit.catalog.tiers import ActionTier
 from remit.pdp.approvals.model import MAX_RECORDED
 from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.config.model import Policy
+from remit.pdp.config.prefixes import is_canonical
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.minting import CannotGrant, GrantRequest
 from remit.pdp.policy.json_rules import literal
@@ -186,10 +187,8 @@ def _outcome(rulebook: Rulebook, record: DecisionRecord, touching: Touching) -> 
 def _nameable(identity: str) -> str:
     """The identity, or the nearest above it that a policy can name."""
     for prefix in lineage(identity):
-        with suppress(ValueError):
-            whole = MASK not in prefix.lower() and "*" not in prefix
-            if whole and canonical_prefix(as_typed(prefix), None) == prefix:
-                return prefix
+        if MASK not in prefix.lower() and "*" not in prefix and is_canonical(prefix):
+            return prefix
     return lineage(identity)[-1]
 
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 from remit.host.workers import serve
 from remit.pdp.audit.chain import Damage, Walk
 from remit.pdp.audit.summary import BLOCK, Summary, summarise
-from remit.store.audit import hash_within, rows_between
+from remit.store.audit import hash_at, rows_between
 from remit.store.audit.index import stored
 from remit.store.connections import connect_to
 from remit.store.database import Connection
@@ -115,7 +115,7 @@ class _Checker:
     async def _examine(self, connect: dict[str, Any], stretch: Stretch) -> Sound | None:
         self._connection = connection = self._connection or await connect_to(**connect)
         before = stretch.first - 1
-        previous = await hash_within(connection, before)
+        previous = await hash_at(connection, before)
         if previous is None:
             return None
         rows, summary = await read(connection, stretch)

@@ -1,8 +1,8 @@
-"""The wrapped server, reached as the gateway reaches a server of its own."""
+"""The wrapped server, reached as the gateway reaches a server of its os.environ."""
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -54,15 +54,15 @@ class Child(Link):
         return True
 
 
-def environment_for(session_file: str, own: Mapping[str, str] = os.environ) -> dict[str, str]:
+def environment_for(session_file: str) -> dict[str, str]:
     """What the client meant for the server: all but Remit's variables, under whatever name."""
-    secrets = [own.get(f"REMIT_{name}", "") for name in SECRET_SETTINGS]
+    secrets = [os.environ.get(f"REMIT_{name}", "") for name in SECRET_SETTINGS]
     with suppress(RemitError):
         credentials = sessionfile.load(session_file)
         secrets += [credentials.token, credentials.key, credentials.refresh]
     return {
         name: value
-        for name, value in own.items()
+        for name, value in os.environ.items()
         if not name.upper().startswith("REMIT_")
         and not any(len(secret) >= SHORTEST_SECRET and secret in value for secret in secrets)
     }

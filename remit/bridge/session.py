@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import fcntl
 import json
 import os
 import time
@@ -10,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from remit.bridge.signin import SignIn, tokens_for
+from remit.host.datafolder import try_lock
 from remit.sdk import sessionfile
 from remit.sdk.client import Client
 from remit.sdk.errors import Rejected, RemitError
@@ -122,17 +122,9 @@ async def _locked(path: str) -> AsyncIterator[None]:
     try:
         os.makedirs(os.path.dirname(folder), 0o700, exist_ok=True)
         os.makedirs(folder, 0o700, exist_ok=True)
-        with open(f"{folder}/renewal.lock", "w") as lock:
-            while not _acquired(lock.fileno()):
+        with open(f"{folder}/renewal.lock", "wb") as lock:
+            while not try_lock(lock):
                 await asyncio.sleep(0.1)
             yield
     except OSError as error:
         raise RemitError(f"The session cannot be kept in {path}: {error}.") from None
-
-
-def _acquired(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -11,7 +11,7 @@ from msgspec import Struct
 from remit.errors import NotFound
 from remit.pdp.audit.search import Filter
 from remit.pdp.audit.summary import COLUMNS
-from remit.store.database import Connection, Database
+from remit.store.database import Connection, Database, Sql
 
 BATCH = 1000
 MAX_SEQ = 2**63 - 1
@@ -41,8 +41,7 @@ class Record(Struct, frozen=True):
 
 
 async def get_record(db: Database, seq: int) -> Record:
-    async with db.connection() as connection:
-        row = await connection.fetchrow(f"{WITH_RESULTS} WHERE seq = $1", min(max(seq, 0), MAX_SEQ))
+    row = await db.fetchrow(f"{WITH_RESULTS} WHERE seq = $1", min(max(seq, 0), MAX_SEQ))
     if row is None:
         raise NotFound(f"There is no audit record {seq}.")
     return record_from(row)
@@ -52,15 +51,14 @@ async def records_among(db: Database, seqs: list[int], wanted: Filter, limit: in
     """The columns are checked again, so that no summary decides whose records someone sees."""
     columns = wanted.columns()
     checks = "".join(f" AND {field} = ${n}" for n, field in enumerate(columns, start=5))
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            f"""{WITH_RESULTS} WHERE seq = ANY(ARRAY(
-                SELECT found FROM unnest($1::bigint[]) s (found), LATERAL (
-                    SELECT FROM audit WHERE seq = found AND at >= $2 AND at < $3{checks} OFFSET 0
-                ) fits LIMIT $4
-            ))""",
-            *(seqs, *wanted.period(), limit, *columns.values()),
-        )
+    rows = await db.fetch(
+        f"""{WITH_RESULTS} WHERE seq = ANY(ARRAY(
+            SELECT found FROM unnest($1::bigint[]) s (found), LATERAL (
+                SELECT FROM audit WHERE seq = found AND at >= $2 AND at < $3{checks} OFFSET 0
+            ) fits LIMIT $4
+        ))""",
+        *(seqs, *wanted.period(), limit, *columns.values()),
+    )
     return [record_from(row) for row in rows]
 
 
@@ -70,8 +68,7 @@ async def sessions_and_times(connection: Connection, seqs: list[int]) -> list[as
 
 async def head(db: Database) -> tuple[int, bytes]:
     """The position and hash of the newest record."""
-    async with db.connection() as connection:
-        [(seq, link)] = await connection.fetch("SELECT seq, hash FROM heads")
+    [(seq, link)] = await db.fetch("SELECT seq, hash FROM heads")
     return seq, link
 
 
@@ -92,13 +89,8 @@ async def links_between(connection: Connection, after: int, through: int) -> lis
     return await connection.fetch(query, after, through)
 
 
-async def hash_at(db: Database, seq: int) -> bytes | None:
-    async with db.connection() as connection:
-        return await hash_within(connection, seq)
-
-
-async def hash_within(connection: Connection, seq: int) -> bytes | None:
-    found: bytes | None = await connection.fetchval("SELECT hash FROM audit WHERE seq = $1", seq)
+async def hash_at(sql: Sql, seq: int) -> bytes | None:
+    found: bytes | None = await sql.fetchval("SELECT hash FROM audit WHERE seq = $1", seq)
     return found
 
 
@@ -108,20 +100,18 @@ async def rows_between(connection: Connection, first: int, last: int) -> list[as
 
 
 async def first_stray(db: Database, where: str, bound: int) -> int | None:
-    async with db.connection() as connection:
-        query = f"SELECT min(seq) FROM audit WHERE {STRAYS[where]}"
-        found: int | None = await connection.fetchval(query, bound)
+    query = f"SELECT min(seq) FROM audit WHERE {STRAYS[where]}"
+    found: int | None = await db.fetchval(query, bound)
     return found
 
 
 async def decisions_before(db: Database, before: int, most: int) -> list[tuple[int, str]]:
-    async with db.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT seq, body FROM audit WHERE seq < $1 AND kind = 'decision'"
-            " ORDER BY seq DESC LIMIT $2",
-            before,
-            most,
-        )
+    rows = await db.fetch(
+        "SELECT seq, body FROM audit WHERE seq < $1 AND kind = 'decision'"
+        " ORDER BY seq DESC LIMIT $2",
+        before,
+        most,
+    )
     return [(seq, body) for seq, body in rows]
 
 

@@ -38,14 +38,13 @@ async def catch_up(db: Database) -> Extent:
 
 
 async def unsummarised(db: Database) -> tuple[Extent, list[int]]:
-    async with db.connection() as connection:
-        [(first, newest, missing)] = await connection.fetch(
-            f"""SELECT first, seq, ARRAY(
-                SELECT generate_series(first / $1, (seq + 1) / $1 - 1)
-                EXCEPT SELECT block FROM audit_blocks ORDER BY 1
-            ) FROM heads, {FIRST_KEPT} kept (first)""",
-            BLOCK,
-        )
+    [(first, newest, missing)] = await db.fetch(
+        f"""SELECT first, seq, ARRAY(
+            SELECT generate_series(first / $1, (seq + 1) / $1 - 1)
+            EXCEPT SELECT block FROM audit_blocks ORDER BY 1
+        ) FROM heads, {FIRST_KEPT} kept (first)""",
+        BLOCK,
+    )
     return Extent(first, newest), missing
 
 

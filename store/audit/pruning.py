@@ -11,8 +11,7 @@ from remit.store.database import Connection, Database
 
 
 async def last_pruning(db: Database) -> asyncpg.Record | None:
-    async with db.connection() as connection:
-        return await connection.fetchrow("SELECT seq, token FROM audit_prunings ORDER BY 1 DESC")
+    return await db.fetchrow("SELECT seq, token FROM audit_prunings ORDER BY 1 DESC")
 
 
 async def check_may_prune(owner: Connection) -> None:
@@ -35,8 +34,7 @@ async def first_to_keep(db: Database, before: datetime) -> int:
 
 async def delete_through(db: Database, owner: Connection, last: int, token: str) -> None:
     """In one transaction, which calls do not wait for."""
-    async with db.connection() as connection:
-        key = await connection.fetchval(LOCK_KEY)
+    key = await db.fetchval(LOCK_KEY)
     async with owner.transaction():
         await owner.execute("SELECT set_config('remit.pruned_tenant', $1, true)", db.tenant)
         await owner.execute("DELETE FROM audit WHERE tenant = $1 AND seq <= $2", db.tenant, last)

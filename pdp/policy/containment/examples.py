@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from remit.catalog.identities import as_typed, canonical_prefix, kind_of
+from remit.catalog.identities import kind_of
 from remit.catalog.tiers import ActionTier
+from remit.pdp.config.prefixes import is_canonical
 from remit.pdp.policy.cedar.tree import RESOURCE_ID, Path
 from remit.pdp.policy.containment.logic import Logic, Term
 from remit.pdp.policy.containment.unknowns import Unknown, Unknowns
@@ -46,7 +47,7 @@ class Model:
                 for name in path[:-1]:
                     parent = parent[name]
                 parent[path[-1]] = {} if isinstance(value, dict) else value
-            if _is_identity(tree["resource"]["id"]) and _is_action(tree["action"]["id"]):
+            if is_canonical(tree["resource"]["id"]) and _is_action(tree["action"]["id"]):
                 return self._request(tree), _target(tree["resource"])
         return None
 
@@ -61,7 +62,7 @@ class Model:
             case "string":
                 chosen = self.chosen[path] = unknown.text.chosen()
                 if path == RESOURCE_ID:
-                    return unknown.text.example(chosen, _openings(chosen), _is_identity)
+                    return unknown.text.example(chosen, _openings(chosen), is_canonical)
                 return unknown.text.example(
                     chosen, (), _is_action if path == ("action", "id") else bool
                 )
@@ -113,12 +114,6 @@ def _target(resource: dict[str, Any]) -> Target:
 def _openings(chosen: list[Pattern]) -> tuple[str, ...]:
     schemes = (pattern[0].partition(":")[0] for pattern in chosen if ":" in pattern[0])
     return (*_OPENINGS, *(f"{s}://example.com/" for s in schemes if kind_of(s) == "url"))
-
-
-def _is_identity(text: str) -> bool:
-    with suppress(ValueError):
-        return bool(text) and canonical_prefix(as_typed(text), None) == text
-    return False
 
 
 def _is_action(text: str) -> bool:
