@@ -93,10 +93,9 @@ async def list_entries(exchange: Exchange) -> Json:
         cursors = _open_cursor(exchange)
         servers = [server for server in servers if server.name in cursors]
 
-    async def page_of(server: Server) -> Json:
-        return await _page(exchange, server, exchange.method, cursors.get(server.name))
-
-    pages, troubles = await _from_each(exchange, servers, page_of)
+    pages, troubles = await _from_each(
+        exchange, servers, lambda one: _page(exchange, one, exchange.method, cursors.get(one.name))
+    )
     result: Json = {key: []}
     for name, page in pages.items():
         result[key] += await _visible(exchange, view, name, entries_of(exchange.method, page))
@@ -137,11 +136,7 @@ async def owners_of(exchange: Exchange, uri: str) -> list[str]:
     if len(servers) < 2:
         # If it may be read from none, the decision that follows says why.
         return [server.name for server in servers or offering[:1]]
-
-    async def claim_of(server: Server) -> int:
-        return await _claim(exchange, server, uri)
-
-    claims, _ = await _from_each(exchange, servers, claim_of)
+    claims, _ = await _from_each(exchange, servers, partial(_claim, exchange, uri=uri))
     for server in servers:
         claims[server.name] = max(claims.get(server.name, 0), floor.get(server.name, 0))
     best = max(claims.values(), default=0)

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import NamedTuple, get_args
 
-from remit.catalog.analysis import Access, Effect, Resource
+from remit.catalog.analysis import Access, Effect
 from remit.catalog.pacing import pace
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.model import Policy
@@ -177,10 +177,11 @@ class PolicySet:
         restricts = any(member.restricts_by_relation for member in members)
         # Says whether a policy may name a relation. None if no relation can restrict.
         self.names_relation = lru_cache(256)(sources.__contains__) if restricts else None
-        self._witnesses = Witnesses(restrictions)
+        # Further identities to judge because of the text patterns in policies.
+        self.witnesses = Witnesses(restrictions).of
         self._expiries = sorted({m.expires for m in members if m.expires is not None})
         self._in_force = lru_cache(4)(self._find_in_force)
-        self._could_permit = lru_cache(16_384)(self._find_could_permit)
+        self.could_permit = lru_cache(16_384)(self._find_could_permit)
         self._all = self._in_force(0)
 
     def evaluate(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
@@ -240,21 +241,6 @@ class PolicySet:
     def outline(self) -> list[RuleOutline]:
         return [rule for member in self._members.values() for rule in member.outline()]
 
-    def could_permit(
-        self,
-        person: str,
-        groups: Iterable[str],
-        upstream: str,
-        action: str | None,
-        tier: ActionTier,
-    ) -> bool:
-        """False only if no such call can be allowed. An action of None is any of its tools."""
-        return self._could_permit(person, tuple(groups), upstream, action, tier)
-
-    def witnesses(self, resource: Resource) -> Iterable[str]:
-        """Further identities to judge because of the text patterns in policies."""
-        return self._witnesses.of(resource)
-
     def _find_in_force(self, expired: int) -> tuple[CedarRules, list[_Member]]:
         gone = set(self._expiries[:expired])
         members = [member for member in self._members.values() if member.expires not in gone]
@@ -271,6 +257,7 @@ class PolicySet:
         action: str | None,
         tier: ActionTier,
     ) -> bool:
+        """False only if no such call can be allowed. An action of None is any of its tools."""
         cedar, others = self._all
         permits, refuses = cedar.possibilities(person, groups, upstream, action, tier.rank)
         # A broken policy denies every call, but should not shrink grants that will outlive it.

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from remit.pdp.config.model import Policy
 from remit.pdp.policy.approvers import approver_references
@@ -14,12 +13,6 @@ from remit.pdp.policy.engine import NAME_FIELDS, CompiledPolicy, Reference
 _ENTITIES = {"Person": "person", "Group": "group", "Action": "action"}
 _ACTION_ID = Node("path", value=("action", "id"))
 _SECOND_RESOURCE = re.compile(r",(%20| )*(~?/|\w+:/)|^(?!file:|https?:)[^,]*,(%20| )")
-
-
-class _Found(NamedTuple):
-    kind: str
-    name: str
-    restricts: bool
 
 
 def references(policy: Policy, compiled: tuple[CedarRule, ...] | CompiledPolicy) -> list[Reference]:
@@ -41,25 +34,26 @@ def references(policy: Policy, compiled: tuple[CedarRule, ...] | CompiledPolicy)
     return found
 
 
-def _in_node(node: Node, refuses: bool | None) -> Iterator[_Found]:
+def _in_node(node: Node, refuses: bool | None) -> Iterator[tuple[str, str, bool]]:
+    """Each kind and name, and whether it restricts."""
     restricts = refuses is not False
     if node.op in ("within", "among"):
         for entity, name in node.value[1]:
             if entity == "Resource":
                 if _SECOND_RESOURCE.search(name):
                     message = f"`{name}` is read as one resource. Give each by itself."
-                    yield _Found("idle", message, restricts)
+                    yield "idle", message, restricts
             elif node.op == "among" and entity == "Action":
-                yield _Found("tool", name, restricts)
+                yield "tool", name, restricts
             else:
-                yield _Found(_ENTITIES[entity], name, restricts)
+                yield _ENTITIES[entity], name, restricts
     elif node.op in ("==", "contains", "containsAny", "containsAll"):
         for subject, other in (node.args, node.args[::-1]):
             if subject.op == "path" and (kind := NAME_FIELDS.get(subject.value)):
                 for text in other.args if other.op == "set" else (other,):
                     if text.op == "value" and isinstance(text.value, str):
-                        yield _Found(kind, text.value, restricts)
+                        yield kind, text.value, restricts
     elif node.op == "like" and node.args[0] == _ACTION_ID and node.value[1:] in ((), ("",)):
-        yield _Found("tool", "*".join(node.value), restricts)
+        yield "tool", "*".join(node.value), restricts
     for argument in node.args:
         yield from _in_node(argument, polarity_within(node, refuses))

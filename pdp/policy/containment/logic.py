@@ -23,7 +23,6 @@ _OPERATORS = {
     "*": Kind.MULT,
     "neg": Kind.NEG,
     "if": Kind.ITE,
-    "!": Kind.NOT,
     "implies": Kind.IMPLIES,
 }
 _LAST_CHARACTER = "\U0002ffff"

@@ -104,7 +104,7 @@ class Search:
         logic, paths, self._misses = self._logic, self._unknowns.paths, 0
         while self._misses < MAX_MISSES and logic.solve(*assumed):
             model = Model(logic, self._unknowns, self._encoder.equalities)
-            if example := self._confirmed(model):
+            if (call := model.call()) and (example := self._judged(*call)):
                 return example
             chosen = [(paths[path].text, patterns) for path, patterns in model.chosen.items()]
             truths = [
@@ -148,10 +148,6 @@ class Search:
                 rules = [(effect, self._encoder.opaque((key, effect))) for effect in _EFFECTS]
             self._encoded[key] = rules
         return self._encoded[key]
-
-    def _confirmed(self, model: Model) -> Example | None:
-        call = model.call()
-        return self._judged(*call) if call else None
 
     def _judged(self, request: Request, target: Target) -> Example | None:
         for side in self._sides[len(self._engines) :]:
