@@ -102,6 +102,6 @@ def test_targets_in_one_slice_are_judged_apart_when_a_rule_reads_their_ids():
 )
 def test_could_permit_is_false_only_when_certain(rules, action, expected):
     found = policy_set(*rules).could_permit(
-        "ada", ["engineering"], "files", action, ActionTier.INTERNAL_MODIFY
+        "ada", ("engineering",), "files", action, ActionTier.INTERNAL_MODIFY
     )
     assert found is expected
