@@ -49,11 +49,11 @@ def test_doctor_names_mistakes_and_passes_a_sound_installation(running):
         assert cause in done.stdout
 
 
-def test_doctor_names_a_port_that_would_stop_a_start(monkeypatch):
+def test_doctor_names_a_port_that_would_stop_a_start(monkeypatch, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         monkeypatch.setattr(service, "GATEWAY_PORT", taken.getsockname()[1])
         monkeypatch.setattr(service, "ADMIN_PORT", 0)
-        [_, (level, text)] = service.examine(None, external=False)
+        [_, (level, text)] = service.examine(tmp_path, external=False)
     assert level == "warning" and "--port" in text
 
 

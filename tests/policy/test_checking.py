@@ -143,19 +143,19 @@ async def test_saving_checks_against_the_pinned_tools():
     ("fate", "message"), [(signal.SIGKILL, "crashed"), (signal.SIGSTOP, "took over 0.2 seconds")]
 )
 async def test_a_parser_that_dies_or_stalls_refuses_the_policy(monkeypatch, fate, message):
-    start, workers = asyncio.create_subprocess_exec, []
+    workers = []
 
-    async def doomed(*args, **options):
-        workers.append(await start(*args, **options))
+    def doomed(*args):
+        workers.append(asyncio.subprocess.Process(*args))
         workers[0].send_signal(fate)
         return workers[0]
 
-    monkeypatch.setattr(asyncio, "create_subprocess_exec", doomed)
+    monkeypatch.setattr("remit.host.workers.Process", doomed)
     if fate is signal.SIGSTOP:
         monkeypatch.setattr(policy_checks, "PATIENCE_SECONDS", 0.2)
     [problem] = await check_policies(cedar(PERMIT_ALL), Config(), HOME)
     assert message in problem.message
-    assert workers[0].returncode is not None
+    assert await asyncio.wait_for(workers[0].wait(), 60) is not None
 
 
 def test_the_examples_in_the_manual_save():
