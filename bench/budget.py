@@ -22,9 +22,9 @@ from tests.support.running import Remit
 
 # A file belongs to the first stage that matches it.
 STAGES = {
-    "Background": r"store/(audit|config|database|approvals)|audit/(?!rec)|outbound/[^h]|monitor",
+    "Background": r"store/(audit|config|database|approvals)|audit/(?!rec)|outbound/|monitor",
     "Authenticate": r"gateway/(tokens|load)",
-    "Relay": r"gateway/upstreams/(?!masking)|outbound/http/|wire/sse",
+    "Relay": r"gateway/upstreams/(?!masking)|wire/sse",
     "Observe": r"masking|gateway/(results|metrics)|observe|session/(shown|mentions)",
     "MCP": r"gateway/(mcp|app|bodies)|wire/|server/",
     "Analyse": r"catalog/|gateway/analysis|host/(disk|links|mounts|secrets)",

@@ -5,25 +5,25 @@ Usage: python -P relay.py URL PORT
 
 import sys
 
+import pyqwest
 import uvicorn
 from starlette.types import Receive, Scope, Send
-from yarl import URL
 
-from remit.gateway.upstreams.http import read_body
-from remit.outbound.http.client import HttpClient
+from remit.gateway.upstreams.client import http_client, read_body
 
 HEADERS = {"content-type": "application/json"}
 
 
 def serve(upstream: str, port: int) -> None:
-    request = HttpClient().request("POST", URL(upstream), HEADERS)
+    client = http_client()
 
     async def app(_scope: Scope, receive: Receive, send: Send) -> None:
         body, more = b"", True
         while more:
             event = await receive()
             body, more = body + event.get("body", b""), event.get("more_body", False)
-        response = await request.send(body)
+        request = pyqwest.Request("POST", upstream, pyqwest.Headers(HEADERS), body)
+        response = await client.execute(request)
         answer = await read_body(response)
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
         await send({"type": "http.response.start", "status": response.status, "headers": headers})

@@ -1,1 +1,1 @@
-"""Talking to the outside for both apps: the proxy, HTTP, accounts at servers, and webhooks."""
+"""Talking to the outside for both apps: accounts at servers, and webhooks."""

@@ -6,13 +6,13 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from remit.gateway.upstreams.accounts import AccountCredentials, Accounts
+from remit.gateway.upstreams.client import HttpClient
 from remit.gateway.upstreams.http import Credentials, HttpWithSse, StreamableHttp
 from remit.gateway.upstreams.link import Link
 from remit.gateway.upstreams.listing import lists_tools_undeclared
 from remit.gateway.upstreams.requester import Requester, offered
 from remit.gateway.upstreams.tasks import Tasks, wait_for
 from remit.gateway.upstreams.transport import TransportFactory
-from remit.outbound.http.client import HttpClient
 from remit.pdp.config.model import Upstream
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, Rejected, RpcError

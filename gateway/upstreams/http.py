@@ -3,23 +3,21 @@
 import asyncio
 import re
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from http.client import responses
 from time import perf_counter
 
+import pyqwest
+from pyqwest import Response
 from yarl import URL
 
 from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
+from remit.gateway.upstreams.client import BROKEN, HttpClient, failure_of, read_body, usual_headers
 from remit.gateway.upstreams.floods import SLICE_BYTES, SLICE_SECONDS, rest_after
 from remit.gateway.upstreams.tasks import Tasks
 from remit.gateway.upstreams.transport import Headers, Receiver
-from remit.outbound.http.client import HttpClient, Prepared
-from remit.outbound.http.connection import NotHttp, Response
-from remit.outbound.http.routes import NotConnected
 from remit.wire.jsonrpc import (
-    MAX_MESSAGE_BYTES,
     METHOD_NOT_FOUND,
-    REMIT,
     Failure,
     Message,
     Rejected,
@@ -35,10 +33,7 @@ MAX_HEADER_SETS = 16
 EVENT_STREAM = "text/event-stream"
 POSTING = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
 LISTENING = {"Accept": EVENT_STREAM}
-AGENT = {"User-Agent": f"remit/{REMIT['version']}"}
 GONE = (404, 410)
-CUT_OFF = "closed the connection before it answered"
-UNSENDABLE = "has a URL or a header that HTTP cannot carry"
 # Servers built from the SDKs' examples say these with a 400, where they should answer 404.
 _NO_SESSION = re.compile(r"session|not initiali[sz]ed", re.IGNORECASE)
 # In an answer to the call itself, only words that cannot be a tool's own.
@@ -68,56 +63,49 @@ class Http:
     ) -> None:
         self._client = client
         try:
-            self._go_to(URL(url.strip()))
-        except ValueError:
-            raise Failure(UNSENDABLE) from None
+            given = URL(url.strip())
+            self._go_to(given.with_user(None))
+        except ValueError as error:
+            raise failure_of(error) from None
+        self._usual = usual_headers(given)
+        self._built: dict[tuple[tuple[str, str], ...], pyqwest.Headers] = {}
         self._credentials = credentials
         self._receiver = receiver
         self._tasks = Tasks()
 
     def _go_to(self, url: URL) -> None:
-        self._url = url
-        # By method and headers, so that the head of one tool's calls is built once.
-        self._built: dict[tuple[object, ...], Prepared] = {}
+        self._url, self._address = url, str(url)
 
     async def _request(self, method: str, headers: Headers, body: bytes | None = None) -> Response:
         """Sent again only after a 401 or a redirect, which both say that it was not acted on."""
         renewed = False
         for _ in range(MAX_REDIRECTS + 1):
             proof = await self._credentials.headers()
-            key = (method, *proof.items(), *headers.items())
-            if not (request := self._built.get(key)):
-                request = self._built[key] = self._build(method, proof, headers)
             try:
-                response = await request.send(body)
-            except NotConnected as error:
-                # The URL's path or query may be a secret.
-                way = " through the proxy" if request.route.proxy else ""
-                where = f"{self._url.host}:{self._url.port}{way}"
-                raise Failure(f"cannot be reached at {where} ({error})") from None
-            except OSError as error:
-                raise _broken(error) from None
-            if not (300 <= response.status < 400 or (response.status == 401 and not renewed)):
+                request = pyqwest.Request(method, self._address, self._lines(proof, headers), body)
+                response = await self._client.execute(request)
+            except BROKEN as error:
+                raise failure_of(error, self._url) from None
+            if 300 <= (status := response.status) < 400:
+                self._go_to(self._redirected(response))
+            elif status != 401 or renewed or not (renewed := await self._credentials.renew(proof)):
                 return response
-            with ExitStack() as unwanted:
-                unwanted.enter_context(response)
-                if response.status != 401:
-                    self._go_to(self._redirected(response))
-                elif not (renewed := await self._credentials.renew(proof)):
-                    unwanted.pop_all()
-                    return response
         raise Failure("redirects too often")
 
-    def _build(self, method: str, proof: Headers, headers: Headers) -> Prepared:
-        if len(self._built) >= MAX_HEADER_SETS:
-            self._built.clear()
-        try:
-            return self._client.request(method, self._url, AGENT, proof, headers)
-        except ValueError:
-            raise Failure(UNSENDABLE) from None
+    def _lines(self, proof: Headers, headers: Headers) -> pyqwest.Headers:
+        """A request copies them, so those of one tool's calls are built once."""
+        key = (*proof.items(), *headers.items())
+        if (lines := self._built.get(key)) is None:
+            if len(self._built) >= MAX_HEADER_SETS:
+                self._built.clear()
+            lines = self._built[key] = pyqwest.Headers()
+            # Unlike a dict's, this update replaces a name in any letter case.
+            for some in (self._usual, proof, headers):
+                lines.update(some.items())
+        return lines
 
     def _redirected(self, response: Response) -> URL:
-        target = self._within_origin(response.header(b"location"))
+        target = self._within_origin(response.headers.get("Location", ""))
         if response.status not in (307, 308):
             raise Failure(f"answered HTTP {response.status}, pointing to {target.path}")
         return target
@@ -130,7 +118,7 @@ class Http:
             raise Failure("points to an address that is not a URL") from None
         if origin != self._url.origin():
             raise Failure(f"points to {origin}, and Remit takes no credentials to another origin")
-        return target.with_user(self._url.user).with_password(self._url.password)
+        return target
 
     async def _read_events(
         self, response: Response, events: EventReader, request_id: int | None = None
@@ -140,9 +128,9 @@ class Http:
         # A stream that outlives its request belongs to no share.
         share = None if request_id is None else SHARE.get()
         events.restart()
-        with suppress(OSError):
-            while chunk := await response.read():
-                for piece in _slices(chunk):
+        with suppress(*BROKEN):
+            async for chunk in response.content:
+                for piece in _slices(bytes(chunk)):
                     began = perf_counter()
                     for kind, data in events.feed(piece):
                         answered |= self._read_event(kind, data, request_id)
@@ -185,38 +173,37 @@ class StreamableHttp(Http):
 
     async def send(self, body: bytes, headers: Headers, request_id: int | None = None) -> None:
         response = await self._request("POST", POSTING | self._session | headers, body)
-        is_draining = False
         try:
             if response.status >= 400:
                 await self._read_refusal(response, request_id)
             elif request_id is not None:
                 if not headers:
                     self._note_session(response)
-                if _streams(response):
+                if not _streams(response):
+                    if not self._deliver(decode_messages(await read_body(response)), request_id):
+                        raise Failure("sent a response that does not answer the request")
+                else:
                     await self._follow(response, headers, request_id)
                     # The stream is about to end. Waiting for that keeps the connection.
-                    if is_draining := not response.is_complete:
-                        draining = self._tasks.start(_drain(response))
-                        draining.add_done_callback(lambda _: response.close())
-                elif not self._deliver(decode_messages(await read_body(response)), request_id):
-                    raise Failure("sent a response that does not answer the request")
-        finally:
-            if not is_draining:
-                response.close()
+                    self._tasks.start(_drain(response))
+        except BaseException:
+            await response.aclose()
+            raise
 
     async def listen(self, headers: Headers) -> None:
         events, has_streamed = EventReader(), False
         while True:
-            with suppress(Failure), await self._get(headers, events) as response:
-                if response.status != 200 or not _streams(response):
-                    if has_streamed and self._session and response.status in GONE:
-                        self._receiver.lose(SessionGone("no longer knows Remit's session"))
-                    elif has_streamed:
-                        self._receiver.doubt()
-                    return
-                has_streamed = True
-                await self._read_events(response, events)
-                self._receiver.doubt()
+            with suppress(Failure):
+                async with await self._get(headers, events) as response:
+                    if response.status != 200 or not _streams(response):
+                        if has_streamed and self._session and response.status in GONE:
+                            self._receiver.lose(SessionGone("no longer knows Remit's session"))
+                        elif has_streamed:
+                            self._receiver.doubt()
+                        return
+                    has_streamed = True
+                    await self._read_events(response, events)
+                    self._receiver.doubt()
             await asyncio.sleep(events.retry_seconds)
 
     async def close(self) -> None:
@@ -224,11 +211,11 @@ class StreamableHttp(Http):
         if self._session:
             with suppress(Failure, TimeoutError):
                 async with asyncio.timeout(FAREWELL_SECONDS):
-                    (await self._request("DELETE", self._session)).close()
+                    await self._request("DELETE", self._session)
 
     def _note_session(self, response: Response) -> None:
         """Only `initialize` goes without protocol headers, and its response names the session."""
-        if session := response.header(b"mcp-session-id"):
+        if session := response.headers.get("Mcp-Session-Id"):
             self._session = {"Mcp-Session-Id": session}
 
     async def _get(self, headers: Headers, events: EventReader) -> Response:
@@ -245,11 +232,11 @@ class StreamableHttp(Http):
         answered = await self._read_events(response, events, request_id)
         while not answered:
             if not (events.last_id and self._session):
-                raise Failure(CUT_OFF)
+                raise Failure("closed the connection before it answered")
             await asyncio.sleep(events.retry_seconds)
-            with await self._get(headers, events) as resumed:
+            async with await self._get(headers, events) as resumed:
                 if resumed.status != 200:
-                    raise Failure(CUT_OFF)
+                    raise Failure("closed the connection before it answered")
                 answered = await self._read_events(resumed, events, request_id)
 
     async def _read_refusal(self, response: Response, request_id: int | None) -> None:
@@ -277,13 +264,13 @@ class HttpWithSse(Http):
         self._announced = asyncio.Event()
         response = await self._request("GET", LISTENING)
         if response.status != 200 or not _streams(response):
-            response.close()
+            await response.aclose()
             raise _rejected(response)
-        self._tasks.start(self._read_all(response)).add_done_callback(lambda _: response.close())
+        self._tasks.start(self._read_all(response))
         await self._announced.wait()
 
     async def send(self, body: bytes, headers: Headers, request_id: int | None = None) -> None:
-        with await self._request("POST", POSTING | headers, body) as response:
+        async with await self._request("POST", POSTING | headers, body) as response:
             if response.status >= 400:
                 raise _rejected(response)
 
@@ -301,32 +288,13 @@ class HttpWithSse(Http):
             self._receiver.lose(failure)
         finally:
             self._announced.set()
+            await response.aclose()
 
     def _read_event(self, kind: bytes, data: bytes, request_id: int | None) -> bool:
         if kind == b"endpoint":
             self._go_to(self._within_origin(data.decode(errors="replace").strip()))
             self._announced.set()
         return super()._read_event(kind, data, request_id)
-
-
-async def read_body(response: Response) -> bytes:
-    chunks, size, held = [], 0, 0
-    try:
-        while chunk := await response.read():
-            chunks.append(chunk)
-            size += len(chunk)
-            if size > MAX_MESSAGE_BYTES:
-                raise Failure(f"sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB")
-            if size > LARGE_RESULT_BYTES and (share := SHARE.get()):
-                await share.make_room(size - held)
-                held = size
-    except OSError as error:
-        raise _broken(error) from None
-    return b"".join(chunks)
-
-
-def _broken(error: OSError) -> Failure:
-    return Failure("sent something that is not HTTP" if isinstance(error, NotHttp) else CUT_OFF)
 
 
 def _slices(chunk: bytes) -> Iterable[bytes]:
@@ -337,11 +305,11 @@ def _slices(chunk: bytes) -> Iterable[bytes]:
 
 
 def _streams(response: Response) -> bool:
-    return response.header(b"content-type").lower().startswith(EVENT_STREAM)
+    return response.headers.get("content-type", "").lower().startswith(EVENT_STREAM)
 
 
 async def _drain(response: Response) -> None:
-    async with asyncio.timeout(FAREWELL_SECONDS):
+    async with response, asyncio.timeout(FAREWELL_SECONDS):
         await read_body(response)
 
 

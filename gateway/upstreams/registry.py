@@ -4,20 +4,20 @@ import asyncio
 import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from time import monotonic
 from typing import NamedTuple
 
 import msgspec
 
 from remit.gateway.state import Gateway
+from remit.gateway.upstreams.client import HttpClient, http_client
 from remit.gateway.upstreams.monitor import Monitor
 from remit.gateway.upstreams.roots import has_fixed_roots
 from remit.gateway.upstreams.server import Server
 from remit.gateway.upstreams.slot import Slot
 from remit.gateway.upstreams.tasks import Tasks
 from remit.host.fairness import FairSemaphore
-from remit.outbound.http.client import HttpClient
 from remit.pdp.config.model import Upstream
 from remit.store.sessions import load_session
 from remit.store.upstreams import CHECK_TOPIC, forget_removed
@@ -62,7 +62,7 @@ class Upstreams:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        with closing(HttpClient()) as self.http:
+        async with http_client() as self.http:
             self._running = True
             self.gateway.on_rulebook(self._reconcile)
             self.gateway.on_session_change(self._session_changed)

@@ -12,6 +12,7 @@ import msgspec
 
 from remit.gateway.state import Gateway
 from remit.gateway.upstreams.accounts import Accounts
+from remit.gateway.upstreams.client import HttpClient
 from remit.gateway.upstreams.diagnostics import Diagnostics
 from remit.gateway.upstreams.dialer import Dialer
 from remit.gateway.upstreams.link import Link
@@ -23,7 +24,6 @@ from remit.gateway.upstreams.tasks import Tasks, wait_for
 from remit.gateway.upstreams.transport import Headers
 from remit.host.deadline import Deadline
 from remit.host.fairness import FairSemaphore
-from remit.outbound.http.client import HttpClient
 from remit.pdp.config.model import Upstream
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json, RpcError, SessionGone

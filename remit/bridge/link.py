@@ -4,12 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
-from yarl import URL
+from pyqwest import ConnectTimeout, Headers, Request, Response
 
-from remit.outbound import network
-from remit.outbound.http.client import HttpClient
-from remit.outbound.http.connection import Response
-from remit.outbound.http.routes import NotConnected
+from remit.gateway.upstreams.client import BROKEN, http_client
 from remit.sdk.client import Client
 from remit.sdk.errors import RemitError, Unreachable
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure
@@ -26,9 +23,8 @@ class Broken(RemitError):
 
 class Link:
     def __init__(self, path: str) -> None:
-        network.check()
         self._path = path
-        self._http = HttpClient()
+        self._http = http_client(SILENCE_SECONDS)
 
     @asynccontextmanager
     async def request(
@@ -36,15 +32,15 @@ class Link:
     ) -> AsyncIterator[Response]:
         """Raises Unreachable if nothing was sent, and otherwise Broken."""
         try:
-            with await self._send(client, method, headers, body) as response:
+            async with await self._send(client, method, headers, body) as response:
                 yield response
-        except (OSError, ValueError, Failure) as error:
+        except (*BROKEN, Failure) as error:
             cause = "it fell silent" if isinstance(error, TimeoutError) else error
             message = f"The connection to the gateway at {client.transport.origin} broke ({cause})."
             raise Broken(message) from None
 
     async def close(self) -> None:
-        self._http.close()
+        await self._http.aclose()
 
     async def _send(
         self, client: Client, method: str, headers: Mapping[str, str], body: bytes | None
@@ -53,33 +49,31 @@ class Link:
             origin = client.transport.origin
             try:
                 lines = {**_USUAL, **headers, **client.authorization(method, self._path)}
-                request = self._http.request(method, URL(origin + self._path), lines)
-                async with asyncio.timeout(SILENCE_SECONDS):
-                    return await request.send(body)
-            except NotConnected as error:
+                return await self._http.execute(
+                    Request(method, origin + self._path, Headers(lines.items()), body)
+                )
+            except OSError as error:
+                if not isinstance(error, ConnectTimeout) and "(Connect)" not in str(error):
+                    raise
                 await asyncio.to_thread(client.follow_restart)
                 if client.transport.origin == origin:
-                    message = f"The gateway at {origin} cannot be reached ({error}).{client.advice}"
+                    cause = str(error).rpartition("): ")[2]
+                    message = f"The gateway at {origin} cannot be reached ({cause}).{client.advice}"
                     raise Unreachable(message) from None
 
 
 async def messages_in(response: Response) -> AsyncIterator[bytes]:
-    kind = response.header(b"content-type").partition(";")[0]
+    kind = response.headers.get("content-type", "").partition(";")[0]
     if kind == "text/event-stream":
         events = EventReader()
-        while chunk := await _read(response):
-            for _, data in events.feed(chunk):
+        async for chunk in response.content:
+            for _, data in events.feed(bytes(chunk)):
                 yield data
     elif kind == "application/json":
         body = bytearray()
-        while chunk := await _read(response):
+        async for chunk in response.content:
             body += chunk
             if len(body) > 2 * MAX_MESSAGE_BYTES:
                 raise Failure("its answer does not end")
         if body:
             yield bytes(body)
-
-
-async def _read(response: Response) -> bytes:
-    async with asyncio.timeout(SILENCE_SECONDS):
-        return await response.read()

@@ -131,7 +131,7 @@ class Bridge(StdioServer):
                 refused = False
             if refused:
                 raise Broken(f"{client.transport.origin} answered HTTP {response.status}.")
-            return response.header(b"mcp-session-id")
+            return response.headers.get("Mcp-Session-Id", "")
 
     def _learn(self, request: Message, line: bytes, answer: Message) -> None:
         params = request.params or {}

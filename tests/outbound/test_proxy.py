@@ -14,10 +14,10 @@ from aiohttp import web
 from remit.admin.oidc import provider as oidc
 from remit.errors import Refused
 from remit.gateway.oauth.documents import fetch_document
+from remit.gateway.upstreams.client import http_client
 from remit.gateway.upstreams.http import Credentials, StreamableHttp
 from remit.outbound import network
 from remit.outbound.accounts.web import Web
-from remit.outbound.http.client import HttpClient
 from remit.wire.jsonrpc import Failure
 from tests.oauth.test_documents import certificate
 from tests.signals.test_webhooks import receiver, until, world  # noqa: F401
@@ -89,7 +89,7 @@ async def site(request, tmp_path, monkeypatch):
 
 
 async def upstream(url):
-    with closing(HttpClient()) as client:
+    async with http_client() as client:
         await StreamableHttp(client, url, Credentials({}), None).send(b"{}", {})
 
 

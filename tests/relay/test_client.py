@@ -2,14 +2,13 @@
 
 import ssl
 import subprocess
-from contextlib import closing
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from remit.gateway.upstreams.client import http_client
 from remit.gateway.upstreams.http import Credentials, StreamableHttp
-from remit.outbound.http.client import HttpClient
 from remit.wire.jsonrpc import Failure
 from tests.support import require
 
@@ -24,7 +23,7 @@ async def authorization_seen(url, tls=None, headers=None):
     server = RawTestServer(note)
     await server.start_server(ssl=tls)
     try:
-        with closing(HttpClient()) as client:
+        async with http_client() as client:
             transport = StreamableHttp(
                 client, url.format(port=server.port), Credentials(headers or {}), None
             )
