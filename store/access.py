@@ -1,6 +1,6 @@
 """What a person holds: their ways in, and the delegations that they have handed out."""
 
-from remit.pdp.config.identities import ATTRIBUTES, Provided
+from remit.pdp.config.identities import Provided
 from remit.pdp.delegation.grants import Delegation
 from remit.store import api_keys
 from remit.store.database import Change, Database
@@ -40,9 +40,7 @@ async def linked_people(db: Database) -> dict[str, Provided]:
     provisioned, pushed = await scim.activity(db), await scim.group_names(db)
     linked = {person: Provided(set(groups), set(roles)) for person, groups, roles in rows}
     for person, active in provisioned.items():
-        known = linked.get(person, Provided(set(), set()))
-        groups = pushed if known.groups <= pushed else pushed | known.groups
-        linked[person] = Provided(groups, known.roles, active, ATTRIBUTES)
+        linked[person] = linked.get(person, Provided()).with_provisioning(active, pushed)
     return linked
 
 

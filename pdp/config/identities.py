@@ -69,11 +69,15 @@ class Stated(Struct, frozen=True):
 class Provided(Struct):
     """What the identity provider decides for one person."""
 
-    groups: set[str]
-    roles: set[str]
+    groups: set[str] = set()
+    roles: set[str] = set()
     # Only provisioning says these.
     active: bool = True
     attributes: tuple[str, ...] = ()
+
+    def with_provisioning(self, active: bool, pushed: set[str]) -> "Provided":
+        groups = pushed if self.groups <= pushed else pushed | self.groups
+        return Provided(groups, self.roles, active, ATTRIBUTES)
 
     def kept_in(self, stated: Person, stored: Person) -> Person:
         """A file neither drops what the provider gave nor restores what it took away."""

@@ -57,8 +57,6 @@ class Plan(Struct, frozen=True):
     edits: list[Edit]
     # The items after the save, with their secrets.
     items: dict[Key, Item]
-    # How each key was spelled by whoever asked, for pointing at it.
-    typed: dict[Key, str]
 
     def naming(self) -> list[Key]:
         """The edited items that hold names of other things."""
@@ -138,7 +136,6 @@ def make_plan(
     hierarchies = [item for _, item in put if isinstance(item, Hierarchy)]
     ranks = ranks_of([*current.hierarchies.values(), *hierarchies])
     stated: dict[Key, Item] = {}
-    typed: dict[Key, str] = {}
     problems = []
     for kind, given in put:
         item = _prepared(kind, given, current, merge and not prune, ranks, home)
@@ -148,9 +145,9 @@ def make_plan(
         if isinstance(item, Person) and item.id in linked and item.id in current.people:
             item = linked[item.id].kept_in(item, current.people[item.id])
         key = (kind, key_of(kind, item))
-        typed[key] = key_of(kind, given)
         if stated.setdefault(key, item) != item:
-            problems.append(Problem(kind, typed[key], (), "It is stated twice, in different ways."))
+            typed = key_of(kind, given)
+            problems.append(Problem(kind, typed, (), "It is stated twice, in different ways."))
 
     # No file can list those who join by signing in.
     spared = {("people", person) for person in linked}
@@ -169,7 +166,7 @@ def make_plan(
         for key in (*stated, *sorted(gone))
         if before.get(key) != after.get(key)
     ]
-    return Plan(edits, after, typed)
+    return Plan(edits, after)
 
 
 def _prepared(
