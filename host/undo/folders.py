@@ -34,3 +34,12 @@ def parent_of(path: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
         yield folder, last or "."
     finally:
         os.close(folder)
+
+
+def is_surely_absent(path: bytes) -> bool:
+    """What is not there even through links needs no careful walk."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False

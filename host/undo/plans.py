@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from remit.host.undo import journal
 from remit.host.undo.copies import PASSED_OVER, UNREAD, Copies, Node, id_of
-from remit.host.undo.folders import parent_of
+from remit.host.undo.folders import is_surely_absent, parent_of
 from remit.host.undo.journal import Entry
 from remit.host.undo.listings import stamp_of
 from remit.host.undo.snapshot import ABSENT, Snapshot, leaf
@@ -74,6 +74,8 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
 
 
 def look(path: bytes) -> Node | None:
+    if is_surely_absent(path):
+        return None
     try:
         with parent_of(os.fsdecode(path)) as (folder, name):
             stamp = stamp_of(name, os.lstat(name, dir_fd=folder))

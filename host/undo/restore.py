@@ -5,6 +5,7 @@ import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import groupby
 from stat import S_IMODE, S_IRWXU, S_ISLNK
 
 from remit.host import libc
@@ -23,14 +24,21 @@ def restore(copies: Copies, steps: Sequence[Step]) -> dict[bytes, str]:
     """Returns the paths that could not be put back, each with the cause."""
     failed: dict[bytes, str] = {}
 
+    @contextmanager
+    def noting(some: list[Step]) -> Iterator[None]:
+        try:
+            yield
+        except FAILURES as error:
+            failed.update((step.path, cause(error)) for step in some)
+
     def attempt(act: Callable[[Step, int, str], None], some: Iterable[Step], make: bool) -> None:
-        for step in some:
-            try:
-                if step.path not in failed:
-                    with _changing(step.path, make=make) as (folder, name):
-                        act(step, folder, name)
-            except FAILURES as error:
-                failed[step.path] = cause(error)
+        untried = (step for step in some if step.path not in failed)
+        for _above, group in groupby(untried, lambda step: step.path.rpartition(b"/")[0]):
+            together = list(group)
+            with noting(together), _changing(together[0].path, make=make) as (folder, _):
+                for step in together:
+                    with noting([step]):
+                        act(step, folder, os.fsdecode(step.path.rpartition(b"/")[2]))
 
     ordered = sorted(steps, key=lambda step: step.path)
     folders = [step for step in ordered if step.wanted and step.wanted.is_folder]

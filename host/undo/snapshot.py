@@ -16,7 +16,7 @@ from msgspec.msgpack import encode
 from remit.catalog.identities.reach import name_could_match
 from remit.host.confinement.plan import RESERVED
 from remit.host.undo.copies import CHUNK_BYTES, PASSED_OVER, UNREAD, Copies, Node, Tree, id_of
-from remit.host.undo.folders import LIST, READ, opened, parent_of
+from remit.host.undo.folders import LIST, READ, is_surely_absent, opened, parent_of
 from remit.host.undo.listings import Listing, Stamp, Watch, listing_of, read_folder, stamp_of
 from remit.host.undo.outputs import NAMES, Outputs
 
@@ -111,6 +111,8 @@ class Snapshot:
         return [self._keep(*each) if each else None for each in listed]
 
     def _survey(self, target: Extent) -> tuple[str, Stamp, "_Folder | Node | None"] | None:
+        if is_surely_absent(target.path):
+            return None
         path = os.fsdecode(target.path)
         try:
             with parent_of(path) as (parent, name):
