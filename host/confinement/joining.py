@@ -104,4 +104,20 @@ def _words(*numbers: int) -> bytes:
 
 
 def _has_orphans() -> bool:
-    return sum(map(str.isdecimal, os.listdir("/proc"))) > HOLDER_PROCESSES
+    """It looks twice, since a process may start another and end meanwhile."""
+    listed = _processes()
+    return sum(map(_is_running, listed)) > HOLDER_PROCESSES or not _processes() <= listed
+
+
+def _processes() -> set[str]:
+    return set(filter(str.isdecimal, os.listdir("/proc")))
+
+
+def _is_running(process: str) -> bool:
+    try:
+        with open(f"/proc/{process}/stat", "rb") as file:
+            fields = file.read().rpartition(b") ")[2].split()
+    except OSError:
+        return False
+    # Its state, and its count of threads: the first thread may end before the others.
+    return fields[:1] != [b"Z"] or fields[17] != b"1"

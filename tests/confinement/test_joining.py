@@ -8,6 +8,7 @@ import pytest
 
 from remit.host.confinement.plan import RealPaths
 from remit.host.confinement.probe import probe
+from tests.support import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's namespaces")
 IS_JOINED = "test $PPID = 0"
@@ -62,3 +63,9 @@ def test_remembered_real_paths_are_the_usual_ones(tmp_path):
     paths = [f"{tmp_path}/{'/'.join(each)}" for each in product(names, repeat=3)]
     for path in (*paths, f"{tmp_path}/loop/a", "/", "/tmp", "a/b", ""):
         assert real[path] == os.path.realpath(path)
+
+
+def test_a_job_that_keeps_handing_over_to_a_new_process_goes_on(bench):
+    relay = "go() { if test $1 = 0; then touch done; else go $(($1 - 1)) & fi; }"
+    assert bench.run(f"{relay}; go 200 >/dev/null 2>&1 &").returncode == 0
+    eventually((bench.project / "done").exists)
