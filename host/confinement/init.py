@@ -18,6 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+STARTED = b"+"
 LENGTH_BYTES = 8
 LINGER_SECONDS = 0.05
 
@@ -36,9 +37,10 @@ def main(words: list[str]) -> None:
 def serve(orders: int, reports: int, channel: int, has_orphans: "Callable[[], bool]") -> None:
     """Until nothing is left running, or the orders end.
 
-    The first order is the command, and each later one a signal's number. The report is the
-    command's status, and whether it has left anything running.
+    The first order is the command, and each later one a signal's number. The first report is
+    STARTED. The second is the command's status, and whether it has left anything running.
     """
+    os.write(reports, STARTED)
     for descriptor in (orders, reports, channel):
         os.set_inheritable(descriptor, False)
     woken, waker = os.pipe()

@@ -13,7 +13,6 @@ from remit.host.confinement import init
 from remit.host.confinement.guards import HOLDER_PROCESSES, Holder
 from remit.host.libc import call
 
-JOINED = b"+"
 USER_NAMESPACE, GET_OWNER, BIND = 0x10000000, 0xB701, 0x1000
 # Mounts, IPC, process ids and the network.
 OTHER_NAMESPACES = 0x20000 | 0x8000000 | 0x20000000 | 0x40000000
@@ -24,12 +23,10 @@ CAPABILITY_VERSION = 0x20080522
 PRIVILEGES = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp")
 
 
-def serve(holder: Holder, *pipes: int) -> None:
-    """Like `init.serve`, whose pipes these are. The first report is JOINED."""
-    orders, reports, channel = pipes
+def serve(holder: Holder, orders: int, reports: int, channel: int) -> None:
+    """Like `init.serve`, whose pipes these are."""
     os.setsid()
     first = _join(holder)
-    os.write(reports, JOINED)
     try:
         init.serve(orders, reports, channel, _has_orphans)
     finally:

@@ -20,17 +20,18 @@ class Running:
         (self._complaints, self._complainer), (self.channel, far) = os.pipe(), _socket.socketpair()
         self._far_ends = [inheritable(each) for each in (orders, reporter, far.detach())]
         self._processes: list[int] = []
-        self._is_joined = False
+        self._is_joined, self.failure = False, ""
 
-    def start(self, words: list[str], skipped_ids: int) -> None:
+    def start(self, words: list[str], skipped_ids: int) -> bool:
         """With a Python of its own as the first process."""
         words = [*words, *LAUNCHER, "--init", str(skipped_ids), *map(str, self._far_ends)]
         actions = [(os.POSIX_SPAWN_DUP2, self._complainer, 2)]
         self._processes.append(os.posix_spawn(words[0], words, {}, file_actions=actions))
         _close(*self._far_ends, self._complainer)
+        return self._has_started()
 
     def join(self, holder: Holder, streams: set[int]) -> bool:
-        """With a fork of this process, which is quicker. If that fails, nothing is left running."""
+        """With a fork of this process, which is quicker."""
         handed = (holder.info, holder.ready, holder.lifeline, *self._far_ends)
         if not (fork := os.fork()):
             try:
@@ -43,11 +44,17 @@ class Running:
                 os._exit(0)
         self._processes += (holder.process, fork)
         _close(*handed, self._complainer)
-        self._is_joined = os.read(self.reports, 1) == joining.JOINED
-        if not self._is_joined:
-            self.wait()
-            _close(self.orders, self.reports, self._complaints, self.channel.detach())
-        return self._is_joined
+        self._is_joined = True
+        return self._has_started()
+
+    def _has_started(self) -> bool:
+        """If not, nothing is left running or open, and `failure` says why."""
+        if os.read(self.reports, 1) == init.STARTED:
+            return True
+        self.failure = self.complaint() or "it ended early"
+        self.wait()
+        _close(self.orders, self.reports, self._complaints, self.channel.detach())
+        return False
 
     def order(self, command: list[str], *details: object) -> None:
         command = joining.by_system_program(command) if self._is_joined else command

@@ -16,11 +16,15 @@ from remit.host.confinement.running import Running, inheritable, silence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from remit.host.confinement.proxy import Proxy
 
 # How soon a port that opens or closes on one side does so on the other.
 WATCH_SECONDS = 0.05
 CWD_DESCRIPTOR = 9
+# A path can vanish between being looked at and being mounted, and bubblewrap then gives up.
+START_ATTEMPTS = 3
 NESTED = "If the client has a sandbox of its own, ask it to run this command outside that one."
 
 
@@ -150,12 +154,11 @@ class Supervisor:
             from remit.host.confinement import seatbelt
 
             proxy_port = self._open_proxy(outside) if guards.own_network else 0
-            self._sandbox = sandbox = Running()
-            sandbox.start(seatbelt.arguments(plan, proxy_port), plan.skipped_ids)
-            return sandbox, proxy_port
+            self._sandbox = _started(lambda: seatbelt.arguments(plan, proxy_port), plan)
+            return self._sandbox, proxy_port
         services = outside.services() if guards.own_network else set()
         if not (guards.holder and (sandbox := Running()).join(guards.holder, streams)):
-            (sandbox := Running()).start(guards.arguments(), plan.skipped_ids)
+            sandbox = _started(guards.arguments, plan)
         self._sandbox = sandbox
         if guards.own_network:
             bridge = Bridge(plan, sandbox.channel, outside)
@@ -239,6 +242,13 @@ class Supervisor:
                 os.write(self._status, b"%d" % status)
             except BrokenPipeError:
                 return
+
+
+def _started(arguments: "Callable[[], list[str]]", plan: Plan) -> Running:
+    for _ in range(START_ATTEMPTS):
+        if (sandbox := Running()).start(arguments(), plan.skipped_ids):
+            return sandbox
+    raise OSError(sandbox.failure)
 
 
 def _input() -> int:

@@ -29,6 +29,18 @@ def test_both_ways_in_give_the_same(bench, tmp_path):
     assert joined.stdout == started.stdout and "NoNewPrivs:\t1" in joined.stdout
 
 
+def test_a_sandbox_starts_although_paths_vanish_meanwhile(bench, tmp_path):
+    first, second = vanishing = [str(bench.home / name) for name in "ab"]
+    bench.outside(f"mkdir {first} {second}")
+    wrapper = tmp_path / "bwrap"
+    wrapper.write_text(
+        f'#!/bin/bash\n(rmdir {first} || rmdir {second}) 2>&-\nexec {probe().program} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    done = bench.run("echo ran", plan={"program": str(wrapper), "hidden": tuple(vanishing)})
+    assert (done.returncode, done.stdout) == (0, "ran\n")
+
+
 def test_orphans_are_reaped_even_after_the_waiting_shell_was_killed(bench):
     orphan = "id=$(sleep 0.1 >/dev/null & echo $!); while test -e /proc/$id; do sleep 0.05; done"
     done = bench.run(
