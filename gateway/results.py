@@ -13,11 +13,12 @@ from remit.gateway.decision import Decision
 from remit.gateway.pacing import allowances
 from remit.gateway.state import Gateway
 from remit.host.analysing import pool
+from remit.host.fairness import SERVED
 from remit.host.threads import computing
 from remit.host.workers import WorkerFailed
 from remit.pdp.audit.records import ResultRecord, Status
 from remit.pdp.effects import CountResult, Suspend
-from remit.pdp.observe import Observation, Origin, is_plain_read, observe, origin_of
+from remit.pdp.observe import Observation, Origin, is_plain_read, noted_part, observe, origin_of
 from remit.pdp.session.meters import meters_of
 from remit.pdp.session.state import marker
 from remit.store.ledger import Draft, States
@@ -100,12 +101,12 @@ async def _observe_large(
     now, mark = time.time(), marker(gateway.db.keys.portable_digest)
     unread = replace(origin, untrusted=False, kind="")
     masked = await computing.run(observe, unread, raw, now, mark, masker)
-    try:
-        read = await pool.run(
-            observe, origin, masked.output or raw, now, mark, seconds=SCAN_SECONDS
-        )
-    except (OSError, WorkerFailed):
-        read = await computing.run(observe, origin, masked.output or raw, now, mark)
+    async with gateway.scans.turn(SERVED.get(), SCAN_SECONDS):
+        part = await computing.run(noted_part, origin, masked.output or raw)
+        try:
+            read = await pool.run(observe, origin, part, now, mark, seconds=SCAN_SECONDS)
+        except (OSError, WorkerFailed):
+            read = await computing.run(observe, origin, part, now, mark)
     return replace(masked, effects=masked.effects + read.effects)
 
 

@@ -17,7 +17,8 @@ from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.upstreams.tasks import wait_for
 from remit.gateway.waiting import WaitingRoom
 from remit.host import memory, mounts
-from remit.host.analysing import prepare
+from remit.host.analysing import WORKERS, prepare
+from remit.host.fairness import FairSemaphore
 from remit.host.links import other_names
 from remit.host.slices import undelayed
 from remit.host.undo.journal import shelf_in
@@ -50,6 +51,8 @@ class Gateway:
         self._running = False
         self.load = Load(self.has_ended)
         self.large_calls = LargeCalls()
+        # Of large results. One worker is always left for analysis.
+        self.scans = FairSemaphore(WORKERS - 1, share=1)
         self.ledger = Ledger(db, lambda: self.rulebook.config.epoch, self.catch_up)
         self.readiness = Readiness(self.ledger)
         self.tally = Tally()

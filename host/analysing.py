@@ -19,6 +19,7 @@ SHELL_INLINE_LIMIT = 8192
 THREAD_SECONDS = 0.05
 DEADLINE_SECONDS = 20
 WORKERS = 3
+SPARE_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
@@ -63,4 +64,4 @@ def _warm_up() -> None:
     prepare([Row(tier=ActionTier.REASONING, arguments={"command": "shell"})])
 
 
-pool = Pool(WORKERS, warm_up=_warm_up)
+pool = Pool(WORKERS, warm_up=_warm_up, spare_seconds=SPARE_SECONDS)

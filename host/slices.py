@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Generator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from itertools import count, cycle, islice
-from time import monotonic, thread_time
+from time import monotonic, perf_counter
 from types import coroutine
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +19,8 @@ SLICE_SECONDS = 0.001
 MODEST_RATE = 0.05
 MODEST_SECONDS = 0.005
 MAX_DEBT_SECONDS = 1
+# For a step that was interrupted.
+MAX_REST_SECONDS = 0.1
 MAX_REMEMBERED = 4096
 WOKEN_AT_ONCE = 8
 
@@ -93,7 +95,7 @@ class Slices:
                     yield from self._turn(party, has_begun)
             except BaseException as error:
                 thrown = error
-            has_begun, began = True, thread_time()
+            has_begun, began = True, perf_counter()
             try:
                 awaited = work.throw(thrown) if thrown else work.send(None)
             except StopIteration as end:
@@ -101,7 +103,7 @@ class Slices:
                 return result
             finally:
                 thrown = None
-                self._charge(party, thread_time() - began)
+                self._charge(party, perf_counter() - began)
             try:
                 yield awaited
             except BaseException as error:
@@ -135,7 +137,9 @@ class Slices:
 
     def _end_round(self, party: str) -> None:
         if self._spent > SLICE_SECONDS and self._has_neighbours(party):
-            asyncio.get_running_loop().call_later(self._spent, self._begin_round, party)
+            asyncio.get_running_loop().call_later(
+                min(self._spent, MAX_REST_SECONDS), self._begin_round, party
+            )
         else:
             self._begin_round(party)
 

@@ -1,6 +1,7 @@
 """Subprocesses that take jobs and give answers, alone (as lines of JSON) or in a pool."""
 
 import asyncio
+import math
 import os
 import pickle
 import sys
@@ -100,8 +101,14 @@ class Pool:
     """
 
     def __init__(
-        self, size: int, idle_seconds: float = 120, warm_up: Callable[[], object] = bool
+        self,
+        size: int,
+        idle_seconds: float = 120,
+        warm_up: Callable[[], object] = bool,
+        spare_seconds: float = math.inf,
     ) -> None:
+        """A worker ends after `spare_seconds` already, if another is idle too."""
+        self._spare_seconds = min(spare_seconds, idle_seconds)
         self._size, self._idle_seconds, self._warm_up = size, idle_seconds, warm_up
         self._turns = FairSemaphore(size, max(1, size // 2))
         self._waiting: deque[Job] = deque()
@@ -156,16 +163,19 @@ class Pool:
 
     async def _next(self) -> Job | None:
         """The job whose turn it is, or None once there has long been none."""
+        patience = self._spare_seconds
         while True:
             while self._waiting:
                 if not (job := self._waiting.popleft())[1].done():
                     return job
             self._idle.append(woken := asyncio.Event())
             try:
-                async with asyncio.timeout(self._idle_seconds):
+                async with asyncio.timeout(patience):
                     await woken.wait()
             except TimeoutError:
-                return None
+                if not woken.is_set() and (len(self._idle) > 1 or patience == self._idle_seconds):
+                    return None
+                patience = self._idle_seconds
             finally:
                 if not woken.is_set():
                     self._idle.remove(woken)

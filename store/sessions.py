@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import Struct
@@ -76,6 +77,8 @@ class _Grants(dict[str, Grant]):
 
 
 _grants = _Grants()
+# One can name a thousand resources, so all who hold an approval at once share its question.
+_questions: WeakValueDictionary[tuple[str, int], Question] = WeakValueDictionary()
 
 
 def delegation_from(row: Sequence[Any]) -> Delegation:
@@ -86,7 +89,9 @@ def delegation_from(row: Sequence[Any]) -> Delegation:
 
 def approval_from(row: Sequence[Any]) -> Approval:
     values: list[Any] = list(row)
-    values[7], values[13] = _decode_question(values[7]), _decode_votes(values[13])
+    key = values[0], hash(values[7])
+    values[7] = _questions.get(key) or _questions.setdefault(key, _decode_question(values[7]))
+    values[13] = _decode_votes(values[13])
     return Approval(*values)
 
 

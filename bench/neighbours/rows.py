@@ -60,26 +60,6 @@ async def found_commands(it: Neighbour) -> None:
 
 
 @row()
-async def large_inserts(it: Neighbour) -> None:
-    """Thirty 1.6 MB INSERTs"""
-    rows = ",".join(f"({n},'name {n}',1.5)" for n in range(68_000))
-    await it.calls(30, "bad__query", sql=f"INSERT INTO t VALUES {rows}")
-
-
-@row()
-async def many_values(it: Neighbour) -> None:
-    """Sixteen calls with 240,000 values each"""
-    await it.calls(16, "bad__echo", items=[{f"k{n}": [n]} for n in range(80_000)])
-
-
-@row()
-async def many_calls(it: Neighbour) -> None:
-    """A thousand small calls at once"""
-    paths = (f"/srv/calls/{next(_numbers)}" for _ in range(1000))
-    await asyncio.gather(*(it.calls(1, "bad__read_file", path=path) for path in paths))
-
-
-@row()
 async def unread_results(it: Neighbour) -> None:
     """A hundred 30 MB results over HTTP, never read"""
     await it.calls(100, "bad__large", kind="lines", size=30_000_000, unread=True)
@@ -92,21 +72,20 @@ async def unread_stdio_results(it: Neighbour) -> None:
 
 
 @row()
-async def untrusted_pages(it: Neighbour) -> None:
-    """Eight untrusted 3 MB pages, for eight sessions"""
-    sessions = [await it.new_session() for _ in range(8)]
+async def hung_mount(it: Neighbour) -> None:
+    """Reads, writes and commands on a hung mount"""
     await asyncio.gather(
-        *(it.calls(1, "bad__fetch", each, kind="page", size=3_000_000) for each in sessions)
+        it.calls(8, "bad__read_file", path=f"{HUNG}/a"),
+        it.calls(8, "bad__write_file", path=f"{HUNG}/a"),
+        it.calls(8, "bad__bash", command=f"git -C {HUNG} commit -m x; rm -r {HUNG}/*"),
     )
 
 
 @row()
-async def masked_results(it: Neighbour) -> None:
-    """Results of 3 MB that are all secrets, or 60,000 rows"""
-    await without_end(
-        partial(it.calls, 4, "bad__echo", kind="secrets", size=3_000_000),
-        partial(it.calls, 4, "bad__fetch", rows=60_000),
-    )
+async def large_inserts(it: Neighbour) -> None:
+    """Thirty 1.6 MB INSERTs"""
+    rows = ",".join(f"({n},'name {n}',1.5)" for n in range(68_000))
+    await it.calls(30, "bad__query", sql=f"INSERT INTO t VALUES {rows}")
 
 
 @row()
@@ -124,13 +103,58 @@ async def comment_flood(it: Neighbour) -> None:
     await it.calls(1, "bad__echo", comments=True)
 
 
+async def _add_policy(it: Neighbour) -> None:
+    it.cluster.admin.apply({"policies": [{"name": "lists", "xacml": TWO_LISTS}]})
+
+
+@row(_add_policy)
+async def slow_policy(it: Neighbour) -> None:
+    """An XACML rule over two lists, on calls with 990 paths"""
+    await it.calls(8, "bad__read_file", **two_lists())
+
+
 @row()
-async def hung_mount(it: Neighbour) -> None:
-    """Reads, writes and commands on a hung mount"""
+async def untrusted_pages(it: Neighbour) -> None:
+    """Eight untrusted 3 MB pages, for eight sessions"""
+    sessions = [await it.new_session() for _ in range(8)]
     await asyncio.gather(
-        it.calls(8, "bad__read_file", path=f"{HUNG}/a"),
-        it.calls(8, "bad__write_file", path=f"{HUNG}/a"),
-        it.calls(8, "bad__bash", command=f"git -C {HUNG} commit -m x; rm -r {HUNG}/*"),
+        *(it.calls(1, "bad__fetch", each, kind="page", size=3_000_000) for each in sessions)
+    )
+
+
+@row(once=True)
+async def paused_replica(it: Neighbour) -> None:
+    """The other replica is paused inside a transaction"""
+    await it.calls(1, "web__write_file", gateway=1, path=PAUSING)
+
+
+@row(once=True)
+async def many_processes(it: Neighbour) -> None:
+    """Twenty sessions each use five stdio servers"""
+    sessions = [await it.new_session() for _ in range(20)]
+    calls = (it.calls(1, f"{name}__echo", each) for each in sessions for name in SERVERS)
+    await asyncio.gather(*calls)
+
+
+@row()
+async def many_calls(it: Neighbour) -> None:
+    """A thousand small calls at once"""
+    paths = (f"/srv/calls/{next(_numbers)}" for _ in range(1000))
+    await asyncio.gather(*(it.calls(1, "bad__read_file", path=path) for path in paths))
+
+
+@row()
+async def many_values(it: Neighbour) -> None:
+    """Sixteen calls with 240,000 values each"""
+    await it.calls(16, "bad__echo", items=[{f"k{n}": [n]} for n in range(80_000)])
+
+
+@row()
+async def masked_results(it: Neighbour) -> None:
+    """Results of 3 MB that are all secrets, or 60,000 rows"""
+    await without_end(
+        partial(it.calls, 4, "bad__echo", kind="secrets", size=3_000_000),
+        partial(it.calls, 4, "bad__fetch", rows=60_000),
     )
 
 
@@ -176,26 +200,6 @@ async def many_children(it: Neighbour) -> None:
     await without_end(*[mint] * 16, partial(it.calls, 1, "bad__echo"))
 
 
-async def _fill_the_pages(it: Neighbour) -> None:
-    paths = [f"/srv/{'folder/' * 20}{n}" for n in range(900)]
-    for _ in range(2):
-        it.session = await it.new_session()
-        for _ in range(50):
-            arguments = {"path": paths, "text": f"{next(_numbers)} " + "A line.\n" * 10_000}
-            question = {"upstream": "shell", "tool": "send", "arguments": arguments, "wait": 0}
-            await it.api("/v1/decide", question)
-
-
-@row(_fill_the_pages)
-async def admin_pages(it: Neighbour) -> None:
-    """The admin pages are reloaded, with 100 large calls waiting"""
-    pages = ("/", "/waiting", "/activity", "/sessions", "/v1/approvals", "/v1/audit")
-    classify = partial(
-        it.visit, "/v1/classify/text", "POST", json={"language": "shell", "text": DOUBLING}
-    )
-    await without_end(classify, *(partial(it.visit, page) for page in pages))
-
-
 @row()
 async def provisioning(it: Neighbour) -> None:
     """An identity provider adds and searches people by SCIM, 16 requests at a time"""
@@ -208,20 +212,6 @@ async def provisioning(it: Neighbour) -> None:
     either = " or ".join(f'userName co "{n}"' for n in range(40))
     search = partial(it.visit, "/scim/v2/Users", params={"filter": either})
     await without_end(*[add, search] * 8)
-
-
-@row(once=True)
-async def paused_replica(it: Neighbour) -> None:
-    """The other replica is paused inside a transaction"""
-    await it.calls(1, "web__write_file", gateway=1, path=PAUSING)
-
-
-@row(once=True)
-async def many_processes(it: Neighbour) -> None:
-    """Twenty sessions each use five stdio servers"""
-    sessions = [await it.new_session() for _ in range(20)]
-    calls = (it.calls(1, f"{name}__echo", each) for each in sessions for name in SERVERS)
-    await asyncio.gather(*calls)
 
 
 @row()
@@ -241,11 +231,21 @@ async def many_tools(it: Neighbour) -> None:
     await without_end(partial(it.asks, 32, "tools/list"), *(partial(it.visit, p) for p in pages))
 
 
-async def _add_policy(it: Neighbour) -> None:
-    it.cluster.admin.apply({"policies": [{"name": "lists", "xacml": TWO_LISTS}]})
+async def _fill_the_pages(it: Neighbour) -> None:
+    paths = [f"/srv/{'folder/' * 20}{n}" for n in range(900)]
+    for _ in range(2):
+        it.session = await it.new_session()
+        for _ in range(50):
+            arguments = {"path": paths, "text": f"{next(_numbers)} " + "A line.\n" * 10_000}
+            question = {"upstream": "shell", "tool": "send", "arguments": arguments, "wait": 0}
+            await it.api("/v1/decide", question)
 
 
-@row(_add_policy)
-async def slow_policy(it: Neighbour) -> None:
-    """An XACML rule over two lists, on calls with 990 paths"""
-    await it.calls(8, "bad__read_file", **two_lists())
+@row(_fill_the_pages)
+async def admin_pages(it: Neighbour) -> None:
+    """The admin pages are reloaded, with 100 large calls waiting"""
+    pages = ("/", "/waiting", "/activity", "/sessions", "/v1/approvals", "/v1/audit")
+    classify = partial(
+        it.visit, "/v1/classify/text", "POST", json={"language": "shell", "text": DOUBLING}
+    )
+    await without_end(classify, *(partial(it.visit, page) for page in pages))

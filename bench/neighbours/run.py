@@ -50,6 +50,8 @@ BUILDER = {
 }
 TRIES = 150
 P99_MS, LONGEST_MS, MEGABYTES, REVOKING_MS, PAUSED_MS = 50, 250, 500, 1000, 3000
+# Less gives too few calls for a 99th percentile.
+SECONDS = 4
 ROW_SECONDS = 60
 SETTLING_SECONDS = 4
 HEADING = ("Calls", "p50 ms", "p99 ms", "Longest", "Turn", "MB", "Revoking", "Missed")
@@ -64,7 +66,9 @@ def neighbours(rig: Rig) -> None:
     rows = ((each.name, f"{each.seconds * 1e3:.1f}", len(each.text)) for each in found)
     print_table(("Search", "Longest on the loop, CPU ms", "Characters"), *rows)
     print()
-    run(list(ROWS), rig.seconds, [each.text for each in found if each.name == "shell"])
+    run(
+        list(ROWS), max(rig.seconds, SECONDS), [each.text for each in found if each.name == "shell"]
+    )
 
 
 def run(names: list[str], seconds: float, costly: list[str]) -> None:
@@ -213,4 +217,4 @@ def _megabytes(gateway: psutil.Process) -> float:
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - ROWS.keys():
         sys.exit(f"There is no row {unknown.pop()}. Choose from {', '.join(ROWS)}.")
-    run(sys.argv[1:] or list(ROWS), 3, [COMMIT])
+    run(sys.argv[1:] or list(ROWS), SECONDS, [COMMIT])

@@ -47,7 +47,7 @@ class Upstreams:
         self.watchers: set[Watcher] = set()
         # Work that opens or ends links. It is waited for at shutdown, so no process is left.
         self.closing = Tasks()
-        self.starts = FairSemaphore(max(2, os.cpu_count() or 1))
+        self.starts = FairSemaphore(max(1, (os.cpu_count() or 1) - 1))
         self._tasks = Tasks()
         self._watches: dict[str, _Watch] = {}
         self._running = False

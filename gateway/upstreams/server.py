@@ -31,7 +31,7 @@ from remit.wire.jsonrpc import Failure, Fields, Json, RpcError, SessionGone
 # Long enough for npx or uvx to download a server.
 OPEN_SECONDS = 120
 # A process that is still starting after this long is taken to wait, and not to compute.
-START_SECONDS = 1
+START_SECONDS = 0.5
 RELIST_PATIENCE_SECONDS = 1
 PINNING_SECONDS = 2
 RETIRED = "was reconfigured or removed before the call was sent"

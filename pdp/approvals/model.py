@@ -52,7 +52,7 @@ class Scope(Struct, frozen=True):
     confined: bool
 
 
-class Question(Struct, frozen=True):
+class Question(Struct, frozen=True, weakref=True):
     """What the approver is shown, beside the arguments."""
 
     agent: str

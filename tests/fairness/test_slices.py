@@ -14,7 +14,8 @@ from remit.host.slices import Slices, undelayed
 def spend(monkeypatch):
     """Only the time that a test says it spends is counted, and no debt is paid off."""
     clock = [0.0]
-    monkeypatch.setattr(slices, "thread_time", lambda: clock[0])
+    monkeypatch.setattr(slices, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(slices, "MAX_REST_SECONDS", 600)
     monkeypatch.setattr(slices, "monotonic", lambda: 1.0)
 
     def spend(seconds=0.006):

@@ -149,6 +149,15 @@ async def test_a_worker_that_keeps_much_memory_is_replaced(monkeypatch):
     assert await pool.run(os.getpid) != await pool.run(os.getpid)
 
 
+async def test_spare_workers_end_early_and_the_last_one_stays():
+    pool = Pool(2, idle_seconds=600, spare_seconds=0)
+    await asyncio.gather(*(serving(session, pool.run(os.getpid)) for session in "ab"))
+    async with asyncio.timeout(120):
+        while len(pool._workers) > 1:
+            await asyncio.sleep(0.02)
+    assert await pool.run(os.getpid) == await pool.run(os.getpid)
+
+
 async def test_leaving_does_not_win_a_session_more_threads():
     threads, release, began = Threads(2, 1), threading.Event(), []
 
