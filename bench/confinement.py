@@ -6,6 +6,7 @@ import subprocess
 import time
 
 from bench.rig import Rig, print_table
+from bench.undo import python_start
 from tests.confinement.machine import Conversation, connected
 from tests.support import NODE_MODULES
 
@@ -26,7 +27,9 @@ def confinement(rig: Rig) -> None:
         (home / "srt.json").write_text(json.dumps({"filesystem": allowed, "network": network}))
         lines = {"plain": LINE, "Remit": "", "sandbox-runtime": f"{PEER} -s ~/srt.json {LINE}"}
         taken: dict[str, list[float]] = {name: [] for name in lines}
+        starts = []
         for _ in range(RUNS * rig.rounds):
+            starts.append(python_start())
             lines["Remit"] = talk.ask(command=LINE)["updatedInput"]["command"]
             for name, line in lines.items():
                 start = time.perf_counter()
@@ -45,3 +48,4 @@ def confinement(rig: Rig) -> None:
         (n, f"{ms[n]:.1f}", f"{added[n]:.1f}", f"{added[n] / added['Remit']:.1f}") for n in lines
     ]
     print_table(("Sandbox", "p50 ms", "Added ms", "Times Remit's"), *rows)
+    print(f"\nMeanwhile `python -c pass` took {statistics.median(starts):.1f} ms.")

@@ -3,6 +3,7 @@
 import json
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def undo(rig: Rig) -> None:
     if problem := probe().problem:
         raise SystemExit(problem)
     (home := rig.folder.resolve() / "undo").mkdir()
-    rows = []
+    rows, starts = [], []
     with connected(home, "claude-code", {}) as remit:
         for size in SIZES:
             talk = Conversation(
@@ -41,6 +42,7 @@ def undo(rig: Rig) -> None:
             first = _call(talk, SCRIPT.format(n="first"))[0]
             taken: dict[str, list[tuple[float, float]]] = {name: [] for name in CALLS}
             for n in range(RUNS * rig.rounds):
+                starts.append(python_start())
                 for name, line in CALLS.items():
                     for edited in range(EDITED_FILES if "edits" in name else 0):
                         path = talk.project / _name(edited * size // EDITED_FILES)
@@ -53,6 +55,14 @@ def undo(rig: Rig) -> None:
                 rows.append((f"{size:,}", name, f"{before:.1f}", f"{ratio:.2f}", f"{after:.1f}"))
             rows.append((f"{size:,}", "checkpoint as the very first call", f"{first:.0f}", "", ""))
     print_table(("Files", "Call", "Hook before, p50 ms", "Ratio", "Hook after, p50 ms"), *rows)
+    print(f"\nMeanwhile `python -c pass` took {statistics.median(starts):.1f} ms.")
+
+
+def python_start() -> float:
+    """In milliseconds. It shows how fast the machine was during a run."""
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "pass"], check=True)
+    return (time.perf_counter() - began) * 1e3
 
 
 def _name(n: int) -> str:
