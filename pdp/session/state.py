@@ -11,7 +11,7 @@ from remit.pdp.session.provenance import Addition, Sighting, Traces
 
 SKETCH_SIZE = 512
 MARK_BITS = 48
-MAX_ADDITIONS = 32
+MAX_ADDITIONS = 128
 MAX_ADDED_MARKS = 1024
 
 
@@ -85,25 +85,32 @@ class SessionState(Struct):
     # Set when one of the two larger parts needs to be stored again.
     resources_changed: bool = False
     traces_changed: bool = False
+    # How many marks the additions list.
+    added_marks: int = 0
 
     def __post_init__(self) -> None:
         for addition in self.resources.additions:
             self.traces.add(addition)
+            self._count(addition)
+
+    def _count(self, addition: Addition) -> None:
+        self.added_marks += sum(len(marks.listed) for marks in addition.parts())
 
     def trace(self, addition: Addition) -> None:
         if not self.traces.add(addition):
             return
         self.resources_changed = True
         (additions := self.resources.additions).append(addition)
-        listed = sum(len(marks.listed) for each in additions for marks in each.parts())
+        self._count(addition)
         has_filter = any(marks.filter for marks in addition.parts())
-        if has_filter or len(additions) > MAX_ADDITIONS or listed > MAX_ADDED_MARKS:
+        if has_filter or len(additions) > MAX_ADDITIONS or self.added_marks > MAX_ADDED_MARKS:
             additions.clear()
+            self.added_marks = 0
             self.traces_changed = True
 
     def clear_history(self) -> None:
         """Forget what was seen. What was spent stays spent."""
         self.counts.history = History()
         self.resources.smallest, self.resources.additions = [], []
-        self.traces = Traces()
+        self.traces, self.added_marks = Traces(), 0
         self.resources_changed = self.traces_changed = True

@@ -1,11 +1,12 @@
 """What output and results do to a session's state."""
 
+import pytest
 from msgspec.structs import replace
 
 from remit.pdp.effects import CountResult, NoteMask, NoteShown, Refund, Taint
 from remit.pdp.session.meters import bill_for, meters_of
 from remit.pdp.session.provenance import Marks, Sighting
-from remit.pdp.session.state import SessionState
+from remit.pdp.session.state import MAX_ADDED_MARKS, MAX_ADDITIONS, SessionState
 from tests.pdp.desk import AGENT
 
 FIRST, SECOND = Sighting("a", 1, 1), Sighting("b", 2, 2)
@@ -59,3 +60,19 @@ def test_a_refund_goes_to_the_session_and_the_daily_ceiling_that_still_count_the
     assert [meter.usage.calls for meter in bill.meters] == [1, 1]
     desk.apply([Refund(bill, daily)], SessionState())
     assert [meter.usage.calls for meter in bill.meters] == [1, 0]
+
+
+@pytest.mark.parametrize(("size", "fit"), [(1, MAX_ADDITIONS), (100, MAX_ADDED_MARKS // 100)])
+def test_traces_are_stored_whole_only_when_additions_have_piled_up(size, fit):
+    def show(state, number):
+        NoteShown(Marks(list(range(number * size, (number + 1) * size)))).apply(state, [])
+
+    state = SessionState()
+    for number in range(fit):
+        show(state, number)
+    assert not state.traces_changed
+    state = SessionState(resources=state.resources)
+    show(state, fit)
+    assert state.traces_changed and not state.resources.additions
+    show(state, fit + 1)
+    assert len(state.resources.additions) == 1
