@@ -28,6 +28,9 @@ RESULT_BYTES = 2**27
 # From a connection that cannot be made to wait, a result past this is dropped.
 MAX_SESSION_RESULT_BYTES = 96 * 2**20
 ROOM_SECONDS = 0.01
+# Copying more than this holds the event loop for long, so others get a rest between two copies.
+HUGE_RESULT_BYTES = 2**23
+REST_SECONDS_PER_BYTE = 1e-9
 
 # Takes a session and a delegation.
 HasEnded = Callable[[str, str], Awaitable[bool]]
@@ -161,6 +164,11 @@ class Share:
             await asyncio.sleep(ROOM_SECONDS * min(list(results[self._session]).index(self), 25))
             if await self.has_ended():
                 raise Failure("answered, but the delegation ended before the answer was read")
+
+    async def rest(self) -> None:
+        held = self._load.results.get(self._session, {}).get(self, 0)
+        if held > HUGE_RESULT_BYTES:
+            await asyncio.sleep(held * REST_SECONDS_PER_BYTE)
 
     async def _weighing(self) -> Message:
         event = await self._receive()

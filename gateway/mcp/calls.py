@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from remit.errors import Unavailable
 from remit.gateway.enforce import Attempt, Decision, enforce, report, report_output, suspend
+from remit.gateway.load import SHARE
 from remit.gateway.mcp import rounds
 from remit.gateway.mcp.destinations import Destination, find, find_again
 from remit.gateway.mcp.exchange import Exchange
@@ -86,6 +87,8 @@ async def _relay(
         if target.server and target.server.retired:
             target = await find_again(exchange, target)
         result = await rounds.send(exchange, target, turn)
+        if gateway.load.results and (share := SHARE.get()):
+            await share.rest()
     except RpcError as error:
         body = jsonrpc.encode(error.body)
         if masked := await _observed(exchange, target, decision, "error", body):

@@ -7,6 +7,7 @@ connection, which is how modern MCP cancels, and a request that was written is n
 import os
 import sys
 from base64 import b64encode
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -23,9 +24,10 @@ from pyqwest import (
 )
 from yarl import URL
 
-from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
+from remit.gateway.load import HUGE_RESULT_BYTES, LARGE_RESULT_BYTES, SHARE
 from remit.gateway.upstreams.transport import Headers
 from remit.home import setting
+from remit.host.threads import computing
 from remit.outbound import network
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, REMIT, Failure
 
@@ -95,7 +97,12 @@ async def read_body(response: Response) -> bytes:
                 break
     except BROKEN:
         raise Failure("closed the connection before it answered") from None
-    return b"".join(chunks)
+    return await computing.run(_joined, chunks) if size > HUGE_RESULT_BYTES else b"".join(chunks)
+
+
+def _joined(chunks: Iterable[bytes | bytearray | memoryview]) -> bytes:
+    """Only a join of plain bytes lets other threads run."""
+    return b"".join([bytes(chunk) for chunk in chunks])
 
 
 def failure_of(error: Exception, url: URL | None = None) -> Failure:
