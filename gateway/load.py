@@ -59,7 +59,10 @@ class Load:
         self.results: dict[str, dict[Share, int]] = {}
         self.result_bytes = 0
         self.intakes: WeakValueDictionary[str, _Intake] = WeakValueDictionary()
-        self.slices = Slices(lambda party: len(self.by_session) > (party in self.by_session))
+        self.slices = Slices(self.has_neighbours)
+
+    def has_neighbours(self, party: str) -> bool:
+        return len(self.by_session) > (party in self.by_session)
 
 
 class Share:
@@ -109,6 +112,9 @@ class Share:
             load.result_bytes -= holders.pop(self, 0)
             if not holders:
                 del load.results[self._session]
+
+    def has_neighbours(self) -> bool:
+        return self._load.has_neighbours(self._session)
 
     async def has_ended(self) -> bool:
         return await self._load.has_ended(self._session, self._delegation)

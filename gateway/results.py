@@ -18,7 +18,7 @@ from remit.host.threads import computing
 from remit.host.workers import WorkerFailed
 from remit.pdp.audit.records import ResultRecord, Status
 from remit.pdp.effects import CountResult, Suspend
-from remit.pdp.observe import Observation, Origin, is_plain_read, noted_part, observe, origin_of
+from remit.pdp.observe import Observation, Origin, is_plain_read, observe, origin_of
 from remit.pdp.session.meters import meters_of
 from remit.pdp.session.state import marker
 from remit.store.ledger import Draft, States
@@ -102,11 +102,11 @@ async def _observe_large(
     unread = replace(origin, untrusted=False, kind="")
     masked = await computing.run(observe, unread, raw, now, mark, masker)
     async with gateway.scans.turn(SERVED.get(), SCAN_SECONDS):
-        part = await computing.run(noted_part, origin, masked.output or raw)
+        job = (origin, masked.output or raw, now, mark)
         try:
-            read = await pool.run(observe, origin, part, now, mark, seconds=SCAN_SECONDS)
+            read = await pool.run(observe, *job, seconds=SCAN_SECONDS)
         except (OSError, WorkerFailed):
-            read = await computing.run(observe, origin, part, now, mark)
+            read = await computing.run(observe, *job)
     return replace(masked, effects=masked.effects + read.effects)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
-from time import thread_time
+from time import sleep, thread_time
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -20,6 +20,7 @@ from remit.host.fairness import SERVED, FairSemaphore
 T = TypeVar("T")
 DISK_SECONDS = 10
 MAX_STUCK_PER_SESSION = 16
+WORK_SECONDS, REST_SECONDS = 0.001, 0.003
 NO_ANSWER = "A disk or network mount that the call uses does not answer"
 
 log = logging.getLogger(__name__)
@@ -63,15 +64,28 @@ def _do(job: Callable[[], T], done: Future[T]) -> None:
     settle()
 
 
-def within(seconds: float, function: Callable[..., T], *arguments: object) -> T | None:
-    """For a thread. None if the work may need more of the processor's time than that."""
-    until = thread_time() + seconds
+def within(
+    seconds: float,
+    function: Callable[..., T],
+    *arguments: object,
+    gives_way: Callable[[], bool] = bool,
+) -> T | None:
+    """For a thread. None if the work may need more of the processor's time than that.
+
+    While `gives_way`, it mostly rests, since the event loop is slow whenever a thread computes.
+    """
+    rested_at = thread_time()
+    until = rested_at + seconds
     stopped = False
 
     def check(ahead: float) -> None:
-        nonlocal stopped
-        if stopped := stopped or thread_time() + ahead > until:
+        nonlocal stopped, rested_at
+        now = thread_time()
+        if stopped := stopped or now + ahead > until:
             raise Overrun
+        if now - rested_at > WORK_SECONDS and gives_way():
+            rested_at = now
+            sleep(REST_SECONDS)
 
     current.check = check
     try:

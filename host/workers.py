@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import psutil
@@ -218,9 +218,9 @@ async def _answered(worker: Worker, call: bytes, answer: asyncio.Future[bytes]) 
     return resident <= MAX_IDLE_BYTES
 
 
-def _outcome(call: bytes) -> bytes:
+def _outcome(jobs: BinaryIO, size: int) -> bytes:
     try:
-        function, arguments = pickle.loads(call)
+        function, arguments = pickle.loads(jobs.read(size))
         return pickle.dumps((function(*arguments), None))
     except Exception as error:
         return pickle.dumps((None, error))
@@ -231,7 +231,7 @@ def _serve_pool() -> None:
     jobs, answers, process = sys.stdin.buffer, sys.stdout.buffer, psutil.Process()
     with suppress(KeyboardInterrupt, BrokenPipeError):
         while size := jobs.readline():
-            outcome = _outcome(jobs.read(int(size)))
+            outcome = _outcome(jobs, int(size))
             if len(outcome) + int(size) > _PIECE_BYTES:
                 memory.give_back()
             answers.write(b"[%d,%d]\n%b" % (len(outcome), process.memory_info().rss, outcome))

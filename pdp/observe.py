@@ -83,13 +83,6 @@ def observe(
     return Observation(tuple(effects), shown if kinds else None, tuple(sorted(kinds)))
 
 
-def noted_part(origin: Origin, output: bytes) -> bytes:
-    """As much of an output as `observe` goes through, once it is masked."""
-    if origin.untrusted or len(output) <= MAX_SHOWN_CHARACTERS:
-        return output
-    return msgspec.json.encode((_text(output) or "")[:MAX_SHOWN_CHARACTERS])
-
-
 def is_plain_read(call: Call) -> bool:
     """If a person approves such a call, they have chosen to show what it returns."""
     return call.analysis.tier <= ActionTier.READ_ONLY or call.analysis.effects == {"reads"}

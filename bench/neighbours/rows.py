@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -163,6 +164,8 @@ async def _make_project(it: Neighbour) -> None:
         folder = it.cluster.folder / "project" / "src" / str(number // 50)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{number}.py").write_text(f"n = {number}\n")
+    # Or the database's next commit would wait for them.
+    os.sync()
 
 
 @row(_make_project)

@@ -1,11 +1,7 @@
 """Much untrusted output is remembered truly, and makes later calls no dearer."""
 
-import json
-import zlib
-
 import pytest
 
-from remit.pdp import observe as observing
 from remit.store.sessions import StoredState, load_session
 from tests.fairness.inputs import page
 
@@ -25,20 +21,6 @@ async def test_a_huge_result_holds_only_sends_to_what_it_names(reader):
     assert f"came from untrusted output from {PAGE[:-1]}" in held.message
     for n in range(20):
         assert await reader.outcome("mail", to=f"team{n}@corp.example", body="hello") == "allow"
-
-
-def test_the_part_of_a_huge_output_that_a_worker_gets_leaves_the_same_marks(monkeypatch):
-    monkeypatch.setattr(observing, "MAX_SHOWN_CHARACTERS", 50_000)
-    image = {"type": "image", "data": "A" * 90_000}
-    output = json.dumps([image, {"type": "text", "text": page(200_000)}]).encode()
-    origin = observing.Origin("a", 1, untrusted=False, kind="local")
-    part = observing.noted_part(origin, output)
-    whole, cut = (observing.observe(origin, each, 0, crc).effects for each in (output, part))
-    assert len(part) < 60_000 and whole and whole == cut
-
-
-def crc(text):
-    return zlib.crc32(text.encode())
 
 
 async def test_a_guess_is_not_given_as_a_fact(reader):

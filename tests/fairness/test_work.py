@@ -17,7 +17,7 @@ from remit.errors import Refused
 from remit.gateway import evaluation, pacing
 from remit.host import analysing, glance, workers
 from remit.host.fairness import SERVED, FairSemaphore
-from remit.host.threads import Threads
+from remit.host.threads import Threads, within
 from remit.host.workers import Pool
 from remit.pdp.policy.policy_set import PolicySet
 from remit.store import delegations
@@ -53,6 +53,14 @@ def test_a_session_that_used_its_allowance_is_stopped_and_another_is_not(monkeyp
         allowances.run("a", pace, pacing.BURST_SECONDS / 2)
     allowances.run("b", pace, pacing.BURST_SECONDS / 2)
     pace(60)
+
+
+@pytest.mark.parametrize("has_neighbours", [False, True])
+def test_a_thread_rests_only_for_neighbours(monkeypatch, has_neighbours):
+    rests = []
+    monkeypatch.setattr("remit.host.threads.sleep", rests.append)
+    assert within(60, burn, 0.05, gives_way=lambda: has_neighbours) == "done"
+    assert bool(rests) == has_neighbours
 
 
 async def test_short_text_that_expands_is_not_parsed_on_the_loop(coder, monkeypatch):
