@@ -142,7 +142,7 @@ class Rig(ExitStack):
         """Each target's median figures, from runs that take turns so that noise hits all alike."""
         rounds = [[self.load(t, call, **options) for t in targets] for _ in range(self.rounds)]
         return [
-            {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+            {name: round(statistics.median(run[name] for run in runs), 2) for name in runs[0]}
             for runs in zip(*rounds, strict=True)
         ]
 
