@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from remit.gateway.load import SHARE
+from remit.gateway.load import neighbours
 from remit.host.threads import computing, within
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.policy.request import Answer, Request, Rule, Target
@@ -43,8 +43,7 @@ class Unevaluated(Exception):
 
     async def evaluate(self, policies: PolicySet) -> Evaluation:
         request, targets = self.request, self.targets
-        share = SHARE.get()
-        paced = partial(within, MAX_SECONDS, gives_way=share.has_neighbours if share else bool)
+        paced = partial(within, MAX_SECONDS, gives_way=neighbours())
         answers = await computing.run(paced, policies.evaluate, request, targets)
         if answers is None:
             answers = [Answer(errors=(_TOO_SLOW,))] * len(targets)

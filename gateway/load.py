@@ -198,3 +198,9 @@ class Share:
 
 # Of the request that the current task serves.
 SHARE: ContextVar[Share | None] = ContextVar("share", default=None)
+
+
+def neighbours() -> Callable[[], bool]:
+    """For a thread to ask whether other sessions than the current one have requests open."""
+    share = SHARE.get()
+    return share.has_neighbours if share else bool

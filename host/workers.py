@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
@@ -19,7 +20,7 @@ from remit.host import memory
 from remit.host.fairness import SERVED, FairSemaphore
 
 T = TypeVar("T")
-Job = tuple[bytes, asyncio.Future[bytes]]
+Job = tuple[list[bytes], asyncio.Future[bytes]]
 # Calls in flight come first.
 NICENESS = 5
 MAX_IDLE_BYTES = 2**27
@@ -55,13 +56,14 @@ class Worker:
             raise WorkerFailed("crashed")
         return msgspec.json.decode(line, type=kind)
 
-    async def exchange(self, call: bytes) -> tuple[bytes, int]:
+    async def exchange(self, call: list[bytes]) -> tuple[bytes, int]:
         """With a pool's worker: the call's outcome, and the memory that it then holds."""
         try:
-            self._jobs.write(b"%d\n" % len(call))
-            for at in range(0, len(call), _PIECE_BYTES):
-                self._jobs.write(call[at : at + _PIECE_BYTES])
-                await self._jobs.drain()
+            self._jobs.write(b"%d\n" % sum(map(len, call)))
+            for part in call:
+                for at in range(0, len(part), _PIECE_BYTES):
+                    self._jobs.write(part[at : at + _PIECE_BYTES])
+                    await self._jobs.drain()
             size, resident = await self.receive(tuple[int, int], None)
             return await self._answers.readexactly(size), resident
         except (EOFError, ConnectionError, RuntimeError):
@@ -131,7 +133,7 @@ class Pool:
         result: T
         try:
             answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-            self._waiting.append((pickle.dumps((function, arguments)), answer))
+            self._waiting.append((_pickled(function, arguments), answer))
             async with asyncio.timeout(seconds):
                 self._dispatch()
                 result, error = pickle.loads(await answer)
@@ -187,7 +189,7 @@ class Pool:
         job, warm = None, False
         try:
             async with started(__name__) as worker:
-                await worker.exchange(pickle.dumps((self._warm_up, ())))
+                await worker.exchange(_pickled(self._warm_up, ()))
                 warm = True
                 while job := await self._next():
                     if worker.has_ended:
@@ -203,7 +205,14 @@ class Pool:
                 job[1].set_exception(failure)
 
 
-async def _answered(worker: Worker, call: bytes, answer: asyncio.Future[bytes]) -> bool:
+def _pickled(function: Callable[..., object], arguments: tuple[object, ...]) -> list[bytes]:
+    """In parts, of which a large argument is one, and so is not copied."""
+    parts: list[bytes] = []
+    pickle.dump((function, arguments), SimpleNamespace(write=parts.append))
+    return parts
+
+
+async def _answered(worker: Worker, call: list[bytes], answer: asyncio.Future[bytes]) -> bool:
     """False if the worker must end: its asker has left, or it keeps too much memory."""
     reading = asyncio.create_task(worker.exchange(call))
     try:
