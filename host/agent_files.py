@@ -15,6 +15,8 @@ from remit.catalog.setting import Setting
 HOOKS, AGENTS = "machine:hooks", "machine:agents"
 STARTERS = ("Agent", "Task", "invoke_agent", "RemoteTrigger")
 MAX_BYTES = 2**20
+# The search for keys may read the rest of the text once for each YAML anchor or tag.
+MAX_TAGS = 16
 
 _FOLDERS = r"/\.(?:claude|agents|cursor|gemini)/(?:skills|agents|commands|plugins)"
 _INSIDE = re.compile(rf"(?i){_FOLDERS}(?:/|$)")
@@ -23,6 +25,7 @@ _FRONT_MATTER = re.compile(r"\A\s*---(.*?)(?:^---\s*$|\Z)", re.S | re.M)
 # A key may be quoted, escaped, explicit, or inside braces.
 _KEY = r"""(?:^[ \t]*|[{,][ \t]*)(?:[&!]\S+ +)*["']?"""
 _ACTS = re.compile(rf"""{_KEY}(?:hooks|mcp_?servers)["']?\s*:|{_KEY}\w*\\|^\s*[?*]""", re.I | re.M)
+_TAG = re.compile(r"(?m)(?:^|[{,]) ?[&!]")
 _REMOTE = re.compile(r"""(?:isolation|kind)["']?\s*:[\s"'>|-]*remote|agent_card_url""", re.I)
 _RUNS_ON_LOADING = re.compile(r"(?:^|\s)!`|```!|!\{")
 _HERE_DOCUMENT = re.compile(
@@ -106,13 +109,15 @@ def _results(path: str, arguments: Mapping[str, Any]) -> Iterator[str]:
 
 def _acts(text: str) -> bool:
     head = _front_matter(text)
+    if len(_TAG.findall(head)) > MAX_TAGS:
+        return True
     found = _ACTS.search(head) or _REMOTE.search(head) or _RUNS_ON_LOADING.search(text)
     return bool(found) or len(text) >= MAX_BYTES
 
 
 def _front_matter(text: str) -> str:
     found = _FRONT_MATTER.match(text[:MAX_BYTES].lstrip("\ufeff").replace("\r", "\n"))
-    return re.sub(r"\s*\n\s*", "\n", re.sub(r"[ \t]+", " ", found[1])) if found else ""
+    return re.sub(r"(?<!\s)\s*\n\s*", "\n", re.sub(r"[ \t]+", " ", found[1])) if found else ""
 
 
 def _text(path: str) -> str | None:

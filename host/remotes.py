@@ -11,8 +11,8 @@ from remit.host.projects import git_folder, repository_of
 
 MAX_BYTES = 200_000
 
-_SECTION = re.compile(r'(?m)^\s*\[\s*([\w-]+)[\s.]*"?([^"\]]*)"?\s*\]')
-_ADDRESS = re.compile(r'(?im)^\s*(?:push)?url\s*=\s*"?([^\s"]+)')
+_SECTION = re.compile(r'(?m)^[^\S\n]*+\[\s*+([\w-]++)[\s.]*+"?([^"\]\n]*+)"?\s*+\]')
+_ADDRESS = re.compile(r'(?im)^[^\S\n]*+(?:push)?url\s*=\s*"?([^\s"]+)')
 
 
 def with_remotes(analysis: Analysis, tool: str) -> Analysis:

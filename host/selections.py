@@ -20,9 +20,10 @@ from remit.host.remotes import config_path
 MAX_BYTES = 2**20
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _GIT_SETTING = re.compile(
-    r"(?im)^\s*((?:push)?(?:url|insteadof)|push|pushdefault|pushremote|mirror|glab-resolved"
-    r"|gh-resolved)\s*=\s*(\S+)|^\s*(\[(?:remote|url|include)[^\]]*\])"
+    r"(?im)^[^\S\n]*+((?:push)?(?:url|insteadof)|push|pushdefault|pushremote|mirror"
+    r"|glab-resolved|gh-resolved)\s*=\s*(\S+)|^[^\S\n]*+(\[(?:remote|url|include)[^\]\n]*\])"
 )
+_REGISTRY = re.compile(r"(?m)^[^\S\n]*+(?:@\S+:)?registry\s*=\s*(\S+)")
 _AWS_SETTINGS = ("sso_account_id", "sso_role_name", "role_arn", "source_profile", "region")
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -109,7 +110,7 @@ def _terraform(_: str, folder: str) -> Iterator[str]:
 
 def _npm(home: str, folder: str) -> Iterator[str]:
     for each in (folder, home):
-        yield from re.findall(r"(?m)^\s*(?:@\S+:)?registry\s*=\s*(\S+)", _text(f"{each}/.npmrc"))
+        yield from _REGISTRY.findall(_text(f"{each}/.npmrc"))
 
 
 def _git(_: str, folder: str) -> Iterator[str]:

@@ -4,8 +4,10 @@ import os
 
 import pytest
 
+from remit.catalog.analysis import Resource
 from remit.catalog.setting import Setting
-from remit.host.selections import selected_for
+from remit.host import remotes
+from remit.host.selections import MAX_BYTES, selected_for
 
 KUBE = """
 current-context: dev
@@ -93,3 +95,21 @@ def test_a_pipe_in_place_of_the_file_is_not_opened(found, tmp_path):
     (tmp_path / ".kube").mkdir()
     os.mkfifo(tmp_path / ".kube/config")
     assert found("kubectl apply -f a", {}) == []
+
+
+@pytest.mark.parametrize("filler", ["\n", " \r\n", "[url\n", " "])
+def test_a_file_of_filler_is_read_in_one_pass(found, filler):
+    """A pattern that starts over at each line would hold the whole gateway for hours."""
+    filler = filler * (MAX_BYTES // len(filler) - 100) + "#\n"
+    assert found("npm publish", {"app/.npmrc": f"{filler} registry = r"}) == ["r"]
+    assert found("git push", {"app/.git/config": f"{filler} mirror = 1"}) == ["mirror = 1"]
+
+
+@pytest.mark.parametrize(("start", "filler"), [("", "\n"), ("[a", " "), ("[", "a"), ("", "[a\n")])
+def test_a_remote_is_found_behind_filler(tmp_path, start, filler):
+    filler = start + filler * (remotes.MAX_BYTES // len(filler) - 100)
+    (tmp_path / ".git").mkdir()
+    text = f'{filler}\n#"\n[remote "origin"]\n\turl = git@github.com:a/b.git\n'
+    (tmp_path / ".git/config").write_text(text)
+    [remote] = remotes._looked_up(Resource("x", remote=(str(tmp_path), "origin")))
+    assert remote.id.endswith("a/b")
