@@ -70,7 +70,8 @@ def _from_the_cache() -> Callable[[str], Seen] | None:
         return "unknown" if failed or (links > 1 and S_ISREG(mode)) else "plain"
 
     # An older kernel refuses, as do some sandboxes.
-    return look if look("/") == "plain" else None
+    # Any kernel may refuse once, if a mount is changing anywhere on the machine.
+    return look if any(look("/") == "plain" for _ in range(100)) else None
 
 
 _look = _from_the_cache() or _on_the_disk

@@ -12,6 +12,7 @@ from remit.gateway.enforce import Attempt, enforce
 from remit.host import glance, links, mounts, threads
 from remit.store.delegations import revoke
 from tests.enforce.world import codes, label
+from tests.support import eventually
 
 
 @pytest.fixture
@@ -91,9 +92,9 @@ def test_a_glance_vouches_for_no_file_with_another_name(tmp_path, look):
     (folder / "dangling").symlink_to("nothing")
     for name in ("two", "twin", "door", "door/one", "door/nothing", "dangling", "dangling/a"):
         assert look(f"{folder}/{name}") == "unknown", name
-    # An open file stays in the kernel's cache.
+    # An open file stays in the kernel's cache, which gives no answer while any mount changes.
     with (folder / "one").open():
-        assert look(f"{folder}/one") == look(str(folder)) == "plain"
+        eventually(lambda: look(f"{folder}/one") == look(str(folder)) == "plain")
     assert look(f"{folder}/nothing/a") != "plain"
 
 
@@ -110,3 +111,12 @@ async def test_a_label_on_it_does_not_stop_the_configuration(world, coder, mount
     monkeypatch.setattr(links, "MOUNT_SECONDS", 0.05)
     await world.configure(labels=[label(f"{mount}/{n}", "CONFIDENTIAL") for n in "ab"])
     assert await coder.outcome("echo") == "allow"
+
+
+@pytest.mark.skipif(glance._look is glance._on_the_disk, reason="needs Linux 5.12's cached lookups")
+def test_the_cache_is_used_although_it_refuses_at_first(monkeypatch):
+    libc, refusals = glance.ctypes.PyDLL(None, use_errno=True), [-1]
+    real = libc.syscall
+    libc.syscall = lambda *words: refusals.pop() if refusals else real(*words)
+    monkeypatch.setattr(glance.ctypes, "PyDLL", lambda *_, **__: libc)
+    assert glance._from_the_cache() and not refusals
