@@ -124,8 +124,10 @@ def _copy_in_place(folder: int, name: str) -> None:
                 os.fchown(copy.fileno(), old.st_uid, old.st_gid)
                 os.fchmod(copy.fileno(), S_IMODE(old.st_mode))
                 os.utime(copy.fileno(), ns=(old.st_atime_ns, old.st_mtime_ns))
-            if not os.path.samestat(old, os.lstat(name, dir_fd=folder)):
-                raise OSError("it was replaced meanwhile")
+            new = os.lstat(name, dir_fd=folder)
+            written = (new.st_size, new.st_mtime_ns) != (old.st_size, old.st_mtime_ns)
+            if written or not os.path.samestat(old, new):
+                raise OSError("it has changed meanwhile")
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         except OSError:
             os.unlink(draft, dir_fd=folder)

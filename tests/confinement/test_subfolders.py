@@ -164,3 +164,14 @@ def test_what_a_killed_command_made_is_set_aside(bench):
     killed.kill()
     finished(killed)
     eventually(lambda: list(bench.project.glob("a/.mcp.json.blocked-*")))
+
+
+def test_a_file_that_is_written_while_it_is_copied_keeps_what_was_written(tmp_path, monkeypatch):
+    (file := tmp_path / "file").write_text("old")
+    (tmp_path / "twin").hardlink_to(file)
+    copy = hard_links.shutil.copyfileobj
+    monkeypatch.setattr(
+        hard_links.shutil, "copyfileobj", lambda *ends: (copy(*ends), file.write_text("newer"))
+    )
+    assert not hard_links._copied([str(file)])
+    assert file.read_text() == "newer" and len(list(tmp_path.iterdir())) == 2
