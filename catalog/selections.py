@@ -24,6 +24,12 @@ class Selector(Struct, frozen=True):
     folder_option: str = ""
     # Whether people keep several targets side by side, and switch between them as they work.
     volatile: bool = True
+    # Further variables that change where it acts.
+    steered_by: tuple[str, ...] = ()
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for name in self.stated_by + self.moved_by + self.steered_by if name[0] != "-"]
 
     def folders(self, step: Step) -> list[str | None]:
         if not self.folder_option:
@@ -35,7 +41,10 @@ class Selector(Struct, frozen=True):
 
 
 class Selected(Struct, frozen=True):
-    """A choice as it was found on disk. `value` is empty if the program's default applies."""
+    """A choice as it was found on disk, or a variable that the command inherits.
+
+    `value` is empty if the program's default applies.
+    """
 
     what: str
     folder: str
@@ -50,6 +59,7 @@ KUBERNETES = Selector(
     r"(?:kubectl|oc) .*config (?:use|set|unset|rename)|kubectx|kubens|oc (?:login|project)"
     r"|.* (?:update-kubeconfig|get-credentials)|kind create|minikube start",
     ("/.kube/config",),
+    steered_by=("HELM_NAMESPACE", "HELM_KUBEAPISERVER"),
 )
 DOCKER = Selector(
     "Docker context",
@@ -67,6 +77,7 @@ GCLOUD = Selector(
     ("--configuration", "CLOUDSDK_ACTIVE_CONFIG_NAME", "CLOUDSDK_CONFIG"),
     r"gcloud (?:init|config (?:set|unset|configurations (?:activate|create)))",
     ("/gcloud/active_config",),
+    steered_by=("CLOUDSDK_CORE_ACCOUNT",),
 )
 AWS = Selector(
     "AWS profile",
@@ -75,6 +86,10 @@ AWS = Selector(
     ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"),
     r"aws configure(?! (?:list|get))",
     ("/.aws/config", "/.aws/credentials"),
+    steered_by=(
+        *("AWS_DEFAULT_PROFILE", "AWS_ROLE_ARN", "AWS_ENDPOINT_URL"),
+        *("AWS_REGION", "AWS_DEFAULT_REGION"),
+    ),
 )
 AZURE = Selector(
     "Azure subscription",
@@ -92,9 +107,11 @@ TERRAFORM = Selector(
     r"(?:terraform|tofu) .*workspace (?:select|new)",
     ("/.terraform/environment",),
     "-chdir",
+    # Its providers find their accounts as the clouds' own programs do.
+    steered_by=(*AWS.variables, "KUBE_CONFIG_PATH", "GOOGLE_PROJECT", "ARM_SUBSCRIPTION_ID"),
 )
 # Remit cannot tell what these two have selected.
-PULUMI = Selector("Pulumi stack", r"pulumi", ("--stack", "-s"))
+PULUMI = Selector("Pulumi stack", r"pulumi", ("--stack", "-s"), steered_by=tuple(AWS.variables))
 FIREBASE = Selector("Firebase project", r"firebase", ("--project", "-P"))
 NPM = Selector(
     "npm registry",
@@ -111,6 +128,7 @@ GIT = Selector(
     files=("/.git/config",),
     folder_option="-C",
     volatile=False,
+    steered_by=("GH_REPO", "GH_HOST", "GITLAB_HOST", "HEROKU_APP"),
 )
 SELECTORS = (KUBERNETES, DOCKER, GCLOUD, AWS, AZURE, TERRAFORM, PULUMI, FIREBASE, NPM, GIT)
 _PROGRAMS = re.compile("|".join(rf"({selector.programs})(?: |\Z)" for selector in SELECTORS))

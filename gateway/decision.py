@@ -33,6 +33,8 @@ class Attempt(Struct, frozen=True):
     private: tuple[str, ...] = ()
     # The caller is Remit's hook and can have this command confined, or is a sandbox's proxy.
     has_launcher: bool = False
+    # Those of the caller's variables that choose a cluster, an account or the like.
+    variables: dict[str, str] | None = None
 
 
 class Decision(Struct):

@@ -141,7 +141,9 @@ async def _decide(
             changes = analysis.programs and analysis.tier > ActionTier.READ_ONLY
             if changes and attempt.upstream in rulebook.local_upstreams:
                 same_disk = not (attempt.cwd and gateway.installation.networked)
-                call = await on_disk(with_surroundings, call, same_disk)
+                upstream = rulebook.config.upstreams[attempt.upstream]
+                variables = attempt.variables if runs_at_caller(upstream) else upstream.env
+                call = await on_disk(with_surroundings, call, same_disk, variables or {})
             if attempt.private and not attempt.withheld:
                 attempt = replace(attempt, withheld=_trespass(analysis, attempt.private, rulebook))
             if changes_files:

@@ -9,7 +9,7 @@ from remit.catalog.selections import selectors_of
 from remit.catalog.steps import command_of, starting_folder
 from remit.catalog.workspace import Checkout
 from remit.host.projects import git_folder, repository_of
-from remit.host.selections import selected_for
+from remit.host.selections import Variables, inherited, selected_for
 from remit.pdp.facts import Call
 
 _ON_A_BRANCH = "ref: refs/heads/"
@@ -27,11 +27,13 @@ def checkout_of(folder: str) -> Checkout:
     return Checkout(top, head[len(_ON_A_BRANCH) :] if head.startswith(_ON_A_BRANCH) else "")
 
 
-def with_surroundings(call: Call, same_disk: bool) -> Call:
-    """With what its command line leaves to the state of this machine."""
+def with_surroundings(call: Call, same_disk: bool, variables: Variables) -> Call:
+    """With what its command line leaves to the state of this machine, and to `variables`."""
     folder = starting_folder(call.row, call.arguments, call.setting)
     command = (
         same_disk and selectors_of(call.analysis.programs) and command_of(call.row, call.arguments)
     )
-    selected = selected_for(command[1], call.setting.starting_in(folder or None)) if command else ()
+    selected = tuple(inherited(call.analysis.programs, variables))
+    if command:
+        selected += selected_for(command[1], call.setting.starting_in(folder or None), variables)
     return replace(call, checkout=checkout_of(folder), selected=selected)

@@ -76,6 +76,8 @@ class DecisionRequest(Model, frozen=True):
     tool: Annotated[str, Meta(pattern=r"^[^\x00]+\Z", max_length=MAX_NAME)]
     arguments: dict[str, Any] | None = None
     cwd: AbsolutePath | None = None
+    # Of the tool's environment. Only those count that choose a cluster, an account or the like.
+    variables: dict[str, Annotated[str, Meta(pattern=r"^[^\x00]*\Z", max_length=2**17)]] = {}
     # The longest that a held call waits, in seconds. The tenant's `hold_seconds` bounds it too.
     wait: Annotated[float, Meta(ge=0)] | None = None
     # These three can only make the verdict stricter.
@@ -195,5 +197,5 @@ def _attempt(request: ApiRequest, question: DecisionRequest) -> Attempt:
     arguments, cwd = question.arguments or {}, question.cwd or ""
     launcher = question.launcher and name in CODING_CLIENTS
     return Attempt(
-        name, question.tool, arguments, withheld, cwd=cwd, private=private, has_launcher=launcher
+        name, question.tool, arguments, withheld, "", cwd, private, launcher, question.variables
     )

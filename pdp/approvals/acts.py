@@ -120,13 +120,21 @@ def _writes_to(part: Analysis, endings: Sequence[str]) -> bool:
     return any(id_.lower().endswith(ending) for id_ in written for ending in endings)
 
 
+def _rewrites(call: Call, selector: selections.Selector) -> bool:
+    """Whether it writes where an inherited variable says that the choice is kept."""
+    moved = (each.value for each in call.selected if each.what in selector.moved_by)
+    names = [path.rstrip("/").rpartition("/")[2] for value in moved for path in value.split(":")]
+    written = (each.id for each in call.analysis.resources if each.access == "write")
+    return any(name in id_.split("/") for id_ in written for name in names if name)
+
+
 def _line_acts(
     call: Call, line: Line, held: list[Step], folder: str, project: str, asks_from: ActionTier
 ) -> Iterator[Act]:
     for selector in selections.selectors_of(p for step in held for p in step.analysis.programs):
         # What is selected by the time that the program runs is then not what was found.
         switched = line.steps[1:] and any(selections.switches(s, selector) for s in line.steps)
-        if switched or _writes_to(call.analysis, selector.files):
+        if switched or _writes_to(call.analysis, selector.files) or _rewrites(call, selector):
             raise _OnlyOnce
     acts = [act for step in held for act in _step_acts(call, step, folder, project)]
     # What is piped in, or what a sourced file sets, is part of what a program does.
@@ -181,6 +189,7 @@ def _selections(call: Call, step: Step, reads: bool) -> Iterator[str]:
     for selector in selections.selectors_of(step.analysis.programs):
         stated = [*selections.given(step, selector.stated_by)]
         moved = [*selections.given(step, selector.moved_by)]
+        yield from (f"{n}={found[n, '']}" for n in selector.variables if (n, "") in found)
         if reads:
             yield from (each for each in stated + moved if each not in step.variables)
         for folder in () if stated and selector.volatile else selector.folders(step):

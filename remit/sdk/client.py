@@ -8,6 +8,7 @@ blocking, and `Client.arun` in asyncio:
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator
 
 from .errors import Rejected, RemitError, Unreachable
@@ -33,6 +34,16 @@ ANSWER_SECONDS = 30
 LONGEST_HOLD_SECONDS = 3600
 MAX_REQUEST_BYTES = 8 * 2**20
 MAX_SHOWN_BYTES = 6 * 2**20
+# They choose the cluster, account or host that a command acts on, so an approval is bound to them.
+SELECTING = (
+    "HELM_KUBECONTEXT KUBECONFIG HELM_NAMESPACE HELM_KUBEAPISERVER DOCKER_CONTEXT DOCKER_HOST "
+    "DOCKER_CONFIG CLOUDSDK_CORE_PROJECT CLOUDSDK_ACTIVE_CONFIG_NAME CLOUDSDK_CONFIG "
+    "CLOUDSDK_CORE_ACCOUNT AWS_PROFILE AWS_ACCESS_KEY_ID AWS_CONFIG_FILE "
+    "AWS_SHARED_CREDENTIALS_FILE AWS_DEFAULT_PROFILE AWS_ROLE_ARN AWS_ENDPOINT_URL AWS_REGION "
+    "AWS_DEFAULT_REGION AZURE_CONFIG_DIR TF_WORKSPACE TF_DATA_DIR KUBE_CONFIG_PATH "
+    "GOOGLE_PROJECT ARM_SUBSCRIPTION_ID npm_config_registry NPM_CONFIG_REGISTRY GH_REPO GH_HOST "
+    "GITLAB_HOST HEROKU_APP"
+)
 
 
 class Post(NamedTuple):
@@ -77,7 +88,10 @@ def asking(question: Json, seconds: float | None = None) -> Steps[Json]:
     """The answer of `/v1/decide`, as it came."""
     wait = question.get("wait")
     patience = seconds or ANSWER_SECONDS + (LONGEST_HOLD_SECONDS if wait is None else wait)
-    answer = yield Post("/v1/decide", question, patience)
+    chosen = {name: os.environ[name] for name in SELECTING.split() if name in os.environ}
+    variables = {name: value.encode(errors="replace").decode() for name, value in chosen.items()}
+    body = question | {"variables": variables} if variables else question
+    answer = yield Post("/v1/decide", body, patience)
     if answer.get("outcome") not in ("allow", "deny", "pending"):
         raise RemitError("The gateway's answer holds no decision.")
     return answer

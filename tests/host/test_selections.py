@@ -5,9 +5,11 @@ import os
 import pytest
 
 from remit.catalog.analysis import Resource
+from remit.catalog.selections import SELECTORS
 from remit.catalog.setting import Setting
 from remit.host import remotes
-from remit.host.selections import MAX_BYTES, selected_for
+from remit.host.selections import MAX_BYTES, inherited, selected_for
+from remit.sdk.client import SELECTING
 
 KUBE = """
 current-context: dev
@@ -35,12 +37,13 @@ AWS = "[default]\naws_access_key_id = AKIA0000WXYZ\naws_secret_access_key = s\n"
 def found(tmp_path, monkeypatch):
     monkeypatch.delenv("KUBECONFIG", raising=False)
 
-    def look(command, files):
+    def look(command, files, **variables):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text, "utf-8")
         setting = Setting(cwd=f"{tmp_path}/app", home=str(tmp_path))
-        return [each.value for each in selected_for(command, setting)]
+        variables = {name: value.replace("~", str(tmp_path)) for name, value in variables.items()}
+        return [each.value for each in selected_for(command, setting, variables)]
 
     return look
 
@@ -89,6 +92,66 @@ def found(tmp_path, monkeypatch):
 )
 def test_what_is_selected(found, command, files, expected):
     assert found(command, files) == expected
+
+
+ELSEWHERE = {
+    ".kube/config": KUBE.replace("a.example", "usual.example"),
+    "k/main": KUBE,
+    "k/switch": "current-context: prod\nclusters: [{name: b, cluster: {server: b.example}}]",
+    "k/listed": KUBE.replace('"https://a.example"', "[a]"),
+    ".aws/config": "[default]\nregion = r\n[profile prod]\nsso_account_id = 7\n",
+    "a/keys": AWS,
+    "g/configurations/config_b": "[core]\nproject = p\naccount = me",
+    "d/config.json": '{"currentContext": "prod"}',
+    "d/azureProfile.json": AZURE,
+    "app/data/environment": "prod",
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "variables", "expected"),
+    [
+        ("helm ls", {"KUBECONFIG": "~/k/main"}, ["dev (namespace shop at https://a.example)"]),
+        ("helm ls", {"KUBECONFIG": ""}, ["dev (namespace shop at https://usual.example)"]),
+        ("helm ls", {"KUBECONFIG": "k/main"}, []),
+        ("helm ls", {"KUBECONFIG": "~/k/gone"}, []),
+        ("helm ls", {"KUBECONFIG": "~/k/listed"}, []),
+        (
+            "helm ls",
+            {"KUBECONFIG": "~/k/switch::~/k/main"},
+            ["prod (namespace default at b.example), dev (namespace shop at https://a.example)"],
+        ),
+        ("aws s3 ls", {"AWS_PROFILE": "prod"}, ["7"]),
+        ("aws s3 ls", {"AWS_SHARED_CREDENTIALS_FILE": "~/a/keys"}, ["r, key …WXYZ"]),
+        ("aws s3 ls", {"AWS_CONFIG_FILE": "a/keys"}, []),
+        ("bq rm a", {"CLOUDSDK_CONFIG": "~/g", "CLOUDSDK_ACTIVE_CONFIG_NAME": "b"}, ["p, me"]),
+        ("bq rm a", {"CLOUDSDK_CORE_PROJECT": "q"}, ["q"]),
+        ("docker push a", {"DOCKER_CONFIG": "~/d"}, ["prod"]),
+        ("docker push a", {"DOCKER_CONFIG": "~/d", "DOCKER_HOST": "ssh://b"}, [""]),
+        ("az group delete", {"AZURE_CONFIG_DIR": "~/d"}, ["b (1)"]),
+        ("tofu apply", {"TF_DATA_DIR": "data"}, ["prod"]),
+        ("tofu apply", {"TF_WORKSPACE": "test"}, ["test"]),
+    ],
+)
+def test_the_callers_variables_say_where_to_look(found, command, variables, expected):
+    assert found(command, ELSEWHERE, **variables) == expected
+
+
+def test_only_a_programs_own_variables_are_shown_and_no_secret_in_them():
+    variables = {
+        "DOCKER_HOST": "tcp://me:pw@b",
+        "AWS_ACCESS_KEY_ID": "ASIA0000WXYZ",
+        "GH_REPO": "r",
+    }
+    found = inherited(["docker push", "aws s3", "terraform apply"], variables | {"AWS_PROFILE": ""})
+    assert [(each.what, each.value) for each in found] == [
+        ("DOCKER_HOST", "tcp://b"),
+        ("AWS_ACCESS_KEY_ID", "…WXYZ"),
+    ]
+
+
+def test_clients_report_just_the_variables_that_count():
+    assert set(SELECTING.split()) == {name for each in SELECTORS for name in each.variables}
 
 
 def test_a_pipe_in_place_of_the_file_is_not_opened(found, tmp_path):

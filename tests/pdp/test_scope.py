@@ -219,6 +219,32 @@ def test_the_target_is_stated_or_found_or_else_approved_once(desk, coder, comman
     assert words(desk, coder.run(command, **context("dev")))[:1] == [expected] * bool(expected)
 
 
+def inheriting(path):
+    return {"selected": (*context("dev")["selected"], Selected("KUBECONFIG", "", path))}
+
+
+@pytest.mark.parametrize("lasts", ["once", "session"])
+@pytest.mark.parametrize("command", ["kubectl --context dev apply -f a", "kubectl get pods"])
+def test_an_answer_is_for_the_variables_that_were_inherited(desk, coder, command, lasts):
+    desk.answer(coder.run(command, **inheriting("/k/a")), lasts)
+    assert coder.run(command, **inheriting("/k/b")).outcome == "pending"
+    assert coder.run(command, **context("dev")).outcome == "pending"
+    assert coder.run(command, **inheriting("/k/a")).outcome == "allow"
+
+
+@pytest.mark.parametrize(
+    ("before", "lasts"),
+    [("cp x k/b", False), ("cp x k/b/c", False), ("cp k/b dev", True), ("cp x k/bc", True)],
+)
+def test_a_line_that_rewrites_an_inherited_kubeconfig_is_approved_once(desk, coder, before, lasts):
+    call = coder.run(f"{before} && helm upgrade a b", **inheriting("/a::/srv/app/k/b"))
+    act = (
+        "run `helm upgrade a b` in /srv/app, with KUBECONFIG=/a::/srv/app/k/b, "
+        "with the Kubernetes context dev"
+    )
+    assert words(desk, call) == [act] * lasts
+
+
 def test_a_choice_counts_beside_a_word_that_only_looks_like_an_option(desk, coder):
     selected = (Selected("Docker context", "", "prod"), Selected("Git setting", "/srv/app", "a"))
     assert words(desk, coder.run("docker push a --host b", selected=selected))[0].endswith("prod")

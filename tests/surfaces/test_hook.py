@@ -93,6 +93,18 @@ def test_a_held_call_waits_and_is_blocked_with_the_link_at_the_deadline(coder, h
         assert held.result() is None
 
 
+@pytest.mark.parametrize("lasts", ["once", "session"])
+def test_an_approval_is_for_the_account_in_the_clients_environment(coder, lasts):
+    event = before("claude-code", "Bash", {"command": "aws s3 rb s3://old"})
+    coder.env["AWS_PROFILE"] = "dev"
+    assert "/approvals/apr_" in coder.hook("claude-code", event)
+    coder.approve(lasts=lasts)
+    coder.env["AWS_PROFILE"] = os.fsdecode(b"prod\xff")
+    assert "/approvals/apr_" in coder.hook("claude-code", event)
+    coder.env["AWS_PROFILE"] = "dev"
+    assert coder.hook("claude-code", event) is None
+
+
 def test_the_reason_for_an_approval_follows_the_result(coder):
     event = before("claude-code", "Bash", {"command": "rm -r build"})
     assert "/approvals/apr_" in coder.hook("claude-code", event)
