@@ -76,6 +76,8 @@ def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting)
             _read_arguments(row, arguments, setting, findings)
             if findings.faults and row.asks_if_unplaced:
                 _ask_about_unplaced(row, arguments, findings)
+            if setting.started_in and row.asks_if_unplaced:
+                findings = _placed(row, arguments, setting, findings)
             if "subtree" in map(_REACH, findings.resources):
                 _note_search(tool, row, arguments, setting, findings)
         if row.identities:
@@ -190,6 +192,16 @@ def _ask_about_unplaced(row: Row, arguments: Mapping[str, Any], findings: Findin
         for fault in unplaced:
             del findings.faults[fault]
             findings.opaque("unplaced", fault.source)
+
+
+def _placed(row: Row, arguments: Mapping[str, Any], setting: Setting, first: Findings) -> Findings:
+    """A mere read need not wait for want of a `cwd`. It starts where the server's process does."""
+    if first.faults or all(each.code != "unplaced" for each in first.evidence):
+        return first
+    again = Findings()
+    _read_arguments(row, arguments, setting.starting_in(setting.started_in), again)
+    only_reads = max(row.tier.rank, again.tier.rank) <= ActionTier.READ_ONLY.rank
+    return again if only_reads and not again.faults else first
 
 
 def _read_text(text: str, role: Role, row: Row, setting: Setting, files: Files) -> None:

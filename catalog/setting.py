@@ -13,6 +13,8 @@ class Setting:
     # Absolute paths. Without them a relative path, or `~`, cannot be judged.
     cwd: str | None = None
     home: str | None = None
+    # Without a `cwd`: the folder that the server's process starts in, if it is given no other.
+    started_in: str | None = None
     # The SQL dialect. Empty leaves it to the tool's row.
     dialect: str = ""
     # The tier of a program that nobody has described.

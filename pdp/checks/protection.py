@@ -78,6 +78,8 @@ class Installation(Struct, frozen=True):
     # Where the admin app listens, if it is known by another address, and other names of the folder.
     admin_aliases: tuple[str, ...] = ()
     data_aliases: tuple[str, ...] = ()
+    # Where a server with no `cwd` is started.
+    working_folder: str | None = None
 
 
 class Protection:

@@ -39,6 +39,11 @@ CODING_CLIENTS = ("claude-code", "codex", "cursor", "gemini")
 NEW_TOOL = Row(tier=ActionTier.DESTRUCTIVE, untrusted_output=True)
 
 _LOOPBACK = re.compile(r"(.*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|::1")
+_RUNS_ELSEWHERE = re.compile(r"(?:^|/)(?:docker|podman|nerdctl|container|kubectl|ssh|\w{0,2}sh)$")
+# A path whose last name has no suffix, or an option that takes one.
+_FOLDER = re.compile(
+    r"(?:^|[\s=,])[/~.$](?!.*\w\.\w{1,5}$)|^-.*(?:dir|root|vault|cwd|path|workspace|folder)"
+)
 
 
 def action_name(upstream: str, tool: str) -> str:
@@ -48,6 +53,19 @@ def action_name(upstream: str, tool: str) -> str:
 def is_local(upstream: Upstream) -> bool:
     """Whether its files are this machine's, as far as its address tells."""
     return not upstream.url or bool(_LOOPBACK.fullmatch(urlsplit(upstream.url).hostname or ""))
+
+
+def _stays_put(upstream: Upstream) -> bool:
+    """Whether nothing suggests that its relative paths start elsewhere than its process does."""
+    given = (value for name, value in upstream.env.items() if name not in ("HOME", "PATH"))
+    return (
+        bool(upstream.command)
+        and not upstream.cwd
+        and served_folders(upstream.profile, upstream.command) == ()
+        and not _RUNS_ELSEWHERE.search(upstream.command[0])
+        and not any(map(_FOLDER.search, (*upstream.command[1:], *given)))
+        and not any("://" in word for word in upstream.command)
+    )
 
 
 def _protocol_rows(rows: dict[str, Row]) -> dict[str, Row]:
@@ -205,6 +223,7 @@ class Rulebook:
             upstream=upstream.name,
             cwd=cwd,
             home=known_home,
+            started_in=self.installation.working_folder if _stays_put(upstream) else None,
             dialect=upstream.dialect,
             floor=self.config.settings.floor,
             programs=tuple(self.config.programs.values()),

@@ -201,6 +201,7 @@ def _installation(
         home=str(Path.home()),
         admin_aliases=(f"http://{admin_address}",),
         data_aliases=tuple(map(str, {folder.resolve()} - {folder})),
+        working_folder=os.getcwd() if gateway and os.stat(".").st_nlink else None,
     )
 
 

@@ -14,8 +14,11 @@ from remit.catalog.rows import Row
 from remit.catalog.services.templates import arguments_in
 from remit.catalog.setting import Setting
 from remit.catalog.suggest import suggest
+from remit.pdp.config.model import Config, Upstream
+from remit.pdp.config.rulebook import Rulebook
 from tests.catalog.test_profiles import definition
 from tests.catalog.test_servers import SERVERS
+from tests.enforce.world import INSTALLATION
 
 UUID = "0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0"
 
@@ -104,6 +107,31 @@ def test_a_path_that_cannot_be_placed_asks_unless_it_climbs_or_hides(path, cwd, 
     analysis = analyse("read_file", row, {"path": path}, Setting(cwd=cwd))
     assert bool(analysis.faults) == denied
     assert denied or analysis.tier.rank == tier
+
+
+@pytest.mark.parametrize(
+    ("upstream", "tool", "path", "runs"),
+    [
+        ({"command": ["npx", "-y", "@acme/notes@1.2"]}, "read_file", "a/b.txt", True),
+        ({"command": ["/usr/bin/node", "/opt/notes/index.js"]}, "read_file", "a/b.txt", True),
+        ({"command": ["notes"]}, "write_file", "a/b.txt", False),
+        ({"command": ["notes"]}, "read_file", "../b.txt", False),
+        ({"command": ["notes", "/srv/notes"]}, "read_file", "a/b.txt", False),
+        ({"command": ["notes", "--vault", "mine"]}, "read_file", "a/b.txt", False),
+        ({"command": ["notes"], "env": {"BASE": "~/notes"}}, "read_file", "a/b.txt", False),
+        ({"command": ["docker", "run", "notes"]}, "read_file", "a/b.txt", False),
+        ({"command": ["sh", "-c", "cd notes; serve"]}, "read_file", "a/b.txt", False),
+        ({"command": ["mcp-remote", "https://a.example/mcp"]}, "read_file", "a/b.txt", False),
+        ({"url": "http://127.0.0.1:9/mcp"}, "read_file", "a/b.txt", False),
+    ],
+)
+def test_a_read_starts_where_a_server_with_no_folder_was_started(upstream, tool, path, runs):
+    row, _ = suggest(definition(tool, {"path": "string"}))
+    config = Config(upstreams={"notes": msgspec.convert({"name": "notes", **upstream}, Upstream)})
+    installation = msgspec.structs.replace(INSTALLATION, working_folder="/w")
+    analysis = analyse(tool, row, {"path": path}, Rulebook(config, installation).setting("notes"))
+    assert (not analysis.faults and analysis.tier.rank <= 2) == runs
+    assert ("file:///w/a/b.txt" in names(analysis)) == runs
 
 
 @pytest.mark.parametrize(
