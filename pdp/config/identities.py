@@ -65,6 +65,11 @@ class Stated(Struct, frozen=True):
     # If `members` speaks only of these ids, the other members stay.
     among: list[str] | None = None
 
+    def against(self, stored: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        """Of the members that it speaks of, those that go, and the entries that are new."""
+        new = {id_: entry for id_, entry in self.members.items() if stored.get(id_) != entry}
+        return [*(stored.keys() - self.members.keys())], new
+
 
 class Provided(Struct):
     """What the identity provider decides for one person."""

@@ -38,19 +38,13 @@ async def put(db: Database, stated: Stated, version: int | None, rules: RoleRule
         old = await _current(connection, stated.id, version) if version else None
         is_user = stated.kind == "User"
         person = old["person"] if old else await _person(connection, stated) if is_user else None
-        members = dict(
-            map(tuple, await connection.fetch(_MEMBERS, stated.id)) if not is_user else ()
-        )
-        if stated.among is not None:
-            unnamed = {id_: members[id_] for id_ in members.keys() - stated.among}
-            stated = replace(stated, members=unnamed | stated.members)
+        gone, new = stated.against({} if is_user else await _members(connection, stated))
         renamed = not old or (old["name"], old["external_id"]) != (stated.name, stated.external_id)
-        ours, theirs = members.keys(), stated.members.keys()
-        users = await users_within(connection, [*(ours | theirs if renamed else ours ^ theirs)])
+        users = await users_within(connection, [*gone, *new] + [stated.id] * renamed)
         before = await groups_of(connection, [*users])
         was_active = old["active"] if old else True
         active = was_active if stated.active is None else stated.active
-        await _write(connection, stated, person, active, members)
+        await _write(connection, stated, person, active, gone, new)
         people = await _regrouped(connection, users, before, rules)
         if person:
             stored = (await load_people(connection, [person])).get(person, Person(person))
@@ -78,7 +72,10 @@ async def delete(db: Database, id_: str, version: int, rules: RoleRules) -> None
         _record(change, "delete", old["kind"], old["name"])
 
 
-_MEMBERS = "SELECT member, body FROM scim_members WHERE parent = $1"
+async def _members(connection: Connection, group: Stated) -> dict[str, str]:
+    query = "SELECT member, body FROM scim_members WHERE parent = $1"
+    among = " AND ($2::text[] IS NULL OR member = ANY($2))"
+    return dict(map(tuple, await connection.fetch(query + among, group.id, group.among)))
 
 
 def _record(change: Change, action: str, kind: str, name: str) -> None:
@@ -130,7 +127,8 @@ async def _write(
     stated: Stated,
     person: str | None,
     active: bool,
-    members: dict[str, str],
+    gone: list[str],
+    new: dict[str, str],
 ) -> None:
     try:
         await connection.execute(
@@ -147,11 +145,8 @@ async def _write(
     except asyncpg.UniqueViolationError:
         raise Taken(f"Another {stated.kind.lower()} is called {stated.name}.") from None
     await connection.execute(
-        "DELETE FROM scim_members WHERE parent = $1 AND member = ANY($2)",
-        stated.id,
-        [*(members.keys() - stated.members.keys())],
+        "DELETE FROM scim_members WHERE parent = $1 AND member = ANY($2)", stated.id, gone
     )
-    new = {id_: body for id_, body in stated.members.items() if members.get(id_) != body}
     # An unknown member is left out. Refusing it would also refuse a removal that came with it.
     await connection.execute(
         """
