@@ -1,13 +1,14 @@
 """What the gateway knows of its upstreams."""
 
-import asyncio
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from remit.catalog.pacing import pace
+from remit.host.threads import computing
 from remit.pdp.config.model import Config
 from remit.pdp.config.names import Names
 from remit.pdp.config.pins import Definition
@@ -15,8 +16,6 @@ from remit.store.database import Database
 
 STATUS_TOPIC = "upstream-status"
 CHECK_TOPIC = "upstream-check"
-
-_last_read: dict[str, tuple[str, dict[str, Definition]]] = {}
 
 
 class UpstreamStatus(Struct, frozen=True, kw_only=True):
@@ -45,42 +44,65 @@ class UpstreamStatus(Struct, frozen=True, kw_only=True):
     tools: dict[str, Definition] = {}
 
 
+class _Read(NamedTuple):
+    body: str
+    tools_hash: bytes
+    status: UpstreamStatus
+
+
+_last_read: dict[str, _Read] = {}
+
+
 async def load_statuses(db: Database, only: str | None = None) -> dict[str, UpstreamStatus]:
-    """By name. An upstream that no gateway has tried yet is missing."""
-    rows = await db.fetch(
-        "SELECT name, body, tools FROM upstream_statuses WHERE name = coalesce($1, name)", only
+    """By name. An upstream that no gateway has tried yet is missing.
+
+    A status or a list of tools that has not changed is not read again, and is the same object.
+    """
+    found = {}
+    query = "SELECT name, body FROM upstream_statuses WHERE name = coalesce($1, name)"
+    for name, body in await db.fetch(query, only):
+        read = _last_read.get(name)
+        if read := read if read and read.body == body else await _read(db, name, read):
+            _last_read[name], found[name] = read, read.status
+    return found
+
+
+async def _read(db: Database, name: str, last: _Read | None) -> _Read | None:
+    row = await db.fetchrow(
+        "SELECT body, hash, CASE WHEN hash IS DISTINCT FROM $2 THEN tools END"
+        " FROM upstream_statuses, sha256(convert_to(tools, 'UTF8')) hash WHERE name = $1",
+        *(name, last and last.tools_hash),
     )
-    return {
-        name: msgspec.structs.replace(
-            msgspec.json.decode(body, type=UpstreamStatus), tools=_definitions(name, tools)
-        )
-        for name, body, tools in rows
-    }
+    if not row:
+        return None
+    body, tools_hash, text = row
+    tools = last.status.tools if last and not text else await computing.run(_decoded, text)
+    status = msgspec.json.decode(body, type=UpstreamStatus)
+    return _Read(body, tools_hash, msgspec.structs.replace(status, tools=tools))
 
 
-def _definitions(name: str, text: str) -> dict[str, Definition]:
-    """Many pages read them, and thousands take long to decode."""
-    if name not in _last_read or _last_read[name][0] != text:
-        _last_read[name] = text, msgspec.json.decode(text)
-    return _last_read[name][1]
+def _decoded(text: str) -> dict[str, Definition]:
+    """One at a time, since nothing else runs while the library is at work."""
+    tools = {}
+    for name, raw in msgspec.json.decode(text, type=dict[str, msgspec.Raw]).items():
+        pace()
+        tools[name] = msgspec.json.decode(raw)
+    return tools
+
+
+def _encoded(tools: Mapping[str, Definition]) -> str:
+    each = {}
+    for name, definition in tools.items():
+        pace()
+        each[name] = msgspec.Raw(msgspec.json.encode(definition))
+    return msgspec.json.encode(each).decode()
 
 
 async def known_names(db: Database, config: Config, stale: Collection[str] = ()) -> Names:
     """What the `stale` upstreams last listed may be another server's."""
-    rows = await db.fetch("SELECT name, body, tools FROM upstream_statuses")
-
-    def read() -> Names:
-        listed = {
-            name: [
-                *msgspec.json.decode(tools, type=dict[str, msgspec.Raw]),
-                *msgspec.json.decode(body, type=UpstreamStatus).unusable,
-            ]
-            for name, body, tools in rows
-            if name not in stale
-        }
-        return Names.of(config, listed)
-
-    return await asyncio.to_thread(read)
+    statuses = await load_statuses(db)
+    listed = {n: [*s.tools, *s.unusable] for n, s in statuses.items() if n not in stale}
+    return await computing.run(Names.of, config, listed)
 
 
 async def save_status(
@@ -88,7 +110,7 @@ async def save_status(
 ) -> None:
     """Store a status. With `tools` None, the stored definitions stay."""
     body = msgspec.json.encode(status).decode()
-    listed = None if tools is None else msgspec.json.encode(tools).decode()
+    listed = None if tools is None else await computing.run(_encoded, tools)
     async with db.connection() as connection:
         await connection.execute(
             "INSERT INTO upstream_statuses AS s (name, body, tools)"

@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from remit.admin.site import Visit
+from remit.catalog.pacing import pace
 from remit.catalog.profiles import profile_rows, recognise
 from remit.catalog.resolve import effective_rows
 from remit.catalog.rows import Row
@@ -63,12 +64,23 @@ def fingerprint_of(reviewed: object) -> str:
     return hashlib.sha256(msgspec.json.encode(reviewed, order="sorted")).hexdigest()[:32]
 
 
-@dataclass
 class ServerView:
-    upstream: Upstream
-    version: int
-    status: UpstreamStatus | None
-    pins: Pins | None
+    """Making one goes through every tool, so it is kept for as long as those stay the same."""
+
+    def __init__(
+        self, upstream: Upstream, version: int, status: UpstreamStatus | None, pins: Pins | None
+    ) -> None:
+        self.upstream, self.version, self.status, self.pins = upstream, version, status, pins
+        self.profile = self._profile()
+        self._rows = effective_rows(self.profile, upstream.tools)
+        # Every tool, by name. Far cheaper than making each `Tool`.
+        self.standings = self._standings()
+        self._suggestions: dict[str, Suggestion] = {}
+
+    def with_status(self, version: int, status: UpstreamStatus | None) -> "ServerView":
+        other = copy(self)
+        other.version, other.status = version, status
+        return other
 
     @property
     def state(self) -> Literal["external", "connecting", "up", "down", "unconnected"]:
@@ -82,21 +94,14 @@ class ServerView:
     def discovered(self) -> dict[str, Definition]:
         return self.status.tools if self.status else {}
 
-    @cached_property
-    def profile(self) -> str:
+    def _profile(self) -> str:
         """The one that is set, or the one that a server with nothing accepted is recognised as."""
         upstream = self.upstream
         if upstream.profile or upstream.tools or self.state == "external":
             return upstream.profile
         return recognise(upstream.command, upstream.url, self.discovered.values()) or ""
 
-    @cached_property
-    def _rows(self) -> Mapping[str, Row]:
-        return effective_rows(self.profile, self.upstream.tools)
-
-    @cached_property
-    def standings(self) -> dict[str, Standing]:
-        """Every tool, by name. Far cheaper than making each `Tool`."""
+    def _standings(self) -> dict[str, Standing]:
         in_force = self._rows if self.profile == self.upstream.profile else {}
         standings = review_tools(self.upstream, self.pins, self.discovered)
         if self.state == "external":
@@ -111,7 +116,7 @@ class ServerView:
             for name, standing in sorted(standings.items())
         }
 
-    @cached_property
+    @property
     def changed_texts(self) -> tuple[Definition, Definition]:
         """Its instructions and prompts that wait for review: as accepted, and as they are now."""
         before: Definition = {}
@@ -140,18 +145,18 @@ class ServerView:
     def row(self, name: str) -> Row:
         if kept := self.declined(name):
             return kept
-        return self._rows.get(name) or self._rows.get("*") or self._suggestions[name].row
+        return self._rows.get(name) or self._rows.get("*") or self._suggestion(name).row
 
-    @cached_property
-    def _suggestions(self) -> dict[str, Suggestion]:
-        return {
-            name: suggest(definition, self.upstream.name, self.profile)
-            for name, definition in self.discovered.items()
-            if name not in self._rows and "*" not in self._rows
-        }
+    def _suggestion(self, name: str) -> Suggestion:
+        if name not in self._suggestions:
+            pace()
+            self._suggestions[name] = suggest(
+                self.discovered[name], self.upstream.name, self.profile
+            )
+        return self._suggestions[name]
 
     def doubts(self, name: str) -> tuple[str, ...]:
-        return self._suggestions[name].doubts if name in self._suggestions else ()
+        return self._suggestion(name).doubts if self._source(name) == "suggested" else ()
 
     def tool(self, name: str) -> Tool:
         if name not in self.standings:
@@ -168,15 +173,26 @@ class ServerView:
         return "wildcard" if "*" in self._rows else "suggested"
 
 
+_views: dict[str, ServerView] = {}
+
+
 async def all_servers(visit: Visit, only: str | None = None) -> dict[str, ServerView]:
-    config, statuses = visit.config, await load_statuses(visit.db, only)
-    return {
-        name: ServerView(
-            upstream, config.versions["upstreams", name], statuses.get(name), config.pins.get(name)
-        )
-        for name, upstream in sorted(config.upstreams.items())
-        if only in (None, name)
-    }
+    config, statuses, found = visit.config, await load_statuses(visit.db, only), {}
+    for name in [only] if only else sorted(config.upstreams):
+        upstream, version = config.upstreams[name], config.versions["upstreams", name]
+        status, pins, known = statuses.get(name), config.pins.get(name), _views.get(name)
+        if known and known.upstream is upstream and known.pins is pins and _lists(known, status):
+            view = known.with_status(version, status)
+        else:
+            view = await visit.compute(ServerView, upstream, version, status, pins)
+        found[name] = _views[name] = view
+    for name in _views.keys() - config.upstreams.keys():
+        del _views[name]
+    return found
+
+
+def _lists(known: ServerView, status: UpstreamStatus | None) -> bool:
+    return known.discovered is status.tools if status else not known.status
 
 
 async def find(visit: Visit, name: str) -> ServerView:
@@ -192,6 +208,12 @@ async def accept(
     declined: Mapping[str, Row] = {},
 ) -> None:
     """Serve the tools `seen`. Each comes with the fingerprint that was reviewed and its row."""
+    await _save(visit, *await visit.compute(_accepting, server, seen, declined))
+
+
+def _accepting(
+    server: ServerView, seen: Mapping[str, tuple[str, Row]], declined: Mapping[str, Row]
+) -> tuple[Upstream, Pins]:
     built_in = profile_rows(server.profile) if server.profile else {}
     rows = dict(server.upstream.tools)
     for name, (fingerprint, row) in seen.items():
@@ -205,7 +227,7 @@ async def accept(
     listed = [name for name in seen if name in server.discovered]
     pins = with_pinned(upstream.name, server.pins, server.discovered, listed)
     left = {name: row for name, row in {**pins.declined, **declined}.items() if name not in seen}
-    await _save(visit, upstream, replace(pins, declined=left))
+    return upstream, replace(pins, declined=left)
 
 
 async def accept_texts(visit: Visit, server: ServerView, fingerprint: str) -> None:

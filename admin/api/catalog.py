@@ -1,8 +1,9 @@
 """Servers' state and tools, and what the catalog makes of a call."""
 
-from typing import Any
+from typing import Any, cast
 
-from msgspec import Struct, to_builtins
+from msgspec import Raw, Struct, to_builtins
+from msgspec.json import encode
 
 from remit.admin.actions import classify, servers
 from remit.admin.actions.confirmations import Proposal
@@ -62,7 +63,8 @@ def _states(found: dict[str, servers.ServerView]) -> list[ServerState]:
             server.status.error if server.status else "",
             server.status.latency_ms if server.status else None,
             server.profile,
-            [server.tool(tool) for tool in server.standings],
+            # Encoded one by one, since there may be thousands.
+            [cast(servers.Tool, Raw(encode(server.tool(tool)))) for tool in server.standings],
         )
         for name, server in found.items()
     ]
@@ -76,12 +78,15 @@ def _seen(server: servers.ServerView, body: Acceptance) -> dict[str, tuple[str, 
 
 
 async def _describe_acceptance(visit: Visit, name: str, body: Acceptance) -> Proposal:
-    server = await servers.find(visit, name)
-    facts = {
+    facts = await visit.compute(_outlines, await servers.find(visit, name), body)
+    return Proposal(f"accept these tools of {name}", facts)
+
+
+def _outlines(server: servers.ServerView, body: Acceptance) -> dict[str, str]:
+    return {
         tool: "\n".join(outline({"row": to_builtins(row), **server.tool(tool).definition}))
         for tool, (_, row) in _seen(server, body).items()
     }
-    return Proposal(f"accept these tools of {name}", facts)
 
 
 @api.post("/servers/{name}/accept", Right.CONFIGURE, _describe_acceptance)
@@ -91,7 +96,7 @@ async def accept_tools(visit: Visit, name: str, body: Acceptance) -> Accepted:
     Each comes with the fingerprint of the definition that was reviewed, and may bring its own row.
     """
     server = await servers.find(visit, name)
-    await servers.accept(visit, server, _seen(server, body))
+    await servers.accept(visit, server, await visit.compute(_seen, server, body))
     return Accepted(list(body.tools))
 
 

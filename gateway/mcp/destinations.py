@@ -171,7 +171,7 @@ def _unknown_tool(server: Server, trouble: str, fault: str | None) -> Reason:
 
 
 def unaccepted(config: Config, upstream: str, listing: Listing, tool: str) -> Reason | None:
-    standing = listing.standings(config, upstream).get(tool, "changed")
+    standing = listing.standing(config, upstream, tool)
     return None if standing == "accepted" else awaiting_review(upstream, standing)
 
 

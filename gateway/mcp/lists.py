@@ -27,7 +27,7 @@ PAGES_SEARCHED = 20
 SCHEME, FITS, LINKED, LISTED = range(1, 5)
 # Each entry costs a decision, so other requests get a turn this often.
 ENTRIES_PER_TURN = 20
-TOOLS_PER_TURN = 200
+TOOLS_PER_TURN = 50
 _VARIABLE = re.compile(r"\{([^{}]*)\}")
 
 
@@ -41,8 +41,8 @@ async def list_tools(exchange: Exchange) -> Json:
     config, prefixed = exchange.hub.gateway.rulebook.config, not exchange.scope
     tools = []
     for server, listing in zip(servers, listings, strict=True):
-        standings = {} if server.trouble_for(exchange) else listing.standings(config, server.name)
-        for count, (name, standing) in enumerate(standings.items(), 1):
+        for count, name in enumerate(() if server.trouble_for(exchange) else listing.tools, 1):
+            standing = listing.standing(config, server.name, name)
             if standing == "accepted" and view.could_call(server.name, name):
                 tools.append(listing.tools[name].as_listed(prefixed, exchange.modern))
             if count % TOOLS_PER_TURN == 0:
@@ -129,7 +129,7 @@ async def owners_of(exchange: Exchange, uri: str) -> list[str]:
     for server in known:
         listing = await server.tools(exchange)
         tools = (name for name, app in listing.apps.items() if app == uri)
-        if any(listing.standings(config, server.name)[name] == "accepted" for name in tools):
+        if any(listing.standing(config, server.name, name) == "accepted" for name in tools):
             floor[server.name] = LISTED
     offering = [s for s in known if s.name in floor or s.offers("resources") is not None]
     servers = [s for s in offering if view.could_read(s.name, expand(uri, {}))]

@@ -3,14 +3,15 @@
 import asyncio
 import hashlib
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from remit.catalog.pacing import pace
 from remit.gateway.upstreams.link import Link
 from remit.gateway.upstreams.repairs import Unusable, repaired_tool
-from remit.pdp.config.model import Config, Upstream
+from remit.host.threads import computing
+from remit.pdp.config.model import Config, Pins, Upstream
 from remit.pdp.config.pins import Standing, review_tools, servable
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, RpcError
@@ -69,12 +70,16 @@ class Listing:
         # The fields that were mended or left out, by tool.
         self.repaired: dict[str, list[str]] = {}
         for page in pages:
-            for definition in msgspec.json.decode(page, type=list[Any]):
+            for raw in msgspec.json.decode(page, type=list[Raw]):
+                pace()
+                definition = msgspec.json.decode(raw)
                 if isinstance(definition, dict) and isinstance(definition.get("name"), str):
                     self._add(upstream, definition)
         self.definitions = {name: tool.definition for name, tool in self.tools.items()}
         self.apps = {name: tool.app for name, tool in self.tools.items() if tool.app}
-        self._reviewed: tuple[int, dict[str, Standing]] = (-1, {})
+        # The standings worked out so far, and what they rest on.
+        self._standings: dict[str, Standing] = {}
+        self._reviewed: tuple[Upstream | None, Pins | None] = None, None
 
     def find(self, asked: str, bare: str, prefixed: bool) -> Tool | None:
         if not prefixed:
@@ -82,12 +87,14 @@ class Listing:
         cut = self.by_full_name.get
         return cut(asked) or self.tools.get(bare) or cut(_cut(asked, asked[-HASH_LENGTH:]))
 
-    def standings(self, config: Config, name: str) -> dict[str, Standing]:
-        if self._reviewed[0] != config.epoch:
-            upstream = config.upstreams.get(name) or Upstream(name)
-            standings = review_tools(upstream, config.pins.get(name), self.definitions)
-            self._reviewed = (config.epoch, standings)
-        return self._reviewed[1]
+    def standing(self, config: Config, name: str, tool: str) -> Standing:
+        upstream, pins = config.upstreams.get(name), config.pins.get(name)
+        if upstream is not self._reviewed[0] or pins is not self._reviewed[1]:
+            self._reviewed, self._standings = (upstream, pins), {}
+        if tool not in self._standings and tool in self.tools:
+            asked = {tool: self.definitions[tool]}
+            self._standings |= review_tools(upstream or Upstream(name), pins, asked)
+        return self._standings.get(tool, "changed")
 
     def _add(self, upstream: Upstream, definition: Json) -> None:
         name = definition["name"]
@@ -99,6 +106,8 @@ class Listing:
             served, fault = repaired_tool(definition), ""
         except Unusable as error:
             served, fault = definition, str(error)
+        # So that a tool that needs no repair is not kept twice.
+        served = definition if served == definition else served
         tool = Tool(name, full_name(upstream.name, name), definition, servable(served), mirrors)
         if rival := self.by_full_name.get(tool.full_name):
             if rival.definition != definition:
@@ -108,7 +117,7 @@ class Listing:
             self.unusable[name[:200]] = fault
         else:
             self.tools[name] = self.by_full_name[tool.full_name] = tool
-            if served != definition:
+            if served is not definition:
                 differing = (k for k, v in definition.items() if k not in served or served[k] != v)
                 self.repaired[name] = list(differing)
 
@@ -168,7 +177,7 @@ async def fetch_listing(link: Link, known: Iterable[Listing]) -> Listing:
         for listing in known:
             if listing.digest == digest.digest():
                 return listing
-        return await asyncio.to_thread(Listing, link.upstream, pages, digest.digest())
+        return await computing.run(Listing, link.upstream, pages, digest.digest())
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a malformed list of tools ({error})") from None
 

@@ -15,7 +15,10 @@ from remit.gateway.upstreams.listing import fetch_prompts
 from remit.gateway.upstreams.server import Host, Server
 from remit.gateway.upstreams.slot import Slot, backoff
 from remit.gateway.upstreams.tasks import log, wait_for
+from remit.host.fairness import SERVED
+from remit.host.threads import computing
 from remit.outbound.accounts.discovery import discover
+from remit.pdp.config.model import Pins
 from remit.pdp.config.pins import pinned_at_first_sight, review_tools, with_first_texts, with_pinned
 from remit.store.config import save_pins
 from remit.store.upstreams import UpstreamStatus, save_status
@@ -45,6 +48,8 @@ class Monitor:
         self._latency_ms: float | None = None
         self._saved_tools: dict[str, Json] | None = None
         self._account = ""
+        # What `_pin` last found nothing to pin in.
+        self._settled_on: object = None
         self._offers_oauth: bool | None = None
 
     def check_now(self) -> None:
@@ -55,6 +60,7 @@ class Monitor:
 
     async def run(self) -> None:
         server = self._server
+        SERVED.set(f"server {server.name}")
         while True:
             server.changed.clear()
             with suppress(Unavailable):
@@ -196,28 +202,36 @@ class Monitor:
                 others = server.prompts if server.upstream.per_person else None
                 server.prompts = (others or {}) | prompts
 
-    def _discovered(self) -> dict[str, Json]:
+    async def _discovered(self) -> dict[str, Json]:
         """Where links disagree about a tool, the form that has yet to be accepted."""
         server, config = self._server, self._gateway.rulebook.config
-        seen, pins = server.seen_in_sessions, config.pins.get(server.name)
-        standings = review_tools(config.upstreams[server.name], pins, seen)
-        waiting = {name: seen[name] for name in seen if standings[name] != "accepted"}
-        return seen | server.listing.definitions | waiting
+        seen, listed = dict(server.seen_in_sessions), server.listing.definitions
+        if not seen:
+            return listed
+        upstream, pins = config.upstreams[server.name], config.pins.get(server.name)
+        standings = await computing.run(review_tools, upstream, pins, seen)
+        return seen | listed | {name: seen[name] for name in seen if standings[name] != "accepted"}
 
     async def _pin(self) -> None:
-        gateway, name = self._gateway, self._server.name
-        rulebook = gateway.rulebook
-        config, discovered = rulebook.config, self._discovered()
-        pins = config.pins.get(name)
-        has_row = partial(rulebook.row, name)
-        names = pinned_at_first_sight(config.upstreams[name], pins, discovered, has_row)
-        wanted = with_pinned(name, pins, discovered, names) if names else pins
-        if (server := self._server).listing.digest or names:
-            wanted = with_first_texts(
-                config.upstreams[name], wanted, server.instructions, server.prompts
-            )
+        gateway, server, name = self._gateway, self._server, self._server.name
+        rulebook, has_listed = gateway.rulebook, bool(server.listing.digest)
+        config, texts = rulebook.config, (server.instructions, server.prompts)
+        upstream, pins = config.upstreams[name], config.pins.get(name)
+        unsettlings, discovered = server.unsettlings, await self._discovered()
+
+        def due() -> Pins | None:
+            names = pinned_at_first_sight(upstream, pins, discovered, partial(rulebook.row, name))
+            wanted = with_pinned(name, pins, discovered, names) if names else pins
+            return with_first_texts(upstream, wanted, *texts) if has_listed or names else wanted
+
+        # Any change to the configuration leads here, for every server.
+        facts = upstream, pins, discovered, has_listed, texts
+        wanted = pins if facts == self._settled_on else await computing.run(due)
         if wanted is None or wanted == pins:
-            self._server.settled.set()
+            self._settled_on = facts
+            # Unless there has been news meanwhile.
+            if unsettlings == server.unsettlings:
+                server.settled.set()
             return
         await save_pins(gateway.db, config, wanted)
         with suppress(TimeoutError):
@@ -228,8 +242,9 @@ class Monitor:
         self._server.changed.set()
 
     async def _publish(self) -> None:
-        server, config = self._server, self._gateway.rulebook.config
-        hello, discovered = server.hello, self._discovered()
+        server, has_listed = self._server, bool(self._server.listing.digest)
+        discovered = await self._discovered()
+        hello, config = server.hello, self._gateway.rulebook.config
         meta = jsonrpc.object_at(hello, "_meta")
         about = jsonrpc.object_at(hello, "serverInfo") or jsonrpc.object_at(
             meta, jsonrpc.SERVER_KEY
@@ -251,7 +266,7 @@ class Monitor:
             instructions=server.instructions,
             prompts=server.prompts or {},
         )
-        news = bool(server.listing.digest) and discovered != self._saved_tools
+        news = has_listed and discovered != self._saved_tools
         await save_status(self._gateway.db, status, discovered if news else None)
         if news:
             self._saved_tools = discovered

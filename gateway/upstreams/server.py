@@ -85,6 +85,7 @@ class Server:
         self.changed = asyncio.Event()
         # No tool is about to be pinned at first sight.
         self.settled = asyncio.Event()
+        self.unsettlings = 0
         self.suspect = False
         # A session's link has contradicted Remit's own, whose process may be an older version.
         self.contradicted = False
@@ -121,6 +122,7 @@ class Server:
 
     def unsettle(self) -> None:
         """Its tools or the configuration have changed."""
+        self.unsettlings += 1
         self.settled.clear()
         self.changed.set()
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from remit.catalog.pacing import pace
 from remit.pdp.config.model import Pins, Upstream
 
 Definition = dict[str, Any]
@@ -26,6 +27,7 @@ _PER_REQUEST = re.compile(
 
 def pin(definition: Definition) -> Definition:
     """The part of a tool's or a prompt's definition that accepting it fixes."""
+    pace()
     fixed = {key: definition[key] for key in PINNED_FIELDS if definition.get(key) is not None}
     meta = definition.get("_meta")
     lasting = _without(meta, _passes) if isinstance(meta, dict) else {}
