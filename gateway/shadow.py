@@ -16,14 +16,15 @@ from msgspec import Struct
 
 from remit.errors import Unavailable
 from remit.gateway.decision import Decision
-from remit.gateway.shadow_worker import Batch, Judged
+from remit.gateway.shadow_worker import judge
+from remit.host.links import other_names
 from remit.host.workers import Worker, WorkerFailed, started
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.decide import request_of
 from remit.pdp.facts import Call, Facts
 from remit.pdp.session.meters import Bill
 from remit.pdp.verdict import Verdict
-from remit.pdp.workbench.candidates import Asked, Setup
+from remit.pdp.workbench.candidates import Asked, Comparison, Setup
 from remit.store.database import Database
 from remit.store.shadow import add_findings
 
@@ -124,27 +125,22 @@ class Shadow:
 
     async def _judge(self, rulebook: Rulebook, batch: list[_Noted]) -> None:
         calls = [
-            (n.decision.position, n.verdict.outcome, n.decision.outcome, msgspec.Raw(n.asked))
-            for n in batch
+            (n.decision.position, n.verdict.outcome, n.decision.outcome, n.asked) for n in batch
         ]
         try:
             worker = await self._ready(Setup.of(rulebook.config, rulebook.installation))
-            worker.send(Batch(calls))
-            judged = await worker.receive(Judged, PATIENCE_SECONDS)
+            judged, flips = await worker.run(judge, calls, seconds=PATIENCE_SECONDS)
         except (WorkerFailed, OSError) as failure:
             log.warning("The process that judges candidate policies failed: %s", failure)
             await self._stop()
-            judged = Judged(0, [])
-        missed = len(batch) - judged.count
-        await add_findings(self._db, rulebook.config, judged.count, missed, judged.flips)
+            judged, flips = 0, []
+        await add_findings(self._db, rulebook.config, judged, len(batch) - judged, flips)
 
     async def _ready(self, setup: Setup) -> Worker:
         if self._worker is None:
-            self._worker = await self._process.enter_async_context(
-                started("remit.gateway.shadow_worker")
-            )
+            self._worker = await self._process.enter_async_context(started("shadow"))
         if setup != self._prepared:
-            self._worker.send(setup)
+            self._worker.keep(Comparison, setup, other_names)
             self._prepared = setup
         return self._worker
 

@@ -3,21 +3,19 @@
 import time
 from collections.abc import Iterable
 
-from remit.host.policy_worker import Check, Compare, Finding
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.config.labels import ranks_of
 from remit.pdp.config.model import Config, Policy
 from remit.pdp.config.names import Names
-from remit.pdp.config.problems import Problem, Unmatched
-from remit.pdp.policy.checking import Surroundings
-from remit.pdp.policy.containment import Containment
+from remit.pdp.config.problems import Problem
+from remit.pdp.policy.checking import Checker, Surroundings
+from remit.pdp.policy.containment import Containment, compare
 from remit.pdp.policy.languages import known_homes
 from remit.pdp.policy.schema import OPEN_RECORD
 
 # For each policy, and on top of a solver's own limit.
 PATIENCE_SECONDS = 20.0
 SOLVER_SECONDS = 10.0
-_WORKER = "remit.host.policy_worker"
 
 
 async def check_policies(
@@ -35,34 +33,28 @@ async def check_policies(
     checked = list(policies)
     if not checked:
         return []
-    faults: list[list[Finding]] = []
+    problems: list[Problem] = []
     earlier = stored.policies | stored.candidates if stored else {}
-    replaced = {p.name: earlier[p.name] for p in checked if p.name in earlier}
-    async with started(_WORKER) as worker:
-        worker.send(Check(checked, _surroundings(config, home), names, replaced))
-        try:
-            for _ in checked:
-                faults.append(await worker.receive(list[Finding], PATIENCE_SECONDS))
-        except WorkerFailed as failure:
-            faults.append([(f"the parser {failure} on this policy: simplify it", None, True)])
-    return [
-        (Problem if refused else Unmatched)(kind, policy.name, (policy.language,), message, line)
-        for policy, found in zip(checked, faults, strict=False)
-        for message, line, refused in found
-    ]
+    async with started("policies") as worker:
+        worker.keep(Checker, _surroundings(config, home), names)
+        for policy in checked:
+            job = (kind, policy, earlier.get(policy.name))
+            try:
+                problems += await worker.run(Checker.problems, *job, seconds=PATIENCE_SECONDS)
+            except WorkerFailed as failure:
+                message = f"the parser {failure} on this policy: simplify it"
+                return [*problems, Problem(kind, policy.name, (policy.language,), message)]
+    return problems
 
 
 async def check_containment(
     candidate: Iterable[Policy], baseline: Iterable[Policy], config: Config, home: str | None
 ) -> Containment:
     """Whether the candidate set lets through anything that the baseline denies or holds."""
-    job = Compare(
-        list(candidate), list(baseline), _homes(config, home), time.time(), SOLVER_SECONDS
-    )
-    async with started(_WORKER) as worker:
-        worker.send(job)
+    job = (list(candidate), list(baseline), _homes(config, home), time.time(), SOLVER_SECONDS)
+    async with started("policies") as worker:
         try:
-            return await worker.receive(Containment, SOLVER_SECONDS + PATIENCE_SECONDS)
+            return await worker.run(compare, *job, seconds=SOLVER_SECONDS + PATIENCE_SECONDS)
         except WorkerFailed as failure:
             return Containment("unknown", f"The analysis {failure}.")
 

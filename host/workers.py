@@ -1,4 +1,4 @@
-"""Subprocesses that take jobs and give answers, alone (as lines of JSON) or in a pool."""
+"""Subprocesses that run functions for this one, alone or in a pool."""
 
 import asyncio
 import math
@@ -7,13 +7,13 @@ import pickle
 import sys
 from asyncio.subprocess import Process, SubprocessStreamProtocol
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
-import msgspec
 import psutil
 
 from remit.host import memory
@@ -24,10 +24,12 @@ Job = tuple[list[bytes], asyncio.Future[bytes]]
 # Calls in flight come first.
 NICENESS = 5
 MAX_IDLE_BYTES = 2**27
-_MAX_ANSWER_BYTES = 2**26
+_BUFFER_BYTES = 2**26
 _PIECE_BYTES = 2**18
 # A process that waits for a hung mount may not die.
 _DYING_SECONDS = 1
+
+_kept: list[object] = []
 
 
 class WorkerFailed(Exception):
@@ -37,24 +39,34 @@ class WorkerFailed(Exception):
 class Worker:
     def __init__(self, jobs: asyncio.StreamWriter, answers: asyncio.StreamReader) -> None:
         self._jobs, self._answers = jobs, answers
+        self._making: Callable[[], object] | None = None
 
     @property
     def has_ended(self) -> bool:
         return self._answers.at_eof()
 
-    def send(self, job: object) -> None:
-        self._jobs.write(msgspec.json.encode(job) + b"\n")
+    def keep(self, make: Callable[..., object], *arguments: object) -> None:
+        """It makes this object, which is the first argument of all that it runs from now on."""
+        self._making = partial(make, *arguments)
 
-    async def receive(self, kind: type[T], seconds: float | None) -> T:
+    def send(self, function: Callable[..., object], *arguments: object) -> None:
+        call, self._making = _pickled(_with_kept, (self._making, function, *arguments)), None
+        self._jobs.writelines([b"%d\n" % sum(map(len, call)), *call])
+
+    async def receive(self, seconds: float) -> Any:
+        """What the oldest unanswered function returned."""
         try:
-            line = await asyncio.wait_for(self._answers.readline(), seconds)
+            outcome, _ = await asyncio.wait_for(self._outcome(), seconds)
         except TimeoutError:
             raise WorkerFailed(f"took over {seconds:g} seconds") from None
-        except ValueError:
-            raise WorkerFailed("gave too long an answer") from None
-        if not line.endswith(b"\n"):
-            raise WorkerFailed("crashed")
-        return msgspec.json.decode(line, type=kind)
+        result, error = pickle.loads(outcome)
+        if error:
+            raise WorkerFailed("crashed") from error
+        return result
+
+    async def run(self, function: Callable[..., T], *arguments: object, seconds: float) -> T:
+        self.send(function, *arguments)
+        return cast(T, await self.receive(seconds))
 
     async def exchange(self, call: list[bytes]) -> tuple[bytes, int]:
         """With a pool's worker: the call's outcome, and the memory that it then holds."""
@@ -64,22 +76,29 @@ class Worker:
                 for at in range(0, len(part), _PIECE_BYTES):
                     self._jobs.write(part[at : at + _PIECE_BYTES])
                     await self._jobs.drain()
-            size, resident = await self.receive(tuple[int, int], None)
+        except (ConnectionError, RuntimeError):
+            raise WorkerFailed("crashed") from None
+        return await self._outcome()
+
+    async def _outcome(self) -> tuple[bytes, int]:
+        try:
+            size, resident = map(int, (await self._answers.readline()).split())
             return await self._answers.readexactly(size), resident
-        except (EOFError, ConnectionError, RuntimeError):
+        except (EOFError, ConnectionError, ValueError):
             raise WorkerFailed("crashed") from None
 
 
 @asynccontextmanager
-async def started(module: str) -> AsyncIterator[Worker]:
+async def started(purpose: str) -> AsyncIterator[Worker]:
+    """`purpose` is for whoever lists processes."""
     paths = (str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH"))
     # A worker needs none of Remit's settings, and `ps e` would show its secrets.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("REMIT_")}
     loop = asyncio.get_running_loop()
     transport, protocol = await loop.subprocess_exec(
-        lambda: SubprocessStreamProtocol(_MAX_ANSWER_BYTES, loop),
+        lambda: SubprocessStreamProtocol(_BUFFER_BYTES, loop),
         # -P: nothing is imported from the working folder, which an agent may write to.
-        *(sys.executable, "-P", "-m", module),
+        *(sys.executable, "-P", "-m", __name__, purpose),
         env={**inherited, "PYTHONPATH": os.pathsep.join(filter(None, paths))},
         stderr=None,
     )
@@ -188,7 +207,7 @@ class Pool:
             return
         job, warm = None, False
         try:
-            async with started(__name__) as worker:
+            async with started("pool") as worker:
                 await worker.exchange(_pickled(self._warm_up, ()))
                 warm = True
                 while job := await self._next():
@@ -227,6 +246,12 @@ async def _answered(worker: Worker, call: list[bytes], answer: asyncio.Future[by
     return resident <= MAX_IDLE_BYTES
 
 
+def _with_kept(make: Callable[[], object] | None, function: Callable[..., T], *given: object) -> T:
+    if make:
+        _kept[:] = [make()]
+    return function(*_kept, *given)
+
+
 def _outcome(jobs: BinaryIO, size: int) -> bytes:
     try:
         function, arguments = pickle.loads(jobs.read(size))
@@ -235,7 +260,7 @@ def _outcome(jobs: BinaryIO, size: int) -> bytes:
         return pickle.dumps((None, error))
 
 
-def _serve_pool() -> None:
+def _serve() -> None:
     os.nice(NICENESS)
     jobs, answers, process = sys.stdin.buffer, sys.stdout.buffer, psutil.Process()
     with suppress(KeyboardInterrupt, BrokenPipeError):
@@ -243,19 +268,9 @@ def _serve_pool() -> None:
             outcome = _outcome(jobs, int(size))
             if len(outcome) + int(size) > _PIECE_BYTES:
                 memory.give_back()
-            answers.write(b"[%d,%d]\n%b" % (len(outcome), process.memory_info().rss, outcome))
+            answers.write(b"%d %d\n%b" % (len(outcome), process.memory_info().rss, outcome))
             answers.flush()
 
 
-def serve(jobs: Any, answers: Callable[[Any], Iterable[object]]) -> None:
-    """The other end. `jobs` is their type."""
-    os.nice(NICENESS)
-    with suppress(KeyboardInterrupt):
-        for line in sys.stdin.buffer:
-            for answer in answers(msgspec.json.decode(line, type=jobs)):
-                sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
-                sys.stdout.buffer.flush()
-
-
 if __name__ == "__main__":
-    _serve_pool()
+    _serve()

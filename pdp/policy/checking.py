@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from remit.pdp.config.model import Policy
 from remit.pdp.config.names import Kind, Miss, Names
+from remit.pdp.config.problems import Problem, Unmatched
 from remit.pdp.policy.cedar.reading import NO, Known, action_line, outcomes, scope_of
 from remit.pdp.policy.cedar.source import line_of
 from remit.pdp.policy.cedar.tree import ARGUMENTS, CedarRule, Misuse, Node, Path, is_under, walk
@@ -57,14 +58,24 @@ def misses(policy: Policy, names: Names, stored: Policy | None) -> Iterator[tupl
 
 
 class Checker:
-    def __init__(self, surroundings: Surroundings) -> None:
-        self._surroundings = surroundings
+    def __init__(self, surroundings: Surroundings, names: Names | None = None) -> None:
+        self._surroundings, self._names = surroundings, names
         self._any_tool = request_schema(levels=surroundings.levels)
         self._tools = {
             f"{upstream}__{tool}": (upstream, schema)
             for upstream, tools in surroundings.tools.items()
             for tool, schema in tools.items()
         }
+
+    def problems(self, kind: str, policy: Policy, stored: Policy | None) -> list[Problem]:
+        """Its faults or, if it has none, what matches nothing."""
+        place = (kind, policy.name, (policy.language,))
+        found = [Problem(*place, str(fault), fault.line) for fault in self.faults(policy)]
+        missed = misses(policy, self._names, stored) if self._names and not found else ()
+        return found or [
+            (Problem if miss.is_mistake else Unmatched)(*place, miss.message, line)
+            for miss, line in missed
+        ]
 
     def faults(self, policy: Policy) -> Iterator[PolicyError]:
         """The first fault of each rule."""

@@ -63,7 +63,7 @@ class Asked(Struct, frozen=True, array_like=True):
         return Holdings.listed(self.relations).applied(judged, policies.names_relation)
 
 
-class Setup(Struct, frozen=True, tag=True):
+class Setup(Struct, frozen=True):
     """As much of a configuration as policies depend on. It holds no secret."""
 
     policies: dict[str, Policy]

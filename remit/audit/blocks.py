@@ -1,11 +1,7 @@
-"""Checks one block of the stored chain: its links, its columns and its summary.
-
-Run as a module, this is a worker that checks blocks from the stored hash before each.
-"""
+"""Checks one block of the stored chain: its links, its columns and its summary."""
 
 import asyncio
 import gc
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -13,7 +9,6 @@ import asyncpg
 import msgspec
 from msgspec import Struct
 
-from remit.host.workers import serve
 from remit.pdp.audit.chain import Damage, Walk
 from remit.pdp.audit.summary import BLOCK, Summary, summarise
 from remit.store.audit import hash_at, rows_between
@@ -33,11 +28,6 @@ class Stretch(Struct, frozen=True):
     last: int
     # Those whose hashes are wanted, in order, ending with `last`.
     stops: list[int]
-
-
-class Job(Struct, frozen=True):
-    connect: dict[str, Any]
-    stretch: Stretch
 
 
 class Sound(Struct, frozen=True):
@@ -100,20 +90,22 @@ def check(
     return latest
 
 
-class _Checker:
-    def __init__(self, runner: asyncio.Runner) -> None:
-        self._run = runner.run
-        self._connection: Any = None
+class BlockChecker:
+    """In a worker, it checks blocks from the stored hash before each."""
 
-    def answers(self, job: Job) -> Iterator[Sound | None]:
+    def __init__(self, connect: dict[str, Any]) -> None:
+        gc.set_threshold(GC_OBJECTS)
+        self._run = asyncio.Runner().run
+        self._connection = self._run(connect_to(**connect))
+
+    def examine(self, stretch: Stretch) -> Sound | None:
         """None leaves it to the asker to find out what is wrong."""
         try:
-            yield self._run(self._examine(job.connect, job.stretch))
+            return self._run(self._examine(self._connection, stretch))
         except (Damage, *UNREACHABLE):
-            yield None
+            return None
 
-    async def _examine(self, connect: dict[str, Any], stretch: Stretch) -> Sound | None:
-        self._connection = connection = self._connection or await connect_to(**connect)
+    async def _examine(self, connection: Connection, stretch: Stretch) -> Sound | None:
         before = stretch.first - 1
         previous = await hash_at(connection, before)
         if previous is None:
@@ -121,9 +113,3 @@ class _Checker:
         rows, summary = await read(connection, stretch)
         latest = check(Walk(before, previous), stretch, rows, summary)
         return Sound(previous, [rows[seq - stretch.first]["hash"] for seq in stretch.stops], latest)
-
-
-if __name__ == "__main__":
-    gc.set_threshold(GC_OBJECTS)
-    with asyncio.Runner() as runner:
-        serve(Job, _Checker(runner).answers)

@@ -6,9 +6,8 @@ from bisect import bisect_left
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing, suppress
 from datetime import datetime
-from typing import Any, cast
 
-from remit.audit.blocks import Job, Sound, Stretch, check, read
+from remit.audit.blocks import BlockChecker, Sound, Stretch, check, read
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.audit.chain import Walk
 from remit.pdp.audit.summary import BLOCK
@@ -54,15 +53,14 @@ async def _findings(db: Database, stretches: list[Stretch]) -> AsyncGenerator[So
     if len(stretches) < MANY_BLOCKS or _workers.locked():
         return
     async with _workers, AsyncExitStack() as stack:
-        workers = [
-            await stack.enter_async_context(started("remit.audit.blocks")) for _ in range(WORKERS)
-        ]
+        workers = [await stack.enter_async_context(started("audit")) for _ in range(WORKERS)]
+        for worker in workers:
+            worker.keep(BlockChecker, db.connect_options)
         sent = 0
         with suppress(WorkerFailed):
             for turn in range(len(stretches)):
                 # Each has its next jobs already, so none waits for another.
                 for stretch in stretches[sent : turn + 4 * WORKERS]:
-                    workers[sent % WORKERS].send(Job(db.connect_options, stretch))
+                    workers[sent % WORKERS].send(BlockChecker.examine, stretch)
                     sent += 1
-                answer = cast(Any, Sound | None)
-                yield await workers[turn % WORKERS].receive(answer, PATIENCE_SECONDS)
+                yield await workers[turn % WORKERS].receive(PATIENCE_SECONDS)

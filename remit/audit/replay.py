@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from remit.audit.replay_worker import Finish, Records, Replay, Start
+from remit.audit.replay_worker import Replay, Replayer, Start
 from remit.errors import Refused
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.checks.protection import Installation
@@ -40,14 +40,12 @@ async def replay(
         await policies_saved_at(db),
     )
     try:
-        async with started("remit.audit.replay_worker") as worker:
-            worker.send(start)
+        async with started("replay") as worker:
+            worker.keep(Replayer, start)
             before = 2**63 - 1
             while calls > 0 and (rows := await decisions_before(db, before, min(calls, BATCH))):
                 calls, before = calls - len(rows), rows[-1][0]
-                worker.send(Records(rows))
-                await worker.receive(bool, PATIENCE_SECONDS)
-            worker.send(Finish())
-            return await worker.receive(Replay, PATIENCE_SECONDS)
+                await worker.run(Replayer.take, rows, seconds=PATIENCE_SECONDS)
+            return await worker.run(Replayer.report, seconds=PATIENCE_SECONDS)
     except WorkerFailed as failure:
         raise Refused(f"The replay {failure}. Simplify the candidates.") from None

@@ -1,12 +1,10 @@
-"""The process that puts recorded decisions to the policies again, as far as records allow."""
+"""In a worker, this puts recorded decisions to the policies again, as far as records allow."""
 
-from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct
 
-from remit.host.workers import serve
 from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.policy.cedar.tree import Path
 from remit.pdp.policy.request import Provenance, Request, SessionFacts
@@ -28,7 +26,7 @@ _IDENTITIES: dict[Path, str] = {("resource",): "identities"}
 _decode = msgspec.json.Decoder(DecisionRecord).decode
 
 
-class Start(Struct, tag=True):
+class Start(Struct):
     setup: Setup
     groups: dict[str, tuple[str, ...]]
     attributes: dict[str, dict[str, str]]
@@ -36,16 +34,6 @@ class Start(Struct, tag=True):
     # Of each live policy.
     versions: dict[str, int]
     saved_at: dict[str, float]
-
-
-class Records(Struct, tag=True):
-    """Newest first."""
-
-    rows: list[tuple[int, str]]
-
-
-class Finish(Struct, tag=True):
-    pass
 
 
 class Unjudged(Struct):
@@ -67,24 +55,22 @@ class Replay(Struct):
     unjudged: list[Unjudged] = []
 
 
-class _Replayer:
-    def __init__(self) -> None:
+class Replayer:
+    def __init__(self, start: Start) -> None:
+        self._start, self._comparison = start, Comparison(start.setup)
         self._report = Replay()
         self._flips: dict[str, Flip] = {}
         self._unjudged: dict[tuple[str, tuple[str, ...]], Unjudged] = {}
 
-    def answers(self, job: Start | Records | Finish) -> Iterator[object]:
-        if isinstance(job, Start):
-            self._start, self._comparison = job, Comparison(job.setup)
-        elif isinstance(job, Records):
-            for seq, body in job.rows:
-                self._take(seq, body)
-            yield True
-        else:
-            report = self._report
-            report.flips = sorted(self._flips.values(), key=lambda f: -f.calls)[:MAX_LISTED]
-            report.unjudged = sorted(self._unjudged.values(), key=lambda u: -u.calls)[:MAX_LISTED]
-            yield report
+    def take(self, newest_first: list[tuple[int, str]]) -> None:
+        for seq, body in newest_first:
+            self._take(seq, body)
+
+    def report(self) -> Replay:
+        report = self._report
+        report.flips = sorted(self._flips.values(), key=lambda f: -f.calls)[:MAX_LISTED]
+        report.unjudged = sorted(self._unjudged.values(), key=lambda u: -u.calls)[:MAX_LISTED]
+        return report
 
     def _take(self, seq: int, body: str) -> None:
         report = self._report
@@ -159,7 +145,3 @@ def _lost(record: DecisionRecord) -> dict[Path, str]:
         | (_SOURCE if record.provenance != "clean" else {})
         | (_IDENTITIES if record.abridged else {})
     )
-
-
-if __name__ == "__main__":
-    serve(Start | Records | Finish, _Replayer().answers)

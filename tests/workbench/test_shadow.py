@@ -43,7 +43,7 @@ def flips(report):
 
 def workers():
     commands = descendants(detail=psutil.Process.cmdline)
-    return [child for child in commands if "remit.gateway.shadow_worker" in commands[child]]
+    return [child for child in commands if commands[child][-1:] == ["shadow"]]
 
 
 async def test_candidates_enforce_nothing_until_they_are_promoted(world):
