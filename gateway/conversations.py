@@ -12,9 +12,9 @@ from remit.errors import NotFound
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.host.projects import worktrees
-from remit.pdp.delegation.minting import disuse_limit
+from remit.pdp.delegation.lifetimes import prolonged
 from remit.store import conversations
-from remit.store.conversations import RESTING, Conversation
+from remit.store.conversations import Conversation
 from remit.store.delegations import get_delegation
 
 # An expiry moves on in steps of this size, since each step is a record.
@@ -89,12 +89,9 @@ async def _entering(gateway: Gateway, caller: Caller, found: Conversation) -> Ca
             # The refusal should name the connection, which is what the person can renew.
             return caller
         agent = gateway.rulebook.config.agents.get(connection.agent)
-        unused = disuse_limit(agent) if agent and connection.extends else None
-        conversation = await get_delegation(gateway.db, found.session)
-        awake = min(connection.expires_at, now + RESTING - STEP)
-        resting = not conversation.revoked_at and conversation.expires_at < awake
-        if resting or (unused and connection.expires_at < now + unused - STEP):
-            await conversations.prolong(gateway.db, connection.id, found.session, unused)
+        used = await get_delegation(gateway.db, found.session)
+        if any(prolonged(connection, used, agent, now, STEP)):
+            await conversations.prolong(gateway.db, connection.id, found.session, agent)
     caller = replace(
         caller, project=found.project, folders=found.folders, temporary=found.temporary
     )

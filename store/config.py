@@ -1,10 +1,7 @@
-"""Reads and saves the configuration. A save is all or nothing, versioned and recorded."""
+"""The stored configuration. A change to it is all or nothing, versioned and recorded."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import asyncpg
@@ -12,26 +9,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from remit.errors import Refused
-from remit.host.policy_checks import check_policies
-from remit.pdp.config.defaults import administrators, due_defaults
-from remit.pdp.config.model import KINDS, Config, Item, Person, Pins, Policy, key_of
-from remit.pdp.config.plans import (
-    Edit,
-    Key,
-    Plan,
-    check_versions,
-    config_of,
-    make_plan,
-    shown,
-)
-from remit.pdp.config.problems import Problem, refuse
-from remit.store.access import end_access, linked_people
+from remit.pdp.config.defaults import administrators
+from remit.pdp.config.model import KINDS, Config, Item, Person
+from remit.pdp.config.plans import Edit, Key, Plan, config_of, make_plan, shown
+from remit.store.access import end_access
 from remit.store.database import Change, Connection, Database
 from remit.store.delegations import revoke_within
-from remit.store.upstreams import known_names
 
-SAVE_ATTEMPTS = 20
 _REVISION = "epoch - relation_epochs"
 
 _DECODERS = {kind: msgspec.json.Decoder(model) for kind, (model, _) in KINDS.items()}
@@ -45,20 +29,8 @@ class Version(Struct, frozen=True):
     item: Item | None
 
 
-class _Shared:
-    """What one process's readers and writers of a configuration have in common."""
-
-    def __init__(self) -> None:
-        # Without and with secrets: the item that each row gave when it was last read.
-        self.items: dict[bool, dict[tuple[str, str, str, bytes | None], Item]] = {
-            False: {},
-            True: {},
-        }
-        # Saves that raced would each be planned again for every one that won.
-        self.saving = asyncio.Lock()
-
-
-_shared: WeakKeyDictionary[Database, _Shared] = WeakKeyDictionary()
+# Without and with secrets: the item that each row gave when it was last read.
+_items: WeakKeyDictionary[Database, dict[bool, dict[object, Item]]] = WeakKeyDictionary()
 
 
 async def load_config(
@@ -78,8 +50,8 @@ async def load_config(
 
 
 def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
-    shared = _shared.setdefault(db, _Shared())
-    known, read, items, versions = shared.items[secrets], {}, {}, {}
+    known = _items.setdefault(db, {}).get(secrets, {})
+    read, items, versions = dict[object, Item](), {}, {}
     for _, _, kind, key, version, body, sealed in rows:
         if kind:
             if (item := known.get(row := (kind, key, body, sealed))) is None:
@@ -89,66 +61,17 @@ def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
                 item = item if secrets else shown(item)
             read[row] = items[kind, key] = item
             versions[kind, key] = version
-    shared.items[secrets] = read
+    _items[db][secrets] = read
     return replace(config_of(rows[0]["epoch"], items, versions), revision=rows[0]["revision"])
 
 
-async def save(
-    db: Database,
-    actor: str,
-    put: Sequence[tuple[str, Item]] = (),
-    delete: Sequence[Key] = (),
-    *,
-    merge: bool = False,
-    prune: bool = False,
-    dry_run: bool = False,
-    expect: Mapping[Key, int] | None = None,
-) -> list[Edit]:
-    """Store and remove items, and return what changed. Raises Invalid or Refused.
-
-    With `merge`, an upstream keeps the rows and secrets that its new form does not mention. With
-    `prune`, whatever `put` does not mention goes. `expect` holds the versions that the caller
-    read, 0 for an item that must not exist yet.
-    """
-    checked: set[Policy] = set()
-    unmatched: list[Problem] = []
-    home = str(Path.home())
-    for _ in range(SAVE_ATTEMPTS):
-        async with _shared.setdefault(db, _Shared()).saving:
-            current = await load_config(db, secrets=True)
-            check_versions(current, expect or {})
-            linked = await linked_people(db) if merge or prune else {}
-            plan = await asyncio.to_thread(
-                make_plan, current, put, delete, merge=merge, prune=prune, home=home, linked=linked
-            )
-            names, missed = None, []
-            if plan.naming():
-                names = await known_names(db, config_of(0, plan.items, {}), plan.moved_upstreams())
-                missed = await asyncio.to_thread(plan.misses, names, current)
-            refuse(missed)
-            if not (unchecked := plan.new_policies(checked)):
-                edits = plan.with_warnings(missed + unmatched)
-                if dry_run or not edits:
-                    return edits
-                async with db.change(actor) as change:
-                    revision = await change.connection.fetchval(f"SELECT {_REVISION} FROM heads")
-                    if revision == current.revision:
-                        await _write(db, change, plan)
-                        return edits
-        # This can take seconds, which other saves need not wait for.
-        for kind, new in unchecked.items():
-            after = config_of(0, plan.items, {})
-            unmatched += await check_policies(new, after, home, kind, names, current)
-            refuse(unmatched)
-            checked.update(new)
-    raise Refused("The configuration kept changing while this was being saved. Try again.")
-
-
-async def save_pins(db: Database, read: Config, pins: Pins) -> None:
-    """Unless an administrator or another process has saved them since they were read."""
-    key = ("pins", pins.upstream)
-    with suppress(Refused):
-        await save(db, "gateway", [("pins", pins)], expect={key: read.versions.get(key, 0)})
+async def write_plan(db: Database, actor: str, plan: Plan, revision: int) -> bool:
+    """False if the configuration is no longer the revision that the plan was made for."""
+    async with db.change(actor) as change:
+        if revision != await change.connection.fetchval(f"SELECT {_REVISION} FROM heads"):
+            return False
+        await _write(db, change, plan)
+    return True
 
 
 async def load_people(connection: Connection, ids: list[str]) -> dict[str, Person]:
@@ -251,20 +174,14 @@ async def policies_saved_at(db: Database) -> dict[str, float]:
     return {name: saved_at.timestamp() for name, saved_at in rows}
 
 
-async def ensure_defaults(db: Database) -> str:
-    """Returns the first administrator's id."""
+async def ever_saved(db: Database) -> tuple[dict[Key, int], set[str]]:
+    """The last version of each policy and agent, and the policies that have had one text twice."""
     rows = await db.fetch(
         "SELECT kind, key, max(version), count(*) > count(DISTINCT body) FROM config_versions"
         " WHERE kind IN ('policies', 'agents') GROUP BY kind, key"
     )
     ever = {(kind, key): version for kind, key, version, _ in rows}
-    restored = {key for kind, key, _, repeated in rows if kind == "policies" and repeated}
-    put = due_defaults(config := await load_config(db), ever, restored)
-    # Another process that is starting may get there first.
-    with suppress(Refused):
-        keys = ((kind, key_of(kind, item)) for kind, item in put)
-        await save(db, "remit", put, expect={key: ever.get(key, 0) for key in keys})
-    return await first_administrator(db, await load_config(db, config))
+    return ever, {key for kind, key, _, repeated in rows if kind == "policies" and repeated}
 
 
 async def first_administrator(db: Database, config: Config) -> str:

@@ -4,19 +4,18 @@ from datetime import UTC, datetime, timedelta
 
 from asyncpg import Record
 from msgspec import Struct
-from msgspec.structs import replace
 
 from remit.catalog.workspace import Workspace
 from remit.errors import Refused
+from remit.pdp.config.model import Agent
 from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.lifetimes import conversation_of, prolonged
 from remit.store.database import Change, Database, Sql
 from remit.store.delegations import about, get_delegation, insert, set_expiry
 from remit.store.sessions import new_id
 
 MAX_NEW_PER_DAY = 2000
 MAX_ANNOUNCED = 32
-# A conversation that rests longer leaves the list of live sessions, until it is taken up again.
-RESTING = timedelta(hours=24)
 
 
 class Conversation(Struct, frozen=True):
@@ -85,16 +84,7 @@ async def begin(
 
 
 async def _start(change: Change, connection: Delegation, project: str, ids: tuple[str, ...]) -> str:
-    now, session = datetime.now(UTC), new_id("dlg")
-    root = replace(
-        connection,
-        id=session,
-        session=session,
-        created_at=now,
-        expires_at=min(connection.expires_at, now + RESTING),
-        project=project,
-        extends=False,
-    )
+    session = new_id("dlg")
     earlier = await change.connection.fetchval(
         """
         SELECT session FROM conversations WHERE id = ANY($2) AND holder = ANY(array(
@@ -115,7 +105,7 @@ async def _start(change: Change, connection: Delegation, project: str, ids: tupl
         """,
         *(session, connection.id, earlier),
     )
-    await insert(change, root)
+    await insert(change, conversation_of(connection, session, project, datetime.now(UTC)))
     await change.connection.execute(
         "INSERT INTO session_clients (session, name)"
         " SELECT $1, name FROM session_clients WHERE session = $2",
@@ -124,18 +114,12 @@ async def _start(change: Change, connection: Delegation, project: str, ids: tupl
     return session
 
 
-async def prolong(db: Database, connection: str, session: str, unused: timedelta | None) -> None:
-    """After a use: a live connection lasts for `unused` from now, and its conversation wakes."""
+async def prolong(db: Database, connection: str, session: str, agent: Agent | None) -> None:
     async with db.change("remit") as change:
-        now, root = datetime.now(UTC), await get_delegation(change.connection, connection)
-        if not root.live(now):
-            return
-        if unused and root.extends and root.expires_at < now + unused:
-            root = await set_expiry(db, change, root, now + unused)
-        conversation = await get_delegation(change.connection, session)
-        until = min(root.expires_at, now + RESTING)
-        if not conversation.revoked_at and conversation.expires_at < until:
-            await set_expiry(db, change, conversation, until)
+        root, used = [await get_delegation(change.connection, id_) for id_ in (connection, session)]
+        now = datetime.now(UTC)
+        for each, end in prolonged(root, used, agent, now, timedelta()) if root.live(now) else ():
+            await set_expiry(db, change, each, end)
 
 
 async def announce(db: Database, holder: str, id_: str, digest: bytes) -> None:

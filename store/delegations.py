@@ -10,14 +10,8 @@ from remit.errors import NotFound, Refused
 from remit.host.threads import computing
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Chain, Delegation
-from remit.pdp.delegation.minting import (
-    GrantRequest,
-    check_live,
-    child_grant,
-    disuse_limit,
-    new_root,
-    root_expiry,
-)
+from remit.pdp.delegation.lifetimes import as_connection, renewed_until
+from remit.pdp.delegation.minting import GrantRequest, check_live, child_grant, new_root
 from remit.store.approvals import expire_within
 from remit.store.database import Addition, Change, Database, Sql
 from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id, touch
@@ -43,9 +37,7 @@ async def start_session(
     now = datetime.now(UTC)
     root = await asyncio.to_thread(new_root, rulebook, new_id("dlg"), person, agent, requested, now)
     if connects:
-        unused = None if requested.hours else disuse_limit(rulebook.config.agents[agent])
-        expires_at = now + unused if unused else root.expires_at
-        root = replace(root, connection=root.id, expires_at=expires_at, extends=bool(unused))
+        root = as_connection(root, rulebook.config.agents[agent], requested.hours)
     async with db.addition(actor) as change:
         await insert_session(change, root, client)
     return root
@@ -130,12 +122,10 @@ async def renew(
     """Give a root a new expiry. Its token, budget and history stay as they are."""
     async with db.change(actor) as change:
         root = await get_delegation(change.connection, session)
-        agent = rulebook.config.agents.get(root.agent)
-        if root.parent or root.revoked_at or not agent:
-            raise Refused("Only a session that has not been revoked can be renewed.")
-        if root.connection and not root.is_connection:
-            raise Refused("A conversation goes on for as long as its connection does. Renew that.")
-        return await set_expiry(db, change, root, root_expiry(agent, hours, datetime.now(UTC)))
+        until = renewed_until(
+            root, rulebook.config.agents.get(root.agent), hours, datetime.now(UTC)
+        )
+        return await set_expiry(db, change, root, until)
 
 
 async def set_expiry(db: Database, change: Change, root: Delegation, when: datetime) -> Delegation:

@@ -7,9 +7,10 @@ from remit.errors import NotFound, Refused
 from remit.pdp.config.identities import Account, Identity, NotAdmitted, signed_in
 from remit.pdp.config.model import Config, Person
 from remit.pdp.config.problems import Invalid
+from remit.saving import save
 from remit.store import identities
 from remit.store.access import end_access, shut_out
-from remit.store.config import load_config, save
+from remit.store.config import load_config
 from remit.store.database import Database
 from remit.store.identities import ACTOR
 from remit.store.scim import resources as scim
@@ -56,7 +57,7 @@ async def unlink(visit: Visit, person: str) -> None:
 async def _bring_up_to_date(
     db: Database, config: Config, account: Account, identity: Identity
 ) -> Person:
-    key, attempts = ("people", identity.person), 0
+    attempts = 0
     while True:
         config = await load_config(db, config)
         stored = config.people.get(identity.person)
@@ -65,7 +66,7 @@ async def _bring_up_to_date(
         if person == stored or not (stored or person.roles):
             return person
         try:
-            await save(db, ACTOR, [("people", person)], expect={key: config.versions.get(key, 0)})
+            await save(db, ACTOR, [("people", person)], expect=config.versions)
         except Refused:
             if (attempts := attempts + 1) == SAVE_ATTEMPTS:
                 raise

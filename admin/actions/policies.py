@@ -18,7 +18,8 @@ from remit.pdp.config.problems import Invalid, Problem, Unmatched
 from remit.pdp.policy.checking import misses
 from remit.pdp.policy.containment import Containment
 from remit.pdp.workbench.candidates import promoted, trial_of
-from remit.store.config import history, save
+from remit.saving import save
+from remit.store.config import history
 from remit.store.shadow import overtaken
 from remit.store.upstreams import known_names
 
@@ -150,6 +151,4 @@ async def promote(
             )
     keys = [("candidates", name) for name in config.candidates]
     put = [("policies", policy) for policy in config.candidates.values()]
-    expect = {key: config.versions[key] for key in keys}
-    expect |= {("policies", n): config.versions.get(("policies", n), 0) for n in config.candidates}
-    return await save(visit.db, visit.actor, put, keys, expect=expect, dry_run=dry_run)
+    return await save(visit.db, visit.actor, put, keys, expect=config.versions, dry_run=dry_run)

@@ -28,7 +28,7 @@ from remit.pdp.config.pins import (
     stored,
     with_pinned,
 )
-from remit.store.config import save
+from remit.saving import save
 from remit.store.upstreams import UpstreamStatus, load_statuses
 
 Source = Literal["own", "profile", "wildcard", "suggested"]
@@ -256,6 +256,4 @@ async def withdraw(visit: Visit, server: ServerView, name: str) -> None:
 
 async def _save(visit: Visit, upstream: Upstream, pins: Pins) -> None:
     put: list[tuple[str, Item]] = [("upstreams", upstream), ("pins", pins)]
-    keys = [(kind, upstream.name) for kind, _ in put]
-    read = {key: visit.config.versions.get(key, 0) for key in keys}
-    await save(visit.db, visit.actor, put, expect=read)
+    await save(visit.db, visit.actor, put, expect=visit.config.versions)

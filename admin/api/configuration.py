@@ -34,7 +34,8 @@ from remit.pdp.config.model import (
 from remit.pdp.config.plans import Edit
 from remit.pdp.config.problems import Invalid, Problem
 from remit.pdp.config.secrets import masked
-from remit.store.config import history, save
+from remit.saving import save
+from remit.store.config import history
 
 api = Api("Configuration")
 
@@ -119,8 +120,8 @@ async def _save(visit: Visit, body: Application, *, dry_run: bool) -> list[Edit]
         if isinstance(agent, Agent) and agent.enabled and lacks_groups(agent, networked)
     ]:
         raise Invalid(problems)
-    options = {"merge": not body.replace, "prune": body.prune, "dry_run": dry_run}
-    return await save(visit.db, visit.actor, put, delete, expect=None, **options)
+    merge, prune = not body.replace, body.prune
+    return await save(visit.db, visit.actor, put, delete, merge=merge, prune=prune, dry_run=dry_run)
 
 
 def as_sent(upstream: Upstream) -> str:

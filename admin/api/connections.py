@@ -25,14 +25,15 @@ from remit.catalog.tiers import ActionTier
 from remit.errors import NotFound, Refused
 from remit.pdp.checks.protection import HOOK_SETTINGS
 from remit.pdp.config.defaults import FIRST_AGENT
-from remit.pdp.config.model import Agent, Item, Person, Policy, Upstream, key_of
+from remit.pdp.config.model import Agent, Item, Person, Policy, Upstream
 from remit.pdp.config.plans import Edit
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import masked
 from remit.pdp.delegation.grants import Delegation
-from remit.pdp.delegation.minting import disuse_limit, root_expiry
+from remit.pdp.delegation.lifetimes import disuse_limit
+from remit.pdp.delegation.minting import root_expiry
 from remit.pdp.policy.starter import permit_policy
-from remit.store.config import save
+from remit.saving import save
 
 api = Api("Connections")
 RealPath = Annotated[str, Meta(pattern=r"^/[^\x00-\x1f\x7f]+\Z", max_length=4096)]
@@ -183,9 +184,9 @@ def _permit(visit: Visit, person: Person, upstream: str) -> tuple[str, Item]:
 async def _save(visit: Visit, plan: Plan, *, dry_run: bool) -> list[Edit]:
     if not plan.put:
         return []
-    keys = [(kind, key_of(kind, item)) for kind, item in plan.put]
-    read = {key: visit.config.versions.get(key, 0) for key in keys}
-    return await save(visit.db, visit.actor, plan.put, dry_run=dry_run, expect=read)
+    return await save(
+        visit.db, visit.actor, plan.put, dry_run=dry_run, expect=visit.config.versions
+    )
 
 
 async def _describe(visit: Visit, body: NewConnection) -> Proposal | None:

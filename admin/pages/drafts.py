@@ -9,7 +9,7 @@ from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.pdp.config.model import Policy
-from remit.store.config import save
+from remit.saving import save
 
 pages = Pages(MenuEntry("Rules", "Draft", "/draft", "policy", Right.SEE_ALL, under="/policies"))
 

@@ -17,7 +17,7 @@ from remit.errors import NotFound
 from remit.pdp.config import model as config
 from remit.pdp.config.model import Item, key_of
 from remit.pdp.config.plans import Edit
-from remit.store.config import save
+from remit.saving import save
 
 T = TypeVar("T")
 CHANGED_MEANWHILE = "Someone changed this while you were editing. Save again to replace theirs."
@@ -54,9 +54,9 @@ async def save_item(
     if seen != (current := visit.config.versions.get((kind, key), 0)) and not new:
         form.values["version"] = str(current)
         raise Mistake(CHANGED_MEANWHILE)
-    others = [(other, key_of(other, each)) for other, each in also]
-    read = {other: visit.config.versions.get(other, 0) for other in others} | {(kind, key): seen}
-    edits = await save(visit.db, visit.actor, put=[(kind, item), *also], expect=read)
+    edits = await save(
+        visit.db, visit.actor, put=[(kind, item), *also], expect=visit.config.versions
+    )
     warn(visit, warnings_of(edits))
 
 

@@ -21,7 +21,7 @@ from remit.catalog.identities import (
 from remit.pdp.config.labels import ranks_of
 from remit.pdp.config.model import Hierarchy, Label
 from remit.pdp.config.rulebook import Rulebook
-from remit.store.config import save
+from remit.saving import save
 
 pages = Pages(MenuEntry("Rules", "Labels", "/labels", "label", Right.SEE_ALL))
 MAX_SHOWN = 100

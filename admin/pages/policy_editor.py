@@ -24,7 +24,7 @@ from remit.pdp.policy.containment import Containment
 from remit.pdp.policy.json_rules import JsonRule, dump_rules, load_rules, rule_lines
 from remit.pdp.policy.request import PolicyError
 from remit.pdp.policy.starter import redescribed
-from remit.store.config import save
+from remit.saving import save
 
 pages = Pages(MENU)
 

@@ -30,7 +30,7 @@ from remit.pdp.config.model import Pins, Upstream, UpstreamOAuth
 from remit.pdp.config.pins import Standing
 from remit.pdp.config.problems import Invalid
 from remit.pdp.config.rulebook import Rulebook
-from remit.store.config import save
+from remit.saving import save
 from remit.store.upstreams import request_check
 
 pages = Pages(MenuEntry("Set up", "Servers", "/servers", "server", Right.SEE_ALL))
@@ -119,9 +119,8 @@ async def use_oauth(visit: Visit, form: Form, name: str) -> Response:
     upstream = existing(visit.config.upstreams, name)
     if upstream.oauth is None:
         oauth = convert(form.filled("account"), UpstreamOAuth)
-        read = {("upstreams", name): visit.config.versions["upstreams", name]}
         put = [("upstreams", msgspec.structs.replace(upstream, oauth=oauth))]
-        await save(visit.db, visit.actor, put, expect=read)
+        await save(visit.db, visit.actor, put, expect=visit.config.versions)
     return await connect(visit, form, name)
 
 
@@ -241,12 +240,7 @@ async def _import(visit: Visit, form: Form) -> Response:
             pasted.skipped[server.name] = "is already here"
             continue
         try:
-            await save(
-                visit.db,
-                visit.actor,
-                [("upstreams", checked(server))],
-                expect={("upstreams", server.name): 0},
-            )
+            await save(visit.db, visit.actor, [("upstreams", checked(server))], expect={})
             new.append(server.name)
         except Invalid as invalid:
             pasted.refused[server.name] = " ".join(each.message for each in invalid.problems)

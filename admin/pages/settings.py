@@ -11,7 +11,7 @@ from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.catalog.tiers import ActionTier, TrustTier
 from remit.pdp.config.model import Settings
-from remit.store.config import save
+from remit.saving import save
 
 pages = Pages(MenuEntry("Set up", "Settings", "/settings", "settings", Right.SEE_ALL))
 OFFERED_DAYS = 30
@@ -31,8 +31,7 @@ async def show(visit: Visit) -> Response:
 async def keep_arguments(visit: Visit, form: Form) -> Response:
     """The checklist's offer."""
     settings = replace(visit.config.settings, keep_arguments_days=OFFERED_DAYS)
-    read = {("settings", ""): visit.config.versions.get(("settings", ""), 0)}
-    await save(visit.db, visit.actor, put=[("settings", settings)], expect=read)
+    await save(visit.db, visit.actor, put=[("settings", settings)], expect=visit.config.versions)
     return redirect(visit, "/", f"Arguments are kept for {OFFERED_DAYS} days from now on.")
 
 

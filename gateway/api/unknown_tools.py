@@ -15,7 +15,7 @@ from remit.gateway.tokens import Caller
 from remit.gateway.upstreams.listing import Listing
 from remit.pdp.config.model import Pins, Upstream
 from remit.pdp.config.pins import Definition, Standing, is_whole, review_tools, whole, with_pinned
-from remit.store.config import save_pins
+from remit.saving import save_pins
 from remit.store.reports import revise_tools
 from remit.store.upstreams import UpstreamStatus
 from remit.wire.jsonrpc import encode

@@ -20,7 +20,7 @@ from remit.host.threads import computing
 from remit.outbound.accounts.discovery import discover
 from remit.pdp.config.model import Pins
 from remit.pdp.config.pins import pinned_at_first_sight, review_tools, with_first_texts, with_pinned
-from remit.store.config import save_pins
+from remit.saving import save_pins
 from remit.store.upstreams import UpstreamStatus, save_status
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Json, Rejected, RpcError

@@ -232,8 +232,8 @@ def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks, current: C
     )
 
 
-def check_versions(current: Config, expect: Mapping[Key, int]) -> None:
-    for (kind, key), version in expect.items():
-        if current.versions.get((kind, key), 0) != version:
+def check_versions(current: Config, expect: Mapping[Key, int], keys: list[Key]) -> None:
+    for kind, key in keys:
+        if current.versions.get((kind, key), 0) != (version := expect.get((kind, key), 0)):
             cause = "has changed meanwhile" if version else "already exists"
             raise Refused(f"{key or kind!r} {cause}. Look at it again before saving.")

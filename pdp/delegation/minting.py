@@ -36,7 +36,6 @@ from remit.pdp.delegation.narrowing import widenings
 from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid, tightest
 
 DEFAULT_HOURS = 24
-MAX_DISUSE = timedelta(days=30)
 
 
 class GrantRequest(Model, frozen=True):
@@ -97,11 +96,6 @@ def root_expiry(agent: Agent, hours: float | None, now: datetime) -> datetime:
             f"hours: sessions of agent {agent.name} last {agent.max_session_hours:g} hours at most."
         )
     return now + timedelta(hours=hours or min(DEFAULT_HOURS, agent.max_session_hours))
-
-
-def disuse_limit(agent: Agent) -> timedelta | None:
-    """How long a connection lasts after each use. None if the agent's sessions must be shorter."""
-    return MAX_DISUSE if timedelta(hours=agent.max_session_hours) >= MAX_DISUSE else None
 
 
 def check_live(chain: Chain, now: datetime) -> None:

@@ -15,7 +15,8 @@ from remit.errors import Refused, Unavailable
 from remit.pdp.config.model import Agent, Item, Label, Upstream
 from remit.pdp.config.problems import Invalid
 from remit.pdp.policy.starter import permit_policy
-from remit.store.config import load_config, save
+from remit.saving import save
+from remit.store.config import load_config
 from remit.store.database import Database
 
 SERVER = "demo"

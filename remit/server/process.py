@@ -208,7 +208,7 @@ def _installation(
 async def _configure(stack: AsyncExitStack, db: "Database", parts: Parts) -> "Scene | None":
     from remit.demo.scene import clear, staged
     from remit.pdp.config.problems import Invalid
-    from remit.store.config import ensure_defaults, save
+    from remit.saving import ensure_defaults, save
 
     if parts.config:
         try:

@@ -1,20 +1,18 @@
 """A service's session. Signing in again returns to it, with its budget and its history."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from remit.pdp.config.model import Person
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Delegation
+from remit.pdp.delegation.lifetimes import service_expiry
 from remit.pdp.delegation.minting import GrantRequest, new_root
 from remit.store.database import Database
 from remit.store.delegations import insert_session, set_expiry
 from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id
-
-# So each night's run has a session of its own, and a program that keeps running keeps one.
-IDLE = timedelta(hours=2)
 
 
 async def service_session(
@@ -26,7 +24,7 @@ async def service_session(
     new = await asyncio.to_thread(
         new_root, rulebook, new_id("dlg"), person.id, agent, GrantRequest(), now
     )
-    longest = timedelta(hours=rulebook.config.agents[agent].max_session_hours)
+    limits = rulebook.config.agents[agent]
     async with db.change(person.id) as change:
         row = await change.connection.fetchrow(
             f"SELECT {DELEGATION_COLUMNS} FROM delegations WHERE parent IS NULL AND person = $1"
@@ -35,11 +33,10 @@ async def service_session(
         )
         root = delegation_from(tuple(row)) if row else None
         if root and root.live(now) and (root.agent, root.grant) == (agent, new.grant):
-            until = min(now + IDLE, root.created_at + longest)
-            if root.expires_at < min(until, now + IDLE / 2):
+            if (until := service_expiry(root, limits, now)) > root.expires_at:
                 root = await set_expiry(db, change, root, until)
         else:
-            root = replace(new, expires_at=now + min(IDLE, longest))
+            root = replace(new, expires_at=service_expiry(new, limits, now))
             await insert_session(change, root)
         change.record("service-sign-in", session=root.id, person=person.id, agent=agent, by=proof)
     return root

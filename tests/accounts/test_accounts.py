@@ -6,7 +6,7 @@ from mcp.shared.auth import OAuthClientInformationFull
 from starlette.responses import JSONResponse, RedirectResponse
 
 from remit.pdp.config.model import Person
-from remit.store.config import save
+from remit.saving import save
 from tests.admin.office import ADMIN_TOKEN, text_of
 from tests.relay.rig import ERAS, LEGACY
 

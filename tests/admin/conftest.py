@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from remit.store.config import ensure_defaults
+from remit.saving import ensure_defaults
 from tests.admin.office import Office
 from tests.enforce.world import World
 

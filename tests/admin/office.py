@@ -13,8 +13,9 @@ import uvicorn
 from remit.admin.app import create_app
 from remit.admin.signin import sign_in_link
 from remit.pdp.checks.protection import Installation
+from remit.saving import save
 from remit.store.approvals import list_approvals
-from remit.store.config import load_config, save
+from remit.store.config import load_config
 from remit.store.upstreams import UpstreamStatus, save_status
 from tests.enforce.world import items
 from tests.support import ROOT

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from remit.admin.layout import laid_out
-from remit.store.config import save
+from remit.saving import save
 from tests.admin.office import text_of
 
 PHONE = {"width": 390, "height": 800}

@@ -12,7 +12,7 @@ from remit.pdp.config.model import Upstream
 from remit.pdp.config.pins import pinned_at_first_sight
 from remit.pdp.config.secrets import MASK, masked, restored
 from remit.pdp.policy.json_rules import JsonRule
-from remit.store.config import save
+from remit.saving import save
 from tests.admin.office import ADMIN_TOKEN, definition, definitions_of, text_of
 from tests.admin.test_browser import button
 from tests.admin.test_gestures import Forms

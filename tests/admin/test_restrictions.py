@@ -12,7 +12,7 @@ from remit.pdp.config.names import Names
 from remit.pdp.config.plans import config_of
 from remit.pdp.config.problems import Invalid
 from remit.pdp.policy.checking import misses
-from remit.store.config import save
+from remit.saving import save
 from tests.admin.office import ADMIN_TOKEN, definition, text_of
 from tests.admin.test_browser import button
 from tests.enforce.world import items

@@ -14,7 +14,7 @@ from scim2_tester.utils import ResourceManager
 from remit.admin.actions import identities
 from remit.admin.scim import storage
 from remit.pdp.config.identities import Account
-from remit.store.config import save
+from remit.saving import save
 from remit.store.scim import provisioning
 from tests.admin.office import ADMIN_TOKEN, SCIM_TOKEN, Office
 from tests.enforce.world import codes, items

@@ -6,7 +6,7 @@ import pytest
 
 from remit.errors import Refused
 from remit.gateway.enforce import Attempt, enforce
-from remit.store.config import save
+from remit.saving import save
 from remit.store.delegations import renew, revoke
 from tests.enforce.world import codes, label
 from tests.support import ROOT

@@ -6,8 +6,8 @@ import pytest
 
 from remit.gateway.enforce import Attempt, enforce, report, report_output
 from remit.pdp.config.defaults import FIRST_AGENT
+from remit.saving import save
 from remit.store.approvals import get_approval
-from remit.store.config import save
 
 PROFILES = ["shell", "filesystem", "git", "fetch", "github", "postgres", "slack", "playwright"]
 REPO = {"owner": "acme", "repo": "shop"}

@@ -9,8 +9,9 @@ from functools import partial
 import pytest
 
 from remit.errors import NotFound, Refused
+from remit.saving import save
 from remit.store import approvals, ledger
-from remit.store.config import load_config, save
+from remit.store.config import load_config
 from remit.store.database import Change
 from tests.enforce.world import items
 

@@ -13,9 +13,10 @@ from remit.gateway.state import Gateway
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import KINDS
 from remit.pdp.delegation.minting import GrantRequest
+from remit.saving import ensure_defaults, save
 from remit.store import delegations
 from remit.store.approvals import settle
-from remit.store.config import ensure_defaults, load_config, save
+from remit.store.config import load_config
 
 INSTALLATION = Installation(
     "http://127.0.0.1:8470", "http://127.0.0.1:8471", False, "/home/dev/.remit", "/home/dev"
@@ -68,7 +69,7 @@ class World(AsyncExitStack):
     async def start(self, db):
         self.db = db
         # These policies are known to be good, and checking them costs a process each time.
-        with patch("remit.store.config.check_policies", AsyncMock(return_value=[])):
+        with patch("remit.saving.check_policies", AsyncMock(return_value=[])):
             await save(db, "owner", items(**CONFIG))
             await ensure_defaults(db)
         self.gateway = await self.replica(db)

@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from remit.store.config import save
+from remit.saving import save
 from tests.enforce.world import items
 from tests.oauth.replica import CONFIG, Replica
 

@@ -9,7 +9,7 @@ from remit.auth.clients import new_client
 from remit.auth.tokens import Terms, access_token
 from remit.errors import Refused
 from remit.gateway.oauth import limits
-from remit.store.config import save
+from remit.saving import save
 from remit.store.delegations import get_delegation, list_sessions
 from remit.store.oauth import clients as oauth_clients
 from remit.store.oauth import requests as oauth_requests

@@ -9,7 +9,7 @@ from jwt.algorithms import ECAlgorithm
 
 from remit.auth.tokens import access_token
 from remit.dpop import Key
-from remit.store.config import save
+from remit.saving import save
 from remit.store.delegations import get_delegation, list_sessions
 from remit.store.oauth import proofs as oauth_proofs
 from remit.store.oauth.proofs import SpentProofs

@@ -2,7 +2,8 @@ import jwt
 
 from remit.audit.checkpoints import Checkpoints
 from remit.auth.tokens import TOKEN_AUDIENCE
-from remit.store.config import load_config, save
+from remit.saving import save
+from remit.store.config import load_config
 from tests.enforce.world import items
 
 

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from remit.store.config import load_config, save
+from remit.saving import save
+from remit.store.config import load_config
 from remit.store.delegations import get_delegation
 
 KINDS = ("workspace", "localhost")

@@ -16,7 +16,7 @@ from remit.gateway import app as gateway_app
 from remit.gateway.oauth.assertions import JWT_BEARER
 from remit.outbound import openid
 from remit.pdp.config.problems import Invalid
-from remit.store.config import save
+from remit.saving import save
 from tests.enforce.world import items
 from tests.oauth.replica import AGENT
 

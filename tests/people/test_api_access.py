@@ -7,8 +7,8 @@ import pytest
 
 from remit.admin.app import OPERATIONS, PAGES
 from remit.admin.rights import SCOPE_RIGHTS, Right
+from remit.saving import save
 from remit.store.api_keys import new_secret
-from remit.store.config import save
 from tests.admin.office import ADMIN_TOKEN, text_of
 from tests.admin.test_access import address
 from tests.admin.test_api import NEW_AGENT, shown

@@ -26,8 +26,9 @@ from remit.gateway.state import Gateway
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import KINDS, Agent, Person, Policy, Upstream
 from remit.pdp.delegation.minting import GrantRequest
+from remit.saving import save
 from remit.store import approvals
-from remit.store.config import load_config, save
+from remit.store.config import load_config
 from remit.store.delegations import start_session
 from remit.store.upstreams import load_statuses
 from tests.relay import upstream as scripted
@@ -130,7 +131,7 @@ class Rig:
     async def start(self, **options):
         self.http = await self.stack.enter_async_context(aiohttp.ClientSession())
         # Checking the one fixed policy would start a process for every test.
-        with patch("remit.store.config.check_policies", return_value=[]):
+        with patch("remit.saving.check_policies", return_value=[]):
             await save(self.db, "test", [(KIND_OF[type(item)], item) for item in BASICS])
         self.replica = await self.another_replica(**options)
         self.token = await self.new_token()

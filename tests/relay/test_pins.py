@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from remit.pdp.config.model import Pins, Upstream
 from remit.pdp.config.pins import pinned_at_first_sight, review_tools, with_pinned
-from remit.store.config import save
+from remit.saving import save
 from tests.relay.rig import ERAS, LEGACY, MODERN, READ, answering, said, until
 
 ROWS = {"echo": READ, "redefine": READ}

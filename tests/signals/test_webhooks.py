@@ -12,7 +12,8 @@ from remit.outbound.webhooks.dispatcher import Dispatcher
 from remit.outbound.webhooks.events import Event
 from remit.pdp.config.model import Webhook
 from remit.pdp.config.problems import Invalid
-from remit.store.config import load_config, save
+from remit.saving import save
+from remit.store.config import load_config
 from remit.store.webhooks import list_cursors
 from tests.enforce.world import World
 from tests.oauth.test_documents import certificate

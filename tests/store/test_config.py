@@ -8,7 +8,8 @@ from remit.errors import Refused
 from remit.pdp.config.model import Agent, Upstream
 from remit.pdp.config.problems import Invalid
 from remit.pdp.config.secrets import MASK, masked
-from remit.store.config import ensure_defaults, history, load_config, save
+from remit.saving import ensure_defaults, save
+from remit.store.config import history, load_config
 from remit.store.database import Database
 from tests.enforce.world import CODER, items, label
 

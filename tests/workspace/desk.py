@@ -10,8 +10,8 @@ from remit.gateway.conversations import in_conversation
 from remit.gateway.enforce import Attempt, enforce
 from remit.gateway.state import Gateway
 from remit.hook.conversation import conversation_of
+from remit.saving import ensure_defaults, save
 from remit.store import delegations
-from remit.store.config import ensure_defaults, save
 from tests.enforce.world import INSTALLATION, World, items
 from tests.support import require
 from tests.surfaces.clients import CLIENTS
@@ -46,7 +46,7 @@ class Desk(World):
     async def start(self, db, home):
         self.db, self.home = db, home
         (home / ".remit").mkdir()
-        with patch("remit.store.config.check_policies", AsyncMock(return_value=[])):
+        with patch("remit.saving.check_policies", AsyncMock(return_value=[])):
             await save(db, "owner", items(**CONFIG))
             await ensure_defaults(db)
         self.installation = replace(INSTALLATION, home=str(home), data_folder=f"{home}/.remit")

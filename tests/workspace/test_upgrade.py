@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from remit.gateway.enforce import Attempt, enforce, report_output
 from remit.pdp.config.model import Policy
 from remit.pdp.policy import defaults
-from remit.store.config import ensure_defaults, load_config, save
+from remit.saving import ensure_defaults, save
+from remit.store.config import load_config
 from tests.enforce.world import codes
 
 CURRENT = {policy.name: policy for policy in defaults.DEFAULT_POLICIES}
@@ -25,7 +26,7 @@ async def test_new_defaults_are_added_and_only_untouched_ones_are_updated(db, mo
         off: replace(earlier[off], enabled=False),
         restored: earlier[restored],
     }
-    with patch("remit.store.config.check_policies", AsyncMock(return_value=[])):
+    with patch("remit.saving.check_policies", AsyncMock(return_value=[])):
         await save(db, "remit", [("policies", policy) for policy in earlier.values()])
         await save(db, "remit", [("policies", CURRENT[restored])], [("policies", removed)])
         # A file given to `remit up` is saved in Remit's own name too.
