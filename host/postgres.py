@@ -72,7 +72,7 @@ class EmbeddedPostgres:
         self.folder = folder.absolute()
         self.data = self.folder / "data"
         self._log = self.folder / "server.log"
-        self._sockets = self.folder / "socket"
+        self._sockets = self._usual_sockets = self.folder / "socket"
         if len(bytes(self._sockets)) > MAX_SOCKET_FOLDER_BYTES:
             self._sockets = Path("/tmp", f"remit-{secrets.token_hex(8)}")
         self._password = secrets.token_hex(32)
@@ -186,12 +186,21 @@ class EmbeddedPostgres:
     def _prepare(self, options: dict[str, Any]) -> None:
         """Clear what a killed server left, recover, and set this run's password."""
         _hand_over(self.data)
-        _make_afresh(self._sockets)
+        self._make_sockets_folder()
         (self.data / "postmaster.pid").unlink(missing_ok=True)
         single = [*self._postgres("--single"), "-c", "exit_on_error=on", "postgres"]
         statement = f"ALTER ROLE {OWNER} PASSWORD '{self._password}'\n"
         if subprocess.run(single, input=statement.encode(), **options).returncode:
             raise self._failure()
+
+    def _make_sockets_folder(self) -> None:
+        """If it lies elsewhere, a link in its usual place tells sandboxes what to hide."""
+        if self._usual_sockets.is_symlink():
+            self._usual_sockets.unlink()
+        shutil.rmtree(self._usual_sockets, ignore_errors=True)
+        _make_afresh(self._sockets)
+        if self._sockets != self._usual_sockets:
+            self._usual_sockets.symlink_to(self._sockets)
 
     def _postgres(self, *arguments: str) -> list[str]:
         settings = (f"--{name}={value}" for name, value in SETTINGS.items())

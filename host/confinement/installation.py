@@ -1,7 +1,6 @@
 """What of a running Remit no sandbox may reach."""
 
 import os
-from glob import glob
 from urllib.parse import urlsplit
 
 from remit.pdp.checks.protection import Installation
@@ -9,8 +8,8 @@ from remit.pdp.checks.protection import Installation
 
 def own_folders(installation: Installation) -> list[str]:
     """The data folder, and where its database listens if that folder's name is too long."""
-    sockets = glob("/tmp/remit-" + "[0-9a-f]" * 16)
-    return [installation.data_folder, *installation.data_aliases, *sockets]
+    sockets = os.path.realpath(f"{installation.data_folder}/postgres/socket")
+    return [installation.data_folder, *installation.data_aliases, sockets]
 
 
 def own_ports(installation: Installation) -> list[int]:

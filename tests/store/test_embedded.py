@@ -56,6 +56,7 @@ def test_any_path_works_and_a_killed_host_leaves_nothing(tmp_path_factory, name)
     private = tmp_path_factory.mktemp("p")
     host = Host(private / name)
     assert stat.S_IMODE(os.stat(host.sockets).st_mode) == 0o700
+    assert (private / name / "socket").samefile(host.sockets)
     host.process.kill()
     host.finish()
     assert not os.path.exists(host.sockets)
