@@ -4,18 +4,23 @@ A person's own link is kept, and mounted read-only. Installers link a store's fi
 room, and must be able to replace them, which a mount would prevent. So those become copies.
 """
 
+import errno
 import os
 import shutil
+import sys
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from stat import S_IMODE, S_ISREG
 
+from remit.host import libc
 from remit.host.confinement.plan import is_within
 from remit.host.folders import SETTLING_SECONDS, Listing, linked_in
 
 COPYING_SECONDS = 20
+# Each copy holds its folder open until all of these are on the disk.
+BATCH = 200
 SPARE_BYTES = 2**30
 # A link that is made from elsewhere changes no folder here.
 PACKAGES_TRUSTED_SECONDS = 3600
@@ -89,46 +94,75 @@ def _inodes(paths: list[str]) -> dict[str, tuple[int, int, int]]:
 
 def _copied(paths: list[str]) -> set[str]:
     """Those that now have no other name. The next command goes on where time ran out."""
-    done, deadline = set(), time.monotonic() + COPYING_SECONDS
+    done, deadline = set[str](), time.monotonic() + COPYING_SECONDS
     with _copying:
-        for path in paths:
-            if time.monotonic() > deadline:
-                break
-            with suppress(OSError):
-                folder = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
-                try:
-                    _copy_in_place(folder, os.path.basename(path))
-                finally:
-                    os.close(folder)
-                done.add(path)
+        for start in range(0, len(paths), BATCH):
+            with ExitStack() as cleanup, suppress(OSError):
+                copies = {}
+                for path in paths[start : start + BATCH]:
+                    if time.monotonic() < deadline:
+                        with suppress(OSError):
+                            copies[path] = _Copy(path, cleanup)
+                # Otherwise a crash could leave an empty file under the name.
+                for copy in {each.old.st_dev: each for each in copies.values()}.values():
+                    _sync(copy.folder)
+                done.update(path for path, copy in copies.items() if copy.replace())
     return done
 
 
-def _copy_in_place(folder: int, name: str) -> None:
+def _sync(folder: int) -> None:
+    """Its whole file system at once. Syncing each file would take eight times as long."""
+    libc.call("syncfs", folder) if sys.platform == "linux" else os.sync()
+
+
+class _Copy:
     """Within one open folder: a job that is still running could swap a path for a link."""
 
-    def opener(path: str, flags: int) -> int:
-        return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
-
-    draft = f".remit-{os.urandom(6).hex()}"
-    with open(name, "rb", opener=opener) as source:
-        old, room = os.fstat(source.fileno()), os.fstatvfs(folder)
-        if old.st_nlink == 1 or not S_ISREG(old.st_mode):
-            return
-        if old.st_size + SPARE_BYTES > room.f_bavail * room.f_frsize:
-            raise OSError("no room for a copy")
-        try:
-            with open(draft, "xb", opener=opener) as copy:
+    def __init__(self, path: str, cleanup: ExitStack) -> None:
+        self.folder = os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
+        cleanup.callback(os.close, self.folder)
+        self._name, self._draft = os.path.basename(path), f".remit-{os.urandom(6).hex()}"
+        with open(self._name, "rb", opener=self._open) as source:
+            self.old = old = os.fstat(source.fileno())
+            room = os.fstatvfs(self.folder)
+            if not S_ISREG(old.st_mode):
+                raise OSError("it is not a file")
+            if old.st_size + SPARE_BYTES > room.f_bavail * room.f_frsize:
+                raise OSError("no room for a copy")
+            with open(self._draft, "xb", opener=self._open) as copy:
+                cleanup.callback(self._discard)
                 shutil.copyfileobj(source, copy)
                 copy.flush()
                 os.fchown(copy.fileno(), old.st_uid, old.st_gid)
+                _copy_attributes(source.fileno(), copy.fileno())
                 os.fchmod(copy.fileno(), S_IMODE(old.st_mode))
                 os.utime(copy.fileno(), ns=(old.st_atime_ns, old.st_mtime_ns))
-            new = os.lstat(name, dir_fd=folder)
+
+    def replace(self) -> bool:
+        """Unless the file has changed meanwhile."""
+        with suppress(OSError):
+            old, new = self.old, os.lstat(self._name, dir_fd=self.folder)
             written = (new.st_size, new.st_mtime_ns) != (old.st_size, old.st_mtime_ns)
-            if written or not os.path.samestat(old, new):
-                raise OSError("it has changed meanwhile")
-            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-        except OSError:
-            os.unlink(draft, dir_fd=folder)
+            if os.path.samestat(old, new) and not written:
+                os.rename(self._draft, self._name, src_dir_fd=self.folder, dst_dir_fd=self.folder)
+                return True
+        return False
+
+    def _open(self, name: str, flags: int) -> int:
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=self.folder)
+
+    def _discard(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._draft, dir_fd=self.folder)
+
+
+def _copy_attributes(source: int, copy: int) -> None:
+    """Access lists and capabilities are among them. Python reads them only on Linux."""
+    try:
+        names = os.listxattr(source) if sys.platform == "linux" else []
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
             raise
+        return
+    for name in names:
+        os.setxattr(copy, name, os.getxattr(source, name))
