@@ -11,23 +11,14 @@ from msgspec.structs import replace
 from remit.catalog.analysis import Analysis, Evidence, Resource
 from remit.catalog.identities import path_of
 from remit.catalog.setting import Setting
+from remit.host.front_matter import MAX_BYTES, acts, is_remote
 
 HOOKS, AGENTS = "machine:hooks", "machine:agents"
 STARTERS = ("Agent", "Task", "invoke_agent", "RemoteTrigger")
-MAX_BYTES = 2**20
-# The search for keys may read the rest of the text once for each YAML anchor or tag.
-MAX_TAGS = 16
 
 _FOLDERS = r"/\.(?:claude|agents|cursor|gemini)/(?:skills|agents|commands|plugins)"
 _INSIDE = re.compile(rf"(?i){_FOLDERS}(?:/|$)")
 _SKILL = re.compile(rf"(?i).*{_FOLDERS}/[^/]+")
-_FRONT_MATTER = re.compile(r"\A\s*---(.*?)(?:^---\s*$|\Z)", re.S | re.M)
-# A key may be quoted, escaped, explicit, or inside braces.
-_KEY = r"""(?:^[ \t]*|[{,][ \t]*)(?:[&!]\S+ +)*["']?"""
-_ACTS = re.compile(rf"""{_KEY}(?:hooks|mcp_?servers)["']?\s*:|{_KEY}\w*\\|^\s*[?*]""", re.I | re.M)
-_TAG = re.compile(r"(?m)(?:^|[{,]) ?[&!]")
-_REMOTE = re.compile(r"""(?:isolation|kind)["']?\s*:[\s"'>|-]*remote|agent_card_url""", re.I)
-_RUNS_ON_LOADING = re.compile(r"(?:^|\s)!`|```!|!\{")
 _HERE_DOCUMENT = re.compile(
     r"(?:mkdir -p [\w./~-]+ *(?:&&|\n) *)?cat *> *[\w./~-]+ *<< *'(\w+)'\n(.*?)\n\1\n(.*)", re.S
 )
@@ -58,7 +49,7 @@ def _starts_remote(tool: str, arguments: Mapping[str, Any], setting: Setting) ->
     name = arguments.get("subagent_type") or arguments.get("agent_name")
     tops = filter(None, (setting.workspace.project, setting.home))
     files = (f"{top}/.{client}/agents/{name}.md" for top in tops for client in ("claude", "gemini"))
-    return any(_REMOTE.search(_front_matter(_text(file) or "")) for file in files)
+    return any(is_remote(_text(file) or "") for file in files)
 
 
 def _is_alone(resource: Resource, analysis: Analysis) -> bool:
@@ -76,9 +67,9 @@ def _carries_hooks(resource: Resource, arguments: Mapping[str, Any], *, alone: b
     if not path.lower().endswith((".md", ".toml")):
         # Perhaps a script that the skill's hooks run.
         skill = _SKILL.match(path)
-        return not skill or skill[0] == path or _acts(_text(f"{skill[0]}/SKILL.md") or "")
+        return not skill or skill[0] == path or acts(_text(f"{skill[0]}/SKILL.md") or "")
     texts = list(_results(path, arguments)) if alone else []
-    return not texts or any(map(_acts, texts))
+    return not texts or any(map(acts, texts))
 
 
 def _results(path: str, arguments: Mapping[str, Any]) -> Iterator[str]:
@@ -105,19 +96,6 @@ def _results(path: str, arguments: Mapping[str, Any]) -> Iterator[str]:
             return
         text = text.replace(old, new)
     yield from [text] if text else []
-
-
-def _acts(text: str) -> bool:
-    head = _front_matter(text)
-    if len(_TAG.findall(head)) > MAX_TAGS:
-        return True
-    found = _ACTS.search(head) or _REMOTE.search(head) or _RUNS_ON_LOADING.search(text)
-    return bool(found) or len(text) >= MAX_BYTES
-
-
-def _front_matter(text: str) -> str:
-    found = _FRONT_MATTER.match(text[:MAX_BYTES].lstrip("\ufeff").replace("\r", "\n"))
-    return re.sub(r"(?<!\s)\s*\n\s*", "\n", re.sub(r"[ \t]+", " ", found[1])) if found else ""
 
 
 def _text(path: str) -> str | None:

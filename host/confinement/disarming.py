@@ -12,6 +12,7 @@ from pathlib import Path
 
 from remit.host.confinement.caches import remits_cache
 from remit.host.confinement.plan import RESERVED, Plan, is_within
+from remit.host.front_matter import acts
 from remit.host.projects import git_folder
 
 MAX_COMPARED = 1000
@@ -62,10 +63,7 @@ class Disarmer:
         folder, name = os.path.split(path)
         is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
         if name.lower() in RESERVED:
-            # Cursor's rules are only text.
-            texts = {"rules"} if name == ".cursor" else set()
-            acts = not (is_folder and os.access(path, os.R_OK)) or set(os.listdir(path)) - texts
-            if acts and not self._is_committed(path):
+            if not (_is_only_text(path) or self._is_committed(path)):
                 yield self._set_aside(folder, name)
         elif is_folder:
             yield from self._disarm_records(path, self._known)
@@ -161,6 +159,21 @@ def _mark_of(path: str) -> Path:
     """No sandbox can write there."""
     name = hashlib.sha256(os.fsencode(path)).hexdigest()
     return Path(remits_cache(os.path.expanduser("~")), "kept", name)
+
+
+def _is_only_text(path: str) -> bool:
+    """Whether it holds just what an agent may write unasked: rules, notes and plain skills."""
+    pending, seen = [path], 0
+    while pending and (seen := seen + 1) < MAX_COMPARED:
+        if _is_open_folder(each := pending.pop()):
+            pending += (f"{each}/{name}" for name in os.listdir(each))
+        elif not each.startswith(f"{path}/rules/") or not path.endswith("/.cursor"):
+            if not each.endswith(".md") or "/plugins/" in each[len(path) :].lower():
+                return False
+            with _opened(os.path.dirname(each)) as folder:
+                if (text := _text(folder, os.path.basename(each))) is None or acts(text):
+                    return False
+    return not pending
 
 
 def _is_open_folder(path: str) -> bool:

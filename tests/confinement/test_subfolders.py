@@ -1,5 +1,6 @@
 """Hard links, settings and repositories, anywhere in a project."""
 
+import os
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 
 from remit.host.confinement import hard_links, survey
 from tests.confinement.conftest import finished
-from tests.support import eventually
+from tests.support import eventually, unavailable
 
 
 @pytest.fixture(autouse=True)
@@ -86,6 +87,16 @@ def test_new_settings_are_set_aside_and_old_ones_stay(bench):
     assert bench.outside("ls -d a/.c* a/.mcp.json a/b/.claude || true") == "a/.cursor\n"
     kept = "cat old/.mcp.json old/.claude/x a/.mcp.json.*-???????? a/b/.claude.*/settings.json"
     assert bench.outside(kept).split() == ["mine", "mine", "new", "new"]
+
+
+def test_notes_and_plain_skills_stay_until_they_would_run_something(bench):
+    done = bench.run(
+        "for a in a b c d; do mkdir -p $a/.claude/skills/s; echo text > $a/.claude/CLAUDE.md; "
+        "echo text > $a/.claude/skills/s/SKILL.md; done; ln -s ../../x d/.claude/x.md; "
+        "printf -- '---\\nhooks: x\\n---' > b/.claude/skills/s/SKILL.md; touch c/.claude/x.json"
+    )
+    assert done.stderr.count(".blocked-") == 3
+    assert bench.outside("ls -d */.claude") == "a/.claude\n"
 
 
 def test_a_new_repository_keeps_its_history_and_runs_nothing(bench):
@@ -175,3 +186,17 @@ def test_a_file_that_is_written_while_it_is_copied_keeps_what_was_written(tmp_pa
     )
     assert not hard_links._copied([str(file)])
     assert file.read_text() == "newer" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_copy_keeps_its_attributes_and_is_synced_before_it_takes_the_name(tmp_path, monkeypatch):
+    (file := tmp_path / "file").write_text("text")
+    (tmp_path / "twin").hardlink_to(file)
+    try:
+        os.setxattr(file, "user.origin", b"store")
+    except (AttributeError, OSError):
+        unavailable("this file system has no extended attributes")
+    file.chmod(0o444)
+    names = []
+    monkeypatch.setattr(hard_links, "_sync", lambda _: names.append(file.stat().st_nlink))
+    assert hard_links._copied([str(file)]) and names == [2]
+    assert (file.stat().st_nlink, os.getxattr(file, "user.origin")) == (1, b"store")
