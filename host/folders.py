@@ -13,6 +13,7 @@ UNSEARCHED = frozenset({".git", ".hg", ".svn", "node_modules", "site-packages", 
 # These say what kind of folder they lie in, as many names with a leading dot do.
 SIGNS = UNSEARCHED | {"HEAD", "pyvenv.cfg", "conda-meta", "Cargo.toml", "go.mod", "pom.xml"}
 SIGNS |= {"gradlew", "build.gradle", "build.gradle.kts", "pnpm-lock.yaml", "bun.lock"}
+SIGNS |= {"poetry.lock", "Pipfile"}
 MAX_FOLDERS = 30_000
 # A folder that changed just now may change again within the same tick of its clock.
 SETTLING_SECONDS = 2

@@ -51,8 +51,7 @@ def arguments(
             words += ["--ro-bind", path, path]
         elif mode == SCRATCH:
             layer = _free_layer(plan.layers[path]) if path in plan.layers else []
-            kind = "--overlay" if layer else "--tmp-overlay"
-            words += ["--overlay-src", path, kind, *layer, path]
+            words += ["--overlay-src", path, *(layer or ["--tmp-overlay"]), path]
         elif os.path.isdir(path):
             words += ["--tmpfs", path]
         else:
@@ -97,13 +96,16 @@ def access_by_path(plan: Plan, sockets: list[str]) -> dict[str, int]:
         above = _mode_above(path, modes)
         if path in shown:
             modes |= {path: mode} if above == HIDDEN else {}
-        elif mode != above and (above != HIDDEN or mode == WRITABLE):
+        elif (mode != above or path in plan.layers) and (above != HIDDEN or mode == WRITABLE):
             modes[path] = mode
     return modes
 
 
 def _free_layer(stem: str) -> list[str]:
-    """One sandbox at a time can use a layer. This process holds the lock until it ends."""
+    """One sandbox at a time can use a layer. This process holds the lock until it ends.
+
+    The next gets its own on top, so that it still finds what was installed.
+    """
     for number in range(MAX_LAYERS):
         folders = [f"{stem}-{number}/{name}" for name in ("changes", "work")]
         try:
@@ -113,8 +115,19 @@ def _free_layer(stem: str) -> list[str]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError:
             continue
-        return folders
+        busy = range(number) if number and _can_stack() else ()
+        below = (word for each in busy for word in ("--overlay-src", f"{stem}-{each}/changes"))
+        return [*below, "--overlay", *folders]
     return []
+
+
+def _can_stack() -> bool:
+    """A kernel that indexes its overlays refuses to read a layer that is being written."""
+    try:
+        with open("/sys/module/overlay/parameters/index", "rb") as setting:
+            return setting.read(1) == b"N"
+    except OSError:
+        return False
 
 
 def _mode_above(path: str, modes: dict[str, int]) -> int | None:

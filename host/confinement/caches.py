@@ -20,17 +20,33 @@ USED_BY = {
     ".bun/install/cache": ("bun.lock", "bun", "bunx"),
     ".yarn": (".yarnrc.yml",),
     ".nuget": ("dotnet",),
+    ".cache/pypoetry": ("poetry.lock", "poetry"),
+    ".cache/pre-commit": (".pre-commit-config.yaml", "pre-commit"),
+    ".local/share/virtualenvs": ("Pipfile", "pipenv"),
+    ".local/share/hatch": ("hatch",),
+    ".config/hatch": ("hatch",),
+    ".local/share/pipx": ("pipx",),
 }
 # The variable that moves each, and what follows its value in the path.
 MOVED_BY = {
     ".cargo": ("CARGO_HOME", ""),
     "go/pkg": ("GOPATH", "/pkg"),
     ".gradle": ("GRADLE_USER_HOME", ""),
+    ".cache/pypoetry": ("POETRY_CACHE_DIR", ""),
+    ".cache/pre-commit": ("PRE_COMMIT_HOME", ""),
+    ".local/share/virtualenvs": ("WORKON_HOME", ""),
+    ".local/share/hatch": ("HATCH_DATA_DIR", ""),
+    ".local/share/pipx": ("PIPX_HOME", ""),
+}
+XDG_HOMES = {
+    ".cache": "XDG_CACHE_HOME",
+    ".config": "XDG_CONFIG_HOME",
+    ".local/share": "XDG_DATA_HOME",
 }
 # What a tool must still find when it is moved.
 CARRIED_OVER = ("bin", "config.toml", "config", "init.d", "init.gradle")
 # Browsers, models and tools that a project's own cache would have to download again.
-BORROWED = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "pre-commit", "node")
+BORROWED = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "node")
 # The file systems on which the kernel can keep a layer.
 HOLD_LAYERS = ("ext4", "xfs", "btrfs", "f2fs", "tmpfs")
 
@@ -54,12 +70,18 @@ def own_cache(home: str, owner: str) -> tuple[list[str], dict[str, str]]:
     tools |= {"GOCACHE": "go-build", "UV_TOOL_DIR": "uv-tools"}
     # These do not start unless they can write there.
     tools |= {"CHROME_CONFIG_HOME": "chrome", "JUPYTER_RUNTIME_DIR": "jupyter"}
+    tools |= {"PDM_LOG_DIR": "pdm-logs"}
     variables = {name: f"{folder}/{tool}" for name, tool in tools.items()}
-    return [folder], variables | {"XDG_CACHE_HOME": folder}
+    return [folder], variables | {"XDG_CACHE_HOME": folder, "XDG_RUNTIME_DIR": folder}
 
 
 def in_use(signs: set[str]) -> set[str]:
     return {name for name, own in USED_BY.items() if signs.intersection(own)}
+
+
+def left_in_place(home: str, used: set[str]) -> dict[str, str]:
+    """These hold the person's own environments, so `XDG_CACHE_HOME` must not move them."""
+    return {MOVED_BY[name][0]: _place(home, name) for name in used if name.startswith(".cache/")}
 
 
 def layers(home: str, cache: str, used: set[str]) -> tuple[list[str], dict[str, str]]:
@@ -70,7 +92,7 @@ def layers(home: str, cache: str, used: set[str]) -> tuple[list[str], dict[str, 
     while holder not in mounts and holder.strip("/"):
         holder = os.path.dirname(holder)
     layered, kept = [], {}
-    for name in SHARED:
+    for name in (*SHARED, *sorted(used.difference(SHARED))):
         folder = _place(home, name)
         if name in used and os.access(home, os.W_OK):
             try:
@@ -123,4 +145,8 @@ def _short(name: str) -> str:
 def _place(home: str, name: str) -> str:
     variable, rest = MOVED_BY.get(name, ("", ""))
     stated = os.environ.get(variable, "").partition(":")[0]
-    return stated.rstrip("/") + rest if os.path.isabs(stated) else f"{home}/{name}"
+    if os.path.isabs(stated):
+        return stated.rstrip("/") + rest
+    base, _, below = name.rpartition("/")
+    stated = os.environ.get(XDG_HOMES.get(base, ""), "")
+    return f"{stated}/{below}" if os.path.isabs(stated) else f"{home}/{name}"

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from remit.host.confinement import home_secrets
+from remit.host.confinement import bubblewrap, home_secrets
 from remit.host.confinement.probe import probe
 from tests.confinement.conftest import finished
 from tests.support import eventually, require, unavailable
@@ -53,7 +53,8 @@ def test_other_projects_are_readable_but_for_their_secrets(bench):
 
 
 @pytest.mark.parametrize(
-    ("manifest", "cache"), [("Cargo.toml", ".cargo"), ("go.mod", "go/pkg"), ("pom.xml", ".m2")]
+    ("manifest", "cache"),
+    [("Cargo.toml", ".cargo"), ("go.mod", "go/pkg"), ("poetry.lock", ".cache/pypoetry")],
 )
 def test_a_project_keeps_its_downloads_to_itself(bench, manifest, cache):
     if not probe().has_overlays:
@@ -67,7 +68,8 @@ def test_a_project_keeps_its_downloads_to_itself(bench, manifest, cache):
     assert bench.run(f"cat ~/{cache}/*", folders=[str(other)]).stdout == "old\n"
     server = bench.start("echo ready; read")
     server.stdout.readline()
-    assert bench.run(f"touch ~/{cache}/meanwhile").returncode == 0
+    wanted = "new" if bubblewrap._can_stack() else "old"
+    assert bench.run(f"cat ~/{cache}/{wanted} > ~/{cache}/meanwhile").returncode == 0
     finished(server, "\n")
 
 
