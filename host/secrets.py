@@ -23,6 +23,7 @@ from remit.catalog.secrets import (
     is_doubtful_name,
 )
 from remit.catalog.tiers import ActionTier
+from remit.host import dotfiles
 from remit.host.folders import Listing, TooLarge, walk
 from remit.host.git_history import committed_secrets
 from remit.host.projects import git_folder, repository_of
@@ -35,6 +36,7 @@ _IGNORE_FILES = (".rgignore", ".ignore", ".gitignore")
 _ASSIGNED_SECRET = re.compile(
     r"(?i)(?:token|secret|passw(?:or)?d|key|_auth|ident|credential)\w{0,40}[\"']?[ \t]{0,8}[:=,]"
     r"[ \t]{0,8}[\"']?[^\s\"'$<{\[]|PRIVATE KEY|://[^\s/:@]{0,200}:[^\s/@$]{1,200}@"
+    r"|(?:_auth|_authToken|_password)\"? {1,8}\"?\w"
 )
 # Settings and certificates have some such structure. A bare key has none.
 _STRUCTURE = re.compile(
@@ -119,6 +121,8 @@ def is_in_question(analysis: Analysis) -> bool:
     for resource in analysis.resources:
         if resource.secret or (resource.reach == "subtree" and resource.access != "list"):
             return True
+        if analysis.programs and resource.id.endswith(dotfiles.USUAL):
+            return True
     return False
 
 
@@ -142,6 +146,8 @@ def with_secrets(analysis: Analysis) -> Analysis:
                 search = Search()
             if meddles and not search.only:
                 search = replace(search, hidden=True, ignored=True)
+            if analysis.programs and _is_dotfile_with_credentials(resource):
+                found[replace(_FOUND, id=resource.id, access="read")] = resource
             try:
                 if history and history not in asked:
                     asked.add(history)
@@ -159,6 +165,12 @@ def with_secrets(analysis: Analysis) -> Analysis:
 
 
 _FOUND = Resource("", secret=True, met=True)
+
+
+def _is_dotfile_with_credentials(resource: Resource) -> bool:
+    """A command could pass them on in a form that masking does not know."""
+    named = resource.access == "read" and resource.id.endswith(dotfiles.USUAL)
+    return named and dotfiles.has_credentials(path_of(resource.id))
 
 
 def _in_history(history: History, resource: Resource) -> list[Resource]:

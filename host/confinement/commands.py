@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from remit.host.confinement.caches import in_use, layers, own_cache, stand_ins
+from remit.host.confinement.caches import in_use, layers, left_in_place, own_cache, stand_ins
 from remit.host.confinement.plan import RESERVED, Plan, RealPaths, is_within
 from remit.host.projects import git_folder
 
@@ -17,8 +17,15 @@ if TYPE_CHECKING:
 # These run later too, but their tools ask first or must be set up, so making one is harmless.
 RUN_LATER = (".envrc", ".husky", ".githooks", ".vscode", ".pre-commit-config.yaml", "lefthook.yml")
 GIT_SETTINGS = ("config", "config.worktree", "commondir", "gitdir", "hooks")
-# Hiding all of an `.npmrc` would take its registry away with its token. These lines are left out.
+# Hiding all of such a file would take its registry away with its token. These values are left out.
+NPM, YARN = "/.npmrc", ("/.yarnrc", "/.yarnrc.yml")
 NPM_LOGINS = ("_auth", "_password", "token", "key")
+YARN_LOGINS = (
+    r"""(?i)((?:authtoken|authident|_auth|password|\bkey)["']?:?)(?: +[>|][-+]?)?\s+"""
+    r"""(?:"[^"]*"|'[^']*'|[^\s,}]+)|(?<=://)[^\s/]*@"""
+)
+# These hold only logins, and tools that need none fail or complain if they cannot read them.
+EMPTIED = ("/.netrc", "/pypoetry/auth.toml")
 # Maven stops if it cannot read this file, so it gets the parts that say where packages are.
 MAVEN = "/.m2/settings.xml"
 MAVEN_LOGINS = (
@@ -75,8 +82,12 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     hidden = [path for path in hidden if real[path] not in shown]
     # By its real name: a link of that name could lead to any secret.
     files = {real[path] for path in hidden if os.path.isfile(path)}
-    settings = (p for p in files if p.endswith(("/.npmrc", MAVEN)) and os.access(p, os.R_OK))
-    replaced = {path: _without_logins(path) for path in settings}
+    settings = (path for path in files if path.endswith((NPM, *YARN, MAVEN, *EMPTIED)))
+    replaced = {path: _without_logins(path) for path in settings if os.access(path, os.R_OK)}
+    for path, text in terms["redacted"].items():
+        above = [real[each] for each in (*hidden, *private) if is_within(path, real[each])]
+        if path not in shown and (not above or (not text and set(above) == {path})):
+            replaced.setdefault(path, text.encode("latin-1"))
     # A search that cannot open a file fails, whatever it has found.
     near = (path for path in sorted(files) if any(is_within(path, each) for each in folders))
     blanked = list(near)[:MAX_BLANKED] if terms.get("searches") else []
@@ -86,6 +97,7 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     own, used = "".join(cache), in_use({*terms["manifests"], *programs})
     layered, kept = layers(home, own, used) if has_overlays else ([], {})
     moved, spares = ({}, {}) if has_overlays else stand_ins(home, own, used)
+    moved = left_in_place(home, used) | moved
     repositories = (f"{top}/.git" for top in terms["repositories"])
     return Plan(
         scratch=tuple(layered),
@@ -205,11 +217,15 @@ def _hook_folders(top: str, common: str) -> list[str]:
 
 
 def _without_logins(path: str) -> bytes:
+    if path.endswith(EMPTIED):
+        return b""
     with open(path, errors="replace") as file:
-        if path.endswith(MAVEN):
+        if not path.endswith(NPM):
             import re
 
-            return re.sub(MAVEN_LOGINS, "", file.read()).encode()
+            if path.endswith(MAVEN):
+                return re.sub(MAVEN_LOGINS, "", file.read()).encode()
+            return re.sub(YARN_LOGINS, lambda m: f'{m[1]} ""' if m[1] else "", file.read()).encode()
         settings = [line.partition("=") for line in file]
     kept = (
         f"{name}={value}"

@@ -145,7 +145,9 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
     complaints = "\n".join(x for x in text.splitlines() if _has(x.lower(), _REFUSED + _BUSY))
     if complaints and (named := _named(plan.hidden, complaints)):
         found.append(f"It may not read or move {named}.")
-    if complaints and (named := _named((*plan.reserved, *plan.read_only), complaints)):
+    # The home folder is named in nearly every complaint.
+    guarded = tuple(p for p in (*plan.reserved, *plan.read_only) if p != os.path.expanduser("~"))
+    if complaints and (named := _named(guarded, complaints)):
         found.append(f"It may not change or move {named}.")
     absent = "\n".join(x for x in text.splitlines() if failed and _has(x.lower(), _ABSENT))
     if absent and (inside := [p for p in plan.hidden if f"/{os.path.basename(p)}/" in absent]):

@@ -1,23 +1,29 @@
 """What lies in a workspace, and around it, that the sandbox must hide or guard."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
+from remit.catalog.secrets import SECRET_PLACES
 from remit.host.confinement.caches import USED_BY
-from remit.host.confinement.commands import RUN_LATER
+from remit.host.confinement.commands import CLIENTS_SERVERS, RUN_LATER
 from remit.host.confinement.hard_links import linked_outside
 from remit.host.confinement.home_secrets import secrets_in_home
-from remit.host.confinement.plan import RESERVED
+from remit.host.confinement.plan import RESERVED, is_within
+from remit.host.dotfiles import without_credentials
 from remit.host.folders import TooLarge, walk
+from remit.host.projects import git_folder
 from remit.host.secrets import is_withheld, secrets_among
 
 # Each path is a mount, and each mount delays the start more than the last.
 MAX_LINKED, MAX_HIDDEN_ELSEWHERE = 100, 50
 _MANIFESTS = frozenset().union(*USED_BY.values())
+_HIDDEN = frozenset((*SECRET_PLACES, *CLIENTS_SERVERS))
 
 
-def survey(folders: Iterable[str], writes_git: bool, state: str) -> dict[str, list[str]] | None:
+def survey(folders: Iterable[str], writes_git: bool, state: str) -> dict[str, Any] | None:
     """None if there are too many folders to look through. `state` is a folder of Remit's own."""
     tops = list(dict.fromkeys(map(os.path.realpath, folders)))
     try:
@@ -43,7 +49,25 @@ def survey(folders: Iterable[str], writes_git: bool, state: str) -> dict[str, li
     found["secrets"] = [path for path in secrets_among(listings) if is_withheld(path, writes_git)]
     found["secrets"] += fewer(elsewhere, MAX_HIDDEN_ELSEWHERE, needed)
     found["linked"] = fewer(linked_outside(listings, writes_git), MAX_LINKED, tops)
-    return {name: list(dict.fromkeys(paths)) for name, paths in found.items()}
+    unique = {name: list(dict.fromkeys(paths)) for name, paths in found.items()}
+    return unique | {"redacted": _redacted(home, tops, found["repositories"], writes_git)}
+
+
+def _redacted(
+    home: str, tops: list[str], repositories: list[str], writes_git: bool
+) -> dict[str, str]:
+    """A remote's URL may hold a token too."""
+    records = (git_folder(top).partition("/worktrees/")[0] for top in repositories)
+    texts = without_credentials(home, (f"{each}/config" for each in records), _HIDDEN)
+    if sys.platform != "linux":
+        # There they can only be hidden, and git stops at a configuration that it cannot read.
+        return {path: text for path, text in texts.items() if "git" not in path[len(home) :]}
+    # Git must not commit the stand-in of a file that the project tracks.
+    return {
+        path: text
+        for path, text in texts.items()
+        if not writes_git or "/.git/" in path or not any(is_within(path, top) for top in tops)
+    }
 
 
 def fewer(paths: Iterable[str], limit: int, needed: Iterable[str]) -> list[str]:

@@ -83,6 +83,13 @@ async def test_the_lists_say_what_the_real_programs_do(app, ripgrep):
             assert (b"canary" in done.stdout) == (line in SHOWING), line
 
 
+async def test_a_command_that_reads_a_start_up_file_with_a_token_meets_a_secret(desk, app):
+    furnish(desk.home, {".zshrc": "export A_TOKEN=abc\n", ".bashrc": "export EDITOR=vi\n"})
+    held = ["base64 ~/.zshrc", "cp ~/.zshrc notes"]
+    free = ["base64 ~/.bashrc", "cp ~/.bashrc notes", "ls -l ~/.zshrc", read(desk.home / ".zshrc")]
+    await desk.talk(app).check(SECRETS, held, free)
+
+
 async def test_a_search_waits_only_if_it_would_open_a_secret(desk, app):
     held = [*SHOWING, grep(glob=".env*"), grep(glob="*.py,.env"), grep(path=".env")]
     held += ["echo '!.env' > .ignore; rg API_KEY .", "cp -r . /tmp/copy && grep -r x /tmp/copy"]
