@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 from markupsafe import Markup, escape
 
+from remit.catalog.pacing import pace
+
 # Anything but printable ASCII, tabs and line feeds needs a closer look.
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Letters, marks and symbols that are drawn as nothing.
@@ -29,9 +31,11 @@ def visible(text: object) -> Markup:
     """Escaped for HTML, with each invisible or direction-changing character as its code point."""
 
     def mark(found: re.Match[str]) -> str:
+        pace()
         name = _code_point(found[0])
         return f"<mark>{name}</mark>" if name else found[0]
 
+    pace()
     return Markup(_UNUSUAL.sub(mark, str(escape(str(text)))))
 
 
@@ -59,6 +63,7 @@ def as_text(value: object) -> str:
 
 def outline(value: object, indent: str = "") -> Iterator[str]:
     """A JSON value as indented lines, so that long texts can be read and compared by line."""
+    pace()
     if isinstance(value, dict) and value:
         entries = [(f"{key}:", item) for key, item in sorted(value.items())]
     elif isinstance(value, list | tuple) and value:

@@ -1,7 +1,7 @@
 """Approvals in the database. What quotes the arguments is encrypted, and erased when done with."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,8 +15,9 @@ from remit.pdp.approvals.model import Approval, Lasts, State
 from remit.pdp.approvals.quorum import is_approver
 from remit.pdp.config.model import GROUP_PREFIX, Config, Person
 from remit.pdp.effects import Advance, Ask
-from remit.store.database import Change, Connection, Database
-from remit.store.sessions import APPROVAL_COLUMNS, approval_from, touch
+from remit.store.database import Change, Connection, Database, Sql
+from remit.store.long_columns import Row
+from remit.store.sessions import APPROVAL_COLUMNS, QUESTIONS, approval_from, touch
 
 SETTLE_ATTEMPTS = 20
 OPEN = "state IN ('pending', 'approved', 'rejected')"
@@ -46,16 +47,12 @@ async def list_approvals(
         else "state <> 'pending' ORDER BY created_at DESC"
     )
     rows = await db.fetch(
-        f"SELECT {APPROVAL_COLUMNS}, acts FROM approvals"
+        f"SELECT {QUESTIONS.columns}, acts FROM approvals"
         " WHERE ($1::text IS NULL OR person = $1 OR asked_of && $4::text[])"
         f" AND created_at > coalesce($3::timestamptz, '-infinity') AND {which} LIMIT $2",
         *(person, limit, after, names),
     )
-    found = []
-    for row in rows:
-        found.append(_unsealed(db, row))
-        # One can name a thousand resources.
-        await asyncio.sleep(0)
+    found = await _unsealed(db, db, rows)
     if not (config and person):
         return found
     return [each for each in found if each.person == person or is_approver(each, person, config)]
@@ -65,7 +62,7 @@ async def list_standing(db: Database, person: str | None = None) -> list[Approva
     """The answers that are in force, newest first."""
     rows = await db.fetch(
         f"""
-        SELECT {APPROVAL_COLUMNS}, acts FROM approvals
+        SELECT {QUESTIONS.columns}, acts FROM approvals
         WHERE standing AND ($1::text IS NULL OR person = $1) AND CASE lasts
             WHEN 'always' THEN lasts_until > now()
             WHEN 'session' THEN
@@ -74,7 +71,7 @@ async def list_standing(db: Database, person: str | None = None) -> list[Approva
         """,
         person,
     )
-    return [_unsealed(db, row) for row in rows]
+    return await _unsealed(db, db, rows)
 
 
 async def arguments_of(db: Database, approval: Approval) -> dict[str, Any] | None:
@@ -156,12 +153,13 @@ async def expire_within(db: Database, change: Change, delegations: Collection[st
     closes = f"{OPEN} AND (expires_at <= now() OR delegation = ANY($1))"
     lapses = f"{LAPSED} OR standing AND lasts = 'session' AND delegation = ANY($1)"
     rows = await change.connection.fetch(
-        f"SELECT {APPROVAL_COLUMNS}, {closes}, {lapses} FROM approvals WHERE {closes} OR {lapses}",
+        f"SELECT {QUESTIONS.columns}, {closes}, {lapses} FROM approvals WHERE {closes} OR {lapses}",
         list(delegations),
     )
     before, effects = [], []
-    for *row, closed, lapsed in rows:
-        before.append(approval := approval_from(row))
+    for row, question in await QUESTIONS.read(change.connection, rows):
+        closed, lapsed = row[-2:]
+        before.append(approval := approval_from(row, question))
         approval = approval.after("expire") if closed else approval
         effects.append(Advance(replace(approval, standing=approval.standing and not lapsed)))
     if effects:
@@ -260,32 +258,34 @@ async def _bearing_on(connection: Connection, approval: Approval) -> list[Approv
     """The person's approvals that are open or stand, and the rejections of sessions that wait."""
     rows = await connection.fetch(
         f"""
-        SELECT {APPROVAL_COLUMNS} FROM approvals WHERE person = $1 AND ({OPEN} OR standing)
-        UNION SELECT {APPROVAL_COLUMNS} FROM approvals WHERE state = 'refused'
+        SELECT {QUESTIONS.columns} FROM approvals WHERE person = $1 AND ({OPEN} OR standing)
+        UNION SELECT {QUESTIONS.columns} FROM approvals WHERE state = 'refused'
         AND session IN (SELECT session FROM approvals WHERE person = $1 AND state = 'pending')
         """,
         approval.person,
     )
-    return [approval_from(tuple(row)) for row in rows]
+    return [approval_from(*each) for each in await QUESTIONS.read(connection, rows)]
 
 
 async def get_approval(
     db: Database, approval_id: str, within: Connection | None = None
 ) -> Approval:
-    row = "\0" not in approval_id and await (within or db).fetchrow(
-        f"SELECT {APPROVAL_COLUMNS}, acts FROM approvals WHERE id = $1", approval_id
-    )
-    if not row:
+    sql, query = within or db, f"SELECT {QUESTIONS.columns}, acts FROM approvals WHERE id = $1"
+    rows = [] if "\0" in approval_id else await sql.fetch(query, approval_id)
+    if not (found := await _unsealed(db, sql, rows)):
         raise settling.missing(approval_id)
-    return _unsealed(db, row)
+    return found[0]
 
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _unsealed(db: Database, row: Iterable[Any]) -> Approval:
-    *columns, sealed = row
-    approval = approval_from(columns)
-    plain = db.keys.unseal(f"{approval.id}/acts", sealed) if sealed else b"[]"
-    return replace(approval, acts=msgspec.json.decode(plain, type=tuple[Act, ...]))
+async def _unsealed(db: Database, sql: Sql, rows: Sequence[Row]) -> list[Approval]:
+    found = []
+    for row, question in await QUESTIONS.read(sql, rows):
+        plain = db.keys.unseal(f"{row[0]}/acts", row[-1]) if row[-1] else b"[]"
+        acts = msgspec.json.decode(plain, type=tuple[Act, ...])
+        found.append(replace(approval_from(row, question), acts=acts))
+        await asyncio.sleep(0)
+    return found

@@ -173,16 +173,15 @@ async def revoke_within(db: Database, change: Change, **equal: str | None) -> li
         )
         UPDATE delegations SET revoked_at = now()
         WHERE id = ANY(array(SELECT doomed_id FROM doomed)) AND revoked_at IS NULL
-        RETURNING {DELEGATION_COLUMNS}
+        RETURNING id AS delegation, session, person, agent
         """,
         *wanted.values(),
     )
-    revoked = [delegation_from(tuple(row)) for row in rows]
-    for delegation in revoked:
-        change.record("revocation", **about(delegation))
-    ids = [delegation.id for delegation in revoked]
+    for row in rows:
+        change.record("revocation", **row)
+    ids = [row["delegation"] for row in rows]
     await expire_within(db, change, delegations=ids)
-    await touch(db, change, {delegation.session for delegation in revoked})
+    await touch(db, change, {row["session"] for row in rows})
     return ids
 
 

@@ -9,7 +9,7 @@ changed, whatever notices were lost.
 import asyncio
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -33,6 +33,7 @@ MAX_BATCH = 128
 MAX_WAITING = 16_384
 MAX_WAITING_PER_SESSION = 1024
 MAX_REMEMBERED_STATES = 16_384
+MAX_FORGOTTEN_STATES = 4
 COMMIT_SECONDS = 8
 EPOCH_ATTEMPTS = 10
 # Records that nobody waits for ride along with the next decision, or go after this long.
@@ -87,6 +88,8 @@ class Ledger:
         self._epoch = epoch
         self._catch_up = catch_up
         self._states: dict[str, StoredState] = {}
+        # Kept so that their long columns need not be read again.
+        self._forgotten: deque[StoredState] = deque(maxlen=MAX_FORGOTTEN_STATES)
         self._waiting: list[Job] = []
         self._shares: Counter[str] = Counter()
         self._wake = asyncio.Event()
@@ -154,7 +157,8 @@ class Ledger:
 
     def forget(self, state: str) -> None:
         """Saves a refused commit when a state is known to have changed."""
-        self._states.pop(state, None)
+        if stale := self._states.pop(state, None):
+            self._forgotten.append(stale)
 
     def close(self) -> None:
         """Makes `run` return once all that is waiting has been tried."""

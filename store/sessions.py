@@ -1,9 +1,7 @@
 """States as they are stored. A session's state comes with its delegations and open approvals."""
 
 import secrets
-from collections.abc import Collection, Sequence
-from typing import Any
-from weakref import WeakValueDictionary
+from collections.abc import Collection
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +12,7 @@ from remit.pdp.delegation.grants import Chain, Delegation, Grant, chain_of
 from remit.pdp.session.provenance import Traces
 from remit.pdp.session.state import Counts, Resources, SessionState
 from remit.store.database import Change, Database, Sql
+from remit.store.long_columns import LongColumn, Row
 
 DELEGATION_COLUMNS = (
     "id, session, parent, person, agent, bounds, created_at, expires_at, revoked_at,"
@@ -28,8 +27,6 @@ MAX_REMEMBERED_GRANT_CHARACTERS = 2**23
 StateEntry = tuple[str, int, bytes, bytes | None, bytes | None]
 
 _pack = msgspec.msgpack.Encoder().encode
-_decode_grant = msgspec.json.Decoder(Grant).decode
-_decode_question = msgspec.json.Decoder(Question).decode
 _decode_votes = msgspec.json.Decoder(tuple[Vote, ...]).decode
 
 
@@ -62,8 +59,14 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(10)}"
 
 
+class _StoredGrant(Grant, frozen=True):
+    """Its patterns were checked when it was made, which takes thirty times as long as reading."""
+
+    tools: tuple[str, ...]
+
+
 class _Grants(dict[str, Grant]):
-    """By their text. Checking one costs more than all else in a delegation."""
+    """By their text, since most sessions have the same few."""
 
     characters = 0
 
@@ -72,26 +75,28 @@ class _Grants(dict[str, Grant]):
         if self.characters > MAX_REMEMBERED_GRANT_CHARACTERS:
             self.characters = len(text)
             self.clear()
-        grant = self[text] = _decode_grant(text)
+        stored = msgspec.json.decode(text, type=_StoredGrant)
+        grant = self[text] = Grant(*msgspec.structs.astuple(stored))
         return grant
 
 
 _grants = _Grants()
-# One can name a thousand resources, so all who hold an approval at once share its question.
-_questions: WeakValueDictionary[tuple[str, int], Question] = WeakValueDictionary()
+GRANTS = LongColumn("delegations", DELEGATION_COLUMNS, "bounds", _grants.__getitem__)
+QUESTIONS = LongColumn(
+    "approvals", APPROVAL_COLUMNS, "question", msgspec.json.Decoder(Question).decode
+)
 
 
-def delegation_from(row: Sequence[Any]) -> Delegation:
-    values: list[Any] = list(row)
-    values[5], values[11] = _grants[values[5]], tuple(values[11])
+def delegation_from(row: Row, grant: Grant | None = None) -> Delegation:
+    values = list(row)
+    values[5], values[11] = grant or _grants[values[5]], tuple(values[11])
     return Delegation(*values)
 
 
-def approval_from(row: Sequence[Any]) -> Approval:
-    values: list[Any] = list(row)
-    key = values[0], hash(values[7])
-    values[7] = _questions.get(key) or _questions.setdefault(key, _decode_question(values[7]))
-    values[13] = _decode_votes(values[13])
+def approval_from(row: Row, question: Question) -> Approval:
+    """The row may have more columns at its end."""
+    values = list(row[:14])
+    values[7], values[13] = question, _decode_votes(values[13])
     return Approval(*values)
 
 
@@ -100,13 +105,13 @@ async def load_states(sql: Sql, names: Collection[str]) -> dict[str, StoredState
     rows = await sql.fetch(
         f"""
         SELECT name, version, counts, resources, traces,
-            array(SELECT ({DELEGATION_COLUMNS}) FROM delegations WHERE session = name),
+            array(SELECT ({GRANTS.columns}) FROM delegations WHERE session = name),
             array(
-                SELECT ({APPROVAL_COLUMNS}) FROM approvals WHERE session = name
+                SELECT ({QUESTIONS.columns}) FROM approvals WHERE session = name
                 AND (state IN ('pending', 'approved', 'rejected') OR standing)
-                UNION ALL SELECT ({APPROVAL_COLUMNS}) FROM approvals WHERE session = name
+                UNION ALL SELECT ({QUESTIONS.columns}) FROM approvals WHERE session = name
                 AND state = 'refused'
-                UNION ALL SELECT ({APPROVAL_COLUMNS}) FROM approvals WHERE session <> name
+                UNION ALL SELECT ({QUESTIONS.columns}) FROM approvals WHERE session <> name
                 AND standing AND lasts = 'always'
                 AND person = (SELECT person FROM delegations WHERE session = name AND id = name)
             )
@@ -114,8 +119,10 @@ async def load_states(sql: Sql, names: Collection[str]) -> dict[str, StoredState
         """,
         list(names),
     )
-    return {
-        name: StoredState(
+    found = {}
+    for name, version, counts, resources, traces, delegations, approvals in rows:
+        grants = await GRANTS.read(sql, delegations)
+        found[name] = StoredState(
             name,
             version,
             SessionState(
@@ -123,11 +130,10 @@ async def load_states(sql: Sql, names: Collection[str]) -> dict[str, StoredState
                 msgspec.msgpack.decode(resources, type=Resources) if resources else Resources(),
                 msgspec.msgpack.decode(traces, type=Traces) if traces else Traces(),
             ),
-            {row[0]: delegation_from(row) for row in delegations},
-            list(map(approval_from, approvals)),
+            {row[0]: delegation_from(row, grant) for row, grant in grants},
+            [approval_from(*each) for each in await QUESTIONS.read(sql, approvals)],
         )
-        for name, version, counts, resources, traces, delegations, approvals in rows
-    }
+    return found
 
 
 async def load_session(sql: Sql, session: str) -> StoredState:

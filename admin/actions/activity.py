@@ -1,5 +1,6 @@
 """The audit log, as far as the visitor may see it."""
 
+import asyncio
 import math
 import time
 from collections.abc import Sequence
@@ -50,6 +51,14 @@ def event(record: Record) -> Event:
         with suppress(msgspec.ValidationError):
             return Event(record, msgspec.convert(record.body, DecisionRecord))
     return Event(record, None)
+
+
+async def events(records: Sequence[Record]) -> list[Event]:
+    found = []
+    for record in records:
+        found.append(event(record))
+        await asyncio.sleep(0)
+    return found
 
 
 async def _with_projects(visit: Visit, records: Sequence[Record]) -> list[Record]:

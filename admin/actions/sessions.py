@@ -53,7 +53,7 @@ async def check_tools(visit: Visit, tools: tuple[str, ...]) -> list[str]:
     if not (tools and visit.visitor.may(Right.SEE_ALL)):
         return []
     names = await known_names(visit.db, visit.config)
-    misses = [miss for tool in tools if (miss := names.miss("tool", tool))]
+    misses = await visit.compute(lambda: [m for tool in tools if (m := names.miss("tool", tool))])
     if slips := [miss.message for miss in misses if miss.is_mistake]:
         raise Refused(" ".join(slips))
     return [miss.message for miss in misses]

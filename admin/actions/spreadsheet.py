@@ -8,8 +8,10 @@ from remit.admin.site import Visit
 from remit.admin.text import visible_plain
 from remit.admin.vocabulary import OUTCOMES
 from remit.audit.spreadsheet import csv_head, csv_row
+from remit.catalog.pacing import pace
 from remit.catalog.words import describe_resource
 from remit.pdp.audit.search import Filter
+from remit.store.audit import Record
 
 BATCH = 500
 WHO = ("person", "agent", "session", "tool")
@@ -21,12 +23,17 @@ async def rows(visit: Visit, wanted: Filter) -> AsyncIterator[str]:
     yield csv_head(COLUMNS)
     before = None
     while records := (await activity.search(visit, wanted, BATCH, before)).records:
-        table = (_row(event) for event in map(activity.event, records) if event.fits(wanted))
-        yield "".join(csv_row(visible_plain(str(cell)) for cell in row) for row in table)
+        yield await visit.compute(_lines, records, wanted)
         before = records[-1].seq
 
 
+def _lines(records: list[Record], wanted: Filter) -> str:
+    table = (_row(event) for event in map(activity.event, records) if event.fits(wanted))
+    return "".join(csv_row(visible_plain(str(cell)) for cell in row) for row in table)
+
+
 def _row(event: activity.Event) -> list[object]:
+    pace()
     record, call = event.record, event.decision
     outcome = OUTCOMES[event.outcome][0] if call else ""
     who = (record.body.get(field) or "" for field in WHO)

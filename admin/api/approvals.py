@@ -1,5 +1,6 @@
 """Approvals."""
 
+from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 
@@ -79,20 +80,20 @@ class Settled(Struct):
 
 
 @api.get("/approvals", Right.SEE_OWN)
-async def list_approvals(visit: Visit, query: ApprovalQuery) -> list[WaitingCall]:
+async def list_approvals(visit: Visit, query: ApprovalQuery) -> AsyncIterator[WaitingCall]:
     """List the calls that are waiting, oldest first.
 
     Only a call's person and its approvers get its arguments. For the next page, pass the last
     one's `created_at` as `after`.
     """
     found = await approvals.waiting(visit, query.after, query.limit)
-    return [await _waiting_call(visit, approval) for approval in found]
+    return (await _waiting_call(visit, approval) for approval in found)
 
 
 @api.get("/standing-approvals", Right.SEE_OWN)
-async def list_standing_approvals(visit: Visit) -> list[WaitingCall]:
+async def list_standing_approvals(visit: Visit) -> AsyncIterator[WaitingCall]:
     """List the answers that last and are in force, newest first."""
-    return [await _waiting_call(visit, approval) for approval in await approvals.standing(visit)]
+    return (await _waiting_call(visit, approval) for approval in await approvals.standing(visit))
 
 
 @api.get("/approvals/{id}", Right.SEE_OWN)

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 from msgspec.json import encode
-from starlette.responses import StreamingResponse
 
 from remit.admin.actions import activity, arguments
 from remit.admin.api.operations import Api, Input
 from remit.admin.rights import Right
 from remit.admin.site import Visit
+from remit.admin.streaming import Streamed
 from remit.audit.checkpoints import public_keys
 from remit.audit.export import export_lines
 from remit.audit.verify import Verification, verify, verifying
@@ -94,21 +94,21 @@ async def verify_audit(visit: Visit) -> Verification:
 
 
 @api.post("/audit/verify", Right.SEE_ALL, None)
-async def verify_audit_in_steps(visit: Visit, body: Witnessed) -> StreamingResponse:
+async def verify_audit_in_steps(visit: Visit, body: Witnessed) -> Streamed:
     """Check the chain, also against checkpoints that were kept elsewhere.
 
     The answer is JSON Lines: `checked` and `total` as the check goes on, and then the verdict.
     """
     steps = verifying(visit.db, Path(visit.installation.data_folder), body.checkpoints)
     lines = (encode(step) + b"\n" async for step in steps)
-    return StreamingResponse(lines, media_type="application/x-ndjson")
+    return Streamed(lines, media_type="application/x-ndjson")
 
 
 @api.get("/audit/export", Right.SEE_ALL)
-async def export_audit(visit: Visit, query: ExportQuery) -> StreamingResponse:
+async def export_audit(visit: Visit, query: ExportQuery) -> Streamed:
     """Stream the records after a position, as JSON Lines."""
     lines = export_lines(visit.db, Path(visit.installation.data_folder), query.after)
-    return StreamingResponse(lines, media_type="application/x-ndjson")
+    return Streamed(lines, media_type="application/x-ndjson")
 
 
 @api.get("/audit/key", Right.SEE_ALL)

@@ -7,13 +7,14 @@ from importlib.metadata import version
 from typing import Any
 
 import msgspec
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from remit.admin.actions.confirmations import ConfirmationNeeded
 from remit.admin.api.operations import Api, Operation
 from remit.admin.failures import Failure
 from remit.admin.rights import ROLE_RIGHTS, Right
 from remit.admin.site import Visit
+from remit.admin.streaming import Streamed
 
 api = Api("OpenAPI")
 Schemas = dict[Any, dict[str, Any]]
@@ -28,7 +29,7 @@ async def get_openapi(visit: Visit) -> dict[str, Any]:
 def document(operations: Sequence[Operation]) -> dict[str, Any]:
     declared = (op.types.get(part) for op in operations for part in ("body", "query", "return"))
     types = [Failure, ConfirmationNeeded]
-    types += [kind for kind in declared if kind not in (None, Response, StreamingResponse)]
+    types += [kind for kind in declared if kind not in (None, Response, Streamed)]
     found, components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
@@ -85,7 +86,7 @@ def _responses(operation: Operation, schemas: Schemas) -> dict[str, Any]:
         "200": _json("Done", schemas.get(result, {})),
         "default": _json("Not done", schemas[Failure]),
     }
-    if result is StreamingResponse:
+    if result is Streamed:
         responses["200"]["content"] = {"application/x-ndjson": {}}
     if operation.describe:
         responses["202"] = _json("A person must confirm it", schemas[ConfirmationNeeded])

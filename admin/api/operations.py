@@ -1,10 +1,11 @@
 """How an API operation is declared, and the steps between a request and its handler."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, TypeVar, get_type_hints
+from types import GenericAlias
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,11 +19,11 @@ from remit.admin.guard import read_body
 from remit.admin.rights import NOBODY, READER, NeededScope, Right, Visitor
 from remit.admin.signin import token_visitor
 from remit.admin.site import Site, Visit
+from remit.admin.streaming import Streamed, json_array
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 # Says what a request would do. None means that this request changes nothing.
 Describer = Callable[..., Awaitable[Proposal | None]]
-MAX_ITEMS_AT_ONCE = 10
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Moment = Annotated[datetime, Meta(tz=True)]
 
@@ -35,10 +36,9 @@ def json_response(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
-def _list_response(items: list[object]) -> Response:
-    """Item by item, so that the event loop can run in between."""
-    encoded = [msgspec.json.encode(item) for item in items]
-    return Response(b"[%b]" % b",".join(encoded), media_type="application/json")
+async def _each(items: list[object]) -> AsyncIterator[object]:
+    for item in items:
+        yield item
 
 
 def failure_response(error: Exception) -> Response:
@@ -71,7 +71,10 @@ class Operation:
 
     @cached_property
     def types(self) -> dict[str, Any]:
-        return get_type_hints(self.handler, include_extras=True)
+        types = get_type_hints(self.handler, include_extras=True)
+        if get_origin(types["return"]) is AsyncIterator:
+            types["return"] = GenericAlias(list, get_args(types["return"]))
+        return types
 
     def arguments(self, asked: Asked) -> dict[str, Any]:
         arguments: dict[str, Any] = dict(asked.path)
@@ -91,8 +94,9 @@ class Operation:
 
     async def run(self, visit: Visit, arguments: Mapping[str, Any]) -> Response:
         result = await self.handler(visit, **arguments)
-        if isinstance(result, list) and len(result) > MAX_ITEMS_AT_ONCE:
-            return await visit.site.rendering.run(_list_response, result)
+        if isinstance(result, list | AsyncIterator):
+            items = _each(result) if isinstance(result, list) else result
+            return Streamed(json_array(items), media_type="application/json")
         return result if isinstance(result, Response) else json_response(result)
 
     async def serve(self, request: Request) -> Response:

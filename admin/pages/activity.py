@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from remit.admin.actions import activity, approvals, arguments, spreadsheet, undo
 from remit.admin.actions.chart import PERIODS, chart
@@ -14,6 +14,7 @@ from remit.admin.rendering import link, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
+from remit.admin.streaming import Streamed
 from remit.admin.text import as_text
 from remit.errors import NotFound, Refused
 from remit.pdp.audit.search import Filter
@@ -52,7 +53,7 @@ async def overview(visit: Visit) -> Response:
     wanted = _wanted(form)
     found = await activity.search(visit, wanted, PAGE_SIZE + 1, before, seconds=SEARCH_SECONDS)
     records = found.records
-    events = map(activity.event, records[:PAGE_SIZE])
+    events = await activity.events(records[:PAGE_SIZE])
     period = form["period"] if form["period"] in PERIODS else "day"
     # The chart knows neither a text nor chosen days.
     plain = not (wanted.text or wanted.since or wanted.until)
@@ -76,7 +77,7 @@ async def overview(visit: Visit) -> Response:
 @pages.get("/activity.csv", Right.SEE_OWN)
 async def export(visit: Visit) -> Response:
     rows = spreadsheet.rows(visit, _wanted(Form(visit.request.query_params)))
-    return StreamingResponse(rows, media_type="text/csv")
+    return Streamed(rows, media_type="text/csv")
 
 
 def _wanted(form: Form) -> Filter:

@@ -1,5 +1,6 @@
 """The home page: calls that wait for a person."""
 
+import asyncio
 from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
@@ -59,8 +60,11 @@ async def home(visit: Visit) -> Response:
 @pages.get("/waiting", Right.SEE_OWN)
 async def waiting(visit: Visit) -> Response:
     """What every open page polls, for the count in its menu and for notifications."""
-    own = await approvals.awaiting(visit)
-    return JSONResponse([{"id": one.id, "summary": approvals.summary(one)} for one in own])
+    listed = []
+    for one in await approvals.awaiting(visit):
+        listed.append({"id": one.id, "summary": approvals.summary(one)})
+        await asyncio.sleep(0)
+    return JSONResponse(listed)
 
 
 @pages.get("/approvals", Right.SEE_OWN)

@@ -11,9 +11,9 @@ from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
+from remit.catalog.pacing import pace
 from remit.pdp.audit.search import Filter
 from remit.pdp.config.rulebook import Rulebook
-from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import DEFAULT_HOURS, GrantRequest
 from remit.pdp.session.meters import chain_meters
 from remit.store.delegations import client_names
@@ -77,12 +77,16 @@ async def revoke(visit: Visit, form: Form, id: str) -> Response:
 
 
 def _readings(
-    rulebook: Rulebook, stored: StoredState, hop: Delegation, now: datetime
-) -> dict[str, tuple[float, float]]:
-    """Empty for a hop that shares its parent's budget."""
-    meters = chain_meters(rulebook, stored.chain(hop.id), stored.state)
-    own = [meter for meter in meters if meter.account == hop.id]
-    return own[0].reading(int(now.timestamp())) if own else {}
+    rulebook: Rulebook, stored: StoredState, now: datetime
+) -> dict[str, dict[str, tuple[float, float]]]:
+    """By delegation. Empty for one that shares its parent's budget."""
+    readings = {}
+    for hop in stored.delegations:
+        pace()
+        meters = chain_meters(rulebook, stored.chain(hop), stored.state)
+        own = [meter for meter in meters if meter.account == hop]
+        readings[hop] = own[0].reading(int(now.timestamp())) if own else {}
+    return readings
 
 
 async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
@@ -101,13 +105,11 @@ async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
         client=(await client_names(visit.db, [root.id])).get(root.id),
         children=children,
         undoable=await undo.is_offered(visit, root.person, root.id),
-        readings={
-            hop.id: _readings(rulebook, stored, hop, now) for hop in stored.delegations.values()
-        },
+        readings=await visit.compute(_readings, rulebook, stored, now),
         history=stored.state.counts.history,
         resources_read=stored.state.resources.distinct_read(),
         standing=any(each.stands(now) and each.session == root.id for each in stored.approvals),
-        events=list(map(activity.event, records)),
+        events=await activity.events(records),
         form=form or Form({"hours": hours}),
         now=now,
     )

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate, chain
 from struct import pack, unpack_from
 
+from remit.catalog.pacing import pace
+
 
 def folded(text: str) -> str:
     return text.casefold().replace("\n", " ").replace("\t", " ").replace("\0", "\ufffd")
@@ -21,6 +23,7 @@ def packed(texts: Mapping[str, list[int]]) -> tuple[str, bytes]:
     lists: list[list[int]] = []
     folders: defaultdict[str, list[tuple[str, list[int]]]] = defaultdict(list)
     for text, places in texts.items():
+        pace()
         folder, slash, name = folded(text).rpartition("/")
         if slash:
             folders[folder].append((name, places))

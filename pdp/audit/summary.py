@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from remit.catalog.pacing import pace
 from remit.pdp.audit.phrases import packed
 
 BLOCK = 4096
@@ -91,6 +92,7 @@ def summarise(block: int, rows: Sequence[Any]) -> Summary:
                     texts[value] += having
     runs = [(-1, 0)]
     for row, place in zip(listed, places, strict=True):
+        pace()
         if (minute := int(row[_AT].timestamp()) // 60) != runs[-1][0]:
             runs.append((minute, place))
         for text in _texts(row[_KIND], row[_BODY]) if row[_BODY] else ():

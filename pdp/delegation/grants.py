@@ -19,7 +19,7 @@ class Constraints(Model, frozen=True):
     upstream: str = ""
 
 
-class Grant(Model, frozen=True):
+class Grant(Model, frozen=True, weakref=True):
     tools: tuple[ToolPattern, ...]
     max_tier: ActionTier
     escalate_at: Threshold

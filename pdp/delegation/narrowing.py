@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from remit.catalog.pacing import pace
 from remit.pdp.config.labels import Ranks
 from remit.pdp.config.loosening import approver_widenings, audience_widenings
 from remit.pdp.config.model import Agent, Budget
@@ -27,9 +28,11 @@ def widenings(parent: Grant, child: Grant, ranks: Ranks) -> Iterator[tuple[str, 
 
 def tool_widenings(parent: Grant, child: Grant) -> Iterator[str]:
     for pattern in child.tools:
+        pace()
         if not matches(parent.tools, pattern):
             yield f"adds the tool {pattern}"
     for action in sorted(parent.withheld):
+        pace()
         if child.covers(action):
             yield f"adds the tool {action}"
 

@@ -85,8 +85,8 @@ async def count_calls(
         datetime.fromtimestamp(60 * (first_minute + n * minutes), UTC) for n in (0, spans)
     )
     extent = await index.catch_up(db)
+    tail = await index.tail(db, extent.open, text=False)
     async with db.connection() as connection:
-        tail = await index.fresh(connection, extent.open, text=False)
         runs = await index.minutes_during(connection, since, until)
         runs |= {extent.open: tail.minutes} if tail else {}
         names = {*wanted.column_terms(), *SERIES_TERMS}
@@ -98,8 +98,8 @@ async def calls_by_session(db: Database, sessions: list[str]) -> dict[str, Sessi
     """For those of the sessions that have a call in the log."""
     names = {term("session", session) for session in sessions}
     extent = await index.catch_up(db)
+    tail = await index.tail(db, extent.open, text=False)
     async with db.connection() as connection:
-        tail = await index.fresh(connection, extent.open, text=False)
         found = await index.terms_in(connection, names, (0, extent.open), tail)
         theirs = {key: bits for key, bits in found.items() if key[0] in names}
         blocks = [block for _, block in theirs]
@@ -121,7 +121,7 @@ async def _candidates(
     async with db.connection() as connection:
         last = min(highest // BLOCK, open_block - 1)
         blocks = await index.blocks_during(connection, lowest // BLOCK, last, *wanted.period())
-        tail = await index.fresh(connection, open_block, text=bool(needles))
+    tail = await index.tail(db, open_block, text=bool(needles))
     if highest // BLOCK == open_block:
         blocks.append(open_block)
 

@@ -1,5 +1,6 @@
 """The audit log. This module reads it: chosen records, or the chain in order."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
@@ -14,6 +15,7 @@ from remit.pdp.audit.summary import COLUMNS
 from remit.store.database import Connection, Database, Sql
 
 BATCH = 1000
+BATCH_BYTES = 2**19
 MAX_SEQ = 2**63 - 1
 # Where no record may lie.
 STRAYS = {
@@ -59,7 +61,12 @@ async def records_among(db: Database, seqs: list[int], wanted: Filter, limit: in
         ))""",
         *(seqs, *wanted.period(), limit, *columns.values()),
     )
-    return [record_from(row) for row in rows]
+    records = []
+    for row in rows:
+        records.append(record_from(row))
+        # One can name hundreds of resources.
+        await asyncio.sleep(0)
+    return records
 
 
 async def sessions_and_times(connection: Connection, seqs: list[int]) -> list[asyncpg.Record]:
@@ -74,14 +81,17 @@ async def head(db: Database) -> tuple[int, bytes]:
 
 async def batches(db: Database, after: int, through: int) -> AsyncIterator[list[asyncpg.Record]]:
     """The chain in order. No connection is held between batches, so a slow reader costs nothing."""
+    count = 16
     while after < through:
         # By range and not by LIMIT, so that the plan does not depend on fresh statistics.
         async with db.connection() as connection:
-            rows = await links_between(connection, after, min(after + BATCH, through))
+            rows = await links_between(connection, after, min(after + count, through))
             following = "SELECT min(seq) - 1 FROM audit WHERE seq > $1"
             after = rows[-1][0] if rows else await connection.fetchval(following, after) or through
         if rows:
             yield rows
+        size = sum(len(body) for _, _, body in rows)
+        count = max(1, min(BATCH, count * 4, count * BATCH_BYTES // (size + 1)))
 
 
 async def links_between(connection: Connection, after: int, through: int) -> list[asyncpg.Record]:

@@ -3,18 +3,24 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import nullcontext
 from datetime import datetime
+from weakref import WeakKeyDictionary
 
 import asyncpg
 from msgspec import Struct
 
+from remit.host.threads import computing
 from remit.pdp.audit.search import Terms, Text
 from remit.pdp.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
-from remit.store.database import Connection, Database
+from remit.store.database import Connection, Database, Sql
 
 # Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.
 LOCK_KEY = "SELECT hashtextextended(channel, 0) FROM heads"
 FIRST_KEPT = "(SELECT coalesce(max(seq), 0) + 1 FROM audit_prunings)"
+
+# A process reads one block's texts at a time, and the other requests hold no connection meanwhile.
+_reading: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
 
 
 class Extent(Struct, frozen=True):
@@ -32,7 +38,7 @@ async def catch_up(db: Database) -> Extent:
     """Summarise each full block that lacks it."""
     extent, missing = await unsummarised(db)
     for block in missing:
-        async with db.connection() as connection:
+        async with _reading.setdefault(db, asyncio.Lock()), db.connection() as connection:
             await store_summary(connection, block)
     return extent
 
@@ -53,19 +59,25 @@ async def store_summary(connection: Connection, block: int) -> None:
     async with connection.transaction():
         await connection.execute(f"SELECT pg_advisory_xact_lock(({LOCK_KEY}))")
         done = await connection.fetchval("SELECT true FROM audit_blocks WHERE block = $1", block)
-        if not done and (summary := await fresh(connection, block, text=True)):
+        if not done and (summary := await _fresh(connection, block, text=True)):
             await _store(connection, block, summary)
 
 
-async def fresh(connection: Connection, block: int, *, text: bool) -> Summary | None:
+async def tail(db: Database, block: int, *, text: bool) -> Summary | None:
+    """The open block's summary."""
+    async with _reading.setdefault(db, asyncio.Lock()) if text else nullcontext():
+        return await _fresh(db, block, text=text)
+
+
+async def _fresh(sql: Sql, block: int, *, text: bool) -> Summary | None:
     """A summary made now from the block's records, if it has any."""
     body = "CASE WHEN kind <> 'result' THEN body END" if text else "NULL"
-    rows = await connection.fetch(
+    rows = await sql.fetch(
         f"SELECT {COLUMNS}, {body} FROM audit WHERE seq >= $1 AND seq < $2 ORDER BY seq",
         block * BLOCK,
         (block + 1) * BLOCK,
     )
-    return await asyncio.to_thread(summarise, block, rows) if rows else None
+    return await computing.run(summarise, block, rows) if rows else None
 
 
 async def stored(connection: Connection, block: int) -> Summary | None:
