@@ -1,19 +1,25 @@
 """A request's JSON. A large one is read only when its session has room for it."""
 
 import asyncio
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from starlette.types import Receive
 
 from remit.gateway.load import Share
 from remit.host.threads import computing
+from remit.host.workers import Pool, WorkerFailed
 from remit.wire.jsonrpc import INVALID_REQUEST, RpcError
 from remit.wire.parsing import INLINE_BYTES, MAX_BODY_BYTES, count_values, parse
 
+T = TypeVar("T")
 BODY_SECONDS = 60
+HUGE_BYTES, HUGE_VALUES = 2**21, 20_000
 # Parsed, digested and encoded again.
 COPIES = 3
 VALUE_BYTES = 128
+
+_workers = Pool(2, idle_seconds=3)
 
 
 async def read_json(share: Share, headers: dict[bytes, bytes], receive: Receive) -> Any:
@@ -29,11 +35,23 @@ async def read_json(share: Share, headers: dict[bytes, bytes], receive: Receive)
     async with share.taking_in() as keep:
         if has_more:
             await _read(receive, pieces, MAX_BODY_BYTES)
-        if sum(map(len, pieces)) > MAX_BODY_BYTES:
+        body = b"".join(pieces)
+        pieces.clear()
+        if len(body) > MAX_BODY_BYTES:
             raise _too_large()
-        value, memory = await computing.run(_parsed, pieces)
-        keep(memory)
+        values = await computing.run(count_values, body)
+        share.is_huge = len(body) > HUGE_BYTES or values > HUGE_VALUES
+        value = await (in_worker if share.is_huge else computing.run)(parse, body)
+        keep(COPIES * len(body) + VALUE_BYTES * values)
     return value
+
+
+async def in_worker(function: Callable[[Any], T], argument: object) -> T:
+    """For work on the whole of a huge request. A thread must do if no process can be had."""
+    try:
+        return await _workers.run(function, argument)
+    except (OSError, WorkerFailed):
+        return await computing.run(function, argument)
 
 
 async def _read(receive: Receive, pieces: list[bytes], enough: int) -> bool:
@@ -51,12 +69,6 @@ async def _read(receive: Receive, pieces: list[bytes], enough: int) -> bool:
         message = f"The request did not arrive within {BODY_SECONDS} s."
         raise RpcError(INVALID_REQUEST, message, status=408) from None
     return True
-
-
-def _parsed(pieces: list[bytes]) -> tuple[Any, int]:
-    body = b"".join(pieces)
-    pieces.clear()
-    return parse(body), COPIES * len(body) + VALUE_BYTES * count_values(body)
 
 
 def _too_large() -> RpcError:

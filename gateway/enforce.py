@@ -18,12 +18,14 @@ from remit.errors import Unavailable
 from remit.gateway.admission import Case, draft_for
 from remit.gateway.analysis import analyse_call
 from remit.gateway.arguments import Decided
+from remit.gateway.bodies import in_worker
 from remit.gateway.confinement import for_launcher
 from remit.gateway.conversations import as_announced, workspace_of
 from remit.gateway.decision import Attempt, Decision, runs_at_caller
 from remit.gateway.evaluation import Unevaluated
 from remit.gateway.holds import hold_seconds
 from remit.gateway.keeping import keep_files
+from remit.gateway.load import SHARE
 from remit.gateway.results import report, report_output, suspend, withdraw
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
@@ -52,7 +54,7 @@ LARGE_CALL_BYTES = 2**17
 
 Result = Decision | tuple[str, ...] | Case | None
 
-_canonical = msgspec.json.Encoder(order="sorted").encode
+_canonical = partial(msgspec.json.encode, order="sorted")
 
 
 @traced
@@ -93,8 +95,12 @@ async def _decide(
     gateway: Gateway, caller: Caller, attempt: Attempt, *, rejected: bool = False
 ) -> Decision:
     action = action_name(attempt.upstream, attempt.tool)
-    canonical = _canonical((action, attempt.arguments))
-    digest = gateway.db.keys.digest(canonical).hex()
+    if (share := SHARE.get()) and share.is_huge:
+        canonical = await in_worker(_canonical, (action, attempt.arguments))
+    else:
+        canonical = _canonical((action, attempt.arguments))
+    digest, size = gateway.db.keys.digest(canonical).hex(), len(canonical)
+    del canonical
     known = gateway.ledger.remembered(caller.session)
     added = known.delegations[caller.session].folders if known and known.delegations else ()
     for _ in range(DECISION_ATTEMPTS):
@@ -114,14 +120,14 @@ async def _decide(
                 setting,
                 local_files=attempt.upstream in rulebook.local_upstreams,
                 same_disk=not (attempt.cwd and gateway.installation.networked),
-                size=len(canonical),
+                size=size,
             )
             confined = False
             if attempt.has_launcher:
                 analysis, confined = await on_disk(for_launcher, attempt, analysis)
             leaks = "sends" in analysis.effects and (
                 holds_credential(attempt.arguments)
-                if len(canonical) <= INLINE_SEARCH_BYTES
+                if size <= INLINE_SEARCH_BYTES
                 else await computing.run(holds_credential, attempt.arguments)
             )
             changes_files = may_change_files(analysis)
@@ -155,7 +161,7 @@ async def _decide(
         states = (caller.session, *daily_ceilings(rulebook.config, caller.person, caller.agents))
         case = Case(rulebook, caller, attempt, call, digest, states, rejected, judged)
         decision: Result = case
-        if not judged and len(canonical) <= LARGE_CALL_BYTES:
+        if not judged and size <= LARGE_CALL_BYTES:
             job = partial(_draft, gateway, case, added)
             decision, position = await gateway.ledger.submit(states, job)
         if decision is case:
@@ -168,9 +174,7 @@ async def _decide(
             decision.position, decision.admitted = position, time.monotonic()
             decision.epoch, decision.upstream = rulebook.config.epoch, call.upstream if call else ""
             if rulebook.config.settings.keep_arguments_days:
-                copy = Decided(
-                    position, digest, attempt.upstream, attempt.arguments, len(canonical)
-                )
+                copy = Decided(position, digest, attempt.upstream, attempt.arguments, size)
                 gateway.argument_copies.note(copy)
             return decision
         attempt = _unless_tool_changed(gateway, case)

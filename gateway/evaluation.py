@@ -1,12 +1,10 @@
 """Policies answer on the event loop if they are quick, and otherwise in a thread, beforehand."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from remit.gateway.load import neighbours
 from remit.host.threads import computing, within
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.policy.request import Answer, Request, Rule, Target
@@ -43,8 +41,7 @@ class Unevaluated(Exception):
 
     async def evaluate(self, policies: PolicySet) -> Evaluation:
         request, targets = self.request, self.targets
-        paced = partial(within, MAX_SECONDS, gives_way=neighbours())
-        answers = await computing.run(paced, policies.evaluate, request, targets)
+        answers = await computing.run(within, MAX_SECONDS, policies.evaluate, request, targets)
         if answers is None:
             answers = [Answer(errors=(_TOO_SLOW,))] * len(targets)
         return Evaluation(request, answers)

@@ -1,17 +1,20 @@
 """What one process takes on at once, and how much of that one session may have."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from starlette.types import Message, Receive
 
 from remit.host.fairness import SERVED
+from remit.host.rests import arrivals
 from remit.host.slices import Slices
 from remit.wire.jsonrpc import INTERNAL_ERROR, Failure, RpcError
 
+T = TypeVar("T")
 # A request weighs this much, plus its body if that may be larger. So one sum bounds both.
 REQUEST_BYTES = 2**15
 MAX_SESSION_BYTES = 2**27
@@ -20,6 +23,7 @@ MAX_TOTAL_BYTES = 2**29
 BUSY_BYTES = 40 * REQUEST_BYTES
 # While a session's large requests take this much memory, no more of them are read.
 SESSION_PARSED_BYTES = 2**25
+INTAKE_SECONDS = 120
 # A result is counted once it is this large.
 LARGE_RESULT_BYTES = 2**16
 # Past either, a session's large results are read from their upstreams one at a time.
@@ -59,10 +63,7 @@ class Load:
         self.results: dict[str, dict[Share, int]] = {}
         self.result_bytes = 0
         self.intakes: WeakValueDictionary[str, _Intake] = WeakValueDictionary()
-        self.slices = Slices(self.has_neighbours)
-
-    def has_neighbours(self, party: str) -> bool:
-        return len(self.by_session) > (party in self.by_session)
+        self.slices = Slices(arrivals.has_neighbours)
 
 
 class Share:
@@ -70,6 +71,8 @@ class Share:
 
     # It is large, or one of many, so that it should run in slices.
     is_heavy = False
+    # Its JSON is too much for one call into C, during which no other thread runs.
+    is_huge = False
     _kept: tuple[_Intake, int] | None = None
 
     def __init__(
@@ -87,15 +90,14 @@ class Share:
         self._weight = 0
 
     def __enter__(self) -> Receive:
-        own = self._add(REQUEST_BYTES)
+        if arrivals.crowds_others(self._session) | (self._add(REQUEST_BYTES) > BUSY_BYTES):
+            self.is_heavy = True
         SERVED.set(self._session)
         SHARE.set(self)
         length = self._headers.get(b"content-length")
         if not length or int(length) > REQUEST_BYTES:
             self.is_heavy = True
             return self._weighing
-        if own > BUSY_BYTES:
-            self.is_heavy = True
         return self._receive
 
     def __exit__(self, *_: object) -> None:
@@ -113,8 +115,8 @@ class Share:
             if not holders:
                 del load.results[self._session]
 
-    def has_neighbours(self) -> bool:
-        return self._load.has_neighbours(self._session)
+    def run(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        return self._load.slices.run(self._session, work) if self.is_heavy else work
 
     async def has_ended(self) -> bool:
         return await self._load.has_ended(self._session, self._delegation)
@@ -128,10 +130,15 @@ class Share:
             intake.memory += memory
             self._kept = intake, memory
 
-        async with intake.turn:
-            while intake.memory >= SESSION_PARSED_BYTES:
-                intake.freed.clear()
-                await intake.freed.wait()
+        async with AsyncExitStack() as turn:
+            try:
+                async with asyncio.timeout(INTAKE_SECONDS):
+                    await turn.enter_async_context(intake.turn)
+                    while intake.memory >= SESSION_PARSED_BYTES:
+                        intake.freed.clear()
+                        await intake.freed.wait()
+            except TimeoutError:
+                raise too_much("This session has too many large requests open") from None
             yield keep
 
     def weigh(self, size: int) -> bool:
@@ -198,9 +205,3 @@ class Share:
 
 # Of the request that the current task serves.
 SHARE: ContextVar[Share | None] = ContextVar("share", default=None)
-
-
-def neighbours() -> Callable[[], bool]:
-    """For a thread to ask whether other sessions than the current one have requests open."""
-    share = SHARE.get()
-    return share.has_neighbours if share else bool

@@ -16,7 +16,7 @@ from remit.gateway.shadow import Shadow
 from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.upstreams.tasks import wait_for
 from remit.gateway.waiting import WaitingRoom
-from remit.host import memory, mounts
+from remit.host import mounts
 from remit.host.analysing import WORKERS, prepare
 from remit.host.fairness import FairSemaphore
 from remit.host.links import other_names
@@ -89,7 +89,7 @@ class Gateway:
         duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run(), self.keeper.run())
         chores = [
             asyncio.create_task(duty)
-            for duty in (*duties, self.argument_copies.run(), mounts.watch(), memory.keep_lean())
+            for duty in (*duties, self.argument_copies.run(), mounts.watch())
         ]
         self._running = True
         try:

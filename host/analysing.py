@@ -1,8 +1,7 @@
 """Analysis away from the event loop: in a thread if it proves quick, or else in a worker."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from remit.catalog.analyse import analyse, unanalysed
@@ -45,18 +44,13 @@ def is_short(row: Row, arguments: Mapping[str, Any]) -> bool:
 
 
 async def analyse_elsewhere(
-    tool: str,
-    row: Row,
-    arguments: Mapping[str, Any],
-    setting: Setting,
-    gives_way: Callable[[], bool] = bool,
+    tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting
 ) -> Analysis:
     """Long work needs a process: the parsers are compiled code that keeps the GIL."""
     job = (tool, row, without_content(row, arguments), setting)
     # It may only have met cold caches, and a process takes most of a second to start.
     if is_short(row, arguments):
-        paced = partial(within, THREAD_SECONDS, gives_way=gives_way)
-        found: Analysis | None = await computing.run(paced, analyse, *job)
+        found: Analysis | None = await computing.run(within, THREAD_SECONDS, analyse, *job)
         if found:
             return found
     try:

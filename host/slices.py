@@ -1,4 +1,4 @@
-"""Requests that may need much of the event loop run in slices, and leave others as long between.
+"""Requests that may need much of the event loop run in slices, and leave it to others between.
 
 Whatever such a request does is timed, one step from `await` to `await` at a time.
 """
@@ -13,14 +13,16 @@ from time import monotonic, perf_counter
 from types import coroutine
 from typing import Any, NamedTuple, TypeVar
 
+from remit.host.rests import MAX_STEP_SECONDS, Rests
+
 T = TypeVar("T")
 SLICE_SECONDS = 0.001
 # A party that takes no more than this part of the time, and so much at once, never waits.
 MODEST_RATE = 0.05
 MODEST_SECONDS = 0.005
 MAX_DEBT_SECONDS = 1
-# For a step that was interrupted.
-MAX_REST_SECONDS = 0.1
+# After a long step, this part of it is left for requests that came meanwhile to be noticed.
+NOTICING = 0.15
 MAX_REMEMBERED = 4096
 WOKEN_AT_ONCE = 8
 
@@ -67,6 +69,7 @@ class Slices:
     def __init__(self, has_neighbours: Callable[[str], bool]) -> None:
         """A party without neighbours only lets the loop go round between its slices."""
         self._has_neighbours = has_neighbours
+        self._rests = Rests(parts=3)
         self._lines: dict[str, deque[asyncio.Future[None]]] = {}
         self._accounts: dict[str, _Account] = {}
         self._numbers = count(1)
@@ -136,10 +139,16 @@ class Slices:
             asyncio.get_running_loop().call_soon(self._end_round, party)
 
     def _end_round(self, party: str) -> None:
-        if self._spent > SLICE_SECONDS and self._has_neighbours(party):
-            asyncio.get_running_loop().call_later(
-                min(self._spent, MAX_REST_SECONDS), self._begin_round, party
-            )
+        if self._spent > SLICE_SECONDS:
+            noticing = NOTICING * min(self._spent, MAX_STEP_SECONDS)
+            asyncio.get_running_loop().call_later(noticing, self._rest, party)
+        else:
+            self._begin_round(party)
+
+    def _rest(self, party: str) -> None:
+        if self._has_neighbours(party):
+            rest = self._rests.after(self._spent)
+            asyncio.get_running_loop().call_later(rest, self._begin_round, party)
         else:
             self._begin_round(party)
 

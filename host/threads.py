@@ -3,24 +3,26 @@
 import asyncio
 import atexit
 import logging
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
-from time import sleep, thread_time
+from time import monotonic, sleep, thread_time
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from remit.catalog.pacing import Overrun, current
 from remit.errors import Unavailable
 from remit.host.fairness import SERVED, FairSemaphore
+from remit.host.rests import Rests, arrivals
 
 T = TypeVar("T")
 DISK_SECONDS = 10
 MAX_STUCK_PER_SESSION = 16
-WORK_SECONDS, REST_SECONDS = 0.001, 0.003
+WORK_SECONDS = 0.001
 NO_ANSWER = "A disk or network mount that the call uses does not answer"
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ _jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | SimpleQueue[threading
     SimpleQueue()
 )
 _idle = threading.Semaphore(0)
+_rests = Rests(parts=3)
 
 
 def start(job: Callable[[], T]) -> Future[T]:
@@ -64,28 +67,16 @@ def _do(job: Callable[[], T], done: Future[T]) -> None:
     settle()
 
 
-def within(
-    seconds: float,
-    function: Callable[..., T],
-    *arguments: object,
-    gives_way: Callable[[], bool] = bool,
-) -> T | None:
-    """For a thread. None if the work may need more of the processor's time than that.
-
-    While `gives_way`, it mostly rests, since the event loop is slow whenever a thread computes.
-    """
-    rested_at = thread_time()
-    until = rested_at + seconds
-    stopped = False
+def within(seconds: float, function: Callable[..., T], *arguments: object) -> T | None:
+    """For a thread. None if the work may need more of the processor's time than that."""
+    until, stopped, give_way = thread_time() + seconds, False, current.check
 
     def check(ahead: float) -> None:
-        nonlocal stopped, rested_at
-        now = thread_time()
-        if stopped := stopped or now + ahead > until:
+        nonlocal stopped
+        if stopped := stopped or thread_time() + ahead > until:
             raise Overrun
-        if now - rested_at > WORK_SECONDS and gives_way():
-            rested_at = now
-            sleep(REST_SECONDS)
+        if give_way:
+            give_way(ahead)
 
     current.check = check
     try:
@@ -93,8 +84,29 @@ def within(
     except Overrun:
         return None
     finally:
-        current.check = None
+        current.check = give_way
     return None if stopped else result
+
+
+def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
+    """The event loop is slow whenever a thread computes, so the job rests at `pace()`.
+
+    It does so only for half of its `seconds`, which are meant to tell that it hangs.
+    """
+    rested_at, until = thread_time(), monotonic() + (seconds or math.inf) / 2
+
+    def check(_ahead: float) -> None:
+        nonlocal rested_at
+        if (spent := thread_time() - rested_at) > WORK_SECONDS:
+            if arrivals.has_neighbours(party) and monotonic() < until:
+                sleep(_rests.after(spent))
+            rested_at = thread_time()
+
+    current.check = check
+    try:
+        return job()
+    finally:
+        current.check = None
 
 
 class Threads:
@@ -144,7 +156,8 @@ class Threads:
                 answer.set_result(done.result())
 
         timer = loop.call_later(seconds, give_up) if seconds else None
-        asyncio.wrap_future(start(partial(function, *arguments))).add_done_callback(ended)
+        job = partial(_giving_way, session, partial(function, *arguments), seconds)
+        asyncio.wrap_future(start(job)).add_done_callback(ended)
         return await answer
 
 

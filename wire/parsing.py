@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from remit.catalog.pacing import pace
 from remit.wire.jsonrpc import (
     BOM,
     INVALID_PARAMS,
@@ -28,6 +29,7 @@ JUDGED_PARAMS = frozenset(
 _FOLDED_PARAMS = {name.casefold() for name in JUDGED_PARAMS}
 _decode = msgspec.json.Decoder().decode
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
+_NESTING = frozenset({dict, list})
 _NOT_MARKS = bytes(set(range(256)) - set(b"[{,:"))
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
 
@@ -58,20 +60,26 @@ def parse(body: bytes) -> Any:
 
 def count_values(body: bytes) -> int:
     """Count the brackets and commas outside strings, without building anything."""
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    skeleton = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
-    return sum(map(len, skeleton.split(b'"')[::2]))
+    count, in_string, escape = 0, False, b""
+    for at in range(0, len(body), INLINE_BYTES):
+        pace()
+        piece = (escape + body[at : at + INLINE_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" * piece.endswith(b"\\")
+        parts = piece.translate(None, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
+        count += sum(map(len, parts[in_string::2]))
+        in_string ^= len(parts) % 2 == 0
+    return count
 
 
 def _check_depth(value: Any) -> None:
-    level = [value]
+    level = [value] if type(value) in _NESTING else []
     for _ in range(MAX_DEPTH):
+        pace()
         level = [
             inner
             for outer in level
-            if isinstance(outer, dict | list)
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, dict | list)
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) in _NESTING
         ]
         if not level:
             return

@@ -11,7 +11,6 @@ from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import located
-from remit.gateway.load import neighbours
 from remit.gateway.pacing import allowances
 from remit.host.agent_files import STARTERS, with_agent_files
 from remit.host.analysing import INLINE_LIMIT, analyse_elsewhere, is_short
@@ -50,7 +49,7 @@ async def analyse_call(
     """
     short = size <= _SURELY_SMALL or is_short(row, arguments)
     analysis = _inline(tool, row, arguments, setting) if short else None
-    analysis = analysis or await analyse_elsewhere(tool, row, arguments, setting, neighbours())
+    analysis = analysis or await analyse_elsewhere(tool, row, arguments, setting)
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
     better = setting
@@ -60,7 +59,7 @@ async def analyse_call(
         better = await on_disk(with_own_jobs, better, analysis)
     if better is not setting:
         again = _inline(tool, row, arguments, better) if short else None
-        analysis = again or await analyse_elsewhere(tool, row, arguments, better, neighbours())
+        analysis = again or await analyse_elsewhere(tool, row, arguments, better)
     if _needs_only_links(tool, analysis) and has_no_links(analysis):
         return analysis
     return await on_disk(_as_on_disk, tool, arguments, setting, analysis, same_disk)

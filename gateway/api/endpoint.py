@@ -69,8 +69,8 @@ class Api:
                 status, answer = await self._run(operation, request)
                 await send_json(send, status, jsonrpc.encode(answer))
 
-            is_heavy = share.is_heavy or operation is listing.visible
-            await (gateway.load.slices.run(caller.session, respond()) if is_heavy else respond())
+            share.is_heavy |= operation is listing.visible
+            await share.run(respond())
 
     async def _run(self, operation: Operation, request: ApiRequest) -> tuple[int, Json]:
         try:

@@ -74,8 +74,7 @@ async def serve(
             caller, upstream = replace(caller, toolset=upstream), ""
     share = Share(gateway.load, caller.session, caller.delegation, headers, receive)
     with share as receive:
-        work = _respond(hub, caller, upstream, method, headers, share, receive, send)
-        await (gateway.load.slices.run(caller.session, work) if share.is_heavy else work)
+        await share.run(_respond(hub, caller, upstream, method, headers, share, receive, send))
 
 
 async def _respond(

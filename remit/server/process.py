@@ -1,7 +1,6 @@
 """Starts the parts in order, runs until a signal comes, and stops them in reverse."""
 
 import asyncio
-import gc
 import logging
 import os
 import resource
@@ -37,9 +36,7 @@ if TYPE_CHECKING:
     from remit.store.database import Database
 
 OPEN_FILES = 65_536
-
-GC_OBJECTS = 10_000
-SWITCH_SECONDS = 0.0005
+SWITCH_SECONDS = 0.0001
 
 log = logging.getLogger(__name__)
 
@@ -112,6 +109,7 @@ async def _serve(
     # Imported only now, so that a busy port or folder is reported at once.
     from remit.admin.oidc.settings import read_settings
     from remit.database import open_database
+    from remit.host.memory import keep_lean
     from remit.outbound import network
     from remit.server.proxies import limiting_sign_in, trusted_proxies
     from remit.server.signals import Signals
@@ -147,11 +145,7 @@ async def _serve(
             served = limiting_sign_in(_in_slices(app, slices) if gateway else app)
             services.append(Service(admin, signals.around(served)))
         await stack.enter_async_context(serving(services, proxies))
-        # What exists now lives as long as the process, so collections need not visit it.
-        gc.freeze()
-        # Nearly all that a call makes is freed when it ends. Collecting every 700 objects, as
-        # Python does, would visit the calls in flight again and again.
-        gc.set_threshold(GC_OBJECTS)
+        stack.callback(asyncio.create_task(keep_lean()).cancel)
         # While a thread computes, the event loop waits this long after each of its system calls.
         sys.setswitchinterval(SWITCH_SECONDS)
         if admin and announce:

@@ -23,6 +23,7 @@ GRACE_SECONDS = 2
 # Closing them at once would lose the requests that are just being written.
 NOTICE_SECONDS = 1
 MAX_HEAD_BYTES = 2**17
+STALL_CHECK_TICKS, TICK_SECONDS = 50, 0.1
 _USUAL_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: "
 
 
@@ -59,9 +60,22 @@ class JoiningTransport:
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """Uvicorn's own would collect a request's URL and headers without end."""
+    """Uvicorn's own would wait for a request, and collect its URL and headers, without end."""
 
     _unfinished = 0
+    # The latest request when the connection was last looked at, and the time it has stalled.
+    _seen: object = None
+    _stalled = 0.0
+
+    def count_stall(self, seconds: float) -> None:
+        """Hangs up on a client that does not finish a head, or sends nothing more of a body."""
+        cycle = self.cycle
+        is_awaited = not cycle or cycle.response_complete or cycle.more_body
+        is_ours = self.flow.read_paused or self.transport.get_write_buffer_size()
+        stalls = is_awaited and not is_ours and cycle is self._seen
+        self._seen, self._stalled = cycle, self._stalled + seconds if stalls else 0
+        if self._stalled > KEEP_ALIVE_SECONDS:
+            self.transport.close()
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -78,7 +92,7 @@ class BoundedProtocol(HttpToolsProtocol):
             self.send_400_response(f"The URL and headers are over {MAX_HEAD_BYTES >> 10} KiB.")
 
     def on_body(self, body: bytes) -> None:
-        self._unfinished = 0
+        self._unfinished = self._stalled = 0
         # To a POST, a head with a length is always followed by its body.
         self._joining.body_follows = self.scope["method"] == "POST"
         super().on_body(body)
@@ -154,6 +168,12 @@ class WebServer(uvicorn.Server):
         await super().startup(sockets)
         if self.service.replica:
             self.service.replica.take_over(self._adopt)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % STALL_CHECK_TICKS == 0:
+            for connection in list(self.server_state.connections):
+                cast(BoundedProtocol, connection).count_stall(STALL_CHECK_TICKS * TICK_SECONDS)
+        return await super().on_tick(counter)
 
     def _adopt(self, connection: socket.socket, received: bytes) -> None:
         protocol = partial(

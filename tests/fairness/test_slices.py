@@ -6,7 +6,7 @@ import pytest
 
 from remit.gateway import bodies, load
 from remit.gateway.load import Load, Share
-from remit.host import slices
+from remit.host import rests, slices
 from remit.host.slices import Slices, undelayed
 
 
@@ -15,7 +15,8 @@ def spend(monkeypatch):
     """Only the time that a test says it spends is counted, and no debt is paid off."""
     clock = [0.0]
     monkeypatch.setattr(slices, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(slices, "MAX_REST_SECONDS", 600)
+    monkeypatch.setattr(rests, "MAX_STEP_SECONDS", 600)
+    monkeypatch.setattr(rests, "MAX_REST_SECONDS", 600)
     monkeypatch.setattr(slices, "monotonic", lambda: 1.0)
 
     def spend(seconds=0.006):

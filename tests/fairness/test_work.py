@@ -17,6 +17,7 @@ from remit.errors import Refused
 from remit.gateway import evaluation, pacing
 from remit.host import analysing, glance, workers
 from remit.host.fairness import SERVED, FairSemaphore
+from remit.host.rests import arrivals
 from remit.host.threads import Threads, within
 from remit.host.workers import Pool
 from remit.pdp.policy.policy_set import PolicySet
@@ -56,11 +57,14 @@ def test_a_session_that_used_its_allowance_is_stopped_and_another_is_not(monkeyp
 
 
 @pytest.mark.parametrize("has_neighbours", [False, True])
-def test_a_thread_rests_only_for_neighbours(monkeypatch, has_neighbours):
+async def test_a_thread_rests_only_for_neighbours(monkeypatch, has_neighbours):
     rests = []
     monkeypatch.setattr("remit.host.threads.sleep", rests.append)
-    assert within(60, burn, 0.05, gives_way=lambda: has_neighbours) == "done"
-    assert bool(rests) == has_neighbours
+    monkeypatch.setattr(arrivals, "has_neighbours", lambda party: party == "a" and has_neighbours)
+    for job in ((burn, 0.02), (within, 60, burn, 0.02)):
+        rests.clear()
+        assert await serving("a", Threads(1, 1).run(*job)) == "done"
+        assert bool(rests) == has_neighbours
 
 
 async def test_short_text_that_expands_is_not_parsed_on_the_loop(coder, monkeypatch):

@@ -1,0 +1,61 @@
+"""Heavy work rests between its steps while other sessions are calling."""
+
+from time import monotonic
+
+# For a step that was interrupted.
+MAX_STEP_SECONDS = 0.05
+MAX_REST_SECONDS = 1
+# A session is taken to be calling for this long after its last request.
+RECENT_SECONDS = 1
+# A session that calls more often than this, past a first few at once, is hasty.
+SPACING_SECONDS = 0.005
+BURST_SECONDS = 10 * SPACING_SECONDS
+MAX_REMEMBERED = 4096
+
+
+class Rests:
+    """Shared by all work of one kind, which together gets one part in `parts` of the time."""
+
+    def __init__(self, parts: int) -> None:
+        self._factor = parts - 1
+        self._until = 0.0
+
+    def after(self, seconds: float) -> float:
+        """How long to rest, having worked for so long."""
+        now = monotonic()
+        owed = max(self._until - now, 0) + self._factor * min(seconds, MAX_STEP_SECONDS)
+        self._until = now + (rest := min(owed, MAX_REST_SECONDS))
+        return rest
+
+
+class Arrivals:
+    """Which sessions are calling. An open request proves little: a stream may idle for hours."""
+
+    def __init__(self) -> None:
+        # When each session's requests so far would have come, had they been spaced.
+        self._due: dict[str, float] = {}
+        self._latest = self._previous = ""
+        self._calm_until = 0.0
+
+    def crowds_others(self, session: str) -> bool:
+        """Notes a request. True if its session is hasty while others call at their ease."""
+        now = monotonic()
+        if session != self._latest:
+            self._previous, self._latest = self._latest, session
+            if len(self._due) >= MAX_REMEMBERED:
+                self._due.clear()
+        ahead = self._due.get(session, 0) - now
+        if ahead < BURST_SECONDS:
+            self._due[session] = now + (ahead if ahead > 0 else 0) + SPACING_SECONDS
+            self._calm_until = now + RECENT_SECONDS
+            return False
+        if ahead < RECENT_SECONDS:
+            self._due[session] += SPACING_SECONDS
+        return now < self._calm_until and self.has_neighbours(session)
+
+    def has_neighbours(self, party: str) -> bool:
+        other = self._previous if party == self._latest else self._latest
+        return monotonic() - RECENT_SECONDS < self._due.get(other, -RECENT_SECONDS)
+
+
+arrivals = Arrivals()
