@@ -19,7 +19,7 @@ HUGE_BYTES, HUGE_VALUES = 2**21, 20_000
 COPIES = 3
 VALUE_BYTES = 128
 
-_workers = Pool(2, idle_seconds=3)
+_workers = Pool(2, idle_seconds=10, spare_seconds=1)
 
 
 async def read_json(share: Share, headers: dict[bytes, bytes], receive: Receive) -> Any:

@@ -1,6 +1,7 @@
 """Subprocesses that run functions for this one, alone or in a pool."""
 
 import asyncio
+import io
 import math
 import os
 import pickle
@@ -16,8 +17,10 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 import psutil
 
+from remit.catalog.pacing import pace
 from remit.host import memory
 from remit.host.fairness import SERVED, FairSemaphore
+from remit.host.threads import computing, within
 
 T = TypeVar("T")
 Job = tuple[list[bytes], asyncio.Future[bytes]]
@@ -26,6 +29,7 @@ NICENESS = 5
 MAX_IDLE_BYTES = 2**27
 _BUFFER_BYTES = 2**26
 _PIECE_BYTES = 2**18
+_INLINE_SECONDS = 0.002
 # A process that waits for a hung mount may not die.
 _DYING_SECONDS = 1
 
@@ -152,10 +156,10 @@ class Pool:
         result: T
         try:
             answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-            self._waiting.append((_pickled(function, arguments), answer))
+            self._waiting.append((await _paced(_pickled, function, arguments), answer))
             async with asyncio.timeout(seconds):
                 self._dispatch()
-                result, error = pickle.loads(await answer)
+                result, error = await _paced(_unpickled, await answer)
         except TimeoutError:
             raise WorkerFailed(f"took over {seconds:g} seconds") from None
         finally:
@@ -227,8 +231,28 @@ class Pool:
 def _pickled(function: Callable[..., object], arguments: tuple[object, ...]) -> list[bytes]:
     """In parts, of which a large argument is one, and so is not copied."""
     parts: list[bytes] = []
-    pickle.dump((function, arguments), SimpleNamespace(write=parts.append))
+
+    def write(part: bytes) -> None:
+        pace()
+        parts.append(part)
+
+    pickle.dump((function, arguments), SimpleNamespace(write=write))
     return parts
+
+
+class _PacedReader(io.BytesIO):
+    def read(self, size: int | None = -1) -> bytes:
+        pace()
+        return super().read(size)
+
+
+def _unpickled(outcome: bytes) -> Any:
+    return pickle.load(_PacedReader(outcome))
+
+
+async def _paced(convert: Callable[..., T], *arguments: object) -> T:
+    """Pickle pauses every 64 KiB to read or write, so long work can move to a thread."""
+    return within(_INLINE_SECONDS, convert, *arguments) or await computing.run(convert, *arguments)
 
 
 async def _answered(worker: Worker, call: list[bytes], answer: asyncio.Future[bytes]) -> bool:

@@ -69,6 +69,9 @@ class RpcError(Exception):
         if data is not None:
             self.body["data"] = data
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.code, str(self)), vars(self)
+
     @classmethod
     def relayed(cls, body: Any) -> "RpcError":
         if not isinstance(body, dict) or type(body.get("code")) is not int:
