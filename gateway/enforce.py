@@ -44,6 +44,8 @@ from remit.pdp.facts import Call
 from remit.pdp.session.meters import daily_ceilings
 from remit.pdp.verdict import Reason
 from remit.store.ledger import Draft, States
+from remit.wire.jsonrpc import encode
+from remit.wire.parsing import with_sorted_keys
 
 __all__ = ["Attempt", "Decision", "enforce", "report", "report_output", "suspend"]
 
@@ -54,7 +56,7 @@ LARGE_CALL_BYTES = 2**17
 
 Result = Decision | tuple[str, ...] | Case | None
 
-_canonical = partial(msgspec.json.encode, order="sorted")
+_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 @traced
@@ -96,7 +98,7 @@ async def _decide(
 ) -> Decision:
     action = action_name(attempt.upstream, attempt.tool)
     if (share := SHARE.get()) and share.is_huge:
-        canonical = await in_worker(_canonical, (action, attempt.arguments))
+        canonical = await in_worker(with_sorted_keys, encode((action, attempt.arguments)))
     else:
         canonical = _canonical((action, attempt.arguments))
     digest, size = gateway.db.keys.digest(canonical).hex(), len(canonical)

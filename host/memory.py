@@ -20,8 +20,12 @@ YOUNG_OBJECTS = 10_000
 MIDDLE_COLLECTIONS = 20
 FULL_SECONDS = 60
 _NEVER = 2**31 - 1
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", bool)
+# Other C libraries lack these.
+_trim, _tune = (
+    getattr(ctypes.CDLL(None), name, lambda *_: 0) for name in ("malloc_trim", "mallopt")
+)
 
 
 def give_back() -> None:
@@ -35,9 +39,10 @@ async def keep_lean() -> None:
     gc.freeze()
     # The middle generation is collected before it can grow large.
     gc.set_threshold(YOUNG_OBJECTS, 0, _NEVER)
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each
-    # large result is copied into fresh pages.
-    bytes(REUSED_BYTES)
+    # Smaller blocks are kept for reuse, or each large result would be copied into fresh pages.
+    # Larger ones grow without being copied, and go back as soon as they are freed.
+    _tune(_MMAP_THRESHOLD, REUSED_BYTES)
+    _tune(_TRIM_THRESHOLD, 2 * REUSED_BYTES)
     process = psutil.Process()
     await asyncio.sleep(CHECK_SECONDS)
     enough, collected_at = process.memory_info().rss + SPARE_BYTES, monotonic()

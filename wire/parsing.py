@@ -58,6 +58,10 @@ def parse(body: bytes) -> Any:
     return value
 
 
+def with_sorted_keys(data: bytes) -> bytes:
+    return msgspec.json.encode(_decode(data), order="sorted")
+
+
 def count_values(body: bytes) -> int:
     """Count the brackets and commas outside strings, without building anything."""
     count, in_string, escape = 0, False, b""
