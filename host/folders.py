@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
+from remit.catalog.pacing import pace
 from remit.catalog.secrets import is_secret_name
 
 # What is in these was published by others, or is not stored as plain files.
@@ -39,6 +40,7 @@ class Listing:
         try:
             with os.scandir(path) as entries:
                 for entry in entries:
+                    pace()
                     if (name := entry.name)[0] == "." or name in SIGNS:
                         self.signs.append(name)
                     if not entry.is_dir(follow_symlinks=False):
@@ -59,6 +61,7 @@ def walk(top: str, enters: Callable[[str], bool] | None = None) -> Iterator[List
     """Nearest first, through no link. Raises TooLarge."""
     pending, settled = [top], time.time() - SETTLING_SECONDS
     for count, folder in enumerate(pending):
+        pace()
         if count >= MAX_FOLDERS:
             raise TooLarge
         try:
@@ -83,6 +86,7 @@ def linked_in(folder: str) -> tuple[list[str], list[str]]:
     files, folders = [], []
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
+            pace()
             try:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)

@@ -18,6 +18,7 @@ from remit.catalog.findings import MAX_EVIDENCE
 from remit.catalog.identities import ANY_FILE, file_identity, fold, path_of
 from remit.catalog.identities.paths import without_dot_segments
 from remit.catalog.identities.reach import excludes_name, name_could_match
+from remit.catalog.pacing import pace
 from remit.host import mounts, threads
 from remit.host.glance import glance
 from remit.host.secrets import secret_twins
@@ -217,6 +218,7 @@ class _Search(Struct):
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
+                    pace()
                     self.entries += 1
                     if self.entries > MAX_ENTRIES:
                         raise _Unbounded

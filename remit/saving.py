@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from remit.errors import Refused
 from remit.host.policy_checks import check_policies
+from remit.host.threads import computing
 from remit.pdp.config.defaults import due_defaults
 from remit.pdp.config.model import Config, Item, Pins, Policy, key_of
 from remit.pdp.config.plans import Edit, Key, check_versions, config_of, make_plan
@@ -51,13 +53,22 @@ async def save(
                     current, expect, [*((k, key_of(k, item)) for k, item in put), *delete]
                 )
             linked = await linked_people(db) if merge or prune else {}
-            plan = await asyncio.to_thread(
-                make_plan, current, put, delete, merge=merge, prune=prune, home=home, linked=linked
+            plan = await computing.run(
+                partial(
+                    make_plan,
+                    current,
+                    put,
+                    delete,
+                    merge=merge,
+                    prune=prune,
+                    home=home,
+                    linked=linked,
+                )
             )
             names, missed = None, []
             if plan.naming():
                 names = await known_names(db, config_of(0, plan.items, {}), plan.moved_upstreams())
-                missed = await asyncio.to_thread(plan.misses, names, current)
+                missed = await computing.run(plan.misses, names, current)
             refuse(missed)
             if not (unchecked := plan.new_policies(checked)):
                 edits = plan.with_warnings(missed + unmatched)

@@ -15,7 +15,7 @@ from remit.pdp.audit.search import Filter
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.workbench.drafting import Draft, Observed
 
-MAX_CALLS, PAGE = 200_000, 2000
+MAX_CALLS, PAGE = 200_000, 500
 Days = Annotated[float, Meta(gt=0, le=366)]
 
 

@@ -117,8 +117,10 @@ async def versions(visit: Visit, name: str) -> list[PolicyVersion]:
         raise NotFound(f"There has never been a policy {name!r}.")
     items = [each.item if isinstance(each.item, Policy) else None for each in saved]
     return [
-        PolicyVersion(each.version, each.author, each.saved_at, item, changes(before, item))
-        for each, item, before in zip(saved, items, [*items[1:], None], strict=True)
+        PolicyVersion(
+            each.version, each.author, each.saved_at, item, await visit.compute(changes, was, item)
+        )
+        for each, item, was in zip(saved, items, [*items[1:], None], strict=True)
     ]
 
 

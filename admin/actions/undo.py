@@ -1,6 +1,5 @@
 """Undoing a call, or all of a session's, within the visitor's rights."""
 
-import asyncio
 import os
 from collections.abc import Callable
 from typing import Literal, TypeVar
@@ -11,7 +10,9 @@ from remit.admin.actions import activity, sessions
 from remit.admin.rights import Forbidden
 from remit.admin.site import Visit
 from remit.admin.text import diff
+from remit.catalog.pacing import pace
 from remit.errors import NotFound, Refused
+from remit.host.threads import Threads
 from remit.host.undo import undoing
 from remit.host.undo.journal import DAYS, FAILURES, cause, shelf_in
 from remit.host.undo.plans import Step
@@ -24,6 +25,9 @@ NO_COPIES = (
     f"Remit has no copies for this. They are kept for {DAYS} days, of the files that calls change "
     "on the machine that Remit runs on."
 )
+
+# Apart from the others, since a disk may hang.
+_threads = Threads(limit=4, share=4)
 
 
 class FileChange(Struct):
@@ -163,12 +167,13 @@ async def undo(visit: Visit, subject: Subject, overwrite: bool, shown: str) -> U
 async def _run(visit: Visit, job: Callable[..., T], *arguments: object) -> T:
     shelf = shelf_in(visit.installation.data_folder, visit.db.tenant)
     try:
-        return await asyncio.to_thread(job, shelf, *arguments)
+        return await _threads.run(job, shelf, *arguments)
     except FAILURES as error:
         raise Refused(f"Remit cannot work with its copies, because {cause(error)}.") from None
 
 
 def _name(step: Step) -> str:
+    pace()
     is_folder = (node := step.wanted or step.present) and node.is_folder
     return step.path.decode(errors="backslashreplace") + (os.sep if is_folder else "")
 

@@ -1,6 +1,5 @@
 """Relations that an application keeps in step, too many or too quick for the configuration."""
 
-import asyncio
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from remit.admin.api.operations import Api, Input, Limit
 from remit.admin.rights import Right
 from remit.admin.site import Visit
 from remit.catalog.identities import as_typed, lineage
+from remit.catalog.pacing import pace
 from remit.pdp.config.model import Count, Relation
 from remit.pdp.config.validation import relation_prefix
 from remit.store import relations
@@ -39,6 +39,7 @@ class RelationsChanged(Struct):
 
 
 def _prefix(visit: Visit, typed: str) -> str:
+    pace()
     try:
         return relation_prefix(typed, visit.installation.home)
     except ValueError as error:
@@ -75,8 +76,8 @@ async def change_relations(visit: Visit, body: RelationChange) -> RelationsChang
 
     A subject is a person's id, or `group:` and a group's name.
     """
-    add = await asyncio.to_thread(_spelled, visit, body.add)
-    remove = await asyncio.to_thread(_spelled, visit, body.remove)
+    add = await visit.compute(_spelled, visit, body.add)
+    remove = await visit.compute(_spelled, visit, body.remove)
     if both := set(add).intersection(remove):
         raise HTTPException(400, f"A relation to {both.pop().prefix} is both added and removed.")
     for each in remove:

@@ -49,7 +49,7 @@ async def preview_undo(visit: Visit, query: UndoQuery) -> Preview:
         subject = await _subject(visit, query)
     else:
         subject = await undo.latest(visit, query.folder, query.rewind)
-    return undo.preview(subject, await undo.plan_for(visit, subject))
+    return await visit.compute(undo.preview, subject, await undo.plan_for(visit, subject))
 
 
 async def _describe_undo(visit: Visit, body: UndoRequest) -> Proposal:
@@ -57,7 +57,7 @@ async def _describe_undo(visit: Visit, body: UndoRequest) -> Proposal:
     plan = await undo.plan_for(visit, subject)
     undo.chosen_steps(plan, body.overwrite, body.digest)
     groups: dict[str, list[str]] = {}
-    for change in undo.preview(subject, plan).changes:
+    for change in (await visit.compute(undo.preview, subject, plan)).changes:
         later = "Overwrites later work" if body.overwrite else "Leaves later work alone"
         heading = later if change.later_work else f"Will {change.action}"
         groups.setdefault(heading, []).append(visible_plain(change.path))

@@ -43,7 +43,7 @@ async def _page(visit: Visit, subject: Subject, problem: str = "") -> Response:
         visit,
         "undo.html",
         409 if problem else 200,
-        preview=undo.preview(subject, plan),
+        preview=await visit.compute(undo.preview, subject, plan),
         diffs=await undo.diffs(visit, subject, plan),
         own=visit.visitor.may_grant(subject.person),
         problem=problem,

@@ -13,6 +13,7 @@ from starlette.routing import Route
 
 from remit.admin.guard import read_body
 from remit.admin.site import Site
+from remit.host.threads import Threads
 
 ROOT = "/scim/v2"
 MEDIA_TYPE = "application/scim+json"
@@ -20,7 +21,7 @@ MEDIA_TYPE = "application/scim+json"
 
 def route(token: str | None) -> Route:
     # One request at a time: a provider's first run must leave threads for everything else.
-    turn = asyncio.Lock()
+    thread = Threads(limit=1, share=1)
 
     async def serve(request: Request) -> Response:
         if not token:
@@ -35,8 +36,8 @@ def route(token: str | None) -> Route:
         except HTTPException as error:
             return _error(error.status_code, error.detail)
         site: Site = request.app.state.site
-        async with turn, nullcontext() if request.method == "GET" else site.paced():
-            return await asyncio.to_thread(_answer, request, body, asyncio.get_running_loop())
+        async with nullcontext() if request.method == "GET" else site.paced():
+            return await thread.run(_answer, request, body, asyncio.get_running_loop())
 
     return Route(ROOT + "/{path:path}", serve, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
 

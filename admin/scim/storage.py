@@ -13,6 +13,7 @@ from scim2_models import Resource, ResourceType
 from scim2_models.path import CompareOperator, Comparison, LogicalExpr, LogicalOperator
 from scim2_server.storage import ScimStorage, SearchPage
 
+from remit.catalog.pacing import pace
 from remit.pdp.config.identities import ATTRIBUTES, RoleRules, Stated
 from remit.store.database import Database
 from remit.store.scim import provisioning, resources
@@ -133,6 +134,7 @@ def _equality(node: object, kinds: list[str]) -> tuple[str, str] | None:
 
 
 def _resource(row: Stored) -> Resource[Any]:
+    pace()
     meta = {
         "resourceType": row.kind,
         "created": row.created_at,

@@ -12,6 +12,7 @@ from pathlib import Path
 from stat import S_ISDIR
 from typing import NamedTuple
 
+from remit.catalog.pacing import pace
 from remit.host.undo.copies import id_of
 
 # inotify misses a write through a memory map, or through a new hard link from elsewhere.
@@ -54,6 +55,7 @@ def read_folder(folder: int) -> Listing:
     stamps, hard_links = [], False
     with os.scandir(folder) as entries:
         for entry in entries:
+            pace()
             try:
                 status = entry.stat(follow_symlinks=False)
             except FileNotFoundError:

@@ -9,6 +9,7 @@ from stat import S_ISDIR
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remit.catalog.pacing import pace
 from remit.host.undo import journal
 from remit.host.undo.copies import PASSED_OVER, UNREAD, Copies, Node, id_of
 from remit.host.undo.folders import is_surely_absent, parent_of
@@ -74,6 +75,7 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
 
 
 def look(path: bytes) -> Node | None:
+    pace()
     if is_surely_absent(path):
         return None
     try:
@@ -100,6 +102,7 @@ def _changes(copies: Copies, entry: Entry, after: list[Node | None]) -> Iterator
 def _differences(
     copies: Copies, path: bytes, old: Node | None, new: Node | None
 ) -> Iterator[Difference]:
+    pace()
     if old == new or PASSED_OVER in (old, new):
         return
     if _bare(old) != _bare(new):

@@ -1,5 +1,6 @@
 """Which records of the audit chain are worth a message. So none holds more than the log does."""
 
+import asyncio
 import hashlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -14,7 +15,7 @@ from remit.store.database import Database
 from remit.store.webhooks import notable_records, still_waiting
 
 # So many positions are read at a time.
-SPAN = 2000
+SPAN = 500
 # A session's denials for one reason make one alert in this time, however often the agent retries.
 QUIET_SECONDS = 600
 MAX_LISTED = 5
@@ -48,8 +49,10 @@ class Event(Struct, frozen=True):
 
 async def events_in(db: Database, after: int, through: int) -> list[tuple[int, Event]]:
     """Each with its record's position. An approval that is already answered is no news."""
-    rows = await notable_records(db, after, through, list(CHANGES))
-    found = [(row["seq"], event) for row in rows for event in _events(*row)]
+    found: list[tuple[int, Event]] = []
+    for row in await notable_records(db, after, through, list(CHANGES)):
+        found += ((row["seq"], event) for event in _events(*row))
+        await asyncio.sleep(0)
     waiting = await still_waiting(db, [event.id for _, event in found if event.type == "approval"])
     # A repeated call joins its approval, and only the first has the approval's own time.
     asked = {(approval, at): names for approval, at, names in waiting}

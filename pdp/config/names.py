@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 
+from remit.catalog.pacing import pace
 from remit.catalog.profiles import profile_rows
 from remit.catalog.tunnels import TUNNEL_ROWS
 from remit.pdp.config.model import Agent, Config, Item, Person, Policy, Toolset, Upstream
@@ -81,6 +82,7 @@ class Names(Struct, frozen=True, dict=True):
 
     def miss(self, kind: Kind, name: str) -> Miss | None:
         """None if the name stands for something. A tool's may end in `*`."""
+        pace()
         match kind:
             case "action" | "tool" if "__" in name or name.endswith("*"):
                 return self._tool(name)

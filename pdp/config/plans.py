@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remit.catalog.pacing import pace
 from remit.errors import Refused
 from remit.pdp.config.identities import Provided
 from remit.pdp.config.labels import Ranks, ranks_of
@@ -138,6 +139,7 @@ def make_plan(
     stated: dict[Key, Item] = {}
     problems = []
     for kind, given in put:
+        pace()
         item = _prepared(kind, given, current, merge and not prune, ranks, home)
         if isinstance(item, Problem):
             problems.append(item)
@@ -218,6 +220,7 @@ def _is_admin(item: Item) -> bool:
 
 
 def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks, current: Config) -> Edit:
+    pace()
     fields = old.__struct_fields__ if old and new else ()
     return Edit(
         *key,

@@ -16,6 +16,7 @@ from msgspec import Struct, to_builtins
 from remit.catalog.analysis import Access, Resource
 from remit.catalog.credentials import MASK
 from remit.catalog.identities import as_typed, lineage
+from remit.catalog.pacing import pace
 from remit.catalog.tiers import ActionTier
 from remit.pdp.approvals.model import MAX_RECORDED
 from remit.pdp.audit.records import DecisionRecord
@@ -65,6 +66,7 @@ class Observed:
 
     def add(self, records: Iterable[DecisionRecord]) -> None:
         for record in records:
+            pace()
             upstream, _, tool = record.tool.partition("__")
             # A policy that names a tool which has since gone could not be saved.
             if record.tier is None or not self._row(upstream, tool):

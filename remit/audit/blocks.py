@@ -9,6 +9,7 @@ import asyncpg
 import msgspec
 from msgspec import Struct
 
+from remit.catalog.pacing import pace
 from remit.pdp.audit.chain import Damage, Walk
 from remit.pdp.audit.summary import BLOCK, Summary, summarise
 from remit.store.audit import hash_at, rows_between
@@ -70,6 +71,7 @@ def check(
     """Lead the walk through the stretch, and give its latest record's time. Raises Damage."""
     first, last, block = stretch.first, stretch.last, stretch.last // BLOCK
     for seq, at, kind, session, person, agent, tool, outcome, decision, body, claimed in rows:
+        pace()
         walk.step(seq, claimed, encoded := body.encode())
         columns = Searchable(at, kind, session, person, agent, tool, outcome, decision)
         try:

@@ -16,7 +16,7 @@ from remit.store.database import Database
 
 DEFAULT_CALLS = 5000
 MAX_CALLS = 100_000
-BATCH = 500
+BATCH = 100
 PATIENCE_SECONDS = 60
 
 
