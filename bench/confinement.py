@@ -12,6 +12,12 @@ from tests.support import NODE_MODULES
 
 RUNS = 10
 LINE = "./program"
+# What a developer's home holds. The sandbox has to hide each.
+CREDENTIALS = (
+    *(".ssh/id_ed25519", ".aws/credentials", ".gnupg/pubring.kbx", ".config/gcloud/credentials.db"),
+    *(".config/google-chrome/Default/Cookies", ".config/gh/hosts.yml", ".kube/config"),
+    *(".docker/config.json", ".bash_history", ".npmrc"),
+)
 PEER = NODE_MODULES / ".bin" / "srt"
 
 
@@ -19,6 +25,9 @@ def confinement(rig: Rig) -> None:
     """A script that prints a line: plain, in Remit's sandbox, and in sandbox-runtime (`npm ci`)."""
     (home := rig.folder.resolve() / "confinement").mkdir()
     files = {f"src/{n // 20}/{n}.py": "" for n in range(2000)} | {".env": "A=1\n"}
+    for name in CREDENTIALS:
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text("secret\n")
     with connected(home, "claude-code", {}) as remit:
         talk = Conversation(remit, home, {}, files | {"program": "#!/bin/sh\necho done\n"})
         (talk.project / "program").chmod(0o755)

@@ -19,10 +19,10 @@ def arguments(
     own_network: bool,
     cover_sockets: bool,
     staging: str = "",
-    covers: list[str] | None = None,
+    covers: dict[str, str] | None = None,
 ) -> list[str]:
-    """Each mount takes bubblewrap longer than the last. So if `covers` is given, it gets the hidden
-    files in read-only places. Only the first is covered here, and the caller must cover the rest.
+    """Each mount takes bubblewrap longer than the last. So if `covers` is given, it gets most
+    hidden paths, each with the path that the caller must mount on it.
     """
     words = [plan.program, "--unshare-pid", "--as-pid-1", "--cap-drop", "ALL"]
     if plan.as_root:
@@ -35,6 +35,9 @@ def arguments(
         # As a guarded path, it pins the folders above it.
         plan.read_only = (*plan.read_only, staging)
     modes = access_by_path(plan, _unix_sockets() if cover_sockets else [])
+    if covers is not None:
+        covers |= _covers(plan, modes)
+        modes = {path: mode for path, mode in modes.items() if path not in covers}
     bind = "--dev-bind" if plan.open_network else "--bind"
     is_open = modes.pop("/") == WRITABLE
     words += [bind if is_open else "--ro-bind", "/", "/"]
@@ -55,10 +58,6 @@ def arguments(
         elif os.path.isdir(path):
             words += ["--tmpfs", path]
         else:
-            if covers is not None and _mode_above(path, modes) in (None, READ_ONLY):
-                covers.append(path)
-                if len(covers) > 1:
-                    continue
             # No device can be opened there, so reading fails, and git will not commit it as empty.
             words += ["--ro-bind", "/dev/null", path]
     for path, content in plan.replaced:
@@ -99,6 +98,17 @@ def access_by_path(plan: Plan, sockets: list[str]) -> dict[str, int]:
         elif (mode != above or path in plan.layers) and (above != HIDDEN or mode == WRITABLE):
             modes[path] = mode
     return modes
+
+
+def _covers(plan: Plan, modes: dict[str, int]) -> dict[str, str]:
+    """Of what is hidden whole in a read-only place, one file and one folder can cover the rest."""
+    # The sandbox's first process would keep its working folder from under a later mount.
+    inner = [*modes, *dict(plan.replaced), f"{os.getcwd()}/."]
+    entered, first, covers = set(_ancestors("/", inner)), dict[bool, str](), {}
+    for path, mode in modes.items():
+        if mode == HIDDEN and path not in entered and _mode_above(path, modes) == READ_ONLY:
+            covers[path] = first.setdefault(os.path.isdir(path), path)
+    return {path: cover for path, cover in covers.items() if path != cover}
 
 
 def _free_layer(stem: str) -> list[str]:
@@ -144,7 +154,7 @@ def _below(folder: str, modes: dict[str, int]) -> list[str]:
 def _ancestors(top: str, paths: list[str]) -> list[str]:
     found = set()
     for path in paths:
-        while (path := os.path.dirname(path)) != top:
+        while (path := path.rpartition("/")[0] or "/") != top and path not in found:
             found.add(path)
     return sorted(found)
 

@@ -36,7 +36,7 @@ class Guards:
         except Exception as error:
             self.problem = str(error) or repr(error)
 
-    def arguments(self, covers: list[str] | None = None) -> list[str]:
+    def arguments(self, covers: dict[str, str] | None = None) -> list[str]:
         return bubblewrap.arguments(
             self._plan,
             own_network=self.own_network,
@@ -51,7 +51,7 @@ class Holder:
 
     def __init__(self, guards: Guards) -> None:
         actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_CLOSE, each) for each in inherited()]
-        self.covers: list[str] = []
+        self.covers: dict[str, str] = {}
         program, *words = guards.arguments(self.covers)
         (self.info, informer), (self.ready, announcer) = os.pipe(), os.pipe()
         holding, self.lifeline = os.pipe()

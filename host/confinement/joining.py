@@ -63,15 +63,15 @@ def _join(holder: Holder) -> int:
     return first
 
 
-def _enter(first: int, namespaces: str, covers: list[str]) -> None:
+def _enter(first: int, namespaces: str, covers: dict[str, str]) -> None:
     """By way of the user namespace that owns the mounts. The holder may be in one below that."""
     with open(f"{namespaces}/mnt", "rb") as mounts, open(fcntl.ioctl(mounts, GET_OWNER)) as owner:
         own, final = (os.stat(f"{each}/user").st_ino for each in ("/proc/self/ns", namespaces))
         if (owning := os.fstat(owner.fileno()).st_ino) != own:
             call("setns", owner.fileno(), USER_NAMESPACE)
     call("setns", first, OTHER_NAMESPACES)
-    for path in covers[1:]:
-        call("mount", os.fsencode(covers[0]), os.fsencode(path), None, BIND, None)
+    for path, cover in covers.items():
+        call("mount", os.fsencode(cover), os.fsencode(path), None, BIND, None)
     if final != owning:
         call("setns", first, USER_NAMESPACE)
 

@@ -94,6 +94,23 @@ def test_it_reads_no_secret(furnished):
     assert all(secret in shown for secret in SECRETS)
 
 
+def test_every_hidden_folder_is_empty_and_read_only(bench):
+    bench.outside("for f in a b c; do mkdir -p ~/keys/$f; echo the-key-$f > ~/keys/$f/id; done")
+    hidden = tuple(f"{bench.home}/keys/{name}" for name in "abc")
+    line = "cat ~/keys/*/id; for f in ~/keys/*; do touch $f/x && echo wrote; done; echo ran"
+    assert bench.run(line, plan={"hidden": hidden}).stdout == "ran\n"
+
+
+def test_the_folder_that_a_sandbox_starts_in_is_hidden_before_it_starts(tmp_path, monkeypatch):
+    a, b, c = hidden = tuple(f"{tmp_path.resolve()}/{name}" for name in "abc")
+    for folder in hidden:
+        os.mkdir(folder)
+    monkeypatch.chdir(b)
+    covers = {}
+    bubblewrap.arguments(Plan(hidden=hidden), own_network=True, cover_sockets=False, covers=covers)
+    assert covers == {c: a}
+
+
 def test_a_line_that_names_git_writes_history_but_not_what_git_runs(furnished):
     assert furnished.run("git commit -q --allow-empty -m one").returncode
     done = furnished.run("git commit -q --allow-empty -m one", writes_git=True)
