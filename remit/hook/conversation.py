@@ -1,6 +1,7 @@
 """Which conversation an event belongs to, and where that began. The model can choose neither."""
 
 import os
+import time
 
 from remit.host.confinement.memo import remembered
 from remit.host.projects import project_folders
@@ -11,6 +12,7 @@ PROJECT_VARIABLES = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJ
 MAX_FIRST_LINE = 2**20
 MAX_TAIL_BYTES = 2**24
 MAX_ANCESTORS = 8
+SAVING_SECONDS = 10
 
 
 def conversation_of(client: str, raw: Json, cwd: str) -> Json:
@@ -63,19 +65,51 @@ def ancestors_of(client: str, raw: Json, memo: str) -> list[str]:
     transcript, found = raw.get("transcript_path"), []
     if client == "codex":
         found = [_codex_header(raw).get("forked_from_id")]
-    elif client == "claude-code" and isinstance(transcript, str) and os.path.isfile(transcript):
-        own = raw.get("session_id")
-        found = remembered(memo, transcript, lambda: _sessions_in(transcript, own))
+    elif client == "claude-code" and isinstance(transcript, str):
+        found = remembered(memo, transcript, lambda: _forked_from(transcript, raw))
     return [each for each in found if isinstance(each, str) and 0 < len(each) <= 200]
 
 
-def _sessions_in(transcript: str, own: object) -> list[object]:
+def _forked_from(transcript: str, raw: Json) -> list[object]:
+    """Claude Code saves a transcript a moment late. One that is never saved may be a fork."""
+    folder, call = os.path.dirname(transcript), raw.get("tool_use_id")
+    is_usual = os.path.basename(projects := os.path.dirname(folder)) == "projects"
+    # A sub-agent's calls are saved elsewhere.
+    is_due = call and is_usual and os.path.isdir(projects) and not raw.get("agent_id")
+    waits = is_due and not os.environ.get("CLAUDE_CODE_STARTER_SAVES_NOTHING")
+    deadline = time.monotonic() + (SAVING_SECONDS if waits else 0)
+    while f'"{call}"'.encode(errors="replace") not in (text := _tail(transcript)):
+        if time.monotonic() >= deadline:
+            return _sessions_in(text, raw.get("session_id")) or (
+                _latest(transcript) if is_due else []
+            )
+        time.sleep(0.02)
+    return _sessions_in(text, raw.get("session_id"))
+
+
+def _tail(path: str) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        file.seek(max(0, os.path.getsize(path) - MAX_TAIL_BYTES))
+        return file.read()
+
+
+def _latest(transcript: str) -> list[object]:
+    """The project's other conversations."""
+    try:
+        with os.scandir(os.path.dirname(transcript)) as entries:
+            others = (e for e in entries if e.name.endswith(".jsonl") and e.path != transcript)
+            dated = sorted(((e.stat().st_mtime, e.name) for e in others), reverse=True)
+    except OSError:
+        return []
+    return [name.removesuffix(".jsonl") for _, name in dated[:MAX_ANCESTORS]]
+
+
+def _sessions_in(transcript: bytes, own: object) -> list[object]:
     """Claude Code copies the messages to a fork. Its versions differ in how they mark those."""
-    with open(transcript, "rb") as file:
-        file.seek(max(0, os.path.getsize(transcript) - MAX_TAIL_BYTES))
-        lines = file.readlines()
     found, its_own = [], f'"sessionId":"{own}"'.encode(errors="replace")
-    for line in reversed(lines):
+    for line in reversed(transcript.splitlines()):
         if its_own not in line or b'"requestSessionId"' in line or b'"forkedFrom"' in line:
             try:
                 entry = loads(line)

@@ -7,7 +7,7 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import eventually, require_npm
+from tests.support import require_npm
 
 MACHINE = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
 
@@ -20,12 +20,10 @@ class Model(ThreadingHTTPServer):
         self.commands = commands
         # What the model was shown of each command.
         self.results = []
-        self.may_answer = lambda: True
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def next_command(self, results):
-        eventually(self.may_answer, 60)
         self.results = max(self.results, results, key=len)
         return self.commands[len(results)] if len(results) < len(self.commands) else None
 

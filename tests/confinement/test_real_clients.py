@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import threading
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -49,12 +48,6 @@ def test_it_runs_a_confined_command_and_an_approved_one(postgres, tmp_path, clie
     assert "after-make" in forked and "after-make" not in fresh
 
 
-def is_forked(transcript):
-    """Claude Code saves a fork a moment after it starts, and this model takes no time to think."""
-    others = set(transcript.parent.glob("*.jsonl")) - {transcript}
-    return any(transcript.stem.encode() in other.read_bytes() for other in others)
-
-
 def converse(client, home):
     (home / "Documents").mkdir()
     project = new_project(home, FILES)
@@ -87,8 +80,6 @@ def converse(client, home):
         remit.apply({"policies": [{"name": "after-make", "cedar": AFTER_MAKE}]})
         ids = [path.stem[-36:] for path in home.glob(".codex/sessions/**/*.jsonl")]
         model.commands.append("ls")
-        if not ids:
-            model.may_answer = partial(is_forked, *home.glob(".claude/projects/*/*.jsonl"))
         run(model, home, project, *options, *(("fork", *ids) if ids else ("-c", "--fork-session")))
         run(fresh := scripted_model.Model(["ls"]), home, project, *options)
     print(json.dumps(model.results + fresh.results))
