@@ -94,9 +94,14 @@ def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
     It does so only for half of its `seconds`, which are meant to tell that it hangs.
     """
     rested_at, until = thread_time(), monotonic() + (seconds or math.inf) / 2
+    due = 0.0
 
     def check(_ahead: float) -> None:
-        nonlocal rested_at
+        nonlocal rested_at, due
+        # Unlike this clock, the thread's takes a system call.
+        if (now := monotonic()) < due:
+            return
+        due = now + WORK_SECONDS / 4
         if (spent := thread_time() - rested_at) > WORK_SECONDS:
             if arrivals.has_neighbours(party) and monotonic() < until:
                 sleep(_rests.after(spent))
@@ -163,6 +168,8 @@ class Threads:
 
 # Each of these takes turns with the event loop, so there are few.
 computing = Threads(limit=3, share=1)
+# For long work that is no call's, so that no call waits for a turn behind it.
+chores = Threads(limit=16, share=8)
 _reading = Threads(limit=32, share=2)
 
 

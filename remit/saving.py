@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from remit.errors import Refused
 from remit.host.policy_checks import check_policies
-from remit.host.threads import computing
+from remit.host.threads import chores
 from remit.pdp.config.defaults import due_defaults
 from remit.pdp.config.model import Config, Item, Pins, Policy, key_of
 from remit.pdp.config.plans import Edit, Key, check_versions, config_of, make_plan
@@ -53,7 +53,7 @@ async def save(
                     current, expect, [*((k, key_of(k, item)) for k, item in put), *delete]
                 )
             linked = await linked_people(db) if merge or prune else {}
-            plan = await computing.run(
+            plan = await chores.run(
                 partial(
                     make_plan,
                     current,
@@ -68,7 +68,7 @@ async def save(
             names, missed = None, []
             if plan.naming():
                 names = await known_names(db, config_of(0, plan.items, {}), plan.moved_upstreams())
-                missed = await computing.run(plan.misses, names, current)
+                missed = await chores.run(plan.misses, names, current)
             refuse(missed)
             if not (unchecked := plan.new_policies(checked)):
                 edits = plan.with_warnings(missed + unmatched)

@@ -187,6 +187,7 @@ async def insert(db: Database, connection: Connection, asked: Ask) -> None:
         db.keys.seal(f"{approval.id}/acts", msgspec.json.encode(acts)),
         db.keys.seal(approval.id, arguments),
     )
+    QUESTIONS.held[approval.id] = approval.question
     await db.notices.send(connection, "approvals", approval.id)
 
 

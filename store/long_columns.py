@@ -27,21 +27,22 @@ class LongColumn(Generic[T]):
         self._index = columns.split(", ").index(name)
         self._query = f"SELECT id, {name} FROM {table} WHERE id = ANY($1)"
         self._decode = decode
-        self._held: WeakValueDictionary[str, T] = WeakValueDictionary()
+        # By the row's id. Whoever inserts one may add it.
+        self.held: WeakValueDictionary[str, T] = WeakValueDictionary()
 
     async def read(self, sql: Sql, rows: Sequence[Row]) -> list[tuple[Row, T]]:
         """Each row with its value. One that has been deleted meanwhile is left out."""
         values = {
-            row[0]: self._decode(text) if (text := row[self._index]) else self._held.get(row[0])
+            row[0]: self._decode(text) if (text := row[self._index]) else self.held.get(row[0])
             for row in rows
         }
         wanted = [id_ for id_, value in values.items() if value is None]
         for at in range(0, len(wanted), FETCHED_AT_ONCE):
             some = wanted[at : at + FETCHED_AT_ONCE]
             # Another request may be reading the same rows.
-            values |= {id_: self._held.get(id_) for id_ in some}
+            values |= {id_: self.held.get(id_) for id_ in some}
             if missing := [id_ for id_ in some if values[id_] is None]:
                 for id_, text in await sql.fetch(self._query, missing):
-                    known = self._held.get(id_)
-                    values[id_] = self._held[id_] = known or self._decode(text)
+                    known = self.held.get(id_)
+                    values[id_] = self.held[id_] = known or self._decode(text)
         return [(row, value) for row in rows if (value := values[row[0]]) is not None]

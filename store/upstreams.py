@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from remit.catalog.pacing import pace
-from remit.host.threads import computing
+from remit.host.threads import chores
 from remit.pdp.config.model import Config
 from remit.pdp.config.names import Names
 from remit.pdp.config.pins import Definition
@@ -76,7 +76,7 @@ async def _read(db: Database, name: str, last: _Read | None) -> _Read | None:
     if not row:
         return None
     body, tools_hash, text = row
-    tools = last.status.tools if last and not text else await computing.run(_decoded, text)
+    tools = last.status.tools if last and not text else await chores.run(_decoded, text)
     status = msgspec.json.decode(body, type=UpstreamStatus)
     return _Read(body, tools_hash, msgspec.structs.replace(status, tools=tools))
 
@@ -102,7 +102,7 @@ async def known_names(db: Database, config: Config, stale: Collection[str] = ())
     """What the `stale` upstreams last listed may be another server's."""
     statuses = await load_statuses(db)
     listed = {n: [*s.tools, *s.unusable] for n, s in statuses.items() if n not in stale}
-    return await computing.run(Names.of, config, listed)
+    return await chores.run(Names.of, config, listed)
 
 
 async def save_status(
@@ -110,7 +110,7 @@ async def save_status(
 ) -> None:
     """Store a status. With `tools` None, the stored definitions stay."""
     body = msgspec.json.encode(status).decode()
-    listed = None if tools is None else await computing.run(_encoded, tools)
+    listed = None if tools is None else await chores.run(_encoded, tools)
     async with db.connection() as connection:
         await connection.execute(
             "INSERT INTO upstream_statuses AS s (name, body, tools)"

@@ -18,6 +18,7 @@ import aiohttp
 import psutil
 
 from bench.cluster import Client, Cluster, is_ready
+from bench.neighbours import people  # noqa: F401 (it adds its rows)
 from bench.neighbours.bystander import COMMIT, stand_by
 from bench.neighbours.neighbour import SCIM_TOKEN, Neighbour, without_end
 from bench.neighbours.rows import ROWS, SERVERS, STDIO, UPSTREAM, Row

@@ -12,6 +12,7 @@ from remit.gateway.oauth.urls import endpoint_path
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller, Tokens, Verified, check_terms
 from remit.host.fairness import SERVED
+from remit.host.rests import MAX_STEP_SECONDS
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest
 from remit.store.delegations import delegate
@@ -19,7 +20,6 @@ from remit.store.delegations import delegate
 TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 TOKEN_TYPES = (ACCESS_TOKEN, "urn:ietf:params:oauth:token-type:jwt")
-MAX_REST_SECONDS = 0.1
 PLAIN_BOUNDS = ("max_tier", "escalate_at", "hours", "hold_seconds")
 JSON_BOUNDS = ("caps", "constraints", "budget")
 PARAMETERS = (
@@ -71,7 +71,7 @@ async def _minted(
         try:
             return await delegate(gateway.db, gateway.rulebook, parent.delegation, agent, requested)
         finally:
-            took(min(time.monotonic() - began, MAX_REST_SECONDS))
+            took(min(time.monotonic() - began, MAX_STEP_SECONDS))
 
 
 async def _parent(gateway: Gateway, tokens: Tokens, form: Parameters, key: str) -> Verified:

@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 from remit.catalog.pacing import pace
 from remit.gateway.upstreams.link import Link
 from remit.gateway.upstreams.repairs import Unusable, repaired_tool
-from remit.host.threads import computing
+from remit.host.threads import chores
 from remit.pdp.config.model import Config, Pins, Upstream
 from remit.pdp.config.pins import Standing, review_tools, servable
 from remit.wire import jsonrpc
@@ -177,7 +177,7 @@ async def fetch_listing(link: Link, known: Iterable[Listing]) -> Listing:
         for listing in known:
             if listing.digest == digest.digest():
                 return listing
-        return await computing.run(Listing, link.upstream, pages, digest.digest())
+        return await chores.run(Listing, link.upstream, pages, digest.digest())
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent a malformed list of tools ({error})") from None
 

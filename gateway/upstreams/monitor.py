@@ -16,7 +16,7 @@ from remit.gateway.upstreams.server import Host, Server
 from remit.gateway.upstreams.slot import Slot, backoff
 from remit.gateway.upstreams.tasks import log, wait_for
 from remit.host.fairness import SERVED
-from remit.host.threads import computing
+from remit.host.threads import chores
 from remit.outbound.accounts.discovery import discover
 from remit.pdp.config.model import Pins
 from remit.pdp.config.pins import pinned_at_first_sight, review_tools, with_first_texts, with_pinned
@@ -60,6 +60,7 @@ class Monitor:
 
     async def run(self) -> None:
         server = self._server
+        # The task was started by whichever request first met the new configuration.
         SERVED.set(f"server {server.name}")
         while True:
             server.changed.clear()
@@ -209,7 +210,7 @@ class Monitor:
         if not seen:
             return listed
         upstream, pins = config.upstreams[server.name], config.pins.get(server.name)
-        standings = await computing.run(review_tools, upstream, pins, seen)
+        standings = await chores.run(review_tools, upstream, pins, seen)
         return seen | listed | {name: seen[name] for name in seen if standings[name] != "accepted"}
 
     async def _pin(self) -> None:
@@ -226,7 +227,7 @@ class Monitor:
 
         # Any change to the configuration leads here, for every server.
         facts = upstream, pins, discovered, has_listed, texts
-        wanted = pins if facts == self._settled_on else await computing.run(due)
+        wanted = pins if facts == self._settled_on else await chores.run(due)
         if wanted is None or wanted == pins:
             self._settled_on = facts
             # Unless there has been news meanwhile.

@@ -86,6 +86,7 @@ def summarise(block: int, rows: Sequence[Any]) -> Summary:
     texts: defaultdict[str, list[int]] = defaultdict(list)
     for column, field in enumerate(_FIELDS, start=_KIND):
         for value, having in _grouped(map(itemgetter(column), listed), places).items():
+            pace()
             if value:
                 terms[term(field, value), block] |= bits_of(having)
                 if column not in (_KIND, _OUTCOME):

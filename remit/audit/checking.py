@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, aclosing, suppress
 from datetime import datetime
 
 from remit.audit.blocks import BlockChecker, Sound, Stretch, check, read
-from remit.host.threads import computing
+from remit.host.threads import chores
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.audit.chain import Walk
 from remit.pdp.audit.summary import BLOCK
@@ -36,7 +36,7 @@ async def check_through(db: Database, walk: Walk, last: int) -> AsyncGenerator[d
             else:
                 async with db.connection() as connection:
                     rows, summary = await read(connection, stretch)
-                yield await computing.run(check, walk, stretch, rows, summary)
+                yield await chores.run(check, walk, stretch, rows, summary)
 
 
 def _stretches(walk: Walk, last: int) -> list[Stretch]:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import asyncpg
 from msgspec import Struct
 
-from remit.host.threads import computing
+from remit.host.threads import chores
 from remit.pdp.audit.search import Terms, Text
 from remit.pdp.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
 from remit.store.database import Connection, Database, Sql
@@ -77,7 +77,7 @@ async def _fresh(sql: Sql, block: int, *, text: bool) -> Summary | None:
         block * BLOCK,
         (block + 1) * BLOCK,
     )
-    return await computing.run(summarise, block, rows) if rows else None
+    return await chores.run(summarise, block, rows) if rows else None
 
 
 async def stored(connection: Connection, block: int) -> Summary | None:
