@@ -36,7 +36,6 @@ PAGE_AREAS = (
     "clients",
     "people",
     "services",
-    "effective",
     "api_keys",
     "settings",
     "programs",

@@ -80,6 +80,13 @@ def render(visit: Visit, template: str, status: int = 200, /, **values: Any) -> 
     return response
 
 
+def leave_for(visit: Visit, url: str, template: str, /, **values: Any) -> Response:
+    """A page that moves on, since browsers hold a form's redirects to `form-action 'self'` too."""
+    response = render(visit, template, url=url, **values)
+    response.headers["refresh"] = f"0; url={url}"
+    return response
+
+
 def render_failure(request: Request, visit: Visit | None, error: Exception) -> Response:
     status, failure = explain(error)
     if status == 401:

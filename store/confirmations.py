@@ -16,8 +16,9 @@ CODE_LETTERS = "BCDFGHJKMNPQRSTVWXZ"
 GONE = "This request has expired or has already been answered. Run the command again."
 
 
-class Ticket(Struct, frozen=True):
+class Confirmation(Struct, frozen=True):
     id: str
+    url: str
     # Shown by both the command and the page, so that the person can tell whose request it is.
     code: str
     secret: str
@@ -31,7 +32,7 @@ class Waiting(Struct, frozen=True):
     abandoned: bool
 
 
-async def ask(db: Database, request: bytes, person: str = "") -> Ticket:
+async def ask(db: Database, request: bytes, admin_url: str, person: str = "") -> Confirmation:
     """Given a person, nobody else can see or answer it."""
     id_, secret = secrets.token_hex(12), secrets.token_urlsafe(32)
     code = "-".join("".join(secrets.choice(CODE_LETTERS) for _ in range(3)) for _ in range(2))
@@ -54,7 +55,7 @@ async def ask(db: Database, request: bytes, person: str = "") -> Ticket:
             f"{MAX_WAITING} commands are already waiting to be confirmed. "
             "Answer them, or let them expire."
         )
-    return Ticket(id_, code, secret, expires_at)
+    return Confirmation(id_, f"{admin_url}/confirm/{id_}", code, secret, expires_at)
 
 
 async def waiting(db: Database, id_: str, person: str) -> Waiting:

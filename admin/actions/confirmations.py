@@ -1,7 +1,5 @@
 """A change that a command asks for with a token from disk, and that a person must confirm."""
 
-from datetime import datetime
-
 import msgspec
 from msgspec import Struct
 
@@ -37,21 +35,10 @@ class Proposal(Struct, frozen=True):
     private: dict[str, str] = {}
 
 
-class Confirmation(Struct):
-    id: str
-    url: str
-    code: str
-    secret: str
-    expires_at: datetime
-
-
 class ConfirmationNeeded(Struct):
-    confirmation: Confirmation
+    confirmation: confirmations.Confirmation
 
 
 async def ask_to_confirm(visit: Visit, asked: Asked) -> ConfirmationNeeded:
-    ticket = await confirmations.ask(visit.db, msgspec.msgpack.encode(asked), visit.actor)
-    url = f"{visit.installation.admin_url}/confirm/{ticket.id}"
-    return ConfirmationNeeded(
-        Confirmation(ticket.id, url, ticket.code, ticket.secret, ticket.expires_at)
-    )
+    request, admin_url = msgspec.msgpack.encode(asked), visit.installation.admin_url
+    return ConfirmationNeeded(await confirmations.ask(visit.db, request, admin_url, visit.actor))

@@ -31,7 +31,7 @@ from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.config.secrets import masked
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.lifetimes import disuse_limit
-from remit.pdp.delegation.minting import root_expiry
+from remit.pdp.delegation.minting import enabled_agent, root_expiry
 from remit.pdp.policy.starter import permit_policy
 from remit.saving import save
 
@@ -80,7 +80,9 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
     current = await _current(visit, body)
     agent = body.session.agent or (current.agent if current else FIRST_AGENT.name)
     session = replace(body.session, agent=agent)
-    _check_startable(visit, session)
+    known = enabled_agent(visit.config, agent)
+    # Refused before anything is saved for a session that cannot start.
+    root_expiry(known, session.hours, datetime.now(UTC))
     for upstream in body.upstreams:
         if upstream.name in visit.config.upstreams:
             raise Refused(f"Remit has a server called {upstream.name} already.")
@@ -96,7 +98,6 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
         put += [_permit(visit, person, name) for name in _unpermitted(rulebook, person, new)]
     if visit.visitor.may(Right.CONFIGURE) or not visit.visitor.may(Right.ACT):
         put += [("policies", p) for p in _guards(body) if p.name not in visit.config.policies]
-    known = visit.config.agents[agent]
     if body.routine and {*known.routine} != {*ROUTINE}:
         if known.approvers and not known.approvers.is_own:
             raise Refused(f"Agent {agent} has approvers, so set its routine on its own page.")
@@ -116,17 +117,6 @@ async def _plan(visit: Visit, body: NewConnection) -> Plan:
         and (current.agent, current.person) == (agent, session.person or current.person)
     )
     return Plan(session, put, current if serves and not put and not session.hours else None)
-
-
-def _check_startable(visit: Visit, session: NewSession) -> None:
-    """Before anything is saved for a session that cannot start."""
-    agent = visit.config.agents.get(session.agent)
-    if not agent or not agent.enabled:
-        known = ", ".join(a.name for a in visit.config.agents.values() if a.enabled) or "none"
-        raise Refused(
-            f"Agent {session.agent!r} does not exist or is switched off. Agents: {known}."
-        )
-    root_expiry(agent, session.hours, datetime.now(UTC))
 
 
 def _guards(body: NewConnection) -> list[Policy]:

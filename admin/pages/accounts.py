@@ -6,7 +6,7 @@ from starlette.responses import JSONResponse, Response
 
 from remit.admin.actions import accounts
 from remit.admin.forms import Form
-from remit.admin.rendering import redirect, render
+from remit.admin.rendering import leave_for, redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
@@ -35,11 +35,8 @@ async def document(visit: Visit, name: str) -> Response:
 
 @pages.post("/accounts/{name}/connect", Right.ACT)
 async def connect(visit: Visit, form: Form, name: str) -> Response:
-    """A page that moves on, as `form-action 'self'` would stop a redirect."""
     url = await accounts.begin(visit, name)
-    response = render(visit, "account_leaving.html", url=url, host=urlsplit(url).hostname)
-    response.headers["refresh"] = f"0; url={url}"
-    return response
+    return leave_for(visit, url, "account_leaving.html", host=urlsplit(url).hostname)
 
 
 @pages.get("/accounts/{name}/callback", Right.ACT)

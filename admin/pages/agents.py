@@ -7,14 +7,13 @@ from remit.admin.client_configs import snippets
 from remit.admin.forms import Form, Mistake, convert
 from remit.admin.pages.approver_fields import approver_values, typed_approvers
 from remit.admin.pages.items import (
+    add_editor,
     budget_values,
-    delete_item,
     existing,
     form_for,
-    save_item,
     typed_budget,
 )
-from remit.admin.rendering import redirect, render
+from remit.admin.rendering import render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
@@ -34,32 +33,6 @@ async def overview(visit: Visit) -> Response:
     config, networked = visit.config, visit.installation.networked
     barred = {a.name: why_barred(config, visit.actor, a, networked) for a in config.agents.values()}
     return render(visit, "agents.html", barred=barred)
-
-
-@pages.get("/agents/-/new", Right.CONFIGURE)
-async def blank(visit: Visit) -> Response:
-    return _editor(visit, _filled(visit, Agent("", "none", TrustTier.CERTIFIED)), None)
-
-
-@pages.post("/agents/-/new", Right.CONFIGURE)
-async def create(visit: Visit, form: Form) -> Response:
-    return await _save(visit, form, None)
-
-
-@pages.get("/agents/{name}", Right.SEE_ALL)
-async def show(visit: Visit, name: str) -> Response:
-    agent = existing(visit.config.agents, name)
-    return _editor(visit, _filled(visit, agent), agent)
-
-
-@pages.post("/agents/{name}", Right.CONFIGURE)
-async def update(visit: Visit, form: Form, name: str) -> Response:
-    return await _save(visit, form, existing(visit.config.agents, name))
-
-
-@pages.post("/agents/{name}/delete", Right.CONFIGURE)
-async def delete(visit: Visit, form: Form, name: str) -> Response:
-    return await delete_item(visit, "agents", name, "/agents")
 
 
 @pages.get("/agents/{name}/connect", Right.ACT)
@@ -101,7 +74,7 @@ def _filled(visit: Visit, agent: Agent) -> Form:
     )
 
 
-def _typed(form: Form, name: str) -> Agent:
+def _typed(visit: Visit, form: Form, name: str) -> Agent:
     caps = {
         field.removeprefix("caps."): level
         for field, level in form.values.items()
@@ -121,21 +94,15 @@ def _typed(form: Form, name: str) -> Agent:
         **form.filled("trust", "escalate_at"),
         **form.numbers("max_session_hours", "hold_seconds", "outage_cache_minutes"),
     }
-    return convert(fields, Agent)
+    agent = convert(fields, Agent)
+    if lacks_groups(agent, visit.installation.networked) and agent.enabled:
+        raise Mistake(needs_groups(agent), "groups")
+    return agent
 
 
-async def _save(visit: Visit, form: Form, saved: Agent | None) -> Response:
-    with form.keeping_errors():
-        agent = _typed(form, saved.name if saved else form["name"])
-        if lacks_groups(agent, visit.installation.networked) and agent.enabled:
-            raise Mistake(needs_groups(agent), "groups")
-        await save_item(visit, form, "agents", agent, new=not saved)
-        return redirect(visit, "/agents", f"Saved agent {agent.name}.")
-    return _editor(visit, form, saved)
-
-
-def _editor(visit: Visit, form: Form, saved: Agent | None) -> Response:
+def _shown(visit: Visit) -> dict[str, object]:
     ranks = ranks_of(visit.config.hierarchies.values())
-    return render(
-        visit, "agent.html", form=form, saved=saved, ranks=ranks, defaults=limits(DEFAULT_BUDGET)
-    )
+    return {"ranks": ranks, "defaults": limits(DEFAULT_BUDGET)}
+
+
+add_editor(pages, "agents", _filled, _typed, Agent("", "none", TrustTier.CERTIFIED), _shown)

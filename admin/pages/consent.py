@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from remit.admin.actions import tools
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.rendering import render
+from remit.admin.rendering import leave_for, render
 from remit.admin.rights import Right
 from remit.admin.routing import Pages
 from remit.admin.site import Visit
@@ -45,7 +45,7 @@ async def offer(visit: Visit, id: str) -> Response:
 async def allow(visit: Visit, form: Form, id: str) -> Response:
     request = await oauth_requests.find_request(visit.db, id)
     with form.keeping_errors():
-        requested, rulebook = _wish(visit, form, request), await visit.rulebook()
+        requested, rulebook = _requested(visit, form, request), await visit.rulebook()
         # The client would keep a session that can never do anything, and not ask for another.
         if not permitted_tiers(rulebook, visit.visitor.person):
             raise Mistake("No policy permits you anything yet. Get access, then allow this.")
@@ -56,23 +56,18 @@ async def allow(visit: Visit, form: Form, id: str) -> Response:
         root = await start_session(
             visit.db, person, rulebook, person, form["agent"], requested, request.client.name
         )
-        return _send_back(visit, "Connected", await oauth_requests.consent(visit.db, id, root))
+        url = await oauth_requests.consent(visit.db, id, root)
+        return leave_for(visit, url, "consented.html", heading="Connected")
     return await _page(visit, id, request, form)
 
 
 @pages.post("/consent/{id}/refuse", Right.ACT)
 async def refuse(visit: Visit, form: Form, id: str) -> Response:
-    return _send_back(visit, "Refused", await oauth_requests.refuse(visit.db, id))
+    url = await oauth_requests.refuse(visit.db, id)
+    return leave_for(visit, url, "consented.html", heading="Refused")
 
 
-def _send_back(visit: Visit, heading: str, url: str) -> Response:
-    """Not a redirect, since browsers hold a form's redirects to `form-action 'self'` too."""
-    response = render(visit, "consented.html", heading=heading, url=url)
-    response.headers["refresh"] = f"0; url={url}"
-    return response
-
-
-def _wish(visit: Visit, form: Form, request: AuthorizationRequest) -> GrantRequest:
+def _requested(visit: Visit, form: Form, request: AuthorizationRequest) -> GrantRequest:
     agent = visit.config.agents.get(form["agent"])
     if agent is None:
         raise Mistake("Choose an agent.", "agent")

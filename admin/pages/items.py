@@ -1,6 +1,6 @@
 """What the pages that edit configuration items have in common."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -70,12 +70,38 @@ async def delete_item(visit: Visit, kind: str, key: str, then: str, advice: str 
     return redirect(visit, then, f"Deleted {item_name(kind, key)}. {advice}".strip())
 
 
+def add_form(
+    pages: Pages,
+    address: str,
+    find: Callable[[Visit, str], T],
+    opened: Callable[[Visit, T | None], Awaitable[Response]],
+    sent: Callable[[Visit, Form, T | None], Awaitable[Response]],
+) -> None:
+    """The form of the item at an address such as `/agents/{name}`, and with None, of a new one."""
+    new = f"{address.rpartition('/')[0]}/-/new"
+
+    @pages.get(address, Right.SEE_ALL)
+    @pages.get(new, Right.CONFIGURE)
+    async def show(visit: Visit, **key: str) -> Response:
+        return await opened(visit, find(visit, *key.values()) if key else None)
+
+    @pages.post(address, Right.CONFIGURE)
+    @pages.post(new, Right.CONFIGURE)
+    async def store(visit: Visit, form: Form, **key: str) -> Response:
+        return await sent(visit, form, find(visit, *key.values()) if key else None)
+
+
+def among(kind: str) -> Callable[[Visit, str], Any]:
+    return lambda visit, key: existing(getattr(visit.config, kind), key)
+
+
 def add_editor(
     pages: Pages,
     kind: str,
     filled: Callable[[Visit, T], Form],
-    typed: Callable[[Form, str], Item],
+    typed: Callable[[Visit, Form, str], Item],
     blank: T | None = None,
+    shown: Callable[[Visit], dict[str, object]] = lambda _: {},
 ) -> None:
     """The pages that add, show, change and delete an item, which one form holds whole.
 
@@ -83,24 +109,18 @@ def add_editor(
     """
     home, template = f"/{kind}", f"{kind.removesuffix('s')}.html"
 
-    @pages.get(f"{home}/-/new", Right.CONFIGURE)
-    async def new(visit: Visit) -> Response:
-        return render(visit, template, form=filled(visit, blank) if blank else Form(), saved=None)
+    async def opened(visit: Visit, saved: T | None) -> Response:
+        form = filled(visit, item) if (item := saved or blank) else Form()
+        return render(visit, template, form=form, saved=saved, **shown(visit))
 
-    @pages.get(f"{home}/{{name}}", Right.SEE_ALL)
-    async def show(visit: Visit, name: str) -> Response:
-        saved = existing(getattr(visit.config, kind), name)
-        return render(visit, template, form=filled(visit, saved), saved=saved)
-
-    @pages.post(f"{home}/{{name}}", Right.CONFIGURE)
-    @pages.post(f"{home}/-/new", Right.CONFIGURE)
-    async def store(visit: Visit, form: Form, name: str = "") -> Response:
-        saved = existing(getattr(visit.config, kind), name) if name else None
+    async def sent(visit: Visit, form: Form, saved: Any) -> Response:
         with form.keeping_errors():
-            item = typed(form, name or form["name"])
+            item = typed(visit, form, saved.name if saved else form["name"])
             await save_item(visit, form, kind, item, new=not saved)
             return redirect(visit, home, f"Saved {item_name(kind, key_of(kind, item))}.")
-        return render(visit, template, form=form, saved=saved)
+        return render(visit, template, form=form, saved=saved, **shown(visit))
+
+    add_form(pages, f"{home}/{{name}}", among(kind), opened, sent)
 
     @pages.post(f"{home}/{{name}}/delete", Right.CONFIGURE)
     async def delete(visit: Visit, _form: Form, name: str) -> Response:

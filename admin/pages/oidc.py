@@ -15,7 +15,7 @@ from remit.admin import tickets
 from remit.admin.actions import identities
 from remit.admin.forms import Form
 from remit.admin.oidc.provider import CALLBACK, Provider, ProviderFailed
-from remit.admin.rendering import render
+from remit.admin.rendering import leave_for, render
 from remit.admin.rights import Forbidden, Right
 from remit.admin.routing import Pages
 from remit.admin.signin import shown_key, welcome
@@ -46,10 +46,7 @@ async def start(visit: Visit, form: Form) -> Response:
     )
     ticket = tickets.issue(visit.db, state)
     url = await _provider(visit).authorization_url(ticket, state.nonce, state.verifier)
-    # Not a redirect, which `form-action 'self'` would stop.
-    response = render(visit, "signing_in.html", url=url, answer=None)
-    response.headers["refresh"] = f"0; url={url}"
-    return response
+    return leave_for(visit, url, "signing_in.html", answer=None)
 
 
 @pages.get(CALLBACK, Right.PUBLIC)

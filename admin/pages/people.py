@@ -7,9 +7,10 @@ from starlette.responses import Response
 from remit.admin.actions import identities, people, tools
 from remit.admin.forms import Form, Mistake, convert
 from remit.admin.pages.items import (
+    add_form,
+    among,
     budget_values,
     delete_item,
-    existing,
     form_for,
     save_item,
     typed_budget,
@@ -47,32 +48,12 @@ async def delete(visit: Visit, form: Form) -> Response:
     return await delete_item(visit, "people", form["id"], "/people")
 
 
-@pages.get("/people/-/new", Right.CONFIGURE)
-async def blank(visit: Visit) -> Response:
-    return await _editor(visit, _filled(visit, Person("")), None)
-
-
-@pages.post("/people/-/new", Right.CONFIGURE)
-async def create(visit: Visit, form: Form) -> Response:
-    return await _save(visit, form, None)
-
-
-@pages.get("/people/{id:path}", Right.SEE_ALL)
-async def show(visit: Visit, id: str) -> Response:
-    person = existing(visit.config.people, id)
-    if person.service:
-        return redirect(visit, f"/services/{id}")
-    return await _editor(visit, _filled(visit, person), person)
-
-
-@pages.post("/people/{id:path}", Right.CONFIGURE)
-async def update(visit: Visit, form: Form, id: str) -> Response:
-    return await _save(visit, form, existing(visit.config.people, id))
-
-
-def _filled(visit: Visit, person: Person) -> Form:
+async def _opened(visit: Visit, saved: Person | None) -> Response:
+    if (person := saved or Person("")).service:
+        return redirect(visit, f"/services/{person.id}")
     roles = {f"roles.{role}": True for role in person.roles}
-    return form_for(visit, "people", person, **roles, **budget_values("daily", person.daily))
+    form = form_for(visit, "people", person, **roles, **budget_values("daily", person.daily))
+    return await _editor(visit, form, saved)
 
 
 async def _save(visit: Visit, form: Form, saved: Person | None) -> Response:
@@ -98,3 +79,6 @@ async def _editor(visit: Visit, form: Form, saved: Person | None) -> Response:
     about = (await people.describe(visit, [saved]))[0] if saved else None
     permitted = await tools.permitted(visit, saved) if saved else []
     return render(visit, "person.html", form=form, saved=saved, about=about, permitted=permitted)
+
+
+add_form(pages, "/people/{id:path}", among("people"), _opened, _save)

@@ -11,7 +11,15 @@ from starlette.responses import Response
 from remit.admin import rule_form
 from remit.admin.actions import policies
 from remit.admin.forms import Form, Mistake, convert
-from remit.admin.pages.items import delete_item, existing, form_for, save_item, warnings_of
+from remit.admin.pages.items import (
+    add_form,
+    among,
+    delete_item,
+    existing,
+    form_for,
+    save_item,
+    warnings_of,
+)
 from remit.admin.pages.policies import LANGUAGES, MENU
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
@@ -37,32 +45,9 @@ class Preview(NamedTuple):
     warnings: Sequence[str]
 
 
-@pages.get("/policies/-/new", Right.CONFIGURE)
-async def blank(visit: Visit) -> Response:
-    form = Form({"language": "cedar", "enabled": True})
-    if visit.request.query_params.get("view") == "form":
-        _as_form(form, [NEW_RULE])
-    return _editor(visit, form, None)
-
-
-@pages.post("/policies/-/new", Right.CONFIGURE)
-async def create(visit: Visit, form: Form) -> Response:
-    return await _submit(visit, form, None)
-
-
-@pages.get("/policies/{name}", Right.SEE_ALL)
-async def show(visit: Visit, name: str) -> Response:
-    return await _opened(visit, "policies", existing(visit.config.policies, name))
-
-
-@pages.post("/policies/{name}", Right.CONFIGURE)
-async def update(visit: Visit, form: Form, name: str) -> Response:
-    return await _submit(visit, form, existing(visit.config.policies, name))
-
-
 @pages.get("/policies/{name}/candidate", Right.SEE_ALL)
 async def show_candidate(visit: Visit, name: str) -> Response:
-    return await _opened(visit, "candidates", existing(visit.config.candidates, name))
+    return await _opened(visit, existing(visit.config.candidates, name), "candidates")
 
 
 @pages.post("/policies/{name}/candidate", Right.CONFIGURE)
@@ -89,7 +74,12 @@ async def roll_back(visit: Visit, form: Form, name: str) -> Response:
     return redirect(visit, "/policies", done)
 
 
-async def _opened(visit: Visit, kind: str, policy: Policy) -> Response:
+async def _opened(visit: Visit, policy: Policy | None, kind: str = "policies") -> Response:
+    if policy is None:
+        form = Form({"language": "cedar", "enabled": True})
+        if visit.request.query_params.get("view") == "form":
+            _as_form(form, [NEW_RULE])
+        return _editor(visit, form, None)
     expires = policy.expires and policy.expires.astimezone(UTC).replace(tzinfo=None)
     shown = {"language": policy.language, "source": policy.source}
     form = form_for(
@@ -222,3 +212,6 @@ def _editor(
     values: dict[str, object] = {"form": form, "saved": saved, "kind": kind, "preview": preview}
     values["unmatched"] = unmatched
     return render(visit, "policy.html", **values, languages=LANGUAGES, rule_form=rule_form)
+
+
+add_form(pages, "/policies/{name}", among("policies"), _opened, _submit)

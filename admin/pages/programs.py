@@ -63,7 +63,7 @@ def _details(text: str) -> dict[str, object]:
     return details
 
 
-def _typed(form: Form, name: str) -> Program:
+def _typed(_: Visit, form: Form, name: str) -> Program:
     head = {"name": name, **form.filled("tier")}
     chosen = convert(head, Program)
     details = _details(form.text("details"))

@@ -9,7 +9,14 @@ from remit.admin.actions import api_keys, services
 from remit.admin.actions.api_keys import MadeKey
 from remit.admin.forms import Form, Mistake, convert
 from remit.admin.pages.approver_fields import approver_values, typed_approvers
-from remit.admin.pages.items import budget_values, delete_item, form_for, save_item, typed_budget
+from remit.admin.pages.items import (
+    add_form,
+    budget_values,
+    delete_item,
+    form_for,
+    save_item,
+    typed_budget,
+)
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
@@ -28,27 +35,6 @@ async def overview(visit: Visit) -> Response:
     return render(visit, "services.html", found=found, stopped=unsponsored(visit.config))
 
 
-@pages.get("/services/-/new", Right.CONFIGURE)
-async def blank(visit: Visit) -> Response:
-    return await _editor(visit, Form({"enabled": True, "service.sponsor": visit.actor}), None)
-
-
-@pages.post("/services/-/new", Right.CONFIGURE)
-async def create(visit: Visit, form: Form) -> Response:
-    return await _save(visit, form, None)
-
-
-@pages.get("/services/{name}", Right.SEE_ALL)
-async def show(visit: Visit, name: str) -> Response:
-    person = services.find(visit, name)
-    return await _editor(visit, _filled(visit, person), person)
-
-
-@pages.post("/services/{name}", Right.CONFIGURE)
-async def update(visit: Visit, form: Form, name: str) -> Response:
-    return await _save(visit, form, services.find(visit, name))
-
-
 @pages.post("/services/{name}/delete", Right.CONFIGURE)
 async def delete(visit: Visit, form: Form, name: str) -> Response:
     return await delete_item(visit, "people", services.find(visit, name).id, "/services")
@@ -60,6 +46,11 @@ async def make_secret(visit: Visit, form: Form, name: str) -> Response:
     person = services.find(visit, name)
     made = await services.make_secret(visit, name, services.NewSecret())
     return await _editor(visit, _filled(visit, person), person, made)
+
+
+async def _opened(visit: Visit, saved: Person | None) -> Response:
+    blank = Form({"enabled": True, "service.sponsor": visit.actor})
+    return await _editor(visit, _filled(visit, saved) if saved else blank, saved)
 
 
 def _filled(visit: Visit, person: Person) -> Form:
@@ -121,3 +112,6 @@ async def _editor(
 ) -> Response:
     keys = await api_keys.search(visit, saved.id, None, MAX_LIVE_PER_PERSON) if saved else []
     return render(visit, "service.html", form=form, saved=saved, made=made, keys=keys)
+
+
+add_form(pages, "/services/{name}", services.find, _opened, _save)

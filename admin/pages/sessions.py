@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
-from remit.admin.actions import activity, sessions, undo
+from remit.admin.actions import activity, people, sessions, undo
 from remit.admin.forms import Form, convert
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
@@ -22,6 +22,7 @@ from remit.store.sessions import StoredState, load_session
 pages = Pages(MenuEntry("Watch", "Sessions", "/sessions", "session", Right.SEE_OWN))
 PAGE_SIZE = 50
 TIMELINE = 30
+MOST_HANDED_OUT = 200
 SHOWN = {"": "Live", "ended": "Ended", "all": "Live and ended"}
 
 
@@ -74,6 +75,12 @@ async def revoke(visit: Visit, form: Form, id: str) -> Response:
     await sessions.revoke(visit, id)
     session = (await sessions.find(visit, id)).session
     return redirect(visit, f"/sessions/{session}", "Revoked, with everything below it.")
+
+
+@pages.get("/effective/{id:path}", Right.SEE_OWN)
+async def handed_out(visit: Visit, id: str) -> Response:
+    report = await people.handed_out(visit, id)
+    return render(visit, "effective.html", report=report, shown=MOST_HANDED_OUT)
 
 
 def _readings(

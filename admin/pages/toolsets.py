@@ -24,7 +24,7 @@ def _filled(visit: Visit, toolset: Toolset) -> Form:
     return form_for(visit, "toolsets", toolset, tools="\n".join(toolset.tools))
 
 
-def _typed(form: Form, name: str) -> Toolset:
+def _typed(_: Visit, form: Form, name: str) -> Toolset:
     if not (tools := form["tools"].replace(",", " ").split()):
         raise Mistake("Name at least one tool.", "tools")
     return convert({"name": name, "tools": tools}, Toolset)

@@ -27,7 +27,7 @@ def _filled(visit: Visit, webhook: Webhook) -> Form:
     return form_for(visit, "webhooks", webhook, **{f"events.{e}": True for e in webhook.events})
 
 
-def _typed(form: Form, name: str) -> Webhook:
+def _typed(_: Visit, form: Form, name: str) -> Webhook:
     events = [event for event in get_args(WebhookEvent) if form.checked(f"events.{event}")]
     if not events:
         raise Mistake("Choose at least one kind of message.")

@@ -145,11 +145,16 @@ def _person(rulebook: Rulebook, person_id: str) -> Person:
     return person
 
 
-def usable_agent(rulebook: Rulebook, person: Person, name: str) -> Agent:
-    agent = rulebook.config.agents.get(name)
+def enabled_agent(config: Config, name: str) -> Agent:
+    agent = config.agents.get(name)
     if not agent or not agent.enabled:
-        known = ", ".join(a.name for a in rulebook.config.agents.values() if a.enabled) or "none"
+        known = ", ".join(a.name for a in config.agents.values() if a.enabled) or "none"
         raise CannotGrant(f"Agent {name!r} does not exist or is switched off. Agents: {known}.")
+    return agent
+
+
+def usable_agent(rulebook: Rulebook, person: Person, name: str) -> Agent:
+    agent = enabled_agent(rulebook.config, name)
     if why := why_barred(rulebook.config, person.id, agent, rulebook.installation.networked):
         raise CannotGrant(why)
     return agent

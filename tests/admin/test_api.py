@@ -173,6 +173,6 @@ async def test_a_dry_run_or_a_faulty_document_troubles_nobody(office, first_run)
 
 async def test_only_so_many_requests_wait(office, first_run):
     for _ in range(confirmations.MAX_WAITING):
-        await confirmations.ask(office.db, b"")
+        await confirmations.ask(office.db, b"", "")
     with pytest.raises(AssertionError, match="already waiting"):
         await ask(office, "/v1/sessions", {"agent": "assistant"})
