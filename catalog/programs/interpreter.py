@@ -19,7 +19,12 @@ from remit.catalog.programs.arguments import (
 )
 from remit.catalog.programs.grammars import GRAMMARS, run_for_each
 from remit.catalog.programs.guesses import ANCHORED, guess, guess_in_code, looks_like_path
-from remit.catalog.programs.names import OUTPUT_OPTION, sounds_destructive, task_tier
+from remit.catalog.programs.names import (
+    OUTPUT_OPTION,
+    changes_production,
+    sounds_destructive,
+    task_tier,
+)
 from remit.catalog.programs.options import Reading
 from remit.catalog.programs.outputs import output_of
 from remit.catalog.programs.registry import Conditions, Entry, lookup
@@ -70,6 +75,8 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", entry.name)
     elif is_script and first.known:
         execution.run_script(first, "", site)
+    if changes_production(words, site.environment) and not (entry and _only_reads(entry)):
+        findings.note(ActionTier.EXTERNAL_COMMS, "acting_word")
     if name in GRAMMARS and entry:
         findings.ran(name)
         note_tier(entry.least, name, site, "tenant")

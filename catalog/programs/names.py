@@ -1,9 +1,10 @@
 """What the name of a subcommand, an option or a task says about its effect."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from remit.catalog.programs.arguments import Word
 from remit.catalog.tiers import ActionTier
 
 _VERBS = (
@@ -65,6 +66,8 @@ _CHANGES |= {"migrate", "approve", "scale", "cp", "mv", "sync", "import", "enabl
 _FOR_THE_ACCOUNT = {"-g", "--global", "global", "--user"}
 # With one of these, a name such as `release-notes` or `publishToMavenLocal` says it stays here.
 _MODEST = {"local", "dry", "notes", "changelog"}
+_CHANGES_DATA = re.compile(r"(?:[a-z]+[:.]){0,2}(?:migrate|seed)")
+_PRODUCTION = re.compile(r"(?:--env(?:ironment)?=)?prod(?:uction)?")
 _TEST_OPTION = re.compile(r"--env(?:ironment)?=test(?:ing)?")
 
 
@@ -130,6 +133,14 @@ def stays_local(words: Sequence[str], *, in_tests: bool) -> bool:
         if parts & _LAST_WORDS:
             acting.append(before == "--preset" or bool(parts & modest))
     return bool(acting) and all(acting)
+
+
+def changes_production(words: Sequence[Word], environment: Mapping[str, Word]) -> bool:
+    """Whether it migrates or seeds a database, and says that it is production's."""
+    if not any(_CHANGES_DATA.fullmatch(word.text) for word in words[1:5]):
+        return False
+    stated = (value for name, value in environment.items() if name.endswith("_ENV"))
+    return any(_PRODUCTION.fullmatch(word.text) for word in (*words, *stated))
 
 
 def changes_something(words: Sequence[str]) -> bool:
