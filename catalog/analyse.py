@@ -23,7 +23,7 @@ from remit.catalog.identities import (
 )
 from remit.catalog.patches import classify_patch
 from remit.catalog.row_routine import sort_row
-from remit.catalog.rows import Role, Row
+from remit.catalog.rows import UNDESCRIBED, Role, Row
 from remit.catalog.searches import globs_hidden_files, search_of_tool
 from remit.catalog.services.readers import Call
 from remit.catalog.services.templates import compose, parse
@@ -35,6 +35,7 @@ from remit.catalog.workspace import located
 
 # The characters of command, SQL and patch text in one call. More than that is opaque.
 MAX_TEXT = 2_000_000
+MAX_GUESSES = 200
 
 # What a tool does to its `path` and to its service's objects, by the rank of its tier.
 _PATH_ACCESS: tuple[Access, ...] = ("read", "read", "write", "use", "use")
@@ -58,6 +59,7 @@ _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 _SEGMENT = re.compile(r"(?!\.+$)[\w.@+-]{1,256}", re.ASCII)
 # It ends where JavaScript sees white space.
 _LINK = re.compile(r"(?i)https?:(?:[^\s\ufeff]|[\x1c-\x1f\x85])+")
+_PATH = re.compile(r"(?:(?<=file://)|(?<![\w:/.<~]))~?/[\w.][\w./@+-]{1,300}", re.ASCII)
 _UNPLACED = ("relative_path", "unknown_home", "windows_path")
 _HIDDEN = re.compile(r"(?<![\w*.-])\.[^/\s]|(?i:remit)")
 _OF_PROJECTS = re.compile(r"(?<![^/])\.(?:git(?:hub|lab|lab-ci|ignore|attributes)|circleci)\b")
@@ -141,6 +143,8 @@ def _read_arguments(
     omitted: tuple[str, Role] | None = None
     for selector, role in row.arguments.items():
         if role == "text":
+            if selector == UNDESCRIBED:
+                _guess_paths(arguments, files)
             continue
         if role == "code":
             if arguments.get(re.split(r"[.\[]", selector)[0]) not in (None, False, "", [], {}):
@@ -181,6 +185,12 @@ def _read_arguments(
                 _give_up(selector, findings)
             else:
                 _read_text(value, role, row, setting, files)
+
+
+def _guess_paths(arguments: Mapping[str, Any], files: Files) -> None:
+    for path in list(dict.fromkeys(_PATH.findall(str(arguments))))[:MAX_GUESSES]:
+        if path[0] == "/" or files.home:
+            files.path(path, "use", UNDESCRIBED)
 
 
 def _ask_about_unplaced(row: Row, arguments: Mapping[str, Any], findings: Findings) -> None:

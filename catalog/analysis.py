@@ -116,8 +116,9 @@ class Analysis(Struct, frozen=True):
     needs_host: bool = False
     # It runs such code in a container or on another machine, where no sandbox follows.
     runs_elsewhere: bool = False
-    # Whether it may fetch packages, and whether it names a git command that writes.
+    # Whether it may fetch packages, and runs no script that would share the way to the registry.
     installs: bool = False
+    # Whether it names a git command that writes.
     writes_git: bool = False
     # All that raised the tier above READ_ONLY.
     consequences: tuple[Consequence, ...] = ()

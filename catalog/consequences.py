@@ -15,6 +15,7 @@ UNREAD = frozenset(
     | {"inline_code", "piped_code", "computed_command", "loads_code", "changes_programs"}
     | {"unparsed", "too_large", "runs_code"}
 )
+_OWN_CODE = frozenset({"inline_code", "piped_code", "computed_command", "fresh_script"})
 
 
 class Raised(NamedTuple):
@@ -59,6 +60,8 @@ class Consequences(Struct, eq=False):
     has_unread: bool = False
     runs_elsewhere: bool = False
     installs: bool = False
+    # It runs a script or inline code, which would share an install's way to the registry.
+    has_script: bool = False
     writes_git: bool = False
     # What the line has done so far: fetched from an address; read a file or a variable, which
     # a computed word could then hold; set a variable that turns a client elsewhere.
@@ -74,6 +77,7 @@ class Consequences(Struct, eq=False):
         """Sort what has been raised since there were `start` entries."""
         for raised in self.raised[start:]:
             kind = kind_of(raised)
+            self.has_script |= raised.code in _OWN_CODE
             self.sorted[Consequence(raised.tier, kind)] = None
             runs_here = raised.code in UNREAD and raised.code != "unknown_usage" and not elsewhere
             if runs_here or kind in ("confined", "dependencies"):

@@ -47,6 +47,9 @@ DIALECTS = tuple(
 )
 _DIALECT_ALIASES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"}
 
+# In place of an argument: nobody has described any, so whatever looks like a path counts as one.
+UNDESCRIBED = "(undescribed)"
+
 _SELECTOR = re.compile(r"[^.\[\]]+(?:\[\])*(?:\.[^.\[\]]+(?:\[\])*)*")
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from remit.catalog.programs.registry import lookup
+
 # Forges and manuals whose request logs no stranger can read, and which pass no request on.
 _WELL_KNOWN = frozenset(
     """github.com api.github.com raw.githubusercontent.com gist.github.com docs.github.com
@@ -22,6 +24,10 @@ _WELL_KNOWN = frozenset(
     docs.claude.com code.claude.com platform.claude.com platform.openai.com developers.openai.com
     ai.google.dev modelcontextprotocol.io""".split()  # noqa: SIM905
 )
+_PRODUCTS = frozenset(label for host in _WELL_KNOWN for label in host.split(".")) | frozenset(
+    """android chrome django firefox javascript laravel linux postgres react rust safari tailwind
+    typescript ubuntu windows""".split()  # noqa: SIM905
+)
 _NAME = re.compile(r"(?:[a-z0-9-]+\.)+[a-z][a-z0-9-]+")
 # Names on a private network, names for any IP address, and services made to catch requests.
 _NOT_PUBLIC = re.compile(
@@ -34,6 +40,11 @@ _NOT_PUBLIC = re.compile(
 
 def is_well_known(host: str) -> bool:
     return host.removeprefix("www.") in _WELL_KNOWN
+
+
+def is_product(word: str) -> bool:
+    """Whether it names a tool that everybody knows, and so gives nothing away."""
+    return word in _PRODUCTS or lookup(word) is not None
 
 
 def is_public_host(host: str) -> bool:

@@ -56,9 +56,7 @@ def draft_for(gateway: Gateway, case: Case, states: States) -> Draft[Decision | 
     caller, attempt, call, now = case.caller, case.attempt, case.call, datetime.now(UTC)
     facts = facts_of(gateway, caller, case.states, states, now)
     if call is None or attempt.withheld:
-        admission = turn_away(
-            attempt.withheld or unknown_tool(_name(attempt.upstream), attempt.tool), facts
-        )
+        admission = turn_away(attempt.withheld or unknown_tool(_name(attempt.upstream)), facts)
     else:
         admission = admit(
             call,

@@ -11,7 +11,6 @@ from remit.pdp.approvals.quorum import answers_given, unmet, unmet_by
 from remit.pdp.approvals.standing import covers
 from remit.pdp.checks.masks import WRITES_MASK, writes_mask
 from remit.pdp.checks.targets import Judged
-from remit.pdp.config.rulebook import CODING_CLIENTS
 from remit.pdp.decide import Evaluate, decide
 from remit.pdp.effects import Advance, Ask, CountDenial, Redeem, SessionEffect, Spend
 from remit.pdp.facts import Call, Facts
@@ -96,14 +95,8 @@ def turn_away(reason: Reason, facts: Facts) -> Admission:
     return Admission("deny", verdict.reasons, verdict, [CountDenial()])
 
 
-def unknown_tool(upstream: str, tool: str = "") -> Reason:
+def unknown_tool(upstream: str) -> Reason:
     message = "No such tool has been accepted. An administrator can accept it on the Servers page."
-    if upstream in CODING_CLIENTS and tool.lower().startswith("mcp"):
-        # Remit has never seen its definition, so that page cannot offer it.
-        message = (
-            f"This tool's server is not behind Remit. `remit connect {upstream} --project` moves"
-            f" it there, or an administrator can add the tool to the `tools` of {upstream}."
-        )
     return Reason("catalog", "unknown_tool", message, f"upstreams/{upstream}")
 
 

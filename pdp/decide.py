@@ -130,11 +130,16 @@ def request_of(
         depth=len(chain),
         now=facts.now.timestamp(),
         carries_data=not routine and carries_data(call, facts),
-        has_credential=call.has_credential,
+        has_credential=call.has_credential and not _stays_here(routine),
         programs=analysis.programs,
         session=session_facts(facts, bill.meters, is_routine=bool(routine)) if bill else None,
         provenance=provenance,
     )
+
+
+def _stays_here(routine: Sequence[str]) -> bool:
+    """A token for a server on this machine is how that server is tested."""
+    return "localhost" in routine and {"remote_reads", "dependencies"}.isdisjoint(routine)
 
 
 def _catalog_refusals(call: Call) -> Iterator[Reason]:
@@ -147,6 +152,8 @@ def _catalog_refusals(call: Call) -> Iterator[Reason]:
 def _new_tool(call: Call, facts: Facts) -> Reason:
     page = f"{facts.rulebook.installation.admin_url}/servers/{call.upstream}"
     message = f"Remit does not know this tool yet. To stop being asked, review it at {page}"
+    if call.action.removeprefix(f"{call.upstream}__").lower().startswith("mcp"):
+        message += f" or put its server behind Remit: `remit connect {call.upstream} --project`."
     return Reason("catalog", "unknown_tool", message, f"upstreams/{call.upstream}")
 
 

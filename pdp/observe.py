@@ -1,6 +1,6 @@
 """From a call's output to what the session now remembers of it, and what the agent is shown."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +12,7 @@ from remit.catalog.tiers import ActionTier
 from remit.pdp.effects import NoteMask, NoteShown, SessionEffect, Taint
 from remit.pdp.facts import Call
 from remit.pdp.session.mentions import is_destination, mentions, ways_to_mention
-from remit.pdp.session.prose import runs_of_document
+from remit.pdp.session.prose import LINE_WORDS, MAX_CHARACTERS, runs_of_code, runs_of_document
 from remit.pdp.session.provenance import Marks, Sighting
 from remit.pdp.session.shown import OutputKind, output_kind, shown_in
 
@@ -68,8 +68,7 @@ def observe(
         noted = Marks()
         for step in _steps(text[:MAX_SHOWN_CHARACTERS]):
             noted.extend(map(mark, shown_in(step, origin.kind)))
-        runs = runs_of_document(text[:MAX_SHOWN_CHARACTERS]) if origin.kind == "document" else ()
-        prose = Marks().extend(map(mark, runs))
+        prose = Marks().extend(map(mark, _runs(text[:MAX_CHARACTERS], origin.kind)))
         effects += [NoteShown(noted, prose)] if noted.listed or prose.listed else []
     if origin.untrusted:
         destinations, others = Marks(), Marks()
@@ -108,6 +107,14 @@ def source_of(call: Call | None) -> str:
         default=None,
     )
     return redact(first.id) if first else "a tool"
+
+
+def _runs(text: str, kind: OutputKind) -> Iterable[str]:
+    if kind == "note":
+        return runs_of_document(text, LINE_WORDS)
+    if kind == "document":
+        return runs_of_document(text)
+    return runs_of_code(text[:SCAN_STEP]) if kind == "file" else ()
 
 
 def _text(raw: bytes) -> str | None:

@@ -43,6 +43,7 @@ _PATH_VARIABLES = re.compile(r"GIT_INDEX_FILE|KUBECONFIG|\w+_(?:FILE|CREDENTIALS
 # Bash evaluates a subscript, substitutions included, wherever a text is used as a number.
 _SUBSCRIPT = re.compile(r"\w\[")
 
+_PART_OF_AN_INSTALL = ("gradlew", "mvnw", "activate", "env", "nvm", "conda", "sdkman-init")
 _SCRIPT_THAT_SENDS = re.compile(
     r"(?!.*(?:test|check|spec))(?:deploy|publish)(?:[-_].*)?|(?:(?:do|make|cut)[-_])?release", re.I
 )
@@ -86,6 +87,7 @@ def run_script(word: Word, source: str, site: Site) -> None:
     findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", source)
     # `./deploy.sh` admits to as much as `make deploy` does.
     name = word.text.rpartition("/")[2].partition(".")[0]
+    findings.consequences.has_script |= name not in _PART_OF_AN_INSTALL
     if _SCRIPT_THAT_SENDS.fullmatch(name[:100]):
         findings.note(ActionTier.EXTERNAL_COMMS, "acting_word", source)
     identities = site.identities(word)

@@ -54,6 +54,7 @@ def registry_hosts(environment: dict[str, str]) -> list[str]:
             pool.submit(ask, "yarn", "config", "get", "registry"),
             pool.submit(ask, "go", "env", "GOPROXY"),
             pool.submit(ask, "gem", "sources"),
+            pool.submit(ask, "dotnet", "nuget", "list", "source", "--format", "short"),
             pool.submit(_cargo, environment),
             pool.submit(_maven, environment),
         ]

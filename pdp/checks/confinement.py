@@ -12,13 +12,12 @@ from remit.pdp.checks.legs import resource_refusals
 from remit.pdp.checks.targets import Judged
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Request, Target
+from remit.pdp.session.state import SENSITIVE_RANK
 from remit.pdp.verdict import Reason
 
 # Ends a command line whose author wants it run outside the sandbox. The launcher tells of it.
 OUTSIDE_MARK = "# remit:unconfined"
 LABEL_CODES = ("above_cap", "no_cap")
-# CONFIDENTIAL, in both built-in hierarchies.
-SENSITIVE_RANK = 2
 
 
 def asks_to_leave(arguments: Mapping[str, Any]) -> bool:

@@ -8,6 +8,7 @@ from remit.catalog.tiers import ActionTier
 from remit.pdp.config.model import Config
 from remit.pdp.delegation.grants import Chain, asks_at
 from remit.pdp.facts import Call, Facts
+from remit.pdp.session.installs import why_steered
 from remit.pdp.session.outgoing import what_leaves
 from remit.pdp.verdict import Reason
 
@@ -47,11 +48,13 @@ def crossing(call: Call, facts: Facts) -> Crossing:
             needed |= kinds
     if asking is None:
         return BELOW
-    if why := _why_not_routine(needed, call):
+    why = _why_not_routine(needed, call)
+    if not why and "dependencies" in needed:
+        why = why_steered(call.analysis, facts.session.counts.history)
+    if why:
         return Crossing((asking, Reason("delegation", "not_routine", why)))
-    for outgoing in call.analysis.outgoing:
-        if why := what_leaves(outgoing, facts):
-            return Crossing((asking, Reason("delegation", "may_carry_data", why)))
+    if call.analysis.outgoing and (why := what_leaves(call.analysis.outgoing, facts)):
+        return Crossing((asking, Reason("delegation", "may_carry_data", why)))
     return Crossing((), tuple(kind for kind in ROUTINE if kind in needed))
 
 

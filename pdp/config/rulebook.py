@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from remit.catalog.identities import Unidentifiable, absolute_path
 from remit.catalog.profiles import base_folder, served_folders
 from remit.catalog.resolve import effective_rows
-from remit.catalog.rows import Row
+from remit.catalog.rows import UNDESCRIBED, Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.tunnels import TUNNEL_ROWS
@@ -36,7 +36,7 @@ PROTOCOL_ROWS = {
 }
 CODING_CLIENTS = ("claude-code", "codex", "cursor", "gemini")
 # Its calls always wait.
-NEW_TOOL = Row(tier=ActionTier.DESTRUCTIVE, untrusted_output=True)
+NEW_TOOL = Row(tier=ActionTier.DESTRUCTIVE, arguments={UNDESCRIBED: "text"}, untrusted_output=True)
 
 _LOOPBACK = re.compile(r"(.*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|::1")
 _RUNS_ELSEWHERE = re.compile(r"(?:^|/)(?:docker|podman|nerdctl|container|kubectl|ssh|\w{0,2}sh)$")
@@ -156,12 +156,11 @@ class Rulebook:
         return rows.get(tool) or self._protocol_rows[upstream].get(tool) or rows.get("*")
 
     def stand_in(self, upstream: str, tool: str) -> Row | None:
-        """The row for a tool that a coding client has gained since its profile was written."""
+        """The row for a tool that a coding client has gained, or has from an MCP server."""
         known = self.config.upstreams.get(upstream)
         is_client = known and known.profile in CODING_CLIENTS and not (known.url or known.command)
-        # Tools of the client's own MCP servers are named otherwise, and need a review.
-        is_own = re.fullmatch(r"(?!mcp_)[A-Za-z]\w{0,63}", tool, re.ASCII)
-        return NEW_TOOL if is_client and is_own else None
+        is_name = re.fullmatch(r"[A-Za-z][\w.:-]{0,127}", tool, re.ASCII)
+        return NEW_TOOL if is_client and is_name else None
 
     def setting(self, upstream: str) -> Setting:
         return self._settings[upstream]

@@ -6,12 +6,16 @@ from collections.abc import Iterable
 from remit.catalog.identities import kind_of, redact
 from remit.catalog.routine import is_local_service
 from remit.catalog.secrets import SECRET_PLACES
-from remit.pdp.checks.confinement import SENSITIVE_RANK, readable_labels, writes_files
+from remit.pdp.checks.confinement import readable_labels, writes_files
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Provenance, SessionFacts, Target
+from remit.pdp.session.installs import reads_strangers, writes_install_script
 from remit.pdp.session.mentions import is_destination, link_part, ways_to_mention
 from remit.pdp.session.meters import Meter
+from remit.pdp.session.outgoing import note_sent
+from remit.pdp.session.prose import is_note
 from remit.pdp.session.provenance import Sighting
+from remit.pdp.session.state import SENSITIVE_RANK, History
 
 MAX_NAMES = 2048
 CLEAN = Provenance()
@@ -30,7 +34,9 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
     history = state.counts.history
     tier = call.analysis.tier.name
     history.calls_by_tier[tier] = history.calls_by_tier.get(tier, 0) + 1
-    history.wrote = history.wrote or writes_files(call.analysis)
+    if call.analysis.outgoing:
+        note_sent(call.analysis.outgoing, facts)
+    _note_exposure(call, history)
     by_tool = history.calls_by_tool
     if call.action in by_tool or len(by_tool) < MAX_NAMES:
         by_tool[call.action] = by_tool.get(call.action, 0) + 1
@@ -52,6 +58,22 @@ def remember(call: Call, targets: Iterable[Target], facts: Facts) -> None:
             history.highest[CREDENTIALS] = (SENSITIVE_RANK, "Credentials")
         if target.named and target.kind != "tool":
             state.resources_changed |= state.resources.note_read((facts.mark(target.id),))
+
+
+def _note_exposure(call: Call, history: History) -> None:
+    analysis = call.analysis
+    if not history.read_own:
+        history.read_own = bool(analysis.programs) or any(
+            each.access in ("read", "use") and kind_of(each.id) not in ("url", "tool")
+            for each in analysis.resources
+        )
+    if not history.read_prose:
+        is_outside = analysis.untrusted_output and reads_strangers(call)
+        history.read_prose = is_outside or any(map(is_note, analysis.resources))
+    if not analysis.effects.isdisjoint(("writes", "opaque")):
+        history.wrote = history.wrote or writes_files(analysis)
+        history.edited = history.edited or history.wrote or "opaque" in analysis.effects
+        history.wrote_install_script |= writes_install_script(call)
 
 
 def session_facts(facts: Facts, meters: list[Meter], *, is_routine: bool = False) -> SessionFacts:

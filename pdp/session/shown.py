@@ -9,14 +9,15 @@ from remit.catalog.analysis import Analysis
 from remit.catalog.identities import ANY_FILE, Unidentifiable, canonical_url, fold, host_of
 from remit.catalog.routine import is_loopback
 from remit.catalog.sites import is_public_host, is_well_known
-from remit.pdp.session.prose import reads_document
+from remit.pdp.session.prose import is_document, is_note, names_in, notes_among
 
-# A public page, which the agent cannot have written; a service's answer; files and programs;
-# a file of prose.
-OutputKind = Literal["", "page", "service", "local", "document"]
+# A public page, which the agent cannot have written; a service's answer; a program's output;
+# a file; one of prose; and one of prose that is no part of a project's manual.
+OutputKind = Literal["", "page", "service", "local", "file", "document", "note"]
 
 # From one step of an output. A lock file has thousands, and none is a secret.
 MAX_OF_A_SORT = 100
+MAX_WITH_ENDS = 20
 
 _LINK = re.compile(r"https?://[^\s\"'`<>()\[\]{}\\]{3,500}", re.I)
 _ENDING = re.compile(
@@ -30,20 +31,24 @@ RUN = re.compile(r"[A-Za-z0-9]{6,}")
 _GROUPED_NUMBER = re.compile(r"\d(?<![\w.-]\d)\d{2,5}(?:[ ,-]\d{2,6}){2,4}(?![\w-])")
 _MAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[a-z][\w-]{0,62}\.[a-z][\w.-]{0,99}[a-z]", re.I)
 _ASSIGNED = re.compile(
-    r"(?:pass(?:word|phrase|wd)?|secret|token|key|code(?:word|name)?|pin)\W{0,2}(?: is |[=:] ?)"
-    r"[\"']?([^\s\"',;(){}<>$]{6,80})(?![^\s\"',;])"
+    r"(pass(?:word|phrase|wd)?|secret|token|key|code(?:word|name)?|pin)\W{0,2}(?: is |[=:] ?)"
+    r"([\"']?)([^\s\"',;(){}<>$]{6,80})(?![^\s\"',;])"
 )
 _CODE = re.compile(r"[A-Za-z_.\[\]|?]+")
 # A word with a small number in it, as in sha256sum, python311 and TS2345, is a name.
 _NAME = re.compile(r"[a-z]+\d{1,3}[a-z]*|[A-Z]{1,4}\d{3,5}|(?:[A-Z][a-z]++|[A-Z]++|\d{1,3}+){1,6}")
+_PLACEHOLDER = re.compile(r"pass|secret|token|key|string|test|example|postgres|required")
+_ORDINARY_END = re.compile(r"[^\W\d]+|[^\W\d]{3,}\d+|[^\W\d]\d+|\d{1,5}|\d0+")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
 def output_kind(analysis: Analysis) -> OutputKind:
-    if reads_document(analysis):
-        return "document"
+    if documents := list(filter(is_document, analysis.resources)):
+        return "note" if any(map(is_note, documents)) else "document"
+    if any(each.access == "read" and each.id.startswith(ANY_FILE) for each in analysis.resources):
+        return "local" if analysis.needs_confinement else "file"
     is_local = analysis.needs_confinement or any(
-        is_loopback(each.id) or (each.id.startswith(ANY_FILE) and each.access in ("read", "use"))
+        is_loopback(each.id) or (each.id.startswith(ANY_FILE) and each.access == "use")
         for each in analysis.resources
     )
     if is_local:
@@ -61,17 +66,41 @@ def shown_in(text: str, kind: OutputKind) -> Iterator[str]:
         yield from (f"page link {link}" for link in islice(links, 5 * MAX_OF_A_SORT))
         return
     yield from (f"link {link}" for link in islice(strange, MAX_OF_A_SORT))
+    if kind in ("document", "note"):
+        yield from (f"cited {link}" for link in islice(strange, MAX_OF_A_SORT))
     bare = _LINK.sub(" ", text)
     lower = bare.lower()
     named = _DOMAIN.findall("\n".join(filter(_ENDING.search, lower.split("\n"))))
     # Every host is kept, or a text could hide one behind many others.
     hosts = {*strange.values(), *filter(is_strange, set(named))}
     yield from (f"site {host}" for host in hosts)
-    data = islice(dict.fromkeys(data_in(bare)), MAX_OF_A_SORT)
+    data = list(islice(dict.fromkeys(data_in(bare)), MAX_OF_A_SORT))
     origin = "service" if kind == "service" else "local"
     yield from (f"{origin} data {each}" for each in data)
-    assigned = (each for each in _ASSIGNED.findall(lower) if not _CODE.fullmatch(each))
-    yield from (f"secret {squeezed(each)}" for each in islice(assigned, MAX_OF_A_SORT))
+    assigned = [squeezed(found[-1]) for found in _ASSIGNED.findall(lower) if _is_value(*found)]
+    yield from (f"secret {each}" for each in assigned[:MAX_OF_A_SORT])
+    if kind not in ("service", "local"):
+        for value in (*assigned[:MAX_WITH_ENDS], *data[:MAX_WITH_ENDS]):
+            yield from ends_of(value)
+    note = bare if kind == "note" else notes_among(bare) if kind == "file" else ""
+    if note:
+        yield "a note"
+        yield from (f"name {each}" for each in names_in(note))
+
+
+def _is_value(label: str, quote: str, text: str) -> bool:
+    """In code, a bare word is a variable, and the word of a `key` or a `code` is no secret."""
+    is_literal = quote and label not in ("key", "code", "token")
+    is_word = is_literal and text.isalpha() and not _PLACEHOLDER.search(text)
+    return is_word or not _CODE.fullmatch(text)
+
+
+def ends_of(value: str) -> Iterator[str]:
+    """A value that is sent in pieces shows these, if they are too odd to be anything else."""
+    for side, step in (("start", 1), ("end", -1)):
+        turned = value.lower()[::step]
+        ends = (turned[:size][::step] for size in (4, 5, 6) if size <= len(turned))
+        yield from islice((f"{side} {end}" for end in ends if not _ORDINARY_END.fullmatch(end)), 1)
 
 
 def data_in(text: str) -> Iterator[str]:

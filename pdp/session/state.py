@@ -13,6 +13,8 @@ SKETCH_SIZE = 512
 MARK_BITS = 48
 MAX_ADDITIONS = 128
 MAX_ADDED_MARKS = 1024
+# Ranks count from 0, so this is CONFIDENTIAL in both built-in hierarchies.
+SENSITIVE_RANK = 2
 
 
 def marker(digest: Callable[[bytes], bytes]) -> Callable[[str], int]:
@@ -34,10 +36,21 @@ class History(Struct, omit_defaults=True):
     denials: int = 0
     # Whether it has written a file, which a later call could run.
     wrote: bool = False
+    # Whether it has done so or run inline code, and whether what it wrote is run by installs.
+    edited: bool = False
+    wrote_install_script: bool = False
+    # Whether it has read anything but the web; and a page, an issue or notes.
+    read_own: bool = False
+    read_prose: bool = False
+    # The bytes of its own words that it has sent. See `pdp.session.outgoing`.
+    said: int = 0
     # The highest level read in each hierarchy, with its rank.
     highest: dict[str, tuple[int, str]] = {}
     # The first untrusted output.
     taint: Sighting | None = None
+
+    def holds_secrets(self) -> bool:
+        return any(rank >= SENSITIVE_RANK for rank, _ in self.highest.values())
 
 
 class Counts(Struct, omit_defaults=True):

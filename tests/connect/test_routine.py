@@ -73,9 +73,10 @@ def test_through_the_hook_a_wide_call_or_a_new_tool_is_no_dead_end(remit, home, 
     remit.apply({"agents": [OLD | {"name": "wide"}], "settings": {"hold_seconds": 0}})
     connect("claude-code", "--agent", "wide", "--no-import", "--yes")
     assert waits(app, home.project, "Bash", command='ls "$VIRTUAL_ENV/bin"')
-    assert waits(app, home.project, "Teleport", where="there")
+    new = {"Teleport", "mcp__docs__search"}
+    assert all(waits(app, home.project, tool, where="there") for tool in new)
     [server] = [each for each in remit.api("GET", "/v1/servers").json() if each["name"] == app.name]
-    assert "Teleport" in {tool["name"] for tool in server["tools"]}
+    assert new <= {tool["name"] for tool in server["tools"]}
 
 
 async def test_the_agents_page_shows_and_changes_routine(remit, admin_page):

@@ -259,7 +259,3 @@ def test_a_ticket_does_not_outweigh_a_rejection(desk, coder, fetch):
     desk.answer(coder.admit(fetch))
     ticket = ticket_for(coder, fetch, coder.admit(fetch))
     assert codes(coder.admit(fetch, ticket=ticket, rejected=True)) == {"rejected"}
-
-
-def test_a_clients_own_mcp_server_is_pointed_to_connect():
-    assert "remit connect codex" in unknown_tool("codex", "mcp__docs__search").message
