@@ -16,15 +16,15 @@ from msgspec import Struct
 
 from remit.errors import Unavailable
 from remit.gateway.decision import Decision
-from remit.gateway.shadow_worker import judge
 from remit.host.links import other_names
 from remit.host.workers import Worker, WorkerFailed, started
+from remit.pdp.config.model import Config
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.decide import request_of
 from remit.pdp.facts import Call, Facts
 from remit.pdp.session.meters import Bill
 from remit.pdp.verdict import Verdict
-from remit.pdp.workbench.candidates import Asked, Comparison, Setup
+from remit.pdp.workbench.candidates import Asked, Comparison, for_policies
 from remit.store.database import Database
 from remit.store.shadow import add_findings
 
@@ -58,7 +58,7 @@ class Shadow:
         self._busy = asyncio.Event()
         self._process = AsyncExitStack()
         self._worker: Worker | None = None
-        self._prepared: Setup | None = None
+        self._prepared: Config | None = None
 
     def note(
         self, decision: Decision, call: Call, facts: Facts, bill: Bill, verdict: Verdict
@@ -128,20 +128,20 @@ class Shadow:
             (n.decision.position, n.verdict.outcome, n.decision.outcome, n.asked) for n in batch
         ]
         try:
-            worker = await self._ready(Setup.of(rulebook.config, rulebook.installation))
-            judged, flips = await worker.run(judge, calls, seconds=PATIENCE_SECONDS)
+            worker = await self._ready(rulebook)
+            judged, flips = await worker.run(Comparison.flips, calls, seconds=PATIENCE_SECONDS)
         except (WorkerFailed, OSError) as failure:
             log.warning("The process that judges candidate policies failed: %s", failure)
             await self._stop()
             judged, flips = 0, []
         await add_findings(self._db, rulebook.config, judged, len(batch) - judged, flips)
 
-    async def _ready(self, setup: Setup) -> Worker:
+    async def _ready(self, rulebook: Rulebook) -> Worker:
         if self._worker is None:
             self._worker = await self._process.enter_async_context(started("shadow"))
-        if setup != self._prepared:
-            self._worker.keep(Comparison, setup, other_names)
-            self._prepared = setup
+        if (config := for_policies(rulebook.config)) != self._prepared:
+            self._worker.keep(Comparison, config, rulebook.installation, other_names)
+            self._prepared = config
         return self._worker
 
     async def _stop(self) -> None:

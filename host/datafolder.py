@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_IMODE
 from typing import IO
 
 from remit.errors import Refused
@@ -43,13 +44,19 @@ def claim(folder: Path) -> Iterator[None]:
         yield
 
 
-def write_private(path: Path, content: bytes, *, replace: bool = True) -> None:
-    """Write a file for its owner alone. After a crash it is whole, or as it was before."""
+def write_private(
+    path: Path, content: bytes, *, replace: bool = True, like: os.stat_result | None = None
+) -> None:
+    """Write a file for its owner alone, or `like` another. A crash leaves no part of one."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
             file.flush()
+            if like:
+                with suppress(PermissionError):
+                    os.fchown(descriptor, like.st_uid, like.st_gid)
+                os.fchmod(descriptor, S_IMODE(like.st_mode))
             os.fsync(file)
         with suppress(FileExistsError):
             (os.replace if replace else os.link)(draft, path)

@@ -7,6 +7,9 @@ from functools import partial
 from posixpath import normpath
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from remit.admin.actions import activity
 from remit.admin.site import Visit
 from remit.catalog.identities import kind_of
@@ -38,6 +41,18 @@ NO_FILES = (
 )
 
 
+class ImaginedCall(Struct, frozen=True, forbid_unknown_fields=True):
+    tool: str
+    arguments: dict[str, Any] = {}
+    person: str = ""
+    agent: str = ""
+    delegation: str = ""
+    # Where a tool runs that its caller runs itself, such as a coding client's.
+    cwd: str = ""
+    # Decide as if the candidates had been promoted.
+    candidates: bool = False
+
+
 async def explain_record(visit: Visit, seq: str) -> Explanation:
     """The rules are quoted from the versions that decided."""
     record = await activity.find(visit, seq)
@@ -66,19 +81,10 @@ async def explain_record(visit: Visit, seq: str) -> Explanation:
     )
 
 
-async def explain_call(
-    visit: Visit,
-    tool: str,
-    arguments: dict[str, Any],
-    *,
-    person: str = "",
-    agent: str = "",
-    delegation: str = "",
-    cwd: str = "",
-    candidates: bool = False,
-) -> Explanation:
+async def explain_call(visit: Visit, call: ImaginedCall) -> Explanation:
     """In a new session of the person and the agent, or else in the delegation's as it stands."""
     rulebook = await visit.rulebook()
+    tool, arguments, person, agent, delegation, cwd, candidates = astuple(call)
     if candidates:
         config = promoted(visit.config, visit.config.candidates.values())
         rulebook = await visit.compute(Rulebook, config, visit.installation, rulebook)

@@ -9,7 +9,6 @@ from msgspec import Struct
 from remit.admin.site import Visit
 from remit.admin.text import diff
 from remit.audit.replay import DEFAULT_CALLS, replay
-from remit.audit.replay_worker import Replay
 from remit.errors import NotFound, Refused
 from remit.host.policy_checks import check_containment, check_policies
 from remit.pdp.config.model import Policy
@@ -18,6 +17,7 @@ from remit.pdp.config.problems import Invalid, Problem, Unmatched
 from remit.pdp.policy.checking import misses
 from remit.pdp.policy.containment import Containment
 from remit.pdp.workbench.candidates import promoted, trial_of
+from remit.pdp.workbench.replay import Replay
 from remit.saving import save
 from remit.store.config import history
 from remit.store.shadow import overtaken

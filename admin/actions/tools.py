@@ -39,15 +39,9 @@ async def permitted(visit: Visit, person: Person) -> list[Permitted]:
 
 
 def _permitted(rulebook: Rulebook, person: Person, tools: Tools) -> list[Permitted]:
-    groups, found = rulebook.config.groups_of(person.id), []
+    found = []
     for server, rows in tools.items():
-        could = partial(rulebook.policies.could_permit, person.id, groups, server)
-        possible = [tier for tier in ActionTier if could(None, tier)]
-        highest = {
-            action: tier
-            for action, row in sorted(rows.items())
-            for tier in possible
-            if (tier is row.tier or (tier > row.tier and row.arguments)) and could(action, tier)
-        }
+        tiers = partial(rulebook.permitted_tiers, person, server)
+        highest = {name: tier for name, row in sorted(rows.items()) for tier in tiers(name, row)}
         found.append(Permitted(server, len(rows), highest))
     return found

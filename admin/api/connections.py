@@ -21,7 +21,6 @@ from remit.admin.site import Visit
 from remit.catalog.identities import file_identity
 from remit.catalog.profiles import profile_names
 from remit.catalog.routine import ROUTINE
-from remit.catalog.tiers import ActionTier
 from remit.errors import NotFound, Refused
 from remit.pdp.checks.protection import HOOK_SETTINGS
 from remit.pdp.config.defaults import FIRST_AGENT
@@ -153,15 +152,7 @@ def _own_upstream(visit: Visit, client: str) -> list[Upstream]:
 
 
 def _unpermitted(rulebook: Rulebook, person: Person, upstreams: list[str]) -> list[str]:
-    could_permit = rulebook.policies.could_permit
-    return [
-        name
-        for name in upstreams
-        if not any(
-            could_permit(person.id, rulebook.config.groups_of(person.id), name, None, tier)
-            for tier in ActionTier
-        )
-    ]
+    return [name for name in upstreams if not any(rulebook.permitted_tiers(person, name))]
 
 
 def _permit(visit: Visit, person: Person, upstream: str) -> tuple[str, Item]:

@@ -1,10 +1,9 @@
 """Finding out what policies do before they are live, and looking back at what they did."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 
 from remit.admin.actions import drafts, explain, policies, review
@@ -14,7 +13,6 @@ from remit.admin.api.operations import Api, Input
 from remit.admin.rights import Right
 from remit.admin.site import Visit
 from remit.audit import replay
-from remit.audit.replay_worker import Replay
 from remit.errors import NotFound
 from remit.pdp.config.model import Agent, Policy
 from remit.pdp.delegation.minting import GrantRequest
@@ -22,6 +20,7 @@ from remit.pdp.policy.containment import Containment
 from remit.pdp.workbench.containment import grant_containment
 from remit.pdp.workbench.drafting import Draft
 from remit.pdp.workbench.explanation import Explanation
+from remit.pdp.workbench.replay import Replay
 from remit.store import shadow
 from remit.store.config import deleted_policies
 
@@ -43,18 +42,6 @@ class Side(Input, frozen=True):
 class Pair(Input, frozen=True):
     candidate: Side
     baseline: Side | None = None
-
-
-class ImaginedCall(Input, frozen=True):
-    tool: str
-    arguments: dict[str, Any] = {}
-    person: str = ""
-    agent: str = ""
-    delegation: str = ""
-    # Where a tool runs that its caller runs itself, such as a coding client's.
-    cwd: str = ""
-    # Decide as if the candidates had been promoted.
-    candidates: bool = False
 
 
 class Rollback(Input, frozen=True):
@@ -97,9 +84,9 @@ async def check_containment(visit: Visit, body: Pair) -> Containment:
 
 
 @api.post("/explain", Right.SEE_ALL, None)
-async def explain_call(visit: Visit, body: ImaginedCall) -> Explanation:
+async def explain_call(visit: Visit, body: explain.ImaginedCall) -> Explanation:
     """Say how a call would be decided, and why. Nothing is run or recorded."""
-    return await explain.explain_call(visit, **asdict(body))
+    return await explain.explain_call(visit, body)
 
 
 @api.get("/explain/{seq}", Right.SEE_ALL)

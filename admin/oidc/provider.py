@@ -3,7 +3,7 @@
 import asyncio
 import time
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import jwt
 import msgspec
@@ -12,10 +12,10 @@ from starlette.exceptions import HTTPException
 
 from remit.admin.oidc.claims import Claims, account_of
 from remit.admin.oidc.settings import GOOGLE, Settings, is_protected, plain_issuer
+from remit.auth.clients import authorization_url
 from remit.outbound.network import client_for
 from remit.outbound.openid import CLOCK_SKEW_SECONDS, DISCOVERY_PATH, SIGNING_ALGORITHMS, KeySet
 from remit.pdp.config.identities import Account
-from remit.sdk.dpop import hash_of
 
 T = TypeVar("T")
 CALLBACK = "/oidc/callback"
@@ -54,18 +54,9 @@ class Provider:
         metadata = await self._metadata()
         groups = ["groups"] if "groups" in metadata.scopes_supported else []
         scopes = ["openid", *(self.settings.scopes or [*USUAL_SCOPES, *groups])]
-        query = {
-            "response_type": "code",
-            "client_id": self.settings.client_id,
-            "redirect_uri": self.redirect_uri,
-            "scope": " ".join(dict.fromkeys(scopes)),
-            "state": state,
-            "nonce": nonce,
-            "code_challenge": hash_of(verifier.encode()),
-            "code_challenge_method": "S256",
-        }
-        endpoint = metadata.authorization_endpoint
-        return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
+        place = (metadata.authorization_endpoint, self.settings.client_id, self.redirect_uri)
+        scope = " ".join(dict.fromkeys(scopes))
+        return authorization_url(*place, state, verifier, scope=scope, nonce=nonce)
 
     async def account(self, code: str, nonce: str, verifier: str) -> Account:
         metadata = await self._metadata()

@@ -103,9 +103,8 @@ def _offered(rulebook: Rulebook, served: tools.Tools, person: Person, only: str)
             a: row.tier for a, row in rows.items() if rulebook.could_permit(person, name, a, row)
         }
         least = rest.tier if rest else ActionTier.READ_ONLY
-        if (rest or (upstream.oauth and not rows)) and rulebook.policies.could_permit(
-            person.id, config.groups_of(person.id), name, None, least
-        ):
+        has_others = rest or (upstream.oauth and not rows)
+        if has_others and least in rulebook.permitted_tiers(person, name):
             tiers[action_name(name, "*")] = least
         offered[name] = tiers
     return _within(offered, toolset.tools if toolset else ("*",))

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from remit.admin.actions import activity, approvals, arguments, tools
 from remit.admin.actions.classify import Text, classify_text, classify_tool
-from remit.admin.actions.explain import explain_call, explain_record
+from remit.admin.actions.explain import ImaginedCall, explain_call, explain_record
 from remit.admin.forms import Form, convert
 from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
@@ -49,9 +49,8 @@ async def attempt(visit: Visit, form: Form) -> Response:
                 classified = await classify_tool(visit, tool, typed)
             who = form.filled("delegation") or form.filled("person", "agent")
             who |= form.filled("cwd")
-            explanation = await explain_call(
-                visit, tool, typed, **who, candidates=form.checked("candidates")
-            )
+            call = ImaginedCall(tool, typed, **who, candidates=form.checked("candidates"))
+            explanation = await explain_call(visit, call)
     return await _page(visit, form, classified=classified, explanation=explanation)
 
 

@@ -16,25 +16,15 @@ MAX_LISTED = 500
 
 
 @pages.get("/activity/{seq}/undo", Right.SEE_OWN)
-async def show_for_record(visit: Visit, seq: str) -> Response:
-    record = await activity.find(visit, seq)
-    return await _page(visit, await undo.subject_of(visit, record.seq))
-
-
 @pages.get("/sessions/{id}/undo", Right.SEE_OWN)
-async def show_for_session(visit: Visit, id: str) -> Response:
-    return await _page(visit, await undo.subject_of(visit, session=id))
+async def show(visit: Visit, seq: str = "", id: str = "") -> Response:
+    return await _page(visit, await _subject(visit, seq, id))
 
 
-@pages.post("/activity/{seq}/undo", Right.ACT)
-async def undo_record(visit: Visit, form: Form, seq: str) -> Response:
-    record = await activity.find(visit, seq)
-    return await _undo(visit, form, await undo.subject_of(visit, record.seq))
-
-
-@pages.post("/sessions/{id}/undo", Right.ACT)
-async def undo_session(visit: Visit, form: Form, id: str) -> Response:
-    return await _undo(visit, form, await undo.subject_of(visit, session=id))
+async def _subject(visit: Visit, seq: str, session: str) -> Subject:
+    return await undo.subject_of(
+        visit, (await activity.find(visit, seq)).seq if seq else 0, session
+    )
 
 
 async def _page(visit: Visit, subject: Subject, problem: str = "") -> Response:
@@ -51,7 +41,10 @@ async def _page(visit: Visit, subject: Subject, problem: str = "") -> Response:
     )
 
 
-async def _undo(visit: Visit, form: Form, subject: Subject) -> Response:
+@pages.post("/activity/{seq}/undo", Right.ACT)
+@pages.post("/sessions/{id}/undo", Right.ACT)
+async def carry_out(visit: Visit, form: Form, seq: str = "", id: str = "") -> Response:
+    subject = await _subject(visit, seq, id)
     try:
         done = await undo.undo(visit, subject, bool(form["overwrite"]), form["shown"] or "none")
     except Refused as refusal:

@@ -4,16 +4,16 @@ import base64
 import re
 import time
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
 
+from remit.auth.clients import authorization_url
 from remit.errors import Refused
 from remit.outbound.accounts.discovery import Provider
 from remit.outbound.accounts.web import Answer, Web
 from remit.pdp.config.model import UpstreamOAuth
-from remit.sdk.dpop import hash_of
 
 # Ways to authenticate at the token endpoint.
 PUBLIC, BASIC, POST = "none", "client_secret_basic", "client_secret_post"
@@ -61,23 +61,13 @@ class Client(Struct, frozen=True):
     method: str = ""
 
     def authorization_url(self, redirect: str, scope: str, state: str, verifier: str) -> str:
-        query = {
-            "response_type": "code",
-            "client_id": self.id,
-            "redirect_uri": redirect,
-            "state": state,
-            "code_challenge": hash_of(verifier.encode()),
-            "code_challenge_method": "S256",
-            **self.provider.audience,
-            **({"scope": scope} if scope else {}),
-            **self.provider.quirks.parameters,
-        }
+        query = self.provider.audience | ({"scope": scope} if scope else {})
+        query |= self.provider.quirks.parameters
         # OpenID providers ignore that scope otherwise. Entra ID would ask for an administrator.
         if "offline_access" in scope.split() and not self.provider.quirks.entra:
             query["prompt"] = "consent"
-        parts = urlsplit(self.provider.metadata.authorization_endpoint)
-        joined = "&".join(filter(None, (parts.query, urlencode(query))))
-        return parts._replace(query=joined, fragment="").geturl()
+        endpoint = self.provider.metadata.authorization_endpoint
+        return authorization_url(endpoint, self.id, redirect, state, verifier, **query)
 
     def configured_as(self, oauth: UpstreamOAuth) -> "Client":
         """With the secret as it is now, so that replacing it keeps everyone connected."""

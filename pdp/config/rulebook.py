@@ -184,15 +184,19 @@ class Rulebook:
         highest: ActionTier = ActionTier.DESTRUCTIVE,
     ) -> bool:
         """False if no policy could permit the person any call of the tool, up to a tier."""
-        could = partial(
-            self.policies.could_permit, person.id, self.config.groups_of(person.id), upstream
-        )
-        # One answer for a whole server spares asking about each of its tools.
-        return any(
-            could(None, tier) and could(action, tier)
-            for tier in ActionTier
-            if row.tier <= tier <= highest and (row.arguments or tier is row.tier)
-        )
+        return any(tier <= highest for tier in self.permitted_tiers(person, upstream, action, row))
+
+    def permitted_tiers(
+        self, person: Person, upstream: str, action: str | None = None, row: Row | None = None
+    ) -> Iterator[ActionTier]:
+        """Those at which a policy could permit a call of this tool, or else of any of them."""
+        groups = self.config.groups_of(person.id)
+        could = partial(self.policies.could_permit, person.id, groups, upstream)
+        for tier in ActionTier:
+            fits = row is None or tier is row.tier or (row.arguments and tier > row.tier)
+            # One answer for a whole server spares asking about each of its tools.
+            if fits and could(None, tier) and could(action, tier):
+                yield tier
 
     def _labels(self, previous: "Rulebook | None") -> Labels:
         stated = hierarchies, rules = self.config.hierarchies, self.config.labels

@@ -110,7 +110,8 @@ def _authorities(
     named = {hop.grant.constraints.upstream for hop in hops}
     alike: dict[object, ToolAuthority | None] = {}
     for upstream, action, row in tools:
-        permitted = _permitted(rulebook, person, upstream, action, row)
+        one_tool = None if action.endswith("*") else action
+        permitted = tuple(rulebook.permitted_tiers(person, upstream, one_tool, row))
         likeness = (
             *(row.tier, permitted, upstream if upstream in named else ""),
             *(matches(patterns, action) for patterns in lists),
@@ -120,20 +121,6 @@ def _authorities(
             alike[likeness] = _authority(rulebook, shapes, upstream, action, row, permitted)
         if authority := alike[likeness]:
             yield replace(authority, tool=action)
-
-
-def _permitted(
-    rulebook: Rulebook, person: Person, upstream: str, action: str, row: Row
-) -> tuple[ActionTier, ...]:
-    one_tool = None if action.endswith("*") else action
-    return tuple(
-        tier
-        for tier in ActionTier
-        if (tier is row.tier or (row.arguments and tier > row.tier))
-        and rulebook.policies.could_permit(
-            person.id, rulebook.config.groups_of(person.id), upstream, one_tool, tier
-        )
-    )
 
 
 def _authority(

@@ -199,17 +199,9 @@ def _refuse_widening(parent: Grant, child: Grant, rulebook: Rulebook, limit: str
 
 
 def permitted_tiers(rulebook: Rulebook, person: Person) -> list[ActionTier]:
-    return [
-        tier
-        for tier in ActionTier
-        if any(
-            rulebook.policies.could_permit(
-                person.id, rulebook.config.groups_of(person.id), upstream, None, tier
-            )
-            # The empty name stands for a server that is registered later.
-            for upstream in (*rulebook.config.upstreams, "")
-        )
-    ]
+    # The empty name stands for a server that is registered later.
+    upstreams = (*rulebook.config.upstreams, "")
+    return sorted({tier for name in upstreams for tier in rulebook.permitted_tiers(person, name)})
 
 
 def _clamped(grant: Grant, person: Person, rulebook: Rulebook) -> Grant:

@@ -1,19 +1,20 @@
 """Candidate policies beside the live ones: where the two sets answer a call differently."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from hashlib import sha256
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from remit.catalog.analysis import Resource
 from remit.catalog.identities import redact
 from remit.pdp.checks.legs import escalations, principal_refusals
 from remit.pdp.checks.protection import Installation
 from remit.pdp.checks.targets import Judged, Links
-from remit.pdp.config.model import Config, Hierarchy, Label, Policy, Upstream
+from remit.pdp.config.model import Config, Policy, Upstream
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.decide import deciding_rules
 from remit.pdp.policy.cedar.tree import Path
@@ -63,21 +64,7 @@ class Asked(Struct, frozen=True, array_like=True):
         return Holdings.listed(self.relations).applied(judged, policies.names_relation)
 
 
-class Setup(Struct, frozen=True):
-    """As much of a configuration as policies depend on. It holds no secret."""
-
-    policies: dict[str, Policy]
-    candidates: dict[str, Policy]
-    hierarchies: dict[str, Hierarchy]
-    labels: dict[str, Label]
-    upstreams: dict[str, Upstream]
-    installation: Installation
-
-    @classmethod
-    def of(cls, config: Config, installation: Installation) -> Self:
-        homes = {name: Upstream(name, home=each.home) for name, each in config.upstreams.items()}
-        sections = (config.policies, config.candidates, config.hierarchies, config.labels)
-        return cls(*sections, homes, installation)
+_decode = msgspec.json.Decoder(Asked).decode
 
 
 class Difference(NamedTuple):
@@ -97,6 +84,13 @@ class _Ruling(NamedTuple):
 def promoted(config: Config, candidates: Iterable[Policy]) -> Config:
     """The configuration with each candidate in the place of the live policy of its name."""
     return replace(config, policies=config.policies | {p.name: p for p in candidates})
+
+
+def for_policies(config: Config) -> Config:
+    """As much of it as policies depend on, which holds no secret."""
+    homes = {name: Upstream(name, home=each.home) for name, each in config.upstreams.items()}
+    sections = ("policies", "candidates", "hierarchies", "labels")
+    return Config(upstreams=homes, **{name: getattr(config, name) for name in sections})
 
 
 def trial_of(config: Config) -> str:
@@ -125,10 +119,9 @@ def note_flip(
 class Comparison:
     """Compares the policies' own answers. The other legs are the same on both sides."""
 
-    def __init__(self, setup: Setup, links: Links = lambda _: ()) -> None:
-        sections = asdict(setup)
-        installation = sections.pop("installation")
-        config = Config(**sections)
+    def __init__(
+        self, config: Config, installation: Installation, links: Links = lambda _: ()
+    ) -> None:
         self._live = Rulebook(config, installation, None, links)
         candidates = config.candidates.values()
         self._tried = Rulebook(promoted(config, candidates), installation, self._live, links)
@@ -138,6 +131,20 @@ class Comparison:
         homes = sorted({upstream.home for upstream in config.upstreams.values()} - {""})
         self._new = PolicySet(new, installation.home, self._tried.policies, other_homes=homes)
         self._old = PolicySet(old, installation.home, self._live.policies, other_homes=homes)
+
+    def flips(self, calls: list[tuple[int, Outcome, Outcome, bytes]]) -> tuple[int, list[Flip]]:
+        """Of calls given as record, verdict, final outcome and `Asked`, with how many were read."""
+        count, flips = 0, dict[str, Flip]()
+        for record, verdict, outcome, raw in calls:
+            try:
+                asked = _decode(raw)
+            except (msgspec.DecodeError, RecursionError):
+                continue
+            count += 1
+            if difference := self.difference(asked, verdict):
+                at = datetime.fromtimestamp(asked.request.now, UTC)
+                note_flip(flips, difference, asked, record, at, outcome)
+        return count, list(flips.values())
 
     def difference(self, asked: Asked, outcome: Outcome) -> Difference | None:
         """`outcome` is the live verdict. If that allowed the call, so did the live policies."""

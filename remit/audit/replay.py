@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-import msgspec
+from msgspec.structs import replace
 
-from remit.audit.replay_worker import Replay, Replayer, Start
 from remit.errors import Refused
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config, Policy
-from remit.pdp.workbench.candidates import Setup
+from remit.pdp.workbench.candidates import for_policies
+from remit.pdp.workbench.replay import Replay, Replayer
 from remit.store.audit import decisions_before
 from remit.store.config import policies_saved_at
 from remit.store.database import Database
@@ -30,18 +30,13 @@ async def replay(
     """Compare the live policies and the candidates on the latest decisions."""
     if not candidates:
         raise Refused("There is no candidate policy to replay.")
-    tried = msgspec.structs.replace(config, candidates={p.name: p for p in candidates})
-    start = Start(
-        Setup.of(tried, installation),
-        {person: config.groups_of(person) for person in config.people},
-        {person.id: person.attributes for person in config.people.values()},
-        {agent.name: agent.trust.rank for agent in config.agents.values()},
-        {name: version for (kind, name), version in config.versions.items() if kind == "policies"},
-        await policies_saved_at(db),
-    )
+    tried = replace(for_policies(config), candidates={p.name: p for p in candidates})
+    callers = Config(people=config.people, agents=config.agents, enclosing=config.enclosing)
+    saved_at = await policies_saved_at(db)
+    saved = {n: (config.versions.get(("policies", n), 0), at) for n, at in saved_at.items()}
     try:
         async with started("replay") as worker:
-            worker.keep(Replayer, start)
+            worker.keep(Replayer, tried, installation, callers, saved)
             before = 2**63 - 1
             while calls > 0 and (rows := await decisions_before(db, before, min(calls, BATCH))):
                 calls, before = calls - len(rows), rows[-1][0]

@@ -5,10 +5,12 @@ import secrets
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
+from urllib.parse import urlencode, urlsplit
 
 from msgspec import Struct
 
 from remit.errors import Refused
+from remit.sdk.dpop import hash_of
 
 Source = Literal["dynamic", "document", "administrator"]
 
@@ -68,3 +70,14 @@ def new_client(name: str, redirect_uris: Sequence[str], source: Source, id: str 
     return Client(
         id or f"cli_{secrets.token_hex(10)}", " ".join(words), tuple(redirect_uris), source
     )
+
+
+def authorization_url(
+    endpoint: str, client: str, redirect: str, state: str, verifier: str, **more: str
+) -> str:
+    """Where Remit, as a client, sends a person's browser for a code."""
+    query = {"response_type": "code", "client_id": client, "redirect_uri": redirect, "state": state}
+    query |= {"code_challenge": hash_of(verifier.encode()), "code_challenge_method": "S256"}
+    parts = urlsplit(endpoint)
+    joined = "&".join(filter(None, (parts.query, urlencode(query | more))))
+    return parts._replace(query=joined, fragment="").geturl()

@@ -7,11 +7,12 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl
 
+from remit.auth.clients import authorization_url
 from remit.bridge.stdio import log
 from remit.sdk.client import Client, Json, Post
-from remit.sdk.dpop import Key, hash_of
+from remit.sdk.dpop import Key
 from remit.sdk.errors import RemitError
 from remit.sdk.sessionfile import Credentials
 
@@ -69,17 +70,9 @@ class SignIn:
         return str(answer["client_id"])
 
     def _authorization(self, client_id: str, redirect: str) -> str:
-        query = {
-            "response_type": "code",
-            "client_id": client_id,
-            "redirect_uri": redirect,
-            "state": self._state,
-            "code_challenge": hash_of(self._verifier.encode()),
-            "code_challenge_method": "S256",
-            "resource": f"{self._gateway}/mcp",
-            "dpop_jkt": self._key.thumbprint,
-        }
-        return f"{self._gateway}/authorize?{urlencode(query)}"
+        place = (f"{self._gateway}/authorize", client_id, redirect)
+        terms = {"resource": f"{self._gateway}/mcp", "dpop_jkt": self._key.thumbprint}
+        return authorization_url(*place, self._state, self._verifier, **terms)
 
     async def _ask_the_person(self, listener: socket.socket, link: str) -> Mapping[str, str]:
         reply: asyncio.Future[Mapping[str, str]] = asyncio.get_running_loop().create_future()

@@ -4,9 +4,8 @@ import difflib
 import json
 import os
 import stat
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -16,6 +15,7 @@ from remit.catalog.credentials import mask_text
 from remit.connect.documents import BOM, Document, Unusable
 from remit.connect.jsonc import Jsonc
 from remit.connect.toml import Toml
+from remit.host.datafolder import write_private
 from remit.pdp.config.model import Upstream
 from remit.pdp.config.secrets import MASK, masked
 
@@ -68,20 +68,8 @@ def write(path: Path, text: str | None) -> None:
         real.unlink(missing_ok=True)
         return
     real.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(prefix=f".{real.name}.", dir=real.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(text.encode(errors="surrogateescape"))
-            file.flush()
-            with suppress(FileNotFoundError):
-                status = real.stat()
-                with suppress(PermissionError):
-                    os.fchown(descriptor, status.st_uid, status.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
-            os.fsync(descriptor)
-        os.replace(draft, real)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    like = real.stat() if real.exists() else None
+    write_private(real, text.encode(errors="surrogateescape"), like=like)
 
 
 def show_change(path: Path, old: str | None, new: str | None) -> None:

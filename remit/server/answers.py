@@ -19,7 +19,7 @@ from remit.pdp.approvals.model import Approval, Lasts
 from remit.pdp.approvals.quorum import awaits
 from remit.pdp.config.model import Config, Person
 from remit.store import approvals
-from remit.store.config import load_config
+from remit.store.config import first_administrator, load_config
 from remit.store.database import Database
 
 # An answer that comes sooner was meant for the call before.
@@ -41,20 +41,19 @@ def is_watched() -> bool:
 
 
 class Answers:
-    def __init__(
-        self,
-        db: Database,
-        admin_url: str,
-        person: Callable[[], Awaitable[Person]],
-        desktop: Desktop | None,
-    ) -> None:
-        self._db, self._admin_url, self._person, self._desktop = db, admin_url, person, desktop
+    def __init__(self, db: Database, admin_url: str, desktop: Desktop | None) -> None:
+        self._db, self._admin_url, self._desktop = db, admin_url, desktop
         self._config: Config | None = None
         self._shown: Approval | None = None
         self._offered: dict[str, str] = {}
         self._shown_at = 0.0
         self._announced: set[str] = set()
         self._turn = asyncio.Lock()
+
+    async def person(self) -> Person:
+        """Whoever is at the terminal."""
+        config = await self._config_now()
+        return config.people[await first_administrator(self._db, config)]
 
     async def run(self) -> None:
         duties = [self._follow(self._show_next, 0)] if sys.stdout.isatty() else []
@@ -83,7 +82,7 @@ class Answers:
 
     async def _settle(self, approval: Approval, answer: str) -> None:
         try:
-            person = await self._person()
+            person = await self.person()
             lasts = LASTS.get(answer, "once")
             answered = await approvals.settle(
                 self._db,
@@ -102,7 +101,7 @@ class Answers:
             self._shown = None
 
     async def _waiting(self) -> list[Approval]:
-        person, config = (await self._person()).id, await self._config_now()
+        person, config = (await self.person()).id, await self._config_now()
         found = await approvals.list_approvals(self._db, person, config=config)
         return [approval for approval in found if awaits(approval, person, config)]
 

@@ -20,9 +20,8 @@ from remit.home import setting
 from remit.host.desktop import Desktop
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.members import lacks_groups, needs_groups
-from remit.pdp.config.model import Config, Person
 from remit.server.answers import Answers
-from remit.store.config import first_administrator, load_config
+from remit.store.config import load_config
 from remit.store.database import Database
 
 NO_PROVIDER = (
@@ -43,11 +42,10 @@ class Console:
         self._service = service
         self._oidc = oidc
         self._db = db
-        self._config: Config | None = None
         self._installation = installation
         self._scene = scene
         desktop = Desktop() if _notifies() else None
-        self._answers = Answers(db, installation.admin_url, self._person, desktop)
+        self._answers = Answers(db, installation.admin_url, desktop)
 
     async def run(self) -> None:
         """Greet, then answer each line until cancelled."""
@@ -98,13 +96,9 @@ class Console:
             if playing:
                 playing.cancel()
 
-    async def _person(self) -> Person:
-        config = self._config = await load_config(self._db, self._config)
-        return config.people[await first_administrator(self._db, config)]
-
     async def _offer_link(self) -> None:
         try:
-            person = (await self._person()).id
+            person = (await self._answers.person()).id
             link = await sign_in_link(self._db, self._installation, person)
         except Unavailable as error:
             click.echo(error, err=True)
@@ -113,7 +107,7 @@ class Console:
 
     async def _play(self, scene: Scene) -> None:
         try:
-            await play(self._db, self._installation, scene, (await self._person()).id)
+            await play(self._db, self._installation, scene, (await self._answers.person()).id)
         except (Refused, Unavailable) as error:
             click.echo(f"The scripted agent stopped: {error}", err=True)
 

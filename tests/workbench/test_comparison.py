@@ -11,7 +11,7 @@ from remit.pdp.config.model import Config, Policy
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.policy.request import SessionFacts
-from remit.pdp.workbench.candidates import Asked, Comparison, Difference, Setup
+from remit.pdp.workbench.candidates import Asked, Comparison, Difference, for_policies
 from tests.enforce.world import INSTALLATION
 from tests.policy.calls import PERMIT_ALL
 from tests.policy.random_rules import random_call, random_rule
@@ -21,7 +21,7 @@ LOST = frozenset([("context", "arguments"), ("context", "session"), ("context", 
 
 def comparison(live, candidates):
     config = Config(policies=live, candidates=candidates)
-    return Comparison(Setup.of(config, INSTALLATION))
+    return Comparison(for_policies(config), INSTALLATION)
 
 
 def test_the_default_guards_need_the_past_only_for_calls_that_send_or_last():

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from remit.api import printable
+
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _TEST_NAMES = (".test.yaml", ".test.yml")
 
@@ -18,7 +20,6 @@ def check(files: tuple[Path, ...], config: Path | None) -> None:
     Each is a configuration (.yaml), or a single policy (.cedar, .json, .rego, .xacml).
     """
     from remit import offline
-    from remit.api import printable
 
     faults, within = [], offline.checked(offline.read(config)) if config else None
     for path in files:
@@ -52,7 +53,6 @@ def test(paths: tuple[Path, ...], config: Path | None, candidates: bool, verbose
     from functools import cache
 
     from remit import fixtures, offline
-    from remit.api import printable
     from remit.pdp.config.rulebook import Rulebook
     from remit.pdp.workbench.candidates import promoted
 

@@ -1,4 +1,4 @@
-"""In a worker, this puts recorded decisions to the policies again, as far as records allow."""
+"""Puts recorded decisions to the policies again, as far as records allow."""
 
 from datetime import datetime
 
@@ -6,9 +6,14 @@ import msgspec
 from msgspec import Struct
 
 from remit.pdp.audit.records import DecisionRecord
+from remit.pdp.checks.protection import Installation
+from remit.pdp.config.model import Config
 from remit.pdp.policy.cedar.tree import Path
 from remit.pdp.policy.request import Provenance, Request, SessionFacts
-from remit.pdp.workbench.candidates import Asked, Comparison, Difference, Flip, Setup, note_flip
+from remit.pdp.workbench.candidates import Asked, Comparison, Difference, Flip, note_flip
+
+# The version of each live policy, and when that was saved.
+Saved = dict[str, tuple[int, float]]
 
 MAX_LISTED = 500
 # What a record does not keep, and the word for it in a report.
@@ -24,16 +29,6 @@ _OF_A_SEND: dict[Path, str] = {("context", "has_credential"): "arguments"}
 _SOURCE: dict[Path, str] = {("context", "provenance", "source"): "session"}
 _IDENTITIES: dict[Path, str] = {("resource",): "identities"}
 _decode = msgspec.json.Decoder(DecisionRecord).decode
-
-
-class Start(Struct):
-    setup: Setup
-    groups: dict[str, tuple[str, ...]]
-    attributes: dict[str, dict[str, str]]
-    trust: dict[str, int]
-    # Of each live policy.
-    versions: dict[str, int]
-    saved_at: dict[str, float]
 
 
 class Unjudged(Struct):
@@ -56,8 +51,14 @@ class Replay(Struct):
 
 
 class Replayer:
-    def __init__(self, start: Start) -> None:
-        self._start, self._comparison = start, Comparison(start.setup)
+    def __init__(
+        self, tried: Config, installation: Installation, callers: Config, saved: Saved
+    ) -> None:
+        self._comparison, self._callers, self._saved = (
+            Comparison(tried, installation),
+            callers,
+            saved,
+        )
         self._report = Replay()
         self._flips: dict[str, Flip] = {}
         self._unjudged: dict[tuple[str, tuple[str, ...]], Unjudged] = {}
@@ -101,10 +102,14 @@ class Replayer:
         """None for a call that was never analysed, so that no policy has a say in it."""
         if record.tier is None:
             return None
+        person, agent = (
+            self._callers.people.get(record.person),
+            self._callers.agents.get(record.agent),
+        )
         request = Request(
             person=record.person,
-            groups=self._start.groups.get(record.person, ()),
-            attributes=self._start.attributes.get(record.person, {}),
+            groups=self._callers.groups_of(record.person),
+            attributes=person.attributes if person else {},
             upstream=record.tool.partition("__")[0],
             action=record.tool,
             tier=record.tier,
@@ -112,7 +117,7 @@ class Replayer:
             reversible=record.reversible,
             arguments={},
             agent=record.agent,
-            trust=self._start.trust.get(record.agent, 0),
+            trust=agent.trust.rank if agent else 0,
             depth=1,
             now=record.at.timestamp(),
             session=SessionFacts(),
@@ -122,14 +127,12 @@ class Replayer:
 
     def _applied(self, record: DecisionRecord) -> dict[str, set[str]]:
         """For the policies that were then as they are now, the rules that the record names."""
-        start, at = self._start, record.at.timestamp()
         if not record.rules:
             return {}
         applied = {
             name: set[str]()
-            for name, saved_at in start.saved_at.items()
-            if saved_at < at
-            and record.policies.get(name, start.versions[name]) == start.versions[name]
+            for name, (version, saved_at) in self._saved.items()
+            if saved_at < record.at.timestamp() and record.policies.get(name, version) == version
         }
         for name in record.rules:
             policy, _, rule = name.partition("/")
