@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from time import monotonic
 from weakref import WeakKeyDictionary
 
 from remit.errors import Refused
@@ -20,9 +21,13 @@ from remit.store.database import Database
 from remit.store.upstreams import known_names
 
 SAVE_ATTEMPTS = 20
+# Calls wait while a save is written, for a twentieth of this. So large ones keep their distance.
+REST_SECONDS_PER_EDIT, MAX_REST_SECONDS = 0.001, 5
+MANY_ITEMS = 200
 
 # Saves that raced would each be planned again for every one that won.
 _turns: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
+_rested_at: WeakKeyDictionary[Database, float] = WeakKeyDictionary()
 
 
 async def save(
@@ -45,6 +50,8 @@ async def save(
     checked: set[Policy] = set()
     unmatched: list[Problem] = []
     home = str(Path.home())
+    if len(put) > MANY_ITEMS and not dry_run:
+        await asyncio.sleep(_rested_at.get(db, 0) - monotonic())
     for _ in range(SAVE_ATTEMPTS):
         async with _turns.setdefault(db, asyncio.Lock()):
             current = await load_config(db, secrets=True)
@@ -72,7 +79,12 @@ async def save(
             refuse(missed)
             if not (unchecked := plan.new_policies(checked)):
                 edits = plan.with_warnings(missed + unmatched)
-                if dry_run or not edits or await write_plan(db, actor, plan, current.revision):
+                if dry_run or not edits:
+                    return edits
+                if await write_plan(db, actor, plan, current.revision):
+                    if len(edits) > MANY_ITEMS:
+                        rest = min(len(edits) * REST_SECONDS_PER_EDIT, MAX_REST_SECONDS)
+                        _rested_at[db] = monotonic() + rest
                     return edits
         # This can take seconds, which other saves need not wait for.
         for kind, new in unchecked.items():

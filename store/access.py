@@ -11,19 +11,19 @@ from remit.store.sessions import DELEGATION_COLUMNS, delegation_from
 _LIVE = "revoked_at IS NULL AND expires_at > now()"
 
 
-async def end_access(change: Change, person: str) -> None:
+async def end_access(change: Change, *people: str) -> None:
     """For good, so that neither enabling the person again nor a namesake brings any of it back."""
     for statement in (
-        "DELETE FROM sign_ins WHERE person = $1",
-        "DELETE FROM sign_in_links WHERE person = $1",
-        "UPDATE api_keys SET revoked_at = now() WHERE person = $1 AND revoked_at IS NULL",
+        "DELETE FROM sign_ins WHERE person = ANY($1)",
+        "DELETE FROM sign_in_links WHERE person = ANY($1)",
+        "UPDATE api_keys SET revoked_at = now() WHERE person = ANY($1) AND revoked_at IS NULL",
     ):
-        await change.connection.execute(statement, person)
+        await change.connection.execute(statement, people)
 
 
-async def shut_out(db: Database, change: Change, person: str) -> None:
-    await end_access(change, person)
-    await revoke_within(db, change, person=person)
+async def shut_out(db: Database, change: Change, *people: str) -> None:
+    await end_access(change, *people)
+    await revoke_within(db, change, person=people)
 
 
 async def end_all_access(db: Database, change: Change) -> None:

@@ -126,12 +126,13 @@ async def _write(db: Database, change: Change, plan: Plan) -> None:
         change.record("config", **about, action=edit.action, fields=edit.fields, sha256=body_hash)
         if edit.widenings:
             change.record("containment", **about, widenings=edit.widenings)
-        # Otherwise a later namesake would bring the old sessions back to life.
-        if edit.action == "delete" and edit.kind in ("people", "agents"):
-            whose = {"person" if edit.kind == "people" else "agent": edit.key}
-            await revoke_within(db, change, **whose)
-        if edit.kind == "people" and not (edit.after and edit.after.get("enabled", True)):
-            await end_access(change, edit.key)
+    # Otherwise a later namesake would bring the old sessions back to life.
+    for kind, column in (("people", "person"), ("agents", "agent")):
+        if gone := [e.key for e in plan.edits if e.kind == kind and e.action == "delete"]:
+            await revoke_within(db, change, **{column: gone})
+    people = (edit for edit in plan.edits if edit.kind == "people")
+    if barred := [e.key for e in people if not (e.after and e.after.get("enabled", True))]:
+        await end_access(change, *barred)
 
 
 def _row(db: Database, edit: Edit, item: Item | None) -> tuple[str, str, str | None, bytes | None]:

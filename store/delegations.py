@@ -1,6 +1,7 @@
 """Minting, renewing, revoking and listing delegations."""
 
 import asyncio
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -157,10 +158,16 @@ async def revoke_all(
         return await revoke_within(db, change, person=person, agent=agent)
 
 
-async def revoke_within(db: Database, change: Change, **equal: str | None) -> list[str]:
+async def revoke_within(
+    db: Database, change: Change, **equal: str | Sequence[str] | None
+) -> list[str]:
     """Revoke the delegations whose columns have these values, and all below them."""
-    wanted = {column: value for column, value in equal.items() if value is not None}
-    condition = " AND ".join(f"{column} = ${n}" for n, column in enumerate(wanted, 1))
+    wanted = {
+        column: [value] if isinstance(value, str) else value
+        for column, value in equal.items()
+        if value is not None
+    }
+    condition = " AND ".join(f"{column} = ANY(${n})" for n, column in enumerate(wanted, 1))
     # Only when no column is named at all. One that is None must not widen a revocation.
     condition = condition if equal else "true"
     rows = await change.connection.fetch(

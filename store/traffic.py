@@ -1,6 +1,8 @@
 """Counts over the newest stretch of the audit log. Its fixed length keeps them quick."""
 
+import asyncio
 import json
+from weakref import WeakKeyDictionary
 
 from asyncpg import Record
 
@@ -22,11 +24,14 @@ WHERE seq > (SELECT seq FROM heads) - $1 AND kind = 'decision'
     AND at > now() - make_interval(days => $2)
 GROUP BY 1, 2, 3, 4, 5
 """
+# It can take seconds, so reloading a page must not use up the connections.
+_turns: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
 
 
 async def recent_decisions(db: Database) -> list[tuple[Record, dict[str, str]]]:
     """Counts of like decisions, each with what its rules did."""
-    rows = await db.fetch(_QUERY, WINDOW_RECORDS, WINDOW_DAYS)
+    async with _turns.setdefault(db, asyncio.Lock()):
+        rows = await db.fetch(_QUERY, WINDOW_RECORDS, WINDOW_DAYS)
     return [(row, _rules(row["rules"])) for row in rows]
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -78,6 +78,20 @@ async def search(
 ) -> Found:
     found = await audit_search.search(visit.db, _seen(visit, wanted), before, after, limit, seconds)
     return replace(found, records=await _with_projects(visit, found.records))
+
+
+async def page(
+    visit: Visit, wanted: Filter, limit: int, before: int | None, after: int | None
+) -> AsyncIterator[Record]:
+    """As `search`, but its records are read only as they are taken."""
+    seqs, _ = await audit_search.locate(visit.db, _seen(visit, wanted), before, after, limit)
+    batches = audit.records_at(visit.db, seqs)
+    return (record async for some in batches for record in await _with_projects(visit, some))
+
+
+async def every(visit: Visit, wanted: Filter) -> AsyncIterator[list[Record]]:
+    async for records in audit_search.every(visit.db, _seen(visit, wanted)):
+        yield await _with_projects(visit, records)
 
 
 async def count_calls(

@@ -8,14 +8,14 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from remit.admin.site import Visit
-from remit.audit.search import search
+from remit.audit.search import every
 from remit.errors import Refused
 from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.audit.search import Filter
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.workbench.drafting import Draft, Observed
 
-MAX_CALLS, PAGE = 200_000, 500
+MAX_CALLS = 200_000
 Days = Annotated[float, Meta(gt=0, le=366)]
 
 
@@ -31,15 +31,14 @@ async def draft(visit: Visit, period: Period) -> Draft:
     if period.agent not in visit.config.agents:
         known = ", ".join(visit.config.agents) or "none"
         raise Refused(f"Agent {period.agent!r} does not exist. Agents: {known}.")
-    now, observed, before = datetime.now(UTC), Observed(period.agent, await visit.rulebook()), None
+    now, observed = datetime.now(UTC), Observed(period.agent, await visit.rulebook())
     since = now - timedelta(days=period.days)
     wanted = Filter(agent=period.agent, outcome="allow", kind="decision", since=since)
-    while observed.calls < MAX_CALLS:
-        if not (records := (await search(visit.db, wanted, before, limit=PAGE)).records):
-            break
+    async for records in every(visit.db, wanted):
         calls = (msgspec.convert(record.body, DecisionRecord) for record in records)
         await visit.compute(observed.add, calls)
-        before = records[-1].seq
+        if observed.calls >= MAX_CALLS:
+            break
     if not observed.calls:
         raise Refused(f"{period.agent} was allowed no call in the last {period.days:g} days.")
     expires = (now + timedelta(days=period.lasts_days)).replace(microsecond=0)

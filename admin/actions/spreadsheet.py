@@ -13,7 +13,6 @@ from remit.catalog.words import describe_resource
 from remit.pdp.audit.search import Filter
 from remit.store.audit import Record
 
-BATCH = 500
 WHO = ("person", "agent", "session", "tool")
 COLUMNS = ("record", "time", "kind", "outcome", *WHO, "project", "tier", "what", "reasons")
 
@@ -21,10 +20,8 @@ COLUMNS = ("record", "time", "kind", "outcome", *WHO, "project", "tier", "what",
 async def rows(visit: Visit, wanted: Filter) -> AsyncIterator[str]:
     """Newest first."""
     yield csv_head(COLUMNS)
-    before = None
-    while records := (await activity.search(visit, wanted, BATCH, before)).records:
+    async for records in activity.every(visit, wanted):
         yield await visit.compute(_lines, records, wanted)
-        before = records[-1].seq
 
 
 def _lines(records: list[Record], wanted: Filter) -> str:

@@ -1,5 +1,6 @@
 """The audit log."""
 
+from collections.abc import AsyncIterator
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -55,13 +56,13 @@ class ExportQuery(Input, frozen=True):
 
 
 @api.get("/audit", Right.SEE_OWN)
-async def search_audit(visit: Visit, query: AuditQuery) -> list[Record]:
+async def search_audit(visit: Visit, query: AuditQuery) -> AsyncIterator[Record]:
     """Search the log, newest first.
 
     For the next page, pass the last record's `seq` as `before`.
     """
     wanted = Filter(**{name: getattr(query, name) for name in Filter.__struct_fields__})
-    return (await activity.search(visit, wanted, query.limit, query.before, query.after)).records
+    return await activity.page(visit, wanted, query.limit, query.before, query.after)
 
 
 @api.get("/audit/records/{seq}", Right.SEE_OWN)

@@ -159,6 +159,7 @@ class Names(Struct, frozen=True, dict=True):
 
     def problems(self, kind: str, key: str, item: Item, stored: Item | None) -> Iterator[Problem]:
         """A name that the stored item has already is never refused."""
+        pace()
         before = {name for _, name in _tools_named(stored)}
         for path, name in _tools_named(item):
             if miss := self.miss("tool", name):

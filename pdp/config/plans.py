@@ -1,6 +1,6 @@
 """Works out what a save would change, without changing anything."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -30,7 +30,7 @@ from remit.pdp.config.problems import Invalid, Problem
 from remit.pdp.config.secrets import masked, masked_webhook, restored, restored_webhook
 from remit.pdp.config.validation import dangling, normalised
 from remit.pdp.config.widenings import item_widenings
-from remit.pdp.policy.approver_rules import approver_loosenings
+from remit.pdp.policy.approver_rules import approver_loosenings, approving
 from remit.pdp.policy.defaults import DEFAULT_POLICIES
 
 Key = tuple[str, str]
@@ -163,8 +163,9 @@ def make_plan(
         problems.append(Problem(*key, ("roles",), "This would leave no administrator."))
     if problems:
         raise Invalid(problems)
+    approves = approving(current)
     edits = [
-        _edit(key, before.get(key), after.get(key), ranks, current)
+        _edit(key, before.get(key), after.get(key), ranks, current, approves)
         for key in (*stated, *sorted(gone))
         if before.get(key) != after.get(key)
     ]
@@ -219,7 +220,14 @@ def _is_admin(item: Item) -> bool:
     return isinstance(item, Person) and item.enabled and "admin" in item.roles
 
 
-def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks, current: Config) -> Edit:
+def _edit(
+    key: Key,
+    old: Item | None,
+    new: Item | None,
+    ranks: Ranks,
+    current: Config,
+    approves: Callable[[str], bool],
+) -> Edit:
     pace()
     fields = old.__struct_fields__ if old and new else ()
     return Edit(
@@ -230,7 +238,7 @@ def _edit(key: Key, old: Item | None, new: Item | None, ranks: Ranks, current: C
         fields=tuple(name for name in fields if getattr(old, name) != getattr(new, name)),
         widenings=(
             *item_widenings(old, new, ranks),
-            *approver_loosenings(key[0], old, new, current),
+            *approver_loosenings(key[0], old, new, current, approves),
         ),
     )
 

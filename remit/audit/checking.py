@@ -12,6 +12,7 @@ from remit.host.threads import chores
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.audit.chain import Walk
 from remit.pdp.audit.summary import BLOCK
+from remit.store.audit.index import reading_much
 from remit.store.database import Database
 
 WORKERS = min(os.cpu_count() or 1, 4)
@@ -34,9 +35,14 @@ async def check_through(db: Database, walk: Walk, last: int) -> AsyncGenerator[d
                     walk.reach(seq, link)
                 yield sound.latest
             else:
-                async with db.connection() as connection:
-                    rows, summary = await read(connection, stretch)
-                yield await chores.run(check, walk, stretch, rows, summary)
+                yield await _check_here(db, walk, stretch)
+
+
+async def _check_here(db: Database, walk: Walk, stretch: Stretch) -> datetime:
+    async with reading_much(db):
+        async with db.connection() as connection:
+            rows, summary = await read(connection, stretch)
+        return await chores.run(check, walk, stretch, rows, summary)
 
 
 def _stretches(walk: Walk, last: int) -> list[Stretch]:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from datetime import UTC, datetime
 from itertools import islice
@@ -23,12 +23,13 @@ from remit.pdp.audit.search import (
     holding,
 )
 from remit.pdp.audit.summary import BLOCK, positions, term
-from remit.store.audit import Record, index, records_among, sessions_and_times
+from remit.store.audit import Record, index, positions_among, records_at, sessions_and_times
 from remit.store.database import Database
 
 # Most searches end in the first few blocks, so those are read in smaller steps.
 FIRST_STEP = 2
 LARGEST_STEP = 64
+LOCATED_AT_ONCE = 4096
 
 
 class Found(Struct, frozen=True):
@@ -54,27 +55,49 @@ async def search(
     seconds: float = math.inf,
 ) -> Found:
     """A page next to `before` or `after`. Results join their decisions."""
+    seqs, resume = await locate(db, wanted, before, after, limit, seconds)
+    return Found([record async for some in records_at(db, seqs) for record in some], resume)
+
+
+async def every(db: Database, wanted: Filter) -> AsyncIterator[list[Record]]:
+    """Newest first, a few at a time."""
+    before = None
+    while seqs := (await locate(db, wanted, before, limit=LOCATED_AT_ONCE))[0]:
+        async for records in records_at(db, seqs):
+            yield records
+        before = min(seqs)
+
+
+async def locate(
+    db: Database,
+    wanted: Filter,
+    before: int | None = None,
+    after: int | None = None,
+    limit: int = 50,
+    seconds: float = math.inf,
+) -> tuple[list[int], int | None]:
+    """The positions of a page's records, and its `resume`."""
     deadline = time.monotonic() + seconds
     extent = await index.catch_up(db)
     lowest = max(extent.first, (after or 0) + 1)
     highest = extent.newest if before is None else min(extent.newest, before - 1)
     if lowest > highest or any("\0" in name for name in wanted.terms()):
-        return Found([])
-    records: list[Record] = []
+        return [], None
+    found: list[int] = []
     resume, rising = None, after is not None
     async with aclosing(_candidates(db, wanted, extent.open, lowest, highest, rising)) as blocks:
         async for block, bits in blocks:
             if bits:
                 seqs = [seq for seq in positions(block, bits) if lowest <= seq <= highest]
                 ordered = seqs if rising else seqs[::-1]
-                records += await records_among(db, ordered, wanted, limit - len(records))
+                found += await positions_among(db, ordered, wanted, limit - len(found))
             edge = (block + 1) * BLOCK - 1 if rising else block * BLOCK
-            if len(records) == limit:
+            if len(found) == limit:
                 break
             if time.monotonic() > deadline and lowest < edge < highest:
                 resume = edge
                 break
-    return Found(sorted(records, key=lambda record: -record.seq), resume)
+    return found, resume
 
 
 async def count_calls(

@@ -1,6 +1,5 @@
 """The audit log. This module reads it: chosen records, or the chain in order."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
@@ -15,7 +14,8 @@ from remit.pdp.audit.summary import COLUMNS
 from remit.store.database import Connection, Database, Sql
 
 BATCH = 1000
-BATCH_BYTES = 2**19
+# One record can be a hundred times as long as another.
+BATCH_BYTES = 2**20
 MAX_SEQ = 2**63 - 1
 # Where no record may lie.
 STRAYS = {
@@ -49,24 +49,39 @@ async def get_record(db: Database, seq: int) -> Record:
     return record_from(row)
 
 
-async def records_among(db: Database, seqs: list[int], wanted: Filter, limit: int) -> list[Record]:
+async def positions_among(db: Database, seqs: list[int], wanted: Filter, limit: int) -> list[int]:
     """The columns are checked again, so that no summary decides whose records someone sees."""
     columns = wanted.columns()
     checks = "".join(f" AND {field} = ${n}" for n, field in enumerate(columns, start=5))
-    rows = await db.fetch(
-        f"""{WITH_RESULTS} WHERE seq = ANY(ARRAY(
+    found: list[int] = await db.fetchval(
+        f"""SELECT ARRAY(
             SELECT found FROM unnest($1::bigint[]) s (found), LATERAL (
                 SELECT FROM audit WHERE seq = found AND at >= $2 AND at < $3{checks} OFFSET 0
             ) fits LIMIT $4
-        ))""",
+        )""",
         *(seqs, *wanted.period(), limit, *columns.values()),
     )
-    records = []
-    for row in rows:
-        records.append(record_from(row))
-        # One can name hundreds of resources.
-        await asyncio.sleep(0)
-    return records
+    return found
+
+
+async def records_at(db: Database, seqs: list[int]) -> AsyncIterator[list[Record]]:
+    """Newest first, a few at a time."""
+    left = sorted(seqs, reverse=True)
+    while some := left[:BATCH]:
+        rows = await db.fetch(_first_of(WITH_RESULTS, "seq = ANY($1)", "seq DESC"), some)
+        left = left[some.index(rows[-1][0]) + 1 if rows else BATCH :]
+        if rows:
+            yield [record_from(row) for row in rows]
+
+
+def _first_of(select: str, condition: str, order: str) -> str:
+    """A query for those of the records that begin within BATCH_BYTES of the first."""
+    return f"""{select} WHERE seq = ANY(ARRAY(
+        SELECT seq FROM (
+            SELECT seq, sum(octet_length(body)) OVER (ORDER BY {order}) - octet_length(body) ahead
+            FROM audit WHERE {condition}
+        ) sized WHERE ahead < {BATCH_BYTES}
+    )) ORDER BY {order}"""
 
 
 async def sessions_and_times(connection: Connection, seqs: list[int]) -> list[asyncpg.Record]:
@@ -81,17 +96,15 @@ async def head(db: Database) -> tuple[int, bytes]:
 
 async def batches(db: Database, after: int, through: int) -> AsyncIterator[list[asyncpg.Record]]:
     """The chain in order. No connection is held between batches, so a slow reader costs nothing."""
-    count = 16
+    query = _first_of("SELECT seq, hash, body FROM audit", "seq > $1 AND seq <= $2", "seq")
     while after < through:
         # By range and not by LIMIT, so that the plan does not depend on fresh statistics.
         async with db.connection() as connection:
-            rows = await links_between(connection, after, min(after + count, through))
+            rows = await connection.fetch(query, after, min(after + BATCH, through))
             following = "SELECT min(seq) - 1 FROM audit WHERE seq > $1"
             after = rows[-1][0] if rows else await connection.fetchval(following, after) or through
         if rows:
             yield rows
-        size = sum(len(body) for _, _, body in rows)
-        count = max(1, min(BATCH, count * 4, count * BATCH_BYTES // (size + 1)))
 
 
 async def links_between(connection: Connection, after: int, through: int) -> list[asyncpg.Record]:

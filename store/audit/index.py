@@ -19,7 +19,6 @@ from remit.store.database import Connection, Database, Sql
 LOCK_KEY = "SELECT hashtextextended(channel, 0) FROM heads"
 FIRST_KEPT = "(SELECT coalesce(max(seq), 0) + 1 FROM audit_prunings)"
 
-# A process reads one block's texts at a time, and the other requests hold no connection meanwhile.
 _reading: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
 
 
@@ -34,11 +33,16 @@ class Extent(Struct, frozen=True):
         return (self.newest + 1) // BLOCK
 
 
+def reading_much(db: Database) -> asyncio.Lock:
+    """Held to go through thousands of records at once. Those who wait hold no connection."""
+    return _reading.setdefault(db, asyncio.Lock())
+
+
 async def catch_up(db: Database) -> Extent:
     """Summarise each full block that lacks it."""
     extent, missing = await unsummarised(db)
     for block in missing:
-        async with _reading.setdefault(db, asyncio.Lock()), db.connection() as connection:
+        async with reading_much(db), db.connection() as connection:
             await store_summary(connection, block)
     return extent
 
@@ -65,7 +69,7 @@ async def store_summary(connection: Connection, block: int) -> None:
 
 async def tail(db: Database, block: int, *, text: bool) -> Summary | None:
     """The open block's summary."""
-    async with _reading.setdefault(db, asyncio.Lock()) if text else nullcontext():
+    async with reading_much(db) if text else nullcontext():
         return await _fresh(db, block, text=text)
 
 

@@ -180,6 +180,5 @@ async def _save(db: Database, change: Change, people: dict[str, Person]) -> None
     # In parts, since a transaction that idles loses the tenant's lock.
     for start in range(0, len(everyone), SAVED_AT_ONCE):
         await save_people(db, change, everyone[start : start + SAVED_AT_ONCE])
-    for person in people.values():
-        if not person.roles:
-            await shut_out(db, change, person.id)
+    if roleless := [person.id for person in everyone if not person.roles]:
+        await shut_out(db, change, *roleless)

@@ -100,7 +100,7 @@ async def test_activity_finds_several_words_and_keeps_its_filters(world, owner):
 
 
 async def test_activity_exports_what_its_filters_show(office, world, page, monkeypatch):
-    monkeypatch.setattr("remit.admin.actions.spreadsheet.BATCH", 2)
+    monkeypatch.setattr("remit.audit.search.LOCATED_AT_ONCE", 2)
     await world.configure(people=[{"id": "=1+1"}])
     coder = await world.session("=1+1")
     await coder.call("read", path="fine.txt")
