@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from starlette.types import Message, Receive
 
 from remit.host.fairness import SERVED
-from remit.host.rests import arrivals
+from remit.host.rests import after_copying, arrivals
 from remit.host.slices import Slices
 from remit.wire.jsonrpc import INTERNAL_ERROR, Failure, RpcError
 
@@ -32,9 +32,8 @@ RESULT_BYTES = 2**27
 # From a connection that cannot be made to wait, a result past this is dropped.
 MAX_SESSION_RESULT_BYTES = 96 * 2**20
 ROOM_SECONDS = 0.01
-# Copying more than this holds the event loop for long, so others get a rest between two copies.
-HUGE_RESULT_BYTES = 2**23
-REST_SECONDS_PER_BYTE = 1e-9
+# Copying more than this at once would hold the event loop for long.
+HUGE_RESULT_BYTES = 2**22
 
 # Takes a session and a delegation.
 HasEnded = Callable[[str, str], Awaitable[bool]]
@@ -171,6 +170,8 @@ class Share:
     async def make_room(self, size: int) -> None:
         """Hold more of a result. The session's oldest goes on regardless, so that one finishes."""
         self.hold(size)
+        if self.held_by_session > HUGE_RESULT_BYTES:
+            await after_copying(size)
         results = self._load.results
         while self._weight and self.is_crowded and next(iter(results[self._session])) is not self:
             # Those further back look less often.
@@ -178,10 +179,9 @@ class Share:
             if await self.has_ended():
                 raise Failure("answered, but the delegation ended before the answer was read")
 
-    async def rest(self) -> None:
-        held = self._load.results.get(self._session, {}).get(self, 0)
-        if held > HUGE_RESULT_BYTES:
-            await asyncio.sleep(held * REST_SECONDS_PER_BYTE)
+    @property
+    def held(self) -> int:
+        return self._load.results.get(self._session, {}).get(self, 0)
 
     async def _weighing(self) -> Message:
         event = await self._receive()
@@ -205,3 +205,8 @@ class Share:
 
 # Of the request that the current task serves.
 SHARE: ContextVar[Share | None] = ContextVar("share", default=None)
+
+
+def holds_huge_result() -> bool:
+    share = SHARE.get()
+    return bool(share and share.held > HUGE_RESULT_BYTES)

@@ -1,6 +1,9 @@
 """Heavy work rests between its steps while other sessions are calling."""
 
+import asyncio
 from time import monotonic
+
+from remit.host.fairness import SERVED
 
 # For a step that was interrupted.
 MAX_STEP_SECONDS = 0.05
@@ -11,6 +14,8 @@ RECENT_SECONDS = 1
 SPACING_SECONDS = 0.005
 BURST_SECONDS = 10 * SPACING_SECONDS
 MAX_REMEMBERED = 4096
+# To copy a byte into fresh pages.
+COPYING_SECONDS = 1e-9
 
 
 class Rests:
@@ -53,9 +58,18 @@ class Arrivals:
             self._due[session] += SPACING_SECONDS
         return now < self._calm_until and self.has_neighbours(session)
 
+    def are_several(self) -> bool:
+        return self.has_neighbours(self._latest)
+
     def has_neighbours(self, party: str) -> bool:
         other = self._previous if party == self._latest else self._latest
         return monotonic() - RECENT_SECONDS < self._due.get(other, -RECENT_SECONDS)
 
 
 arrivals = Arrivals()
+on_loop = Rests(parts=3)
+
+
+async def after_copying(size: int) -> None:
+    has_neighbours = arrivals.has_neighbours(SERVED.get())
+    await asyncio.sleep(on_loop.after(size * COPYING_SECONDS) if has_neighbours else 0)

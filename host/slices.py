@@ -13,7 +13,7 @@ from time import monotonic, perf_counter
 from types import coroutine
 from typing import Any, NamedTuple, TypeVar
 
-from remit.host.rests import MAX_STEP_SECONDS, Rests
+from remit.host.rests import MAX_STEP_SECONDS, on_loop
 
 T = TypeVar("T")
 SLICE_SECONDS = 0.001
@@ -69,7 +69,6 @@ class Slices:
     def __init__(self, has_neighbours: Callable[[str], bool]) -> None:
         """A party without neighbours only lets the loop go round between its slices."""
         self._has_neighbours = has_neighbours
-        self._rests = Rests(parts=3)
         self._lines: dict[str, deque[asyncio.Future[None]]] = {}
         self._accounts: dict[str, _Account] = {}
         self._numbers = count(1)
@@ -147,7 +146,7 @@ class Slices:
 
     def _rest(self, party: str) -> None:
         if self._has_neighbours(party):
-            rest = self._rests.after(self._spent)
+            rest = on_loop.after(self._spent)
             asyncio.get_running_loop().call_later(rest, self._begin_round, party)
         else:
             self._begin_round(party)

@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from remit.wire.huge import encode_object, is_utf8
+
 Json = dict[str, Any]
 # A result's top level. Its values are left as they came, and are never built in memory.
 Fields = dict[str, Raw]
@@ -113,7 +115,7 @@ _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNOREC
 
 def decode_messages(data: bytes) -> list[Message]:
     """One message or a batch. Raises Failure for anything else."""
-    if not data.isascii():
+    if not (data.isascii() or is_utf8(data)):
         # Results are relayed unread, and a strict client fails on bytes that are not UTF-8.
         data = data.decode(errors="replace").encode()
     try:
@@ -165,6 +167,11 @@ def answer(request_id: int | str | None, outcome: Json | RpcError) -> bytes:
     if isinstance(outcome, RpcError):
         return encode({"jsonrpc": "2.0", "id": request_id, "error": outcome.body})
     return encode({"jsonrpc": "2.0", "id": request_id, "result": outcome})
+
+
+async def huge_answer(request_id: int | str, result: Json) -> bytes:
+    before = b'{"jsonrpc":"2.0","id":%b,"result":' % encode(request_id)
+    return await encode_object(result, before, b"}")
 
 
 def header_value(text: str) -> str:

@@ -1,7 +1,9 @@
 """Reading a stream of server-sent events."""
 
 from collections.abc import Iterator
+from io import BytesIO
 
+from remit.wire.huge import with_room
 from remit.wire.jsonrpc import BOM, MAX_MESSAGE_BYTES, Failure
 
 
@@ -14,7 +16,9 @@ class EventReader:
 
     def restart(self) -> None:
         """Forget an event that a broken connection left unfinished."""
-        self._partial: list[bytes] = []
+        self._partial = BytesIO()
+        # Whether the line being read began with `data: `, which is left out so as to save a copy.
+        self._is_data = False
         self._after_return = False
         self._kind = b""
         self._data: list[bytes] = []
@@ -31,14 +35,21 @@ class EventReader:
         start = 0
         while start < len(chunk):
             end = chunk.find(b"\n", start)
-            self._partial.append(chunk[start:] if end < 0 else chunk[start:end])
-            self.unfinished += len(self._partial[-1]) + 1
+            piece = chunk[start:] if end < 0 else chunk[start:end]
+            self.unfinished += len(piece) + 1
+            if not (self._is_data or self._partial.tell()) and piece.startswith(b"data: "):
+                piece, self._is_data = piece.removeprefix(b"data: "), True
+            self._partial.write(piece)
             if self.unfinished > MAX_MESSAGE_BYTES:
                 raise Failure(f"sent an event of over {MAX_MESSAGE_BYTES >> 20} MiB")
             if end < 0:
+                self._partial = with_room(self._partial)
                 return
-            line, start = b"".join(self._partial), end + 1
-            self._partial.clear()
+            line, self._partial, start = self._partial.getvalue(), BytesIO(), end + 1
+            if self._is_data:
+                self._data.append(line)
+                self._is_data = False
+                continue
             if line:
                 self._read_field(line.removeprefix(BOM))
                 continue

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from remit.errors import Unavailable
 from remit.gateway.enforce import Attempt, Decision, enforce, report, report_output, suspend
-from remit.gateway.load import SHARE
+from remit.gateway.load import holds_huge_result
 from remit.gateway.mcp import rounds
 from remit.gateway.mcp.destinations import Destination, find, find_again
 from remit.gateway.mcp.exchange import Exchange
@@ -19,7 +19,7 @@ from remit.gateway.results import is_watched, masker_of
 from remit.gateway.tracing import traced
 from remit.gateway.upstreams import masking
 from remit.pdp.audit.records import Status
-from remit.wire import jsonrpc
+from remit.wire import huge, jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json, RpcError
 from remit.wire.methods import kept_private, refusal
 
@@ -87,8 +87,10 @@ async def _relay(
         if target.server and target.server.retired:
             target = await find_again(exchange, target)
         result = await rounds.send(exchange, target, turn)
-        if gateway.load.results and (share := SHARE.get()):
-            await share.rest()
+        if gateway.load.results and holds_huge_result():
+            output = await huge.encode_object(masking.maskable(result))
+        else:
+            output = jsonrpc.encode(masking.maskable(result))
     except RpcError as error:
         body = jsonrpc.encode(error.body)
         if masked := await _observed(exchange, target, decision, "error", body):
@@ -99,7 +101,6 @@ async def _relay(
         report(gateway, decision, "cancelled" if cancelled else "failed", 0)
         raise
     status: Status = "error" if result.get("isError") == TRUE else "ok"
-    output = masking.maskable(result)
     masked = await _observed(exchange, target, decision, status, output)
     if not exchange.scope:
         exchange.hub.links.note(exchange.session, target.upstream, masked or output)

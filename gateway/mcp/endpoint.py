@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from remit.errors import Unavailable
 from remit.gateway.bodies import read_json
-from remit.gateway.load import Share
+from remit.gateway.load import Share, holds_huge_result
 from remit.gateway.mcp.exchange import Exchange
 from remit.gateway.mcp.headers import HeaderMap, check_envelope, is_modern
 from remit.gateway.mcp.hub import Hub
@@ -134,7 +134,10 @@ async def _run(exchange: Exchange) -> Answer:
     if mcp_session:
         mcp_session.running[cancel] = exchange.id
     try:
-        return jsonrpc.answer(exchange.id, await dispatch(exchange)), 200
+        result = await dispatch(exchange)
+        if exchange.hub.gateway.load.results and holds_huge_result():
+            return await jsonrpc.huge_answer(exchange.id, result), 200
+        return jsonrpc.answer(exchange.id, result), 200
     except asyncio.CancelledError:
         if not exchange.cancelled or not task or task.uncancel():
             raise

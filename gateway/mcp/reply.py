@@ -9,12 +9,12 @@ from starlette.types import Receive, Send
 from remit.errors import Unavailable
 from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
 from remit.gateway.upstreams.tasks import wait_for
+from remit.wire.huge import PIECE_BYTES
 
 # Most calls end sooner than this, and so never pay for the tasks that serve a slow one.
 QUICK_SECONDS = 0.05
 KEEP_ALIVE_SECONDS = 15
 MAX_BACKLOG_BYTES = 16 * 2**20
-PIECE_BYTES = 2**18
 STALL_CHECK_SECONDS = 0.5
 MAX_STALL_SECONDS = 30
 JSON = (b"content-type", b"application/json")
@@ -68,7 +68,7 @@ class Reply:
     gone = False
     finished = False
     extra_headers: HeaderLines = ()
-    _streaming = False
+    _backlog_bytes = 0
     _watcher: asyncio.Task[None] | None = None
     _writer: asyncio.Task[None] | None = None
 
@@ -87,30 +87,30 @@ class Reply:
     def watch(self) -> None:
         """From now on, notice if the client leaves, and keep its connection alive."""
         if self._watcher is None and not self.finished:
-            self._backlog: deque[tuple[bytes, Screen | None]] = deque()
-            self._backlog_bytes = 0
-            self._news = asyncio.Event()
             self._watcher = asyncio.create_task(self._notice_leaving())
-            if self.can_stream:
-                self._writer = asyncio.create_task(self._write())
+            self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self.push, b"")
 
     def push(self, message: bytes, screen: Screen | None = None) -> bool:
         """Send a message ahead of the answer, or only begin the stream. False if it cannot be."""
         self.watch()
-        if self.finished or self.gone or not self._writer:
+        if self.finished or self.gone or not self.can_stream:
             return False
         if self._backlog_bytes > MAX_BACKLOG_BYTES:
             return False
         if self._share and not self._share.weigh(len(message)):
             return False
-        self._streaming = True
+        if not self._writer:
+            self._timer.cancel()
+            self._backlog: deque[tuple[bytes, Screen | None]] = deque()
+            self._news = asyncio.Event()
+            self._writer = asyncio.create_task(self._write())
         self._backlog.append((message, screen))
         self._backlog_bytes += len(message)
         self._news.set()
         return True
 
     async def finish(self, body: bytes, status: int = 200) -> None:
-        if self._streaming and self._writer:
+        if self._writer:
             self._backlog.append((body, None))
             self.finished = True
             self._news.set()
@@ -131,8 +131,10 @@ class Reply:
         self._timer.cancel()
         if self._watcher:
             self._watcher.cancel()
-        if self._writer:
-            self._writer.cancel()
+            if self._writer:
+                self._writer.cancel()
+            # A cancelled task keeps its frames, which keep this.
+            self._watcher = self._writer = None
 
     async def _notice_leaving(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
@@ -140,8 +142,6 @@ class Reply:
         self.end()
 
     async def _write(self) -> None:
-        await self._wait_for_news()
-        self._streaming = True
         headers = [*STREAM_HEADERS, *self.extra_headers]
         await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         while True:

@@ -7,9 +7,9 @@ connection, which is how modern MCP cancels, and a request that was written is n
 import os
 import sys
 from base64 import b64encode
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 from pyqwest import (
@@ -24,11 +24,11 @@ from pyqwest import (
 )
 from yarl import URL
 
-from remit.gateway.load import HUGE_RESULT_BYTES, LARGE_RESULT_BYTES, SHARE
+from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
 from remit.gateway.upstreams.transport import Headers
 from remit.home import setting
-from remit.host.threads import computing
 from remit.outbound import network
+from remit.wire.huge import with_room
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, REMIT, Failure
 
 CONNECT_SECONDS = 10
@@ -83,26 +83,22 @@ def usual_headers(url: URL) -> Headers:
 async def read_body(response: Response) -> bytes:
     # Waiting to be told of an end that is already known would cost another turn of the loop.
     expected = response.headers.get("content-length")
-    chunks, size, held = [], 0, 0
+    body, size, held = BytesIO(), 0, 0
     try:
         async for chunk in response.content:
-            chunks.append(chunk)
-            size += len(chunk)
+            size += body.write(chunk)
             if size > MAX_MESSAGE_BYTES:
                 raise Failure(f"sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB")
-            if size > LARGE_RESULT_BYTES and (share := SHARE.get()):
-                await share.make_room(size - held)
-                held = size
+            if size > LARGE_RESULT_BYTES:
+                body = with_room(body)
+                if share := SHARE.get():
+                    await share.make_room(size - held)
+                    held = size
             if str(size) == expected:
                 break
     except BROKEN:
         raise Failure("closed the connection before it answered") from None
-    return await computing.run(_joined, chunks) if size > HUGE_RESULT_BYTES else b"".join(chunks)
-
-
-def _joined(chunks: Iterable[bytes | bytearray | memoryview]) -> bytes:
-    """Only a join of plain bytes lets other threads run."""
-    return b"".join([bytes(chunk) for chunk in chunks])
+    return body.getvalue()
 
 
 def failure_of(error: Exception, url: URL | None = None) -> Failure:

@@ -20,10 +20,10 @@ PASSED_AS_IT_CAME = frozenset({"tools/list", *jsonrpc.NAMED_BY})
 _decode_fields = msgspec.json.Decoder(Fields).decode
 
 
-def maskable(result: Fields) -> bytes:
+def maskable(result: Fields) -> Fields:
     if "requestState" in result or "nextCursor" in result:
-        result = {key: raw for key, raw in result.items() if key not in HANDLES}
-    return jsonrpc.encode(result)
+        return {key: raw for key, raw in result.items() if key not in HANDLES}
+    return result
 
 
 def with_masked(result: Fields, masked: bytes) -> Fields:
@@ -44,7 +44,7 @@ class Masking:
         self.waiting = 0
 
     async def result(self, result: Fields) -> Fields:
-        masked = await self._masked(maskable(result))
+        masked = await self._masked(jsonrpc.encode(maskable(result)))
         return with_masked(result, masked) if masked else result
 
     async def value(self, value: Any) -> Any:

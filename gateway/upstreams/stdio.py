@@ -7,6 +7,7 @@ import shutil
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from io import BytesIO
 from subprocess import DEVNULL, PIPE
 from time import perf_counter
 from typing import cast
@@ -21,6 +22,7 @@ from remit.gateway.upstreams.transport import Headers, Receiver
 from remit.host.threads import on_disk
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Upstream
+from remit.wire.huge import with_room
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, Failure, Message, SessionGone, decode_messages
 
 # What programs need to find their files and reach the network. Nothing else is inherited.
@@ -61,8 +63,7 @@ class Stdio(asyncio.SubprocessProtocol):
         self._upstream, self._installation = upstream, installation
         self._on_stderr = on_stderr
         self._receiver = receiver
-        self._line: list[bytes] = []
-        self._line_bytes = 0
+        self._line = BytesIO()
         # What has come while reading waits, and the time spent on other lines than answers.
         self._unread: bytes | None = None
         self._spent = 0.0
@@ -157,9 +158,9 @@ class Stdio(asyncio.SubprocessProtocol):
                 self._keep(data[start:])
                 return
             line, start = data[start:end], end + 1
-            if self._line:
-                line = b"".join((*self._line, line))
-                self._line, self._line_bytes = [], 0
+            if self._line.tell():
+                self._line.write(line)
+                line, self._line = self._line.getvalue(), BytesIO()
             began = perf_counter()
             if self._read(line):
                 continue
@@ -173,11 +174,10 @@ class Stdio(asyncio.SubprocessProtocol):
         asyncio.get_running_loop().call_later(rest, self._go_on)
 
     def _keep(self, unfinished: bytes) -> None:
-        if unfinished:
-            self._line.append(unfinished)
-            self._line_bytes += len(unfinished)
-        if self._line_bytes > MAX_MESSAGE_BYTES:
-            self._line, self._line_bytes = [], 0
+        self._line = with_room(self._line)
+        self._line.write(unfinished)
+        if self._line.tell() > MAX_MESSAGE_BYTES:
+            self._line = BytesIO()
             self._receiver.lose(Failure(f"sent a line of over {MAX_MESSAGE_BYTES >> 20} MiB"))
 
     def _go_on(self) -> None:

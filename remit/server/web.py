@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from remit.server.bursts import MAX_READS, WINDOW_SECONDS, Bursts
 from remit.server.refusals import hearing_out
 from remit.server.replicas import Replica
 
@@ -66,6 +67,11 @@ class BoundedProtocol(HttpToolsProtocol):
     # The latest request when the connection was last looked at, and the time it has stalled.
     _seen: object = None
     _stalled = 0.0
+    _deferred = b""
+
+    def __init__(self, server: "WebServer", **of: Any) -> None:
+        super().__init__(**of)
+        self._server, self._bursts = server, server.bursts
 
     def count_stall(self, seconds: float) -> None:
         """Hangs up on a client that does not finish a head, or sends nothing more of a body."""
@@ -83,9 +89,33 @@ class BoundedProtocol(HttpToolsProtocol):
         self.transport = cast(asyncio.Transport, self._joining)
 
     def data_received(self, data: bytes) -> None:
+        bursts = self._bursts
+        if (now := self.loop.time()) > bursts.window_ends:
+            bursts.reads, bursts.window_ends = 0, now + WINDOW_SECONDS
+        bursts.reads += 1
+        if not ((bursts.reads > MAX_READS or bursts.lines) and self._defer(data)):
+            self._read(data)
+
+    def _defer(self, data: bytes) -> bool:
+        is_head = not self.cycle or self.cycle.response_complete
+        if self._deferred:
+            self.flow.pause_reading()
+        elif not (is_head and self._bursts.defer(data, self._read_deferred)):
+            return False
+        self._unset_keepalive_if_required()
+        self._deferred += data
+        return True
+
+    def _read_deferred(self) -> None:
+        data, self._deferred = self._deferred, b""
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+            self._read(data)
+
+    def _read(self, data: bytes) -> None:
         earlier = self.cycle
         self._unfinished += len(data)
-        super().data_received(data)
+        HttpToolsProtocol.data_received(self, data)
         if self.cycle is not earlier:
             self._unfinished = 0
         elif self._unfinished > MAX_HEAD_BYTES and not self.transport.is_closing():
@@ -105,18 +135,18 @@ class StickyProtocol(BoundedProtocol):
     _searched = 0
 
     def __init__(self, server: "WebServer", replica: Replica, head: bytes = b"", **of: Any) -> None:
-        super().__init__(**of)
-        self._server, self._replica, self._head = server, replica, bytearray(head)
+        super().__init__(server, **of)
+        self._replica, self._head = replica, bytearray(head)
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         if self._head:
-            self.loop.call_soon(self.data_received, b"")
+            self.loop.call_soon(self._read, b"")
 
-    def data_received(self, data: bytes) -> None:
+    def _read(self, data: bytes) -> None:
         is_answering = self.cycle and not self.cycle.response_complete
         if self._is_in_request or is_answering:
-            super().data_received(data)
+            super()._read(data)
             return
         self._head += data
         end = self._head.find(b"\r\n\r\n", self._searched)
@@ -128,7 +158,7 @@ class StickyProtocol(BoundedProtocol):
         owner = self._replica.owner_of(received[: max(end, 0)])
         must_stay = self._server.should_exit or self.transport.get_write_buffer_size()
         if owner == self._replica.number or must_stay:
-            super().data_received(received)
+            super()._read(received)
         else:
             self.transport.pause_reading()
             self._server.start(self._hand_over(owner, received))
@@ -142,7 +172,7 @@ class StickyProtocol(BoundedProtocol):
             self.transport.abort()
         elif not self.transport.is_closing():
             self.transport.resume_reading()
-            super().data_received(received)
+            super()._read(received)
 
     def on_message_begin(self) -> None:
         self._is_in_request = True
@@ -156,8 +186,8 @@ class StickyProtocol(BoundedProtocol):
 class WebServer(uvicorn.Server):
     def __init__(self, service: Service, proxies: Sequence[str]) -> None:
         protocol = service.replica and partial(StickyProtocol, self, service.replica)
-        super().__init__(_config(service, proxies, protocol or BoundedProtocol))
-        self.service = service
+        super().__init__(_config(service, proxies, protocol or partial(BoundedProtocol, self)))
+        self.service, self.bursts = service, Bursts()
 
     def start(self, work: Coroutine[Any, Any, Any]) -> None:
         """Stopping waits for it, as for a request."""

@@ -35,5 +35,5 @@ def test_escapes_hide_nothing_and_the_rest_is_kept():
     picture = f'"content":[{{"type":"image","data":"{"Ab9" * 40}/{KEY}"}},{{"blob":"{KEY}"}}]'
     kept = f'"n":1.00000000000000000001,{picture},"requestState":"{KEY}"'
     result = decode(f'{{"b":"{escaped}",{kept}}}', type=jsonrpc.Fields)
-    masked = with_masked(result, Masker().json(maskable(result), set()))
+    masked = with_masked(result, Masker().json(jsonrpc.encode(maskable(result)), set()))
     assert jsonrpc.encode(masked).decode() == f'{{"b":"[redacted]",{kept}}}'
