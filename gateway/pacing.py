@@ -12,7 +12,7 @@ from remit.host.fairness import FairSemaphore
 T = TypeVar("T")
 # Work this short is never counted or stopped.
 FREE_SECONDS = 0.0005
-BURST_SECONDS = 0.010
+BURST_SECONDS = 0.005
 # The part of the loop's time at which the allowance fills again.
 RATE = 0.2
 MAX_REMEMBERED = 4096

@@ -9,6 +9,7 @@ import aiohttp
 from msgspec.json import encode
 
 from bench.cluster import Client, Cluster, Json, last_message, modern_request
+from bench.neighbours.search import Costliest
 
 SCIM_TOKEN = "s" * 40
 JSON = {"content-type": "application/json"}
@@ -22,8 +23,7 @@ class Neighbour:
         self.cluster, self.client, self.http = cluster, client, http
         self.sessions: list[Json] = []
         self.outcomes: Counter[str] = Counter()
-        # Commands that the search found.
-        self.costly: list[str] = []
+        self.costly: list[Costliest] = []
         # What a signed-in browser sends.
         self.browser: Json = {}
 

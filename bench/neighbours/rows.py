@@ -4,11 +4,13 @@ import asyncio
 import itertools
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from bench.neighbours.gateway import HUNG, PAUSING
 from bench.neighbours.neighbour import Neighbour, without_end
+from bench.neighbours.subjects import COMMANDS, POLICIES, SUBJECTS
 from tests.fairness.inputs import DOUBLING, TWO_LISTS, two_lists
 from tests.support import ROOT
 
@@ -16,6 +18,7 @@ Step = Callable[[Neighbour], Awaitable[None]]
 UPSTREAM = [sys.executable, "-m", "bench.neighbours.upstream"]
 STDIO = {"cwd": str(ROOT), "confine": False}
 SERVERS = [f"own{n}" for n in range(5)]
+SUBJECT_SECONDS = 0.5
 _numbers = itertools.count()
 
 
@@ -53,7 +56,27 @@ async def expanding_command(it: Neighbour) -> None:
 @row()
 async def found_commands(it: Neighbour) -> None:
     """The costliest command that the search found, 32 at a time"""
-    await asyncio.gather(*(it.calls(32, "bad__bash", command=each) for each in it.costly))
+    commands = (each for each in it.costly if each.name in COMMANDS)
+    await it.calls(32, "bad__bash", command=max(commands, key=lambda each: each.seconds).text)
+
+
+async def _add_subjects(it: Neighbour, enabled: bool = True) -> None:
+    tools = {name: subject.row for name, subject in SUBJECTS.items() if subject.row}
+    policies = [{"name": key, key: text, "enabled": enabled} for key, text in POLICIES.items()]
+    upstream = {"name": "searched", "tools": tools, "cwd": "/srv"}
+    await asyncio.to_thread(it.cluster.admin.apply, {"upstreams": [upstream], "policies": policies})
+
+
+@row(_add_subjects, once=True)
+async def found_inputs(it: Neighbour) -> None:
+    """What it found for each parser and engine in turn, 32 at a time"""
+    for name, _, text in it.costly:
+        if arguments := SUBJECTS[name].arguments:
+            question = {"upstream": "searched", "tool": name, "arguments": arguments(text)}
+            asks = (it.api("/v1/decide", question | {"wait": 0}) for _ in range(32))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(*asks), SUBJECT_SECONDS)
+    await _add_subjects(it, enabled=False)
 
 
 @row()

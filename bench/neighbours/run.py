@@ -19,10 +19,10 @@ import psutil
 
 from bench.cluster import Client, Cluster, is_ready
 from bench.neighbours import people  # noqa: F401 (it adds its rows)
-from bench.neighbours.bystander import COMMIT, stand_by
+from bench.neighbours.bystander import stand_by
 from bench.neighbours.neighbour import SCIM_TOKEN, Neighbour, without_end
 from bench.neighbours.rows import ROWS, SERVERS, STDIO, UPSTREAM, Row
-from bench.neighbours.search import search
+from bench.neighbours.search import Costliest, search
 from bench.rig import TOOLS as FOLDERS
 from bench.rig import Rig, print_table, signed_in
 from remit.admin.signin import KEY_HEADER
@@ -49,7 +49,6 @@ BUILDER = {
     "allow_bearer": True,
     "routine": ["workspace", "confined", "remote_reads", "localhost", "dependencies"],
 }
-TRIES = 150
 P99_MS, LONGEST_MS, MEGABYTES, REVOKING_MS, PAUSED_MS = 50, 250, 500, 1000, 3000
 # Less gives too few calls for a 99th percentile.
 SECONDS = 4
@@ -63,16 +62,14 @@ def neighbours(rig: Rig) -> None:
 
     "Turn" is the event loop's longest, in processor time. Memory includes what the workers add.
     """
-    found = list(search(rig.seed, TRIES))
+    found = list(search(rig.seed))
     rows = ((each.name, f"{each.seconds * 1e3:.1f}", len(each.text)) for each in found)
-    print_table(("Search", "Longest on the loop, CPU ms", "Characters"), *rows)
+    print_table(("Search", "Longest step on the loop, CPU ms", "Characters"), *rows)
     print()
-    run(
-        list(ROWS), max(rig.seconds, SECONDS), [each.text for each in found if each.name == "shell"]
-    )
+    run(list(ROWS), max(rig.seconds, SECONDS), found)
 
 
-def run(names: list[str], seconds: float, costly: list[str]) -> None:
+def run(names: list[str], seconds: float, costly: list[Costliest]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     FOLDERS.mkdir(exist_ok=True)
     with (
@@ -105,7 +102,11 @@ async def _start(cluster: Cluster) -> None:
 
 
 async def _measure_all(
-    cluster: Cluster, bystander: Connection, names: list[str], seconds: float, costly: list[str]
+    cluster: Cluster,
+    bystander: Connection,
+    names: list[str],
+    seconds: float,
+    costly: list[Costliest],
 ) -> int:
     await _start(cluster)
     with signed_in(cluster.admin) as browser:
@@ -218,4 +219,5 @@ def _megabytes(gateway: psutil.Process) -> float:
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - ROWS.keys():
         sys.exit(f"There is no row {unknown.pop()}. Choose from {', '.join(ROWS)}.")
-    run(sys.argv[1:] or list(ROWS), SECONDS, [COMMIT])
+    chosen = sys.argv[1:] or list(ROWS)
+    run(chosen, SECONDS, list(search(1)) if any("found" in name for name in chosen) else [])
