@@ -1,6 +1,7 @@
-"""The admin app. A new area of pages or of the API is a module, plus its line here."""
+"""The admin app. A new area of the API is a module. One of pages also needs its line here."""
 
 from importlib import import_module
+from pkgutil import iter_modules
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -10,7 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from remit.admin import scim
+from remit.admin import api, scim
 from remit.admin.api.operations import Api, Operation, failure_response
 from remit.admin.guard import Guard
 from remit.admin.oidc.provider import CALLBACK, Provider
@@ -53,30 +54,10 @@ PAGE_AREAS = (
     "signin",
     "oidc",
 )
-# Modules of `admin.api`.
-API_AREAS = (
-    "approvals",
-    "sessions",
-    "audit",
-    "undo",
-    "configuration",
-    "catalog",
-    "accounts",
-    "policies",
-    "clients",
-    "keys",
-    "backup",
-    "connections",
-    "people",
-    "relations",
-    "api_keys",
-    "webhooks",
-    "confirmations",
-    "openapi",
-)
 
 _PAGES: list[Pages] = [import_module(f"remit.admin.pages.{area}").pages for area in PAGE_AREAS]
-_APIS: list[Api] = [import_module(f"remit.admin.api.{area}").api for area in API_AREAS]
+_MODULES = [import_module(each.name) for each in iter_modules(api.__path__, "remit.admin.api.")]
+_APIS: list[Api] = [module.api for module in _MODULES if hasattr(module, "api")]
 PAGES: list[Page] = [page for area in _PAGES for page in area.routes]
 OPERATIONS: list[Operation] = [operation for area in _APIS for operation in area.routes]
 

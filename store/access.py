@@ -4,9 +4,8 @@ from remit.pdp.config.identities import Provided
 from remit.pdp.delegation.grants import Delegation
 from remit.store import api_keys
 from remit.store.database import Change, Database
-from remit.store.delegations import revoke_within
+from remit.store.delegations import revoke_within, select
 from remit.store.scim import resources as scim
-from remit.store.sessions import DELEGATION_COLUMNS, delegation_from
 
 _LIVE = "revoked_at IS NULL AND expires_at > now()"
 
@@ -46,17 +45,14 @@ async def linked_people(db: Database) -> dict[str, Provided]:
 
 async def live_delegations(db: Database, person: str) -> dict[str, Delegation]:
     """Those of the person's live sessions that are themselves live, newest session first."""
-    rows = await db.fetch(
-        f"""
-        SELECT {DELEGATION_COLUMNS} FROM delegations JOIN (
+    clauses = f"""
+        JOIN (
             SELECT id AS root, created_at AS started FROM delegations
             WHERE parent IS NULL AND person = $1 AND {_LIVE}
         ) roots ON session = root
         WHERE {_LIVE} ORDER BY started DESC, created_at
-        """,
-        person,
-    )
-    return {row["id"]: delegation_from(tuple(row)) for row in rows}
+    """
+    return {each.id: each for each in await select(db, clauses, person)}
 
 
 async def count_live_sessions(db: Database, people: list[str]) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import asyncpg
@@ -25,8 +26,8 @@ class Version(Struct, frozen=True):
     version: int
     author: str
     saved_at: datetime
-    # None for a deletion.
-    item: Item | None
+    # An `Item`, or None for a deletion.
+    item: Any
 
 
 # Without and with secrets: the item that each row gave when it was last read.

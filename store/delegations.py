@@ -89,6 +89,11 @@ async def delegate(
     return child
 
 
+async def select(sql: Sql, clauses: str, *values: object) -> list[Delegation]:
+    rows = await sql.fetch(f"SELECT {DELEGATION_COLUMNS} FROM delegations {clauses}", *values)
+    return list(map(delegation_from, rows))
+
+
 async def load_chain(sql: Sql, leaf: str) -> Chain:
     """From the root down, without the rest of the session. Empty if there is no such delegation."""
     rows = await sql.fetch(
@@ -195,8 +200,8 @@ async def revoke_within(
 async def list_sessions(
     db: Database,
     *,
-    person: str | None = None,
-    agent: str | None = None,
+    person: str = "",
+    agent: str = "",
     live: bool | None = None,
     before: datetime | None = None,
     limit: int | None = 50,
@@ -206,11 +211,11 @@ async def list_sessions(
 
     With `sub_agents`, the agent may be anywhere in the session.
     """
-    rows = await db.fetch(
-        f"""
-        SELECT {DELEGATION_COLUMNS} FROM delegations
-        WHERE parent IS NULL AND ($1::text IS NULL OR person = $1)
-            AND ($2::text IS NULL OR agent = $2
+    return await select(
+        db,
+        """
+        WHERE parent IS NULL AND ($1 = '' OR person = $1)
+            AND ($2 = '' OR agent = $2
                 OR $6 AND id IN (SELECT session FROM delegations WHERE agent = $2))
             AND ($3::boolean IS NULL OR $3 = (revoked_at IS NULL AND expires_at > now()))
             AND created_at < coalesce($4::timestamptz, 'infinity')
@@ -218,32 +223,26 @@ async def list_sessions(
         """,
         *(person, agent, live, before, limit, sub_agents),
     )
-    return [delegation_from(tuple(row)) for row in rows]
 
 
 async def ending_sessions(db: Database, within: timedelta, limit: int) -> list[Delegation]:
     """Live roots that are in the last quarter of their life and end so soon, the soonest first."""
-    rows = await db.fetch(
-        f"""
-        SELECT {DELEGATION_COLUMNS} FROM delegations
+    return await select(
+        db,
+        """
         WHERE parent IS NULL AND revoked_at IS NULL AND expires_at > now()
             AND coalesce(connection, id) = id AND NOT extends
             AND expires_at - now() < least($1, (expires_at - created_at) / 4)
         ORDER BY expires_at LIMIT $2
         """,
-        within,
-        limit,
+        *(within, limit),
     )
-    return [delegation_from(tuple(row)) for row in rows]
 
 
 async def get_delegation(sql: Sql, delegation: str) -> Delegation:
-    row = "\0" not in delegation and await sql.fetchrow(
-        f"SELECT {DELEGATION_COLUMNS} FROM delegations WHERE id = $1", delegation
-    )
-    if not row:
-        raise NotFound(f"There is no delegation {delegation!r}.")
-    return delegation_from(tuple(row))
+    if "\0" not in delegation and (found := await select(sql, "WHERE id = $1", delegation)):
+        return found[0]
+    raise NotFound(f"There is no delegation {delegation!r}.")
 
 
 def about(delegation: Delegation) -> dict[str, str]:

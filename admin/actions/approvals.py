@@ -11,7 +11,27 @@ from remit.admin.wording import intent
 from remit.pdp.approvals.model import Approval, Lasts
 from remit.pdp.approvals.quorum import awaits, is_approver
 from remit.pdp.approvals.settling import missing
+from remit.pdp.config.model import Model
 from remit.store import approvals
+
+
+class Rejection(Model, frozen=True):
+    person: str = ""
+    # For the agent and the record.
+    reason: str = ""
+
+
+class Consent(Rejection, frozen=True):
+    # Left out, it is the approval's `usual`.
+    lasts: Lasts | None = None
+    # Also add the approval's `outside` to its session's workspace.
+    add_folder: bool = False
+    # The same as `lasts: session`.
+    standing: bool = False
+
+    @property
+    def span(self) -> Lasts | None:
+        return "session" if self.standing and self.lasts in (None, "once") else self.lasts
 
 
 async def waiting(visit: Visit, after: datetime | None = None, limit: int = 1000) -> list[Approval]:
@@ -60,26 +80,17 @@ async def arguments(visit: Visit, approval: Approval) -> dict[str, Any] | None:
     return None
 
 
-async def settle(
-    visit: Visit,
-    approval_id: str,
-    *,
-    approve: bool,
-    lasts: Lasts | None = "once",
-    person: str = "",
-    add_folder: bool = False,
-    reason: str = "",
-) -> Approval:
+async def settle(visit: Visit, approval_id: str, answer: Rejection | Consent) -> Approval:
     await find(visit, approval_id)
-    settler = acting_as(visit, person)
+    consent = answer if isinstance(answer, Consent) else Consent(lasts="once")
     return await approvals.settle(
         visit.db,
-        settler,
+        acting_as(visit, answer.person),
         approval_id,
-        approve,
-        lasts,
-        add_folder=add_folder,
-        reason=reason,
+        isinstance(answer, Consent),
+        consent.span,
+        add_folder=consent.add_folder,
+        reason=answer.reason,
         config_now=visit.site.config,
         through="" if visit.visitor.credential == "browser" else visit.visitor.credential,
     )

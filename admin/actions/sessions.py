@@ -1,15 +1,16 @@
 """Starting, renewing and stopping sessions, within the visitor's rights."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from remit.admin.rights import Forbidden, Right
 from remit.admin.site import Visit
 from remit.audit.search import SessionCalls, calls_by_session
 from remit.auth.tokens import ACCESS_SECONDS, Terms, access_token, require_key
 from remit.errors import NotFound, Refused
-from remit.pdp.config.model import Person
+from remit.pdp.config.model import Model, Person
 from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.minting import GrantRequest, in_toolset
 from remit.store import delegations, sessions
@@ -34,6 +35,14 @@ class Listed(Delegation, frozen=True):
     # What the client that the session was started for calls itself.
     client: str | None = None
     calls: SessionCalls | None = None
+
+
+class SessionQuery(Model, frozen=True):
+    person: str = ""
+    agent: str = ""
+    live: bool | None = None
+    before: Annotated[datetime, Meta(tz=True)] | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 
 
 def acting_as(visit: Visit, named: str) -> Person:
@@ -107,27 +116,13 @@ async def find(visit: Visit, delegation: str) -> Delegation:
     raise NotFound(f"There is no delegation {delegation!r}.")
 
 
-async def search(
-    visit: Visit,
-    person: str,
-    agent: str,
-    live: bool | None,
-    before: datetime | None,
-    limit: int,
-    sub_agents: bool = False,
-) -> list[Listed]:
-    if person and not visit.visitor.sees(person):
+async def search(visit: Visit, query: SessionQuery, sub_agents: bool = False) -> list[Listed]:
+    if query.person and not visit.visitor.sees(query.person):
         return []
-    whose = visit.visitor.confined_to or person or None
-    roots = await delegations.list_sessions(
-        visit.db,
-        person=whose,
-        agent=agent or None,
-        live=live,
-        before=before,
-        limit=limit,
-        sub_agents=sub_agents,
+    wanted = structs.asdict(
+        structs.replace(query, person=visit.visitor.confined_to or query.person)
     )
+    roots = await delegations.list_sessions(visit.db, **wanted, sub_agents=sub_agents)
     ids = [root.id for root in roots]
     clients = await delegations.client_names(visit.db, ids)
     calls = await calls_by_session(visit.db, ids)

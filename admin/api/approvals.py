@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import UNSET, Struct, UnsetType
 
 from remit.admin.actions import approvals
+from remit.admin.actions.approvals import Consent, Rejection
 from remit.admin.actions.confirmations import Proposal
 from remit.admin.api.operations import Api, Input, Limit, Moment
 from remit.admin.rights import Right
@@ -53,25 +54,6 @@ class WaitingCall(Struct):
 class ApprovalQuery(Input, frozen=True):
     after: Moment | None = None
     limit: Limit = 1000
-
-
-class Rejection(Input, frozen=True):
-    person: str = ""
-    # For the agent and the record.
-    reason: str = ""
-
-
-class Consent(Rejection, frozen=True):
-    # Left out, it is the approval's `usual`.
-    lasts: Lasts | None = None
-    # Also add the approval's `outside` to its session's workspace.
-    add_folder: bool = False
-    # The same as `lasts: session`.
-    standing: bool = False
-
-    @property
-    def span(self) -> Lasts | None:
-        return "session" if self.standing and self.lasts in (None, "once") else self.lasts
 
 
 class Settled(Struct):
@@ -165,15 +147,7 @@ async def approve(visit: Visit, id: str, body: Consent) -> Settled:
 
     With `lasts`, its `scope` is allowed for the rest of the session, or always in its project.
     """
-    settled = await approvals.settle(
-        visit,
-        id,
-        approve=True,
-        lasts=body.span,
-        person=body.person,
-        add_folder=body.add_folder,
-        reason=body.reason,
-    )
+    settled = await approvals.settle(visit, id, body)
     return Settled(settled.id, settled.state)
 
 
@@ -184,9 +158,7 @@ async def _describe_rejection(visit: Visit, id: str, body: Rejection) -> Proposa
 @api.post("/approvals/{id}/reject", Right.ACT, _describe_rejection, scope="stop")
 async def reject(visit: Visit, id: str, body: Rejection) -> Settled:
     """Reject a call."""
-    settled = await approvals.settle(
-        visit, id, approve=False, person=body.person, reason=body.reason
-    )
+    settled = await approvals.settle(visit, id, body)
     return Settled(settled.id, settled.state)
 
 

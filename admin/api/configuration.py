@@ -1,8 +1,7 @@
 """The configuration as one document."""
 
 import shlex
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -35,7 +34,7 @@ from remit.pdp.config.plans import Edit
 from remit.pdp.config.problems import Invalid, Problem
 from remit.pdp.config.secrets import masked
 from remit.saving import save
-from remit.store.config import history
+from remit.store.config import Version, history
 
 api = Api("Configuration")
 
@@ -78,14 +77,6 @@ class Application(Input, frozen=True):
     prune: bool = False
 
 
-class Saved(Struct):
-    version: int
-    author: str
-    saved_at: datetime
-    # None for a deletion.
-    item: Any
-
-
 class Applied(Struct):
     edits: list[Edit]
 
@@ -102,10 +93,9 @@ async def export_config(visit: Visit) -> Document:
 
 
 @api.get("/config/history", Right.SEE_ALL)
-async def get_history(visit: Visit, query: ItemName) -> list[Saved]:
+async def get_history(visit: Visit, query: ItemName) -> list[Version]:
     """List every saved version of an item, newest first, with its secrets masked."""
-    versions = await history(visit.db, query.kind, query.key)
-    return [Saved(one.version, one.author, one.saved_at, one.item) for one in versions]
+    return await history(visit.db, query.kind, query.key)
 
 
 async def _save(visit: Visit, body: Application, *, dry_run: bool) -> list[Edit]:

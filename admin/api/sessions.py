@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from remit.admin.actions import sessions
 from remit.admin.actions.confirmations import Proposal
-from remit.admin.api.operations import Api, Input, Limit, Moment
+from remit.admin.api.operations import Api, Input
 from remit.admin.rights import Right
 from remit.admin.site import Visit
 from remit.admin.text import outline
@@ -34,14 +34,6 @@ class NewSession(GrantRequest, frozen=True, kw_only=True):
         )
 
 
-class SessionQuery(Input, frozen=True):
-    person: str = ""
-    agent: str = ""
-    live: bool | None = None
-    before: Moment | None = None
-    limit: Limit = 100
-
-
 class Renewal(Input, frozen=True):
     hours: Annotated[float, Meta(gt=0, le=24 * 366)] | None = None
 
@@ -60,14 +52,12 @@ class Revoked(Struct):
 
 
 @api.get("/sessions", Right.SEE_OWN)
-async def list_sessions(visit: Visit, query: SessionQuery) -> list[sessions.Listed]:
+async def list_sessions(visit: Visit, query: sessions.SessionQuery) -> list[sessions.Listed]:
     """List sessions, newest first.
 
     For the next page, pass the last one's `created_at` as `before`.
     """
-    return await sessions.search(
-        visit, query.person, query.agent, query.live, query.before, query.limit
-    )
+    return await sessions.search(visit, query)
 
 
 @api.get("/sessions/{id}", Right.SEE_OWN)

@@ -2,11 +2,12 @@
 
 import asyncio
 from datetime import UTC, datetime
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 from starlette.responses import JSONResponse, Response
 
 from remit.admin.actions import approvals
+from remit.admin.actions.approvals import Consent, Rejection
 from remit.admin.checklist import first_steps
 from remit.admin.forms import Form
 from remit.admin.layout import laid_out
@@ -95,11 +96,9 @@ def _arguments(visit: Visit, approval: Approval, arguments: dict[str, Any]) -> R
 
 @pages.post("/approvals/{id}/approve", Right.ACT)
 async def approve(visit: Visit, form: Form, id: str) -> Response:
-    lasts = next((each for each in get_args(Lasts) if each == form["lasts"]), "once")
+    lasts: Lasts = next((each for each in get_args(Lasts) if each == form["lasts"]), "once")
     place = await _place_of(visit, id)
-    answered = await approvals.settle(
-        visit, id, approve=True, lasts=cast(Lasts, lasts), reason=form["reason"]
-    )
+    answered = await approvals.settle(visit, id, Consent(reason=form["reason"], lasts=lasts))
     call = _named(answered)
     if answered.state == "pending":
         return redirect(visit, place, f"Your approval is noted. It needs another's too: {call}.")
@@ -114,14 +113,14 @@ async def approve(visit: Visit, form: Form, id: str) -> Response:
 @pages.post("/approvals/{id}/add-folder", Right.ACT)
 async def add_folder(visit: Visit, form: Form, id: str) -> Response:
     place = await _place_of(visit, id)
-    done = await approvals.settle(visit, id, approve=True, add_folder=True, reason=form["reason"])
+    done = await approvals.settle(visit, id, Consent("", form["reason"], "once", add_folder=True))
     return redirect(visit, place, f"Approved: {_named(done)}. The folder is in the workspace.")
 
 
 @pages.post("/approvals/{id}/reject", Right.ACT)
 async def reject(visit: Visit, form: Form, id: str) -> Response:
     place = await _place_of(visit, id)
-    done = await approvals.settle(visit, id, approve=False, reason=form["reason"])
+    done = await approvals.settle(visit, id, Rejection(reason=form["reason"]))
     return redirect(visit, place, f"Rejected: {_named(done)}. The call will not run.")
 
 

@@ -31,9 +31,8 @@ async def overview(visit: Visit) -> Response:
     form = Form(visit.request.query_params)
     live = {"": True, "ended": False}.get(form["show"])
     before = convert(form["before"], datetime) if form["before"] else None
-    found = await sessions.search(
-        visit, form["person"], form["agent"], live, before, PAGE_SIZE + 1, sub_agents=True
-    )
+    query = sessions.SessionQuery(form["person"], form["agent"], live, before, PAGE_SIZE + 1)
+    found = await sessions.search(visit, query, sub_agents=True)
     return render(
         visit,
         "sessions.html",

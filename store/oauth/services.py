@@ -11,8 +11,8 @@ from remit.pdp.delegation.grants import Delegation
 from remit.pdp.delegation.lifetimes import service_expiry
 from remit.pdp.delegation.minting import GrantRequest, new_root
 from remit.store.database import Database
-from remit.store.delegations import insert_session, set_expiry
-from remit.store.sessions import DELEGATION_COLUMNS, delegation_from, new_id
+from remit.store.delegations import insert_session, select, set_expiry
+from remit.store.sessions import new_id
 
 
 async def service_session(
@@ -26,12 +26,8 @@ async def service_session(
     )
     limits = rulebook.config.agents[agent]
     async with db.change(person.id) as change:
-        row = await change.connection.fetchrow(
-            f"SELECT {DELEGATION_COLUMNS} FROM delegations WHERE parent IS NULL AND person = $1"
-            " ORDER BY created_at DESC LIMIT 1",
-            person.id,
-        )
-        root = delegation_from(tuple(row)) if row else None
+        latest = "WHERE parent IS NULL AND person = $1 ORDER BY created_at DESC LIMIT 1"
+        root = next(iter(await select(change.connection, latest, person.id)), None)
         if root and root.live(now) and (root.agent, root.grant) == (agent, new.grant):
             if (until := service_expiry(root, limits, now)) > root.expires_at:
                 root = await set_expiry(db, change, root, until)
