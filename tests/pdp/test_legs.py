@@ -4,9 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from remit.catalog.analysis import Resource
+from remit.catalog.tiers import ActionTier
 from remit.pdp.checks.legs import (
     chain_refusals,
     escalations,
+    holds_tool,
     principal_refusals,
     resource_refusals,
     toolset_refusals,
@@ -144,6 +146,22 @@ def test_a_grants_tools_and_highest_tier(desk):
         " The person can start one that does.",
         "delegation/tier [] The call is INTERNAL_MODIFY, and the delegation goes up to READ_ONLY.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "holds"),
+    [
+        ({}, True),
+        ({"constraints": {"upstream": "app"}}, True),
+        ({"constraints": {"upstream": "other"}}, False),
+        ({"tools": ["app__read"]}, False),
+        ({"max_tier": "READ_ONLY"}, False),
+    ],
+)
+def test_a_chain_holds_a_tool_only_if_every_hop_does(desk, bounds, holds):
+    chain = (*desk.session().chain, *desk.session(**bounds).chain)
+    tier = ActionTier.INTERNAL_MODIFY
+    assert holds_tool(chain, desk.rulebook.config, "app", "app__write", tier) is holds
 
 
 def test_the_caps_of_a_delegation_and_of_its_agent(desk):

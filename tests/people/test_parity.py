@@ -17,11 +17,12 @@ NEED_A_BROWSER = re.compile(
 )
 
 
-KEEPERS = ("remit.store.", "remit.outbound.", "remit.host.")
+KEEPERS = ("remit.store.", "remit.outbound.", "remit.host.", "remit.saving")
 
 
 def named_in(function):
     """What the names and dotted names in a function's source stand for."""
+    yield from inspect.getclosurevars(function).nonlocals.values()
     for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
         if isinstance(node, ast.Name):
             yield function.__globals__.get(node.id)

@@ -81,7 +81,7 @@ class Bench:
         def settle(states):
             own = Meter(budget, states[self.a].state, "account", "")
             daily = Meter(budget, states[self.b].state, "account", self.b, daily=True)
-            bill = Bill(bill_for(call, facts).charge, [own, daily])
+            bill = self.bill = Bill(bill_for(call, facts).charge, [own, daily])
             return Draft(None, record, [Spend(call, [], bill, facts)])
 
         return self.ledger.submit([self.a, self.b], settle)
@@ -367,6 +367,17 @@ async def test_calls_that_were_told_of_a_failure_cost_nothing_even_if_it_was_com
         assert datetime.fromisoformat(record.pop("at")).tzinfo is UTC
         nothing = {"outcome": "not_run", "milliseconds": 0, "size": 0}
         assert record == {"kind": "result", "decision": position, **nothing}
+
+
+@pytest.mark.parametrize("paid", [False, True])
+async def test_a_withdrawn_call_is_refunded_unless_an_earlier_round_paid(bench, paid):
+    bench.start()
+    _, position = await bench.allow()
+    bench.ledger.withdraw([bench.a, bench.b], replace(bench.bill, paid=paid), position)
+    await bench.ledger.enter(bench.c)
+    assert await bench.spent() == [int(paid)] * 2
+    [record] = await bench.records_after(position)
+    assert (record["decision"], record["outcome"]) == (position, "not_run")
 
 
 async def test_a_failed_call_is_not_looked_for_among_earlier_commits(bench, monkeypatch):
