@@ -1,0 +1,221 @@
+"""The people's side reads, works out and holds no more than it must."""
+
+import asyncio
+import json
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import asyncpg
+import pytest
+
+from remit import saving
+from remit.admin.actions import servers
+from remit.admin.streaming import Streamed
+from remit.catalog.analyse import analyse
+from remit.catalog.pacing import current
+from remit.catalog.rows import Row
+from remit.catalog.setting import Setting
+from remit.catalog.tiers import ActionTier
+from remit.gateway.upstreams.listing import Listing
+from remit.host import folders, links
+from remit.pdp.config import pins
+from remit.pdp.config.model import Person, Upstream
+from remit.pdp.policy import approver_rules
+from remit.store import audit, delegations
+from tests.admin.conftest import first_run, office
+from tests.admin.office import ADMIN_TOKEN, definition
+from tests.enforce.world import items
+from tests.relay.conftest import rig
+from tests.relay.rig import MODERN, READ, until
+
+__all__ = ["first_run", "office", "rig"]
+MARK = "m" * 100
+PATHS = [f"/srv/app/{MARK}/{n}" for n in range(100)]
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """Each one's text, and its rows as text."""
+    seen = []
+
+    def noting(real):
+        async def run(connection, query, *values, **options):
+            rows = await real(connection, query, *values, **options)
+            seen.append((query, str(rows)))
+            return rows
+
+        return run
+
+    for name in ("fetch", "execute"):
+        monkeypatch.setattr(asyncpg.Connection, name, noting(getattr(asyncpg.Connection, name)))
+    return seen
+
+
+def marks(statements):
+    """How many each statement read, since this was last asked."""
+    counts = [rows.count(MARK) for _, rows in statements]
+    statements.clear()
+    return counts
+
+
+def counted(monkeypatch, module, name):
+    calls, real = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *given: calls.append(given) or real(*given))
+    return calls
+
+
+async def hold(coder, count):
+    addresses = [f"{n}@{MARK[:60]}.{MARK[:60]}.example" for n in range(100)]
+    held = [await coder.call("mail", to=addresses, body=str(n)) for n in range(count)]
+    assert {decision.outcome for decision in held} == {"pending"}
+    return held
+
+
+async def test_a_session_is_read_again_without_its_long_grants(world, coder, statements):
+    def tools(child):
+        return [f"app__{child}{MARK}{n}*" for n in range(50)] + ["app__echo"]
+
+    children = [await world.child(coder, tools=tools(n)) for n in range(5)]
+    assert await coder.outcome("echo") == "allow"
+    await world.child(coder)
+    marks(statements)
+    assert await children[3].outcome("echo") == "allow"
+    assert await children[3].outcome("read", path="a") == "deny"
+    assert not any(marks(statements))
+    await delegations.revoke(world.db, "owner", children[3].id)
+    assert await children[3].outcome("echo") == "deny"
+
+
+async def test_a_session_is_read_again_without_its_long_questions(world, coder, statements):
+    held = await hold(coder, 3)
+    statements.clear()
+    await world.answer(held[0], approve=False)
+    assert await coder.outcome("echo") == "allow"
+    assert not [query for query, rows in statements if MARK[:60] in rows]
+
+
+async def test_a_long_list_is_drawn_only_on_its_own_calls_page(office, coder):
+    [held] = await hold(coder, 1)
+    browser, path = await office.signed_in(), f"/approvals/{held.approval}"
+    listed, own = [(await browser.get(page)).text for page in ("/", path)]
+    assert (listed.count('class="access"'), own.count('class="access"')) == (6, 100)
+    assert f'href="{path}">See 94 more' in listed
+
+
+@pytest.mark.parametrize("path", ["/v1/audit", "/v1/audit/export", "/activity.csv"])
+async def test_long_records_are_read_a_few_at_a_time(office, coder, statements, monkeypatch, path):
+    monkeypatch.setattr(audit, "BATCH_BYTES", 2**15, raising=False)
+    for _ in range(12):
+        await coder.call("read", path=PATHS)
+    client = office.client(ADMIN_TOKEN) if "v1" in path else await office.signed_in()
+    marks(statements)
+    assert (await client.get(path)).text.count(f"{MARK}/99") >= 12
+    assert 0 < max(marks(statements)) <= 4 * len(PATHS)
+
+
+async def test_a_stream_is_made_in_its_requests_task_until_its_reader_leaves():
+    makers, sent = [], []
+
+    async def pieces():
+        for _ in range(100):
+            makers.append(asyncio.current_task())
+            yield b"piece"
+
+    async def receive():
+        if len(sent) < 3:
+            await asyncio.Event().wait()
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    await Streamed(pieces())({"type": "http"}, receive, send)
+    assert makers == [asyncio.current_task()] * 2
+
+
+async def test_a_servers_tools_are_gone_through_once(office, first_run, statements, monkeypatch):
+    await office.put(upstreams=[{"name": "wide", "command": ["wide"]}])
+    tools = [definition(f"get_{n}", MARK) for n in range(20)]
+    await office.discover("wide", tools)
+    suggested, browser = counted(monkeypatch, servers, "suggest"), await office.signed_in()
+    marks(statements)
+    for latency in (1, 2, 3):
+        await office.discover("wide", tools, latency_ms=latency)
+        assert f"answered in {latency} ms" in (await browser.get("/servers/wide")).text
+    assert sum(marks(statements)) == len(suggested) == 20
+    await office.discover("wide", [definition("get_0", "Another text")])
+    assert "Another text" in (await browser.get("/servers/wide")).text
+
+
+async def test_another_change_has_no_tool_reviewed_again(rig, monkeypatch):
+    name = await rig.add("stdio", MODERN, tools={"echo": READ})
+    client = await rig.raw(MODERN)
+
+    async def change(person):
+        changed_at = datetime.now(UTC)
+        await rig.put(Person(person))
+
+        async def is_reported():
+            return (await rig.status(name)).checked_at > changed_at
+
+        await until(is_reported)
+        assert await client.tool_names() == {f"{name}__echo"}
+
+    # The first report may be of a round that began before the tool was pinned.
+    await change("first")
+    await change("second")
+    reviewed = counted(monkeypatch, pins, "_standing")
+    await change("third")
+    assert not reviewed
+
+
+async def test_many_people_are_removed_with_as_few_statements_as_one(world, statements):
+    await world.configure(people=[{"id": f"p{n}"} for n in range(30)])
+    holders = [await world.session(f"p{n}") for n in (0, 7, 29)]
+    counts = []
+    for gone in (range(1), range(1, 29)):
+        statements.clear()
+        await saving.save(world.db, "owner", delete=[("people", f"p{n}") for n in gone])
+        counts.append(sum("sign_ins" in query or "doomed" in query for query, _ in statements))
+    assert counts == [2, 2]
+    revoked = [record["delegation"] for record in await world.records("revocation")]
+    assert revoked == [holder.id for holder in holders[:2]]
+
+
+async def test_a_save_looks_for_approvers_once(world, monkeypatch):
+    await world.configure(people=[{"id": f"p{n}"} for n in range(30)])
+    read = counted(monkeypatch, approver_rules, "_rules")
+    await world.configure(people=[{"id": f"p{n}", "groups": [f"g{n}"]} for n in range(30)])
+    assert len(read) == len(world.gateway.rulebook.config.policies)
+
+
+async def test_a_large_save_waits_after_another_and_a_small_one_does_not(
+    db, first_run, monkeypatch
+):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(max(seconds, 0))
+
+    monkeypatch.setattr(saving, "monotonic", lambda: 1.0)
+    monkeypatch.setattr(saving, "asyncio", SimpleNamespace(Lock=asyncio.Lock, sleep=sleep))
+    for name, count in (("a", 300), ("b", 1), ("c", 300)):
+        await saving.save(db, "owner", items(people=[{"id": f"{name}{n}"} for n in range(count)]))
+    assert waits == [0, pytest.approx(0.3)]
+
+
+@pytest.mark.parametrize("job", ["links", "secrets", "tools"])
+def test_a_long_job_can_give_way_at_each_step(job, tmp_path, monkeypatch):
+    for n in range(50):
+        (tmp_path / str(n)).touch()
+    row = Row(tier=ActionTier.READ_ONLY, arguments={"command": "shell"})
+    search = analyse("bash", row, {"command": f"grep -R a {tmp_path}"}, Setting("app"))
+    page = json.dumps([definition(f"get_{n}") for n in range(50)]).encode()
+    steps = []
+    monkeypatch.setattr(current, "check", steps.append)
+    {
+        "links": lambda: links.with_links(search),
+        "secrets": lambda: list(folders.walk(str(tmp_path))),
+        "tools": lambda: Listing(Upstream("wide"), [page]),
+    }[job]()
+    assert len(steps) >= 50
