@@ -34,6 +34,12 @@ _ONLY_PORT = re.compile(r":[0-9]+(?:/|\Z)")
 _REMOTE_PATH = re.compile(r"(?:[^/:@]*+@)?(\[[^\]/]*+\]|[^/:]++)::?")
 _HOST = re.compile(r"(?:[^@]*+@)?([\w.\0*:\[\]-]++)")
 _ATTACHED_FILE = re.compile(r"(?:[\w.\[\]-]*+(?::?=)?@|[\w.-]*+=<)([^;]+)")
+_HIDDEN_FOLDER = re.compile(r"(?<![^/])\.\w+/*\Z")
+_STAGING = ("git add", "git stage", "git commit", "git reset")
+# Git's index can take these in without changing them.
+_SETTINGS = re.compile(
+    r"(?:.*/)?\.(?:(?:claude|codex|cursor|gemini|husky|vscode)(?:/\w[\w.-]*)?/*|mcp\.json)", re.I
+)
 _BIND_SOURCE = re.compile(r"(?:^|,)(?:source|src)=([^,]*)")
 _PLAIN_FILE = re.compile(r"\w[\w.-]*\.\w+")
 _COMMIT = re.compile(r"(?:[A-Z]+_)?HEAD(?:[~^@].*)?|.*[~^]\d*")
@@ -124,7 +130,8 @@ class Roles:
                     guess(word, source, site)
             case "use":
                 if word.known:
-                    site.path(without_selector(word), "use", source)
+                    stages = source in _STAGING and _SETTINGS.fullmatch(word.text)
+                    site.path(without_selector(word), "read" if stages else "use", source)
             case "chdir":
                 earlier = site.folders if self.reading.wanders else ()
                 self.site = replace(site, folders=(*earlier, *site.enter(word, source)))
@@ -165,8 +172,8 @@ class Roles:
             site.path(word, access, self.source)
             return
         hidden = _last(word.text).startswith(".")
-        if hidden and not is_folder:
-            # It may become a copy of a link to a folder.
+        if (hidden and not is_folder) or (recursive and _HIDDEN_FOLDER.search(word.text)):
+            # It may become a copy of a folder, or of a link to one.
             site.path(word, access, self.source)
         for copied in self.copied or [UNKNOWN]:
             name = self._kept_name(copied)

@@ -159,11 +159,11 @@ class Protection:
 
 
 def _spares(folder: Resource, settings: list[str]) -> bool:
-    """Whether the call only makes the folder, or works on other files directly in it."""
+    """Whether the call only makes the folder, or works on other entries of it."""
     if folder.empty_folder:
         return True
     names = [path.partition("/")[2] for path in settings]
-    shallow = bool(folder.glob) and "**" not in folder.glob
+    shallow = bool(folder.glob) and "**" not in folder.glob.removesuffix("/**")
     return shallow and not any(reaches(folder, f"{folder.id}/{name}") for name in names)
 
 

@@ -51,3 +51,23 @@ def test_a_path_that_the_shell_may_split_elsewhere_is_confined(separators, is_co
     session = Session()
     session.run(f"IFS={separators}; for f in ./x/etc/*; do rm $f; done")
     assert session.analysis.needs_confinement == is_confined
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        ("git add src .claude/ .mcp.json && git commit -m x", "allow"),
+        ("git reset HEAD .claude/settings.local.json", "allow"),
+        ("mv .claude/*.sh .claude/.archive/", "allow"),
+        ("git checkout -- .claude/settings.json", "deny"),
+        ("git stash push .claude/settings.json", "deny"),
+        ("mv .claude/*.json docs/", "deny"),
+        ("mv .claude/s* docs/", "deny"),
+        ("mv made .claude/", "deny"),
+        ("cp -r made .claude//", "deny"),
+        ("cp -rT made .claude/.", "deny"),
+        ("mv -t .claude/ made", "deny"),
+    ],
+)
+def test_a_clients_settings_may_be_staged_but_not_changed(command, outcome):
+    assert Session().run(command).outcome == outcome
