@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from remit.catalog.suggest.vocabulary import WORDS, singular, words_of
@@ -12,6 +12,18 @@ _MAX_DEPTH = 4
 _MAX_NODES = 2000
 _MAX_PROSE = 2000
 
+# The protocol's defaults. Some libraries send them for every tool whose author chose none.
+_UNCHOSEN_HINTS = {
+    "readOnlyHint": False,
+    "destructiveHint": True,
+    "idempotentHint": False,
+    "openWorldHint": True,
+}
+# A tag, a label or a notice before the first verb.
+_PREAMBLE = re.compile(
+    r"(?i)^(?:\W*(?:(?:requires|deprecated|limit|beta|experimental)\b.{0,80}?\.(?=\W)"
+    r"|[^\[\]]{0,30}\]|[\w ]{1,20}[:|])){0,2}"
+)
 _VERBS = {
     verb: kind for kind in ("reads", "writes", "sends", "runs", "destroys") for verb in WORDS[kind]
 }
@@ -46,31 +58,35 @@ class Tool:
         self.name = {*self.words, *map(singular, self.words)}
         self.about = str(definition.get("description") or "")[:_MAX_PROSE]
         self.hints = _object(definition.get("annotations"))
+        chosen = not _UNCHOSEN_HINTS.items() <= self.hints.items()
+        self.read_only = self.hints.get("readOnlyHint") if chosen else None
         self.arguments = list(_arguments(_object(definition.get("inputSchema"))))
         self.nouns = {singular(w) for each in self.arguments for w in each.words}
         # The first verb rules: `get_merge_request` merges nothing.
         self.verbs = [word for word in self.words if word in _VERBS]
         self.does = _VERBS[self.verbs[0]] if self.verbs else ""
-        self.says = _described(self.about)
+        prose = words_of(_PREAMBLE.sub("", self.about).partition(". ")[0])
+        # The description's first sentence, from its verb on.
+        self.sentence = list(dropwhile(lambda w: w in WORDS["openings"] or _is_adverb(w), prose))
+        self.says = _described(self.sentence, self.about)
 
 
 def kind_of_verb(word: str) -> str:
     return _VERBS.get(word, "")
 
 
-def _described(about: str) -> str:
+def _described(sentence: list[str], about: str) -> str:
     """The kind of verb that a description starts with. Of "get, set", the second counts."""
-    opening = re.sub(r"^\W*(?:[^\[\]]{0,30}\]|[\w ]{1,20}[:|])", "", about)
-    words = [
-        *dropwhile(lambda w: w in WORDS["openings"] or _is_adverb(w), words_of(opening)),
-        "",
-        "",
-        "",
-    ]
-    first = _kind_in_prose(words[0])
-    listed = re.match(r"\W*\w+ ?[,/]", opening)
-    second = _kind_in_prose(words[2] if words[1] in ("or", "and") else words[1] if listed else "")
-    return second if first == "reads" and second else first
+    verb, after, third = [*sentence, "", "", ""][:3]
+    if singular(verb) in WORDS["light"]:
+        # "Run a search" searches.
+        thing = {*takewhile(lambda word: word not in WORDS["prepositions"], sentence[1:7])}
+        if {*map(singular, thing)} & WORDS["inquiries"] and thing.isdisjoint(WORDS["joiners"]):
+            return "reads"
+    first = _kind_in_prose(verb)
+    listed = re.search(rf"(?i)\b{verb} ?[,/] ?{after}", about)
+    second = _kind_in_prose(third if after in ("or", "and") else after if listed else "")
+    return second if first == "reads" and second and third != "navigate" else first
 
 
 def _is_adverb(word: str) -> bool:

@@ -8,12 +8,17 @@ from remit.catalog.suggest.definition import Argument, Tool, kind_of_verb
 from remit.catalog.suggest.vocabulary import LARGEST_FIRST, WORDS, singular
 
 _MOST = 12
+_NUMBERS = {"integer", "number"}
 _TAKEN = NETWORK_SCHEMES | {"file", "table", "tool", "mailto", "about", "data", "localhost"}
 _NOUNS = WORDS["containers"] | WORDS["holders"] | WORDS["items"]
 _SYNONYMS = {"org": "organization", "repository": "repo", "db": "database", "doc": "document"}
 _FILLERS = frozenset({"by", "or", "and", "all", "a", "an", "the", "api", "batch", "bulk", "filter"})
 _NEVER_NAMES = WORDS["content"] | WORDS["not_ids"] | WORDS["people"]
 _SELECTOR = re.compile(r"[\w.\[\]-]+", re.ASCII)
+_RUN_TOGETHER = re.compile(
+    r"(?!sur|nick|first|last|api|pass|[xj]|json)..+(?:name|key|path)"
+    r"|(?!.*(?:val|gr|pa|vo|andro|hybr|sol|merma|rap|liqu|flu)id$).+id"
+)
 _SAYS_ID = re.compile(
     r"(?i)^[\s(*]*(?:[\w'-]+ ){0,3}(?:id|gid|uuid|identifier|slug|arn|name)s?"
     r"(?: (?:of|or|to|for)\b| ?[.(,]|$)"
@@ -48,11 +53,7 @@ def is_id(argument: Argument) -> bool:
         return last in ("id", "gid", "uid") and argument.depth == 1
     if last in WORDS["id_suffixes"] | WORDS["files"] | {"endpoint", "parent", "dirpath"}:
         return True
-    if re.search("..(?:name|uid|key)$", last) and not re.match(
-        "sur|nick|first|last|api|pass", last
-    ):
-        return True
-    if last.removesuffix("id") in _NOUNS - {last}:
+    if _RUN_TOGETHER.fullmatch(last):
         return True
     if "string" not in argument.types:
         return False
@@ -131,12 +132,14 @@ def identities_of(tool: Tool, upstream: str, taken: Container[str]) -> tuple[str
 
 
 def _guessed(tool: Tool, ids: list[Argument], taken: Container[str]) -> list[Argument]:
-    """A tool's first needed argument is mostly what it works on, whatever it is called."""
-    needed = [each for each in tool.arguments if each.required and not each.is_nested]
+    """A tool mostly works on its first needed argument, or on one that is part of its name."""
+    plain = [each for each in tool.arguments if not each.is_nested]
+    first = [each for each in plain if each.required][:1]
     return [
         each
-        for each in needed[:1]
-        if each.is_text
+        for each in plain
+        if (each in first or tool.name.issuperset(map(singular, each.words)))
+        and (each.is_text or (each in first and each.types <= _NUMBERS and tool.name & _NOUNS))
         and each.words not in ([], ["name"])
         and each not in ids
         and each.selector not in taken

@@ -85,7 +85,7 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
             return None
         if _is_local(argument, tool):
             return _file_role(argument, words, tool, reads)
-        may_be = {*_PATHS, "filename", *tool.name & {"folder"}}
+        may_be = {*_PATHS, "filename", "root", *tool.name & {"folder"}}
         return "path_if_absolute" if may_be.intersection(words) else None
     return None
 
@@ -126,7 +126,8 @@ def _address(argument: Argument, tool: Tool, reads: bool) -> Role | None:
     if not (told or last in ("url", "urls")):
         return None
     # A service's own address for one of its objects is looked up, not contacted.
-    if reads and not tool.name & WORDS["browses"]:
+    selects = bool(argument.words[1:] and tool.name & {"by", "with"})
+    if reads and not tool.name & (WORDS["browses"] - ({"url"} if selects else set())):
         stands_in = not argument.required and any(
             is_id(each) for each in tool.arguments if each is not argument
         )

@@ -5,13 +5,20 @@ from collections.abc import Collection
 
 from remit.catalog.rows import Role, Sensitive
 from remit.catalog.suggest.definition import Argument, Tool, kind_of_verb
-from remit.catalog.suggest.vocabulary import WORDS, words_of
+from remit.catalog.suggest.identities import is_id
+from remit.catalog.suggest.vocabulary import WORDS, singular, words_of
 from remit.catalog.tiers import ActionTier
 
 _ON_FILES = ("path", "tree", "patch", "cwd", "repository", "output")
 _SAYS_HARMLESS = re.compile(
     r"(?i)(?<!not )(?<!non-)\bread-only\b(?! mode)|\bno side effects\b|\bmakes no changes\b"
 )
+_KEEPS = re.compile(
+    r"(?i)\b(?:sav|stor|writ|creat|updat|upload|import|send|insert|appl|modif|mark|set|charg|cost)"
+    r"(?:e|y|ie)?(?:s|e?d|ing)?\b"
+)
+_PLACES = WORDS["files"] | WORDS["folders"] | WORDS["addresses"] | WORDS["ends"] - {"source"}
+_CHANGES = {"writes", "sends", "runs", "destroys"}
 _LOOKS_UP = {("resolve", noun) for noun in ("id", "name", "path", "library", "url", "address")}
 _LOOKS_UP |= {("extract", noun) for noun in ("text", "content", "metadata", "link", "table")}
 
@@ -45,25 +52,26 @@ def _further_verbs(tool: Tool) -> set[str]:
 
 def only_reads(tool: Tool) -> bool:
     """The name, the description and the annotations each have a say."""
-    hint, operations = tool.hints.get("readOnlyHint"), _operations(tool)
-    changes = {"writes", "sends", "runs", "destroys"}
-    if _further_verbs(tool) & changes:
+    hint, operations = tool.read_only, _operations(tool)
+    if _further_verbs(tool) & _CHANGES or (hint is not True and _makes_any_request(tool)):
         return False
+    if hint is None and not operations and _only_derives(tool):
+        return True
     if tool.does == "reads":
         # `query_or_edit` may be called `query`; `list_delete` deletes a list.
         last = kind_of_verb(tool.words[-1])
         plain = tool.verbs[0] in ("get", "list", "search", "describe", "find", "retrieve")
-        if operations & changes and not (plain or hint is True):
+        if operations & _CHANGES and not (plain or hint is True):
             return False
         if tool.words[-1] in WORDS["only_verbs"] and tool.says != "reads":
             return False
         if hint is True:
             return last != "destroys" or tool.says != "destroys"
-        if tool.says in changes:
+        if tool.says in _CHANGES:
             named = tool.says == "runs" or (plain and tool.verbs[0] != "list" and hint is None)
-            return named and tool.says != "destroys" and last not in changes
-        return tool.says == "reads" or (hint is not False and (last not in changes or plain))
-    if operations & changes:
+            return named and tool.says != "destroys" and last not in _CHANGES
+        return tool.says == "reads" or plain + (hint is None) + (last not in _CHANGES) >= 2
+    if operations & _CHANGES:
         return False
     if operations == {"reads"}:
         return True
@@ -77,18 +85,47 @@ def only_reads(tool: Tool) -> bool:
         return True
     if tool.does == "runs" and "query" in tool.name | tool.nouns and is_safe_query(tool):
         return hint is None
-    if tool.does == "runs" and tool.words[-1] in ("report", "search"):
+    if tool.does == "runs" and singular(tool.words[-1]) in WORDS["views"]:
         return hint is None
-    votes = (hint is True) + (tool.says == "reads") + later - (tool.says in changes)
+    votes = (hint is True) + (tool.says == "reads") + later - (tool.says in _CHANGES)
     return votes >= 2 or (hint is True and tool.words[-1] in ("search", "query", "list", "get"))
+
+
+def _makes_any_request(tool: Tool) -> bool:
+    """The caller chooses an HTTP method, and one of them changes things."""
+    return not tool.nouns.isdisjoint({"path", "endpoint", "url"}) and any(
+        each.words[-1:] == ["method"]
+        and not each.is_nested
+        and re.search(r"\b(?:POST|PUT|DELETE)\b", f"{each.choices} {each.about}")
+        and tool.says != "reads"
+        for each in tool.arguments
+    )
+
+
+def _only_derives(tool: Tool) -> bool:
+    """It works an answer out from what it is given, and has nowhere to keep it."""
+    verb = next((w for w in tool.words if w in WORDS["derives"] or kind_of_verb(w)), "")
+    said = [singular(word) for word in tool.sentence]
+    if (verb or "".join(said[:1])) not in WORDS["derives"] or tool.says in _CHANGES:
+        return False
+    if _KEEPS.search(tool.about) or tool.name & {"key", "token", "secret", "credential", "data"}:
+        return False
+    if verb == "generate" and singular(tool.words[-1]) in WORDS["texts"]:
+        return tool.nouns.isdisjoint({"otp", "auth", "user", "email", "phone"})
+    return bool(tool.arguments) and not any(
+        is_id(each) or each.words[-1:] == ["index"] or _PLACES.intersection(each.words)
+        for each in tool.arguments
+    )
 
 
 def _seems_to_read(tool: Tool) -> bool:
     """For a tool with no verb that is known, in its name or in its description."""
+    # A name has no verb in the third person, so a word of it that ends so is a noun.
+    plural = [word for word in tool.sentence[:1] if word in tool.words and word != singular(word)]
     return (
         bool(_SAYS_HARMLESS.search(tool.about.partition(". ")[0]))
         or any(tool.name.issuperset(pair) for pair in _LOOKS_UP)
-        or (bool(tool.name & WORDS["read_nouns"]) and _is_bare(tool))
+        or (bool(plural or tool.name & WORDS["read_nouns"]) and _is_bare(tool))
     )
 
 
@@ -162,8 +199,8 @@ def _may_destroy(argument: Argument) -> bool:
 
 
 def tier_doubt(tool: Tool, reads: bool) -> str:
-    hint = tool.hints.get("readOnlyHint")
-    if reads and hint is not True and tool.hints.get("destructiveHint") is True:
+    hint = tool.read_only
+    if reads and "readOnlyHint" not in tool.hints and tool.hints.get("destructiveHint") is True:
         return "It seems only to read, but its server marks it destructive."
     if reads and hint is False:
         return "It seems only to read, but its server does not mark it read-only."
