@@ -157,7 +157,8 @@ def _rules() -> Iterator[Rule]:
     )
     yield Rule(
         rb"://\w{12}[\w-]*@",
-        r"://(?P<secret>[\w-]{20,}+)@",
+        # Sentry's address for reports is meant to be published.
+        r"://(?P<secret>[\w-]{20,}+)@(?!o\d+\.ingest\.)",
         partial(_value, "authorization", is_random),
     )
     yield Rule(

@@ -16,8 +16,10 @@ PIECES = {
     "LESS": r"(?:<|\\+u003[cC])",
     "MORE": r"(?:>|\\+u003[eE])",
     "BASE64": r"(?:[A-Za-z0-9+/=]|\\+/|\\+u00(?:2[bB]|3[dD])|(?!))",
-    # An escape that stands for a visible character other than a quote.
-    "ESCAPE": r"""(?:\\+/|\\+u(?!002[27]|00[01])[0-9a-fA-F]{4}|(?:\\\\)+(?![\\nrt"'])|(?!))""",
+    # An escape that stands for a visible character other than a quote. If two choices could match
+    # the same text, a search that fails would take twice as long for each escape.
+    "ESCAPE": r"(?:\\+/|\\+u(?!002[27]|00[01])[0-9a-fA-F]{4}"
+    r"""|(?:\\\\)+(?![\\/nrt"']|u[0-9a-fA-F]{4})|(?!))""",
 }
 _PIECE = re.compile(f"<({'|'.join(PIECES)})>")
 _ESCAPE = re.compile(rb"\\+(?:u00([2-7][0-9a-fA-F])|(?=/))")

@@ -13,7 +13,7 @@ _STANDS_IN = re.compile(
     | abcdefghijklmnopqrstuvwxyz | ^0x[0-9a-f]{1,8}[;,]?$ | ^\.[a-z_]+\.[\w.]+$
     | example | anonymous | redacted | placeholder | change.?(?:me|it|this) | replace.?(?:me|with)
     | (?<![a-z])(?:your|dummy|fake|sample|insert)(?:[_ .-]|(?-i:[A-Z][a-z]{2})|pass|secret|token)
-    | [_-]here$ | ^test(?:ing)?\d*$
+    | ^yield\*$ | (?-i:\|[a-z]{2,}\|) | [_-]here$ | ^test(?:ing)?\d*$
     | ^(?:true|false|null|none|undefined|required|optional|string|disabled|enabled|default)$
     | ^(?:(?:my|the|some|test|new|old|db|user|client|api|access|auth|secret)[_-]?)*
         (?:pass(?:w(?:or)?d|phrase)?|pwd?|secret|token|key)(?:_?(?:1|2|1234))?$

@@ -38,6 +38,10 @@ ORDINARY = [
     "arn:aws:secretsmanager:eu-west-1:210987654321:secret:ProdDatabase-x7Qb2Z",
     '#define OBJ_userPassword        OBJ_X509,35L\nconst SIGNIN_TOKEN = "/oauth2/v2.0/token";',
     "meta = {**tool.meta, _SERVER_KEY: new_settings}",
+    'const [, password] = yield* prompt; [{token:"hh?|hours|12hr"},{token:"z{1,4}|tz|timezone"}]',
+    "https://9f86d081884c7d659a2feaa0c55ad015@o4508.ingest.us.sentry.io/4509",
+    # Each escape must be read in only one way, or this would never end.
+    "/^https?:\\/\\/(?:" + "a\\/\\u00e9" * 40 + ")$/",
     'if line == "-----BEGIN ' + 'PRIVATE KEY-----":',
 ]
 
