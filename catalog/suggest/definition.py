@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from remit.catalog.suggest.vocabulary import WORDS, singular, words_of
+from remit.catalog.suggest.vocabulary import LARGEST_FIRST, WORDS, singular, words_of
 
 _MAX_DEPTH = 4
 _MAX_NODES = 2000
 _MAX_PROSE = 2000
+_MAX_NAME = 32
+_NAMING_CODE = re.compile(rf"(?i)(?:the )?(?:{'|'.join(LARGEST_FIRST)}|country|product) code\b")
 
 # The protocol's defaults. Some libraries send them for every tool whose author chose none.
 _UNCHOSEN_HINTS = {
@@ -24,6 +26,7 @@ _PREAMBLE = re.compile(
     r"(?i)^(?:\W*(?:(?:requires|deprecated|limit|beta|experimental)\b.{0,80}?\.(?=\W)"
     r"|[^\[\]]{0,30}\]|[\w ]{1,20}[:|])){0,2}"
 )
+_IDEOGRAPHS = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
 _VERBS = {
     verb: kind for kind in ("reads", "writes", "sends", "runs", "destroys") for verb in WORDS[kind]
 }
@@ -40,12 +43,19 @@ class Argument:
     choices: list[str]
     format: str
     about: str
+    max_length: int
     # How many objects it lies in, apart from one that wraps all of the arguments.
     depth: int
 
     @property
     def is_text(self) -> bool:
         return self.types == {"string"} and not self.choices
+
+    @property
+    def is_short_code(self) -> bool:
+        """A `code` that names something, as a project's or a country's does, and is no program."""
+        short = 0 < self.max_length <= _MAX_NAME or _NAMING_CODE.match(self.about)
+        return self.words == ["code"] and bool(short)
 
     @property
     def is_nested(self) -> bool:
@@ -83,10 +93,21 @@ def _described(sentence: list[str], about: str) -> str:
         thing = {*takewhile(lambda word: word not in WORDS["prepositions"], sentence[1:7])}
         if {*map(singular, thing)} & WORDS["inquiries"] and thing.isdisjoint(WORDS["joiners"]):
             return "reads"
-    first = _kind_in_prose(verb)
+    if _IDEOGRAPHS.search(about[:12]):
+        return _described_in_ideographs(about)
+    # To report a bug is to send it.
+    first = "sends" if verb == "report" and after in ("a", "an") else _kind_in_prose(verb)
     listed = re.search(rf"(?i)\b{verb} ?[,/] ?{after}", about)
     second = _kind_in_prose(third if after in ("or", "and") else after if listed else "")
     return second if first == "reads" and second and third != "navigate" else first
+
+
+def _described_in_ideographs(about: str) -> str:
+    """Chinese and Japanese put the verb anywhere in the sentence, and no spaces around it."""
+    changes, reads = (
+        any(word in about for word in WORDS[name]) for name in ("cjk_changes", "cjk_reads")
+    )
+    return "reads" if reads and not changes else ""
 
 
 def _is_adverb(word: str) -> bool:
@@ -138,6 +159,7 @@ def _arguments(root: Mapping[str, Any]) -> Iterator[Argument]:
                 choices,
                 str(told.get("format", "")),
                 str(told.get("description", ""))[:_MAX_PROSE],
+                limit if isinstance(limit := told.get("maxLength"), int) else 0,
                 max(depth - 1 - wrapped, 0),
             )
 

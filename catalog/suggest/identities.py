@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from remit.catalog.identities.kinds import NETWORK_SCHEMES
 from remit.catalog.suggest.definition import Argument, Tool, kind_of_verb
-from remit.catalog.suggest.vocabulary import LARGEST_FIRST, WORDS, singular
+from remit.catalog.suggest.vocabulary import LARGEST_FIRST, WORDS, singular, words_of
 
 _MOST = 12
 _NUMBERS = {"integer", "number"}
@@ -37,6 +37,8 @@ def is_id(argument: Argument) -> bool:
         return False
     if not argument.types & {"string", "integer", "number"}:
         return words == ["parent"]
+    if argument.is_short_code:
+        return not _NOUNS.isdisjoint(words_of(argument.about)[:2])
     last = words[-1]
     is_public = (last == "id" and "cursor" not in words) or words[-2:] == ["secret", "name"]
     is_public |= words[1:] == ["full", "name"] and words[0] not in {"user", *WORDS["personal"]}
@@ -138,7 +140,11 @@ def _guessed(tool: Tool, ids: list[Argument], taken: Container[str]) -> list[Arg
     return [
         each
         for each in plain
-        if (each in first or tool.name.issuperset(map(singular, each.words)))
+        if (
+            each in first
+            or tool.name.issuperset(map(singular, each.words))
+            or (each.required and WORDS["ends"].issuperset(each.words))
+        )
         and (each.is_text or (each in first and each.types <= _NUMBERS and tool.name & _NOUNS))
         and each.words not in ([], ["name"])
         and each not in ids

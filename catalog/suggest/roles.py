@@ -6,7 +6,7 @@ from remit.catalog.rows import Role
 from remit.catalog.suggest.definition import Argument, Tool
 from remit.catalog.suggest.identities import is_id, noun_of
 from remit.catalog.suggest.tiers import is_safe_query
-from remit.catalog.suggest.vocabulary import WORDS
+from remit.catalog.suggest.vocabulary import WORDS, singular
 
 _FILES = WORDS["files"] | WORDS["folders"]
 _PATHS = {"path", "paths", "filepath", "filepaths", "dirpath", "dir", "directory"}
@@ -64,7 +64,7 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
         return _query(argument, tool, reads)
     if last in ("code", "script", "function", "expression", "javascript", "js"):
         runs = tool.does == "runs" or (whole in ("code", "script") and not tool.does)
-        is_code = runs and words == argument.words
+        is_code = runs and words == argument.words and not argument.is_short_code
         return "code" if is_code and not (reads and tool.says == "reads") else None
     if whole in WORDS["recipients"] and (
         tool.name & {"mail", "email", "gmail"}
@@ -181,7 +181,7 @@ def _file_role(argument: Argument, words: list[str], tool: Tool, reads: bool) ->
     if words[0] in ("repo", "repository"):
         return "repository" if argument.required or "git" in tool.name else "input"
     on_files = tool.name & (_FILES | {"grep", "glob", "edit", "ls"})
-    if words[0] in ("output", "out", "save", "download") or (
+    if singular(words[0]) in ("output", "out", "save", "download") or (
         SAVES.search(argument.about) and not on_files
     ):
         return "output"

@@ -18,6 +18,9 @@ _KEEPS = re.compile(
     r"(?:e|y|ie)?(?:s|e?d|ing)?\b"
 )
 _PLACES = WORDS["files"] | WORDS["folders"] | WORDS["addresses"] | WORDS["ends"] - {"source"}
+_LISTED = re.compile(
+    r"(?i)[\w .]{0,60}(?:: | \(|one of )([\w-]+(?:(?:,? or |, )(?!etc)[\w-]+)+)(?:[.)](?!\.)|$)"
+)
 _CHANGES = {"writes", "sends", "runs", "destroys"}
 _LOOKS_UP = {("resolve", noun) for noun in ("id", "name", "path", "library", "url", "address")}
 _LOOKS_UP |= {("extract", noun) for noun in ("text", "content", "metadata", "link", "table")}
@@ -40,8 +43,15 @@ def _operations(tool: Tool) -> set[str]:
     return {
         next(filter(None, map(kind_of_verb, words_of(choice))), "")
         for argument in filter(_is_operation, tool.arguments)
-        for choice in argument.choices
+        for choice in argument.choices or _listed(argument.about)
     }
+
+
+def _listed(about: str) -> list[str]:
+    """The choices of an argument that states them only in its description."""
+    found = _LISTED.match(re.sub(r"""['"`]""", "", about))
+    is_whole = found and not re.search(r"(?i)example|e\.g|such as|common|includ", found[0])
+    return re.split(r",? or |, ", found[1]) if found and is_whole else []
 
 
 def _further_verbs(tool: Tool) -> set[str]:

@@ -4,7 +4,10 @@ import re
 import tomllib
 from importlib.resources import files
 
-_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# `s3` and `k8s` are words. In `line2` the digit is not.
+_WORD = re.compile(
+    r"(?<![A-Za-z])[A-Za-z]\d+s?(?![a-z])|[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+)
 _LISTS = tomllib.loads(files(__package__).joinpath("vocabulary.toml").read_text())
 
 WORDS = {name: frozenset(text.split()) for name, text in _LISTS.items()}
@@ -17,4 +20,4 @@ def words_of(name: str) -> list[str]:
 
 def singular(word: str) -> str:
     """Also turns `lists` and `searches` into the plain verbs."""
-    return re.sub(r"(?:(?<=ss)|(?<=[cs]h)|(?<=x))es$|(?<![su])s$", "", re.sub("ies$", "y", word))
+    return re.sub(r"(?:(?<=ss)|(?<=[cs]h)|(?<=x))es$|(?<=[^su])s$", "", re.sub("ies$", "y", word))

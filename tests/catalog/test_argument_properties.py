@@ -5,7 +5,7 @@ from functools import partial
 from typing import get_args
 
 import msgspec
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from remit.catalog.analyse import analyse
@@ -78,6 +78,20 @@ def test_no_sql_raises_and_a_first_statement_is_never_hidden(text, dialect):
 @given(values, values)
 def test_no_tool_definition_raises(name, schema):
     suggest({"name": name, "annotations": schema, "inputSchema": {"properties": schema}})
+
+
+PARTS = st.sampled_from(
+    ["s", "3", "_", "-", "id", "Key", "name", "es", "by", "url", "é", "get", "."]
+)
+NAMES = st.lists(PARTS, max_size=4).map("".join)
+
+
+@quick
+@given(NAMES, st.lists(NAMES, max_size=6))
+@example("upload", ["s_key", "s3_key"])
+def test_no_name_of_a_tool_or_an_argument_raises(name, arguments):
+    schema = {"properties": {each: {} for each in arguments}, "required": arguments}
+    suggest({"name": name, "inputSchema": schema})
 
 
 @quick
