@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from asyncpg import Record
 
+from remit.host.rests import MAX_REST_SECONDS
 from remit.store.database import Database
 
 WINDOW_RECORDS = 100_000
@@ -24,14 +25,19 @@ WHERE seq > (SELECT seq FROM heads) - $1 AND kind = 'decision'
     AND at > now() - make_interval(days => $2)
 GROUP BY 1, 2, 3, 4, 5
 """
-# It can take seconds, so reloading a page must not use up the connections.
+# It can take seconds, so reloading a page must use up neither connections nor processors.
 _turns: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
 
 
 async def recent_decisions(db: Database) -> list[tuple[Record, dict[str, str]]]:
     """Counts of like decisions, each with what its rules did."""
-    async with _turns.setdefault(db, asyncio.Lock()):
+    turn, loop = _turns.setdefault(db, asyncio.Lock()), asyncio.get_running_loop()
+    await turn.acquire()
+    began = loop.time()
+    try:
         rows = await db.fetch(_QUERY, WINDOW_RECORDS, WINDOW_DAYS)
+    finally:
+        loop.call_later(min(2 * (loop.time() - began), MAX_REST_SECONDS), turn.release)
     return [(row, _rules(row["rules"])) for row in rows]
 
 

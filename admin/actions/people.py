@@ -1,11 +1,14 @@
 """People, and what each has handed out, as far as the visitor may see them."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 
 from msgspec import Struct
 
 from remit.admin.actions import tools
 from remit.admin.site import Visit
+from remit.catalog.pacing import pace
 from remit.errors import NotFound
 from remit.pdp.config.identities import Identity
 from remit.pdp.config.model import Person
@@ -29,14 +32,17 @@ def find(visit: Visit, person: str) -> Person:
 
 async def search(visit: Visit, text: str, after: str, limit: int) -> list[Principal]:
     """In the order of their ids. `text` is looked for in ids, names, roles and groups."""
-    wanted = text.casefold()
-    found = [
-        person
-        for id_, person in sorted(visit.config.people.items())
-        if id_ > after and visit.visitor.sees(id_)
-        if wanted in "\n".join((id_, person.name, *person.roles, *person.groups)).casefold()
-    ]
-    return await describe(visit, found[:limit])
+    wanted, people, own = text.casefold(), visit.config.people, visit.visitor.confined_to
+
+    def find() -> Iterator[Person]:
+        for id_ in sorted(people.keys() & {own} if own else people):
+            pace()
+            person = people[id_]
+            text = "\n".join((id_, person.name, *person.roles, *person.groups))
+            if id_ > after and wanted in text.casefold():
+                yield person
+
+    return await describe(visit, await visit.compute(list, islice(find(), limit)))
 
 
 async def describe(visit: Visit, people: list[Person]) -> list[Principal]:

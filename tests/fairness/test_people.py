@@ -65,7 +65,7 @@ def counted(monkeypatch, module, name):
 
 
 async def hold(coder, count):
-    addresses = [f"{n}@{MARK[:60]}.{MARK[:60]}.example" for n in range(100)]
+    addresses = [f"someone{n}@example.org" for n in range(100)]
     held = [await coder.call("mail", to=addresses, body=str(n)) for n in range(count)]
     assert {decision.outcome for decision in held} == {"pending"}
     return held
@@ -91,7 +91,7 @@ async def test_a_session_is_read_again_without_its_long_questions(world, coder, 
     statements.clear()
     await world.answer(held[0], approve=False)
     assert await coder.outcome("echo") == "allow"
-    assert not [query for query, rows in statements if MARK[:60] in rows]
+    assert not [query for query, rows in statements if "someone99@" in rows]
 
 
 async def test_a_long_list_is_drawn_only_on_its_own_calls_page(office, coder):
