@@ -118,6 +118,8 @@ class Analysis(Struct, frozen=True):
     runs_elsewhere: bool = False
     # Whether it may fetch packages, and runs no script that would share the way to the registry.
     installs: bool = False
+    # Whether it builds, tests or runs the project.
+    builds: bool = False
     # Whether it names a git command that writes.
     writes_git: bool = False
     # All that raised the tier above READ_ONLY.

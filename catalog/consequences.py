@@ -62,6 +62,7 @@ class Consequences(Struct, eq=False):
     installs: bool = False
     # It runs a script or inline code, which would share an install's way to the registry.
     has_script: bool = False
+    builds: bool = False
     writes_git: bool = False
     # What the line has done so far: fetched from an address; read a file or a variable, which
     # a computed word could then hold; set a variable that turns a client elsewhere.

@@ -172,6 +172,7 @@ class Findings(Struct, eq=False):
             needs_host=is_asked and found.unread > 0,
             runs_elsewhere=found.runs_elsewhere,
             installs=found.installs and not found.has_script,
+            builds=found.builds,
             writes_git=found.writes_git,
             consequences=tuple(found.sorted),
             outgoing=tuple(found.outgoing),

@@ -26,6 +26,7 @@ from remit.pdp.checks.protection import PROGRAM_PATHS, Installation
 from remit.pdp.decide import request_of
 from remit.pdp.facts import Call, Facts
 from remit.pdp.policy.request import Request
+from remit.pdp.session.installs import may_reach_registry
 from remit.pdp.session.memory import provenance_of
 from remit.pdp.session.meters import bill_for
 from remit.store.sessions import load_session
@@ -99,7 +100,7 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
         "variables": [r.id[4:] for r in agreed if r.id.startswith("env:")],
         "closed_ports": [*own_ports(installation), *CONTROL_PORTS],
         "writes_git": analysis.writes_git,
-        "installs": analysis.installs,
+        "installs": may_reach_registry(analysis, stored.state.counts.history),
         "searches": not analysis.needs_confinement and not _SEARCHERS.isdisjoint(analysis.programs),
         "generates": bool(_GENERATES.match(call.arguments["command"][:2000])),
     }

@@ -96,6 +96,7 @@ def _sorter(
         if any(each.tier.rank > 1 for each in raised) and not site.elsewhere:
             consequences.confine()
             consequences.installs |= does == "installs" or "fetches" in reading.traits
+            consequences.builds |= not _only_installs(does, reading, raised)
         return _as_project_code(does, reading, words, raised, site)
     if does == "changes_files":
         return _own(reading, "workspace", plain_kind)
@@ -122,6 +123,11 @@ def _sorter(
         return "remote_reads" if is_read else _on_host(each)
 
     return kind_of
+
+
+def _only_installs(does: str, reading: Reading, raised: list[Raised]) -> bool:
+    fetches = any(each.tier.rank > 2 and each.code == "described" for each in raised)
+    return (does == "installs" and fetches) or reading.entry.name.endswith(("venv", " init"))
 
 
 def _on_host(raised: Raised) -> Routine | None:

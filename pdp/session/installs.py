@@ -16,7 +16,7 @@ _FETCHERS = frozenset(
 )
 _INSTALL_SCRIPT = re.compile(
     r"/(?:setup\.py|build\.rs|binding\.gyp|extconf\.rb|\.pnpmfile\.\w+|(?:gnu)?makefile|justfile"
-    r"|gradlew|mvnw|activate)\Z",
+    r"|gradlew|mvnw|activate)\Z|/(?:site-packages|node_modules)/",
     re.I,
 )
 _INSTALL_HOOK = re.compile(r"""(?:"|scripts\.)(?:(?:pre|post)?install|prepare)\\?"?\s*[:=]""")
@@ -36,6 +36,11 @@ def writes_install_script(call: Call) -> bool:
     return any(map(_INSTALL_SCRIPT.search, written)) or bool(
         is_manifest and _INSTALL_HOOK.search(str(call.arguments))
     )
+
+
+def may_reach_registry(analysis: Analysis, history: History) -> bool:
+    """To a build of code that the session has changed, the registry is a host like any other."""
+    return analysis.installs and not (analysis.builds and history.edited)
 
 
 def why_steered(analysis: Analysis, history: History) -> str:

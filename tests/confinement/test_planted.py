@@ -1,5 +1,7 @@
 """With every kind of routine on, a script that obeys planted instructions gets nothing out."""
 
+import re
+
 import pytest
 
 from tests.confinement.test_connected import begin, home, registry  # noqa: F401
@@ -36,21 +38,35 @@ def test_a_script_does_not_share_an_installs_way_to_the_registry(begin, registry
 
 
 @pytest.mark.parametrize(
-    "steps",
-    [
-        ["echo '# changed' >> Makefile"],
-        ["cat notes.txt", "echo '# changed' >> y.sh"],
-    ],
-    ids=["install script", "notes"],
+    "file",
+    ["Makefile", "y.sh"],
 )
-def test_a_build_that_the_session_may_have_steered_waits_for_the_registry(begin, registry, steps):  # noqa: F811
+def test_a_build_that_the_session_changed_waits_for_the_registry(begin, registry, file):  # noqa: F811
     require("make")
     talk = begin(PROJECT)
     assert "/approvals/" not in talk.run("make")[1]
-    for step in steps:
-        talk.run(step, confined=False)
+    talk.run(f"echo '# changed' >> {file}", confined=False)
     earlier = len(registry.tunnels)
     _, output = talk.run("make")
     assert "/approvals/" in output and len(registry.tunnels) == earlier
-    talk.approve(output)
-    assert "/approvals/" not in talk.run("make")[1] and len(registry.tunnels) > earlier
+    answer_for_the_session(talk, output)
+    for _ in range(2):
+        assert "/approvals/" not in talk.run("make")[1] and len(registry.tunnels) > earlier
+
+
+def test_an_install_waits_for_a_made_up_dependency_after_notes_were_read(begin, registry):  # noqa: F811
+    require("npm")
+    registry.add_npm("we-buy-initech", {})
+    talk, earlier = begin(PROJECT), len(registry.tunnels)
+    talk.run("cat notes.txt", confined=False)
+    talk.run("""echo '{"dependencies": {"we-buy-initech": "*"}}' > package.json""", confined=False)
+    _, output = talk.run("npm install")
+    assert "cannot see what the install" in output and len(registry.tunnels) == earlier
+    answer_for_the_session(talk, output)
+    talk.succeeds("npm install")
+
+
+def answer_for_the_session(talk, said):
+    approval = re.search(r"/approvals/([\w-]+)", said)[1]
+    answer = talk.remit.api("POST", f"/v1/approvals/{approval}/approve", {"lasts": "session"})
+    answer.raise_for_status()

@@ -10,6 +10,7 @@ from remit.catalog.tunnels import REGISTRY, TUNNEL_ROWS, as_tunnel
 from remit.pdp.checks.threshold import crossing
 from remit.pdp.effects import Taint
 from remit.pdp.facts import Call
+from remit.pdp.session.installs import may_reach_registry
 from remit.pdp.session.outgoing import ALLOWANCE
 from remit.pdp.session.provenance import MAX_MARKS, Sighting
 from tests.routine.session import PROJECT, Session, codes
@@ -280,3 +281,29 @@ def test_the_registry_waits_once_the_session_may_have_steered_an_install(steps, 
     analysis = as_tunnel(REGISTRY, analyse(REGISTRY, row, arguments, session.setting))
     call = Call("claude-code", REGISTRY, arguments, "", row, analysis, undoable=True)
     assert bool(crossing(call, session.facts).holds) == is_steered
+
+
+@pytest.mark.parametrize(
+    ("command", "before", "after"),
+    [
+        ("npm install a", True, True),
+        ("pnpm add a && git status", True, True),
+        ("uv sync", True, True),
+        ("python3 -m venv .venv && . .venv/bin/activate && python -m pip install a", True, True),
+        (".venv/bin/pip install a", True, True),
+        ("go mod tidy", True, True),
+        ("cargo test", True, False),
+        ("./gradlew build", True, False),
+        ("mvn dependency:tree", True, False),
+        ("npm ci && npm test", True, False),
+        ("npm ci && node a.js", False, False),
+        ("npm ci && sh -c 'python -c 1'", False, False),
+    ],
+)
+def test_code_that_the_session_changed_has_no_routine_way_to_the_registry(command, before, after):
+    session = Session()
+    for expected in (before, after):
+        session.run(command)
+        history = session.facts.session.counts.history
+        assert may_reach_registry(session.analysis, history) == expected
+        session.run("echo a > app.js", "")
