@@ -15,6 +15,8 @@ from remit.wire.huge import PIECE_BYTES
 QUICK_SECONDS = 0.05
 KEEP_ALIVE_SECONDS = 15
 MAX_BACKLOG_BYTES = 16 * 2**20
+# Writing this much takes under a millisecond. Each further turn of the loop would add a tenth.
+TURN_BYTES = 5 * PIECE_BYTES
 STALL_CHECK_SECONDS = 0.5
 MAX_STALL_SECONDS = 30
 JSON = (b"content-type", b"application/json")
@@ -48,17 +50,19 @@ async def _send_large(send: Send, body: bytes, *, more: bool) -> bool:
     """
     share, stalled, sent = SHARE.get(), 0.0, 0
     while sent < len(body):
-        piece = memoryview(body)[sent : sent + PIECE_BYTES]
-        goes_on = more or sent + len(piece) < len(body)
+        until = min(len(body), sent + TURN_BYTES)
         try:
             async with asyncio.timeout(STALL_CHECK_SECONDS):
-                await send({"type": "http.response.body", "body": piece, "more_body": goes_on})
+                while sent < until:
+                    piece = memoryview(body)[sent : sent + PIECE_BYTES]
+                    goes_on = more or sent + len(piece) < len(body)
+                    await send({"type": "http.response.body", "body": piece, "more_body": goes_on})
+                    stalled, sent = 0, sent + len(piece)
         except TimeoutError:
             stalled += STALL_CHECK_SECONDS
             if stalled >= MAX_STALL_SECONDS or (share and await share.has_ended()):
                 return False
-        else:
-            stalled, sent = 0, sent + len(piece)
+        if more or sent < len(body):
             await asyncio.sleep(0)
     return True
 
