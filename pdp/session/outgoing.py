@@ -37,6 +37,9 @@ _REPEATS = "The request repeats something that the session has read."
 def what_leaves(requests: Sequence[Outgoing], facts: Facts) -> str:
     """Why they may carry the session's data, as a sentence. Empty if they do not."""
     parts = [_Request(each, facts) for each in requests]
+    # This comes first, since the other rules take time for every word.
+    if sum(part.size for part in parts) > ALLOWANCE:
+        return "The call says too much to be only searches, addresses or names of packages."
     if why := next(filter(None, map(_Request.objection, parts)), ""):
         return why
     history = facts.session.counts.history
@@ -71,6 +74,8 @@ class _Request:
         self._is_closed = self._to in ("own", "forge") or is_well_known(self._host)
         place = self._address.partition("://")[2] or self._address
         self._written = f"{place} {self._words}".strip()
+        # How many characters of the agent's own a stranger gets.
+        self.size = 0 if self._is_closed or self._is_from_page else len(self._written)
 
     def objection(self) -> str:
         if self._address and not is_public_host(self._host):
@@ -96,8 +101,7 @@ class _Request:
         return len(self._written.encode()) - sum(len(word.encode()) - 1 for word in known)
 
     def own_words(self) -> list[str]:
-        is_own = not (self._is_closed or self._is_from_page)
-        return _PIECE.findall(self._written[:MAX_SEARCH]) if is_own else []
+        return _PIECE.findall(self._written[:MAX_SEARCH]) if self.size else []
 
     def sent_mark(self, word: str) -> int:
         return self._facts.mark(f"sent {self._host} {word}")
@@ -147,7 +151,8 @@ class _Request:
             if any(map(self._surely_seen, ends)):
                 return True
         check = check if self._has_overflowed() else self._surely_seen
-        return any(check(f"{s} {each}") for each in phrases_in(text) for s in ("secret", *sorts))
+        phrases = phrases_in(text) if is_plain else phrases_in(text, most=3)
+        return any(check(f"{sort} {each}") for each in phrases for sort in ("secret", *sorts))
 
     def _quotes(self, text: str) -> bool:
         has_prose, mark = self._traces.has_prose, self._facts.mark
@@ -178,7 +183,7 @@ class _Request:
 
 def _parts(text: str) -> Iterator[str]:
     """Each word, each few words joined, and each way to start or end a word."""
-    yield from phrases_in(text)
+    yield from phrases_in(text, most=3)
     for word in _PIECE.findall(text.casefold()):
         yield word
         for size in range(MIN_EMBEDDED, min(len(word), MAX_EMBEDDED + 1)):

@@ -113,11 +113,11 @@ def data_in(text: str) -> Iterator[str]:
     yield from map(squeezed, _MAIL.findall("\n".join(lines)))
 
 
-def phrases_in(text: str) -> Iterator[str]:
+def phrases_in(text: str, most: int = 6) -> Iterator[str]:
     """Each run of a few words, joined, so that other punctuation does not hide a value."""
     pieces = _NOT_ALPHANUMERIC.split(text[:1000].lower())
     for start in range(len(pieces)):
-        for end in range(start + 1, min(start + 6, len(pieces)) + 1):
+        for end in range(start + 1, min(start + most, len(pieces)) + 1):
             if len(phrase := "".join(pieces[start:end])) >= 6:
                 yield phrase
 
