@@ -117,11 +117,7 @@ def is_small(row: Row, arguments: Mapping[str, Any], limit: int) -> bool:
     """Whether analysis would read at most about `limit` characters. Takes bounded time."""
     if len(arguments) > MAX_VALUES:
         return True
-    naming = _naming(row, arguments)
-    if "manifest" in naming:
-        # YAML can be made far slower to read than any other text.
-        limit //= 8
-    pending: list[Any] = [arguments[name] for name in naming]
+    pending: list[Any] = [arguments[name] for name in _naming(row, arguments)]
     for selector, role in row.arguments.items():
         if role not in ("text", "code"):
             pending.append(arguments.get(selector) or arguments.get(_steps(selector)[0]))

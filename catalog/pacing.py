@@ -1,7 +1,11 @@
 """Points at which pure work can be stopped, to be started again where it holds nobody up."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+_UNPACED_ITEMS = 64
 
 
 class Overrun(BaseException):
@@ -23,3 +27,11 @@ def pace(ahead: float = 0) -> None:
     """
     if check := current.check:
         check(ahead)
+
+
+def paced(items: Iterable[T]) -> Iterator[T]:
+    """For a loop over items that each cost little. A short one reads no clock."""
+    for number, item in enumerate(items, 1):
+        if not number % _UNPACED_ITEMS:
+            pace()
+        yield item

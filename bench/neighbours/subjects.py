@@ -134,12 +134,15 @@ SUBJECTS = {
         name: _analysed({"identities": [identity]}, samples, SHORT)
         for name, (identity, samples) in SERVICES.items()
     },
-    "manifest": _analysed(
-        {"identities": ["k8s:{manifest:object}"]}, [MANIFEST], SHORT // 8, "manifest"
-    ),
+    "manifest": _analysed({"identities": ["k8s:{manifest:object}"]}, [MANIFEST], SHORT, "manifest"),
     **{language: _evaluated(language) for language in POLICIES},
     "output": _on_text(_observed, SECRETS, results.INLINE_SCAN_BYTES),
-    "masking": _on_text(lambda text: _masker.value(text, set()), SECRETS, masking.INLINE_BYTES),
+    "masking": _on_text(
+        lambda text: _masker.value(text, set()), SECRETS, masking.INLINE_MASKED_BYTES
+    ),
+    "secrets": _on_text(
+        lambda text: Masker().is_clean(text.encode()), SECRETS, masking.INLINE_BYTES
+    ),
     "credentials": _on_text(holds_credential, SECRETS, enforce.INLINE_SEARCH_BYTES),
     "schema": _on_text(_listed, [SCHEMA], 2**14),
     "request": _on_text(lambda text: parsing.parse(text.encode()), MESSAGES, parsing.INLINE_BYTES),

@@ -16,6 +16,7 @@ from remit.catalog.masking.shapes import (
 )
 from remit.catalog.masking.spelling import compiled, expanded, unescaped
 from remit.catalog.masking.values import is_drawn, is_password, is_random, stands_in
+from remit.catalog.pacing import paced
 
 # A kind of secret, and where one starts and ends.
 Finding = tuple[str, int, int]
@@ -272,7 +273,7 @@ def is_oddly_escaped(hits: list[Hit]) -> bool:
 def findings(data: bytes, hits: list[Hit]) -> Iterator[Finding]:
     """The secrets in JSON, given the hits of `search` in it. They may overlap."""
     covered: dict[int, int] = {}
-    for number, end in hits:
+    for number, end in paced(hits):
         if end <= covered.get(number, 0) or number == _ODD_ESCAPE:
             continue
         if number >= len(_RULES):

@@ -3,6 +3,7 @@
 import re
 
 from remit.catalog.identities import Unidentifiable, url_resource
+from remit.catalog.pacing import paced
 from remit.catalog.programs.arguments import Word
 from remit.catalog.programs.site import Site
 
@@ -57,13 +58,13 @@ def guess(word: Word, source: str, site: Site, *, subtree: bool = False) -> None
 
 def guess_in_code(code: str, source: str, site: Site) -> None:
     """Name the paths and URLs inside the string literals of code in any language."""
-    for literal in _STRING.finditer(code):
+    for literal in paced(_STRING.finditer(code)):
         guess_in_text(literal[literal.lastindex or 0], source, site)
 
 
 def guess_in_text(text: str, source: str, site: Site) -> None:
     site.shell.spend(1 + len(text) // 16)
-    for piece in _PIECE.findall(text):
+    for piece in paced(_PIECE.findall(text)):
         if piece.strip("/.") and "\0" not in piece:
             guess(Word(piece), source, site, subtree=True)
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import yaml
 
 from remit.catalog.identities.spellings import UNSTATED
+from remit.catalog.pacing import pace
 
 # Stands in for the namespace of objects that have none. No namespace can be called this.
 CLUSTER = "_cluster"
@@ -38,6 +39,12 @@ def kind_named(text: str) -> str:
     kind = text.lower().partition(".")[0]
     singular = re.sub(r"(?<=ss)es$|(?<!s)s$", "", re.sub(r"ies$", "y", kind))
     return _SHORT_NAMES.get(kind, singular)
+
+
+class _PacedLoader(yaml.BaseLoader):
+    def fetch_more_tokens(self) -> None:
+        pace()
+        super().fetch_more_tokens()  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,7 @@ class Scope:
         try:
             if len(text) > MAX_MANIFEST:
                 raise ValueError
-            documents = list(yaml.load_all(text, yaml.BaseLoader))
+            documents = list(yaml.load_all(text, _PacedLoader))
             return list(self._declared(documents, nested=False)) or self.everything()
         except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
             return self.everything()

@@ -9,7 +9,8 @@ MAX_NESTING = 32
 MAX_CHARACTERS = 8 * MAX_LENGTH
 _PACED_STEPS = 48
 _PACED_CHARACTERS = 2048
-_SECONDS_PER_CHARACTER = 2e-7
+# Programs go through the words that have been read so far, and a text, without spending.
+_SECONDS_PER_STEP, _SECONDS_PER_CHARACTER = 2e-6, 1e-6
 
 
 class Unparsed(Exception):
@@ -40,7 +41,7 @@ class Budget:
                 raise TooLarge
             self.paced_steps = max(0, self.steps - _PACED_STEPS)
             self.paced_characters = max(0, self.characters - _PACED_CHARACTERS)
-            pace(characters * _SECONDS_PER_CHARACTER)
+            pace((MAX_STEPS - self.steps) * _SECONDS_PER_STEP + characters * _SECONDS_PER_CHARACTER)
 
     def __enter__(self) -> None:
         self.depth -= 1

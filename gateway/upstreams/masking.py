@@ -12,7 +12,8 @@ from remit.host.threads import computing
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import HANDLES, Failure, Fields, Json
 
-INLINE_BYTES = 2**14
+# To be searched on the event loop, and to be masked there.
+INLINE_BYTES, INLINE_MASKED_BYTES = 2**14, 2**11
 MAX_WAITING = 1000
 # Tools are reviewed and pinned as they are.
 PASSED_AS_IT_CAME = frozenset({"tools/list", *jsonrpc.NAMED_BY})
@@ -53,10 +54,10 @@ class Masking:
 
     def pass_on(self, hear: Callable[[str, Json], None], method: str, params: Json) -> None:
         data = jsonrpc.encode(params)
-        if not self.waiting and len(data) <= INLINE_BYTES:
-            hear(
-                method, params if self._masker.is_clean(data) else self._masker.value(params, set())
-            )
+        if not self.waiting and len(data) <= INLINE_BYTES and self._masker.is_clean(data):
+            hear(method, params)
+        elif not self.waiting and len(data) <= INLINE_MASKED_BYTES:
+            hear(method, self._masker.value(params, set()))
         elif self.waiting < MAX_WAITING:
             self.waiting += 1
             self._latest = self._tasks.start(self._pass_on(self._latest, hear, method, params))
@@ -67,7 +68,9 @@ class Masking:
 
     async def _masked(self, data: bytes) -> bytes | None:
         try:
-            if len(data) <= INLINE_BYTES:
+            if len(data) <= INLINE_BYTES and self._masker.is_clean(data):
+                return None
+            if len(data) <= INLINE_MASKED_BYTES:
                 masked = self._masker.json(data, set())
             else:
                 masked = await computing.run(self._masker.json, data, set())

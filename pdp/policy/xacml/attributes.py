@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote
 
+from remit.catalog.pacing import paced
 from remit.pdp.policy.document import Document
 from remit.pdp.policy.shape import example_at
 from remit.pdp.policy.xacml.datatypes import read
@@ -77,7 +78,7 @@ def _values(root: Any, path: Sequence[str]) -> list[Any]:
     while pending:
         value, depth = pending.pop()
         if isinstance(value, list | tuple):
-            pending.extend((item, depth) for item in reversed(value))
+            pending.extend((item, depth) for item in paced(reversed(value)))
         elif depth == len(path):
             found.append(value)
         elif not isinstance(value, dict):
@@ -111,7 +112,7 @@ def find(attribute: Attribute) -> Callable[[Document], tuple[Any, ...]]:
 
     def values(document: Document) -> tuple[Any, ...]:
         try:
-            return tuple(_convert(value, type_name) for value in _values(document, path))
+            return tuple(_convert(value, type_name) for value in paced(_values(document, path)))
         except ValueError as error:
             raise ValueError(f"{attribute.id}: {error}") from None
 
