@@ -16,7 +16,7 @@ from remit.host.workers import Pool, WorkerFailed
 # Characters. Up to here analysis begins in this process, and leaves it if it proves slow.
 INLINE_LIMIT = 1024
 SHELL_INLINE_LIMIT = 8192
-THREAD_SECONDS = 0.05
+THREAD_SECONDS = 0.03
 DEADLINE_SECONDS = 20
 WORKERS = 3
 SPARE_SECONDS = 3

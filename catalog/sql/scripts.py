@@ -19,7 +19,8 @@ from remit.catalog.sql.statements import classify_statement
 logging.getLogger("sqlglot").disabled = True
 
 # The parser cannot be stopped inside a statement.
-_SECONDS_PER_CHARACTER = 5e-6
+# At worst. The parser cannot be stopped within a statement.
+_SECONDS_PER_CHARACTER, _SECONDS_PER_TOKEN = 5e-6, 4e-5
 _COMMON = ("postgres", "mysql", "sqlite")
 # Without any of these, the common dialects split a text into the same words.
 _DISPUTED = re.compile(r"[\\`#$\[]|/\*|--")
@@ -95,10 +96,11 @@ def _read(text: str, reading: Reading) -> int:
         # What comes before a quote or a comment that never ends may run all the same.
         reading.lost = True
     statements = _split(tokenizer.tokens)
-    for tokens in statements:
-        pace()
+    for statement in statements:
+        tokens = _without_plain_rows(statement)
+        pace(len(tokens) * _SECONDS_PER_TOKEN)
         try:
-            classify_statement(_without_plain_rows(tokens), text, reading)
+            classify_statement(tokens, text, reading)
         except Unidentifiable as error:
             reading.findings.fault(error.code, "SQL")
     return len(statements)
