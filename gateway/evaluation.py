@@ -1,15 +1,20 @@
-"""Policies answer on the event loop if they are quick, and otherwise in a thread, beforehand."""
+"""Policies answer on the event loop if they are quick, and otherwise elsewhere, beforehand."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from remit.host.analysing import pool
 from remit.host.threads import computing, within
+from remit.host.workers import WorkerFailed
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.policy.request import Answer, Request, Rule, Target
 
 MAX_SECONDS = 5
+# The engines keep the GIL throughout a step, so a long one needs a process.
+THREAD_SECONDS, THREAD_STEP_SECONDS = 1, 0.01
 _TOO_SLOW = Rule("", "", f"The policies need over {MAX_SECONDS} seconds for this call.")
 
 
@@ -41,7 +46,14 @@ class Unevaluated(Exception):
 
     async def evaluate(self, policies: PolicySet) -> Evaluation:
         request, targets = self.request, self.targets
-        answers = await computing.run(within, MAX_SECONDS, policies.evaluate, request, targets)
+        job = (policies.evaluate, request, targets)
+        briefly = partial(within, min(THREAD_SECONDS, MAX_SECONDS), step=THREAD_STEP_SECONDS)
+        answers: list[Answer] | None = await computing.run(briefly, *job)
+        if answers is None:
+            try:
+                answers = await pool.run(within, MAX_SECONDS, *job)
+            except (OSError, WorkerFailed):
+                answers = await computing.run(within, MAX_SECONDS, *job)
         if answers is None:
             answers = [Answer(errors=(_TOO_SLOW,))] * len(targets)
         return Evaluation(request, answers)

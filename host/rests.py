@@ -22,13 +22,14 @@ class Rests:
     """Shared by all work of one kind, which together gets one part in `parts` of the time."""
 
     def __init__(self, parts: int) -> None:
-        self._factor = parts - 1
+        self._parts = parts
         self._until = 0.0
 
     def after(self, seconds: float) -> float:
         """How long to rest, having worked for so long."""
         now = monotonic()
-        owed = max(self._until - now, 0) + self._factor * min(seconds, MAX_STEP_SECONDS)
+        step = min(seconds, MAX_STEP_SECONDS)
+        owed = max(self._until - now, -step) + self._parts * step
         self._until = now + (rest := min(owed, MAX_REST_SECONDS))
         return rest
 
@@ -67,9 +68,10 @@ class Arrivals:
 
 
 arrivals = Arrivals()
-on_loop = Rests(parts=3)
+# For the event loop and the threads alike, since only one of them runs at a time.
+rests = Rests(parts=3)
 
 
 async def after_copying(size: int) -> None:
     has_neighbours = arrivals.has_neighbours(SERVED.get())
-    await asyncio.sleep(on_loop.after(size * COPYING_SECONDS) if has_neighbours else 0)
+    await asyncio.sleep(rests.after(size * COPYING_SECONDS) if has_neighbours else 0)

@@ -13,7 +13,7 @@ from time import monotonic, perf_counter
 from types import coroutine
 from typing import Any, NamedTuple, TypeVar
 
-from remit.host.rests import MAX_STEP_SECONDS, on_loop
+from remit.host.rests import MAX_STEP_SECONDS, rests
 
 T = TypeVar("T")
 SLICE_SECONDS = 0.001
@@ -146,7 +146,7 @@ class Slices:
 
     def _rest(self, party: str) -> None:
         if self._has_neighbours(party):
-            rest = on_loop.after(self._spent)
+            rest = rests.after(self._spent)
             asyncio.get_running_loop().call_later(rest, self._begin_round, party)
         else:
             self._begin_round(party)

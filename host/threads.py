@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 from remit.catalog.pacing import Overrun, current
 from remit.errors import Unavailable
 from remit.host.fairness import SERVED, FairSemaphore
-from remit.host.rests import Rests, arrivals
+from remit.host.rests import arrivals, rests
 
 T = TypeVar("T")
 DISK_SECONDS = 10
@@ -30,7 +30,6 @@ _jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | SimpleQueue[threading
     SimpleQueue()
 )
 _idle = threading.Semaphore(0)
-_rests = Rests(parts=3)
 
 
 def start(job: Callable[[], T]) -> Future[T]:
@@ -67,13 +66,15 @@ def _do(job: Callable[[], T], done: Future[T]) -> None:
     settle()
 
 
-def within(seconds: float, function: Callable[..., T], *arguments: object) -> T | None:
-    """For a thread. None if the work may need more of the processor's time than that."""
+def within(
+    seconds: float, function: Callable[..., T], *arguments: object, step: float = math.inf
+) -> T | None:
+    """None if the work may need more of the processor's time than that, or than `step` at once."""
     until, stopped, give_way = thread_time() + seconds, False, current.check
 
     def check(ahead: float) -> None:
         nonlocal stopped
-        if stopped := stopped or thread_time() + ahead > until:
+        if stopped := stopped or ahead > step or thread_time() + ahead > until:
             raise Overrun
         if give_way:
             give_way(ahead)
@@ -104,7 +105,7 @@ def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
         due = now + WORK_SECONDS / 4
         if (spent := thread_time() - rested_at) > WORK_SECONDS:
             if arrivals.has_neighbours(party) and monotonic() < until:
-                sleep(_rests.after(spent))
+                sleep(rests.after(spent))
             rested_at = thread_time()
 
     current.check = check

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from remit.catalog.pacing import pace
 from remit.catalog.programs.arguments import HOLE, Word
 from remit.catalog.programs.registry import Entry, Flag
 from remit.catalog.programs.spec import DOINGS
@@ -160,6 +161,7 @@ class Reading:
             return flags[name[1:]]
         if name.startswith("--no-"):
             self.traits.difference_update(("harmless", "names_only"))
+        pace()
         meant = [flag for spelling, flag in flags.items() if spelling.startswith(name)]
         if "strict" not in self.traits:
             # It may be a whole option that is not described, so it must not swallow a word.

@@ -184,6 +184,9 @@ class PolicySet:
         self.could_permit = lru_cache(16_384)(self._find_could_permit)
         self._all = self._in_force(0)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _compiled_again, (tuple(self._members), self._homes)
+
     def evaluate(self, request: Request, targets: Sequence[Target]) -> list[Answer]:
         cedar, others = self._in_force(bisect_right(self._expiries, request.now))
         try:
@@ -271,3 +274,8 @@ def _merged(first: Answer, second: Answer) -> Answer:
         first.escalates + second.escalates,
         first.errors + second.errors,
     )
+
+
+@lru_cache(1)
+def _compiled_again(policies: tuple[Policy, ...], homes: tuple[str, ...]) -> PolicySet:
+    return PolicySet(policies, None, other_homes=homes)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from time import perf_counter
 
-from remit.host.rests import arrivals, on_loop
+from remit.host.rests import arrivals, rests
 from remit.host.slices import SLICE_SECONDS
 
 # More reads than this in a window are a burst. A session that is alone may make more.
@@ -49,5 +49,5 @@ class Bursts:
         finally:
             if self.lines:
                 # The tasks that these began take as long again to start.
-                rest = on_loop.after(2 * (perf_counter() - began)) if arrivals.are_several() else 0
+                rest = rests.after(2 * (perf_counter() - began)) if arrivals.are_several() else 0
                 asyncio.get_running_loop().call_later(rest, self._read_some)

@@ -58,6 +58,8 @@ class Parts(NamedTuple):
 
 def run(parts: Parts) -> None:
     configure_logs()
+    # Or RUST_BACKTRACE would make each error of a Rego policy a long pause.
+    os.environ.setdefault("RUST_LIB_BACKTRACE", "0")
     admin_token = setting("REMIT_ADMIN_TOKEN")
     if parts.admin and parts.admin_url and admin_token and len(admin_token) < MIN_KEY_CHARACTERS:
         raise click.ClickException(

@@ -17,7 +17,7 @@ def spend(monkeypatch):
     monkeypatch.setattr(slices, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(rests, "MAX_STEP_SECONDS", 600)
     monkeypatch.setattr(rests, "MAX_REST_SECONDS", 600)
-    monkeypatch.setattr(slices, "on_loop", rests.Rests(2))
+    monkeypatch.setattr(slices, "rests", rests.Rests(3))
     monkeypatch.setattr(slices, "monotonic", lambda: 1.0)
 
     def spend(seconds=0.006):

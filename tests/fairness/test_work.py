@@ -90,7 +90,7 @@ def finished_on(monkeypatch):
     return threads
 
 
-async def test_a_slow_policy_answers_in_a_thread(world, coder, finished_on):
+async def test_a_slow_policy_answers_off_the_loop(world, coder, finished_on):
     await world.configure(policies=[{"name": "lists", "xacml": TWO_LISTS}])
     await coder.call("fetch", url="https://example.com/")
     call = two_lists(paths=20, items=200)
@@ -100,7 +100,20 @@ async def test_a_slow_policy_answers_in_a_thread(world, coder, finished_on):
     assert codes(await coder.call("read", **call | {"left": [*call["left"], "r199"]})) == {
         "forbidden"
     }
-    assert len(finished_on) == 4 and threading.main_thread() not in finished_on
+    assert threading.main_thread() not in finished_on
+
+
+async def test_a_step_too_long_for_a_thread_is_taken_in_a_worker(world, coder, finished_on):
+    await world.policy(
+        "forbid (principal, action, resource) when"
+        ' { context.arguments has items && context.arguments.items.contains("bad") };'
+    )
+    await coder.call("echo")
+    finished_on.clear()
+    items = [str(number) for number in range(10_000)]
+    assert await coder.outcome("echo", items=items) == "allow"
+    assert codes(await coder.call("echo", items=[*items, "bad"])) == {"forbidden"}
+    assert not finished_on
 
 
 async def test_stopping_rego_is_no_error_of_the_policy(world, coder, monkeypatch):

@@ -53,6 +53,7 @@ _FAILED_RULE = re.compile(r"error while evaluating policy `(\d+)`")
 _FAILURE = "It reads something that this call lacks, or that has another type."
 _encode = msgspec.json.Encoder().encode
 
+_SECONDS_PER_VALUE, _SECONDS_PER_BYTE = 2.5e-6, 1e-8
 _SHORT_IDENTITY = 256
 
 
@@ -163,7 +164,9 @@ class Slice(Struct, eq=False):
         pace()
         query = dict(self.query)
         if self.engine.view.keys:
-            query["context"] = _encode(self.engine.view.render(request)).decode()
+            context = _encode(self.engine.view.render(request))
+            pace(context.count(b",") * _SECONDS_PER_VALUE + len(context) * _SECONDS_PER_BYTE)
+            query["context"] = context.decode()
         if not self.engine.reads_id:
             return self.engine.answer(query, self.entities)
         resource = _resource(target, self.parents)

@@ -7,6 +7,7 @@ from fractions import Fraction
 from hashlib import sha256
 from typing import Any
 
+from remit.catalog.pacing import pace, paced
 from remit.pdp.policy.cedar.json_form import derived_key, escaped
 from remit.pdp.policy.cedar.rewriting import number_of
 from remit.pdp.policy.cedar.strictness import alike
@@ -86,9 +87,11 @@ def held(value: Any, depth: int = 0) -> Any:
         return value if value in _LONG else _token(hex(value))
     if depth < MAX_DEPTH:
         if isinstance(value, dict):
-            return {escaped(held(key)): held(item, depth + 1) for key, item in value.items()}
+            pace()
+            return {escaped(held(key)): held(item, depth + 1) for key, item in paced(value.items())}
         if isinstance(value, list | tuple):
-            return [held(item, depth + 1) for item in value]
+            pace()
+            return [held(item, depth + 1) for item in paced(value)]
     return _token(ascii(value))
 
 
