@@ -111,7 +111,7 @@ async def count_calls(
     tail = await index.tail(db, extent.open, text=False)
     async with db.connection() as connection:
         runs = await index.minutes_during(connection, since, until)
-        runs |= {extent.open: tail.minutes} if tail else {}
+        runs |= {block: summary.minutes for block, summary in tail.items()}
         names = {*wanted.column_terms(), *SERIES_TERMS}
         terms = await index.terms_in(connection, names, runs, tail)
     return count_by_span(terms, wanted, runs, first_minute, minutes, spans)
@@ -123,7 +123,7 @@ async def calls_by_session(db: Database, sessions: list[str]) -> dict[str, Sessi
     extent = await index.catch_up(db)
     tail = await index.tail(db, extent.open, text=False)
     async with db.connection() as connection:
-        found = await index.terms_in(connection, names, (0, extent.open), tail)
+        found = await index.terms_in(connection, names, (0, extent.open[-1]), tail)
         theirs = {key: bits for key, bits in found.items() if key[0] in names}
         blocks = [block for _, block in theirs]
         terms = await index.terms_in(connection, SESSION_TERMS, blocks, tail)
@@ -136,20 +136,19 @@ async def calls_by_session(db: Database, sessions: list[str]) -> dict[str, Sessi
 
 
 async def _candidates(
-    db: Database, wanted: Filter, open_block: int, lowest: int, highest: int, rising: bool
+    db: Database, wanted: Filter, open_blocks: range, lowest: int, highest: int, rising: bool
 ) -> AsyncGenerator[tuple[int, int], None]:
     """Each block of the period, in the order of the search, with the places that fit."""
     names, needles = wanted.terms(), wanted.needles()
     parts = [piece for needle in needles for piece in pieces(needle)]
     async with db.connection() as connection:
-        last = min(highest // BLOCK, open_block - 1)
+        last = min(highest // BLOCK, open_blocks[0] - 1)
         blocks = await index.blocks_during(connection, lowest // BLOCK, last, *wanted.period())
-    tail = await index.tail(db, open_block, text=bool(needles))
-    if highest // BLOCK == open_block:
-        blocks.append(open_block)
+    tail = await index.tail(db, open_blocks, text=bool(needles))
+    blocks += [block for block in open_blocks if lowest // BLOCK <= block <= highest // BLOCK]
 
     async def look_up(some: list[int]) -> tuple[dict[int, int], dict[int, Text]]:
-        texts = {open_block: (tail.phrases, tail.places)} if tail else {}
+        texts = {block: (summary.phrases, summary.places) for block, summary in tail.items()}
         async with db.connection() as connection:
             terms = await index.terms_in(connection, names, some, tail)
             fitting = {block: having(terms, names, block) for block in some}

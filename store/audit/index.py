@@ -18,19 +18,24 @@ from remit.store.database import Connection, Database, Sql
 # Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.
 LOCK_KEY = "SELECT hashtextextended(channel, 0) FROM heads"
 FIRST_KEPT = "(SELECT coalesce(max(seq), 0) + 1 FROM audit_prunings)"
+# The summaries of the open blocks that have records.
+Tail = dict[int, Summary]
 
 _reading: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
 
 
 class Extent(Struct, frozen=True):
-    """The chain at one moment. Every block before the `open` one has its summary."""
+    """The chain at one moment. Every block before the `open` ones has its summary."""
 
     first: int
     newest: int
 
     @property
-    def open(self) -> int:
-        return (self.newest + 1) // BLOCK
+    def open(self) -> range:
+        """The last block, or both if pruning leaves too few records to be worth a summary."""
+        last = (self.newest + 1) // BLOCK
+        is_short = self.newest - self.first < BLOCK // 2
+        return range(self.first // BLOCK if is_short else last, last + 1)
 
 
 def reading_much(db: Database) -> asyncio.Lock:
@@ -55,7 +60,8 @@ async def unsummarised(db: Database) -> tuple[Extent, list[int]]:
         ) FROM heads, {FIRST_KEPT} kept (first)""",
         BLOCK,
     )
-    return Extent(first, newest), missing
+    extent = Extent(first, newest)
+    return extent, [block for block in missing if block not in extent.open]
 
 
 async def store_summary(connection: Connection, block: int) -> None:
@@ -67,10 +73,9 @@ async def store_summary(connection: Connection, block: int) -> None:
             await _store(connection, block, summary)
 
 
-async def tail(db: Database, block: int, *, text: bool) -> Summary | None:
-    """The open block's summary."""
+async def tail(db: Database, blocks: range, *, text: bool) -> Tail:
     async with reading_much(db) if text else nullcontext():
-        return await _fresh(db, block, text=text)
+        return {block: made for block in blocks if (made := await _fresh(db, block, text=text))}
 
 
 async def _fresh(sql: Sql, block: int, *, text: bool) -> Summary | None:
@@ -98,9 +103,8 @@ async def stored(connection: Connection, block: int) -> Summary | None:
 
 
 async def terms_in(
-    connection: Connection, names: Collection[str], blocks: Collection[int], tail: Summary | None
+    connection: Connection, names: Collection[str], blocks: Collection[int], tail: Tail
 ) -> Terms:
-    """`tail` is the open block's summary."""
     rows: list[asyncpg.Record] = await connection.fetch(
         "SELECT term, block, bits FROM audit_terms"
         " WHERE term = ANY($1) AND block BETWEEN $2 AND $3",
@@ -108,7 +112,10 @@ async def terms_in(
         min(blocks, default=0),
         max(blocks, default=-1),
     )
-    found: Terms = defaultdict(int, tail.terms if tail else {})
+    found: Terms = defaultdict(int)
+    for summary in tail.values():
+        for key, bits in summary.terms.items():
+            found[key] |= bits
     for name, block, bits in rows:
         found[name, block] |= int.from_bytes(bits)
     return found
@@ -157,7 +164,7 @@ async def in_session(connection: Connection, session: str, after: int) -> list[i
         unsummarised,
         session,
     )
-    terms = await terms_in(connection, [term("session", session)], (after // BLOCK, last), None)
+    terms = await terms_in(connection, [term("session", session)], (after // BLOCK, last), {})
     summarised = (seq for (_, block), bits in terms.items() for seq in positions(block, bits))
     return sorted(seq for seq in {*found, *summarised} if seq > after)
 

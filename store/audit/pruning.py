@@ -26,9 +26,9 @@ async def first_to_keep(db: Database, before: datetime) -> int:
     extent = await catch_up(db)
     async with db.connection() as connection:
         query = "SELECT coalesce(min(block), $2) FROM audit_blocks WHERE latest >= $1"
-        start = BLOCK * await connection.fetchval(query, before, extent.open)
+        start = BLOCK * await connection.fetchval(query, before, extent.open[0])
         query = "SELECT min(seq) FROM audit WHERE seq >= $2 AND seq < $3 AND at >= $1"
-        found = await connection.fetchval(query, before, start, start + BLOCK)
+        found = await connection.fetchval(query, before, start, start + len(extent.open) * BLOCK)
     return int(found or extent.newest + 1)
 
 

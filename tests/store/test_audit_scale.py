@@ -155,6 +155,20 @@ async def test_reused_decisions_are_found_with_or_without_summaries(db, superuse
     assert not await recorded_uses(db, "s", 2**62)
 
 
+async def test_a_short_log_across_two_blocks_needs_no_summary(db, superuser, tmp_path):
+    await fill(db, RECORDS[: BLOCK + 300])
+    for kept_from in (BLOCK - 300, BLOCK - 200, BLOCK + 100):
+        first = (await prune(db, superuser, tmp_path, at(kept_from))).stop
+        assert kept_from <= first <= kept_from + 70
+        kept = [seq for seq in CALLS if first <= seq <= BLOCK + 300]
+        for wanted in (Filter(person="ann"), Filter(text="billing"), Filter(outcome="deny")):
+            fitting = [seq for seq in reversed(kept) if fits(seq, wanted)]
+            assert await seqs(db, wanted, limit=1000) == fitting
+        [counts] = await count_calls(db, Filter(), int(START.timestamp()) // 60, 1000, 1)
+        assert sum(counts.values()) == len(kept)
+        assert not await db.pool.fetchval("SELECT count(*) FROM audit_blocks")
+
+
 async def test_a_worker_makes_the_summaries_that_are_missing(db):
     await db.pool.execute("SELECT append_records($1)", [record.entry() for record in RECORDS])
     assert (await unsummarised(db))[1] == [0, 1]
