@@ -44,7 +44,7 @@ def kind_named(text: str) -> str:
 class _PacedLoader(yaml.BaseLoader):
     def fetch_more_tokens(self) -> None:
         pace()
-        super().fetch_more_tokens()  # type: ignore[no-untyped-call]
+        super().fetch_more_tokens()
 
 
 @dataclass(frozen=True)
