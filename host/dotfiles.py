@@ -30,6 +30,7 @@ FOLDERS = (
 USUAL = (
     *("/.bashrc", "/.bash_profile", "/.bash_login", "/.bash_aliases", "/.profile", "/.zshrc"),
     *("/.zshenv", "/.zprofile", "/.zlogin", "/config.fish", "/fish_variables", "/.gitconfig"),
+    "/.git/config",
 )
 # A shell's `source`, and git's `include.path`.
 _READS = re.compile(r"""(?m)(?:^|[\s;&|\\])(?:source|\.|path *=) +["']?([~$/][^\s;&|)]{1,300})""")

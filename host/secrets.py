@@ -212,6 +212,9 @@ def _reached(resource: Resource, search: Search) -> Iterator[str]:
     if resource.reach != "subtree" or not opens or search.only == "none":
         return
     way = _Walk(resource, search, top)
+    if top == os.path.expanduser("~"):
+        start_up = (top + name for name in dotfiles.USUAL)
+        yield from filter(way.opens, filter(dotfiles.has_credentials, start_up))
     yield from filter(way.opens, secret_files(top, way.may_enter))
 
 

@@ -26,6 +26,7 @@ USED_BY = {
     ".local/share/hatch": ("hatch",),
     ".config/hatch": ("hatch",),
     ".local/share/pipx": ("pipx",),
+    ".local/state/pipx": ("pipx",),
 }
 # The variable that moves each, and what follows its value in the path.
 MOVED_BY = {

@@ -85,7 +85,7 @@ async def test_the_lists_say_what_the_real_programs_do(app, ripgrep):
 
 async def test_a_command_that_reads_a_start_up_file_with_a_token_meets_a_secret(desk, app):
     furnish(desk.home, {".zshrc": "export A_TOKEN=abc\n", ".bashrc": "export EDITOR=vi\n"})
-    held = ["base64 ~/.zshrc", "cp ~/.zshrc notes"]
+    held = ["base64 ~/.zshrc", "cp ~/.zshrc notes", "rev ~/.zshr*"]
     free = ["base64 ~/.bashrc", "cat ~/.bashrc > a", "ls -l ~/.zshrc", read(desk.home / ".zshrc")]
     await desk.talk(app).check(SECRETS, held, free)
 
