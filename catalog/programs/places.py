@@ -12,6 +12,8 @@ _CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git 
 def note(reading: Reading, raised: list[Raised], site: Site) -> None:
     name = reading.entry.name
     changes = any(each.code in ("described", "option") for each in raised)
+    if "writes_git" in reading.traits and not site.elsewhere:
+        site.shell.findings.consequences.writes_git = True
     if name.startswith("git ") and not site.elsewhere:
         site.shell.findings.consequences.writes_git |= changes
         if name not in ("git clone", "git init"):

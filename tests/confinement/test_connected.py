@@ -280,6 +280,13 @@ def test_a_node_project(begin, registry):
     eventually(lambda: not listens(port))
 
 
+def test_a_tool_that_commits_can_write_to_git(begin):
+    require("npm")
+    talk = begin({"package.json": '{"version": "1.0.0"}'})
+    talk.succeeds("git add -A && git commit -m one", confined=None)
+    assert talk.succeeds("npm version patch") == talk.succeeds("git tag", confined=None)
+
+
 def test_a_c_project_with_a_pre_commit_hook(begin, home):
     require("cc")
     source = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
