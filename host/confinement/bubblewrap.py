@@ -59,7 +59,9 @@ def arguments(
             words += ["--tmpfs", path]
         else:
             # No device can be opened there, so reading fails, and git will not commit it as empty.
-            words += ["--ro-bind", "/dev/null", path]
+            # Every write to /dev/null would look like a change to a server that watches the file.
+            words += ["--ro-bind", "/dev/full", path]
+    words += (word for path, own in plan.swapped.items() for word in ("--bind", own, path))
     for path, content in plan.replaced:
         # Portable builds of Python leave this out of `os`.
         descriptor = libc.call("memfd_create", b"replaced", 0)

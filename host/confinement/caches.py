@@ -39,6 +39,13 @@ MOVED_BY = {
     ".local/share/hatch": ("HATCH_DATA_DIR", ""),
     ".local/share/pipx": ("PIPX_HOME", ""),
 }
+# No variable can move these: the project records their paths. This part of each is swapped instead.
+SWAPPED = {
+    ".local/share/pnpm": "/store",
+    ".yarn": "/berry",
+    ".nuget": "/packages",
+    ".config/hatch": "",
+}
 XDG_HOMES = {
     ".cache": "XDG_CACHE_HOME",
     ".config": "XDG_CONFIG_HOME",
@@ -71,8 +78,11 @@ def own_cache(home: str, owner: str) -> tuple[list[str], dict[str, str]]:
     tools |= {"GOCACHE": "go-build", "UV_TOOL_DIR": "uv-tools"}
     # These do not start unless they can write there.
     tools |= {"CHROME_CONFIG_HOME": "chrome", "JUPYTER_RUNTIME_DIR": "jupyter"}
-    tools |= {"PDM_LOG_DIR": "pdm-logs"}
+    tools |= {"PDM_LOG_DIR": "pdm-logs", "MPLCONFIGDIR": "matplotlib", "IPYTHONDIR": "ipython"}
+    tools |= dict.fromkeys(("PIPX_BIN_DIR", "PIPX_MAN_DIR", "PIPX_COMPLETION_DIR"), "pipx-links")
     variables = {name: f"{folder}/{tool}" for name, tool in tools.items()}
+    settings = os.environ.get("MPLCONFIGDIR") or _place(home, ".config/matplotlib")
+    variables["MATPLOTLIBRC"] = os.environ.get("MATPLOTLIBRC") or settings
     return [folder], variables | {"XDG_CACHE_HOME": folder, "XDG_RUNTIME_DIR": folder}
 
 
@@ -137,6 +147,25 @@ def stand_ins(home: str, cache: str, used: set[str]) -> tuple[dict[str, str], di
                 os.makedirs(own, exist_ok=True)
                 os.symlink(original, f"{own}/{each}")
     return variables, spares
+
+
+def swaps(home: str, cache: str, used: set[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Like `stand_ins`, but gives the folders to mount over the shared ones."""
+    swapped, spares = dict[str, str](), {}
+    for name in used & SWAPPED.keys() if cache and sys.platform == "linux" else ():
+        # Not in the cache itself, where confined code could put a link in its place.
+        shared, own = _place(home, name) + SWAPPED[name], f"{cache}.layers/{_short(name)}"
+        try:
+            os.makedirs(shared, exist_ok=True)
+            # pnpm takes a minute to fail, and needs its store only to install.
+            if os.listdir(shared) and not os.path.isdir(own) and "pnpm" not in name:
+                spares[shared] = own
+            else:
+                os.makedirs(own, exist_ok=True)
+                swapped[os.path.realpath(shared)] = own
+        except OSError:
+            continue
+    return swapped, spares
 
 
 def _short(name: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from remit.host.confinement.caches import in_use, layers, left_in_place, own_cache, stand_ins
+from remit.host.confinement.caches import in_use, layers, left_in_place, own_cache, stand_ins, swaps
 from remit.host.confinement.plan import RESERVED, Plan, RealPaths, is_within
 from remit.host.projects import git_folder
 
@@ -48,7 +48,12 @@ OUTER_PREFIXES = ("NPM_CONFIG_", "PIP_", "UV_", "YARN_", "SSL_CERT_", "PYENV_", 
 # A name that is looked up carries data to whoever serves it.
 DNS_PORT = 53
 # Each would wait for a person, for a host that the work does not need.
-QUIET = {"DO_NOT_TRACK": "1", "NEXT_TELEMETRY_DISABLED": "1", "NO_UPDATE_NOTIFIER": "1"}
+SILENCERS = (
+    *("DO_NOT_TRACK", "NEXT_TELEMETRY_DISABLED", "NO_UPDATE_NOTIFIER", "CHECKPOINT_DISABLE"),
+    *("ASTRO_TELEMETRY_DISABLED", "NUXT_TELEMETRY_DISABLED", "STORYBOOK_DISABLE_TELEMETRY"),
+    *("DOTNET_CLI_TELEMETRY_OPTOUT", "DENO_NO_UPDATE_CHECK", "PIP_DISABLE_PIP_VERSION_CHECK"),
+)
+QUIET = dict.fromkeys(SILENCERS, "1") | {"npm_config_update_notifier": "false"}
 
 
 def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) -> Plan:
@@ -97,12 +102,14 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     own, used = "".join(cache), in_use({*terms["manifests"], *programs})
     layered, kept = layers(home, own, used) if has_overlays else ([], {})
     moved, spares = ({}, {}) if has_overlays else stand_ins(home, own, used)
+    swapped, more = ({}, {}) if has_overlays else swaps(home, own, used)
     moved = left_in_place(home, used) | moved
     repositories = (f"{top}/.git" for top in terms["repositories"])
     return Plan(
         scratch=tuple(layered),
         layers=kept,
-        spare_caches=spares,
+        spare_caches=spares | more,
+        swapped=swapped,
         writable=tuple(writable),
         read_only=tuple(path for path in (*read_only, *terms["code"]) if path not in opened),
         hidden=(*(path for path in hidden if real[path] not in replaced), *private),

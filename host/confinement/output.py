@@ -159,9 +159,11 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
         found.append("It reaches other hosts only through the proxy in HTTPS_PROXY.")
     if failed and (".sock" in lower or "socket" in complaints.lower() or "connect" in complaints):
         found.append("It cannot reach Unix sockets outside, such as Docker's or an SSH agent's.")
+    if failed and "no such process" in lower:
+        found.append("It cannot signal what another command started, but a plain `pkill -f` can.")
     if "no new privileges" in lower or "sudo must be owned" in lower:
         found.append("It cannot become another user.")
-    if failed and (ports := [str(port) for port in plan.closed_ports if f":{port}" in text]):
+    if failed and (ports := [str(port) for port in plan.closed_ports if _names_port(text, port)]):
         found.append(f"It cannot reach port {', '.join(ports)}.")
     if failed and (names := [name for name in withheld if name in text]):
         found.append(f"It does not get the variable {', '.join(names[:MAX_NAMED])}.")
@@ -180,6 +182,11 @@ def notice(found: list[str], refusals: dict[str, str]) -> str:
 
 def _has(text: str, signs: tuple[str, ...]) -> bool:
     return any(sign in text for sign in signs)
+
+
+def _names_port(text: str, port: int) -> bool:
+    afters = (text.split(f"{host}:{port}")[1:] for host in ("localhost", "127.0.0.1", "::1", "]"))
+    return any(not after[:1].isdigit() for each in afters for after in each)
 
 
 def _named(paths: tuple[str, ...], text: str) -> str:

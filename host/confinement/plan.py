@@ -27,6 +27,8 @@ class Plan:
     layers: dict[str, str] = {}
     # Caches that are read-only, and the folders whose presence turns a tool away from each.
     spare_caches: dict[str, str] = {}
+    # Caches in whose place another folder is mounted, writable.
+    swapped: dict[str, str] = {}
     writable: tuple[str, ...] = ()
     read_only: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()

@@ -243,3 +243,15 @@ def test_the_probe_refuses_a_sandbox_that_does_not_hold(bench, tmp_path):
     leaky.write_text(f'#!/bin/bash\nexec {real} "${{@/#--ro-bind/--bind}}"\n')
     leaky.chmod(0o755)
     assert "could write outside" in probe._try(probe.probe()._replace(program=str(leaky)))
+
+
+def test_a_watcher_sees_no_change_in_a_hidden_file(bench):
+    watch = (
+        "import ctypes, os, select; libc = ctypes.CDLL(None); events = libc.inotify_init(); "
+        "assert libc.inotify_add_watch(events, b'.env', 2) > 0; print(flush=True); input(); "
+        "print(select.select([events], [], [], 0)[0])"
+    )
+    server = bench.start(f'{sys.executable} -c "{watch}"')
+    server.stdout.readline()
+    bench.outside("echo a > /dev/null")
+    assert finished(server, "\n").stdout == "[]\n"

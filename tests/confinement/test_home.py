@@ -80,3 +80,11 @@ def test_without_overlays_a_refused_download_moves_the_cache(bench):
     done = bench.run(line, overlays=False)
     assert (done.returncode, done.stdout) == (0, "mirror\n")
     assert os.listdir(bench.home / ".cargo") == ["config.toml"]
+
+
+def test_without_overlays_pnpm_gets_a_store_of_its_own_in_the_usual_place(bench):
+    store = ".local/share/pnpm/store"
+    furnish(bench.home, {"project/pnpm-lock.yaml": "", f"{store}/old": ""})
+    bench.run(f"touch ~/{store}/new", overlays=False)
+    assert bench.run(f"ls ~/{store}", overlays=False).stdout == "new\n"
+    assert os.listdir(bench.home / store) == ["old"]
