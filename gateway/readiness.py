@@ -3,12 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from asyncpg import PostgresError
 
 from remit.errors import Unavailable
+from remit.store.database import Database
 from remit.store.errors import SILENT
 from remit.store.ledger import Ledger
+from remit.store.notices import DEAF
 
 SILENCE_SECONDS = 5
+PROBE_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -52,3 +58,21 @@ class Readiness:
         if cause != self.trouble:
             log.error("Calls are refused until this passes: %s", cause, exc_info=error)
         self.trouble = cause
+
+
+async def watch_notices(db: Database) -> None:
+    """Lost notices refuse no call, so the gateway stays ready and only the log is told."""
+    heard, was_deaf = asyncio.Event(), False
+    db.notices.subscribe("probe", lambda _: heard.set())
+    await asyncio.sleep(PROBE_SECONDS)
+    while True:
+        heard.clear()
+        is_sent = False
+        with suppress(Unavailable, PostgresError):
+            async with db.connection() as connection:
+                await db.notices.send(connection, "probe")
+            is_sent = True
+        await asyncio.sleep(PROBE_SECONDS)
+        if (is_deaf := is_sent and not heard.is_set()) and not was_deaf:
+            log.warning("%s Until then, changes are noticed late.", DEAF)
+        was_deaf = is_deaf

@@ -11,7 +11,7 @@ from remit.gateway.load import Load
 from remit.gateway.metrics import Tally
 from remit.gateway.oauth.limits import Peer
 from remit.gateway.pacing import LargeCalls
-from remit.gateway.readiness import Readiness
+from remit.gateway.readiness import Readiness, watch_notices
 from remit.gateway.shadow import Shadow
 from remit.gateway.tokens import Caller, Tokens
 from remit.gateway.upstreams.tasks import wait_for
@@ -89,7 +89,12 @@ class Gateway:
         duties = (self._upkeep(), self.waiting_room.watch(), self.shadow.run(), self.keeper.run())
         chores = [
             asyncio.create_task(duty)
-            for duty in (*duties, self.argument_copies.run(), mounts.watch())
+            for duty in (
+                *duties,
+                self.argument_copies.run(),
+                mounts.watch(),
+                watch_notices(self.db),
+            )
         ]
         self._running = True
         try:

@@ -12,6 +12,7 @@ from remit.store.connections import Connection, connect_to
 from remit.store.errors import UNREACHABLE
 
 RECONNECT_SECONDS = 0.5
+DEAF = "LISTEN does not work. Connect directly, or pool by session."
 
 
 class Notices:

@@ -15,6 +15,7 @@ from remit.home import setting
 from remit.host.datafolder import master_key
 from remit.store.database import POOL_SIZE, Connection, read_keys
 from remit.store.migrate import missing
+from remit.store.notices import DEAF
 from remit.store.tenants import RUNTIME_ROLE, connected
 
 MAX_SKEW_SECONDS = 5
@@ -56,7 +57,7 @@ async def _server(connection: Connection, url: str) -> AsyncIterator[Finding]:
             need = f"a process needs {CONNECTIONS_PER_PROCESS}"
             yield "warning", f"{spare} connections are left, and {need}. Raise max_connections."
     if not await _notices_arrive(connection, url):
-        yield "fault", "LISTEN does not work. Connect directly, or pool by session."
+        yield "fault", DEAF
 
 
 async def _notices_arrive(connection: Connection, url: str) -> bool:

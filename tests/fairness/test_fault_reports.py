@@ -11,6 +11,7 @@ from bench.faults import KINDS
 from remit.home import KILLED
 from remit.store.errors import GONE, SHUT_OUT
 from remit.store.ledger import REFUSING
+from remit.store.notices import DEAF
 from tests.support import eventually
 
 DISCONNECT = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{}'"
@@ -101,10 +102,11 @@ async def test_all_four_name_the_cause(cluster, fault):
     await cluster.until_serving()
 
 
-async def test_lost_notices_stop_no_call_and_the_doctor_finds_them(cluster):
+async def test_lost_notices_stop_no_call_and_the_doctor_and_the_log_tell_of_them(cluster):
     reports = Reports(cluster)
     async with cluster.injecting("notices"):
-        assert "LISTEN does not work" in reports.doctor()
+        assert DEAF in reports.doctor()
+        eventually(lambda: DEAF in reports.log(), 120)
         eventually(lambda: not reports.agent() and reports.ready() == "ok")
 
 

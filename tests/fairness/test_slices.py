@@ -8,6 +8,7 @@ from remit.gateway import bodies, load
 from remit.gateway.load import Load, Share
 from remit.host import rests, slices
 from remit.host.slices import Slices, undelayed
+from remit.wire.jsonrpc import RpcError
 
 
 @pytest.fixture
@@ -92,13 +93,60 @@ async def test_a_timeout_inside_a_request_that_waits_for_its_turn_is_its_own(spe
         await Slices(lambda _: True).run("a", request())
 
 
-def test_only_large_or_many_requests_are_heavy():
+@pytest.fixture
+def clock(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(rests, "monotonic", lambda: now[0])
+    monkeypatch.setattr(load, "arrivals", rests.Arrivals())
+    return now
+
+
+def test_work_done_during_anothers_rest_adds_to_it(clock):
+    shared = rests.Rests(parts=3)
+    assert shared.after(0.01) == pytest.approx(0.02)
+    clock[0] += 0.01
+    assert shared.after(0.01) == pytest.approx(0.04)
+    clock[0] += 60
+    assert shared.after(60) == pytest.approx(2 * rests.MAX_STEP_SECONDS)
+
+
+def test_a_hasty_session_crowds_only_those_that_call_at_their_ease(clock):
+    arrivals = rests.Arrivals()
+    assert not any(arrivals.crowds_others("a") for _ in range(30))
+    assert not arrivals.has_neighbours("a") and not arrivals.crowds_others("b")
+    assert arrivals.has_neighbours("a") and arrivals.crowds_others("a")
+    for _ in range(2000):
+        clock[0] += 0.001
+        crowded = [arrivals.crowds_others(session) for session in "ab"]
+    assert not any(crowded) and arrivals.are_several()
+    clock[0] += 3
+    assert not arrivals.has_neighbours("a") and not arrivals.crowds_others("a")
+
+
+async def test_a_heavy_party_rests_only_beside_neighbours(spend):
+    async def request():
+        for _ in range(2):
+            spend(600)
+            await asyncio.sleep(0)
+
+    beside = asyncio.create_task(Slices(lambda _: True).run("a", request()))
+    await asyncio.sleep(0)
+    await Slices(lambda _: False).run("a", request())
+    assert not beside.done()
+    beside.cancel()
+
+
+def test_only_large_or_many_requests_are_heavy(clock):
     total, small = Load(None), {b"content-length": b"10"}
     shares = [Share(total, "a", "", small, None) for _ in range(41)]
     shares += [Share(total, "b", "", headers, None) for headers in (small, {})]
     for share in shares:
         share.__enter__()
     assert [share.is_heavy for share in shares] == [False] * 40 + [True, False, True]
+    for _ in range(20):
+        with (share := Share(total, "b", "", small, None)):
+            pass
+    assert share.is_heavy
 
 
 async def test_a_sessions_large_requests_wait_unread_for_room(monkeypatch):
@@ -127,3 +175,13 @@ async def test_a_sessions_large_requests_wait_unread_for_room(monkeypatch):
         finish.release()
     await asyncio.gather(first, *rest)
     assert await parsed.get() == "a" and not total.total
+
+
+async def test_a_large_request_does_not_wait_for_room_for_ever(monkeypatch):
+    monkeypatch.setattr(load, "INTAKE_SECONDS", 0)
+    share = Share(Load(None), "a", "", {}, None)
+    async with share.taking_in() as keep:
+        keep(load.SESSION_PARSED_BYTES)
+    with pytest.raises(RpcError, match="too many large requests"):
+        async with asyncio.timeout(60), share.taking_in():
+            pass

@@ -7,12 +7,16 @@ import time
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from remit.catalog.analyse import analyse
-from remit.catalog.pacing import Overrun, pace
+from remit.catalog.pacing import Overrun, current, pace
 from remit.catalog.profiles import profile_rows
+from remit.catalog.programs import guesses
+from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.sql import scripts
+from remit.catalog.tiers import ActionTier
 from remit.errors import Refused
 from remit.gateway import evaluation, pacing
 from remit.host import analysing, glance, workers
@@ -248,3 +252,26 @@ async def test_an_ordinary_call_reads_no_clock_and_uses_no_thread(coder, monkeyp
     # Whether the kernel still remembers a name is not up to this test.
     monkeypatch.setattr(glance, "_look", glance._on_the_disk)
     assert await coder.outcome("read", path="/srv/app/b") == "allow"
+
+
+@pytest.mark.parametrize(
+    ("command", "module", "name"),
+    [
+        ("kubectl apply -f - <<E\n" + "- a\n" * 300 + "E", yaml.composer.Composer, "compose_node"),
+        ("; } " + "a " * 1500, guesses, "guess"),
+    ],
+    ids=["manifest", "unparsed"],
+)
+def test_a_commands_long_loops_can_be_stopped(monkeypatch, command, module, name):
+    real, since_paced, longest = getattr(module, name), [], [0]
+
+    def counted(*arguments, **options):
+        since_paced.append(1)
+        longest.append(len(since_paced))
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(module, name, counted)
+    monkeypatch.setattr(current, "check", lambda _: since_paced.clear())
+    row = Row(tier=ActionTier.REASONING, arguments={"command": "shell"})
+    analyse("bash", row, {"command": command}, Setting(cwd="/srv"))
+    assert len(longest) > 300 and max(longest) <= 64

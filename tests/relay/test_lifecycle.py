@@ -125,15 +125,27 @@ async def test_an_upstream_that_forgot_its_session_is_greeted_again(rig):
     assert len(rig.received(name)) == 2
 
 
-async def test_a_slow_upstream_meets_its_limits_and_delays_no_other(rig):
-    slow, quick = await rig.add("json", timeout=3, concurrency=2), await rig.add("json")
+async def test_a_slow_upstream_gets_only_its_concurrency_and_delays_no_other(rig):
+    slow, quick = await rig.add("json", timeout=600, concurrency=2), await rig.add("json")
     client = await rig.raw(MODERN)
-    stuck = [asyncio.create_task(client.call(f"{slow}__echo", delay=60)) for _ in range(3)]
-    await until(lambda: len(rig.received(slow)) >= 2)
+    stuck = [asyncio.create_task(client.call(f"{slow}__echo", delay=600)) for _ in range(3)]
+
+    async def all_admitted():
+        return len(await rig.decisions()) == 3 and len(rig.received(slow)) >= 2
+
+    await until(all_admitted)
     assert said(await client.call(f"{quick}__echo", value="quick")) == "quick"
     assert len(rig.received(slow)) == 2 and not any(call.done() for call in stuck)
-    for answer in await asyncio.gather(*stuck):
-        assert said(answer) == f"The upstream {slow} did not answer within 3 s."
+    for call in stuck:
+        call.cancel()
+    await asyncio.wait(stuck)
+
+
+async def test_the_timeout_ends_calls_that_were_sent_and_calls_that_wait(rig):
+    name = await rig.add("json", timeout=3, concurrency=1)
+    client = await rig.raw(MODERN, name)
+    for answer in await asyncio.gather(*(client.call("echo", delay=600) for _ in range(2))):
+        assert said(answer) == f"The upstream {name} did not answer within 3 s."
 
 
 async def test_a_call_that_waits_its_turn_is_not_sent_after_a_revocation(rig):

@@ -1,0 +1,59 @@
+"""Huge JSON is handled in pieces or in a worker, and comes out as small JSON would."""
+
+import json
+import random
+from io import BytesIO
+
+import pytest
+from msgspec import Raw
+
+from remit.gateway import bodies, enforce
+from remit.wire import huge, jsonrpc, parsing
+from remit.wire.jsonrpc import MODERN
+from tests.relay.conftest import rig
+
+__all__ = ["rig"]
+
+
+@pytest.mark.parametrize("piece", [1, 2, 3, 7])
+def test_values_are_counted_alike_wherever_the_pieces_end(monkeypatch, piece):
+    chance = random.Random(piece)
+    texts = ["".join(chance.choices('\\",[{a', k=chance.randrange(6))) for _ in range(300)]
+    monkeypatch.setattr(parsing, "INLINE_BYTES", piece)
+    assert parsing.count_values(json.dumps([{text: text} for text in texts]).encode()) == 600
+
+
+async def test_pieces_make_the_same_bytes(monkeypatch):
+    monkeypatch.setattr(huge, "PIECE_BYTES", 3)
+    monkeypatch.setattr(huge, "ROOMY_BYTES", 4)
+    result = {"a": Raw('["é😀", 1]'.encode()), 'b"': {"c": None}}
+    answer = await jsonrpc.huge_answer("1", result)
+    assert answer == jsonrpc.answer("1", result) and huge.is_utf8(answer)
+    assert not huge.is_utf8(answer + b"\xf0\x9f") and not huge.is_utf8(b"\xff" + answer)
+    buffer = BytesIO()
+    for byte in answer:
+        (buffer := huge.with_room(buffer)).write(bytes([byte]))
+    assert buffer.getvalue() == answer
+
+
+async def test_a_huge_call_is_parsed_and_digested_in_a_worker_to_the_same_effect(rig, monkeypatch):
+    name = await rig.add("json")
+    client, value = await rig.raw(MODERN, name), {f"k{-n}": [n / 7, "é"] for n in range(9000)}
+    with monkeypatch.context() as not_here:
+        not_here.setattr(parsing, "_decode", None)
+        not_here.setattr(enforce, "_canonical", None)
+        await client.call("echo", value=value)
+    monkeypatch.setattr(bodies, "HUGE_VALUES", 10**9)
+    await client.call("echo", value=value)
+    assert [list(call["arguments"]["value"].items()) for call in rig.received(name)] == [
+        list(value.items())
+    ] * 2
+    digests = "SELECT body::jsonb ->> 'digest' FROM audit WHERE kind = 'decision'"
+    [first], [second] = await rig.db.pool.fetch(digests)
+    assert first and first == second
+
+
+async def test_a_workers_refusal_is_the_parsers_own():
+    with pytest.raises(jsonrpc.RpcError, match="duplicate key") as refusal:
+        await bodies.in_worker(parsing.parse, b'{"a":1,"a":2}')
+    assert (refusal.value.status, refusal.value.code) == (400, jsonrpc.PARSE_ERROR)
