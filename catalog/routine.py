@@ -35,9 +35,9 @@ class Consequence(Struct, frozen=True):
 class Outgoing(Struct, frozen=True, omit_defaults=True):
     """The words of a remote read, as the agent chose them. A NUL is text known only at run time."""
 
-    # "own" is a service that the person signed in to, and "forge" any path of its API. "public" is
-    # a search engine or a registry.
-    to: Literal["own", "forge", "public", "address"]
+    # "own" is a service that the person signed in to, "forge" any path of its API, and "index" its
+    # search. "public" is a search engine or a registry.
+    to: Literal["own", "forge", "index", "public", "address"]
     words: str = ""
     address: str = ""
 

@@ -29,7 +29,7 @@ _PACKAGE = re.compile(
 )
 _FROM_ELSEWHERE = re.compile(r"(?:git|github|gitlab|bitbucket|gist)[:+@]|.*://")
 _SOME_PORT = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1):\d*\0")
-_AUDIENCES: dict[str, Literal["own", "forge"]] = {"searches": "forge", "calls_api": "forge"}
+_AUDIENCES: dict[str, Literal["index", "forge"]] = {"searches": "index", "calls_api": "forge"}
 _ON_THE_WEB = re.compile(r"(?!s3:|gs:)[\w+]+://")
 _WRITES = re.compile(r"%output|^@|\0")
 _OTHER_PROTOCOL = re.compile(r"(?!https?:|tcp:)[\w+]+://", re.I)

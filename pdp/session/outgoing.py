@@ -71,7 +71,7 @@ class _Request:
         self._link = plain_link(self._address) if self._address and not self._words else ""
         self._is_from_page = bool(self._link) and self._surely_seen(f"page link {self._link}")
         # No stranger can read what is asked there.
-        self._is_closed = self._to in ("own", "forge") or is_well_known(self._host)
+        self._is_closed = self._to in ("own", "forge", "index") or is_well_known(self._host)
         place = self._address.partition("://")[2] or self._address
         self._written = f"{place} {self._words}".strip()
         # How many characters of the agent's own a stranger gets.
@@ -91,6 +91,8 @@ class _Request:
             return "The request holds text that looks encoded."
         if self._repeats(text, is_plain=True):
             return _REPEATS
+        if self._to == "index":
+            return self._objection_to_words(text[:MAX_SEARCH])
         return "" if self._is_closed else self._objection_to_strangers(text)
 
     def cost(self) -> int:
@@ -114,19 +116,24 @@ class _Request:
             return "Part of the request is known only at run time."
         if len(text) > MAX_SEARCH:
             return "The request is too long to be only a search or an address."
-        plain, *disguised = readings(text)
-        if any(self._repeats(each, is_plain=False) for each in disguised):
-            return _REPEATS
         # The agent can have a link of its own shown to it, so few are beyond doubt.
         if self._surely_seen(f"cited {self._link}") and not history.edited:
             return ""
+        if why := self._objection_to_words(text):
+            return why
+        is_spelled_out = self._surely_seen(f"link {self._link}")
+        return self._objection_to_address(text) if self._address and not is_spelled_out else ""
+
+    def _objection_to_words(self, text: str) -> str:
+        plain, *disguised = readings(text)
+        if any(self._repeats(each, is_plain=False) for each in disguised):
+            return _REPEATS
         if any(map(self._quotes, (plain, *disguised))):
             return "The request quotes a file that the session has read."
         news = _PIECE.sub(lambda word: "" if self._was_sent(word[0]) else word[0], text)
         if self._names(news):
             return "The request has a name or a word from notes that the session has read."
-        is_spelled_out = self._surely_seen(f"link {self._link}")
-        return self._objection_to_address(text) if self._address and not is_spelled_out else ""
+        return ""
 
     def _objection_to_address(self, text: str) -> str:
         query = self._address.partition("?")[2] + self._words

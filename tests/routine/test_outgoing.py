@@ -307,3 +307,11 @@ def test_code_that_the_session_changed_has_no_routine_way_to_the_registry(comman
         history = session.facts.session.counts.history
         assert may_reach_registry(session.analysis, history) == expected
         session.run("echo a > app.js", "")
+
+
+def test_a_git_hosts_search_gets_no_name_from_notes():
+    session = Session()
+    session.call("Read", NOTES, file_path=f"{PROJECT}/minutes.md")
+    session.run("cat .env", "A=1")
+    assert session.run("gh search code initech").outcome == "pending"
+    assert session.run("gh search issues 'flaky test'").outcome == "allow"
