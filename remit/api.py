@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
@@ -35,6 +35,7 @@ wait_option = click.option(
     help="How long to wait for a confirmation in the browser.  "
     f"[default: {WAIT_AT_TERMINAL_SECONDS} at a terminal, otherwise {WAIT_IN_SCRIPT_SECONDS}]",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 
 
 class ApiError(click.ClickException):
@@ -57,6 +58,14 @@ class NoAnswer(click.ClickException):
 def printable(text: str) -> str:
     """Text from elsewhere, with nothing in it that a terminal would obey or hide."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def say(*lines: str) -> None:
+    click.echo(printable("\n".join(lines)))
+
+
+def show(answer: object, as_json: bool, lines: Iterable[str]) -> None:
+    click.echo(json.dumps(answer) if as_json else printable("\n".join(lines)))
 
 
 def segment(name: str) -> str:

@@ -11,6 +11,7 @@ import asyncpg
 from remit.errors import Refused
 from remit.store.connections import Connection, check_own_sessions, connect_to
 from remit.store.errors import UNREACHABLE
+from remit.store.isolation import isolate_tenants
 from remit.store.migrate import migrate, missing, schema_change
 
 DEFAULT_TENANT = "default"
@@ -67,6 +68,17 @@ async def add_tenant(
             literal = await owner.fetchval("SELECT quote_literal($1::text)", password)
             await owner.execute(f'ALTER ROLE "{role}" LOGIN PASSWORD {literal}')
     return role
+
+
+async def create_tenant(url: str, name: str, password: str) -> tuple[str, str, bool]:
+    """Its role, the database's name, and whether tenants are now wholly isolated."""
+    async with connected({"dsn": url}) as owner:
+        await migrate(owner)
+        # Together, or a failure would leave a tenant whose password nobody has seen.
+        async with owner.transaction(isolation="read_committed"):
+            role = await add_tenant(owner, name, password, only_new=True)
+            database = await owner.fetchval("SELECT current_database()")
+            return role, database, await isolate_tenants(owner)
 
 
 async def list_tenants(owner: Connection) -> dict[str, str]:

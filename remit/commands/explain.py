@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from remit.api import Api, segment
-from remit.commands.policy.live import json_option, say
+from remit.api import Api, json_option, segment, show
 
 _OUTCOMES = {"allow": "Allowed", "pending": "Held for a person", "deny": "Denied"}
 _CHANGES = {
@@ -46,10 +45,7 @@ def explain(
         raise click.UsageError("A RECORD takes no arguments, and no option but --json.")
     else:
         found = Api().get(f"/v1/explain/{segment(subject)}")
-    if as_json:
-        click.echo(json.dumps(found))
-    else:
-        say(*_lines(found))
+    show(found, as_json, _lines(found))
 
 
 def _parsed(text: str) -> dict[str, Any]:

@@ -1,15 +1,13 @@
 """`remit tenant`."""
 
 import asyncio
-import json
 import secrets
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import click
 
+from remit.api import json_option, show
 from remit.home import setting
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group()
@@ -25,15 +23,17 @@ def create(name: str, as_json: bool) -> None:
 
     The database is set up first if need be.
     """
+    from remit.store.tenants import create_tenant
+
     owner_url, password = _owner_url(), secrets.token_hex(32)
-    role, database, isolated = asyncio.run(_create(owner_url, name, password))
+    role, database, isolated = asyncio.run(create_tenant(owner_url, name, password))
     settings = {
         "REMIT_TENANT": name,
         "REMIT_DATABASE_URL": runtime_url(owner_url, role, password, database),
         "REMIT_SECRET_KEY": secrets.token_hex(32),
     }
     lines = [f"{variable}={value}" for variable, value in settings.items()]
-    click.echo(json.dumps(settings) if as_json else "\n".join(lines))
+    show(settings, as_json, lines)
     click.echo(f"Made tenant {name}. Keep these settings: they are not shown again.", err=True)
     if not isolated:
         click.echo(
@@ -50,7 +50,7 @@ def list_all(as_json: bool) -> None:
     roles = asyncio.run(_list(_owner_url()))
     listed = [{"tenant": name, "role": role} for name, role in roles.items()]
     lines = [f"{name:<24} {role}" for name, role in roles.items()]
-    click.echo(json.dumps(listed) if as_json else "\n".join(lines) or "There are no tenants.")
+    show(listed, as_json, lines or ["There are no tenants."])
 
 
 def runtime_url(owner_url: str, role: str, password: str, database: str) -> str:
@@ -67,23 +67,6 @@ def _owner_url() -> str:
     if url := setting("REMIT_DATABASE_URL"):
         return url
     raise click.UsageError("Tenants share an external Postgres. Set REMIT_DATABASE_URL.")
-
-
-async def _create(url: str, name: str, password: str) -> tuple[str, str, bool]:
-    from remit.store.isolation import isolate_tenants
-    from remit.store.migrate import migrate
-    from remit.store.tenants import add_tenant, connected
-
-    async with connected({"dsn": url}) as owner:
-        await migrate(owner)
-        # Together, or a failure would leave a tenant whose password nobody has seen.
-        async with owner.transaction(isolation="read_committed"):
-            role = await add_tenant(owner, name, password, only_new=True)
-            return (
-                role,
-                await owner.fetchval("SELECT current_database()"),
-                await isolate_tenants(owner),
-            )
 
 
 async def _list(url: str) -> dict[str, str]:

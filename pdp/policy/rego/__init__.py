@@ -1,5 +1,5 @@
 """Rego policies, evaluated by regorus. Importing this fails without the extra `rego`."""
 
-from remit.pdp.policy.rego.adapter import compile_policy
+from remit.pdp.policy.rego.adapter import RegoPolicy
 
-__all__ = ["compile_policy"]
+compile_policy = RegoPolicy

@@ -280,7 +280,3 @@ class RegoPolicy:
                 del held[handle]
             held[self._handle] = {}
         return held[self._handle]
-
-
-def compile_policy(policy: Policy, home: str | None) -> RegoPolicy:
-    return RegoPolicy(policy, home)

@@ -1,5 +1,5 @@
 """XACML 3.0 policies, evaluated by Remit itself."""
 
-from remit.pdp.policy.xacml.adapter import compile_policy
+from remit.pdp.policy.xacml.adapter import XacmlPolicy
 
-__all__ = ["compile_policy"]
+compile_policy = XacmlPolicy

@@ -171,7 +171,3 @@ class XacmlPolicy:
         approvers = tuple(approvers_from(str(value)) for _, _, value in named)
         names = result.rules or (self._root.id,)
         return tuple(Rule(self._name, name, reason, approvers) for name in names)
-
-
-def compile_policy(policy: Policy, home: str | None) -> XacmlPolicy:
-    return XacmlPolicy(policy, home)

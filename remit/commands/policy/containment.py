@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
+from remit.api import Api, printable
 from remit.commands.policy.offline import FILE
 
 Answers = Iterator[tuple[str, Any]]
@@ -26,10 +28,6 @@ def contains(candidate: Path, baseline: Path | None, grants: bool, as_json: bool
     BASELINE, the running installation is compared with what CANDIDATE would make of it.
     The exit status is 0 if it is contained, 1 if it is not, and 3 if that is unknown.
     """
-    import msgspec
-
-    from remit.api import printable
-
     if baseline:
         found = (_grants if grants else _files)(candidate, baseline)
     elif grants:
@@ -83,7 +81,6 @@ def _files(candidate: Path, baseline: Path) -> Answers:
 
 def _live(candidate: Path) -> Answers:
     from remit import offline
-    from remit.api import Api
 
     file, api = offline.read(candidate), Api()
     document = file.document()

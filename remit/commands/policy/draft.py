@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from remit.api import Api, wait_option
-from remit.commands.policy.live import json_option, say
+from remit.api import Api, json_option, say, wait_option
 
 DAYS = click.FloatRange(0, 366, min_open=True)
 

@@ -1,19 +1,12 @@
 """The `remit policy` commands that ask the running installation."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 
-from remit.api import Api, printable, segment, wait_option
+from remit.api import Api, json_option, say, segment, show, wait_option
 from remit.commands.policy.offline import FILE
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
-
-
-def say(*lines: str) -> None:
-    click.echo(printable("\n".join(lines)))
 
 
 @click.command()
@@ -22,13 +15,12 @@ def say(*lines: str) -> None:
 def versions(name: str, as_json: bool) -> None:
     """List the versions of the policy NAME, with their authors and diffs."""
     found = Api().get(f"/v1/policies/{segment(name)}/versions")
-    if as_json:
-        return click.echo(json.dumps(found))
+    lines = []
     for each in found:
         deleted = "" if each["policy"] else " (deleted)"
-        say(f"Version {each['version']}{deleted}, by {each['author']} at {each['saved_at']}")
-        say(*(f"  {sign} {line.expandtabs(4)}" for sign, line in each["diff"]))
-    return None
+        lines += [f"Version {each['version']}{deleted}, by {each['author']} at {each['saved_at']}"]
+        lines += [f"  {sign} {line.expandtabs(4)}" for sign, line in each["diff"]] or [""]
+    show(found, as_json, lines)
 
 
 @click.command()
@@ -46,17 +38,14 @@ def rollback(name: str, version: int, wait: int | None) -> None:
 def shadow(as_json: bool) -> None:
     """List where the candidate policies have disagreed with the live ones."""
     found = Api().get("/v1/shadow")
-    if as_json:
-        click.echo(json.dumps(found))
-    elif not found["candidates"]:
-        say("There are no candidates. Add them under `candidates:` and run `remit apply`.")
-    else:
-        say(
-            f"Candidates: {', '.join(found['candidates'])}",
-            f"{found['judged']:,} calls judged, {found['differing']:,} answered differently,"
-            f" {found['skipped']:,} not judged in time.",
-            *map(_flip, found["flips"]),
-        )
+    lines = [
+        f"Candidates: {', '.join(found['candidates'])}",
+        f"{found['judged']:,} calls judged, {found['differing']:,} answered differently,"
+        f" {found['skipped']:,} not judged in time.",
+        *map(_flip, found["flips"]),
+    ]
+    none = "There are no candidates. Add them under `candidates:` and run `remit apply`."
+    show(found, as_json, lines if found["candidates"] else [none])
 
 
 @click.command()
@@ -88,9 +77,7 @@ def replay(file: Path | None, calls: int | None, as_json: bool) -> None:
             found = Api().post("/v1/replay", {**request, "policies": list(tried.values())})
     else:
         found = Api().post("/v1/replay", request)
-    if as_json:
-        return click.echo(json.dumps(found))
-    return say(
+    lines = (
         f"{found['calls']:,} calls replayed: {found['same']:,} answered alike,"
         f" {found['flipped']:,} differently, {found['cannot_judge']:,} cannot be judged.",
         *map(_flip, found["flips"]),
@@ -100,6 +87,7 @@ def replay(file: Path | None, calls: int | None, as_json: bool) -> None:
             for each in found["unjudged"]
         ),
     )
+    show(found, as_json, lines)
 
 
 def _flip(flip: dict[str, Any]) -> str:
@@ -117,10 +105,8 @@ def _flip(flip: dict[str, Any]) -> str:
 def review(as_json: bool) -> None:
     """List wide and expiring grants, unused and dominant rules, and bursts of denials."""
     found = Api().get("/v1/review")
-    if as_json:
-        return click.echo(json.dumps(found))
     since = f", back to {found['since']}" if found["since"] else ""
-    say(f"Traffic is the latest {found['decisions']:,} decisions{since}.")
+    lines = [f"Traffic is the latest {found['decisions']:,} decisions{since}."]
     for key, title, line in (
         ("unmatched", "Names that match nothing", "{kind}/{key}: {message}"),
         ("bursts", "Bursts of denials", "{agent}: {denials} for {reason} from {start}"),
@@ -129,5 +115,5 @@ def review(as_json: bool) -> None:
         ("heavy", "Rules that carry much of the traffic", "{policy}/{rule}: {allowed} calls"),
         ("unused", "Rules never used", "{policy}/{rule} ({effect}, line {line})"),
     ):
-        say("", title, *([f"  {line.format(**each)}" for each in found[key]] or ["  None"]))
-    return None
+        lines += ["", title, *([f"  {line.format(**each)}" for each in found[key]] or ["  None"])]
+    show(found, as_json, lines)
