@@ -56,6 +56,11 @@ class Form:
         """With its white space, so that line numbers stay true."""
         return self.values.get(name, "").removeprefix("\ufeff")
 
+    def under(self, prefix: str) -> dict[str, str]:
+        """The fields with this prefix that are filled in, by the rest of their names."""
+        found = self.values.items()
+        return {key.removeprefix(prefix): v for key, v in found if v and key.startswith(prefix)}
+
     def checked(self, name: str) -> bool:
         return bool(self[name])
 

@@ -4,18 +4,19 @@ import fcntl
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from stat import S_IMODE
 from typing import IO
 
 from remit.errors import Refused
+from remit.sdk import sessionfile
 
 MIN_KEY_CHARACTERS = 32
 # Postgres takes room for its log in pieces of this size.
 FULL_BYTES = 2**24
+write_private = partial(sessionfile.write_private, durable=True)
 
 
 class FolderInUse(Refused):
@@ -44,33 +45,10 @@ def claim(folder: Path) -> Iterator[None]:
         yield
 
 
-def write_private(
-    path: Path, content: bytes, *, replace: bool = True, like: os.stat_result | None = None
-) -> None:
-    """Write a file for its owner alone, or `like` another. A crash leaves no part of one."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            if like:
-                with suppress(PermissionError):
-                    os.fchown(descriptor, like.st_uid, like.st_gid)
-                os.fchmod(descriptor, S_IMODE(like.st_mode))
-            os.fsync(file)
-        with suppress(FileExistsError):
-            (os.replace if replace else os.link)(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def strong_token(variable: str, where: str = "") -> str | None:
+    if 0 < len(token := os.environ.get(variable, "").strip()) < MIN_KEY_CHARACTERS:
+        raise Refused(f"{where}{variable} needs at least {MIN_KEY_CHARACTERS} characters.")
+    return token or None
 
 
 def is_full(folder: Path) -> bool:

@@ -20,7 +20,8 @@ from typing import IO, Any, Self
 import psutil
 
 from remit.errors import Refused
-from remit.host.datafolder import sync_folder, try_lock
+from remit.host.datafolder import try_lock
+from remit.sdk.sessionfile import sync_folder
 
 log = logging.getLogger("remit")
 

@@ -17,8 +17,9 @@ from msgspec import Struct
 
 from remit.audit.verify import verify
 from remit.errors import Refused
-from remit.host.datafolder import master_key, sync_folder, write_private
+from remit.host.datafolder import master_key, write_private
 from remit.host.postgres import EmbeddedPostgres, binary
+from remit.sdk.sessionfile import sync_folder
 from remit.store.access import end_all_access
 from remit.store.database import Database
 from remit.store.tenants import connected, embedded_runtime, list_tenants, restoring, runtime_group

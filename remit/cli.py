@@ -66,12 +66,16 @@ class Commands(click.Group):
             where = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{where}{error.strerror or error}") from None
         except Exception as error:
+            from remit.api import printable
             from remit.errors import NotFound, Refused, Unavailable
             from remit.pdp.config.problems import Invalid
+            from remit.sdk.errors import RemitError
             from remit.store.errors import UNREACHABLE
 
             if isinstance(error, Invalid | NotFound | Refused | Unavailable):
                 raise click.ClickException(str(error)) from None
+            if isinstance(error, RemitError):
+                raise click.ClickException(printable(str(error))) from None
             if isinstance(error, UNREACHABLE):
                 raise click.ClickException(f"Lost the connection to Postgres: {error}") from None
             raise

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from remit.api import Api, installation, printable
+from remit.api import Api, installation
 from remit.dpop import Key
 from remit.home import data_folder
 from remit.sdk import sessionfile
@@ -44,15 +44,12 @@ def start_session(wanted: dict[str, Any], wait: int | None, path: str = "") -> d
 
 def start_child(parent: str, fields: dict[str, Any]) -> dict[str, Any]:
     """`parent` is a session file or a token. The child's file never replaces another session's."""
-    try:
-        if re.fullmatch(r"eyJ[\w-]+\.[\w-]+\.[\w-]+", token := parent.strip()):
-            client = Client(Credentials(installation().gateway_url, token))
-        else:
-            client = Client(sessionfile.load(os.path.expanduser(parent)))
-        client.follow_restart()
-        child = client.run(exchanging(client.credentials, fields))
-    except RemitError as error:
-        raise click.ClickException(printable(str(error))) from None
+    if re.fullmatch(r"eyJ[\w-]+\.[\w-]+\.[\w-]+", token := parent.strip()):
+        client = Client(Credentials(installation().gateway_url, token))
+    else:
+        client = Client(sessionfile.load(os.path.expanduser(parent)))
+    client.follow_restart()
+    child = client.run(exchanging(client.credentials, fields))
     if fields.get("dpop_jkt"):
         return child
     gateway = client.transport.origin
@@ -84,13 +81,10 @@ def _check_writable(path: str) -> None:
 
 def end(path: str) -> str:
     """Revoke a session with its own token and remove its file. Gives its delegation."""
-    try:
-        credentials = sessionfile.load(path)
-        client = Client(credentials)
-        client.send(ending(credentials))
-        client.run(Outage(path, credentials.delegation).handing_in())
-    except RemitError as error:
-        raise click.ClickException(printable(str(error))) from None
+    credentials = sessionfile.load(path)
+    client = Client(credentials)
+    client.send(ending(credentials))
+    client.run(Outage(path, credentials.delegation).handing_in())
     shutil.rmtree(sessionfile.state_folder(path), ignore_errors=True)
     for name in {os.path.realpath(path), os.path.abspath(path)}:
         os.unlink(name)

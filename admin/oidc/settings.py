@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from remit.errors import Refused
 from remit.outbound.openid import DISCOVERY_PATH
 from remit.pdp.config.model import Role
-from remit.pdp.config.validation import LOOPBACK_NAMES
+from remit.pdp.config.validation import is_web_address
 
 PREFIX = "REMIT_OIDC_"
 ROLE_SETTINGS: dict[Role, str] = {"admin": "ADMINS", "auditor": "AUDITORS", "member": "MEMBERS"}
@@ -68,15 +68,7 @@ def plain_issuer(url: str) -> str:
 
 
 def is_protected(url: str) -> bool:
-    """Whether what is sent there stays out of a network's sight."""
-    try:
-        parts = urlsplit(url)
-        if not parts.hostname or parts.username or parts.port == 0:
-            return False
-    except ValueError:
-        return False
-    on_this_machine = parts.hostname in LOOPBACK_NAMES
-    return parts.scheme == "https" or (parts.scheme == "http" and on_this_machine)
+    return is_web_address(url, protected=True) and not urlsplit(url).username
 
 
 def _rules(name: str, text: str) -> frozenset[str]:

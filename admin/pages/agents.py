@@ -75,11 +75,7 @@ def _filled(visit: Visit, agent: Agent) -> Form:
 
 
 def _typed(visit: Visit, form: Form, name: str) -> Agent:
-    caps = {
-        field.removeprefix("caps."): level
-        for field, level in form.values.items()
-        if field.startswith("caps.") and level
-    }
+    caps = form.under("caps.")
     fields = {
         "name": name,
         "caps": caps or "none",

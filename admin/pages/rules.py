@@ -45,7 +45,7 @@ async def create(visit: Visit, form: Form, name: str) -> Response:
         if restriction is None:
             raise Mistake("Choose what should happen.")
         names = _chosen_names(visit, form)
-        tools = [action_name(name, tool) for tool in _ticked(form, "tool:")]
+        tools = [action_name(name, tool) for tool in form.under("tool:")]
         if not names and (restriction == "only" or not tools):
             raise Mistake("Tick or type at least one name.", "others")
         rules = simple_rules(
@@ -59,12 +59,8 @@ async def create(visit: Visit, form: Form, name: str) -> Response:
     return await _page(visit, form, name)
 
 
-def _ticked(form: Form, prefix: str) -> list[str]:
-    return [field.removeprefix(prefix) for field in form.values if field.startswith(prefix)]
-
-
 def _chosen_names(visit: Visit, form: Form) -> list[str]:
-    typed = [*_ticked(form, "name:"), *filter(str.strip, form["others"].split("\n"))]
+    typed = [*form.under("name:"), *filter(str.strip, form["others"].split("\n"))]
     try:
         names = [canonical_prefix(text, visit.installation.home) for text in typed]
     except ValueError as error:

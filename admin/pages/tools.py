@@ -107,13 +107,8 @@ def _refuse_what_the_profile_overrules(profile: str, tool: str, typed: Row) -> N
 
 
 def _typed(form: Form, before: Row) -> Row:
-    roles = {
-        field.removeprefix("arguments."): role
-        for field, role in form.values.items()
-        if field.startswith("arguments.") and role
-    }
     fields = {
-        "arguments": roles | form.pairs("nested", "="),
+        "arguments": form.under("arguments.") | form.pairs("nested", "="),
         "identities": form.words("identities"),
         "dialect": before.dialect,
         "asks_if_unplaced": before.asks_if_unplaced,

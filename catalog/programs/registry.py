@@ -68,7 +68,7 @@ def lookup(name: str, own: tuple[Program, ...] = ()) -> Entry | None:
     for program in own:
         if program.name == name:
             return _tenants(msgspec.json.encode(program))
-    return _built_in(name) if name in _sources() else None
+    return _built_in(name) if name in sources() else None
 
 
 @lru_cache(maxsize=256)
@@ -84,7 +84,7 @@ def unknown_models(command: Command) -> Iterator[str]:
     """Each `like` in a description that names nothing built in."""
     if command.like:
         program, *path = command.like.split() or [""]
-        described = _described(program) if program in _sources() else None
+        described = _described(program) if program in sources() else None
         for word in path:
             described = described and dict(_subcommands(described)).get(word)
         if described is None:
@@ -93,12 +93,8 @@ def unknown_models(command: Command) -> Iterator[str]:
         yield from unknown_models(below)
 
 
-def built_in_names() -> Iterator[str]:
-    return iter(_sources())
-
-
 @cache
-def _sources() -> dict[str, tuple[str, str]]:
+def sources() -> dict[str, tuple[str, str]]:
     """Each program's file and TOML, unparsed: parsing all of it would delay the first call."""
     sources = {}
     for file in files(__package__).joinpath("data").iterdir():
@@ -113,7 +109,7 @@ def _sources() -> dict[str, tuple[str, str]]:
 
 @cache
 def _described(name: str) -> Command:
-    (table,) = tomllib.loads(_sources()[name][1]).values()
+    (table,) = tomllib.loads(sources()[name][1]).values()
     return msgspec.convert(table, Command)
 
 
@@ -123,13 +119,13 @@ def _built_in(name: str) -> Entry:
 
 
 def _usually(program: str) -> str:
-    return _USUALLY.get(_sources()[program][0], "")
+    return _USUALLY.get(sources()[program][0], "")
 
 
 def _model(like: str, name: str) -> Entry:
     """The entry that `like` names. One that is not built in gives nothing, hence the floor."""
     program, *path = like.split() or [""]
-    if program not in _sources():
+    if program not in sources():
         return Entry(name)
     command = _described(program)
     for word in path:

@@ -5,9 +5,8 @@ import re
 from msgspec.structs import replace
 
 from remit.auth.clients import Client, is_loopback
-from remit.errors import Refused
 from remit.gateway.oauth.documents import fetch_document
-from remit.gateway.oauth.protocol import OAuthError, Parameters
+from remit.gateway.oauth.protocol import OAuthError, Parameters, refusing_as
 from remit.gateway.oauth.registration import client_in
 from remit.gateway.state import Gateway
 from remit.store.database import Database
@@ -39,10 +38,8 @@ async def authorize(gateway: Gateway, origin: str, asked: Parameters) -> str:
 
 async def _client(db: Database, client_id: str) -> Client:
     if "://" in client_id:
-        try:
+        with refusing_as("invalid_client"):
             return client_in(await fetch_document(client_id), client_id)
-        except Refused as error:
-            raise OAuthError("invalid_client", str(error)) from None
     if client := await find_client(db, client_id):
         return client
     message = "This client is not registered here. Make it forget its sign-in, and connect again."

@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 
 from remit.auth.tokens import Terms, access_token, require_key
-from remit.errors import Refused
-from remit.gateway.oauth.protocol import OAuthError, Parameters
+from remit.gateway.oauth.protocol import OAuthError, Parameters, refusing_as
 from remit.gateway.oauth.urls import endpoint_path
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller, Tokens, Verified, check_terms
@@ -43,11 +42,9 @@ async def exchange(
         final=final,
     )
     agent = form["agent"].strip() or parent.caller.agent
-    try:
+    with refusing_as("invalid_request"):
         require_key(gateway.rulebook, agent, terms.thumbprint)
         child = await _minted(gateway, parent.caller, agent, requested)
-    except Refused as error:
-        raise OAuthError("invalid_request", str(error)) from None
     ends = min(child.expires_at.timestamp(), terms.expires or float("inf"))
     return {
         "access_token": access_token(gateway.db.keys, child, terms),
@@ -78,11 +75,9 @@ async def _parent(gateway: Gateway, tokens: Tokens, form: Parameters, key: str) 
     types = (form.required("subject_token_type"), form["requested_token_type"] or ACCESS_TOKEN)
     if not all(kind in TOKEN_TYPES for kind in types):
         raise OAuthError("invalid_request", f"Both token types must be {ACCESS_TOKEN}.")
-    try:
+    with refusing_as("invalid_request", "subject_token: "):
         parent = await tokens.verify(form.required("subject_token").encode())
         check_terms(gateway.rulebook, parent)
-    except Refused as error:
-        raise OAuthError("invalid_request", f"subject_token: {error}") from None
     if parent.terms.thumbprint not in ("", key):
         message = "subject_token is bound to a key, and the request has no DPoP proof of that key."
         raise OAuthError("invalid_dpop_proof", message)

@@ -7,7 +7,7 @@ from typing import Any
 
 from remit.auth.tokens import ACCESS_SECONDS, Terms, access_token, require_key
 from remit.errors import Refused
-from remit.gateway.oauth.protocol import OAuthError, Parameters
+from remit.gateway.oauth.protocol import OAuthError, Parameters, refusing_as
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Tokens
 from remit.pdp.delegation.grants import Delegation
@@ -88,10 +88,8 @@ async def _issue(
 ) -> dict[str, Any]:
     if not root.live(datetime.now(UTC)):
         raise _invalid("The session has been revoked or has expired.")
-    try:
+    with refusing_as("invalid_dpop_proof"):
         require_key(gateway.rulebook, root.agent, key)
-    except Refused as error:
-        raise OAuthError("invalid_dpop_proof", str(error)) from None
     if spent:
         following = await oauth_tokens.next_refresh_token(gateway.db, root.id, spent)
     else:

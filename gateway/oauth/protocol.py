@@ -2,12 +2,15 @@
 
 import asyncio
 from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import parse_qsl, unquote_plus
 
 import msgspec
 from starlette.requests import Request
 
 from remit.auth.tokens import Thumbprint
+from remit.errors import Refused
 from remit.gateway.oauth.urls import path_under, upstream_at
 
 MAX_BODY_BYTES = 64 * 1024
@@ -20,6 +23,14 @@ class OAuthError(Exception):
         super().__init__(description)
         self.code = code
         self.status = status
+
+
+@contextmanager
+def refusing_as(code: str, prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        raise OAuthError(code, f"{prefix}{error}") from None
 
 
 class Parameters(dict[str, str]):

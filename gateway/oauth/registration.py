@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from remit.auth.clients import Client, new_client
 from remit.errors import Refused
-from remit.gateway.oauth.protocol import OAuthError
+from remit.gateway.oauth.protocol import OAuthError, refusing_as
 from remit.store.database import Database
 from remit.store.oauth import clients as oauth_clients
 
@@ -24,10 +24,8 @@ class Metadata(Struct):
 async def register(db: Database, body: bytes) -> dict[str, Any]:
     """A client that asks for a secret is told that it has none, as RFC 7591 allows."""
     metadata = _parsed(body)
-    try:
+    with refusing_as("invalid_redirect_uri"):
         client = new_client(metadata.client_name or "", metadata.redirect_uris, "dynamic")
-    except Refused as error:
-        raise OAuthError("invalid_redirect_uri", str(error)) from None
     await oauth_clients.register(db, client)
     return {
         "client_id": client.id,

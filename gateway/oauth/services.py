@@ -5,7 +5,7 @@ from typing import Any
 from remit.auth.tokens import ACCESS_SECONDS, Terms, access_token, require_key
 from remit.errors import Refused
 from remit.gateway.oauth.assertions import JWT_BEARER, Assertions
-from remit.gateway.oauth.protocol import OAuthError, Parameters
+from remit.gateway.oauth.protocol import OAuthError, Parameters, refusing_as
 from remit.gateway.state import Gateway
 from remit.outbound.openid import IssuerFailed
 from remit.pdp.config.model import Person
@@ -28,11 +28,9 @@ async def sign_in_service(
         raise OAuthError("temporarily_unavailable", str(error), 503) from None
     assert person.service
     brief = Terms.brief(key, form.upstream(origin))
-    try:
+    with refusing_as("unauthorized_client"):
         require_key(gateway.rulebook, person.service.agent, key)
         root = await service_session(gateway.db, gateway.rulebook, person, proof)
-    except Refused as error:
-        raise OAuthError("unauthorized_client", str(error)) from None
     assert brief.expires
     cut = max(brief.expires - int(root.expires_at.timestamp()), 0)
     # Final, so that nothing made from it outlives a credential by more than it does.

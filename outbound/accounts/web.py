@@ -9,6 +9,7 @@ import msgspec
 from remit.errors import Refused
 from remit.outbound.addresses import Address, Zone, zone_of
 from remit.outbound.fetch import Inside, fetch, zone_around
+from remit.pdp.config.validation import is_web_address
 
 REQUEST_SECONDS = 10
 MAX_ANSWER_BYTES = 2**18
@@ -39,14 +40,10 @@ class Web:
 
     def check(self, url: str) -> str:
         """The URL, if it is fit for credentials and for a browser."""
+        plain = url.isascii() and url.isprintable() and not set(url) & set(" \\")
         schemes = ("https",) if self.zone is Zone.PUBLIC else ("https", "http")
-        try:
-            parts = urlsplit(url)
-            plain = url.isascii() and url.isprintable() and not set(url) & set(" \\")
-            if plain and parts.scheme in schemes and parts.hostname and parts.port != 0:
-                return url
-        except ValueError:
-            pass
+        if plain and is_web_address(url) and urlsplit(url).scheme in schemes:
+            return url
         raise Refused(f"The server's OAuth metadata gives {url[:200]!r}, which is no https URL.")
 
     async def document(self, url: str) -> dict[str, Any]:

@@ -106,7 +106,7 @@ def _upstream(upstream: Upstream, home: str | None) -> Upstream:
     url = upstream.url.strip()
     if url and upstream.command:
         raise Fault("Give either `url` or `command`, not both.", "url")
-    if url and not _is_web_address(url):
+    if url and not is_web_address(url):
         raise Fault("Give an http:// or https:// address.", "url")
     if upstream.command and (not upstream.command[0] or "\0" in "".join(upstream.command)):
         raise Fault("The command is empty or holds a NUL.", "command")
@@ -153,9 +153,9 @@ def _upstream(upstream: Upstream, home: str | None) -> Upstream:
 
 def _webhook(webhook: Webhook) -> Webhook:
     url, secret = webhook.url.strip(), webhook.secret.strip()
-    if not _is_web_address(url):
+    if not is_web_address(url):
         raise Fault("Give an https:// address.", "url")
-    if urlsplit(url).scheme == "http" and urlsplit(url).hostname not in LOOPBACK_NAMES:
+    if not is_web_address(url, protected=True):
         raise Fault("Use https://. Plain http:// is only for this machine.", "url")
     if len(secret) < MIN_WEBHOOK_SECRET and (secret or webhook.format == "json"):
         raise Fault(f"Give a secret of at least {MIN_WEBHOOK_SECRET} characters.", "secret")
@@ -178,10 +178,12 @@ def _oauth(upstream: Upstream) -> UpstreamOAuth | None:
     return replace(oauth, client_id=client_id, client_secret=secret, scopes=scopes)
 
 
-def _is_web_address(url: str) -> bool:
+def is_web_address(url: str, *, protected: bool = False) -> bool:
+    """What is sent to a `protected` one stays out of a network's sight."""
     try:
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        plain = parts.scheme == "http" and (not protected or parts.hostname in LOOPBACK_NAMES)
+        usable = (plain or parts.scheme == "https") and parts.hostname and parts.port != 0
     except ValueError:
         return False
     return bool(usable) and not _CONTROL.search(url)
@@ -203,8 +205,7 @@ def _person(person: Person) -> Person:
     if {*person.roles} - {"member"}:
         raise Fault("A service has no role: it cannot use the admin app.", "roles")
     for workload in person.service.workloads:
-        parts = urlsplit(workload.issuer) if _is_web_address(workload.issuer) else None
-        if not parts or (parts.scheme == "http" and parts.hostname not in LOOPBACK_NAMES):
+        if not is_web_address(workload.issuer, protected=True):
             raise Fault("An issuer is an https:// address.", "service", "workloads")
         if "*" in workload.subject:
             raise Fault("A subject has no wildcard. List each one.", "service", "workloads")

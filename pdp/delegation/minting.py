@@ -57,24 +57,18 @@ class CannotGrant(Refused):
 
 
 def new_root(
-    rulebook: Rulebook, id_: str, person: str, agent: str, requested: GrantRequest, now: datetime
+    rulebook: Rulebook, id_: str, person_id: str, name: str, requested: GrantRequest, now: datetime
 ) -> Delegation:
-    grant, expires_at = root_grant(rulebook, person, agent, requested, now)
-    return Delegation(id_, id_, None, person, agent, grant, now, expires_at)
-
-
-def root_grant(
-    rulebook: Rulebook, person_id: str, agent_name: str, requested: GrantRequest, now: datetime
-) -> tuple[Grant, datetime]:
-    """The grant and expiry of a root: the agent's bounds, less what no policy could permit."""
+    """Its grant is the bounds of the agent of that name, less what no policy could permit."""
     person = _person(rulebook, person_id)
-    agent = usable_agent(rulebook, person, agent_name)
+    agent = usable_agent(rulebook, person, name)
     offered = agent_grant(agent)
     grant = with_bounds(offered, requested, rulebook)
     # A root has no parent: the person may add any constraint, and caps to an agent with none.
     ceiling = replace(offered, constraints=grant.constraints, caps=offered.caps or grant.caps)
     _refuse_widening(ceiling, grant, rulebook, f"agent {agent.name} may be given")
-    return _clamped(grant, person, rulebook), root_expiry(agent, requested.hours, now)
+    grant, expires_at = _clamped(grant, person, rulebook), root_expiry(agent, requested.hours, now)
+    return Delegation(id_, id_, None, person_id, name, grant, now, expires_at)
 
 
 def in_toolset(config: Config, name: str, agent: str, requested: GrantRequest) -> GrantRequest:

@@ -12,7 +12,7 @@ from . import client
 from .client import Decision, Json, Post, Status, Steps
 from .errors import Rejected, RemitError, Unreachable
 from .light import dumps, loads, sha256
-from .sessionfile import state_folder, write_private
+from .sessionfile import state_folder, sync_folder, write_private
 
 USES_PER_REQUEST = 100
 SWEEP_ONE_IN = 64
@@ -128,7 +128,9 @@ class Outage:
         record = dumps(use | {"voucher": entry["voucher"]})
         try:
             write_private(f"{self._spool}/{use['id']}", record, durable=True)
-            _sync_folders(self._spool)
+            # The folders above the spool may all be new.
+            for above in ("..", "../..", "../../.."):
+                sync_folder(f"{self._spool}/{above}")
         except OSError as error:
             raise RemitError(f"The gateway is down, and the spool failed: {error}.") from None
         return True
@@ -149,13 +151,3 @@ def read_json(path: str) -> Json:
             return dict(loads(file.read()))
     except (FileNotFoundError, ValueError, TypeError):
         return {}
-
-
-def _sync_folders(spool: str) -> None:
-    """The spool and the folders above it may all be new."""
-    for folder in (spool, f"{spool}/..", f"{spool}/../..", f"{spool}/../../.."):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

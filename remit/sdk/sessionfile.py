@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from stat import S_IMODE
 
 from .errors import RemitError
 from .light import NamedTuple, loads
@@ -71,16 +73,43 @@ def save(path: str, credentials: Credentials) -> None:
     write_private(path, json.dumps(credentials._asdict(), indent=2).encode() + b"\n", durable=True)
 
 
-def write_private(path: str, content: bytes, *, durable: bool = False) -> None:
-    """Write a file for its owner alone. Readers see all of it, or what was there before."""
-    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    draft = f"{path}.{os.urandom(6).hex()}"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(content)
-        if durable:
+def write_private(
+    path: str | os.PathLike[str],
+    content: bytes,
+    *,
+    durable: bool = False,
+    replace: bool = True,
+    like: os.stat_result | None = None,
+) -> None:
+    """Write a file for its owner alone, or `like` another. Readers never see a part of one."""
+    folder, name = os.path.split(os.path.abspath(path))
+    os.makedirs(folder, 0o700, exist_ok=True)
+    draft = f"{folder}/.{name}.{os.urandom(6).hex()}"
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
             file.flush()
-            os.fsync(file)
-    os.replace(draft, path)
+            if like:
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), like.st_uid, like.st_gid)
+                os.fchmod(file.fileno(), S_IMODE(like.st_mode))
+            if durable:
+                os.fsync(file)
+        with suppress(FileExistsError):
+            (os.replace if replace else os.link)(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+    if durable:
+        sync_folder(folder)
+
+
+def sync_folder(folder: str | os.PathLike[str]) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def state_folder(path: str) -> str:

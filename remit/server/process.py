@@ -13,12 +13,11 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import click
 import uvloop
 
 from remit.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen, local_address
 from remit.home import KILLED, Running, announcing, data_folder, setting, was_killed
-from remit.host.datafolder import MIN_KEY_CHARACTERS, claim
+from remit.host.datafolder import claim, strong_token
 from remit.host.password import Password
 from remit.server.logs import configure_logs
 from remit.server.replicas import Replica, fork_replicas
@@ -60,15 +59,9 @@ def run(parts: Parts) -> None:
     configure_logs()
     # Or RUST_BACKTRACE would make each error of a Rego policy a long pause.
     os.environ.setdefault("RUST_LIB_BACKTRACE", "0")
-    admin_token = setting("REMIT_ADMIN_TOKEN")
-    if parts.admin and parts.admin_url and admin_token and len(admin_token) < MIN_KEY_CHARACTERS:
-        raise click.ClickException(
-            f"On a network, REMIT_ADMIN_TOKEN needs at least {MIN_KEY_CHARACTERS} characters."
-        )
-    if 0 < len(setting("REMIT_SCIM_TOKEN") or "") < MIN_KEY_CHARACTERS:
-        raise click.ClickException(
-            f"REMIT_SCIM_TOKEN needs at least {MIN_KEY_CHARACTERS} characters."
-        )
+    if parts.admin and parts.admin_url:
+        strong_token("REMIT_ADMIN_TOKEN", "On a network, ")
+    strong_token("REMIT_SCIM_TOKEN")
     _allow_many_clients()
     folder = data_folder()
     with ExitStack() as stack:

@@ -18,7 +18,7 @@ from remit.audit.prune import prune
 from remit.auditlog import DAYS
 from remit.errors import Refused, Unavailable
 from remit.home import setting
-from remit.host.datafolder import MIN_KEY_CHARACTERS
+from remit.host.datafolder import strong_token
 from remit.outbound.webhooks.dispatcher import Dispatcher
 from remit.pdp.checks.protection import Installation
 from remit.server.tracing import exporting
@@ -46,11 +46,7 @@ class Signals:
             partial(_repeat, "Delivering webhooks", self._dispatcher.run, RETRY_SECONDS)
         ]
         self._tracing = False
-        self._token = setting("REMIT_METRICS_TOKEN")
-        if self._token and len(self._token) < MIN_KEY_CHARACTERS:
-            raise click.ClickException(
-                f"REMIT_METRICS_TOKEN needs at least {MIN_KEY_CHARACTERS} characters."
-            )
+        self._token = strong_token("REMIT_METRICS_TOKEN")
 
     async def keep_the_log(self, owner: dict[str, Any]) -> None:
         """For the admin app's process, so that a gateway of its own pays nothing for this."""

@@ -15,7 +15,7 @@ from remit.pdp.approvals.settling import settle, withdraw
 from remit.pdp.config.plans import config_of, make_plan
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.delegation.grants import Delegation
-from remit.pdp.delegation.minting import GrantRequest, child_grant, root_grant
+from remit.pdp.delegation.minting import GrantRequest, child_grant, new_root
 from remit.pdp.facts import Call, Facts
 from remit.pdp.session.state import SessionState, marker
 from tests.enforce.world import CODER, CONFIG, INSTALLATION, TOOLS, items
@@ -53,6 +53,11 @@ def _rulebook(sections):
     put = items(**json.loads(sections))
     plan = make_plan(config_of(0, {}, {}), put, [], merge=False, prune=False, home=None)
     return Rulebook(config_of(1, plan.items, {}), INSTALLATION)
+
+
+def root_grant(rulebook, person, agent, requested, now):
+    root = new_root(rulebook, "", person, agent, requested, now)
+    return root.grant, root.expires_at
 
 
 class Desk:

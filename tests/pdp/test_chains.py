@@ -15,11 +15,12 @@ from remit.pdp.config.plans import config_of, make_plan
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.decide import decide
 from remit.pdp.delegation.grants import Delegation, chain_of
-from remit.pdp.delegation.minting import CannotGrant, GrantRequest, child_grant, root_grant
+from remit.pdp.delegation.minting import CannotGrant, GrantRequest, child_grant
 from remit.pdp.facts import Call, Facts
 from remit.pdp.session.meters import bill_for
 from remit.pdp.session.state import SessionState
 from tests.enforce.world import CODER, CONFIG, INSTALLATION, items
+from tests.pdp.desk import root_grant
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 STRICTNESS = ["allow", "pending", "deny"]

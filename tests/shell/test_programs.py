@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from remit.catalog.programs.registry import built_in_names, lookup
+from remit.catalog.programs.registry import lookup, sources
 from remit.catalog.programs.spec import ROLES, TRAITS, Program
 from remit.catalog.tiers import ActionTier
 from remit.pdp.config.validation import normalised
@@ -32,7 +32,7 @@ PROGRAMS = msgspec.yaml.decode(
 
 
 def test_every_built_in_description_is_valid():
-    names = list(built_in_names())
+    names = list(sources())
     assert len(names) > 200
     assert all(lookup(name).name == name for name in names)
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from remit.catalog.programs.registry import built_in_names, lookup
+from remit.catalog.programs.registry import lookup, sources
 from remit.catalog.shell.limits import MAX_LENGTH, MAX_NESTING
 from tests.shell import identity, judge, labelled_commands
 from tests.shell.generator import DAMAGE, generate
@@ -51,7 +51,7 @@ def test_no_damaged_command_raises():
 
 def test_no_mixture_of_a_programs_own_words_raises():
     chance = random.Random(3)
-    for name in sorted(built_in_names()) * 4:
+    for name in sorted(sources()) * 4:
         entry, words = lookup(name), [name]
         while entry.subcommands and chance.random() < 0.8:
             words.append(chance.choice(sorted(entry.subcommands)))
