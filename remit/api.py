@@ -5,13 +5,14 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 import click
 
 from remit.home import Running, data_folder, find_running, setting
-from remit.login import load_login
+from remit.sdk.sessionfile import write_private
 
 if TYPE_CHECKING:
     import httpx
@@ -90,6 +91,34 @@ def remote(url: str) -> Running:
     if origin.startswith("http:") and not is_loopback(urlsplit(origin).hostname or ""):
         raise click.ClickException(f"A token would travel to {origin} unencrypted. Use https://.")
     return Running("", origin, "", "", "")
+
+
+class Login(NamedTuple):
+    """What `remit login` keeps. It lies on disk, so it only reads, and its person confirms."""
+
+    # Empty for the installation in this data folder, whose ports may change.
+    admin_url: str
+    gateway_url: str
+    token: str
+    tenant: str
+    networked: bool
+
+
+def login_file() -> Path:
+    return data_folder() / "login.json"
+
+
+def load_login() -> Login | None:
+    try:
+        return Login(**json.loads(login_file().read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError):
+        raise click.ClickException(f"{login_file()} is damaged. Run `remit login` again.") from None
+
+
+def save_login(login: Login) -> None:
+    write_private(str(login_file()), json.dumps(login._asdict()).encode())
 
 
 def signed_in() -> Running | None:

@@ -46,20 +46,11 @@ async def create_link(db: Database, person: str) -> str:
     return secret
 
 
-async def link_person(db: Database, secret: str) -> str | None:
-    """Whom a link would sign in. Looking does not spend it."""
-    person: str | None = await db.fetchval(
-        "SELECT person FROM sign_in_links WHERE secret = $1 AND expires_at > now()",
-        fingerprint(secret),
-    )
-    return person
-
-
-async def spend_link(db: Database, secret: str) -> str | None:
-    person: str | None = await db.fetchval(
-        "DELETE FROM sign_in_links WHERE secret = $1 AND expires_at > now() RETURNING person",
-        fingerprint(secret),
-    )
+async def link_person(db: Database, secret: str, *, spend: bool = False) -> str | None:
+    """Whom a link signs in."""
+    link = "FROM sign_in_links WHERE secret = $1 AND expires_at > now()"
+    query = f"DELETE {link} RETURNING person" if spend else f"SELECT person {link}"
+    person: str | None = await db.fetchval(query, fingerprint(secret))
     return person
 
 

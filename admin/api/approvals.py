@@ -18,6 +18,11 @@ from remit.pdp.approvals.model import Approval, Lasts, State, Vote
 from remit.pdp.config.model import Approvers
 
 api = Api("Approvals")
+AS_IN_APPROVAL = (
+    *("id", "state", "person", "session", "created_at", "expires_at"),
+    *("lasts", "lasts_until", "votes"),
+)
+AS_IN_QUESTION = ("agent", "tool", "tier", "folder", "offers", "usual", "outside", "approvers")
 
 
 class WaitingCall(Struct):
@@ -87,30 +92,15 @@ async def get_approval(visit: Visit, id: str) -> WaitingCall:
 async def _waiting_call(visit: Visit, approval: Approval) -> WaitingCall:
     question, arguments = approval.question, await approvals.arguments(visit, approval)
     return WaitingCall(
-        id=approval.id,
-        state=approval.state,
-        person=approval.person,
-        agent=question.agent,
-        tool=question.tool,
-        tier=question.tier,
+        **{name: getattr(approval, name) for name in AS_IN_APPROVAL},
+        **{name: getattr(question, name) for name in AS_IN_QUESTION},
         summary=approvals.summary(approval),
         reasons=[reason.message for reason in question.reasons],
         resources=[resource.id for resource in question.resources],
-        session=approval.session,
-        created_at=approval.created_at,
-        expires_at=approval.expires_at,
         url=f"{visit.installation.admin_url}/approvals/{approval.id}",
-        folder=question.folder,
         repository=question.checkout.repository,
-        offers=question.offers,
-        usual=question.usual,
-        outside=question.outside,
         scope=approvals.scope_in_words(visit, approval),
         project=question.scope.project if question.scope else question.project,
-        lasts=approval.lasts,
-        lasts_until=approval.lasts_until,
-        approvers=question.approvers,
-        votes=approval.votes,
         arguments=UNSET if arguments is None else arguments,
     )
 

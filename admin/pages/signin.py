@@ -32,7 +32,7 @@ async def offer(visit: Visit, secret: str) -> Response:
 async def accept(visit: Visit, form: Form, secret: str) -> Response:
     _require_local(visit)
     key = shown_key(form)
-    person = await signins.spend_link(visit.db, secret)
+    person = await signins.link_person(visit.db, secret, spend=True)
     if person is None:
         return render(visit, "signed_out.html", 401, spent=True)
     return await welcome(visit, person, key, "link")

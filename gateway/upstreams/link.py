@@ -164,7 +164,7 @@ class Link:
 
     def receive(self, message: Message, stream_of: int | None = None) -> bool:
         if not message.method:
-            return self._settle(message.id, message)
+            return self.settle(message.id, message)
         if message.id is None:
             self._hear(message.method, message.params or {}, stream_of)
         elif len(self._questions) < MAX_QUESTIONS and message.id not in self._questions:
@@ -178,7 +178,7 @@ class Link:
             request = self.requests.get(cast(int, answer.id))
             if request and request.requester and (share := request.share):
                 if share.held_by_session + size > MAX_SESSION_RESULT_BYTES:
-                    self._settle(answer.id, Failure(UNREAD))
+                    self.settle(answer.id, Failure(UNREAD))
                 else:
                     share.hold(size // len(messages))
 
@@ -188,9 +188,6 @@ class Link:
             return bool(self._private and share and share.is_crowded and share not in unanswered)
 
         return must_wait
-
-    def fail(self, request_id: int, failure: Failure) -> None:
-        self._settle(request_id, failure)
 
     def doubt(self) -> None:
         self.doubted = bool(self.upstream.url and self.version) and not self.modern
@@ -213,7 +210,7 @@ class Link:
             self.failure = failure
             self.lost.set()
             for request_id in self.requests:
-                self._settle(request_id, failure)
+                self.settle(request_id, failure)
 
     async def close(self) -> None:
         self.lose(Failure("was disconnected by Remit"))
@@ -223,7 +220,7 @@ class Link:
         finally:
             self.closed.set()
 
-    def _settle(self, request_id: object, outcome: Message | Failure) -> bool:
+    def settle(self, request_id: object, outcome: Message | Failure) -> bool:
         request = self.requests.get(request_id) if isinstance(request_id, int) else None
         if request and not request.answer.done():
             request.answer.set_result(outcome)

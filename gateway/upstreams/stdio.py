@@ -256,6 +256,6 @@ class Stdio(asyncio.SubprocessProtocol):
             if line.strip():
                 self._on_stderr(b"(on stdout) %b\n" % line)
         elif found := _REQUEST_ID.search(line[:40]) or _REQUEST_ID.search(line[-40:]):
-            self._receiver.fail(int(found[1]), failure)
+            self._receiver.settle(int(found[1]), failure)
         else:
             self._receiver.lose(failure)

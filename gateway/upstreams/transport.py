@@ -18,7 +18,7 @@ class Receiver(Protocol):
     def weigh(self, messages: list[Message], size: int) -> Callable[[], bool]:
         """Told of a large line before its messages. Gives the test of whether reading must wait."""
 
-    def fail(self, request_id: int, failure: Failure) -> None:
+    def settle(self, request_id: int, outcome: Failure) -> bool:
         """One request will get no answer."""
 
     def doubt(self) -> None:

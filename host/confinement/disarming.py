@@ -6,7 +6,7 @@ import re
 import shlex
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from remit.host.confinement.caches import remits_cache
 from remit.host.confinement.plan import RESERVED, Plan, is_within
 from remit.host.front_matter import acts
 from remit.host.projects import git_folder
+from remit.host.undo.folders import folder_at
 
 MAX_COMPARED = 1000
 NOTE = """\
@@ -76,7 +77,7 @@ class Disarmer:
                 yield self._set_aside(folder, name)
 
     def _disarm_records(self, records: str, repositories: set[str]) -> Iterator[str]:
-        with _opened(records) as folder:
+        with folder_at(records) as folder:
             names = {name.lower(): name for name in sorted(os.listdir(folder))}
             if "hooks" in names and _has_hooks(f"{records}/hooks"):
                 yield self._set_aside(records, "hooks")
@@ -117,7 +118,7 @@ class Disarmer:
             if _mark_of(f"{path}/{name}").stat().st_mtime >= self._began:
                 return ""
         aside = f"{name}.blocked-{os.urandom(4).hex()}"
-        with _opened(path) as folder:
+        with folder_at(path) as folder:
             if not (mode := os.fstat(folder).st_mode) & stat.S_IWUSR:
                 os.fchmod(folder, mode | stat.S_IWUSR)
             os.rename(name, aside, src_dir_fd=folder, dst_dir_fd=folder)
@@ -130,7 +131,7 @@ class Disarmer:
 
         name = os.path.basename(aside)
         note = NOTE.format(name=name.rpartition(".")[0], aside=name, path=shlex.quote(aside))
-        with suppress(OSError), _opened(visible) as folder:
+        with suppress(OSError), folder_at(visible) as folder:
             _create(folder, f"{name}.txt", note)
         desktop = Desktop(self._plan.outer_environment.get("PATH", os.defpath))
         asyncio.run(desktop.notify("Remit set a file aside", f"See {visible}/{name}.txt"))
@@ -170,7 +171,7 @@ def _is_only_text(path: str) -> bool:
         elif not each.startswith(f"{path}/rules/") or not path.endswith("/.cursor"):
             if not each.endswith(".md") or "/plugins/" in each[len(path) :].lower():
                 return False
-            with _opened(os.path.dirname(each)) as folder:
+            with folder_at(os.path.dirname(each)) as folder:
                 if (text := _text(folder, os.path.basename(each))) is None or acts(text):
                     return False
     return not pending
@@ -182,7 +183,7 @@ def _is_open_folder(path: str) -> bool:
 
 def _is_tracked(index: bytes, path: str, ending: str) -> bool:
     """In git's index an object's id is followed by two or four bytes of flags, and its path."""
-    with _opened(os.path.dirname(path)) as folder:
+    with folder_at(os.path.dirname(path)) as folder:
         if (text := _text(folder, os.path.basename(path))) is None:
             return False
     content = os.fsencode(text)
@@ -226,17 +227,3 @@ def _text(folder: int, name: str) -> str | None:
             if stat.S_ISREG(status.st_mode) and status.st_size < MAX_CONFIG_BYTES:
                 return os.fsdecode(file.read(MAX_CONFIG_BYTES))
     return None
-
-
-@contextmanager
-def _opened(path: str) -> Iterator[int]:
-    """Through no link: a job that is still running could lead one out of the workspace."""
-    folder, passing = os.open("/", os.O_RDONLY), getattr(os, "O_PATH", os.O_RDONLY)
-    try:
-        for name, how in (*((name, passing) for name in path.split("/")[1:]), (".", os.O_RDONLY)):
-            above = folder
-            folder = os.open(name, how | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
-            os.close(above)
-        yield folder
-    finally:
-        os.close(folder)

@@ -36,6 +36,12 @@ def parent_of(path: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
         os.close(folder)
 
 
+@contextmanager
+def folder_at(path: str) -> Iterator[int]:
+    with parent_of(f"{path}/") as (passed, itself), opened(itself, LIST, passed) as folder:
+        yield folder
+
+
 def is_surely_absent(path: bytes) -> bool:
     """What is not there even through links needs no careful walk."""
     try:

@@ -11,9 +11,18 @@ from typing import Any
 
 import click
 
-from remit.api import WAIT_AT_TERMINAL_SECONDS, Api, ApiError, local, printable, remote
+from remit.api import (
+    WAIT_AT_TERMINAL_SECONDS,
+    Api,
+    ApiError,
+    Login,
+    load_login,
+    local,
+    printable,
+    remote,
+    save_login,
+)
 from remit.home import setting
-from remit.login import Login, load_login, save_login
 
 POLL_SECONDS = 1
 

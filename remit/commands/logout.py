@@ -2,8 +2,7 @@
 
 import click
 
-from remit.api import Api, ApiError, signed_in
-from remit.login import login_file
+from remit.api import Api, ApiError, login_file, signed_in
 
 
 @click.command()

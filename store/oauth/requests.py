@@ -53,18 +53,14 @@ async def ask(db: Database, request: AuthorizationRequest) -> str:
 
 
 async def find_request(db: Database, request_id: str) -> AuthorizationRequest:
-    text = await db.fetchval(
-        "SELECT request FROM oauth_requests WHERE id = $1 AND expires_at > now()",
-        fingerprint(request_id),
-    )
-    if text is None:
+    if not (request := await _live(db, request_id)):
         raise NotFound(GONE)
-    return msgspec.json.decode(text, type=AuthorizationRequest)
+    return request
 
 
 async def refuse(db: Database, request_id: str) -> str:
     """Returns where to send the browser."""
-    if not (request := await _take(db, request_id)):
+    if not (request := await _live(db, request_id, take=True)):
         raise NotFound(GONE)
     return request.reply(error="access_denied", error_description="The person refused.")
 
@@ -73,7 +69,7 @@ async def consent(db: Database, request_id: str, root: Delegation) -> str:
     """Give a new session to the client that asked. Returns where to send the browser."""
     code = secrets.token_urlsafe(32)
     async with db.change(root.person) as change:
-        request = await _take(change.connection, request_id)
+        request = await _live(change.connection, request_id, take=True)
         if request and await _note_consent(change.connection, request.client):
             await change.connection.execute(
                 "INSERT INTO oauth_grants (delegation, client, upstream, thumbprint, request, code)"
@@ -95,11 +91,10 @@ async def consent(db: Database, request_id: str, root: Delegation) -> str:
     raise NotFound(GONE)
 
 
-async def _take(sql: Sql, request_id: str) -> AuthorizationRequest | None:
-    text = await sql.fetchval(
-        "DELETE FROM oauth_requests WHERE id = $1 AND expires_at > now() RETURNING request",
-        fingerprint(request_id),
-    )
+async def _live(sql: Sql, request_id: str, *, take: bool = False) -> AuthorizationRequest | None:
+    live = "FROM oauth_requests WHERE id = $1 AND expires_at > now()"
+    query = f"DELETE {live} RETURNING request" if take else f"SELECT request {live}"
+    text = await sql.fetchval(query, fingerprint(request_id))
     return msgspec.json.decode(text, type=AuthorizationRequest) if text else None
 
 
