@@ -245,6 +245,11 @@ def test_a_line_that_rewrites_an_inherited_kubeconfig_is_approved_once(desk, cod
     assert words(desk, call) == [act] * lasts
 
 
+def test_each_path_of_an_inherited_list_counts_however_it_ends(desk, coder):
+    call = coder.run("cp x k/X && helm upgrade a b", **inheriting("/srv/app/k/X/:/z"))
+    assert words(desk, call) == []
+
+
 def test_a_choice_counts_beside_a_word_that_only_looks_like_an_option(desk, coder):
     selected = (Selected("Docker context", "", "prod"), Selected("Git setting", "/srv/app", "a"))
     assert words(desk, coder.run("docker push a --host b", selected=selected))[0].endswith("prod")
