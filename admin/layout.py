@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from remit.admin.text import as_text
+from remit.catalog.pacing import pace
 
 # What servers and coding clients call the two sides of an edit.
 _SIDES = (("old_string", "new_string"), ("oldText", "newText"), ("old_str", "new_str"))
@@ -44,6 +45,7 @@ def laid_out(arguments: Mapping[str, Any], tool: str = "") -> list[Part]:
 def _parts(arguments: Mapping[str, Any], under: str, replaces: bool) -> Iterator[Part]:
     old, new = _sides(arguments) or (None, None)
     for name, value in arguments.items():
+        pace()
         if name == new:
             continue
         if name == old and new:

@@ -58,7 +58,11 @@ def as_text(value: object) -> str:
     """A string as it is, and any other JSON value as JSON."""
     if isinstance(value, str) and value:
         return value
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    pieces = []
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value):
+        pace()
+        pieces.append(piece)
+    return "".join(pieces)
 
 
 def outline(value: object, indent: str = "") -> Iterator[str]:

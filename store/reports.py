@@ -1,14 +1,10 @@
-"""What callers that run tools themselves report: results, reused decisions and new tools."""
-
-from collections.abc import Callable
+"""What callers that run tools themselves report: results and reused decisions."""
 
 import msgspec
 
 from remit.pdp.audit.records import DecisionRecord
-from remit.pdp.config.pins import Definition
 from remit.store.audit.index import in_session
 from remit.store.database import Database
-from remit.store.upstreams import STATUS_TOPIC, UpstreamStatus
 
 
 class ReusedRecord(DecisionRecord, kw_only=True):
@@ -41,24 +37,3 @@ async def recorded_uses(db: Database, session: str, since: int) -> set[str]:
 async def decision_at(db: Database, position: int) -> DecisionRecord:
     body = await db.fetchval("SELECT body FROM audit WHERE seq = $1", position)
     return msgspec.json.decode(body, type=DecisionRecord)
-
-
-async def revise_tools(
-    db: Database,
-    status: UpstreamStatus,
-    revise: Callable[[dict[str, Definition]], dict[str, Definition]],
-) -> None:
-    """Change an upstream's stored definitions, under a lock so that no parallel change is lost."""
-    async with db.connection() as connection, connection.transaction():
-        stored = await connection.fetchval(
-            "INSERT INTO upstream_statuses (name, body, tools) VALUES ($1, $2, '{}')"
-            " ON CONFLICT (tenant, name) DO UPDATE SET body = $2 RETURNING tools",
-            status.name,
-            msgspec.json.encode(status).decode(),
-        )
-        tools = msgspec.json.encode(revise(msgspec.json.decode(stored))).decode()
-        if tools != stored:
-            await connection.execute(
-                "UPDATE upstream_statuses SET tools = $2 WHERE name = $1", status.name, tools
-            )
-            await db.notices.send(connection, STATUS_TOPIC, status.name)

@@ -1,13 +1,16 @@
 """What the gateway knows of its upstreams."""
 
-from collections.abc import Collection, Mapping
+import asyncio
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import Struct
 
 from remit.catalog.pacing import pace
+from remit.errors import Refused
 from remit.host.threads import chores
 from remit.pdp.config.model import Config
 from remit.pdp.config.names import Names
@@ -16,6 +19,8 @@ from remit.store.database import Database
 
 STATUS_TOPIC = "upstream-status"
 CHECK_TOPIC = "upstream-check"
+MAX_REVISED_BYTES = 2**24
+Tools = dict[str, Definition]
 
 
 class UpstreamStatus(Struct, frozen=True, kw_only=True):
@@ -51,6 +56,7 @@ class _Read(NamedTuple):
 
 
 _last_read: dict[str, _Read] = {}
+_revising: WeakValueDictionary[tuple[Database, str], asyncio.Lock] = WeakValueDictionary()
 
 
 async def load_statuses(db: Database, only: str | None = None) -> dict[str, UpstreamStatus]:
@@ -61,6 +67,7 @@ async def load_statuses(db: Database, only: str | None = None) -> dict[str, Upst
     found = {}
     query = "SELECT name, body FROM upstream_statuses WHERE name = coalesce($1, name)"
     for name, body in await db.fetch(query, only):
+        # Every write has a new `checked_at`.
         read = _last_read.get(name)
         if read := read if read and read.body == body else await _read(db, name, read):
             _last_read[name], found[name] = read, read.status
@@ -121,6 +128,36 @@ async def save_status(
             listed,
         )
         await db.notices.send(connection, STATUS_TOPIC, status.name)
+
+
+async def revise_tools(
+    db: Database, status: UpstreamStatus, revise: Callable[[Tools], Tools]
+) -> None:
+    """Change the stored definitions, in a thread. Again, if another change came first."""
+    name, body = status.name, msgspec.json.encode(status).decode()
+
+    def revised(before: Tools) -> str | None:
+        text = None if (after := revise(before)) == before else _encoded(after)
+        if text and len(text) > MAX_REVISED_BYTES:
+            raise Refused(f"The tools of {name} take over {MAX_REVISED_BYTES >> 20} MiB.")
+        return text
+
+    async with _revising.setdefault((db, name), asyncio.Lock()):
+        while True:
+            if read := await _read(db, name, _last_read.get(name)):
+                _last_read[name] = read
+            text = await chores.run(revised, read.status.tools if read else {})
+            async with db.connection() as connection:
+                if await connection.fetchval(
+                    "INSERT INTO upstream_statuses AS s (name, body, tools)"
+                    " VALUES ($1, $2, coalesce($3, '{}')) ON CONFLICT (tenant, name)"
+                    " DO UPDATE SET body = $2, tools = coalesce($3, s.tools)"
+                    " WHERE sha256(convert_to(s.tools, 'UTF8')) = $4 RETURNING true",
+                    *(name, body, text, read and read.tools_hash),
+                ):
+                    if text:
+                        await db.notices.send(connection, STATUS_TOPIC, name)
+                    return
 
 
 async def forget_removed(db: Database) -> None:

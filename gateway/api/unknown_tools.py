@@ -8,23 +8,20 @@ from typing import Any
 from msgspec import Raw
 
 from remit.catalog.credentials import mask_text
-from remit.errors import Refused
 from remit.gateway.decision import Attempt, runs_at_caller
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.gateway.upstreams.listing import Listing
+from remit.host.threads import chores
 from remit.pdp.config.model import Pins, Upstream
 from remit.pdp.config.pins import Definition, Standing, is_whole, review_tools, whole, with_pinned
 from remit.saving import save_pins
-from remit.store.reports import revise_tools
-from remit.store.upstreams import UpstreamStatus
+from remit.store.upstreams import Tools, UpstreamStatus, revise_tools
 from remit.wire.jsonrpc import encode
 
 MAX_QUEUED = 200
 MAX_ARGUMENTS = 40
-MAX_STORED_BYTES = 2**24
 PIN_ATTEMPTS = 3
-Tools = dict[str, Definition]
 
 _NAME = re.compile(r"[\w.:/@-]{1,128}", re.ASCII)
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
@@ -62,9 +59,11 @@ async def review_listed(
     """
     await gateway.catch_up()
     upstream = gateway.rulebook.config.upstreams.get(name) or Upstream(name)
-    tools = [
-        whole(tool) if Listing(upstream, [Raw(encode([tool]))]).tools else None for tool in listed
-    ]
+
+    def usable(tool: Definition) -> Definition | None:
+        return whole(tool) if Listing(upstream, [Raw(encode([tool]))]).tools else None
+
+    tools = await chores.run(lambda: list(map(usable, listed)))
     seen = {tool["name"]: tool for tool in tools if tool}
     if seen and runs_at_caller(upstream):
         await _revise(gateway, name, lambda _: seen)
@@ -95,16 +94,16 @@ async def _pin_unpinned(gateway: Gateway, upstream: Upstream, seen: dict[str, De
 
 
 async def _revise(gateway: Gateway, name: str, news: Callable[[Tools], Tools]) -> None:
+    rulebook = gateway.rulebook
+
     def merged(tools: Tools) -> Tools:
         tools = tools | news(tools)
-        waiting = [tool for tool in tools if not gateway.rulebook.row(name, tool)]
-        kept = {tool: d for tool, d in tools.items() if is_whole(d) and tool not in waiting}
-        kept |= {tool: tools[tool] for tool in waiting[-MAX_QUEUED:]}
-        if len(encode(kept)) > MAX_STORED_BYTES:
-            raise Refused(f"The tools of {name} take over {MAX_STORED_BYTES >> 20} MiB.")
-        return kept
+        rowed = {tool for tool in tools if rulebook.row(name, tool)}
+        waiting = [tool for tool in tools if tool not in rowed]
+        kept = {tool: d for tool, d in tools.items() if is_whole(d) and tool in rowed}
+        return kept | {tool: tools[tool] for tool in waiting[-MAX_QUEUED:]}
 
-    version = gateway.rulebook.config.versions.get(("upstreams", name), 0)
+    version = rulebook.config.versions.get(("upstreams", name), 0)
     status = UpstreamStatus(
         name=name, state="up", config_version=version, checked_at=datetime.now(UTC)
     )

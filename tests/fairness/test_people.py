@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from datetime import UTC, datetime
+import threading
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import asyncpg
@@ -21,7 +22,7 @@ from remit.host import folders, links
 from remit.pdp.config import pins
 from remit.pdp.config.model import Person, Upstream
 from remit.pdp.policy import approver_rules
-from remit.store import audit, delegations
+from remit.store import audit, delegations, retention, upstreams
 from tests.admin.conftest import first_run, office
 from tests.admin.office import ADMIN_TOKEN, definition
 from tests.enforce.world import items
@@ -167,6 +168,36 @@ async def test_another_change_has_no_tool_reviewed_again(rig, monkeypatch):
     reviewed = counted(monkeypatch, pins, "_standing")
     await change("third")
     assert not reviewed
+
+
+async def test_a_revision_of_tools_is_made_off_the_loop_and_loses_no_other(db):
+    loop, seen = asyncio.get_running_loop(), []
+    status = upstreams.UpstreamStatus(
+        name="wrapped", state="up", config_version=1, checked_at=datetime.now(UTC)
+    )
+
+    def add(tools):
+        assert threading.current_thread() is not threading.main_thread()
+        if not seen:
+            other = upstreams.save_status(db, status, {"b": definition("b")})
+            asyncio.run_coroutine_threadsafe(other, loop).result()
+        seen.append(list(tools))
+        return tools | {"a": definition("a")}
+
+    await upstreams.revise_tools(db, status, add)
+    assert seen == [[], ["b"]]
+    assert json.loads(await db.fetchval("SELECT tools FROM upstream_statuses")).keys() == {"a", "b"}
+
+
+async def test_ended_sessions_go_in_steps_of_so_many_rows(world, statements, monkeypatch):
+    monkeypatch.setattr(retention, "ROWS_AT_ONCE", 3, raising=False)
+    for _ in range(3):
+        root = await world.session()
+        await world.child(root), await world.child(root)
+        await delegations.revoke(world.db, "owner", root.id)
+    await retention.remove_ended(world.db, datetime.now(UTC) + timedelta(days=1))
+    assert sum("DELETE FROM delegations" in query for query, _ in statements) == 3
+    assert not await world.db.fetchval("SELECT count(*) FROM delegations")
 
 
 async def test_many_people_are_removed_with_as_few_statements_as_one(world, statements):
