@@ -161,6 +161,8 @@ def reading_verb(words: Sequence[str]) -> str:
     ]
     changes = (_CHANGES | _ACTS) - _NOUNS
     for position, verb in enumerate(verbs):
+        if verb == "export" and seen & {"credentials", "secrets"}:
+            return "shows_secrets"
         if verb in changes or (verb in _NOUNS and position):
             break
         # `logs` and `status` name groups of commands too.

@@ -19,6 +19,8 @@ from tests.pdp.desk import AGENT, SECTIONS
         ("grep -r token ~/.config/gh", True),
         ("cat '/home/dev/Library/Application Support/Firefox/key4.db'", True),
         ("cat /proc/1/environ", True),
+        ("aws configure export-credentials", True),
+        ("aws ec2 export-image", False),
         ("cat README.md .awsome", False),
         ("ls ~/.aws", False),
         ("echo A=1 > .env", False),
