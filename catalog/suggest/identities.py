@@ -137,13 +137,14 @@ def _guessed(tool: Tool, ids: list[Argument], taken: Container[str]) -> list[Arg
     """A tool mostly works on its first needed argument, or on one that is part of its name."""
     plain = [each for each in tool.arguments if not each.is_nested]
     first = [each for each in plain if each.required][:1]
+    moves = tool.name & {"move", "copy", "rename", "sync"}
     return [
         each
         for each in plain
         if (
             each in first
             or tool.name.issuperset(map(singular, each.words))
-            or (each.required and WORDS["ends"].issuperset(each.words))
+            or (moves and WORDS["ends"].issuperset(each.words))
         )
         and (each.is_text or (each in first and each.types <= _NUMBERS and tool.name & _NOUNS))
         and each.words not in ([], ["name"])

@@ -12,6 +12,7 @@ _FILES = WORDS["files"] | WORDS["folders"]
 _PATHS = {"path", "paths", "filepath", "filepaths", "dirpath", "dir", "directory"}
 _NOT_FILES = {"json", "key", "field", "property", "url", "remote", "api", "excluded", "exclude"}
 _PLACES = WORDS["containers"] - {"context", "index", "table", "database", "db", "schema"}
+_PLACES |= {"domain", "website"}
 
 SQL = re.compile(r"\b(?:\w*SQL\w*|sql)\b(?![- ](?:like|style))(?<!NoSQL)|\bSELECT\b")
 OTHER_LANGUAGE = re.compile(r"(?i)\b(?:cypher|graphql|gremlin|sparql|mutation)\b")
@@ -133,7 +134,7 @@ def _address(argument: Argument, tool: Tool, reads: bool) -> Role | None:
         )
         own = argument.words[0] in WORDS["containers"] | {"issue", "pr", "pull", "queue", "git"}
         filters = tool.name & {"by", "with"} or (argument.words[1:] and not argument.required)
-        if stands_in or own or filters:
+        if stands_in or own or filters or "filter" in argument.selector.lower():
             return None
     if last not in ("uri", "uris"):
         return "url"

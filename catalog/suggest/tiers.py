@@ -21,8 +21,11 @@ _PLACES = WORDS["files"] | WORDS["folders"] | WORDS["addresses"] | WORDS["ends"]
 _LISTED = re.compile(
     r"(?i)[\w .]{0,60}(?:: | \(|one of )([\w-]+(?:(?:,? or |, )(?!etc)[\w-]+)+)(?:[.)](?!\.)|$)"
 )
+_DATA = WORDS["read_nouns"] | {"report", "analytics", "list"}
 _CHANGES = {"writes", "sends", "runs", "destroys"}
-_LOOKS_UP = {("resolve", noun) for noun in ("id", "name", "path", "library", "url", "address")}
+_LOOKS_UP = {
+    ("resolve", noun) for noun in ("id", "name", "path", "library", "url", "address", "to")
+}
 _LOOKS_UP |= {("extract", noun) for noun in ("text", "content", "metadata", "link", "table")}
 
 
@@ -130,12 +133,26 @@ def _only_derives(tool: Tool) -> bool:
 
 def _seems_to_read(tool: Tool) -> bool:
     """For a tool with no verb that is known, in its name or in its description."""
-    # A name has no verb in the third person, so a word of it that ends so is a noun.
-    plural = [word for word in tool.sentence[:1] if word in tool.words and word != singular(word)]
     return (
         bool(_SAYS_HARMLESS.search(tool.about.partition(". ")[0]))
         or any(tool.name.issuperset(pair) for pair in _LOOKS_UP)
-        or (bool(plural or tool.name & WORDS["read_nouns"]) and _is_bare(tool))
+        or (bool(tool.name & WORDS["read_nouns"] or _is_described_as_data(tool)) and _is_bare(tool))
+    )
+
+
+def _is_described_as_data(tool: Tool) -> bool:
+    """By nouns alone, as in "Domains on server" or "Keyword performance stats"."""
+    first, *rest = words_of(tool.about)[:8] or [""]
+    if first != singular(first):
+        # A name has no verb in the third person.
+        return first in tool.words
+    # A verb would be in the name too, or have an article after it.
+    is_verb = first in WORDS["openings"] or {first, *tool.sentence[:1]} & {"", *tool.words}
+    if is_verb or WORDS["articles"].intersection(rest[:2]):
+        return False
+    is_data = any(word != singular(word) for word in tool.words[-1:]) or {*rest} & _DATA
+    return bool(is_data) and not (
+        _KEEPS.search(tool.about) or any(map(_is_operation, tool.arguments))
     )
 
 
@@ -145,7 +162,7 @@ def is_safe_query(tool: Tool) -> bool:
 
 def _is_bare(tool: Tool) -> bool:
     """With nothing to write: `log_time` takes hours and `toot_status` a text."""
-    return tool.words[0] != "log" and not tool.nouns & {
+    return tool.words[:1] != ["log"] and not tool.nouns & {
         "text",
         "body",
         "content",

@@ -150,6 +150,35 @@ def test_a_path_beside_a_project_is_a_local_file_only_if_absolute(path, expected
     assert "path may be a file" in " ".join(doubts)
 
 
+DEFAULT_HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("name", "about", "operation", "reads"),
+    [
+        ("site_traffic", "Daily visitor statistics for one site.", "", True),
+        ("server_domains", "Domains on a server.", "", True),
+        ("hybrid", "Performs a hybrid search over the index.", "", True),
+        ("outline", "Requires a paid plan. Get the outline.", "", True),
+        ("maps_weather", "查询指定城市的天气", "", True),
+        ("manage_tables", "", "Operation to perform: get-table, list-tables.", True),
+        ("manage_tables", "", "Operation to perform: get-table, or delete-table.", False),
+        ("manage_tables", "", "For example: get-table, list-tables.", False),
+        ("orders", "查询并取消订单", "", False),
+        ("mute_alerts", "Mute alerts for an hour.", "", False),
+        ("hush_alerts", "Silence the alerts.", "", False),
+        ("bug", "Report a bug to the makers.", "", False),
+        ("hybrid", "Perform a search and replace.", "", False),
+    ],
+)
+@pytest.mark.parametrize("hints", [{}, DEFAULT_HINTS])
+def test_a_description_shows_a_read_where_the_name_does_not(name, about, operation, reads, hints):
+    tool = definition(name, {"site_id": "string"}, hints, description=about)
+    if operation:
+        tool["inputSchema"]["properties"]["operation"] = {"description": operation}
+    assert (suggest(tool).row.tier.rank == 1) == reads
+
+
 def test_a_title_stays_out_of_the_identities():
     row, _ = suggest(definition("create_card", {"board_id": "string", "name": "string"}), "trello")
     assert row.identities == ("trello:board/{board_id?}/*",)
