@@ -159,7 +159,10 @@ def _is_title(argument: Argument, ids: list[Argument], tool: Tool) -> bool:
     """The `name` that a card is given is its content, which must stay out of the record."""
     if argument.words != ["name"] or tool.does not in ("writes", "sends"):
         return False
-    others = (noun_of(each, tool) for each in ids if each is not argument)
+    others = [noun_of(each, tool) for each in ids if each is not argument]
+    if tool.verbs[0] in ("update", "edit") and not any(e.required for e in ids if e != argument):
+        # Nothing else says what to change.
+        return not argument.required
     is_new = tool.verbs[0] in ("create", "add", "update", "edit", "copy", "attach", "rename")
     return is_new and noun_of(argument, tool) in {*others, *WORDS["outside"], *WORDS["personal"]}
 

@@ -73,6 +73,8 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
         or {"cc", "bcc"} <= tool.nouns
     ):
         return None if reads else "email"
+    if words[1:] and words[0] in WORDS["recipients"] and last in ("email", "emails"):
+        return None if reads else "email"
     if last in WORDS["addresses"] or last in ("uri", "uris") or argument.format in ("uri", "url"):
         return _address(argument, tool, reads)
     if last in ("patch", "diff"):

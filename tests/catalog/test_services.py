@@ -179,6 +179,11 @@ def test_a_description_shows_a_read_where_the_name_does_not(name, about, operati
     assert (suggest(tool).row.tier.rank == 1) == reads
 
 
+def test_a_recipient_is_an_address_whatever_is_sent():
+    row, _ = suggest(definition("send_proof", {"recipientEmail": "string"}))
+    assert row.arguments == {"recipientEmail": "email"}
+
+
 def test_a_title_stays_out_of_the_identities():
     row, _ = suggest(definition("create_card", {"board_id": "string", "name": "string"}), "trello")
     assert row.identities == ("trello:board/{board_id?}/*",)
