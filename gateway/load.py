@@ -12,7 +12,7 @@ from starlette.types import Message, Receive
 from remit.host.fairness import SERVED
 from remit.host.rests import after_copying, arrivals
 from remit.host.slices import Slices
-from remit.wire.jsonrpc import INTERNAL_ERROR, Failure, RpcError
+from remit.wire.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, Failure, RpcError
 
 T = TypeVar("T")
 # A request weighs this much, plus its body if that may be larger. So one sum bounds both.
@@ -129,6 +129,7 @@ class Share:
             intake.memory += memory
             self._kept = intake, memory
 
+        must_wait = intake.turn.locked()
         async with AsyncExitStack() as turn:
             try:
                 async with asyncio.timeout(INTAKE_SECONDS):
@@ -138,6 +139,8 @@ class Share:
                         await intake.freed.wait()
             except TimeoutError:
                 raise too_much("This session has too many large requests open") from None
+            if must_wait and await self.has_ended():
+                raise RpcError(INVALID_REQUEST, "The delegation has ended.", status=403)
             yield keep
 
     def weigh(self, size: int) -> bool:

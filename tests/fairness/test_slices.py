@@ -1,6 +1,7 @@
 """Heavy requests take turns with each other, and leave the event loop to the rest in between."""
 
 import asyncio
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -151,7 +152,7 @@ def test_only_large_or_many_requests_are_heavy(clock):
 
 async def test_a_sessions_large_requests_wait_unread_for_room(monkeypatch):
     monkeypatch.setattr(load, "SESSION_PARSED_BYTES", 5_000_000)
-    total, headers = Load(None), {b"content-type": b"application/json"}
+    total, headers = Load(AsyncMock(return_value=False)), {b"content-type": b"application/json"}
     parsed, finish = asyncio.Queue(), asyncio.Semaphore(0)
 
     async def request(session):
@@ -185,3 +186,12 @@ async def test_a_large_request_does_not_wait_for_room_for_ever(monkeypatch):
     with pytest.raises(RpcError, match="too many large requests"):
         async with asyncio.timeout(60), share.taking_in():
             pass
+
+
+async def test_a_large_request_is_not_read_if_its_delegation_ended_while_it_waited():
+    share = Share(Load(AsyncMock(return_value=True)), "a", "", {}, None)
+    async with share.taking_in():
+        second = asyncio.create_task(share.taking_in().__aenter__())
+        await asyncio.sleep(0)
+    with pytest.raises(RpcError, match="has ended"):
+        await second
