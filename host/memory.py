@@ -10,7 +10,7 @@ import psutil
 from remit.host.rests import arrivals
 
 REUSED_BYTES = 2**23
-SPARE_BYTES = 2**26
+SPARE_BYTES = 2**25
 CHECK_SECONDS = 1
 # Nearly all that a call makes is freed when it ends. Collecting every 700 objects, as Python does,
 # would visit the calls in flight again and again.

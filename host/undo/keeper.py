@@ -29,7 +29,7 @@ MAX_RUNNING = 4096
 WORKERS = 3
 WALK_SECONDS = 120
 # Long, since a worker that has watched a folder need not walk it again.
-IDLE_SECONDS = 3600
+IDLE_SECONDS, SPARE_SECONDS = 3600, 5
 _FAILURES = (*FAILURES, WorkerFailed)
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class Keeper:
         # By project, until when it needs no preparing.
         self._prepared: dict[str, float] = {}
         self._preparing: set[asyncio.Task[None]] = set()
-        self._workers = Pool(WORKERS, IDLE_SECONDS)
+        self._workers = Pool(WORKERS, IDLE_SECONDS, spare_seconds=SPARE_SECONDS)
 
     def prepare(self, workspace: Workspace) -> None:
         """Begin to copy a large project while its agent still reads, and so spare it the wait."""

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-import threading
 import time
+from threading import Event, current_thread, main_thread
 from types import SimpleNamespace
 
 import pytest
@@ -25,6 +25,7 @@ from remit.host.rests import arrivals
 from remit.host.threads import Threads, within
 from remit.host.workers import Pool
 from remit.pdp.policy.policy_set import PolicySet
+from remit.pdp.policy.rego import builtins
 from remit.store import delegations
 from tests.enforce.world import codes
 from tests.fairness.inputs import DOUBLING, TWO_LISTS, two_lists
@@ -87,7 +88,7 @@ def finished_on(monkeypatch):
 
     def evaluate(*arguments):
         answers = real(*arguments)
-        threads.append(threading.current_thread())
+        threads.append(current_thread())
         return answers
 
     monkeypatch.setattr(PolicySet, "evaluate", evaluate)
@@ -104,7 +105,7 @@ async def test_a_slow_policy_answers_off_the_loop(world, coder, finished_on):
     assert codes(await coder.call("read", **call | {"left": [*call["left"], "r199"]})) == {
         "forbidden"
     }
-    assert threading.main_thread() not in finished_on
+    assert main_thread() not in finished_on
 
 
 async def test_a_step_too_long_for_a_thread_is_taken_in_a_worker(world, coder, finished_on):
@@ -122,8 +123,11 @@ async def test_a_step_too_long_for_a_thread_is_taken_in_a_worker(world, coder, f
 
 async def test_stopping_rego_is_no_error_of_the_policy(world, coder, monkeypatch):
     await world.configure(policies=[{"name": "items", "rego": REGO}])
-    monkeypatch.setattr(pacing, "BURST_SECONDS", 0)
-    items = ["good"] * 2000
+    # So that it is first stopped inside the engine, which makes an error of any exception.
+    monkeypatch.setattr(builtins.Meter, "parse", lambda *_: None)
+    monkeypatch.setattr(pacing, "BURST_SECONDS", 60)
+    monkeypatch.setattr(builtins, "pace", lambda _: pace(600 * (current_thread() is main_thread())))
+    items = ["good"] * 20
     assert await coder.outcome("echo", items=items) == "allow"
     assert codes(await coder.call("echo", items=[*items, "bad"])) == {"forbidden"}
 
@@ -188,7 +192,7 @@ async def test_spare_workers_end_early_and_the_last_one_stays():
 
 
 async def test_leaving_does_not_win_a_session_more_threads():
-    threads, release, began = Threads(2, 1), threading.Event(), []
+    threads, release, began = Threads(2, 1), Event(), []
 
     def job():
         began.append(1)
