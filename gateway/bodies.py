@@ -9,8 +9,9 @@ from starlette.types import Receive
 from remit.gateway.load import Share
 from remit.host.threads import computing
 from remit.host.workers import Pool, WorkerFailed
+from remit.wire.huge import count_values
 from remit.wire.jsonrpc import INVALID_REQUEST, RpcError
-from remit.wire.parsing import INLINE_BYTES, MAX_BODY_BYTES, count_values, parse
+from remit.wire.parsing import INLINE_BYTES, MAX_BODY_BYTES, parse
 
 T = TypeVar("T")
 BODY_SECONDS = 60

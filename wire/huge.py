@@ -7,12 +7,14 @@ from typing import Any
 from msgspec import Raw
 from msgspec.json import encode
 
+from remit.catalog.pacing import pace
 from remit.host.rests import after_copying
 
 PIECE_BYTES = 2**18
 ROOMY_BYTES = 2**21
 # Only the pages that are written to take memory.
 ROOM_BYTES = 2**26
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
 
 
 class _Roomy(BytesIO):
@@ -28,6 +30,19 @@ def with_room(buffer: BytesIO) -> BytesIO:
     roomy = _Roomy(bytes(ROOM_BYTES))
     roomy.write(buffer.getvalue())
     return roomy
+
+
+def count_values(body: bytes) -> int:
+    """Count the brackets and commas outside strings, without building anything."""
+    count, in_string, escape = 0, False, b""
+    for at in range(0, len(body), PIECE_BYTES):
+        pace()
+        piece = (escape + body[at : at + PIECE_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" * piece.endswith(b"\\")
+        parts = piece.translate(None, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
+        count += sum(map(len, parts[in_string::2]))
+        in_string ^= len(parts) % 2 == 0
+    return count
 
 
 def is_utf8(data: bytes) -> bool:

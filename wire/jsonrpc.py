@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from remit.wire.huge import encode_object, is_utf8
+from remit.wire.huge import PIECE_BYTES, count_values, encode_object, is_utf8
 
 Json = dict[str, Any]
 # A result's top level. Its values are left as they came, and are never built in memory.
@@ -55,6 +55,8 @@ UNSUPPORTED_VERSION = -32022
 URL_ELICITATION_REQUIRED = -32042
 
 MAX_MESSAGE_BYTES = 64 * 2**20
+# Unlike a result, a message's parameters and its error are built in memory.
+MAX_BUILT_BYTES, MAX_BUILT_VALUES = 8 * 2**20, 100_000
 BOM = b"\xef\xbb\xbf"
 
 encode = msgspec.json.Encoder().encode
@@ -108,7 +110,13 @@ class Message(Struct):
     error: Any = None
 
 
+class _Unbuilt(Message):
+    params: Raw = Raw(b"null")  # type: ignore[assignment]
+    error: Raw = Raw(b"null")
+
+
 _decode = msgspec.json.Decoder(Message | list[Message]).decode
+_decode_unbuilt = msgspec.json.Decoder(_Unbuilt | list[_Unbuilt]).decode
 _NO_PARAMS = re.compile(rb'"params"\s*:\s*\[\s*\](?=\s*(?:}\s*\Z|,\s*"(?:id|jsonrpc|method)"))')
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE | re.DOTALL)
 
@@ -118,17 +126,35 @@ def decode_messages(data: bytes) -> list[Message]:
     if not (data.isascii() or is_utf8(data)):
         # Results are relayed unread, and a strict client fails on bytes that are not UTF-8.
         data = data.decode(errors="replace").encode()
+    decode = _decode if len(data) <= PIECE_BYTES else _decode_large
     try:
         try:
-            decoded = _decode(data)
+            decoded = decode(data)
         except msgspec.DecodeError:
             # JavaScript that cuts a string inside an emoji writes half a surrogate pair.
             whole = _ESCAPE.sub(lambda m: rb"\ufffd" if m[1] else m[0], data.removeprefix(BOM))
             # PHP writes an empty object as an empty list.
-            decoded = _decode(_NO_PARAMS.sub(b'"params":{}', whole, count=1))
+            decoded = decode(_NO_PARAMS.sub(b'"params":{}', whole, count=1))
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent something that is not JSON-RPC ({error})") from None
     return decoded if isinstance(decoded, list) else [decoded]
+
+
+def _decode_large(data: bytes) -> list[Message]:
+    """A notification that is too large is left out, so that the call beside it still ends well."""
+    decoded, messages = _decode_unbuilt(data), []
+    for each in decoded if isinstance(decoded, list) else [decoded]:
+        parts = (each.params, each.error)
+        if sum(map(len, parts)) <= MAX_BUILT_BYTES and (
+            count_values(b"".join(parts)) <= MAX_BUILT_VALUES
+        ):
+            params = msgspec.json.decode(each.params, type=Json | None)
+            error = msgspec.json.decode(each.error)
+            messages.append(Message(each.id, each.method, params, each.result, error))
+        elif each.id is not None:
+            limits = f"{MAX_BUILT_BYTES >> 20} MiB or {MAX_BUILT_VALUES:,} values"
+            raise Failure(f"sent a question or an error of over {limits}")
+    return messages
 
 
 def fields_of(message: Message) -> Fields:

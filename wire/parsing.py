@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from remit.catalog.pacing import pace
+from remit.wire.huge import count_values
 from remit.wire.jsonrpc import (
     BOM,
     INVALID_PARAMS,
@@ -31,7 +32,6 @@ _decode = msgspec.json.Decoder().decode
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _NESTING = frozenset({dict, list})
 _NOT_MARKS = bytes(set(range(256)) - set(b"[{,:"))
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{,'))
 
 
 def malformed(message: str, code: int = INVALID_REQUEST) -> RpcError:
@@ -60,19 +60,6 @@ def parse(body: bytes) -> Any:
 
 def with_sorted_keys(data: bytes) -> bytes:
     return msgspec.json.encode(_decode(data), order="sorted")
-
-
-def count_values(body: bytes) -> int:
-    """Count the brackets and commas outside strings, without building anything."""
-    count, in_string, escape = 0, False, b""
-    for at in range(0, len(body), INLINE_BYTES):
-        pace()
-        piece = (escape + body[at : at + INLINE_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
-        escape = b"\\" * piece.endswith(b"\\")
-        parts = piece.translate(None, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
-        count += sum(map(len, parts[in_string::2]))
-        in_string ^= len(parts) % 2 == 0
-    return count
 
 
 def _check_depth(value: Any) -> None:

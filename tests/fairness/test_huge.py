@@ -19,8 +19,8 @@ __all__ = ["rig"]
 def test_values_are_counted_alike_wherever_the_pieces_end(monkeypatch, piece):
     chance = random.Random(piece)
     texts = ["".join(chance.choices('\\",[{a', k=chance.randrange(6))) for _ in range(300)]
-    monkeypatch.setattr(parsing, "INLINE_BYTES", piece)
-    assert parsing.count_values(json.dumps([{text: text} for text in texts]).encode()) == 600
+    monkeypatch.setattr(huge, "PIECE_BYTES", piece)
+    assert huge.count_values(json.dumps([{text: text} for text in texts]).encode()) == 600
 
 
 async def test_pieces_make_the_same_bytes(monkeypatch):
@@ -57,3 +57,17 @@ async def test_a_workers_refusal_is_the_parsers_own():
     with pytest.raises(jsonrpc.RpcError, match="duplicate key") as refusal:
         await bodies.in_worker(parsing.parse, b'{"a":1,"a":2}')
     assert (refusal.value.status, refusal.value.code) == (400, jsonrpc.PARSE_ERROR)
+
+
+def test_of_a_servers_huge_messages_only_results_may_have_any_number_of_values():
+    many, long = [0] * 200_000, "a" * 300_000
+
+    def decoded(**fields):
+        return jsonrpc.decode_messages(jsonrpc.encode({"jsonrpc": "2.0", **fields}))
+
+    assert decoded(id=1, result={"a": many})[0].result == {"a": Raw(jsonrpc.encode(many))}
+    assert decoded(method="a", params={"b": long}) == [jsonrpc.Message(None, "a", {"b": long})]
+    assert decoded(id=1, error={"data": long}) == [jsonrpc.Message(1, error={"data": long})]
+    assert decoded(method="a", params={"b": many}) == []
+    with pytest.raises(jsonrpc.Failure, match="100,000 values"):
+        decoded(id=1, error={"data": many})

@@ -78,6 +78,7 @@ async def test_short_text_that_expands_is_not_parsed_on_the_loop(coder, monkeypa
     monkeypatch.setattr(analysing, "DEADLINE_SECONDS", 0)
     assert await coder.outcome("bash", command=DOUBLING) != "allow"
     assert not parsed
+    monkeypatch.setattr(analysing, "THREAD_SECONDS", 600)
     await coder.call("bash", command="psql -c 'select 1'")
     assert parsed
 
