@@ -86,7 +86,7 @@ _HARMLESS = re.compile(
     rb"|start|starting|delta|skip|marker|scroll|idempotency|idempotence|request|change|lock|progress"
     rb"|creation|public|pub|publishable|site|cancel|cancellation|csrf|xsrf|anon|partition|cache|sort"
     rb"|gpg|primary|foreign|object|idempotent|forward|backward|sequence|task|upload"
-    rb"|update|input|output|action)\b.*(?:token|key)"
+    rb"|update|input|output|action|element)\b.*(?:token|key)"
     rb"|^client token$"
 )
 # These are secret whatever comes before, as in CURSOR_API_KEY.

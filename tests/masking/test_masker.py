@@ -40,6 +40,7 @@ ORDINARY = [
     "meta = {**tool.meta, _SERVER_KEY: new_settings}",
     'const [, password] = yield* prompt; [{token:"hh?|hours|12hr"},{token:"z{1,4}|tz|timezone"}]',
     "https://9f86d081884c7d659a2feaa0c55ad015@o4508.ingest.us.sentry.io/4509",
+    'var ELEMENT_KEY = "element-6066-11e4-a52e-4f735466cecf";',
     # Each escape must be read in only one way, or this would never end.
     "/^https?:\\/\\/(?:" + "a\\/\\u00e9" * 40 + ")$/",
     'if line == "-----BEGIN ' + 'PRIVATE KEY-----":',
