@@ -1,6 +1,7 @@
 """One tenant's connection to Postgres, and the transaction in which every change is made."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
@@ -41,6 +42,9 @@ SESSION_SETTINGS = {
 # A process that is paused must not keep the tenant's lock. It can be in line for it twice.
 _IMPATIENT = "set_config('idle_in_transaction_session_timeout', '1500ms', true)"
 LOCK = f"SELECT epoch, {_IMPATIENT} FROM heads FOR NO KEY UPDATE"
+# The driver looks each of these up when a connection first uses it, which takes as long as ten
+# commits. That must not happen under the lock.
+_TYPES = "SELECT NULL::audit_entry[], NULL::bytea[], NULL::bigint[], NULL::record[]"
 
 
 class Addition:
@@ -90,6 +94,8 @@ class Database:
         self.notices = Notices(connect, channel)
         self.master_key = master_key
         self._in_line = asyncio.Lock()
+        # The process ids of the connections that have looked up their types.
+        self._primed: deque[int] = deque(maxlen=2 * POOL_SIZE)
 
     @classmethod
     async def open(cls, connect: dict[str, Any], master_key: bytes) -> Self:
@@ -153,7 +159,11 @@ class Database:
     @asynccontextmanager
     async def change(self, actor: str) -> AsyncIterator[Change]:
         """No call is admitted anywhere while this is open, so keep slow work outside it."""
-        async with self.connection() as connection, self._turn(), connection.transaction():
+        async with (
+            self.connection() as connection,
+            self._turn(connection),
+            connection.transaction(),
+        ):
             epoch = await connection.fetchval(LOCK)
             change = Change(connection, actor, epoch)
             yield change
@@ -169,12 +179,15 @@ class Database:
         ):
             addition = Addition(connection, actor)
             yield addition
-            await turn.enter_async_context(self._turn())
+            await turn.enter_async_context(self._turn(connection))
             await addition.append()
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
+    async def _turn(self, connection: Connection) -> AsyncIterator[None]:
         """One pooled connection at a time waits for the tenant's lock, or holds it."""
+        if (process := connection.get_server_pid()) not in self._primed:
+            await connection.fetch(_TYPES)
+            self._primed.append(process)
         async with asyncio.timeout(COMMAND_SECONDS):
             await self._in_line.acquire()
         try:

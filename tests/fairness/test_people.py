@@ -200,6 +200,15 @@ async def test_ended_sessions_go_in_steps_of_so_many_rows(world, statements, mon
     assert not await world.db.fetchval("SELECT count(*) FROM delegations")
 
 
+async def test_a_new_connection_looks_up_no_type_under_the_lock(db, monkeypatch):
+    await db.pool.expire_connections()
+    lookups = counted(monkeypatch, asyncpg.Connection, "_introspect_types")
+    async with db.change("owner") as change:
+        before = len(lookups)
+        change.record("trial")
+    assert len(lookups) == before > 0
+
+
 async def test_many_people_are_removed_with_as_few_statements_as_one(world, statements):
     await world.configure(people=[{"id": f"p{n}"} for n in range(30)])
     holders = [await world.session(f"p{n}") for n in (0, 7, 29)]
