@@ -194,4 +194,5 @@ def _named(paths: tuple[str, ...], text: str) -> str:
     # Many projects have a `.env`.
     by_folder = [path for path in named if "/".join(path.split("/")[-2:]) in text]
     near = [path for path in named if is_within(path, os.getcwd())]
-    return ", ".join((list(dict.fromkeys(by_folder + near)) or named)[:MAX_NAMED])
+    bare = [path for path in named if f"/{os.path.basename(path)}" not in text]
+    return ", ".join(list(dict.fromkeys(by_folder + near or bare))[:MAX_NAMED])
