@@ -246,7 +246,7 @@ def test_a_line_that_rewrites_an_inherited_kubeconfig_is_approved_once(desk, cod
 
 
 def test_each_path_of_an_inherited_list_counts_however_it_ends(desk, coder):
-    call = coder.run("cp x k/X && helm upgrade a b", **inheriting("/srv/app/k/X/:/z"))
+    call = coder.run("cp x k/bX && helm upgrade a b", **inheriting("/srv/app/k/bX/:/z"))
     assert words(desk, call) == []
 
 

@@ -378,6 +378,7 @@ async def test_a_withdrawn_call_is_refunded_unless_an_earlier_round_paid(bench, 
     assert await bench.spent() == [int(paid)] * 2
     [record] = await bench.records_after(position)
     assert (record["decision"], record["outcome"]) == (position, "not_run")
+    assert (record["milliseconds"], record["size"]) == (0, 0)
 
 
 async def test_a_failed_call_is_not_looked_for_among_earlier_commits(bench, monkeypatch):
@@ -537,3 +538,14 @@ async def test_only_so_many_states_are_remembered(bench, monkeypatch):
     bench.ledger.forget("unheard of")
     kept = [bench.ledger.remembered(name) for name in (bench.a, bench.b, bench.c)]
     assert [each and each.name for each in kept] == [None, bench.b, bench.c]
+
+
+async def test_only_the_latest_forgotten_states_are_kept_alive(bench):
+    bench.start()
+    states = []
+    for _ in range(module.MAX_FORGOTTEN_STATES + 1):
+        await bench.submit(bench.a)
+        states.append(bench.ledger.remembered(bench.a))
+        bench.ledger.forget(bench.a)
+        assert bench.ledger.remembered(bench.a) is None
+    assert list(map(id, bench.ledger._forgotten)) == list(map(id, states[1:]))
