@@ -34,6 +34,7 @@ from remit.host.checkout import with_surroundings
 from remit.host.disk import folder_to_add
 from remit.host.fairness import SERVED
 from remit.host.glance import glance
+from remit.host.rests import arrivals
 from remit.host.threads import computing, on_disk
 from remit.host.undo.keeper import Kept
 from remit.host.undo.scope import may_change_files
@@ -52,7 +53,8 @@ __all__ = ["Attempt", "Decision", "enforce", "report", "report_output", "suspend
 HEARTBEAT_SECONDS = 5
 DECISION_ATTEMPTS = 10
 INLINE_SEARCH_BYTES = 2**14
-LARGE_CALL_BYTES = 2**17
+# A large call is decided in its session's turn. So is any but a small one, while others are calling.
+SMALL_CALL_BYTES, SMALL_CALL_RESOURCES, LARGE_CALL_BYTES = 2**9, 4, 2**17
 
 Result = Decision | tuple[str, ...] | Case | None
 
@@ -108,6 +110,7 @@ async def _decide(
     for _ in range(DECISION_ATTEMPTS):
         rulebook = gateway.rulebook
         call = kept = None
+        is_small = size <= SMALL_CALL_BYTES
         judged: list[Judged] = []
         named = attempt.upstream, attempt.tool
         if row := rulebook.row(*named) or rulebook.stand_in(*named):
@@ -158,12 +161,15 @@ async def _decide(
                 if not all(resource.in_workspace for resource in analysis.resources):
                     call = replace(call, outside=await on_disk(folder_to_add, analysis, setting))
                 call, kept = await keep_files(gateway, rulebook, caller.session, attempt, call)
+            is_small &= len(analysis.resources) <= SMALL_CALL_RESOURCES
             if not rulebook.targets.is_quick(analysis.resources):
                 judged = await computing.run(rulebook.targets.of, analysis.resources)
         states = (caller.session, *daily_ceilings(rulebook.config, caller.person, caller.agents))
         case = Case(rulebook, caller, attempt, call, digest, states, rejected, judged)
         decision: Result = case
-        if not judged and size <= LARGE_CALL_BYTES:
+        if not judged and (
+            is_small or not (size > LARGE_CALL_BYTES or arrivals.has_neighbours(caller.session))
+        ):
             job = partial(_draft, gateway, case, added)
             decision, position = await gateway.ledger.submit(states, job)
         if decision is case:

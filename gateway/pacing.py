@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from remit.catalog.pacing import Overrun, current
 from remit.host.fairness import FairSemaphore
+from remit.host.rests import arrivals, rests
 
 T = TypeVar("T")
 # Work this short is never counted or stopped.
@@ -15,6 +16,7 @@ FREE_SECONDS = 0.0005
 BURST_SECONDS = 0.005
 # The part of the loop's time at which the allowance fills again.
 RATE = 0.2
+LONG_SECONDS = 0.002
 MAX_REMEMBERED = 4096
 
 
@@ -63,10 +65,10 @@ allowances = Allowances()
 
 
 class LargeCalls:
-    """A session's large calls are decided one at a time, and leave others as long in between."""
+    """A session's large calls are decided one at a time, with a rest after each."""
 
     def __init__(self) -> None:
-        self._turns = FairSemaphore(limit=4, share=1)
+        self._turns = FairSemaphore(limit=32, share=1)
 
     @asynccontextmanager
     async def turn(self, session: str) -> AsyncIterator[Callable[[float], None]]:
@@ -76,4 +78,6 @@ class LargeCalls:
         try:
             yield taken.append
         finally:
-            asyncio.get_running_loop().call_later(sum(taken), self._turns.give_back, session)
+            if (rest := sum(taken)) > LONG_SECONDS and arrivals.has_neighbours(session):
+                rest = rests.after(rest)
+            asyncio.get_running_loop().call_later(rest, self._turns.give_back, session)

@@ -280,3 +280,14 @@ def test_a_commands_long_loops_can_be_stopped(monkeypatch, command, module, name
     row = Row(tier=ActionTier.REASONING, arguments={"command": "shell"})
     analyse("bash", row, {"command": command}, Setting(cwd="/srv"))
     assert len(longest) > 300 and max(longest) <= 64
+
+
+@pytest.mark.parametrize("has_neighbours", [False, True])
+async def test_beside_neighbours_a_commit_has_only_one_of_a_sessions_longer_calls(
+    world, coder, monkeypatch, has_neighbours
+):
+    monkeypatch.setattr(arrivals, "has_neighbours", lambda _: has_neighbours)
+    batches = []
+    world.gateway.ledger.on_commit = lambda drafts, _: batches.append(len(drafts))
+    await asyncio.gather(*(coder.call("echo", text=f"{n}" * 1000) for n in range(5)))
+    assert (max(batches) == 1) == has_neighbours
