@@ -18,7 +18,7 @@ Step = Callable[[Neighbour], Awaitable[None]]
 UPSTREAM = [sys.executable, "-m", "bench.neighbours.upstream"]
 STDIO = {"cwd": str(ROOT), "confine": False}
 SERVERS = [f"own{n}" for n in range(5)]
-SUBJECT_SECONDS = 0.5
+SUBJECT_SECONDS = 1
 _numbers = itertools.count()
 
 
@@ -72,10 +72,12 @@ async def found_inputs(it: Neighbour) -> None:
     """What it found for each parser and engine in turn, 32 at a time"""
     for name, _, text in it.costly:
         if arguments := SUBJECTS[name].arguments:
+            it.session = await it.new_session()
             question = {"upstream": "searched", "tool": name, "arguments": arguments(text)}
             asks = (it.api("/v1/decide", question | {"wait": 0}) for _ in range(32))
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.gather(*asks), SUBJECT_SECONDS)
+            await it.client.revoke(it.session)
     await _add_subjects(it, enabled=False)
 
 

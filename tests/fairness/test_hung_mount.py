@@ -42,7 +42,10 @@ def mount(tmp_path, monkeypatch):
     assert not on_loop
 
 
-async def test_only_the_calls_that_touch_it_fail(world, mount):
+@pytest.mark.parametrize("look", [glance._look, glance._on_the_disk], ids=["best", "portable"])
+async def test_only_the_calls_that_touch_it_fail(world, mount, monkeypatch, look):
+    monkeypatch.setattr(glance, "_look", look)
+
     def attempt(tool, cwd="", **arguments):
         return Attempt("app", tool, arguments, cwd=cwd, has_launcher=True)
 

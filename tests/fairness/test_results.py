@@ -7,10 +7,13 @@ from unittest.mock import Mock
 import pytest
 
 from remit.gateway import load
+from remit.gateway.upstreams import http
+from remit.gateway.upstreams.floods import SLICE_BYTES
 from remit.gateway.upstreams.stdio import Stdio
 from remit.pdp.config.model import Upstream
 from remit.store.delegations import revoke
 from remit.wire.jsonrpc import MODERN
+from remit.wire.sse import EventReader
 from tests.relay.conftest import rig
 from tests.relay.rig import said, until
 
@@ -58,3 +61,15 @@ async def test_a_flood_of_lines_is_read_over_many_turns_and_loses_nothing():
     assert len(stray) < 5000
     await until(lambda: receiver.receive.called)
     assert len(stray) == 5000
+
+
+async def test_a_flood_of_comments_is_read_with_rests_and_loses_nothing(monkeypatch):
+    async def content():
+        yield b":\n\n" * 5000 + b'data: {"jsonrpc":"2.0","id":1,"result":{}}\n\n'
+
+    rests, receiver = [], Mock()
+    monkeypatch.setattr(http, "SLICE_SECONDS", -1)
+    monkeypatch.setattr(http, "rest_after", lambda spent: rests.append(spent) or 0)
+    stream = http.Http(None, "http://a.example/", None, receiver)
+    assert await stream._read_events(Mock(content=content()), EventReader(), 1)
+    assert len(rests) == 15_000 // SLICE_BYTES and receiver.receive.call_count == 1
