@@ -53,7 +53,7 @@ __all__ = ["Attempt", "Decision", "enforce", "report", "report_output", "suspend
 HEARTBEAT_SECONDS = 5
 DECISION_ATTEMPTS = 10
 INLINE_SEARCH_BYTES = 2**14
-# A large call is decided in its session's turn. So is any but a small one, while others are calling.
+# A large call is decided in its session's turn. Beside neighbours, so is any but a small one.
 SMALL_CALL_BYTES, SMALL_CALL_RESOURCES, LARGE_CALL_BYTES = 2**9, 4, 2**17
 
 Result = Decision | tuple[str, ...] | Case | None
