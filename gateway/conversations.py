@@ -12,6 +12,7 @@ from remit.errors import NotFound
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
 from remit.host.projects import worktrees
+from remit.host.rests import arrivals
 from remit.pdp.delegation.lifetimes import prolonged
 from remit.store import conversations
 from remit.store.conversations import Conversation
@@ -65,8 +66,10 @@ async def as_announced(gateway: Gateway, caller: Caller, arguments: dict[str, An
 
 def in_session(caller: Caller, session: str) -> Caller:
     """`session` is the caller's own, or one of its conversations'."""
-    own = session in ("", caller.session)
-    return caller if own else replace(caller, delegation=session, session=session)
+    if session in ("", caller.session):
+        return caller
+    arrivals.note_conversation(session, caller.session)
+    return replace(caller, delegation=session, session=session)
 
 
 def workspace_of(stated: Workspace, caller: Caller, added: tuple[str, ...]) -> Workspace:

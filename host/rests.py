@@ -1,6 +1,7 @@
 """Heavy work rests between its steps while other sessions are calling."""
 
 import asyncio
+import math
 from time import monotonic
 
 from remit.host.fairness import SERVED
@@ -42,6 +43,9 @@ class Arrivals:
         self._due: dict[str, float] = {}
         self._latest = self._previous = ""
         self._calm_until = 0.0
+        # Each conversation's connection, in whose name its requests come.
+        self._connections: dict[str, str] = {}
+        self._conversation, self._conversation_at, self._two_until = "", -math.inf, 0.0
 
     def crowds_others(self, session: str) -> bool:
         """Notes a request. True if its session is hasty while others call at their ease."""
@@ -59,12 +63,24 @@ class Arrivals:
             self._due[session] += SPACING_SECONDS
         return now < self._calm_until and self.has_neighbours(session)
 
+    def note_conversation(self, conversation: str, connection: str) -> None:
+        """The request that came as the connection's has turned out to be this conversation's."""
+        if conversation != self._conversation:
+            self._two_until = self._conversation_at + RECENT_SECONDS
+            if len(self._connections) >= MAX_REMEMBERED:
+                self._connections.clear()
+        self._connections[conversation] = connection
+        self._conversation, self._conversation_at = conversation, monotonic()
+
     def are_several(self) -> bool:
         return self.has_neighbours(self._latest)
 
     def has_neighbours(self, party: str) -> bool:
-        other = self._previous if party == self._latest else self._latest
-        return monotonic() - RECENT_SECONDS < self._due.get(other, -RECENT_SECONDS)
+        own, now = (party, self._connections.get(party)), monotonic()
+        others = (each for each in (self._latest, self._previous) if each not in own)
+        return now < self._two_until or any(
+            now < self._due.get(other, -math.inf) + RECENT_SECONDS for other in others
+        )
 
 
 arrivals = Arrivals()

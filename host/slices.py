@@ -11,15 +11,12 @@ from contextvars import ContextVar
 from itertools import count, cycle, islice
 from time import monotonic, perf_counter
 from types import coroutine
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from remit.host.rests import MAX_STEP_SECONDS, rests
 
 T = TypeVar("T")
 SLICE_SECONDS = 0.001
-# A party that takes no more than this part of the time, and so much at once, never waits.
-MODEST_RATE = 0.05
-MODEST_SECONDS = 0.005
 MAX_DEBT_SECONDS = 1
 # After a long step, this part of it is left for requests that came meanwhile to be noticed.
 NOTICING = 0.15
@@ -27,13 +24,23 @@ MAX_REMEMBERED = 4096
 WOKEN_AT_ONCE = 8
 
 
-class _Account(NamedTuple):
-    # When the party's steps so far will have been paid for, at the modest rate.
-    paid_at: float
-    last_step: int
+class Credit:
+    """A party is modest while it takes no more than `seconds` at once, and `rate` of the time."""
 
+    def __init__(self, seconds: float, rate: float) -> None:
+        self._seconds, self._rate = seconds, rate
+        # When each party's work so far will have been paid for.
+        self._paid_at: dict[str, float] = {}
 
-_NEW = _Account(0, 0)
+    def is_modest(self, party: str) -> bool:
+        return self._paid_at.get(party, 0) - monotonic() < self._seconds / self._rate
+
+    def charge(self, party: str, seconds: float) -> None:
+        if len(self._paid_at) >= MAX_REMEMBERED:
+            self._paid_at.clear()
+        now = monotonic()
+        paid_at = max(self._paid_at.get(party, 0), now) + seconds / self._rate
+        self._paid_at[party] = min(paid_at, now + MAX_DEBT_SECONDS)
 
 
 class _Request:
@@ -70,7 +77,9 @@ class Slices:
         """A party without neighbours only lets the loop go round between its slices."""
         self._has_neighbours = has_neighbours
         self._lines: dict[str, deque[asyncio.Future[None]]] = {}
-        self._accounts: dict[str, _Account] = {}
+        # A modest party never waits.
+        self._credit = Credit(seconds=0.005, rate=0.05)
+        self._last_steps: dict[str, int] = {}
         self._numbers = count(1)
         # Since the last rest, or else in this round of the loop.
         self._spent = 0.0
@@ -113,7 +122,7 @@ class Slices:
 
     def _turn(self, party: str, goes_first: bool) -> Generator[Any, None, None]:
         """A request that has begun goes before those that have not, so that few are under way."""
-        if self._accounts.get(party, _NEW).paid_at - monotonic() < MODEST_SECONDS / MODEST_RATE:
+        if self._credit.is_modest(party):
             return
         is_woken = party not in self._lines
         while self._spent > SLICE_SECONDS or not is_woken:
@@ -124,11 +133,10 @@ class Slices:
             is_woken = goes_first = True
 
     def _charge(self, party: str, seconds: float) -> None:
-        if len(self._accounts) >= MAX_REMEMBERED:
-            self._accounts.clear()
-        now = monotonic()
-        paid_at = max(self._accounts.get(party, _NEW).paid_at, now) + seconds / MODEST_RATE
-        self._accounts[party] = _Account(min(paid_at, now + MAX_DEBT_SECONDS), next(self._numbers))
+        if len(self._last_steps) >= MAX_REMEMBERED:
+            self._last_steps.clear()
+        self._last_steps[party] = next(self._numbers)
+        self._credit.charge(party, seconds)
         self._spent += seconds
         self._end_round_soon(party)
 
@@ -155,7 +163,7 @@ class Slices:
         self._spent, self._is_due = 0, False
         if not self._lines:
             return
-        parties = sorted(self._lines, key=lambda party: self._accounts.get(party, _NEW).last_step)
+        parties = sorted(self._lines, key=lambda party: self._last_steps.get(party, 0))
         for party in islice(cycle(parties), WOKEN_AT_ONCE):
             if line := self._lines.get(party):
                 if not (woken := line.popleft()).done():

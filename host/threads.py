@@ -18,6 +18,7 @@ from remit.catalog.pacing import Overrun, current
 from remit.errors import Unavailable
 from remit.host.fairness import SERVED, FairSemaphore
 from remit.host.rests import arrivals, rests
+from remit.host.slices import Credit
 
 T = TypeVar("T")
 DISK_SECONDS = 10
@@ -30,6 +31,8 @@ _jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | SimpleQueue[threading
     SimpleQueue()
 )
 _idle = threading.Semaphore(0)
+# Enough for the jobs of an ordinary call with a checkpoint.
+_credit = Credit(seconds=0.015, rate=0.1)
 
 
 def start(job: Callable[[], T]) -> Future[T]:
@@ -104,7 +107,8 @@ def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
             return
         due = now + WORK_SECONDS / 4
         if (spent := thread_time() - rested_at) > WORK_SECONDS:
-            if arrivals.has_neighbours(party) and monotonic() < until:
+            _credit.charge(party, spent)
+            if not _credit.is_modest(party) and now < until and arrivals.has_neighbours(party):
                 sleep(rests.after(spent))
             rested_at = thread_time()
 

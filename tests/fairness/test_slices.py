@@ -5,8 +5,9 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from remit.gateway import bodies, load
+from remit.gateway import bodies, conversations, load
 from remit.gateway.load import Load, Share
+from remit.gateway.tokens import Caller
 from remit.host import rests, slices
 from remit.host.slices import Slices, undelayed
 from remit.wire.jsonrpc import RpcError
@@ -122,6 +123,24 @@ def test_a_hasty_session_crowds_only_those_that_call_at_their_ease(clock):
     assert not any(crowded) and arrivals.are_several()
     clock[0] += 3
     assert not arrivals.has_neighbours("a") and not arrivals.crowds_others("a")
+
+
+def test_a_conversation_is_a_neighbour_of_other_conversations_and_not_of_itself(clock, monkeypatch):
+    monkeypatch.setattr(conversations, "arrivals", arrivals := rests.Arrivals())
+
+    def call(conversation):
+        arrivals.crowds_others("connection")
+        conversations.in_session(Caller("connection", "connection", "", "", ()), conversation)
+        return [arrivals.has_neighbours(party) for party in ("connection", conversation)]
+
+    assert call("a") == call("a") == [False, False]
+    arrivals.crowds_others("a")
+    assert not arrivals.has_neighbours("a"), "its sub-agent is no neighbour either"
+    assert call("b") == call("a") == [True, True]
+    clock[0] += 3
+    assert call("a") == [False, False]
+    arrivals.crowds_others("other")
+    assert call("a") == [True, True]
 
 
 async def test_a_heavy_party_rests_only_beside_neighbours(spend):

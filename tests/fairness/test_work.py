@@ -19,9 +19,10 @@ from remit.catalog.sql import scripts
 from remit.catalog.tiers import ActionTier
 from remit.errors import Refused
 from remit.gateway import evaluation, pacing
-from remit.host import analysing, glance, workers
+from remit.host import analysing, glance, slices, threads, workers
 from remit.host.fairness import SERVED, FairSemaphore
 from remit.host.rests import arrivals
+from remit.host.slices import Credit
 from remit.host.threads import Threads, within
 from remit.host.workers import Pool
 from remit.pdp.policy.policy_set import PolicySet
@@ -66,10 +67,19 @@ async def test_a_thread_rests_only_for_neighbours(monkeypatch, has_neighbours):
     rests = []
     monkeypatch.setattr("remit.host.threads.sleep", rests.append)
     monkeypatch.setattr(arrivals, "has_neighbours", lambda party: party == "a" and has_neighbours)
+    monkeypatch.setattr(threads, "_credit", Credit(seconds=0.005, rate=0.01))
+    monkeypatch.setattr(slices, "monotonic", lambda: 1.0)
     for job in ((burn, 0.02), (within, 60, burn, 0.02)):
         rests.clear()
         assert await serving("a", Threads(1, 1).run(*job)) == "done"
         assert bool(rests) == has_neighbours
+
+
+async def test_a_modest_partys_thread_does_not_rest(monkeypatch):
+    monkeypatch.setattr(threads, "sleep", None)
+    monkeypatch.setattr(threads, "_credit", Credit(seconds=60, rate=1))
+    monkeypatch.setattr(arrivals, "has_neighbours", lambda _: True)
+    assert await Threads(1, 1).run(burn, 0.01) == "done"
 
 
 async def test_short_text_that_expands_is_not_parsed_on_the_loop(coder, monkeypatch):
@@ -85,15 +95,15 @@ async def test_short_text_that_expands_is_not_parsed_on_the_loop(coder, monkeypa
 
 @pytest.fixture
 def finished_on(monkeypatch):
-    threads, real = [], PolicySet.evaluate
+    ran_on, real = [], PolicySet.evaluate
 
     def evaluate(*arguments):
         answers = real(*arguments)
-        threads.append(current_thread())
+        ran_on.append(current_thread())
         return answers
 
     monkeypatch.setattr(PolicySet, "evaluate", evaluate)
-    return threads
+    return ran_on
 
 
 async def test_a_slow_policy_answers_off_the_loop(world, coder, finished_on):
@@ -193,17 +203,17 @@ async def test_spare_workers_end_early_and_the_last_one_stays():
 
 
 async def test_leaving_does_not_win_a_session_more_threads():
-    threads, release, began = Threads(2, 1), Event(), []
+    few, release, began = Threads(2, 1), Event(), []
 
     def job():
         began.append(1)
         release.wait(60)
 
     for _ in range(3):
-        asker = asyncio.create_task(serving("a", threads.run(job)))
+        asker = asyncio.create_task(serving("a", few.run(job)))
         await asyncio.sleep(0.01)
         asker.cancel()
-    assert await serving("b", threads.run(abs, -1)) == 1
+    assert await serving("b", few.run(abs, -1)) == 1
     assert len(began) == 1
     release.set()
 
