@@ -67,7 +67,7 @@ def end_session(path: Path) -> bool:
     """Revoke it and remove its file. False if the gateway could not be told."""
     try:
         starting.end(str(path))
-    except click.ClickException:
+    except RemitError:
         return False
     return True
 

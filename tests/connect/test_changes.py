@@ -9,6 +9,7 @@ import pytest
 
 from remit.connect import clients, files
 from remit.connect.changes import Connection
+from remit.connect.enrolment import end_session
 from remit.connect.imports import Import
 from remit.home import data_folder
 from remit.hook import DEADLINE_SECONDS
@@ -204,3 +205,8 @@ def test_a_projects_code_cannot_answer_for_the_hook(home, tmp_path):
     how = {"cwd": project, "env": {"PYTHONPATH": str(project)}, "input": b"{}"}
     done = subprocess.run(hook["command"], shell=True, capture_output=True, **how)
     assert done.returncode == 2 and b"no tool_name" in done.stderr
+
+
+def test_a_session_that_cannot_be_ended_is_kept_and_stops_nothing(tmp_path):
+    (file := tmp_path / "session.json").write_text("damaged")
+    assert not end_session(file) and file.exists()
