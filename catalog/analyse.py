@@ -21,6 +21,7 @@ from remit.catalog.identities import (
     canonical_uri,
     kind_of,
 )
+from remit.catalog.pacing import pace, paced
 from remit.catalog.patches import classify_patch
 from remit.catalog.row_routine import sort_row
 from remit.catalog.rows import UNDESCRIBED, Role, Row
@@ -36,6 +37,7 @@ from remit.catalog.workspace import located
 # The characters of command, SQL and patch text in one call. More than that is opaque.
 MAX_TEXT = 2_000_000
 MAX_GUESSES = 200
+_SECONDS_PER_CHARACTER = 5e-8
 
 # What a tool does to its `path` and to its service's objects, by the rank of its tier.
 _PATH_ACCESS: tuple[Access, ...] = ("read", "read", "write", "use", "use")
@@ -188,7 +190,8 @@ def _read_arguments(
 
 
 def _guess_paths(arguments: Mapping[str, Any], files: Files) -> None:
-    for path in list(dict.fromkeys(_PATH.findall(str(arguments))))[:MAX_GUESSES]:
+    pace(len(text := str(arguments)) * _SECONDS_PER_CHARACTER)
+    for path in paced(list(dict.fromkeys(_PATH.findall(text)))[:MAX_GUESSES]):
         if path[0] == "/" or files.home:
             files.path(path, "use", UNDESCRIBED)
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from remit.catalog.findings import Findings
-from remit.catalog.rows import Role, Row
+from remit.catalog.rows import UNDESCRIBED, Role, Row
 from remit.catalog.services.readers import BESIDE
 from remit.catalog.services.templates import arguments_in, loosely
 
@@ -106,7 +106,9 @@ def without_content(row: Row, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _naming(row: Row, arguments: Mapping[str, Any]) -> list[str]:
-    """The arguments that the row's identities may read, however they are spelled."""
+    """The arguments that may name something without having a role, however they are spelled."""
+    if UNDESCRIBED in row.arguments:
+        return list(arguments)
     if not (row.identities and (names := arguments_in(row.identities))):
         return []
     loose = {*map(loosely, names), *BESIDE}

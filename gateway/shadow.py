@@ -68,7 +68,7 @@ class Shadow:
         self._busy.set()
         if self._bytes < MAX_BACKLOG_BYTES:
             with suppress(Exception):
-                request = request_of(call, facts, bill, verdict.provenance)
+                request = request_of(call, facts, bill, verdict.provenance, verdict.routine)
                 resources = call.analysis.resources
                 relations = facts.rulebook.holdings(request.person).near(resources)
                 asked = _encode(Asked(request, resources, relations))

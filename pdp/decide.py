@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from remit.catalog.identities import host_of, redact
+from remit.catalog.tiers import ActionTier
 from remit.catalog.words import describe
 from remit.pdp.checks.approvers import approvers_for, approvers_note
 from remit.pdp.checks.confinement import confinement_holds, container_holds
@@ -111,9 +112,15 @@ def request_of(
 ) -> Request:
     """What policies see. Without a bill, it has no facts about the session.
 
-    A call that `routine` excuses has been found to carry nothing off this machine.
+    A call that `routine` excuses has been found to carry nothing off this machine, unless it also
+    sends something that is below the threshold, and so was not looked at.
     """
     chain, analysis = facts.chain, call.analysis
+    if routine and any(
+        each.tier >= ActionTier.EXTERNAL_COMMS and each.kind not in routine
+        for each in analysis.consequences
+    ):
+        routine = ()
     authority = authority_of(chain, facts.rulebook)
     return Request(
         person=chain[0].person,

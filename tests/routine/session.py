@@ -29,13 +29,13 @@ NOW = datetime(2027, 1, 1, tzinfo=UTC)
 
 
 @cache
-def rulebook(routine=ROUTINE, cedar=""):
+def rulebook(routine=ROUTINE, cedar="", asks_at="EXTERNAL_COMMS"):
     policies = (
         *DEFAULT_POLICIES,
         Policy("all", cedar=f"permit (principal, action, resource);{cedar}"),
     )
     agents = (
-        Agent("coder", "none", TrustTier.PLATFORM_TRUSTED, routine=routine),
+        Agent("coder", "none", TrustTier.PLATFORM_TRUSTED, routine=routine, escalate_at=asks_at),
         Agent("plain", "none", TrustTier.PLATFORM_TRUSTED),
     )
     customers = Label(f"file://{PROJECT}/customers", "commercial", "CONFIDENTIAL")
@@ -50,8 +50,17 @@ def rulebook(routine=ROUTINE, cedar=""):
 
 
 class Session:
-    def __init__(self, routine=ROUTINE, *, sandbox=True, undo=True, cedar="", **requested):
-        self.rulebook, self.sandbox, self.undo = rulebook(routine, cedar), sandbox, undo
+    def __init__(
+        self,
+        routine=ROUTINE,
+        *,
+        sandbox=True,
+        undo=True,
+        cedar="",
+        asks_at="EXTERNAL_COMMS",
+        **requested,
+    ):
+        self.rulebook, self.sandbox, self.undo = rulebook(routine, cedar, asks_at), sandbox, undo
         requested = convert(requested, GrantRequest)
         self.facts = Rehearsal.start(self.rulebook, "owner", "coder", requested, NOW).facts
         setting = self.rulebook.setting("claude-code").starting_in(PROJECT)
