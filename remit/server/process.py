@@ -190,8 +190,14 @@ def _installation(
         home=str(Path.home()),
         admin_aliases=(f"http://{admin_address}",),
         data_aliases=tuple(map(str, {folder.resolve()} - {folder})),
-        working_folder=os.getcwd() if gateway and os.stat(".").st_nlink else None,
+        working_folder=_working_folder() if gateway else None,
     )
+
+
+def _working_folder() -> str | None:
+    with suppress(FileNotFoundError):
+        return os.getcwd()
+    return None
 
 
 async def _configure(stack: AsyncExitStack, db: "Database", parts: Parts) -> "Scene | None":

@@ -1,6 +1,7 @@
 """Whose history a conversation of Claude Code begins with, when its transcript is late."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -41,8 +42,7 @@ def test_the_first_call_waits_until_it_is_in_the_transcript(folder, monkeypatch,
             file.write(next(pending))
 
     with monkeypatch.context() as patch:
-        patch.setattr(conversation, "SAVING_SECONDS", 3600)
-        patch.setattr(conversation.time, "sleep", save_a_line)
+        patch.setattr(conversation, "time", SimpleNamespace(monotonic=float, sleep=save_a_line))
         assert ancestors(folder) == expected
 
 
