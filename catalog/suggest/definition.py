@@ -27,8 +27,12 @@ _PREAMBLE = re.compile(
     r"|[^\[\]]{0,30}\]|[\w ]{1,20}[:|])){0,2}"
 )
 _IDEOGRAPHS = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
+_CHANGES = {verb: kind for kind in ("writes", "sends", "runs", "destroys") for verb in WORDS[kind]}
 _VERBS = {
-    verb: kind for kind in ("reads", "writes", "sends", "runs", "destroys") for verb in WORDS[kind]
+    **{prefix + verb: "writes" for prefix in ("un", "dis") for verb in _CHANGES},
+    **{f"re{verb}": kind for verb, kind in _CHANGES.items()},
+    **dict.fromkeys(WORDS["reads"], "reads"),
+    **_CHANGES,
 }
 
 

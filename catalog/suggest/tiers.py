@@ -21,12 +21,11 @@ _PLACES = WORDS["files"] | WORDS["folders"] | WORDS["addresses"] | WORDS["ends"]
 _LISTED = re.compile(
     r"(?i)[\w .]{0,60}(?:: | \(|one of )([\w-]+(?:(?:,? or |, )(?!etc)[\w-]+)+)(?:[.)](?!\.)|$)"
 )
-_DATA = WORDS["read_nouns"] | {"report", "analytics", "list"}
+_LOOKS_UP = re.compile(
+    r"resolve .*\b(?:id|name|path|library|url|address|to)\b"
+    r"|extract .*\b(?:text|content|metadata|link|table)s?\b"
+)
 _CHANGES = {"writes", "sends", "runs", "destroys"}
-_LOOKS_UP = {
-    ("resolve", noun) for noun in ("id", "name", "path", "library", "url", "address", "to")
-}
-_LOOKS_UP |= {("extract", noun) for noun in ("text", "content", "metadata", "link", "table")}
 
 
 def _is_operation(argument: Argument) -> bool:
@@ -64,44 +63,46 @@ def _further_verbs(tool: Tool) -> set[str]:
 
 
 def only_reads(tool: Tool) -> bool:
-    """The name, the description and the annotations each have a say."""
+    """The name, the description, the arguments and the annotations each have a say."""
     hint, operations = tool.read_only, _operations(tool)
     if _further_verbs(tool) & _CHANGES or (hint is not True and _makes_any_request(tool)):
         return False
     if hint is None and not operations and _only_derives(tool):
         return True
     if tool.does == "reads":
-        # `query_or_edit` may be called `query`; `list_delete` deletes a list.
-        last = kind_of_verb(tool.words[-1])
-        plain = tool.verbs[0] in ("get", "list", "search", "describe", "find", "retrieve")
-        if operations & _CHANGES and not (plain or hint is True):
-            return False
-        if tool.words[-1] in WORDS["only_verbs"] and tool.says != "reads":
-            return False
-        if hint is True:
-            return last != "destroys" or tool.says != "destroys"
-        if tool.says in _CHANGES:
-            named = tool.says == "runs" or (plain and tool.verbs[0] != "list" and hint is None)
-            return named and tool.says != "destroys" and last not in _CHANGES
-        return tool.says == "reads" or plain + (hint is None) + (last not in _CHANGES) >= 2
-    if operations & _CHANGES:
-        return False
-    if operations == {"reads"}:
-        return True
+        return _reads_as_named(tool, operations)
+    if operations & _CHANGES or operations == {"reads"}:
+        return operations == {"reads"}
     if not tool.does:
         if hint is True:
             return tool.says not in ("destroys", "sends")
         return tool.says == "reads" or (not tool.says and hint is None and _seems_to_read(tool))
-    # The verb may be a noun, as in `merge_request_list`.
+    last = singular(tool.words[-1])
+    if tool.does == "runs":
+        is_query = "query" in tool.name | tool.nouns and is_safe_query(tool)
+        if hint is True or is_query or last in WORDS["views"]:
+            return hint is not False
+    # The verb may be a noun, as in `merge_request_list` or `leave_balance`.
     later = any(kind_of_verb(w) == "reads" or w in WORDS["read_nouns"] for w in tool.words[1:])
-    if tool.does == "runs" and hint is True:
-        return True
-    if tool.does == "runs" and "query" in tool.name | tool.nouns and is_safe_query(tool):
-        return hint is None
-    if tool.does == "runs" and singular(tool.words[-1]) in WORDS["views"]:
-        return hint is None
-    votes = (hint is True) + (tool.says == "reads") + later - (tool.says in _CHANGES)
-    return votes >= 2 or (hint is True and tool.words[-1] in ("search", "query", "list", "get"))
+    idle = hint is None and tool.says == "reads" and not _may_change(tool)
+    votes = (hint is True) + (tool.says == "reads") + later + idle - (tool.says in _CHANGES)
+    return votes >= 2 or (hint is True and last in ("search", "query", "list", "get"))
+
+
+def _reads_as_named(tool: Tool, operations: set[str]) -> bool:
+    """`query_or_edit` may be called `query`, and `list_delete` deletes a list."""
+    hint, last = tool.read_only, kind_of_verb(tool.words[-1])
+    plain = tool.verbs[0] in ("get", "list", "search", "describe", "find", "retrieve")
+    if operations & _CHANGES and not (plain or hint is True):
+        return False
+    if tool.words[-1] in WORDS["only_verbs"] and tool.says != "reads":
+        return False
+    if hint is True:
+        return last != "destroys" or tool.says != "destroys"
+    if tool.says in _CHANGES:
+        named = tool.says == "runs" or (plain and tool.verbs[0] != "list" and hint is None)
+        return named and tool.says != "destroys" and last not in _CHANGES
+    return tool.says == "reads" or plain + (hint is None) + (last not in _CHANGES) >= 2
 
 
 def _makes_any_request(tool: Tool) -> bool:
@@ -121,7 +122,7 @@ def _only_derives(tool: Tool) -> bool:
     said = [singular(word) for word in tool.sentence]
     if (verb or "".join(said[:1])) not in WORDS["derives"] or tool.says in _CHANGES:
         return False
-    if _KEEPS.search(tool.about) or tool.name & {"key", "token", "secret", "credential", "data"}:
+    if _speaks_of_change(tool) or tool.name & {"key", "token", "secret", "credential", "data"}:
         return False
     if verb == "generate" and singular(tool.words[-1]) in WORDS["texts"]:
         return tool.nouns.isdisjoint({"otp", "auth", "user", "email", "phone"})
@@ -132,43 +133,51 @@ def _only_derives(tool: Tool) -> bool:
 
 
 def _seems_to_read(tool: Tool) -> bool:
-    """For a tool with no verb that is known, in its name or in its description."""
-    return (
-        bool(_SAYS_HARMLESS.search(tool.about.partition(". ")[0]))
-        or any(tool.name.issuperset(pair) for pair in _LOOKS_UP)
-        or (bool(tool.name & WORDS["read_nouns"] or _is_described_as_data(tool)) and _is_bare(tool))
+    """For a tool with no known verb. One that changes something is named for the change."""
+    if _SAYS_HARMLESS.search(tool.about.partition(". ")[0]) or _LOOKS_UP.search(
+        " ".join(tool.words)
+    ):
+        return True
+    if tool.name & WORDS["read_nouns"] and tool.words[0] != "log" and not _takes_content(tool):
+        return True
+    if not tool.about or _may_change(tool):
+        return False
+    selects = any(WORDS["selectors"].intersection(each.words[:1]) for each in tool.arguments)
+    return selects or not _has_unknown_verb(tool)
+
+
+def _has_unknown_verb(tool: Tool) -> bool:
+    """The description opens with a word of the name, or with one that an article follows."""
+    first, *rest = tool.sentence or [""]
+    # "Domains on server" repeats the name's plural, but "Mutes hosts" would not.
+    is_plural = first != singular(first) and first in tool.words
+    is_verb = not first or singular(first) in tool.name or WORDS["articles"].intersection(rest[:1])
+    return (bool(is_verb) and not is_plural) or not WORDS["light"].isdisjoint(tool.words)
+
+
+def _may_change(tool: Tool) -> bool:
+    return _takes_content(tool) or _speaks_of_change(tool) or bool(tool.name & WORDS["on_pages"])
+
+
+def _takes_content(tool: Tool) -> bool:
+    return any(
+        _is_operation(each)
+        or WORDS["payloads"].intersection(each.words[-1:])
+        or each.words in (["url"], ["urls"])
+        for each in tool.arguments
     )
 
 
-def _is_described_as_data(tool: Tool) -> bool:
-    """By nouns alone, as in "Domains on server" or "Keyword performance stats"."""
-    first, *rest = words_of(tool.about)[:8] or [""]
-    if first != singular(first):
-        # A name has no verb in the third person.
-        return first in tool.words
-    # A verb would be in the name too, or have an article after it.
-    is_verb = first in WORDS["openings"] or {first, *tool.sentence[:1]} & {"", *tool.words}
-    if is_verb or WORDS["articles"].intersection(rest[:2]):
-        return False
-    is_data = any(word != singular(word) for word in tool.words[-1:]) or {*rest} & _DATA
-    return bool(is_data) and not (
-        _KEEPS.search(tool.about) or any(map(_is_operation, tool.arguments))
+def _speaks_of_change(tool: Tool) -> bool:
+    """In its first paragraph. Later ones often tell of other tools."""
+    opening = tool.about.strip().partition("\n\n")[0]
+    return bool(_KEEPS.search(tool.about)) or any(
+        singular(word) in WORDS["only_verbs"] for word in words_of(opening)
     )
 
 
 def is_safe_query(tool: Tool) -> bool:
     return bool(tool.name & WORDS["queried"]) and "sql" not in tool.name | tool.nouns
-
-
-def _is_bare(tool: Tool) -> bool:
-    """With nothing to write: `log_time` takes hours and `toot_status` a text."""
-    return tool.words[:1] != ["log"] and not tool.nouns & {
-        "text",
-        "body",
-        "content",
-        "value",
-        "message",
-    }
 
 
 def sensitivity(tool: Tool) -> Sensitive:
