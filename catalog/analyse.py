@@ -86,7 +86,10 @@ def analyse(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting)
                 _note_search(tool, row, arguments, setting, findings)
         if row.identities:
             _compose_identities(row, arguments, findings)
-        if row.tier.rank >= ActionTier.EXTERNAL_COMMS.rank and _has_content(row, arguments):
+        sends = row.tier.rank >= ActionTier.EXTERNAL_COMMS.rank or (
+            findings.untrusted_output and _fetches(row, findings)
+        )
+        if sends and _has_content(row, arguments):
             findings.carries_data = True
         if row.tier.rank > 1:
             sort_row(row, arguments, findings)
@@ -337,6 +340,12 @@ def _compose_plain(
             findings.touch(Resource(identity, access, reach))
     if not composed:
         findings.touch(Resource(kind_of(templates[0]) + ":", access, "unknown"))
+
+
+def _fetches(row: Row, findings: Findings) -> bool:
+    """Whether a tool that otherwise reads was given an address to contact."""
+    raised = findings.tier.rank >= ActionTier.EXTERNAL_COMMS.rank
+    return raised and row.tier is ActionTier.READ_ONLY and "url" in row.arguments.values()
 
 
 def _has_content(row: Row, arguments: Mapping[str, Any]) -> bool:

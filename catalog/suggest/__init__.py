@@ -10,8 +10,9 @@ from remit.catalog.rows import Role, Row
 from remit.catalog.services.templates import arguments_in
 from remit.catalog.suggest.definition import Tool
 from remit.catalog.suggest.identities import identities_of, kind_for
+from remit.catalog.suggest.reads import only_reads
 from remit.catalog.suggest.roles import ELSEWHERE, LOCAL, roles_of
-from remit.catalog.suggest.tiers import only_reads, sensitivity, tier_doubt, tier_of
+from remit.catalog.suggest.tiers import sensitivity, tier_doubt, tier_of
 from remit.catalog.suggest.vocabulary import WORDS
 
 _OTHER_FORGE = re.compile(r"(?i)gitea|gitee|forgejo|codeberg|gitlab|bitbucket")
@@ -45,7 +46,7 @@ def suggest(definition: Mapping[str, Any], upstream: str = "", profile: str = ""
             for each in tool.arguments
             if each.is_text and each.words[-1:] == ["path"]
         }
-    tier = tier_of(tool, reads, roles.values(), bool(identities))
+    tier = tier_of(tool, reads, roles, bool(identities))
     if reads and not (identities or roles) and tool.name & {"search", "find", "query"}:
         identities = (f"{kind_for(upstream)}:*",)
     row = Row(

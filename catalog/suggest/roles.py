@@ -5,7 +5,7 @@ import re
 from remit.catalog.rows import Role
 from remit.catalog.suggest.definition import Argument, Tool
 from remit.catalog.suggest.identities import is_id, noun_of
-from remit.catalog.suggest.tiers import is_safe_query
+from remit.catalog.suggest.reads import is_safe_query
 from remit.catalog.suggest.vocabulary import WORDS, singular
 
 _FILES = WORDS["files"] | WORDS["folders"]
@@ -190,7 +190,8 @@ def _file_role(argument: Argument, words: list[str], tool: Tool, reads: bool) ->
         return "output"
     if tool.name & {"export", "download"} and tool.hints.get("readOnlyHint") is not True:
         return "output"
-    if tool.name & {"upload", "attach", "import", "send"} and not tool.name & WORDS["folders"]:
+    sends = tool.name & {"upload", "attach", "import", "send"} or tool.sentence[:1] == ["upload"]
+    if sends and not tool.name & WORDS["folders"]:
         return "input"
     if not (argument.required or on_files or "replace" in tool.name or not tool.about):
         return "input"

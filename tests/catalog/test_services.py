@@ -164,6 +164,11 @@ DEFAULT_HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint
         ("manage_tables", "", "Operation to perform: get-table, list-tables.", True),
         ("manage_tables", "", "Operation to perform: get-table, or delete-table.", False),
         ("manage_tables", "", "For example: get-table, list-tables.", False),
+        ("revenue_trend", "Sales revenue over time, as a line chart.", "", True),
+        ("test_connection", "Tests the connection.", "", True),
+        ("export_scene", "Export the scene to a shareable address.", "", False),
+        ("reinvite_member", "Once more, for a member who lost the link.", "", False),
+        ("nightly", "Housekeeping that will remove old rows.", "", False),
         ("orders", "查询并取消订单", "", False),
         ("mute_alerts", "Mute alerts for an hour.", "", False),
         ("hush_alerts", "Silence the alerts.", "", False),
@@ -177,6 +182,28 @@ def test_a_description_shows_a_read_where_the_name_does_not(name, about, operati
     if operation:
         tool["inputSchema"]["properties"]["operation"] = {"description": operation}
     assert (suggest(tool).row.tier.rank == 1) == reads
+
+
+def test_an_optional_address_raises_only_the_calls_that_give_it():
+    row, _ = suggest(definition("list_buckets", {"url": "string", "prefix": "string"}))
+    plain = analyse("list_buckets", row, {"prefix": "a"}, Setting())
+    aimed = analyse("list_buckets", row, {"prefix": "a", "url": "https://a.example"}, Setting())
+    assert (plain.tier.rank, plain.carries_data) == (1, False)
+    assert (aimed.tier.rank, aimed.carries_data) == (3, True)
+
+
+def test_a_batch_is_as_grave_as_its_worst_operation():
+    step = {"properties": {"operation": {"enum": ["copy", "delete"]}}}
+    steps = {"steps": {"type": "array", "items": step}, "label": "string"}
+    tool = definition("file_steps", steps, description="Several steps at once.")
+    assert suggest(tool).row.tier.rank == 4
+
+
+def test_a_file_that_is_said_to_be_uploaded_is_read_and_sent():
+    tool = definition("insert_image", {"localPath": "string"}, description="Upload an image.")
+    tool["inputSchema"]["required"] = ["localPath"]
+    row, _ = suggest(tool)
+    assert (row.tier.rank, row.arguments) == (3, {"localPath": "input"})
 
 
 def test_a_recipient_is_an_address_whatever_is_sent():
