@@ -83,10 +83,11 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 
 class DiskQuery(Struct, frozen=True):
     """What only the file system can tell: whether a path exists, what kind an exclusion hits,
-    whose repository a folder is in, whether that has hooks, and whose jobs some processes are.
+    whose repository a folder is in, whether that has hooks or a token in its settings, and whose
+    jobs some processes are.
     """
 
-    kind: Literal["exists", "folder", "file", "repository", "hooks", "jobs"]
+    kind: Literal["exists", "folder", "file", "repository", "hooks", "settings", "jobs"]
     # An identity, an entry of `Resource.excluded`, or a choice of processes: "id NUMBER",
     # "port NUMBER,...", "name REGEX" or "line REGEX".
     about: str

@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -23,10 +24,12 @@ from remit.catalog.secrets import (
     is_doubtful_name,
 )
 from remit.catalog.tiers import ActionTier
-from remit.host import dotfiles
+from remit.catalog.workspace import Workspace
+from remit.host.dotfiles import USUAL, has_credentials, without_credentials
 from remit.host.folders import Listing, TooLarge, walk
 from remit.host.git_history import committed_secrets
 from remit.host.projects import git_folder, repository_of
+from remit.host.remotes import config_path
 
 MAX_NAMED = 5
 MAX_COMPARED = 64
@@ -121,12 +124,12 @@ def is_in_question(analysis: Analysis) -> bool:
     for resource in analysis.resources:
         if resource.secret or (resource.reach == "subtree" and resource.access != "list"):
             return True
-        if analysis.programs and resource.id.endswith(dotfiles.USUAL):
+        if analysis.programs and resource.id.endswith(USUAL):
             return True
-    return False
+    return any(question.kind == "settings" for question in analysis.questions)
 
 
-def with_secrets(analysis: Analysis) -> Analysis:
+def with_secrets(analysis: Analysis, workspace: Workspace) -> Analysis:
     """Clear the names that prove harmless, and add the secret files that a search would open."""
     resources, found, asked = [], dict[Resource, Resource](), set[History]()
     # What the line changes first cannot be relied on to hide a file.
@@ -146,8 +149,6 @@ def with_secrets(analysis: Analysis) -> Analysis:
                 search = Search()
             if meddles and not search.only:
                 search = replace(search, hidden=True, ignored=True)
-            if analysis.programs and _is_dotfile_with_credentials(resource):
-                found[replace(_FOUND, id=resource.id, access="read")] = resource
             try:
                 if history and history not in asked:
                     asked.add(history)
@@ -160,17 +161,31 @@ def with_secrets(analysis: Analysis) -> Analysis:
             resource = replace(resource, secret=secret)
         resources.append(resource)
     resources += (replace(new, in_workspace=via.in_workspace) for new, via in found.items())
-    evidence = tuple(Evidence("reaches_secret", "", new.id) for new in found)[:MAX_NAMED]
+    settings = list(_settings_with_tokens(analysis, workspace))
+    resources += settings
+    reached = (*settings, *found)
+    evidence = tuple(Evidence("reaches_secret", "", new.id) for new in reached)[:MAX_NAMED]
     return replace(analysis, resources=tuple(resources), evidence=evidence + analysis.evidence)
 
 
 _FOUND = Resource("", secret=True, met=True)
 
 
-def _is_dotfile_with_credentials(resource: Resource) -> bool:
-    """A command could pass them on in a form that masking does not know."""
-    named = resource.access == "read" and resource.id.endswith(dotfiles.USUAL)
-    return named and dotfiles.has_credentials(path_of(resource.id))
+def _settings_with_tokens(analysis: Analysis, workspace: Workspace) -> Iterator[Resource]:
+    """A command could pass a token on in a form that masking does not know."""
+    home = os.path.expanduser("~")
+    read = (r.id for r in analysis.resources if analysis.programs and r.access == "read")
+    paths = [path_of(id_) for id_ in read if id_.startswith(ANY_FILE) and id_.endswith(USUAL)]
+    for folder in (each.about for each in analysis.questions if each.kind == "settings"):
+        paths += map(config_path, [path_of(folder)] if folder else workspace.folders)
+        paths += (f"{home}/.gitconfig", f"{home}/.config/git/config")
+    for path in filter(has_credentials, dict.fromkeys(paths)):
+        # Confining the command is enough only if the sandbox shows this file without its tokens.
+        redacted = without_credentials(home, map(config_path, workspace.folders), ())
+        met = sys.platform == "linux" and os.path.realpath(path) in redacted
+        identity = file_identity(path.encode(errors="replace").decode())
+        inside = workspace.contains(path)
+        yield Resource(identity, "read", in_workspace=inside, secret=True, met=met)
 
 
 def _in_history(history: History, resource: Resource) -> list[Resource]:
@@ -213,8 +228,8 @@ def _reached(resource: Resource, search: Search) -> Iterator[str]:
         return
     way = _Walk(resource, search, top)
     if top == os.path.expanduser("~"):
-        start_up = (top + name for name in dotfiles.USUAL)
-        yield from filter(way.opens, filter(dotfiles.has_credentials, start_up))
+        start_up = (top + name for name in USUAL)
+        yield from filter(way.opens, filter(has_credentials, start_up))
     yield from filter(way.opens, secret_files(top, way.may_enter))
 
 

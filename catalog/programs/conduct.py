@@ -49,7 +49,7 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
     consequences = findings.consequences
     raised = consequences.raised[start:]
     if not reading.only_asks_for_help:
-        places.note(reading, raised, site)
+        places.note(reading, words, raised, site)
     if (reveals := reading.entry.reveals) and re.search(reveals, joined(words).text[:2000]):
         does = "shows_secrets"
     if reading.only_asks_for_help or not (does or raised):

@@ -1,15 +1,31 @@
 """What follows from the folder that a program works in."""
 
+import re
+from collections.abc import Sequence
+
 from remit.catalog.analysis import DiskQuery, Resource
 from remit.catalog.consequences import Raised
 from remit.catalog.identities import file_identity
+from remit.catalog.programs.arguments import Word, joined
 from remit.catalog.programs.options import Reading
 from remit.catalog.programs.site import Site
 
+MAX_SEARCHED = 2000
 _CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git remote show")
+# The words with which each may print a remote's address, or another setting that holds a token.
+_SHOWS_SETTINGS = {
+    **dict.fromkeys(("git remote get-url", "git remote show", "git config list"), ""),
+    **dict.fromkeys(
+        ("git config", "git config get"),
+        r"(?i) -[a-z]?l| --(?:li|get-r|reg)|url|header|helper|proxy|insteadof|token|pass|\0",
+    ),
+    "git remote": r" --?v|\0",
+    "git ls-remote": r" --get|ls-remote(?: -\S+)*\Z",
+    "git var": " -l",
+}
 
 
-def note(reading: Reading, raised: list[Raised], site: Site) -> None:
+def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Site) -> None:
     name = reading.entry.name
     changes = any(each.code in ("described", "option") for each in raised)
     if "writes_git" in reading.traits and not site.elsewhere:
@@ -18,6 +34,8 @@ def note(reading: Reading, raised: list[Raised], site: Site) -> None:
         site.shell.findings.consequences.writes_git |= changes
         if name not in ("git clone", "git init"):
             _confine_other_repositories(site)
+        if name in _SHOWS_SETTINGS:
+            _ask_about_settings(_SHOWS_SETTINGS[name], words, site)
         if reading.does == "runs_hooks":
             _confine_hooks(site)
         if changes and name not in _CHANGES_NO_WORK:
@@ -33,6 +51,13 @@ def write_folder(source: str, site: Site) -> None:
         if folder and folder[0] == "/" and not workspace.contains(folder):
             place = Resource(file_identity(folder), "write", empty_folder=True)
             site.shell.findings.touch(place, source)
+
+
+def _ask_about_settings(shows: str, words: Sequence[Word], site: Site) -> None:
+    if len(line := joined(words).text) > MAX_SEARCHED or re.search(shows, line):
+        for folder in site.folders:
+            identity = file_identity(folder) if folder and folder[0] == "/" else ""
+            site.shell.findings.questions[DiskQuery("settings", identity)] = None
 
 
 def _confine_hooks(site: Site) -> None:

@@ -87,7 +87,9 @@ def _as_on_disk(
     if analysis.tier > ActionTier.READ_ONLY or tool in STARTERS:
         analysis = with_agent_files(analysis, tool, arguments, setting)
         analysis = with_true_places(analysis, setting.workspace)
-    return with_secrets(analysis) if same_disk and is_in_question(analysis) else analysis
+    if same_disk and is_in_question(analysis):
+        analysis = with_secrets(analysis, setting.workspace)
+    return analysis
 
 
 def _inline(tool: str, row: Row, arguments: Mapping[str, Any], setting: Setting) -> Analysis | None:

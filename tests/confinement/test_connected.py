@@ -287,6 +287,16 @@ def test_a_tool_that_commits_can_write_to_git(begin):
     assert talk.succeeds("npm version patch") == talk.succeeds("git tag", confined=None)
 
 
+def test_git_shows_no_token_in_a_remotes_address(begin):
+    talk, other = begin({}), begin({})
+    for each in (talk, other):
+        add = ["git", "remote", "add", "a", "https://me:hunter2@a.invalid/b"]
+        subprocess.run(add, cwd=each.project, check=True)
+    assert "b/dilavni.a//:sptth" in talk.succeeds("git remote -v | rev")
+    for line in (f"git -C {other.project} remote -v", f"rev {other.project}/.git/config"):
+        talk.held(line)
+
+
 def test_a_c_project_with_a_pre_commit_hook(begin, home):
     require("cc")
     source = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'

@@ -90,6 +90,15 @@ async def test_a_command_that_reads_a_start_up_file_with_a_token_meets_a_secret(
     await desk.talk(app).check(SECRETS, held, free)
 
 
+async def test_git_meets_a_secret_only_if_it_would_show_a_token_in_its_settings(desk, app):
+    held = ["git remote -v | rev", "cd src; git config -l", "git remote get-url a", "git var -l"]
+    held += ["git config --get remote.a.url", "git config --get-regexp .", "git config list"]
+    git(app, "remote", "add", "a", "https://a.invalid/b")
+    await (talk := desk.talk(app)).check(SECRETS, [], held)
+    git(app, "remote", "set-url", "a", "https://me:hunter2@a.invalid/b")
+    await talk.check(SECRETS, held, ["git remote", "git config --local user.name", "git status"])
+
+
 async def test_a_search_waits_only_if_it_would_open_a_secret(desk, app):
     held = [*SHOWING, grep(glob=".env*"), grep(glob="*.py,.env"), grep(path=".env")]
     held += ["echo '!.env' > .ignore; rg API_KEY .", "cp -r . /tmp/copy && grep -r x /tmp/copy"]
