@@ -30,6 +30,8 @@ def item_widenings(old: Item | None, new: Item | None, ranks: Ranks) -> Iterator
         # An agent with no caps may touch everything, so its first cap narrows.
         before = replace(before, caps=before.caps or after.caps)
         yield from (how for _, how in widenings(before, after, ranks))
+        if new.enabled > old.enabled:
+            yield "enables it again"
         if new.trust > old.trust:
             yield f"raises its trust from {old.trust} to {new.trust}"
         yield from agent_widenings(old, new)

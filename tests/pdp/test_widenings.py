@@ -119,6 +119,7 @@ def reported(kind, before, after):
         ({"max_session_hours": 8}, {}, "lengthens its sessions from 8 to 720 hours"),
         ({}, {"outage_cache_minutes": 5}, "lets it reuse decisions for 5 minutes of an outage"),
         ({}, {"allow_bearer": True}, "permits bearer tokens on a network"),
+        ({"enabled": False}, {}, "enables it again"),
     ],
 )
 def test_loosening_an_agent_is_reported_and_is_not_contained(desk, before, after, expected):
