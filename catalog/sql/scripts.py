@@ -18,7 +18,6 @@ from remit.catalog.sql.statements import classify_statement
 # Its warnings quote the SQL, which must not reach a log.
 logging.getLogger("sqlglot").disabled = True
 
-# The parser cannot be stopped inside a statement.
 # At worst. The parser cannot be stopped within a statement.
 _SECONDS_PER_CHARACTER, _SECONDS_PER_TOKEN = 5e-6, 4e-5
 _COMMON = ("postgres", "mysql", "sqlite")
