@@ -1,6 +1,6 @@
 """What must be in place before a sandbox is made. It loads little, so that bubblewrap starts soon.
 
-The supervisor is loaded while bubblewrap works.
+The supervisor is forked and loaded while bubblewrap works.
 """
 
 import _socket
@@ -59,8 +59,8 @@ class Holder:
         actions += [(os.POSIX_SPAWN_DUP2, holding, 0), (os.POSIX_SPAWN_DUP2, announcer, 1)]
         # If it fails, the other way in is tried, and that tells the cause.
         actions.append((os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0))
-        words = [program, "--info-fd", str(informer), *words, *HOLDER]
-        self.process = os.posix_spawn(program, words, {}, file_actions=actions)
+        words = [program, "--new-session", "--info-fd", str(informer), *words, *HOLDER]
+        self.process = os.posix_spawn(program, words, {}, file_actions=actions, setpgroup=0)
         for descriptor in (informer, announcer, holding):
             os.close(descriptor)
 
@@ -71,6 +71,12 @@ def inherited() -> list[int]:
     return [
         n for n in numbers if n > 2 and os.path.exists(f"/dev/fd/{n}") and os.get_inheritable(n)
     ]
+
+
+def close_all_but(*kept: int) -> None:
+    for descriptor in {*map(int, os.listdir("/dev/fd"))} - {*kept}:
+        # One of them was the listing's own, and this does not mind.
+        os.closerange(descriptor, descriptor + 1)
 
 
 def _has_network() -> bool:

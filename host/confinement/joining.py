@@ -7,6 +7,7 @@ its namespaces and exactly its privileges, or gives up. It stays out of confined
 import _signal  # type: ignore[import-not-found]
 import fcntl
 import os
+import select
 import sys
 
 from remit.host.confinement import init
@@ -36,7 +37,8 @@ def serve(holder: Holder, orders: int, reports: int, channel: int) -> None:
             while True:
                 os.wait()
         except OSError:
-            pass
+            # The first process is the last to end.
+            select.select([first], [], [])
 
 
 def by_system_program(command: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ import _signal  # type: ignore[import-not-found]
 import os
 import time
 
-from remit.host.confinement.guards import Guards
+from remit.host.confinement.guards import Guards, close_all_but
 from remit.host.confinement.plan import CANNOT_RUN, PLAN_VARIABLE, Plan
 
 FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGWINCH")
@@ -16,6 +16,7 @@ def main(words: list[str]) -> None:
     except (OSError, ValueError, EOFError, TypeError):
         os.write(2, b"Remit: this ticket is used up, or not for this command. Nothing ran.\n")
         os._exit(CANNOT_RUN)
+    guards = Guards(plan)
     signals_in, signals_out = os.pipe()
     status_in, status_out = os.pipe()
     # In its own session, the supervisor lives to clean up. Clients also kill a command's
@@ -25,13 +26,11 @@ def main(words: list[str]) -> None:
         if plan.is_server or not os.fork():
             os.close(signals_out)
             os.close(status_in)
-            guards = Guards(plan)
             from remit.host.confinement.supervisor import supervise
 
             supervise(plan, guards, command, signals_in, status_out)
         os._exit(0)
-    for descriptor in (0, 1, signals_in, status_out):
-        os.close(descriptor)
+    close_all_but(2, signals_out, status_in)
     os.set_blocking(signals_out, False)
     _signal.set_wakeup_fd(signals_out)
     for name in FORWARDED:

@@ -6,7 +6,7 @@ import marshal
 import os
 
 from remit.host.confinement import init, joining
-from remit.host.confinement.guards import Holder
+from remit.host.confinement.guards import Holder, close_all_but
 from remit.host.confinement.output import write_all
 from remit.host.confinement.plan import LAUNCHER
 
@@ -36,16 +36,16 @@ class Running:
         if not (fork := os.fork()):
             try:
                 os.dup2(self._complainer, 2)
-                _close_all_but(0, 1, 2, *handed, *streams)
+                close_all_but(0, 1, 2, *handed, *streams)
                 joining.serve(holder, *self._far_ends)
             except Exception as error:
                 os.write(2, f"{error}\n".encode(errors="replace"))
             finally:
                 os._exit(0)
-        self._processes += (holder.process, fork)
+        self._processes.append(fork)
         _close(*handed, self._complainer)
-        self._is_joined = True
-        return self._has_started()
+        self._is_joined = self._has_started()
+        return self._is_joined
 
     def _has_started(self) -> bool:
         """If not, nothing is left running or open, and `failure` says why."""
@@ -89,9 +89,3 @@ def silence(*descriptors: int) -> None:
 def _close(*descriptors: int) -> None:
     for descriptor in descriptors:
         os.close(descriptor)
-
-
-def _close_all_but(*kept: int) -> None:
-    for descriptor in {*map(int, os.listdir("/dev/fd"))} - {*kept}:
-        # One of them was the listing's own, and this does not mind.
-        os.closerange(descriptor, descriptor + 1)

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from tests.confinement.conftest import finished
-from tests.support import eventually
+from tests.support import descendants, eventually, send_signal
 from tests.support.ports import free_port, listens
 
 PYTHON = shlex.quote(sys.executable)
@@ -37,6 +37,12 @@ def test_a_terminal_stays_one(bench):
     assert os.read(ours, 100) == b"terminal\r\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's namespaces")
+def test_nothing_in_the_sandbox_shares_the_clients_session(bench):
+    # Seen from inside, a session that began outside has the number 0.
+    assert bench.run("cut -d' ' -f6 /proc/1/stat").stdout == "1\n"
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signals_arrive(bench, number):
     trapping = bench.start("trap 'exit 7' INT TERM; echo ready; while :; do sleep 0.1; done")
@@ -45,6 +51,16 @@ def test_signals_arrive(bench, number):
         process.stdout.readline()
         process.send_signal(number)
         assert finished(process).returncode == status
+
+
+def test_a_client_that_stops_each_descendant_lets_it_clean_up(bench):
+    before = set(bench.project.iterdir())
+    process = bench.start("trap 'touch tidy; exit 7' TERM; echo ready; while :; do sleep 0.1; done")
+    process.stdout.readline()
+    send_signal(descendants(process.pid), signal.SIGTERM)
+    process.terminate()
+    assert finished(process).returncode == 7
+    assert set(bench.project.iterdir()) - before == {bench.project / "tidy"}
 
 
 def test_a_background_server_is_reached_from_outside_and_from_the_next_sandbox(bench):
