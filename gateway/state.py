@@ -161,7 +161,9 @@ class Gateway:
         if config.revision == previous.config.revision:
             self.rulebook = previous.with_relations(relations, config.epoch)
             return
-        rulebook = await asyncio.to_thread(self._compile, config, previous)
+        rulebook = previous.with_people(config) or await asyncio.to_thread(
+            self._compile, config, previous
+        )
         self.rulebook = rulebook.with_relations(relations, config.epoch)
         for listener in self._rulebook_listeners:
             listener()

@@ -225,7 +225,7 @@ class Monitor:
             wanted = with_pinned(name, pins, discovered, names) if names else pins
             return with_first_texts(upstream, wanted, *texts) if has_listed or names else wanted
 
-        # Any change to the configuration leads here, for every server.
+        # Each check leads here.
         facts = upstream, pins, discovered, has_listed, texts
         wanted = pins if facts == self._settled_on else await chores.run(due)
         if wanted is None or wanted == pins:

@@ -133,9 +133,10 @@ class Upstreams:
     def _reconcile(self) -> None:
         if not self._running:
             return
+        config = self.gateway.rulebook.config
         wanted = {
             name: upstream
-            for name, upstream in self.gateway.rulebook.config.upstreams.items()
+            for name, upstream in config.upstreams.items()
             if upstream.url or upstream.command
         }
         for name, server in list(self.servers.items()):
@@ -151,7 +152,11 @@ class Upstreams:
                 self.servers[name] = Server(upstream, self)
                 monitor = Monitor(self.gateway, self, self.servers[name])
                 self._watches[name] = _Watch(monitor, self._tasks.start(monitor.run()))
-            self.servers[name].unsettle()
+            # Whose account a server uses can depend on people too.
+            own = upstream, config.pins.get(name), config.versions.get(("upstreams", name))
+            if upstream.oauth or own != self.servers[name].configured:
+                self.servers[name].configured = own
+                self.servers[name].unsettle()
         # Any part of the configuration can change what a delegation sees.
         for kind in jsonrpc.LIST_CHANGES.values():
             self.announce("", kind)

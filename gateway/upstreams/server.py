@@ -86,6 +86,8 @@ class Server:
         # No tool is about to be pinned at first sight.
         self.settled = asyncio.Event()
         self.unsettlings = 0
+        # Its own part of the configuration, when that last unsettled it.
+        self.configured: object = None
         self.suspect = False
         # A session's link has contradicted Remit's own, whose process may be an older version.
         self.contradicted = False

@@ -31,6 +31,7 @@ def packed(texts: Mapping[str, list[int]]) -> tuple[str, bytes]:
             lines.append(f"\t{name}")
             lists.append(places)
     for folder, members in folders.items():
+        pace()
         names, theirs = zip(*members, strict=True)
         lines += (f"\t{folder}/", *names)
         lists += (list(chain.from_iterable(theirs)), *theirs)

@@ -23,7 +23,7 @@ from remit.pdp.checks.targets import Judged, Links, Targets
 from remit.pdp.config.labels import Labels
 from remit.pdp.config.masking import masker_for, stored_secrets
 from remit.pdp.config.members import lacks_groups, unsponsored
-from remit.pdp.config.model import Config, Person, Upstream
+from remit.pdp.config.model import KINDS, Config, Person, Upstream
 from remit.pdp.policy.policy_set import PolicySet
 from remit.pdp.relations import Holdings, Relations, subjects_of
 from remit.pdp.session.budgets import DEFAULT_BUDGET, overlaid
@@ -133,6 +133,16 @@ class Rulebook:
         """The same, with the relations that the database holds at an epoch. Nothing is compiled."""
         other = copy(self)
         other.config, other.relations = replace(self.config, epoch=epoch), stored
+        other._holdings, other.authorities = {}, {}
+        return other
+
+    def with_people(self, config: Config) -> "Rulebook | None":
+        """The same for another configuration, if only its people differ. Nothing is compiled."""
+        others = (kind for kind in KINDS if kind != "people")
+        if any(getattr(config, kind) != getattr(self.config, kind) for kind in others):
+            return None
+        other = copy(self)
+        other.config, other.unsponsored = config, unsponsored(config)
         other._holdings, other.authorities = {}, {}
         return other
 

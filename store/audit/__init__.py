@@ -1,7 +1,10 @@
 """The audit log. This module reads it: chosen records, or the chain in order."""
 
+import asyncio
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import datetime
+from time import monotonic
 from typing import Any
 
 import asyncpg
@@ -9,13 +12,14 @@ import msgspec
 from msgspec import Struct
 
 from remit.errors import NotFound
+from remit.host.rests import Rests, arrivals
 from remit.pdp.audit.search import Filter
 from remit.pdp.audit.summary import COLUMNS
 from remit.store.database import Connection, Database, Sql
 
 BATCH = 1000
 # One record can be a hundred times as long as another.
-BATCH_BYTES = 2**20
+BATCH_BYTES = 2**18
 MAX_SEQ = 2**63 - 1
 # Where no record may lie.
 STRAYS = {
@@ -40,6 +44,18 @@ class Record(Struct, frozen=True):
     result: dict[str, Any] | None
     # Where its session's conversation began. It is looked up, and is no part of the chain.
     project: str = ""
+
+
+_rests = Rests(parts=2)
+
+
+@asynccontextmanager
+async def giving_way() -> AsyncIterator[None]:
+    """Around one of many reads. The database's processors may be the ones that calls need."""
+    began = monotonic()
+    yield
+    if arrivals.has_neighbours(""):
+        await asyncio.sleep(_rests.after(monotonic() - began))
 
 
 async def get_record(db: Database, seq: int) -> Record:
@@ -68,7 +84,8 @@ async def records_at(db: Database, seqs: list[int]) -> AsyncIterator[list[Record
     """Newest first, a few at a time."""
     left = sorted(seqs, reverse=True)
     while some := left[:BATCH]:
-        rows = await db.fetch(_first_of(WITH_RESULTS, "seq = ANY($1)", "seq DESC"), some)
+        async with giving_way():
+            rows = await db.fetch(_first_of(WITH_RESULTS, "seq = ANY($1)", "seq DESC"), some)
         left = left[some.index(rows[-1][0]) + 1 if rows else BATCH :]
         if rows:
             yield [record_from(row) for row in rows]
@@ -99,7 +116,7 @@ async def batches(db: Database, after: int, through: int) -> AsyncIterator[list[
     query = _first_of("SELECT seq, hash, body FROM audit", "seq > $1 AND seq <= $2", "seq")
     while after < through:
         # By range and not by LIMIT, so that the plan does not depend on fresh statistics.
-        async with db.connection() as connection:
+        async with giving_way(), db.connection() as connection:
             rows = await connection.fetch(query, after, min(after + BATCH, through))
             following = "SELECT min(seq) - 1 FROM audit WHERE seq > $1"
             after = rows[-1][0] if rows else await connection.fetchval(following, after) or through
@@ -129,12 +146,12 @@ async def first_stray(db: Database, where: str, bound: int) -> int | None:
 
 
 async def decisions_before(db: Database, before: int, most: int) -> list[tuple[int, str]]:
-    rows = await db.fetch(
-        "SELECT seq, body FROM audit WHERE seq < $1 AND kind = 'decision'"
-        " ORDER BY seq DESC LIMIT $2",
-        before,
-        most,
-    )
+    async with giving_way():
+        rows = await db.fetch(
+            "SELECT seq, body FROM audit WHERE seq < $1 AND kind = 'decision'"
+            " ORDER BY seq DESC LIMIT $2",
+            *(before, most),
+        )
     return [(seq, body) for seq, body in rows]
 
 

@@ -155,6 +155,7 @@ async def test_another_change_has_no_tool_reviewed_again(rig, monkeypatch):
     async def change(person):
         changed_at = datetime.now(UTC)
         await rig.put(Person(person))
+        await upstreams.request_check(rig.db, name)
 
         async def is_reported():
             return (await rig.status(name)).checked_at > changed_at
@@ -207,6 +208,17 @@ async def test_a_new_connection_looks_up_no_type_under_the_lock(db, monkeypatch)
         before = len(lookups)
         change.record("trial")
     assert len(lookups) == before > 0
+
+
+async def test_a_change_to_people_alone_compiles_nothing_and_holds(world, coder, monkeypatch):
+    member = await world.session("member")
+    assert await member.outcome("echo") == "allow"
+    compiled = counted(monkeypatch, world.gateway, "_compile")
+    await world.configure(people=[{"id": "member", "enabled": False}])
+    assert (await member.outcome("echo"), await coder.outcome("echo")) == ("deny", "allow")
+    assert not compiled
+    await world.agent(enabled=False)
+    assert await coder.outcome("echo") == "deny"
 
 
 async def test_many_people_are_removed_with_as_few_statements_as_one(world, statements):
