@@ -8,8 +8,9 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from time import monotonic, sleep, thread_time
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -22,15 +23,16 @@ from remit.host.slices import Credit
 
 T = TypeVar("T")
 DISK_SECONDS = 10
+KEPT_THREADS, SPARE_SECONDS = 2, 2
 MAX_STUCK_PER_SESSION = 16
 WORK_SECONDS = 0.001
 NO_ANSWER = "A disk or network mount that the call uses does not answer"
 
 log = logging.getLogger(__name__)
-_jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | SimpleQueue[threading.Thread]] = (
-    SimpleQueue()
-)
-_idle = threading.Semaphore(0)
+# A thread's next job, or else where it is to say that it ends.
+_Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | SimpleQueue[threading.Thread]]
+# The thread that worked last goes first, so that spare ones get to end and free their memory.
+_idle: list[_Inbox] = []
 # Enough for the jobs of an ordinary call with a checkpoint.
 _credit = Credit(seconds=0.015, rate=0.1)
 
@@ -38,34 +40,48 @@ _credit = Credit(seconds=0.015, rate=0.1)
 def start(job: Callable[[], T]) -> Future[T]:
     """Unlike an executor's, a thread that hangs holds up neither other jobs nor the exit."""
     done: Future[T] = Future()
-    _jobs.put((job, done))
-    if not _idle.acquire(blocking=False):
-        threading.Thread(target=_serve, daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        threading.Thread(target=_serve, args=(inbox := _Inbox(),), daemon=True).start()
+    inbox.put((job, done))
     return done
 
 
-def _serve() -> None:
-    while isinstance(job := _jobs.get(), tuple):
-        _do(*job)
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        try:
+            job = inbox.get(timeout=SPARE_SECONDS)
+        except Empty:
+            # It fails if a job has just come.
+            with suppress(ValueError):
+                if len(_idle) > KEPT_THREADS:
+                    _idle.remove(inbox)
+                    return
+            continue
+        if not isinstance(job, tuple):
+            job.put(threading.current_thread())
+            return
+        _do(*job, inbox)
         del job
-    job.put(threading.current_thread())
 
 
 @atexit.register
 def _end_idle_threads() -> None:
     """A Rego engine must be freed by the thread that made it."""
     ended: SimpleQueue[threading.Thread] = SimpleQueue()
-    while _idle.acquire(blocking=False):
-        _jobs.put(ended)
-        ended.get().join()
+    with suppress(IndexError):
+        while True:
+            _idle.pop().put(ended)
+            ended.get().join()
 
 
-def _do(job: Callable[[], T], done: Future[T]) -> None:
+def _do(job: Callable[[], T], done: Future[T], inbox: _Inbox) -> None:
     try:
         settle = partial(done.set_result, job())
     except BaseException as error:
         settle = partial(done.set_exception, error)
-    _idle.release()
+    _idle.append(inbox)
     settle()
 
 

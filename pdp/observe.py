@@ -63,7 +63,7 @@ def observe(
     shown = masker.json(output, kinds) if masker and output else output
     if kinds:
         effects.append(NoteMask())
-    text = _text(shown) if shown and (origin.untrusted or origin.kind) else None
+    text = _text(shown, origin.untrusted) if shown and (origin.untrusted or origin.kind) else None
     if origin.kind and text:
         noted = Marks()
         for step in _steps(text[:MAX_SHOWN_CHARACTERS]):
@@ -117,10 +117,13 @@ def _runs(text: str, kind: OutputKind) -> Iterable[str]:
     return runs_of_code(text[:SCAN_STEP]) if kind == "file" else ()
 
 
-def _text(raw: bytes) -> str | None:
+def _text(raw: bytes, whole: bool) -> str | None:
     """None if the output cannot be gone through."""
     try:
-        return "\n".join(_texts(msgspec.json.decode(raw), {}))
+        texts = _texts(msgspec.json.decode(raw), {})
+        if whole or len(raw) <= MAX_SHOWN_CHARACTERS:
+            return "\n".join(texts)
+        return "\n".join([each[:MAX_SHOWN_CHARACTERS] for each in texts])
     except (ValueError, RecursionError):
         return None
 

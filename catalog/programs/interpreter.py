@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from remit.catalog.analysis import Resource
 from remit.catalog.identities import ANY_TABLE
+from remit.catalog.pacing import paced
 from remit.catalog.programs import conduct, execution
 from remit.catalog.programs.arguments import (
     HOLE,
@@ -242,7 +243,7 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
             roles.apply(role, word)
     operands = reading.roles()
     reads_files = any(role.startswith("read") for role in reading.pattern)
-    for role, word in operands:
+    for role, word in paced(operands):
         if role == entry.paths:
             roles.pathspec(role, word)
         elif role == "text" and reads_files and word.pattern and not word.computed:
@@ -259,7 +260,7 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
     for _, role, word in values:
         if role != "chdir":
             roles.apply(role, word)
-    for word in reading.unknown:
+    for word in paced(reading.unknown):
         value = _value_of(word)
         if OUTPUT_OPTION.match(word.text) and looks_like_path(value.text):
             roles.site.path(value, "write", entry.name)

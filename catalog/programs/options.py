@@ -77,6 +77,8 @@ class Reading:
                 self._option(self.entry.flags.get("-" + letter), Word("-" + letter), None)
         options_ended = False
         while left:
+            if not len(left) % 64:
+                pace()
             word = left.pop()
             text = word.text
             if not options_ended:

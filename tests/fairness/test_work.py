@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from threading import Event, current_thread, main_thread
+from threading import Barrier, Event, current_thread, main_thread
 from types import SimpleNamespace
 
 import pytest
@@ -30,6 +30,7 @@ from remit.pdp.policy.rego import builtins
 from remit.store import delegations
 from tests.enforce.world import codes
 from tests.fairness.inputs import DOUBLING, TWO_LISTS, two_lists
+from tests.support import eventually
 
 REGO = """package remit
 deny if {
@@ -301,3 +302,12 @@ async def test_beside_neighbours_a_commit_has_only_one_of_a_sessions_longer_call
     world.gateway.ledger.on_commit = lambda drafts, _: batches.append(len(drafts))
     await asyncio.gather(*(coder.call("echo", text=f"{n}" * 1000) for n in range(5)))
     assert (max(batches) == 1) == has_neighbours
+
+
+def test_spare_threads_end(monkeypatch):
+    monkeypatch.setattr(threads, "SPARE_SECONDS", 0.01)
+    together = Barrier(6)
+    jobs = [threads.start(lambda: (together.wait(60), current_thread())) for _ in range(6)]
+    used = [job.result()[1] for job in jobs]
+    eventually(lambda: sum(thread.is_alive() for thread in used) <= threads.KEPT_THREADS)
+    assert threads.start(lambda: "done").result() == "done"
