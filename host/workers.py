@@ -188,19 +188,19 @@ class Pool:
 
     async def _next(self) -> Job | None:
         """The job whose turn it is, or None once there has long been none."""
-        patience = self._spare_seconds
+        idled = 0.0
         while True:
             while self._waiting:
                 if not (job := self._waiting.popleft())[1].done():
                     return job
             self._idle.append(woken := asyncio.Event())
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(self._spare_seconds):
                     await woken.wait()
             except TimeoutError:
-                if not woken.is_set() and (len(self._idle) > 1 or patience == self._idle_seconds):
+                idled += self._spare_seconds
+                if not woken.is_set() and (len(self._idle) > 1 or idled >= self._idle_seconds):
                     return None
-                patience = self._idle_seconds
             finally:
                 if not woken.is_set():
                     self._idle.remove(woken)

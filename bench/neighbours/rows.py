@@ -28,14 +28,17 @@ class Row(NamedTuple):
     prepare: Step | None
     # If so, it is run once and to its end.
     once: bool
+    tidy: Step | None
 
 
 ROWS: dict[str, Row] = {}
 
 
-def row(prepare: Step | None = None, *, once: bool = False) -> Callable[[Step], Step]:
+def row(
+    prepare: Step | None = None, *, once: bool = False, tidy: Step | None = None
+) -> Callable[[Step], Step]:
     def add(run: Step) -> Step:
-        ROWS[run.__name__] = Row(run, prepare, once)
+        ROWS[run.__name__] = Row(run, prepare, once, tidy)
         return run
 
     return add
@@ -58,27 +61,6 @@ async def found_commands(it: Neighbour) -> None:
     """The costliest command that the search found, 32 at a time"""
     commands = (each for each in it.costly if each.name in COMMANDS)
     await it.calls(32, "bad__bash", command=max(commands, key=lambda each: each.seconds).text)
-
-
-async def _add_subjects(it: Neighbour, enabled: bool = True) -> None:
-    tools = {name: subject.row for name, subject in SUBJECTS.items() if subject.row}
-    policies = [{"name": key, key: text, "enabled": enabled} for key, text in POLICIES.items()]
-    upstream = {"name": "searched", "tools": tools, "cwd": "/srv"}
-    await asyncio.to_thread(it.cluster.admin.apply, {"upstreams": [upstream], "policies": policies})
-
-
-@row(_add_subjects, once=True)
-async def found_inputs(it: Neighbour) -> None:
-    """What it found for each parser and engine in turn, 32 at a time"""
-    for name, _, text in it.costly:
-        if arguments := SUBJECTS[name].arguments:
-            it.session = await it.new_session()
-            question = {"upstream": "searched", "tool": name, "arguments": arguments(text)}
-            asks = (it.api("/v1/decide", question | {"wait": 0}) for _ in range(32))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(*asks), SUBJECT_SECONDS)
-            await it.client.revoke(it.session)
-    await _add_subjects(it, enabled=False)
 
 
 @row()
@@ -142,6 +124,26 @@ async def untrusted_pages(it: Neighbour) -> None:
     await asyncio.gather(
         *(it.calls(1, "bad__fetch", each, kind="page", size=3_000_000) for each in sessions)
     )
+
+
+async def _add_subjects(it: Neighbour, enabled: bool = True) -> None:
+    tools = {name: subject.row for name, subject in SUBJECTS.items() if subject.row}
+    policies = [{"name": key, key: text, "enabled": enabled} for key, text in POLICIES.items()]
+    upstream = {"name": "searched", "tools": tools, "cwd": "/srv"}
+    await asyncio.to_thread(it.cluster.admin.apply, {"upstreams": [upstream], "policies": policies})
+
+
+@row(_add_subjects, once=True, tidy=partial(_add_subjects, enabled=False))
+async def found_inputs(it: Neighbour) -> None:
+    """What the search found for each parser and engine in turn, 32 at a time"""
+    for name, _, text in it.costly:
+        if arguments := SUBJECTS[name].arguments:
+            it.session = await it.new_session()
+            question = {"upstream": "searched", "tool": name, "arguments": arguments(text)}
+            asks = (it.api("/v1/decide", question | {"wait": 0}) for _ in range(32))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(*asks), SUBJECT_SECONDS)
+            await it.client.revoke(it.session)
 
 
 @row(once=True)

@@ -130,6 +130,8 @@ async def _measure_all(
                 await _until_settled(cluster)
                 async with asyncio.timeout(ROW_SECONDS + seconds):
                     figures = await _measure(neighbour, bystander, ROWS[name], seconds)
+                if tidy := ROWS[name].tidy:
+                    await tidy(neighbour)
             cells = map(str.ljust, figures, map(len, HEADING))
             print(f"| {ROWS[name].run.__doc__:{width}} | {' | '.join(cells)} |", flush=True)
             missed += bool(figures[-1])

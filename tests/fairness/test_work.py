@@ -195,7 +195,7 @@ async def test_a_worker_that_keeps_much_memory_is_replaced(monkeypatch):
 
 
 async def test_spare_workers_end_early_and_the_last_one_stays():
-    pool = Pool(2, idle_seconds=600, spare_seconds=0)
+    pool = Pool(2, idle_seconds=600, spare_seconds=0.01)
     await asyncio.gather(*(serving(session, pool.run(os.getpid)) for session in "ab"))
     async with asyncio.timeout(120):
         while len(pool._workers) > 1:
