@@ -9,6 +9,8 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.compiler import CodeGenerator
+from jinja2.nodes import Node
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Match
@@ -21,6 +23,7 @@ from remit.admin.rights import NOBODY, Right, Visitor
 from remit.admin.signin import BACKGROUND_HEADER, cookie_name, set_cookie
 from remit.admin.site import Visit
 from remit.catalog import words
+from remit.catalog.pacing import pace
 
 NOTE_SECONDS = 30
 MAX_NOTE_BYTES = 1000
@@ -33,6 +36,14 @@ HEADINGS = {
 }
 
 
+class _PacedGenerator(CodeGenerator):
+    """A page's first showing compiles its templates, which takes as long as fifty calls."""
+
+    def visit(self, node: Node, *more: Any, **options: Any) -> Any:
+        pace()
+        return super().visit(node, *more, **options)
+
+
 @cache
 def _templates() -> Environment:
     templates = Environment(
@@ -43,6 +54,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.code_generator_class = _PacedGenerator
     templates.globals.update(words=vocabulary, say=wording, Right=Right, link=link)
     templates.filters.update(
         visible=text.visible,

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import msgspec
-from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
@@ -20,16 +19,19 @@ class Streamed(StreamingResponse):
     """Made in the request's own task, and so in its slices. The library would start another."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
+        left = asyncio.create_task(self.listen_for_disconnect(receive))
 
         async def send_and_give_way(message: Message) -> None:
             await send(message)
             await asyncio.sleep(0)
-            if message.get("more_body") and await request.is_disconnected():
+            if message.get("more_body") and left.done():
                 raise _Left
 
-        with suppress(_Left):
-            await self.stream_response(send_and_give_way)
+        try:
+            with suppress(_Left):
+                await self.stream_response(send_and_give_way)
+        finally:
+            left.cancel()
 
 
 async def json_array(items: AsyncIterator[object]) -> AsyncIterator[bytes]:

@@ -1,6 +1,7 @@
 """The stored configuration. A change to it is all or nothing, versioned and recorded."""
 
 import asyncio
+import threading
 from datetime import datetime
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -32,6 +33,7 @@ class Version(Struct, frozen=True):
 
 # Without and with secrets: the item that each row gave when it was last read.
 _items: WeakKeyDictionary[Database, dict[bool, dict[object, Item]]] = WeakKeyDictionary()
+_decoding = {False: threading.Lock(), True: threading.Lock()}
 
 
 async def load_config(
@@ -47,7 +49,13 @@ async def load_config(
         epoch = rows[0]["epoch"]
         return previous if previous.epoch == epoch else replace(previous, epoch=epoch)
     await db.load_keys()
-    return await asyncio.to_thread(_decoded, db, rows, secrets)
+    return await asyncio.to_thread(_decoded_once, db, rows, secrets)
+
+
+def _decoded_once(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
+    """Every open request meets a change at once. All but the first find its items decoded."""
+    with _decoding[secrets]:
+        return _decoded(db, rows, secrets)
 
 
 def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:

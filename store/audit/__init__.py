@@ -46,7 +46,7 @@ class Record(Struct, frozen=True):
     project: str = ""
 
 
-_rests = Rests(parts=2)
+_rests = Rests(parts=3)
 
 
 @asynccontextmanager

@@ -115,7 +115,7 @@ async def test_long_records_are_read_a_few_at_a_time(office, coder, statements, 
 
 
 async def test_a_stream_is_made_in_its_requests_task_until_its_reader_leaves():
-    makers, sent = [], []
+    makers, gone = [], asyncio.Event()
 
     async def pieces():
         for _ in range(100):
@@ -123,12 +123,12 @@ async def test_a_stream_is_made_in_its_requests_task_until_its_reader_leaves():
             yield b"piece"
 
     async def receive():
-        if len(sent) < 3:
-            await asyncio.Event().wait()
+        await gone.wait()
         return {"type": "http.disconnect"}
 
     async def send(message):
-        sent.append(message)
+        if len(makers) == 2:
+            gone.set()
 
     await Streamed(pieces())({"type": "http"}, receive, send)
     assert makers == [asyncio.current_task()] * 2
