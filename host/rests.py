@@ -77,15 +77,15 @@ class Arrivals:
 
     def has_neighbours(self, party: str) -> bool:
         own, now = (party, self._connections.get(party)), monotonic()
-        others = (each for each in (self._latest, self._previous) if each not in own)
-        return now < self._two_until or any(
-            now < self._due.get(other, -math.inf) + RECENT_SECONDS for other in others
-        )
+        for other in (self._previous, self._latest):
+            if other not in own and now < self._due.get(other, -math.inf) + RECENT_SECONDS:
+                return True
+        return now < self._two_until
 
 
 arrivals = Arrivals()
 # For the event loop and the threads alike, since only one of them runs at a time.
-rests = Rests(parts=3)
+rests = Rests(parts=4)
 
 
 async def after_copying(size: int) -> None:
