@@ -63,6 +63,7 @@ _SEGMENT = re.compile(r"(?!\.+$)[\w.@+-]{1,256}", re.ASCII)
 _LINK = re.compile(r"(?i)https?:(?:[^\s\ufeff]|[\x1c-\x1f\x85])+")
 _PATH = re.compile(r"(?:(?<=file://)|(?<![\w:/.<~]))~?/[\w.][\w./@+-]{1,300}", re.ASCII)
 _UNPLACED = ("relative_path", "unknown_home", "windows_path")
+_MALFORMED = ("bad_url", "bad_host", "bad_port", "bad_table", "name_too_long")
 _HIDDEN = re.compile(r"(?<![\w*.-])\.[^/\s]|(?i:remit)")
 _OF_PROJECTS = re.compile(r"(?<![^/])\.(?:git(?:hub|lab|lab-ci|ignore|attributes)|circleci)\b")
 _CLIMBS = re.compile(r"(?:^|[/\\])\.\.(?:[/\\?#]|\s*$)|[\x00-\x1f]")
@@ -230,6 +231,14 @@ def _read_text(text: str, role: Role, row: Row, setting: Setting, files: Files) 
         classify_patch(text, files.cwd, files.home, files.findings)
     else:
         classify_command(text, setting.starting_in(files.cwd), files.findings)
+        _pass_over_malformed(files.findings)
+
+
+def _pass_over_malformed(findings: Findings) -> None:
+    """A command's word that is no proper name is like one that is known only at run time."""
+    for fault in [each for each in findings.faults if each.code in _MALFORMED]:
+        del findings.faults[fault]
+        _give_up(fault.source, findings, "unparsed")
 
 
 def _read_name(text: str, role: Role, source: str, row: Row, files: Files) -> None:

@@ -14,10 +14,10 @@ from remit.pdp.checks.legs import (
     resource_refusals,
     toolset_refusals,
 )
-from remit.pdp.checks.protection import UNBOUNDED
+from remit.pdp.checks.protection import NEAR_HOOKS, UNBOUNDED
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.threshold import BELOW, crossing
-from remit.pdp.checks.unbounded import sparing_sourced, unbounded_holds
+from remit.pdp.checks.unbounded import settings_holds, sparing_sourced, unbounded_holds
 from remit.pdp.checks.wording import clock
 from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.delegation.authority import authority_of
@@ -66,9 +66,9 @@ def decide(
 
     if call.analysis.faults or not call.analysis.resources:
         refusals += _catalog_refusals(call)
-    objections = list(rulebook.protection.objections(call.analysis))
+    objections = list(rulebook.protection.objections(call.analysis, call.workspace, call.upstream))
     if objections:
-        refusals += (each for each in objections if each.code != UNBOUNDED)
+        refusals += (each for each in objections if each.code not in (UNBOUNDED, NEAR_HOOKS))
     refusals += principal_refusals(request, rulebook, judged, answers)
     refusals += authority.tool_refusals(call.action, tier)
     if facts.toolset:
@@ -80,7 +80,11 @@ def decide(
     holds: list[Reason] = []
     if not refusals:
         if objections:
-            holds, answers = unbounded_holds(call, facts, objections, judged, answers)
+            if wide := [each for each in objections if each.code == UNBOUNDED]:
+                holds, answers = unbounded_holds(call, facts, wide, judged, answers)
+            if near := [each for each in objections if each.code == NEAR_HOOKS]:
+                near, answers = settings_holds(call, facts, near, judged, answers)
+                holds += near
         if call.confined:
             answers = sparing_sourced(call, facts, judged, answers)
         holds += (*escalations(rulebook, judged, answers), *crossed.holds)

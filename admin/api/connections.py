@@ -22,7 +22,7 @@ from remit.catalog.identities import file_identity
 from remit.catalog.profiles import profile_names
 from remit.catalog.routine import ROUTINE
 from remit.errors import NotFound, Refused
-from remit.pdp.checks.protection import HOOK_SETTINGS
+from remit.pdp.checks.hook_settings import HOOK_SETTINGS
 from remit.pdp.config.defaults import FIRST_AGENT
 from remit.pdp.config.model import Agent, Item, Person, Policy, Upstream
 from remit.pdp.config.plans import Edit

@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from remit.catalog.credentials import MASK
+from remit.pdp.checks.confinement import writes_files
 from remit.pdp.facts import Call
 from remit.pdp.verdict import Reason
 
@@ -25,6 +26,8 @@ _MASK = re.escape(MASK)
 _AS_A_SETTING = re.compile(
     rf"""(?:(?:PASSWORD|SECRET|TOKEN|KEY)(?:=|: )[\\"']{{0,2}}{_MASK}|:{_MASK}@)""".encode()
 )
+# An agent's own way to hide a value in what it prints.
+_PIPED_TO_SED = re.compile(rb"""\| *sed(?: +-[Eenr]+| +'[^']*'| +\\"[^"]*")+""")
 
 
 def writes_mask(call: Call, was_shown_one: bool) -> bool:
@@ -33,6 +36,10 @@ def writes_mask(call: Call, was_shown_one: bool) -> bool:
     if not (changes or "sends" in effects):
         return False
     arguments = msgspec.json.encode(call.arguments)
+    if MASK.encode() not in arguments:
+        return False
+    if call.analysis.programs and "sends" not in effects and not writes_files(call.analysis):
+        arguments = _PIPED_TO_SED.sub(b"", arguments)
     if MASK.encode() not in arguments or not (changes or _replaces(call, arguments)):
         return False
     return was_shown_one or bool(_AS_A_SETTING.search(arguments))

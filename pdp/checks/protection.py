@@ -18,29 +18,16 @@ from remit.catalog.identities import (
     redact,
     respellings,
 )
-from remit.catalog.identities.reach import name_could_match
+from remit.catalog.rows import UNDESCRIBED
+from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import Workspace
+from remit.pdp.checks.hook_settings import HookSettings
 from remit.pdp.checks.targets import Links
 from remit.pdp.checks.wording import reach_hint
 from remit.pdp.verdict import Reason
 
-HOOK_SETTINGS = (
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".codex/config.toml",
-    ".codex/hooks.json",
-    ".cursor/hooks.json",
-    ".gemini/settings.json",
-)
-MANAGED_HOOK_SETTINGS = (
-    "/etc/claude-code",
-    "/etc/codex",
-    "/etc/cursor",
-    "/etc/gemini-cli",
-    "/Library/Application Support/ClaudeCode",
-    "/Library/Application Support/Cursor",
-    "/Library/Application Support/GeminiCli",
-)
 UNBOUNDED = "unbounded"
+NEAR_HOOKS = "near_hook_settings"
 HARMLESS_COMMANDS = frozenset({"remit classify", "remit policy check", "remit policy test"})
 _PACKAGE = __file__.removesuffix("/pdp/checks/protection.py")
 # In a checkout these are links to the folders beside the package.
@@ -58,12 +45,9 @@ PROGRAM_PATHS = (
 
 # If Remit runs from a project's own environment, `git restore .` there is still ordinary work.
 _OWN_PROJECT = re.fullmatch(r"(.+)/\.?venv", fold(file_identity(sys.prefix)))
-_HOOK_FOLDERS = sorted({path.partition("/")[0] for path in HOOK_SETTINGS})
-# Replacing the folder replaces the settings in it.
+_HARMLESS = ("list", "read", "use")
 # `*`, `.*`, `.??*` or `.[!.]*`.
 _ANY_NAME = re.compile(r"\.?(?:\?*|\[[^\]]+\])\*")
-_HOOK_PATH = re.compile(f"/(?:{'|'.join(map(re.escape, (*HOOK_SETTINGS, *_HOOK_FOLDERS)))})$")
-_DOT_SEGMENT = re.compile(r"(?:^|/)\.|settings|hooks|config")
 
 
 class Installation(Struct, frozen=True):
@@ -95,12 +79,10 @@ class Protection:
         names = {name for path in PROGRAM_PATHS for name in (path, *links(path))}
         self._program = sorted(map(file_identity, names))
         self._folded_program = tuple(f"{fold(identity)}/" for identity in self._program)
-        home = installation.home
-        personal = [f"{home.rstrip('/')}/{path}" for path in HOOK_SETTINGS] if home else []
-        self._hook_settings = tuple(map(file_identity, (*personal, *MANAGED_HOOK_SETTINGS)))
+        self.hook_settings = HookSettings(installation.home)
 
-    def objections(self, analysis: Analysis) -> Iterator[Reason]:
-        """Those with the code UNBOUNDED hold the call, unless it is confined. The others deny."""
+    def objections(self, analysis: Analysis, workspace: Workspace, client: str) -> Iterator[Reason]:
+        """Those with the code UNBOUNDED or NEAR_HOOKS hold the call at most. The others deny."""
         for resource in analysis.resources:
             if not resource.id.startswith("file:"):
                 if self._is_admin_address(resource):
@@ -116,11 +98,18 @@ class Protection:
             ):
                 yield _refusal("own_program", "the code that Remit runs", resource, code)
             if resource.access not in ("read", "list") and (
-                settings := self._hook_settings_in(resource, folded)
+                settings := self.hook_settings.reached_by(resource, folded)
             ):
-                yield _refusal("hook_settings", "an agent's hook settings", resource, settings)
+                reason = _refusal("hook_settings", "an agent's hook settings", resource, settings)
+                if reason.code != UNBOUNDED and (
+                    _is_in_passing(resource, analysis)
+                    or not self.hook_settings.are_changed_by(resource, workspace, client)
+                ):
+                    message = f"It could change a coding client's hooks ({redact(settings)})."
+                    reason = Reason("built-in", NEAR_HOOKS, message)
+                yield reason
         for program in analysis.programs:
-            if program.partition(" ")[0].lower() == "remit" and program not in HARMLESS_COMMANDS:
+            if program.partition(" ")[0].lower() == "remit" and not _is_harmless(program, analysis):
                 yield Reason(
                     "built-in",
                     "own_commands",
@@ -146,32 +135,21 @@ class Protection:
             return None
         return next((path for path in self._program if reaches(resource, path)), None)
 
-    def _hook_settings_in(self, resource: Resource, folded: str) -> str | None:
-        if found := _HOOK_PATH.search(folded):
-            own = [path for path in HOOK_SETTINGS if f"/{path}".startswith(f"{found[0]}/")]
-            if not own or not _spares(resource, own):
-                return resource.id
-        # A project's settings can lie in any folder, so only a glob that aims at them counts.
-        aimed = resource.glob and _DOT_SEGMENT.search(fold(resource.glob))
-        paths = [path for path in HOOK_SETTINGS if _could_end(resource.glob, path)] if aimed else []
-        nearby = [f"{resource.id.rstrip('/')}/{path}" for path in paths]
-        return next((p for p in (*self._hook_settings, *nearby) if reaches(resource, p)), None)
+
+def _is_in_passing(resource: Resource, analysis: Analysis) -> bool:
+    """Whether a program is only given it, or git restores it as it does with a whole project.
+
+    A described tool is different: its `use` may well be a change.
+    """
+    sources = {each.source for each in analysis.evidence if each.resource == resource.id}
+    if resource.access in ("use", "send"):
+        return bool(analysis.programs) or UNDESCRIBED in sources
+    return bool(sources) and sources <= {"git checkout", "git restore"}
 
 
-def _spares(folder: Resource, settings: list[str]) -> bool:
-    """Whether the call only makes the folder, or works on other entries of it."""
-    if folder.empty_folder:
-        return True
-    names = [path.partition("/")[2] for path in settings]
-    shallow = bool(folder.glob) and "**" not in folder.glob.removesuffix("/**")
-    return shallow and not any(reaches(folder, f"{folder.id}/{name}") for name in names)
-
-
-def _could_end(glob: str, path: str) -> bool:
-    """Whether the glob's last name could be the file's or its folder's: `**/config.py` cannot."""
-    last = glob.rstrip("/").rpartition("/")[2]
-    unclear = last in (".", "..") or any(mark in glob for mark in "{([\\")
-    return unclear or any(name_could_match(last, name) for name in path.split("/"))
+def _is_harmless(program: str, analysis: Analysis) -> bool:
+    asks_for_help = program == "remit" and analysis.tier <= ActionTier.READ_ONLY
+    return asks_for_help or program in HARMLESS_COMMANDS
 
 
 def _authority(url: str) -> str:
@@ -184,15 +162,16 @@ def is_unaimed(resource: Resource) -> bool:
         return resource.reach == "unknown"
     first = resource.glob.partition("/")[0]
     is_wide = first in ("", "**") or (resource.access == "list" and _ANY_NAME.fullmatch(first))
-    is_harmless = resource.access in ("list", "read", "use")
-    return bool(is_wide) and is_harmless and "remit" not in fold(resource.glob)
+    return bool(is_wide) and resource.access in _HARMLESS and "remit" not in fold(resource.glob)
 
 
 def _refusal(code: str, what: str, via: Resource, touched: str) -> Reason:
     if via.reach == "unknown":
         message = "What the call touches cannot be told before it runs. Write the names out."
         return Reason("built-in", UNBOUNDED, message)
-    if is_unaimed(via) and not f"{fold(via.id)}/".startswith(f"{fold(touched)}/"):
+    # `cat ~/.*/config` and `ls ~/[Dd]ev*` only happen to match.
+    happens = via.glob and via.access in _HARMLESS and "rem" not in fold(via.glob)
+    if (happens or is_unaimed(via)) and not f"{fold(via.id)}/".startswith(f"{fold(touched)}/"):
         message = f"The call is wide enough to take in {what}.{reach_hint(via, touched)}"
         return Reason("built-in", UNBOUNDED, message)
     hint = "" if via.reach == "exact" else reach_hint(via, touched)

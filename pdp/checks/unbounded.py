@@ -1,11 +1,14 @@
 """Calls that could reach anything, Remit included, without aiming at it, and what the sandbox
 spares them."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from remit.catalog.identities import ANY_FILE, fold
 from remit.catalog.words import describe
+from remit.pdp.checks.hook_settings import are_scratch
 from remit.pdp.checks.protection import UNBOUNDED, is_unaimed
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.threshold import routine_of
@@ -17,6 +20,10 @@ from remit.pdp.verdict import Reason
 # The sandbox withholds all that these ask about.
 _ENFORCED_BY_SANDBOX = {each.name for each in DEFAULT_POLICIES if each.name.startswith("hold-")}
 _CAUSES = ("too_large", "timed_out", "links_unchecked")
+# The sandbox would stop it, but the person wants to hear of the attempt.
+_MEANS_TO_WRITE = re.compile(
+    r"""(?i)(?<!stdout\.)write|dump\(|unlink|remove|rename|copy|\brm|install|["'][wa][b+]?["']"""
+)
 
 
 def unbounded_holds(
@@ -40,6 +47,40 @@ def unbounded_holds(
         return [], answers
     named = (f"Remit could not bound the call: {describe(each)}." for each in causes)
     return [Reason("built-in", UNBOUNDED, each) for each in named] or objections, answers
+
+
+def settings_holds(
+    call: Call,
+    facts: Facts,
+    objections: list[Reason],
+    judged: Sequence[Judged],
+    answers: Sequence[Answer],
+) -> tuple[list[Reason], Sequence[Answer]]:
+    """The same, for a call that could change a client's settings. The sandbox guards those."""
+    routine = routine_of(facts.chain, facts.rulebook.config)
+    settings = facts.rulebook.protection.hook_settings
+    near = {
+        each
+        for each in call.analysis.resources
+        if each.access not in ("read", "list") and each.reach != "unknown"
+        if each.id.startswith(ANY_FILE) and settings.reached_by(each, fold(each.id))
+    }
+    only_looks = (
+        call.confined
+        and "confined" in routine
+        and not call.analysis.confine_at
+        and not _MEANS_TO_WRITE.search(str(call.arguments.get("command")))
+    )
+    if not all(
+        (only_looks and each.access == "use")
+        or ("workspace" in routine and are_scratch(each, call.workspace))
+        for each in near
+    ):
+        return objections, answers
+    return [], [
+        _without({"hold-runs-later"}, answer) if one.via in near else answer
+        for one, answer in zip(judged, answers, strict=True)
+    ]
 
 
 def sparing_sourced(

@@ -50,6 +50,14 @@ def test_a_mask_cannot_be_written_back_once_one_was_shown(desk, coder):
     assert coder.call("write", path="a", content="key=").outcome == "allow"
 
 
+def test_a_command_may_mask_what_it_prints_but_not_what_it_saves(desk, coder):
+    desk.apply([NoteMask()], coder.state)
+    printing = "node -e 'show()' | sed -E 's/TOKEN=.*/TOKEN=[redacted]/'"
+    assert coder.call("bash", command=printing).outcome != "deny"
+    for command in (f"{printing} > a", f"{printing}; node -e 'save(\"[redacted]\")'"):
+        assert coder.call("bash", command=command).reasons[0].code == "writes_mask"
+
+
 def test_a_refund_goes_to_the_session_and_the_daily_ceiling_that_still_count_the_call(desk):
     desk.configure(agents=[{**AGENT, "daily": {"calls": 5}}])
     coder, daily = desk.session(budget={"calls": 5}), {"agents/coder": SessionState()}

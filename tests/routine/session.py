@@ -11,6 +11,7 @@ from remit.catalog.analyse import analyse
 from remit.catalog.credentials import holds_credential
 from remit.catalog.routine import ROUTINE
 from remit.catalog.tiers import TrustTier
+from remit.catalog.workspace import Workspace
 from remit.pdp.config.model import Agent, Config, Label, Person, Policy, Upstream
 from remit.pdp.config.rulebook import Rulebook
 from remit.pdp.decide import decide
@@ -56,6 +57,7 @@ class Session:
         *,
         sandbox=True,
         undo=True,
+        in_project=False,
         cedar="",
         asks_at="EXTERNAL_COMMS",
         **requested,
@@ -65,6 +67,8 @@ class Session:
         self.facts = Rehearsal.start(self.rulebook, "owner", "coder", requested, NOW).facts
         setting = self.rulebook.setting("claude-code").starting_in(PROJECT)
         self.setting = replace(setting, workspace=setting.workspace.including((), PROJECT))
+        # With the project known, confined code counts as having read what is labelled in it.
+        self.workspace = self.setting.workspace if in_project else Workspace()
 
     def call(self, tool, output=None, **arguments):
         """Given an output, the call counts as approved and run."""
@@ -77,6 +81,7 @@ class Session:
             has_credential=holds_credential(arguments),
             undoable=self.undo,
             confined=can_confine and analysis.needs_confinement,
+            workspace=self.workspace,
         )
         verdict = decide(call, facts, bill_for(call, facts))
         if output is not None:

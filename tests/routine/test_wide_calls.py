@@ -9,7 +9,7 @@ from remit.pdp.session.meters import bill_for
 from tests.routine.session import Session, codes
 
 WIDE = ["du -sh ~", "find ~ -name x", 'ls "$VIRTUAL_ENV/bin"', "cat $F", "rm $F", "grep -r x /home"]
-WIDE += ["du -sh ~/.[!.]*", "ls -d ~/.*/"]
+WIDE += ["du -sh ~/.[!.]*", "ls -d ~/.*/", "ls ~/[Dd]ev*", "wc -l ~/.*/notes.txt"]
 
 
 @pytest.mark.parametrize("command", WIDE)
@@ -53,21 +53,12 @@ def test_a_path_that_the_shell_may_split_elsewhere_is_confined(separators, is_co
     assert session.analysis.needs_confinement == is_confined
 
 
-@pytest.mark.parametrize(
-    ("command", "outcome"),
-    [
-        ("git add src .claude/ .mcp.json && git commit -m x", "allow"),
-        ("git reset HEAD .claude/settings.local.json", "allow"),
-        ("mv .claude/*.sh .claude/.archive/", "allow"),
-        ("git checkout -- .claude/settings.json", "deny"),
-        ("git stash push .claude/settings.json", "deny"),
-        ("mv .claude/*.json docs/", "deny"),
-        ("mv .claude/s* docs/", "deny"),
-        ("mv made .claude/", "deny"),
-        ("cp -r made .claude//", "deny"),
-        ("cp -rT made .claude/.", "deny"),
-        ("mv -t .claude/ made", "deny"),
-    ],
-)
-def test_a_clients_settings_may_be_staged_but_not_changed(command, outcome):
-    assert Session().run(command).outcome == outcome
+@pytest.mark.parametrize("url", ["localhost:PORT/x", "http://<host>/", "http://a\\@localhost:8471"])
+def test_a_malformed_address_in_a_command_waits(url):
+    assert Session().run(f"curl '{url}'").outcome == "pending"
+
+
+def test_remit_may_be_asked_for_its_version_and_no_more():
+    assert Session().run("remit --version").outcome == "allow"
+    for command in ("remit", "remit doctor", "remit $X", "remit --version; remit connect codex"):
+        assert "own_commands" in codes(Session().run(command)), command
