@@ -14,6 +14,7 @@ from remit.pdp.checks.legs import (
     resource_refusals,
     toolset_refusals,
 )
+from remit.pdp.checks.masks import MAY_WRITE_MASK, may_write_mask
 from remit.pdp.checks.protection import NEAR_HOOKS, UNBOUNDED
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.threshold import BELOW, crossing
@@ -92,6 +93,8 @@ def decide(
             holds += confinement_holds(call, facts)
         elif call.analysis.runs_elsewhere:
             holds += container_holds(call, facts)
+        if call.analysis.programs and may_write_mask(call, facts.session.counts.masked):
+            holds.append(MAY_WRITE_MASK)
         if call.row is NEW_TOOL:
             holds.append(_new_tool(call, facts))
     if approvers := approvers_for(chain, config, answers) if holds else ():

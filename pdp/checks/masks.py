@@ -15,6 +15,9 @@ WRITES_MASK = Reason(
     f"{MASK} stands for a value that Remit hid from you, and writing it would destroy that value. "
     "Change only the parts that do not hold it, or ask the person to make this change.",
 )
+MAY_WRITE_MASK = Reason(
+    "built-in", "may_write_mask", f"It could write {MASK} over a value that Remit once hid."
+)
 _CHANGES = frozenset({"writes", "destroys", "opaque"})
 # What is sent to a service may replace what is there, or be a new comment that quotes a log.
 _REPLACES = re.compile(
@@ -31,6 +34,15 @@ _PIPED_TO_SED = re.compile(rb"""\| *sed(?: +-[Eenr]+| +'[^']*'| +\\"[^"]*")+""")
 
 
 def writes_mask(call: Call, was_shown_one: bool) -> bool:
+    return (was_shown_one or not call.analysis.programs) and _holds_mask(call, was_shown_one)
+
+
+def may_write_mask(call: Call, was_shown_one: bool) -> bool:
+    """A command may only be writing or testing a redaction of its own, so the person decides."""
+    return not was_shown_one and _holds_mask(call, False)
+
+
+def _holds_mask(call: Call, was_shown_one: bool) -> bool:
     effects = call.analysis.effects
     changes = not _CHANGES.isdisjoint(effects)
     if not (changes or "sends" in effects):

@@ -58,6 +58,11 @@ def test_a_command_may_mask_what_it_prints_but_not_what_it_saves(desk, coder):
         assert coder.call("bash", command=command).reasons[0].code == "writes_mask"
 
 
+def test_a_command_with_a_masked_setting_waits_if_no_mask_was_shown(coder):
+    held = coder.call("bash", command="echo 'API_KEY=[redacted]' > expected.txt")
+    assert (held.outcome, held.reasons[0].code) == ("pending", "may_write_mask")
+
+
 def test_a_refund_goes_to_the_session_and_the_daily_ceiling_that_still_count_the_call(desk):
     desk.configure(agents=[{**AGENT, "daily": {"calls": 5}}])
     coder, daily = desk.session(budget={"calls": 5}), {"agents/coder": SessionState()}
