@@ -26,7 +26,7 @@ _workers = Pool(2, idle_seconds=10, spare_seconds=1)
 async def read_json(share: Share, headers: dict[bytes, bytes], receive: Receive) -> Any:
     if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
         raise RpcError(INVALID_REQUEST, "Content-Type must be application/json.", status=415)
-    if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+    if share.is_heavy and int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
         raise _too_large()
     event = await receive()
     pieces = [event.get("body", b"")]

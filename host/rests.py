@@ -42,7 +42,8 @@ class Arrivals:
         # When each session's requests so far would have come, had they been spaced.
         self._due: dict[str, float] = {}
         self._latest = self._previous = ""
-        self._calm_until = 0.0
+        # The latest session that was not hasty, and when it and the one before it last called.
+        self._calm, self._calm_at, self._earlier_calm_at = "", -math.inf, -math.inf
         # Each conversation's connection, in whose name its requests come.
         self._connections: dict[str, str] = {}
         self._conversation, self._conversation_at, self._two_until = "", -math.inf, 0.0
@@ -57,11 +58,14 @@ class Arrivals:
         ahead = self._due.get(session, 0) - now
         if ahead < BURST_SECONDS:
             self._due[session] = now + (ahead if ahead > 0 else 0) + SPACING_SECONDS
-            self._calm_until = now + RECENT_SECONDS
+            if session != self._calm:
+                self._calm, self._earlier_calm_at = session, self._calm_at
+            self._calm_at = now
             return False
         if ahead < RECENT_SECONDS:
             self._due[session] += SPACING_SECONDS
-        return now < self._calm_until and self.has_neighbours(session)
+        calm_at = self._earlier_calm_at if session == self._calm else self._calm_at
+        return now < calm_at + RECENT_SECONDS
 
     def note_conversation(self, conversation: str, connection: str) -> None:
         """The request that came as the connection's has turned out to be this conversation's."""

@@ -121,6 +121,7 @@ def test_a_hasty_session_crowds_only_those_that_call_at_their_ease(clock):
         clock[0] += 0.001
         crowded = [arrivals.crowds_others(session) for session in "ab"]
     assert not any(crowded) and arrivals.are_several()
+    assert not any(arrivals.crowds_others("c") for _ in range(30))
     clock[0] += 3
     assert not arrivals.has_neighbours("a") and not arrivals.crowds_others("a")
 
