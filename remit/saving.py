@@ -21,7 +21,7 @@ from remit.store.database import Database
 from remit.store.upstreams import known_names
 
 SAVE_ATTEMPTS = 20
-# Calls wait while a save is written, for a twentieth of this. So large ones keep their distance.
+# Calls wait while a save is written, for about a fifth of this. So large ones keep their distance.
 REST_SECONDS_PER_EDIT, MAX_REST_SECONDS = 0.001, 5
 MANY_ITEMS = 200
 
