@@ -12,6 +12,7 @@ from remit.catalog.programs.site import Site
 
 MAX_SEARCHED = 2000
 _CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git remote show")
+_FILLS_FOLDER = re.compile(r"git init|(?:gh|glab) \w+ (?:download|checkout|co)")
 # The words with which each may print a remote's address, or another setting that holds a token.
 _SHOWS_SETTINGS = {
     **dict.fromkeys(("git remote get-url", "git remote show", "git config list"), ""),
@@ -42,6 +43,26 @@ def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Si
             write_folder(name, site)
     elif reading.does == "installs" and name.endswith((" install", " i", " add", " sync", " ci")):
         write_folder(name, site)
+    if name.endswith(" clone") and reading.pattern == ("repository", "write"):
+        _write_clone(reading.operands, name, site)
+    elif _FILLS_FOLDER.fullmatch(name) and not _names_destination(reading):
+        write_folder(name, site)
+
+
+def _names_destination(reading: Reading) -> bool:
+    in_operand = "write" in reading.pattern and reading.operands
+    return bool(in_operand) or any(role == "write" for _, role, _ in reading.values)
+
+
+def _write_clone(operands: Sequence[Word], source: str, site: Site) -> None:
+    """Without a destination, git names the new folder after the repository."""
+    if len(operands) == 1:
+        address = operands[0].text.rstrip("/").removesuffix(".git").rstrip("/")
+        name = address.rpartition("/")[2].rpartition(":")[2]
+        if name.strip(".") and "\0" not in name:
+            site.path(Word(name), "write", source)
+        else:
+            write_folder(source, site)
 
 
 def write_folder(source: str, site: Site) -> None:
