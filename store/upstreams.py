@@ -56,7 +56,7 @@ class _Read(NamedTuple):
 
 
 _last_read: dict[str, _Read] = {}
-_revising: WeakValueDictionary[tuple[Database, str], asyncio.Lock] = WeakValueDictionary()
+_turns: WeakValueDictionary[tuple[Database, str], asyncio.Lock] = WeakValueDictionary()
 
 
 async def load_statuses(db: Database, only: str | None = None) -> dict[str, UpstreamStatus]:
@@ -68,13 +68,21 @@ async def load_statuses(db: Database, only: str | None = None) -> dict[str, Upst
     query = "SELECT name, body FROM upstream_statuses WHERE name = coalesce($1, name)"
     for name, body in await db.fetch(query, only):
         # Every write has a new `checked_at`.
-        read = _last_read.get(name)
-        if read := read if read and read.body == body else await _read(db, name, read):
-            _last_read[name], found[name] = read, read.status
+        if not (read := _last_read.get(name)) or read.body != body:
+            async with _turn(db, name):
+                read = await _read(db, name)
+        if read:
+            found[name] = read.status
     return found
 
 
-async def _read(db: Database, name: str, last: _Read | None) -> _Read | None:
+def _turn(db: Database, name: str) -> asyncio.Lock:
+    """So that requests which meet the same new tools do not each decode them."""
+    return _turns.setdefault((db, name), asyncio.Lock())
+
+
+async def _read(db: Database, name: str) -> _Read | None:
+    last = _last_read.get(name)
     row = await db.fetchrow(
         "SELECT body, hash, CASE WHEN hash IS DISTINCT FROM $2 THEN tools END"
         " FROM upstream_statuses, sha256(convert_to(tools, 'UTF8')) hash WHERE name = $1",
@@ -85,7 +93,8 @@ async def _read(db: Database, name: str, last: _Read | None) -> _Read | None:
     body, tools_hash, text = row
     tools = last.status.tools if last and not text else await chores.run(_decoded, text)
     status = msgspec.json.decode(body, type=UpstreamStatus)
-    return _Read(body, tools_hash, msgspec.structs.replace(status, tools=tools))
+    read = _last_read[name] = _Read(body, tools_hash, msgspec.structs.replace(status, tools=tools))
+    return read
 
 
 def _decoded(text: str) -> dict[str, Definition]:
@@ -142,10 +151,9 @@ async def revise_tools(
             raise Refused(f"The tools of {name} take over {MAX_REVISED_BYTES >> 20} MiB.")
         return text
 
-    async with _revising.setdefault((db, name), asyncio.Lock()):
+    async with _turn(db, name):
         while True:
-            if read := await _read(db, name, _last_read.get(name)):
-                _last_read[name] = read
+            read = await _read(db, name)
             text = await chores.run(revised, read.status.tools if read else {})
             async with db.connection() as connection:
                 if await connection.fetchval(
