@@ -18,7 +18,7 @@ from remit.catalog.findings import MAX_EVIDENCE
 from remit.catalog.identities import ANY_FILE, file_identity, fold, path_of
 from remit.catalog.identities.paths import without_dot_segments
 from remit.catalog.identities.reach import excludes_name, name_could_match
-from remit.catalog.pacing import pace
+from remit.catalog.pacing import pace, paced
 from remit.host import mounts, threads
 from remit.host.glance import glance
 from remit.host.secrets import secret_twins
@@ -65,7 +65,7 @@ def has_no_links(analysis: Analysis) -> bool:
 
 def with_links(analysis: Analysis) -> Analysis:
     search = _Search()
-    for resource in analysis.resources:
+    for resource in paced(analysis.resources):
         if resource.reach != "unknown" and resource.id.startswith(ANY_FILE):
             try:
                 search.follow(resource)

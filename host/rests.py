@@ -13,10 +13,10 @@ MAX_REST_SECONDS = 1
 RECENT_SECONDS = 1
 # A session that calls more often than this, past a first few at once, is hasty.
 SPACING_SECONDS = 0.005
-BURST_SECONDS = 10 * SPACING_SECONDS
+BURST_SECONDS = 5 * SPACING_SECONDS
 MAX_REMEMBERED = 4096
 # To copy a byte into fresh pages.
-COPYING_SECONDS = 1e-9
+COPYING_SECONDS = 2e-9
 
 
 class Rests:

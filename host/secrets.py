@@ -18,6 +18,7 @@ from remit.catalog.analysis import Analysis, Evidence, History, Resource, Search
 from remit.catalog.credentials import holds_credential
 from remit.catalog.identities import ANY_FILE, file_identity, path_of, reaches
 from remit.catalog.identities.reach import name_could_match
+from remit.catalog.pacing import pace
 from remit.catalog.secrets import (
     CREDENTIAL_PLACES,
     aims_at_secret,
@@ -68,6 +69,7 @@ def secrets_among(listings: Iterable[Listing]) -> Iterator[str]:
 
 def _shared_inode(path: str) -> list[tuple[int, int]]:
     """Empty unless it is a file that has hard links."""
+    pace()
     try:
         status = os.stat(path)
     except (OSError, ValueError):

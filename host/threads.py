@@ -109,7 +109,7 @@ def within(
 
 
 def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
-    """The event loop is slow whenever a thread computes, so the job rests at `pace()`.
+    """The event loop is slow while a thread computes, so the job rests at `pace()` and its end.
 
     It does so only for half of its `seconds`, which are meant to tell that it hangs.
     """
@@ -130,9 +130,11 @@ def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
 
     current.check = check
     try:
-        return job()
+        result = job()
     finally:
         current.check = None
+    check(0)
+    return result
 
 
 class Threads:

@@ -21,6 +21,7 @@ from remit.catalog.identities import (
     short_names,
 )
 from remit.catalog.identities.spellings import filled_from, is_open
+from remit.catalog.pacing import pace
 from remit.pdp.config.labels import Labels
 from remit.pdp.config.prefixes import PrefixSet
 from remit.pdp.policy.policy_set import PolicySet
@@ -91,6 +92,8 @@ class Targets:
         judged: list[Judged] = []
         comparisons = count()
         for resource in resources:
+            if judged:
+                pace()
             judged.append(Judged(self._target(resource.id, resource, named=True), resource))
             others = respellings(resource.id)
             if is_open(resource.id):
