@@ -16,6 +16,7 @@ from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, can_be_workspace
 from remit.host.projects import git_folder, repository_of
+from remit.pdp.checks.hook_settings import names_hook_settings
 
 MAX_ENTRIES = 50_000
 MAX_QUESTIONS = 16
@@ -110,7 +111,7 @@ def _is_inside(resource: Resource, workspace: Workspace) -> bool:
 
 
 def _linked_first(analysis: Analysis) -> list[Resource]:
-    """What a line links to from outside, if it also changes files: the link is not there yet."""
+    """What is guarded and a line links to, if it also changes files: the link is not there yet."""
     if "ln" not in analysis.programs and "link" not in analysis.programs:
         return []
     others = (e for e in analysis.evidence if e.source not in ("ln", "link", "mkdir"))
@@ -121,7 +122,8 @@ def _linked_first(analysis: Analysis) -> list[Resource]:
     return [
         r
         for r in analysis.resources
-        if r.access == "read" and r.id.startswith(ANY_FILE) and not r.in_workspace
+        if r.access == "read" and r.id.startswith(ANY_FILE)
+        if not r.in_workspace or names_hook_settings(r)
     ]
 
 

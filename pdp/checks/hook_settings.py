@@ -7,7 +7,7 @@ a temporary folder.
 
 import re
 
-from remit.catalog.analysis import Resource
+from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import file_identity, fold, path_of, reaches
 from remit.catalog.identities.reach import name_could_match
 from remit.catalog.workspace import Workspace, is_within
@@ -66,12 +66,19 @@ class HookSettings:
         return (removes or found[0][1:] in HOOK_SETTINGS) and found[0].startswith(own or "/")
 
 
-def are_scratch(resource: Resource, workspace: Workspace) -> bool:
+def names_hook_settings(resource: Resource) -> bool:
+    return bool(_HOOK_PATH.search(fold(resource.id)))
+
+
+def are_scratch(resource: Resource, analysis: Analysis, workspace: Workspace) -> bool:
     """Whether they lie in a temporary folder, away from all that the session works on."""
-    path = fold(path_of(resource.id))
+    path, own = fold(path_of(resource.id)), fold(resource.id)
     owner = _HOOK_PATH.sub("", path)
+    # What the same line puts above them could be a link to the project.
+    put = (fold(r.id) for r in analysis.resources if r.access == "write" and not r.empty_folder)
     return (
         bool(workspace.project)
+        and not any(each != own and is_within(own, each) for each in put)
         and workspace.is_temporary(path_of(resource.id))
         and not any(
             is_within(path, each) or is_within(each, owner) for each in map(fold, workspace.folders)

@@ -73,7 +73,7 @@ def settings_holds(
     )
     if not all(
         (only_looks and each.access == "use")
-        or ("workspace" in routine and are_scratch(each, call.workspace))
+        or ("workspace" in routine and are_scratch(each, call.analysis, call.workspace))
         for each in near
     ):
         return objections, answers

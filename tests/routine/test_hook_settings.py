@@ -15,7 +15,7 @@ LOOKS = [
 ]
 SCRATCH = [
     "mkdir -p /tmp/t/.claude && echo '{}' > /tmp/t/.claude/settings.json",
-    "cp -r .claude /tmp/t/",
+    "cp .claude/settings.json /tmp/t/.claude/settings.json",
     "rm -rf /tmp/t/.cursor",
 ]
 
@@ -62,6 +62,9 @@ def test_without_a_sandbox_code_that_is_given_them_waits(command):
         "echo '{}' > tests/fixtures/.claude/settings.json",
         "echo '{}' > ../other/.claude/settings.json",
         "rm -rf .cursor",
+        "cp -r .claude /tmp/t/",
+        "ln -s $PWD /tmp/t && echo '{}' > /tmp/t/.claude/settings.json",
+        "mv /tmp/link /tmp/t/.claude; rm /tmp/t/.claude/settings.json",
     ],
 )
 def test_what_might_change_them_or_changes_others_waits(command):
