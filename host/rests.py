@@ -16,7 +16,7 @@ SPACING_SECONDS = 0.005
 BURST_SECONDS = 5 * SPACING_SECONDS
 MAX_REMEMBERED = 4096
 # To copy a byte into fresh pages.
-COPYING_SECONDS = 2e-9
+COPYING_SECONDS = 3e-9
 
 
 class Rests:

@@ -86,14 +86,15 @@ async def read_body(response: Response) -> bytes:
     body, size, held = BytesIO(), 0, 0
     try:
         async for chunk in response.content:
-            size += body.write(chunk)
+            size += len(chunk)
             if size > MAX_MESSAGE_BYTES:
                 raise Failure(f"sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB")
             if size > LARGE_RESULT_BYTES:
-                body = with_room(body)
                 if share := SHARE.get():
                     await share.make_room(size - held)
                     held = size
+                body = with_room(body)
+            body.write(chunk)
             if str(size) == expected:
                 break
     except BROKEN:
