@@ -141,6 +141,11 @@ class Pool:
         self._idle: list[asyncio.Event] = []
         self._running = 0
 
+    @property
+    def is_taken(self) -> bool:
+        """Whether other sessions' jobs have every worker that is ready."""
+        return bool(self._running) and not self._idle and self._turns.has_turn(SERVED.get())
+
     async def run(
         self, function: Callable[..., T], *arguments: object, seconds: float | None = None
     ) -> T:

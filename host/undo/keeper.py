@@ -12,7 +12,7 @@ from msgspec import Struct
 from remit.catalog.analysis import Analysis
 from remit.catalog.workspace import Workspace
 from remit.errors import Unavailable
-from remit.host.threads import on_disk
+from remit.host.threads import on_disk, within
 from remit.host.undo import journal
 from remit.host.undo.copies import Shelf
 from remit.host.undo.journal import FAILURES, Entry, cause
@@ -28,6 +28,8 @@ ANSWER_SECONDS = 0.015
 MAX_RUNNING = 4096
 WORKERS = 3
 WALK_SECONDS = 120
+# A walk this short is over long before another worker could start.
+SHORT_WALK_SECONDS = 0.02
 # Long, since a worker that has watched a folder need not walk it again.
 IDLE_SECONDS, SPARE_SECONDS = 3600, 5
 _FAILURES = (*FAILURES, WorkerFailed)
@@ -149,6 +151,13 @@ class Keeper:
 
     async def _run(self, walks: bool, job: Callable[..., T], *arguments: object) -> T:
         """A walk in a thread would take turns with the event loop at every system call."""
+        if walks and self._workers.is_taken:
+            done: list[T] = []
+            await on_disk(
+                within, SHORT_WALK_SECONDS, lambda: done.append(job(*arguments)), patience=6
+            )
+            if done:
+                return done[0]
         if walks:
             return await asyncio.shield(
                 self._workers.run(job, *arguments, True, seconds=WALK_SECONDS)

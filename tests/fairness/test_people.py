@@ -19,6 +19,10 @@ from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.gateway.upstreams.listing import Listing
 from remit.host import folders, links
+from remit.host.undo import keeper, undoing
+from remit.host.undo.journal import shelf_in
+from remit.host.undo.scope import Scope
+from remit.host.undo.snapshot import Extent
 from remit.pdp.config import pins
 from remit.pdp.config.model import Person, Upstream
 from remit.pdp.policy import approver_rules
@@ -219,6 +223,28 @@ async def test_a_change_to_people_alone_compiles_nothing_and_holds(world, coder,
     assert not compiled
     await world.agent(enabled=False)
     assert await coder.outcome("echo") == "deny"
+
+
+@pytest.mark.parametrize(("seconds", "in_worker"), [(60, False), (-1, True)])
+async def test_a_short_walk_waits_for_no_worker_that_others_have(
+    tmp_path, monkeypatch, seconds, in_worker
+):
+    (project := tmp_path.resolve() / "project").mkdir()
+    (project / "a.txt").write_text("kept")
+    monkeypatch.setattr(keeper, "SHORT_WALK_SECONDS", seconds)
+    keeping, jobs = keeper.Keeper(shelf_in(str(tmp_path), "default")), []
+
+    async def run(job, *arguments, seconds):
+        jobs.append(job)
+        return job(*arguments[:-1])
+
+    keeping._workers._running, keeping._workers.run = 1, run
+    kept = keeper.Kept("session", Scope())
+    entry = await keeping._keep(kept, 1, [Extent(bytes(project))], True)
+    assert (bool(jobs), entry.problem) == (in_worker, "")
+    (project / "a.txt").unlink()
+    [step] = undoing.plan(keeping._shelf, undoing.Selection("session")).steps
+    assert step.path == bytes(project / "a.txt") and step.wanted
 
 
 async def test_many_people_are_removed_with_as_few_statements_as_one(world, statements):
