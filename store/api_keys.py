@@ -123,7 +123,7 @@ async def get_key(db: Database, id_: str, person: str | None) -> ApiKey:
 
 
 async def revoke(db: Database, actor: str, key: ApiKey) -> None:
-    async with db.change(actor) as change:
+    async with db.revocation(actor) as change:
         await revoke_within(change, key.id)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -42,6 +42,16 @@ SESSION_SETTINGS = {
 # A process that is paused must not keep the tenant's lock. It can be in line for it twice.
 _IMPATIENT = "set_config('idle_in_transaction_session_timeout', '1500ms', true)"
 LOCK = f"SELECT epoch, {_IMPATIENT} FROM heads FOR NO KEY UPDATE"
+# A revocation is less patient with whoever idles in its way.
+URGENT_SECONDS = 0.3
+_END_IDLE_BLOCKERS = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE usename = session_user AND state = 'idle in transaction'
+        AND extract(epoch FROM clock_timestamp() - state_change) > $1::float8
+        AND pid IN (
+            SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE usename = session_user
+        )
+"""
 # The driver looks each of these up when a connection first uses it, which takes as long as ten
 # commits. That must not happen under the lock.
 _TYPES = "SELECT NULL::audit_entry[], NULL::bytea[], NULL::bigint[], NULL::record[]"
@@ -93,7 +103,7 @@ class Database:
         self.tenant = tenant
         self.notices = Notices(connect, channel)
         self.master_key = master_key
-        self._in_line = asyncio.Lock()
+        self._in_line, self._clearing = asyncio.Lock(), asyncio.Lock()
         # The process ids of the connections that have looked up their types.
         self._primed: deque[int] = deque(maxlen=2 * POOL_SIZE)
 
@@ -168,6 +178,27 @@ class Database:
             change = Change(connection, actor, epoch)
             yield change
             await change.append()
+
+    @asynccontextmanager
+    async def revocation(self, actor: str) -> AsyncIterator[Change]:
+        """A change that does not wait for a paused replica to lose the lock by itself."""
+        clearing = asyncio.create_task(self._end_idle_blockers())
+        try:
+            async with self.change(actor) as change:
+                clearing.cancel()
+                yield change
+        finally:
+            clearing.cancel()
+
+    async def _end_idle_blockers(self) -> None:
+        """On a connection of its own, since the whole pool may be waiting for the lock."""
+        await asyncio.sleep(URGENT_SECONDS)
+        with suppress(*UNREACHABLE, ReadOnly, asyncpg.PostgresError):
+            async with self._clearing, AsyncExitStack() as stack:
+                stack.callback((connection := await self.connect()).terminate)
+                while True:
+                    await connection.fetch(_END_IDLE_BLOCKERS, URGENT_SECONDS)
+                    await asyncio.sleep(URGENT_SECONDS / 6)
 
     @asynccontextmanager
     async def addition(self, actor: str) -> AsyncIterator[Addition]:

@@ -149,7 +149,7 @@ async def set_expiry(db: Database, change: Change, root: Delegation, when: datet
 async def revoke(db: Database, actor: str, delegation: str) -> list[str]:
     """Revoke a delegation and all below it. Returns the ids of those that were not yet revoked."""
     await get_delegation(db, delegation)
-    async with db.change(actor) as change:
+    async with db.revocation(actor) as change:
         return await revoke_within(db, change, id=delegation)
 
 
@@ -159,7 +159,7 @@ async def revoke_all(
     """Revoke every delegation of a person, of an agent, or of that agent for that person."""
     if person is None and agent is None:
         raise Refused("Name a person or an agent.")
-    async with db.change(actor) as change:
+    async with db.revocation(actor) as change:
         return await revoke_within(db, change, person=person, agent=agent)
 
 

@@ -172,7 +172,7 @@ async def _measure(it: Neighbour, bystander: Connection, row: Row, seconds: floa
         "p99": p99 > P99_MS and not paused,
         "longest": longest > (PAUSED_MS if paused else LONGEST_MS),
         "memory": max(memory) > MEGABYTES,
-        "revoking": max(revoking) > (PAUSED_MS if paused else REVOKING_MS),
+        "revoking": max(revoking) > REVOKING_MS,
         f"{failures} of the bystander's calls": failures,
         "its own calls": crowded and it.outcomes["ran"] < 100,
     }

@@ -123,6 +123,18 @@ async def test_a_replica_that_stops_inside_a_change_loses_the_lock(world, coder,
         await change
 
 
+async def test_a_revocation_ends_only_the_idle_transaction_in_its_way(world, coder):
+    holder, onlooker = [await world.db.connect() for _ in range(2)]
+    for connection in (holder, onlooker):
+        await connection.execute("SET idle_in_transaction_session_timeout = 0; BEGIN")
+    await onlooker.execute("SELECT FROM heads")
+    await holder.execute("SELECT FROM heads FOR NO KEY UPDATE")
+    assert await revoke(world.db, "owner", coder.id)
+    await until(holder.is_closed)
+    assert await onlooker.fetchval("SELECT 1") == 1
+    await onlooker.close()
+
+
 async def test_a_missing_master_key_is_not_replaced(tmp_path, monkeypatch):
     monkeypatch.delenv("REMIT_SECRET_KEY", raising=False)
     (tmp_path / "postgres").mkdir()
