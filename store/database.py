@@ -193,7 +193,7 @@ class Database:
     async def _end_idle_blockers(self) -> None:
         """On a connection of its own, since the whole pool may be waiting for the lock."""
         await asyncio.sleep(URGENT_SECONDS)
-        with suppress(*UNREACHABLE, ReadOnly, asyncpg.PostgresError):
+        with suppress(*UNREACHABLE, asyncpg.PostgresError):
             async with self._clearing, AsyncExitStack() as stack:
                 stack.callback((connection := await self.connect()).terminate)
                 while True:
