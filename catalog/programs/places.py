@@ -43,6 +43,8 @@ def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Si
             write_folder(name, site)
     elif reading.does == "installs" and name.endswith((" install", " i", " add", " sync", " ci")):
         write_folder(name, site)
+    if "links" in reading.traits:
+        site.shell.findings.programs["ln"] = None
     if name.endswith(" clone") and reading.pattern == ("repository", "write"):
         _write_clone(reading.operands, name, site)
     elif _FILLS_FOLDER.fullmatch(name) and not _names_destination(reading):
