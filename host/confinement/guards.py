@@ -9,7 +9,7 @@ import sys
 
 from remit.host.confinement import bubblewrap, landlock
 from remit.host.confinement.placeholders import Placeholders
-from remit.host.confinement.plan import Plan
+from remit.host.confinement.plan import LAUNCHER, Plan
 from remit.host.confinement.subfolders import Subfolders
 
 # Waiting for a child, a shell also reaps orphans. It ends when its input does.
@@ -32,7 +32,7 @@ class Guards:
             if sys.platform == "linux":
                 self.placeholders = Placeholders(plan)
                 if self.own_network and not plan.is_server:
-                    self.holder = Holder(self)
+                    self.holder = Holder(self, plan.state)
         except Exception as error:
             self.problem = str(error) or repr(error)
 
@@ -49,7 +49,7 @@ class Guards:
 class Holder:
     """A sandbox in which a shell only waits, for a command to join it."""
 
-    def __init__(self, guards: Guards) -> None:
+    def __init__(self, guards: Guards, state: str) -> None:
         actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_CLOSE, each) for each in inherited()]
         self.covers: dict[str, str] = {}
         program, *words = guards.arguments(self.covers)
@@ -60,6 +60,8 @@ class Holder:
         # If it fails, the other way in is tried, and that tells the cause.
         actions.append((os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0))
         words = [program, "--new-session", "--info-fd", str(informer), *words, *HOLDER]
+        # The shell ignores these. By them `host.jobs` knows the jobs that it has adopted.
+        words += [LAUNCHER[-1], f"{state}/"]
         self.process = os.posix_spawn(program, words, {}, file_actions=actions, setpgroup=0)
         for descriptor in (informer, announcer, holding):
             os.close(descriptor)
