@@ -121,12 +121,12 @@ _NO_PARAMS = re.compile(rb'"params"\s*:\s*\[\s*\](?=\s*(?:}\s*\Z|,\s*"(?:id|json
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE | re.DOTALL)
 
 
-def decode_messages(data: bytes) -> list[Message]:
+def decode_messages(data: bytes, *, bounded: bool = True) -> list[Message]:
     """One message or a batch. Raises Failure for anything else."""
     if not (data.isascii() or is_utf8(data)):
         # Results are relayed unread, and a strict client fails on bytes that are not UTF-8.
         data = data.decode(errors="replace").encode()
-    decode = _decode if len(data) <= PIECE_BYTES else _decode_large
+    decode = _decode_large if bounded and len(data) > PIECE_BYTES else _decode
     try:
         try:
             decoded = decode(data)

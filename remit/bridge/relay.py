@@ -58,7 +58,8 @@ class Bridge(StdioServer):
 
     def take(self, line: bytes) -> None:
         try:
-            messages = jsonrpc.decode_messages(line)
+            # The gateway has its own limits for requests.
+            messages = jsonrpc.decode_messages(line, bounded=False)
         except Failure as failure:
             error = RpcError(jsonrpc.PARSE_ERROR, f"The client {failure}.")
             self.write(jsonrpc.answer(id_in(line), error))

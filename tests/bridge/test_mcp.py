@@ -123,6 +123,7 @@ def test_raw_messages_cancellation_and_holds(stage, agent, mode, era):
         )
         assert not lines.call("headers", region="zürich").get("isError")
         assert len(text(lines.call("big", size=5_000_000))) == 5_000_000
+        assert not lines.call("echo", value="x", more=[0] * 200_000).get("isError")
         assert "larger than 8 MiB" in str(lines.expect(id=lines.start("echo", value="x" * 2**23)))
         lines.write("not JSON")
         assert lines.expect(id=None)["error"]["code"] == -32700
