@@ -240,11 +240,17 @@ async def test_a_mask_is_not_written_over_a_value_in_a_service(world):
         github("create_or_update_file", **place, path=".env", content=text),
         github("push_files", **place, files=[{"path": ".env", "content": text}]),
         ("atlassian", "confluence_update_page", {"page_id": "7", "content": text}),
-        *shell(f"gh variable set A -b '{text}' -R a/b", f"curl -X PUT -d '{text}' https://a.test/"),
     ]
+    commands = shell(
+        f"gh variable set A -b '{text}' -R a/b", f"curl -X PUT -d '{text}' https://a.test/"
+    )
     quoting = [
         github("add_issue_comment", **place, body=f"Please update {text}"),
         *shell(f"gh issue comment 1 -R a/b -b '{text}'"),
     ]
     await world.configure(upstreams=UPSTREAMS)
-    assert await denied(await world.session(), replacing + quoting) == replacing
+    holder = await world.session()
+    assert await denied(holder, replacing + commands + quoting) == replacing
+    for call in commands + quoting:
+        decision = await enforce(holder.gateway, holder.caller, Attempt(*call), None, wait=0)
+        assert ("may_write_mask" in {r.code for r in decision.reasons}) == (call in commands)
