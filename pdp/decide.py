@@ -67,7 +67,7 @@ def decide(
 
     if call.analysis.faults or not call.analysis.resources:
         refusals += _catalog_refusals(call)
-    objections = list(rulebook.protection.objections(call.analysis, call.workspace, call.upstream))
+    objections = list(rulebook.protection.objections(call.analysis, call.workspace))
     if objections:
         refusals += (each for each in objections if each.code not in (UNBOUNDED, NEAR_HOOKS))
     refusals += principal_refusals(request, rulebook, judged, answers)

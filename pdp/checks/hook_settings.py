@@ -1,8 +1,8 @@
 """The files in which coding clients keep their hooks, Remit's own among them.
 
-A call that changes the person's own, or its client's for this project, is denied. One that only
-might, or that changes others such as a test's, waits, unless the sandbox guards them or they lie in
-a temporary folder.
+A call that changes the person's own or this project's is denied. One that only might, or that
+changes others such as a test's, waits, unless the sandbox guards them or they lie in a temporary
+folder.
 """
 
 import re
@@ -51,7 +51,7 @@ class HookSettings:
         nearby = [f"{resource.id.rstrip('/')}/{path}" for path in paths]
         return next((p for p in (*self._everywhere, *nearby) if reaches(resource, p)), None)
 
-    def are_changed_by(self, resource: Resource, workspace: Workspace, client: str) -> bool:
+    def are_changed_by(self, resource: Resource, workspace: Workspace) -> bool:
         """For a change that reaches some settings: whether it is aimed at those in force."""
         # Without a project, nothing tells which are.
         if not workspace.project:
@@ -62,8 +62,7 @@ class HookSettings:
         if resource.glob or not found or not _apply_in(workspace, fold(resource.id)):
             return False
         removes = resource.access == "delete" and resource.reach == "subtree"
-        own = tuple(f"/{name}" for name in _FOLDERS if client.startswith(name[1:]))
-        return (removes or found[0][1:] in HOOK_SETTINGS) and found[0].startswith(own or "/")
+        return removes or found[0][1:] in HOOK_SETTINGS
 
 
 def names_hook_settings(resource: Resource) -> bool:

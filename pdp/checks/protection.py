@@ -81,7 +81,7 @@ class Protection:
         self._folded_program = tuple(f"{fold(identity)}/" for identity in self._program)
         self.hook_settings = HookSettings(installation.home)
 
-    def objections(self, analysis: Analysis, workspace: Workspace, client: str) -> Iterator[Reason]:
+    def objections(self, analysis: Analysis, workspace: Workspace) -> Iterator[Reason]:
         """Those with the code UNBOUNDED or NEAR_HOOKS hold the call at most. The others deny."""
         for resource in analysis.resources:
             if not resource.id.startswith("file:"):
@@ -103,7 +103,7 @@ class Protection:
                 reason = _refusal("hook_settings", "an agent's hook settings", resource, settings)
                 if reason.code != UNBOUNDED and (
                     _is_in_passing(resource, analysis)
-                    or not self.hook_settings.are_changed_by(resource, workspace, client)
+                    or not self.hook_settings.are_changed_by(resource, workspace)
                 ):
                     message = f"It could change a coding client's hooks ({redact(settings)})."
                     reason = Reason("built-in", NEAR_HOOKS, message)
