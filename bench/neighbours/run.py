@@ -141,16 +141,17 @@ async def _measure_all(
 async def _measure(it: Neighbour, bystander: Connection, row: Row, seconds: float) -> list[str]:
     cluster, client = it.cluster, it.client
     gateway, turns = psutil.Process(cluster.admin.process.pid), Path(cluster.env["TURNS"])
-    memory, revoking = [], []
+    # Made beforehand, or a neighbour that stalls minting would never meet a revocation.
+    memory, revoking, spare = [], [], [await client.session()]
 
     async def weigh() -> None:
         memory.append(_megabytes(gateway))
         await asyncio.sleep(0.05)
 
     async def revoke_another() -> None:
-        session = await client.session()
         await asyncio.sleep(0.3)
-        revoking.append(await _revoking(client, session))
+        revoking.append(await _revoking(client, spare.pop()))
+        spare.append(await client.session())
 
     bystander.send((cluster.ports[0], (await client.session())["token"]))
     await asyncio.to_thread(bystander.recv)
