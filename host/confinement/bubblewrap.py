@@ -22,7 +22,7 @@ def arguments(
     covers: dict[str, str] | None = None,
 ) -> list[str]:
     """Each mount takes bubblewrap longer than the last. So if `covers` is given, it gets most
-    hidden paths, each with the path that the caller must mount on it.
+    hidden paths, each with the path that the caller must mount on it, like the drafts for git.
     """
     words = [plan.program, "--unshare-pid", "--as-pid-1", "--cap-drop", "ALL"]
     if plan.as_root:
@@ -63,6 +63,9 @@ def arguments(
             words += ["--ro-bind", "/dev/full", path]
     words += (word for path, own in plan.swapped.items() for word in ("--bind", own, path))
     for path, content in plan.replaced:
+        if covers is not None and path in plan.git_configs:
+            # Its draft has this content. Nothing can be mounted on what this would mount.
+            continue
         # Portable builds of Python leave this out of `os`.
         descriptor = libc.call("memfd_create", b"replaced", 0)
         os.pwrite(descriptor, content, 0)

@@ -18,7 +18,7 @@ USED_BY = {
     ".gradle": ("gradlew", "build.gradle", "build.gradle.kts", "gradle"),
     ".local/share/pnpm": ("pnpm-lock.yaml", "pnpm"),
     ".bun/install/cache": ("bun.lock", "bun", "bunx"),
-    ".yarn": (".yarnrc.yml",),
+    ".yarn": (".yarnrc.yml", "yarn"),
     ".nuget": ("dotnet",),
     ".cache/pypoetry": ("poetry.lock", "poetry"),
     ".cache/pre-commit": (".pre-commit-config.yaml", "pre-commit"),

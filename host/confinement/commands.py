@@ -38,7 +38,7 @@ CLIENTS_SERVERS = (
     *("~/.cursor/mcp.json", "~/.gemini/settings.json", "~/.config/Code/User/mcp.json"),
     *("~/.config/Claude", "~/Library/Application Support/Claude"),
 )
-MAX_BLANKED = 100
+MAX_BLANKED, MAX_DRAFTS = 100, 20
 # Where a package manager finds its settings, and how it gets out of the person's network.
 OUTER_NAMES = (
     *("HOME", "PATH", "LANG", "GOPROXY", "GOENV", "CARGO_HOME"),
@@ -81,6 +81,9 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     for top in filter(_is_top, (*folders, *terms["repositories"])):
         _guard_git(top, terms["writes_git"], writable, read_only, reserved, banned)
     real = RealPaths()
+    # Beside each banned file lies the configuration of a repository that git may write.
+    configs = {f"{real[os.path.dirname(path)]}/config" for path in banned if cache}
+    configs = {path for path in configs if os.path.isfile(path) and real[path] == path}
     shown = {real[path] for path in (*terms["shown"], *opened)}
     hidden = [os.path.expanduser(path) for path in (*terms["hidden"], *CLIENTS_SERVERS)]
     hidden = [path for path in hidden if os.path.exists(path)]
@@ -104,6 +107,10 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     moved, spares = ({}, {}) if has_overlays else stand_ins(home, own, used)
     swapped, more = ({}, {}) if has_overlays else swaps(home, own, used)
     moved = left_in_place(home, used) | moved
+    # A draft would show what is hidden, and open what a rule keeps from being written.
+    closed = [real[path] for path in (*hidden, *terms["read_only"]) if real[path] not in replaced]
+    configs = {path for path in configs if not any(is_within(path, each) for each in closed)}
+    configs -= {real[path] for path in opened}
     repositories = (f"{top}/.git" for top in terms["repositories"])
     return Plan(
         scratch=tuple(layered),
@@ -119,6 +126,8 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         fresh=folders[0] if folders and terms.get("generates") and not terms["writes_git"] else "",
         reserved=tuple(path for path in reserved if path not in opened),
         banned=tuple(banned),
+        git_configs=tuple(sorted(configs, key=len)[:MAX_DRAFTS]),
+        cache=own,
         watched=tuple(watched),
         surveyed=(*terms["nested"], *repositories, *terms["bare"]),
         surveyed_at=time.time(),
@@ -194,7 +203,7 @@ def _guard_git(
     elif inside:
         for records in _git_records(common):
             read_only += (f"{records}/{name}" for name in GIT_SETTINGS)
-            banned.append(f"{records}/commondir")
+            banned += (f"{records}/commondir", f"{records}/config.worktree")
         reserved.append(f"{common}/hooks")
 
 

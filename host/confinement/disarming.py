@@ -1,6 +1,8 @@
 """Make new settings and repositories run nothing. Files are renamed, and none is deleted."""
 
+import fcntl
 import hashlib
+import json
 import os
 import re
 import shlex
@@ -37,6 +39,10 @@ HARMLESS = re.compile(
     r"|submodule\.(?:url|active)|init\.defaultbranch|commit\.gpgsign|gc\.auto"
     r"|lfs\.repositoryformatversion|advice\.\w+"
 )
+# A client's settings that name no program or address, and allow nothing.
+INERT_SETTINGS = re.compile(
+    r"\$schema|version|model|theme|includeCoAuthoredBy|permissions\.(?:deny|ask)"
+)
 _SECTION = re.compile(r'\s*\[(\w+)(?: "[^"\\]*")?\]\s*')
 _SETTING = re.compile(r"\s*([\w-]+)\s*=[^\\]*")
 _ASIDE = re.compile(r"(.+)\.blocked-[0-9a-f]{8}")
@@ -64,7 +70,10 @@ class Disarmer:
         folder, name = os.path.split(path)
         is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
         if name.lower() in RESERVED:
-            if not (_is_only_text(path) or self._is_committed(path)):
+            if is_folder and not self._running and _is_copied_placeholder(path):
+                with folder_at(folder) as above:
+                    os.rmdir(name, dir_fd=above)
+            elif not (_is_only_text(path) or self._is_committed(path)):
                 yield self._set_aside(folder, name)
         elif is_folder:
             yield from self._disarm_records(path, self._known)
@@ -162,19 +171,44 @@ def _mark_of(path: str) -> Path:
     return Path(remits_cache(os.path.expanduser("~")), "kept", name)
 
 
+def _is_copied_placeholder(path: str) -> bool:
+    """Not one that a sandbox in that folder holds."""
+    if not os.lstat(path).st_mode & stat.S_ISVTX or os.listdir(path):
+        return False
+    with folder_at(path) as folder, suppress(BlockingIOError):
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
 def _is_only_text(path: str) -> bool:
-    """Whether it holds just what an agent may write unasked: rules, notes and plain skills."""
+    """Whether it holds just rules, notes, plain skills, and settings that make nothing happen."""
     pending, seen = [path], 0
     while pending and (seen := seen + 1) < MAX_COMPARED:
         if _is_open_folder(each := pending.pop()):
             pending += (f"{each}/{name}" for name in os.listdir(each))
         elif not each.startswith(f"{path}/rules/") or not path.endswith("/.cursor"):
-            if not each.endswith(".md") or "/plugins/" in each[len(path) :].lower():
+            if not each.endswith((".md", ".json")) or "/plugins/" in each[len(path) :].lower():
                 return False
             with folder_at(os.path.dirname(each)) as folder:
-                if (text := _text(folder, os.path.basename(each))) is None or acts(text):
-                    return False
+                text = _text(folder, os.path.basename(each))
+            if text is None or (acts(text) if each.endswith(".md") else not _is_inert(text)):
+                return False
     return not pending
+
+
+def _is_inert(text: str) -> bool:
+    def holds(key: str, value: object) -> bool:
+        if isinstance(value, tuple):
+            is_open = key in ("", "permissions") or (not value and key in ("mcpServers", "hooks"))
+            return is_open and all(k and holds(f"{key}.{k}" if key else k, v) for k, v in value)
+        return bool(INERT_SETTINGS.fullmatch(key))
+
+    try:
+        # As pairs, since a client may take either of two values for one name.
+        return holds("", json.loads(text, object_pairs_hook=tuple))
+    except (ValueError, RecursionError):
+        return False
 
 
 def _is_open_folder(path: str) -> bool:

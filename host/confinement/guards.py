@@ -12,6 +12,10 @@ from remit.host.confinement.placeholders import Placeholders
 from remit.host.confinement.plan import LAUNCHER, Plan
 from remit.host.confinement.subfolders import Subfolders
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from remit.host.confinement.git_drafts import GitDrafts
+
 # Waiting for a child, a shell also reaps orphans. It ends when its input does.
 HOLDER = ("/bin/sh", "-c", "trap '' PIPE; until (echo; read _; exit 0); do :; done")
 HOLDER_PROCESSES = 2
@@ -23,6 +27,7 @@ class Guards:
         self._plan, self.problem = plan, ""
         self.subfolders: Subfolders | None = None
         self.placeholders: Placeholders | None = None
+        self.drafts: GitDrafts | None = None
         self.holder: Holder | None = None
         try:
             self.own_network = not plan.open_network and _has_network()
@@ -32,7 +37,11 @@ class Guards:
             if sys.platform == "linux":
                 self.placeholders = Placeholders(plan)
                 if self.own_network and not plan.is_server:
-                    self.holder = Holder(self, plan.state)
+                    if plan.git_configs:
+                        from remit.host.confinement import git_drafts
+
+                        self.drafts = git_drafts.GitDrafts(plan)
+                    self.holder = Holder(self, plan)
         except Exception as error:
             self.problem = str(error) or repr(error)
 
@@ -49,9 +58,11 @@ class Guards:
 class Holder:
     """A sandbox in which a shell only waits, for a command to join it."""
 
-    def __init__(self, guards: Guards, state: str) -> None:
+    def __init__(self, guards: Guards, plan: Plan) -> None:
         actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_CLOSE, each) for each in inherited()]
         self.covers: dict[str, str] = {}
+        self.links = guards.drafts.links if guards.drafts else {}
+        self.jobs = plan.cache and f"{plan.cache}.jobs"
         program, *words = guards.arguments(self.covers)
         (self.info, informer), (self.ready, announcer) = os.pipe(), os.pipe()
         holding, self.lifeline = os.pipe()
@@ -61,7 +72,7 @@ class Holder:
         actions.append((os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0))
         words = [program, "--new-session", "--info-fd", str(informer), *words, *HOLDER]
         # The shell ignores these. By them `host.jobs` knows the jobs that it has adopted.
-        words += [LAUNCHER[-1], f"{state}/"]
+        words += [LAUNCHER[-1], f"{plan.state}/"]
         self.process = os.posix_spawn(program, words, {}, file_actions=actions, setpgroup=0)
         for descriptor in (informer, announcer, holding):
             os.close(descriptor)

@@ -29,13 +29,19 @@ def main(words: list[str]) -> None:
         for _ in range(int(words[1])):
             _thread.start_new_thread(int, ())
     orders, reports, channel = map(int, words[2:])
-    serve(orders, reports, channel, lambda: False)
+    serve(orders, reports, channel, lambda: False, {})
     # The end of the first process takes all others with it.
     os._exit(0)
 
 
-def serve(orders: int, reports: int, channel: int, has_orphans: "Callable[[], bool]") -> None:
-    """Until nothing is left running, or the orders end.
+def serve(
+    orders: int,
+    reports: int,
+    channel: int,
+    has_orphans: "Callable[[], bool]",
+    readers: "dict[int, Callable[[int], None]]",
+) -> None:
+    """Until nothing is left running, or the orders end. `readers` serve further descriptors.
 
     The first order is the command, and each later one a signal's number. The first report is
     STARTED. The second is the command's status, and whether it has left anything running.
@@ -49,11 +55,13 @@ def serve(orders: int, reports: int, channel: int, has_orphans: "Callable[[], bo
     for number in (_signal.SIGCHLD, _signal.SIGINT, _signal.SIGTERM):
         _signal.signal(number, lambda *_: None)
     supervisor = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, channel)
-    sources, child, reported = [orders, channel, woken], 0, False
+    sources, child, reported = [orders, channel, woken, *readers], 0, False
     while True:
         ready = select.select(sources, [], [], LINGER_SECONDS if reported else None)[0]
         if channel in ready and not _make_socket(supervisor):
             sources.remove(channel)
+        for source in readers.keys() & ready:
+            readers[source](source)
         if woken in ready:
             os.read(woken, 4096)
         if orders in ready and not child:

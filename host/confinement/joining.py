@@ -14,12 +14,19 @@ from remit.host.confinement import init
 from remit.host.confinement.guards import HOLDER_PROCESSES, Holder
 from remit.host.libc import call
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from remit.host.confinement.other_jobs import OtherJobs
+
 USER_NAMESPACE, GET_OWNER, BIND = 0x10000000, 0xB701, 0x1000
 # Mounts, IPC, process ids and the network.
 OTHER_NAMESPACES = 0x20000 | 0x8000000 | 0x20000000 | 0x40000000
 DROP_FROM_BOUNDING_SET, NO_NEW_PRIVILEGES, AMBIENT, RAISE = 24, 38, 47, 2
 # Portable builds of Python leave these two out.
 PIDFD_SEND_SIGNAL, PIDFD_OPEN = 424, 434
+OPEN_TREE, MOVE_MOUNT, HERE, CLONE_LINK, FROM_DESCRIPTOR = 428, 429, -100, 0x101, 4
 CAPABILITY_VERSION = 0x20080522
 PRIVILEGES = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp")
 
@@ -27,9 +34,9 @@ PRIVILEGES = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp")
 def serve(holder: Holder, orders: int, reports: int, channel: int) -> None:
     """Like `init.serve`, whose pipes these are."""
     os.setsid()
-    first = _join(holder)
+    first = _join(holder, jobs := _other_jobs(holder.jobs))
     try:
-        init.serve(orders, reports, channel, _has_orphans)
+        init.serve(orders, reports, channel, _has_orphans, _readers(jobs))
     finally:
         # The sandbox cannot end while one of its processes waits to be reaped.
         try:
@@ -46,7 +53,25 @@ def by_system_program(command: list[str]) -> list[str]:
     return command if command[0].startswith(("/bin/", "/usr/bin/")) else ["/usr/bin/env", *command]
 
 
-def _join(holder: Holder) -> int:
+def _other_jobs(folder: str) -> "OtherJobs | None":
+    try:
+        if os.listdir(folder):
+            from remit.host.confinement.other_jobs import OtherJobs
+
+            return OtherJobs(folder)
+    except OSError:
+        pass
+    return None
+
+
+def _readers(jobs: "OtherJobs | None") -> "dict[int, Callable[[int], None]]":
+    try:
+        return {jobs.listen(): jobs.answer} if jobs else {}
+    except OSError:
+        return {}
+
+
+def _join(holder: Holder, jobs: "OtherJobs | None") -> int:
     """Gives a descriptor for the sandbox's first process."""
     said = os.read(holder.info, 4096).partition(b'"child-pid":')[2]
     number, folder = int(said.partition(b",")[0].partition(b"}")[0]), os.getcwd()
@@ -54,7 +79,7 @@ def _join(holder: Holder) -> int:
     own, theirs = (os.open(f"/proc/{each}/status", os.O_RDONLY) for each in ("self", number))
     if not os.read(holder.ready, 1) or int((wanted := _status(theirs))["PPid"]) != holder.process:
         raise OSError("there is no sandbox to join")
-    _enter(first, f"/proc/{number}/ns", holder.covers)
+    _enter(first, f"/proc/{number}/ns", holder, jobs)
     _take_privileges(wanted, int(_status(own)["CapBnd"], 16))
     got = _status(own)
     if any(got[name] != wanted[name] for name in wanted if name.startswith(PRIVILEGES)):
@@ -65,15 +90,22 @@ def _join(holder: Holder) -> int:
     return first
 
 
-def _enter(first: int, namespaces: str, covers: dict[str, str]) -> None:
+def _enter(first: int, namespaces: str, holder: Holder, jobs: "OtherJobs | None") -> None:
     """By way of the user namespace that owns the mounts. The holder may be in one below that."""
     with open(f"{namespaces}/mnt", "rb") as mounts, open(fcntl.ioctl(mounts, GET_OWNER)) as owner:
         own, final = (os.stat(f"{each}/user").st_ino for each in ("/proc/self/ns", namespaces))
         if (owning := os.fstat(owner.fileno()).st_ino) != own:
             call("setns", owner.fileno(), USER_NAMESPACE)
     call("setns", first, OTHER_NAMESPACES)
-    for path, cover in covers.items():
+    for path, cover in holder.covers.items():
         call("mount", os.fsencode(cover), os.fsencode(path), None, BIND, None)
+    for path, link in holder.links.items():
+        # `mount` would follow the link.
+        tree = call("syscall", OPEN_TREE, HERE, os.fsencode(link), CLONE_LINK)
+        call("syscall", MOVE_MOUNT, tree, b"", HERE, os.fsencode(path), FROM_DESCRIPTOR)
+        os.close(tree)
+    if jobs:
+        jobs.skip_numbers()
     if final != owning:
         call("setns", first, USER_NAMESPACE)
 

@@ -28,6 +28,7 @@ _REFUSED = ("permission denied", "eacces", "operation not permitted")
 _ABSENT = ("no such file", "enoent")
 _IS_FOLDER = ("is a directory", "eisdir")
 _BUSY = ("resource busy", "ebusy", "cross-device link")
+_OTHER_DEVICE = ("cross-device link", "exdev")
 _NO_ROUTE = ("is unreachable", "enetunreach", "name resolution", "eai_again", "resolve host")
 _NOT_EMPTY = ("directory is not empty", "files that could conflict", "not an empty directory")
 
@@ -149,6 +150,8 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
     guarded = tuple(p for p in (*plan.reserved, *plan.read_only) if p != os.path.expanduser("~"))
     if complaints and (named := _named(guarded, complaints)):
         found.append(f"It may not change or move {named}.")
+    if failed and _has(lower, _OTHER_DEVICE):
+        found.append("The temporary folders are other file systems, so copy files from there.")
     absent = "\n".join(x for x in text.splitlines() if failed and _has(x.lower(), _ABSENT))
     if absent and (inside := [p for p in plan.hidden if f"/{os.path.basename(p)}/" in absent]):
         found.append(f"To it, {', '.join(inside[:MAX_NAMED])} looks empty.")
@@ -160,7 +163,7 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
     if failed and (".sock" in lower or "socket" in complaints.lower() or "connect" in complaints):
         found.append("It cannot reach Unix sockets outside, such as Docker's or an SSH agent's.")
     if failed and "no such process" in lower:
-        found.append("It cannot signal what another command started, but a plain `pkill -f` can.")
+        found.append("It can signal only this project's confined jobs, by their own ids.")
     if "no new privileges" in lower or "sudo must be owned" in lower:
         found.append("It cannot become another user.")
     if failed and (ports := [str(port) for port in plan.closed_ports if _names_port(text, port)]):

@@ -45,6 +45,10 @@ class Placeholders:
                 continue
         return [*made, *changed]
 
+    def lost(self) -> list[str]:
+        """Those that were removed from outside, as by `git clean`. Their mounts went with them."""
+        return [path for path, lock in self._held.items() if not _is_at(lock, path)]
+
     def move_over(self) -> list[str]:
         """Gives the guarded paths that were dropped."""
         staging, self.staging, dropped = self.staging, "", []
@@ -112,6 +116,13 @@ def _hold(path: str) -> int | None:
         if os.fstat(lock).st_nlink:
             return lock
         os.close(lock)
+
+
+def _is_at(folder: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(folder), os.lstat(path))
+    except OSError:
+        return False
 
 
 def _only_mode_forbids(path: str) -> bool:

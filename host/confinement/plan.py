@@ -45,6 +45,10 @@ class Plan:
     # Those that were there already, and when.
     surveyed: tuple[str, ...] = ()
     surveyed_at = 0.0
+    # Git may write these as drafts. See `GitDrafts`.
+    git_configs: tuple[str, ...] = ()
+    # The project's own cache. Folders beside it, which no sandbox can write, share its name.
+    cache = ""
     # A project that, if it is empty, must look so. See `Placeholders`.
     fresh = ""
     # What to tell the agent when the command has ended.

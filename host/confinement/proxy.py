@@ -18,6 +18,12 @@ from remit.host.confinement.plan import Plan
 MAX_HEAD_BYTES = 65_536
 MAX_HOSTS = 100
 CONNECT_SECONDS = 30
+# A browser calls these by itself, and works as well without. They are refused with no question.
+BROWSERS_OWN = (
+    *("update.googleapis.com", "clients2.google.com", "android.clients.google.com"),
+    *("optimizationguide-pa.googleapis.com", "content-autofill.googleapis.com"),
+    *("clientservices.googleapis.com", "mtalk.google.com", "detectportal.firefox.com"),
+)
 _HOST = re.compile(r"[a-z0-9_.-]{1,253}|[0-9a-f:.]{2,45}")
 _HOP_HEADERS = (b"proxy-", b"connection:", b"host:")
 
@@ -52,7 +58,8 @@ class Proxy:
                 raise Refusal(why)
             server, through = self._connect(url.scheme, host, port)
         except Refusal as refusal:
-            self._refusals[authority] = str(refusal)
+            if host not in BROWSERS_OWN:
+                self._refusals[authority] = str(refusal)
             _answer(client, "403 Blocked by Remit", str(refusal))
             return
         except OSError as error:
@@ -85,6 +92,8 @@ class Proxy:
             return ""
         if not plan.asker:
             return f"{host} is not among the hosts under this server's `confine`."
+        if host in BROWSERS_OWN:
+            return f"{host} serves only a browser's own upkeep, and is closed to confined code."
         if authority not in self._asking and len(self._asking) >= MAX_HOSTS:
             return f"One command may ask for {MAX_HOSTS} hosts."
         with self._asking[authority]:

@@ -20,7 +20,8 @@ class Running:
         (self._complaints, self._complainer), (self.channel, far) = os.pipe(), _socket.socketpair()
         self._far_ends = [inheritable(each) for each in (orders, reporter, far.detach())]
         self._processes: list[int] = []
-        self._is_joined, self.failure = False, ""
+        # The command's parent, if that has joined the sandbox from outside.
+        self.joined, self.failure = 0, ""
 
     def start(self, words: list[str], skipped_ids: int) -> bool:
         """With a Python of its own as the first process."""
@@ -44,8 +45,8 @@ class Running:
                 os._exit(0)
         self._processes.append(fork)
         _close(*handed, self._complainer)
-        self._is_joined = self._has_started()
-        return self._is_joined
+        self.joined = fork * self._has_started()
+        return bool(self.joined)
 
     def _has_started(self) -> bool:
         """If not, nothing is left running or open, and `failure` says why."""
@@ -57,7 +58,7 @@ class Running:
         return False
 
     def order(self, command: list[str], *details: object) -> None:
-        command = joining.by_system_program(command) if self._is_joined else command
+        command = joining.by_system_program(command) if self.joined else command
         order = marshal.dumps((command, *details))  # type: ignore[arg-type]
         write_all(self.orders, len(order).to_bytes(init.LENGTH_BYTES) + order)
 

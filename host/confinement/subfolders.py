@@ -47,6 +47,12 @@ class Subfolders:
             plan.read_only += tuple(p for p in nested if _is_settings(p) and p not in plan.writable)
         self._known = {p for p in found if not os.path.isdir(p) or _is_settings(p) or _has_head(p)}
 
+    def also_watch(self, paths: list[str]) -> None:
+        """These reserved names are no longer held."""
+        for folder, name in map(os.path.split, paths):
+            self._reserved.discard(path := f"{os.path.realpath(folder)}/{name}")
+            self._known.discard(path)
+
     def watch(self) -> None:
         """Run this in a thread. What one look finds may be half written, so the next acts on it."""
         pause, earlier = LOOK_SECONDS, set[str]()

@@ -52,7 +52,7 @@ class Supervisor:
         self._restored: list[str] = []
         self._lock, self._loading = _thread.allocate_lock(), _thread.allocate_lock()
         self._sandbox: Running | None = None
-        self._cwd = 0
+        self._cwd, self._announcement = 0, ""
         self._reported = self._over = self._killed = False
 
     def run(self, command: list[str]) -> None:
@@ -113,15 +113,20 @@ class Supervisor:
 
     def clean_up(self) -> None:
         self._end()
+        if drafts := self._guards.drafts:
+            drafts.keep()
+            drafts.remove()
         for stream in self._outputs:
             stream.drain()
         with self._lock:
             self._over = True
             if self._bridge:
                 self._bridge.close()
+            self._restore()
             if self._placeholders:
-                self._placeholders.restore()
                 self._placeholders.release()
+            if os.path.exists(self._announcement):
+                os.unlink(self._announcement)
         if self._subfolders:
             self._subfolders.disarm(last=True, with_notes=True)
 
@@ -201,13 +206,26 @@ class Supervisor:
 
     def _update(self) -> None:
         with self._lock:
-            if self._placeholders:
-                self._restored += self._placeholders.restore()
+            self._restore()
             try:
                 if self._bridge and not self._over:
                     self._bridge.update()
+                    self._announce()
             except OSError:
                 return
+
+    def _restore(self) -> None:
+        if self._placeholders:
+            self._restored += self._placeholders.restore()
+            if self._subfolders:
+                self._subfolders.also_watch(self._placeholders.lost())
+
+    def _announce(self) -> None:
+        holder, parent = self._guards.holder, self._sandbox and self._sandbox.joined
+        if holder and holder.jobs and parent and not self._announcement:
+            from remit.host.confinement.other_jobs import announce
+
+            self._announcement = announce(holder.jobs, parent)
 
     def _conclude(self, status: int, withheld: list[str], *, lingers: bool) -> None:
         plan = self._plan
@@ -217,14 +235,17 @@ class Supervisor:
             return
         if not lingers:
             self._end()
-        if self._placeholders:
-            with self._lock:
-                self._restored += self._placeholders.restore() + self._placeholders.move_over()
+        with self._lock:
+            self._restore()
+            self._restored += self._placeholders.move_over() if self._placeholders else ()
+        if self._guards.drafts:
+            self._restored += self._guards.drafts.keep()
         if plan.cwd_link:
             _link_cwd(self._cwd, plan.cwd_link)
         tail = b"\n".join(stream.tail for stream in self._outputs)
         found = output.obstacles(plan, tail, withheld, failed=status != 0)
-        found += [f"Its change to {path} was undone." for path in dict.fromkeys(self._restored)]
+        undone = list(dict.fromkeys(self._restored))[: output.MAX_NAMED]
+        found += [f"Its change to {path} was undone." for path in undone]
         if self._subfolders and (kept := self._subfolders.disarm(last=not lingers)):
             names = ", ".join(kept[: output.MAX_NAMED])
             found.append(f"Settings and git hooks that appeared were set aside, as {names}.")

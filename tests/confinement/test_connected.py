@@ -75,6 +75,12 @@ def test_another_host_is_reached_only_once_a_person_agrees(begin, registry):
     assert talk.run("bash y.sh")[0]
 
 
+def test_a_browsers_own_upkeep_is_refused_with_no_question(begin, registry):
+    talk = begin({"y.sh": "curl -so /dev/null -w %{http_code} http://update.googleapis.com/\n"})
+    assert talk.succeeds("bash y.sh") == "403"
+    assert "googleapis" not in str((talk.remit.pending(), registry.tunnels))
+
+
 def test_a_projects_own_registry_is_just_another_host(begin):
     require("npm")
     talk = begin({"package.json": "{}", "y.sh": "npm i a --registry http://own.invalid\n"})

@@ -115,7 +115,7 @@ def test_a_line_that_names_git_writes_history_but_not_what_git_runs(furnished):
     assert furnished.run("git commit -q --allow-empty -m one").returncode
     done = furnished.run("git commit -q --allow-empty -m one", writes_git=True)
     assert (done.returncode, done.stderr) == (0, "")
-    for attempt in ("git config a.b c", "touch .git/hooks/post-commit", "mv .git other"):
+    for attempt in ("rm .git/config", "touch .git/hooks/post-commit", "mv .git other"):
         assert furnished.run(attempt, writes_git=True).returncode, attempt
     done = furnished.run("echo ../elsewhere > .git/commondir", writes_git=True)
     assert "commondir was undone" in done.stderr
@@ -152,6 +152,22 @@ def test_the_last_sandbox_takes_the_placeholders_away(bench):
     killed.kill()
     finished(killed)
     eventually(lambda: set(bench.project.iterdir()) == before)
+
+
+def test_a_name_is_watched_once_its_placeholder_was_cleaned_away(bench):
+    job = bench.start("echo ready; read; mkdir .claude; echo x > .claude/settings.json")
+    job.stdout.readline()
+    bench.outside("git clean -fdq -e .env")
+    assert ".claude.blocked-" in finished(job, "\n").stderr
+    assert not (bench.project / ".claude").exists()
+
+
+def test_settings_that_the_client_saves_meanwhile_stay(bench):
+    job = bench.start("echo ready; read")
+    job.stdout.readline()
+    bench.outside("echo mine > .claude/settings.local.json")
+    assert finished(job, "\n").stderr == ""
+    assert bench.outside("cat .claude/*") == "mine\n"
 
 
 def connecting(address):

@@ -1,6 +1,7 @@
 """Hard links, settings and repositories, anywhere in a project."""
 
 import os
+import shlex
 import subprocess
 import sys
 
@@ -97,6 +98,28 @@ def test_notes_and_plain_skills_stay_until_they_would_run_something(bench):
     )
     assert done.stderr.count(".blocked-") == 3
     assert bench.outside("ls -d */.claude") == "a/.claude\n"
+
+
+def test_settings_that_make_nothing_happen_stay(bench):
+    inert = ("{}", '{"mcpServers": {}}', '{"model": "a", "permissions": {"deny": ["Bash"]}}')
+    active = (
+        *('{"mcpServers": {"a": {}}}', '{"permissions": {"allow": ["Bash"]}}', "[]", "[" * 5000),
+        *('{"hooks": {"a": 1}, "hooks": {}}', '{"disableAllHooks": true}', '{"": {"model": 1}}'),
+        '{"model": {"command": "a"}}',
+    )
+    lines = (
+        f"mkdir -p {n}/.claude; echo {shlex.quote(text)} | tee {n}/.mcp.json > {n}/.claude/s.json"
+        for n, text in enumerate(inert + active)
+    )
+    bench.run("\n".join(lines))
+    for name in (".mcp.json", ".claude"):
+        assert bench.outside(f"dirname */{name}").split() == ["0", "1", "2"]
+
+
+def test_a_copy_of_the_project_keeps_no_placeholder(bench):
+    bench.outside("touch a")
+    done = bench.run("mkdir b c; cp -r .c* .g[e]* .m* a b; tar c .c* .m* a | tar xp -C c")
+    assert (done.stderr, bench.outside("ls -A b; ls -A c")) == ("", "a\na\n")
 
 
 def test_a_new_repository_keeps_its_history_and_runs_nothing(bench):
