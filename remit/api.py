@@ -183,7 +183,10 @@ class Api:
             rest = b""
             for chunk in response.iter_bytes():
                 *whole, rest = (rest + chunk).split(b"\n")
-                yield from (line + b"\n" for line in whole)
+                for line in whole:
+                    if line.startswith(b'{"error":'):
+                        raise ApiError(503, line, self._advice)
+                    yield line + b"\n"
 
     def post(
         self,
