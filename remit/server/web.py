@@ -6,11 +6,15 @@ import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
+from time import perf_counter
 from typing import Any, NamedTuple, cast
 
 import uvicorn
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from remit.host.rests import arrivals, rests
+from remit.host.slices import SLICE_SECONDS
 from remit.server.bursts import MAX_READS, WINDOW_SECONDS, Bursts
 from remit.server.refusals import hearing_out
 from remit.server.replicas import Replica
@@ -24,6 +28,8 @@ GRACE_SECONDS = 2
 # Closing them at once would lose the requests that are just being written.
 NOTICE_SECONDS = 1
 MAX_HEAD_BYTES = 2**17
+# Parsed at once. This many bytes can be hundreds of requests, headers or chunks.
+PIECE_BYTES = 2**13
 STALL_CHECK_TICKS, TICK_SECONDS = 50, 0.1
 _USUAL_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: "
 
@@ -60,14 +66,24 @@ class JoiningTransport:
             self._transport.write(data)
 
 
-class BoundedProtocol(HttpToolsProtocol):
-    """Uvicorn's own would wait for a request, and collect its URL and headers, without end."""
+class BackloggedFlow(FlowControl):
+    """Reads no more from the socket while some of what it has read is not yet parsed."""
 
+    unparsed = b""
+
+    def resume_reading(self) -> None:
+        if self.read_paused and not self.unparsed:
+            super().resume_reading()
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """Uvicorn's own would wait for a request, and collect headers and requests, without end."""
+
+    flow: BackloggedFlow
     _unfinished = 0
     # The latest request when the connection was last looked at, and the time it has stalled.
     _seen: object = None
     _stalled = 0.0
-    _deferred = b""
 
     def __init__(self, server: "WebServer", **of: Any) -> None:
         super().__init__(**of)
@@ -85,6 +101,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.flow = BackloggedFlow(transport)
         self._joining = JoiningTransport(transport)
         self.transport = cast(asyncio.Transport, self._joining)
 
@@ -93,26 +110,54 @@ class BoundedProtocol(HttpToolsProtocol):
         if (now := self.loop.time()) > bursts.window_ends:
             bursts.reads, bursts.window_ends = 0, now + WINDOW_SECONDS
         bursts.reads += 1
-        if not ((bursts.reads > MAX_READS or bursts.lines) and self._defer(data)):
+        may_wait = bursts.reads > MAX_READS or bursts.lines or self.flow.unparsed
+        if not (may_wait and self._defer(data)):
             self._read(data)
+
+    def on_response_complete(self) -> None:
+        HttpToolsProtocol.on_response_complete(self)
+        if self.flow.unparsed and not self.pipeline:
+            self._read_deferred()
 
     def _defer(self, data: bytes) -> bool:
         is_head = not self.cycle or self.cycle.response_complete
-        if self._deferred:
+        if self.flow.unparsed:
             self.flow.pause_reading()
         elif not (is_head and self._bursts.defer(data, self._read_deferred)):
             return False
         self._unset_keepalive_if_required()
-        self._deferred += data
+        self.flow.unparsed += data
         return True
 
     def _read_deferred(self) -> None:
-        data, self._deferred = self._deferred, b""
-        if not self.transport.is_closing():
+        data, self.flow.unparsed = self.flow.unparsed, b""
+        if data and not self.transport.is_closing():
             self.flow.resume_reading()
             self._read(data)
 
     def _read(self, data: bytes) -> None:
+        if len(data) > PIECE_BYTES or self.pipeline:
+            self._read_in_pieces(data)
+        else:
+            self._parse(data)
+
+    def _read_in_pieces(self, data: bytes) -> None:
+        """The rest waits while requests are in line for their answers, or once a slice has gone."""
+        began = perf_counter()
+        for at in range(0, len(data), PIECE_BYTES):
+            spent = perf_counter() - began
+            if self.transport.is_closing():
+                return
+            if self.pipeline or spent > SLICE_SECONDS:
+                self.flow.unparsed = data[at:] + self.flow.unparsed
+                self.flow.pause_reading()
+                if not self.pipeline:
+                    rest = rests.after(spent) if arrivals.has_neighbours("") else 0
+                    self.loop.call_later(rest, self._read_deferred)
+                return
+            self._parse(data[at : at + PIECE_BYTES])
+
+    def _parse(self, data: bytes) -> None:
         earlier = self.cycle
         self._unfinished += len(data)
         HttpToolsProtocol.data_received(self, data)

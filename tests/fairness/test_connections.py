@@ -1,8 +1,10 @@
 """A burst of requests is read in turns, and a client that stalls is not waited for."""
 
 import asyncio
+import itertools
 import socket
 from contextlib import AsyncExitStack
+from functools import partial
 
 import pytest
 
@@ -85,3 +87,40 @@ async def test_only_a_client_that_stalls_is_hung_up_on(site, monkeypatch):
         assert [await reader.read() for reader, _ in stalled] == [b""] * 3
     site.answering.set()
     await waiting.readuntil(b"\r\nxy\r\n")
+
+
+async def test_pipelined_requests_are_parsed_only_as_they_are_answered(site):
+    tokens = [b"%d" % number for number in range(3000)]
+    reader, _ = await site.connect(b"".join(HEAD % token + b"xy" for token in tokens))
+    await until(lambda: site.tokens)
+    [connection], waiting = site.server_state.connections, []
+    site.answering.set()
+    for _ in tokens:
+        waiting.append(len(connection.pipeline))
+        await reader.readuntil(b"\r\nxy\r\n")
+    assert site.tokens == tokens
+    assert max(waiting) <= web.PIECE_BYTES // len(HEAD)
+
+
+async def test_a_client_that_pipelines_without_end_is_not_read_ahead(site):
+    await site.connect((HEAD % b"a" + b"xy") * 50_000)
+    await until(lambda: site.tokens)
+    [connection] = site.server_state.connections
+    read = len(connection.flow.unparsed)
+    site.answering.set()
+    while len(site.tokens) < 50:
+        await asyncio.sleep(0)
+    assert 0 < len(connection.flow.unparsed) <= read
+
+
+async def test_a_body_of_many_chunks_is_parsed_in_slices(site, monkeypatch):
+    monkeypatch.setattr(web, "perf_counter", partial(next, itertools.count(0, 0.0006)))
+    reader, _ = await site.connect()
+    await until(lambda: site.server_state.connections)
+    [connection] = site.server_state.connections
+    head = (HEAD % b"a").replace(b"content-length: 2", b"transfer-encoding: chunked")
+    connection.data_received(head + b"1\r\nx\r\n" * 20_000)
+    assert len(connection.cycle.body) < web.PIECE_BYTES
+    connection.data_received(b"1\r\ny\r\n0\r\n\r\n")
+    site.answering.set()
+    await reader.readuntil(b"\r\n%by\r\n" % (b"x" * 20_000))
