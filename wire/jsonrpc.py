@@ -2,11 +2,15 @@
 
 import base64
 import re
+from collections.abc import Iterator
+from functools import cache
 from importlib.metadata import version
+from itertools import count
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
 from remit.wire.huge import PIECE_BYTES, count_values, encode_object, is_utf8
 
@@ -57,6 +61,8 @@ URL_ELICITATION_REQUIRED = -32042
 MAX_MESSAGE_BYTES = 64 * 2**20
 # Unlike a result, a message's parameters and its error are built in memory.
 MAX_BUILT_BYTES, MAX_BUILT_VALUES = 8 * 2**20, 100_000
+# Messages in a batch, and fields at the top of a large result.
+MAX_BATCHED, MAX_FIELDS = 1000, 10_000
 BOM = b"\xef\xbb\xbf"
 
 encode = msgspec.json.Encoder().encode
@@ -101,24 +107,35 @@ class SessionGone(Failure):
     """A request was not read, because the session or the process it was meant for has ended."""
 
 
+class _Array(Struct, array_like=True):
+    """Any array. Its items are passed over."""
+
+
 class Message(Struct):
     id: int | str | None = None
     method: str = ""
     params: Json | None = None
     # Only an object is valid, but anything else must fail its own request and no other.
-    result: Fields | list[Raw] | str | float | bool | None = None
+    result: Fields | _Array | str | float | bool | None = None
     error: Any = None
+
+
+class _Key(str):
+    """Decoded by a hook, which can stop at too many."""
 
 
 class _Unbuilt(Message):
     params: Raw = Raw(b"null")  # type: ignore[assignment]
+    result: dict[_Key, Raw] | _Array | str | float | bool | None = None  # type: ignore[assignment]
     error: Raw = Raw(b"null")
 
 
-_decode = msgspec.json.Decoder(Message | list[Message]).decode
-_decode_unbuilt = msgspec.json.Decoder(_Unbuilt | list[_Unbuilt]).decode
+_decode = msgspec.json.Decoder(Message).decode
+_BATCH = re.compile(rb"\s*\[")
 _NO_PARAMS = re.compile(rb'"params"\s*:\s*\[\s*\](?=\s*(?:}\s*\Z|,\s*"(?:id|jsonrpc|method)"))')
-_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE | re.DOTALL)
+_HALF_PAIR = re.compile(
+    rb"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F]..)"
+)
 
 
 def decode_messages(data: bytes, *, bounded: bool = True) -> list[Message]:
@@ -126,35 +143,71 @@ def decode_messages(data: bytes, *, bounded: bool = True) -> list[Message]:
     if not (data.isascii() or is_utf8(data)):
         # Results are relayed unread, and a strict client fails on bytes that are not UTF-8.
         data = data.decode(errors="replace").encode()
-    decode = _decode_large if bounded and len(data) > PIECE_BYTES else _decode
+    decode = _decode_large if bounded and len(data) > PIECE_BYTES else _decode_small
     try:
         try:
-            decoded = decode(data)
+            return decode(data)
         except msgspec.DecodeError:
-            # JavaScript that cuts a string inside an emoji writes half a surrogate pair.
-            whole = _ESCAPE.sub(lambda m: rb"\ufffd" if m[1] else m[0], data.removeprefix(BOM))
-            # PHP writes an empty object as an empty list.
-            decoded = decode(_NO_PARAMS.sub(b'"params":{}', whole, count=1))
+            return decode(_mended(data))
     except (ValueError, RecursionError) as error:
         raise Failure(f"sent something that is not JSON-RPC ({error})") from None
-    return decoded if isinstance(decoded, list) else [decoded]
+
+
+def _mended(data: bytes) -> bytes:
+    # No UTF-8 has this byte, so it can stand for an escaped backslash meanwhile.
+    plain = data.removeprefix(BOM).replace(rb"\\", b"\xff")
+    # JavaScript that cuts a string inside an emoji writes half a surrogate pair.
+    whole = _HALF_PAIR.sub(rb"\\ufffd", plain, MAX_BUILT_VALUES).replace(b"\xff", rb"\\")
+    # PHP writes an empty object as an empty list.
+    return _NO_PARAMS.sub(b'"params":{}', whole, count=1)
+
+
+def _decode_small(data: bytes) -> list[Message]:
+    return [*map(_decode, _members(data))] if _BATCH.match(data) else [_decode(data)]
 
 
 def _decode_large(data: bytes) -> list[Message]:
     """A notification that is too large is left out, so that the call beside it still ends well."""
-    decoded, messages = _decode_unbuilt(data), []
-    for each in decoded if isinstance(decoded, list) else [decoded]:
-        parts = (each.params, each.error)
-        if sum(map(len, parts)) <= MAX_BUILT_BYTES and (
-            count_values(b"".join(parts)) <= MAX_BUILT_VALUES
-        ):
+    keys = count(1)
+
+    def counted(_kind: type, key: str) -> _Key:
+        if next(keys) > MAX_FIELDS:
+            raise Failure(f"sent a result of over {MAX_FIELDS:,} fields")
+        return _Key(key)
+
+    decode, messages = msgspec.json.Decoder(_Unbuilt, dec_hook=counted).decode, []
+    size_left, values_left = MAX_BUILT_BYTES, MAX_BUILT_VALUES
+    for each in map(decode, _members(data)) if _BATCH.match(data) else [decode(data)]:
+        size_left -= (size := len(each.params) + len(each.error))
+        if size_left >= 0:
+            values_left -= count_values(b"".join((each.params, each.error)))
+        # An answer has only the two nulls.
+        if min(size_left, values_left) >= 0 or size <= 2 * len("null"):
             params = msgspec.json.decode(each.params, type=Json | None)
+            result: Any = each.result
+            if isinstance(result, dict):
+                result = {str(key): raw for key, raw in result.items()}
             error = msgspec.json.decode(each.error)
-            messages.append(Message(each.id, each.method, params, each.result, error))
+            messages.append(Message(each.id, each.method, params, result, error))
         elif each.id is not None:
             limits = f"{MAX_BUILT_BYTES >> 20} MiB or {MAX_BUILT_VALUES:,} values"
             raise Failure(f"sent a question or an error of over {limits}")
     return messages
+
+
+def _members(batch: bytes) -> Iterator[Raw]:
+    try:
+        return filter(None, astuple(_batch_decoder().decode(batch)))
+    except msgspec.ValidationError:
+        raise Failure(f"sent a batch of over {MAX_BATCHED:,} messages") from None
+
+
+@cache
+def _batch_decoder() -> "msgspec.json.Decoder[Struct]":
+    """A struct stops at the first item too many. A list's length is checked once it is built."""
+    places = [(f"message{number}", Raw, Raw()) for number in range(MAX_BATCHED)]
+    batch = msgspec.defstruct("Batch", places, array_like=True, forbid_unknown_fields=True)
+    return msgspec.json.Decoder(batch)
 
 
 def fields_of(message: Message) -> Fields:

@@ -35,7 +35,7 @@ INHERITED = (
 GUARD = 'read group; read _; [ -n "$group" ] && kill -s KILL -- "-$group"'
 GRACE_SECONDS = 1
 LAST_WORDS_SECONDS = 0.1
-_LOOKS_LIKE_ANSWER = re.compile(rb'\s*\{.*?"(jsonrpc|result|error)"\s*:')
+_LOOKS_LIKE_ANSWER = re.compile(rb'\s*(\{.*?"(jsonrpc|result|error)"|\[\s*\{.*?"jsonrpc")\s*:')
 _HAS_METHOD = re.compile(rb'\s*\{[^{\[]*"method"\s*:\s*"')
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"\s*:')
 _LABEL = re.compile(rb"[:=<>]\s*\Z|sen[dt]|rec[ev]|resp|repl|\bgot\b|debug", re.IGNORECASE)

@@ -1,7 +1,10 @@
 """Huge JSON is handled in pieces or in a worker, and comes out as small JSON would."""
 
+import itertools
 import json
 import random
+import re
+import tracemalloc
 from io import BytesIO
 
 import pytest
@@ -71,3 +74,47 @@ def test_of_a_servers_huge_messages_only_results_may_have_any_number_of_values()
     assert decoded(method="a", params={"b": many}) == []
     with pytest.raises(jsonrpc.Failure, match="100,000 values"):
         decoded(id=1, error={"data": many})
+
+
+@pytest.mark.parametrize("padding", [0, 300], ids=["small", "large"])
+def test_a_servers_batch_has_a_limit(padding):
+    note = {"jsonrpc": "2.0", "method": "a", "params": {"b": "c" * padding}}
+    batch = [note] * (jsonrpc.MAX_BATCHED - 1) + [{"jsonrpc": "2.0", "id": 1, "result": {"a": 1}}]
+    *notes, answer = jsonrpc.decode_messages(b" " + jsonrpc.encode(batch))
+    assert notes == [jsonrpc.Message(None, "a", note["params"])] * (jsonrpc.MAX_BATCHED - 1)
+    assert jsonrpc.encode(answer.result) == b'{"a":1}'
+    with pytest.raises(jsonrpc.Failure, match="batch of over 1,000"):
+        jsonrpc.decode_messages(jsonrpc.encode([*batch, note]))
+
+
+def test_a_batch_has_the_room_of_one_message():
+    note, answer = {"method": "a", "params": {"b": [0] * 60_000}}, {"id": 1, "result": {}}
+    decoded = jsonrpc.decode_messages(jsonrpc.encode([note, note, note, answer]))
+    assert [message.id for message in decoded] == [None, 1]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"[%b{}]" % (b"{}," * 500_000),
+        b'{"id":1,"result":[%b0]}' % (b"0," * 500_000),
+        b'{"id":1,"result":{%b"":0}}' % b"".join(b'"%d":0,' % n for n in range(500_000)),
+    ],
+    ids=["messages", "items", "fields"],
+)
+def test_very_many_parts_are_refused_without_being_built(data):
+    tracemalloc.start()
+    try:
+        with pytest.raises(jsonrpc.Failure):
+            jsonrpc.fields_of(jsonrpc.decode_messages(data)[0])
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
+
+
+def test_only_half_pairs_are_mended():
+    parts = [r"\ud83d", r"\uDE00", r"\\", "ud83d", "ude00", r"\n", r"\u00e9"]
+    for chosen in itertools.product(parts, repeat=4):
+        text = f'"{"".join(chosen)}"'
+        [message] = jsonrpc.decode_messages(b'{"error":%b}' % text.encode())
+        assert message.error == re.sub("[\ud800-\udfff]", "\ufffd", json.loads(text))
