@@ -21,13 +21,13 @@ from remit.store.database import Database
 from remit.store.upstreams import known_names
 
 SAVE_ATTEMPTS = 20
-# Calls wait while a save is written, for about a fifth of this. So large ones keep their distance.
-REST_SECONDS_PER_EDIT, MAX_REST_SECONDS = 0.001, 5
+# Calls wait while a save is recorded and read back, so large ones keep their distance.
+SPACING_SECONDS_PER_EDIT, MAX_SPACING_SECONDS = 0.001, 5
 MANY_ITEMS = 200
 
 # Saves that raced would each be planned again for every one that won.
 _turns: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
-_rested_at: WeakKeyDictionary[Database, float] = WeakKeyDictionary()
+_next_large_at: WeakKeyDictionary[Database, float] = WeakKeyDictionary()
 
 
 async def save(
@@ -51,7 +51,7 @@ async def save(
     unmatched: list[Problem] = []
     home = str(Path.home())
     if len(put) > MANY_ITEMS and not dry_run:
-        await asyncio.sleep(_rested_at.get(db, 0) - monotonic())
+        await asyncio.sleep(_next_large_at.get(db, 0) - monotonic())
     for _ in range(SAVE_ATTEMPTS):
         async with _turns.setdefault(db, asyncio.Lock()):
             current = await load_config(db, secrets=True)
@@ -83,8 +83,8 @@ async def save(
                     return edits
                 if await write_plan(db, actor, plan, current.revision):
                     if len(edits) > MANY_ITEMS:
-                        rest = min(len(edits) * REST_SECONDS_PER_EDIT, MAX_REST_SECONDS)
-                        _rested_at[db] = monotonic() + rest
+                        spacing = min(len(edits) * SPACING_SECONDS_PER_EDIT, MAX_SPACING_SECONDS)
+                        _next_large_at[db] = monotonic() + spacing
                     return edits
         # This can take seconds, which other saves need not wait for.
         for kind, new in unchecked.items():

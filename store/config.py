@@ -1,8 +1,8 @@
 """The stored configuration. A change to it is all or nothing, versioned and recorded."""
 
 import asyncio
-import threading
 from datetime import datetime
+from hashlib import sha256
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,14 +11,18 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from remit.catalog.pacing import pace
+from remit.host.slices import undelayed
+from remit.host.threads import chores
 from remit.pdp.config.defaults import administrators
 from remit.pdp.config.model import KINDS, Config, Item, Person
 from remit.pdp.config.plans import Edit, Key, Plan, config_of, make_plan, shown
 from remit.store.access import end_access
-from remit.store.database import Change, Connection, Database
+from remit.store.database import Change, Connection, Database, Sql
 from remit.store.delegations import revoke_within
 
 _REVISION = "epoch - relation_epochs"
+_OWN_REVISION = f"SELECT {_REVISION} FROM heads WHERE epoch_raised_by = pg_current_xact_id()"
 
 _DECODERS = {kind: msgspec.json.Decoder(model) for kind, (model, _) in KINDS.items()}
 
@@ -31,35 +35,50 @@ class Version(Struct, frozen=True):
     item: Any
 
 
-# Without and with secrets: the item that each row gave when it was last read.
-_items: WeakKeyDictionary[Database, dict[bool, dict[object, Item]]] = WeakKeyDictionary()
-_decoding = {False: threading.Lock(), True: threading.Lock()}
+class _Reading(Struct):
+    """The latest one. Every open request meets a change at once, and only the first reads it."""
+
+    turn: asyncio.Lock
+    config: Config | None = None
+    # The item that each row gave.
+    items: dict[object, Item] = {}
+
+
+# Without and with secrets.
+_readings: WeakKeyDictionary[Database, dict[bool, _Reading]] = WeakKeyDictionary()
 
 
 async def load_config(
     db: Database, previous: Config | None = None, secrets: bool = False
 ) -> Config:
     """The configuration now. That is `previous` itself if nothing has changed since."""
-    rows = await db.fetch(
-        f"SELECT epoch, {_REVISION} AS revision, kind, key, version, body, sealed"
-        f" FROM heads LEFT JOIN config ON {_REVISION} <> $1 ORDER BY kind, key",
-        previous.revision if previous else -1,
-    )
-    if previous and previous.revision == rows[0]["revision"]:
-        epoch = rows[0]["epoch"]
-        return previous if previous.epoch == epoch else replace(previous, epoch=epoch)
-    await db.load_keys()
-    return await asyncio.to_thread(_decoded_once, db, rows, secrets)
+    if previous:
+        [(epoch, revision)] = await db.fetch(f"SELECT epoch, {_REVISION} FROM heads")
+        if revision == previous.revision:
+            return _at(epoch, previous)
+    reading = _readings.setdefault(db, {}).setdefault(secrets, _Reading(asyncio.Lock()))
+    async with undelayed(), reading.turn:
+        latest = previous and reading.config
+        rows = await db.fetch(
+            f"SELECT epoch, {_REVISION} AS revision, kind, key, version, body, sealed"
+            f" FROM heads LEFT JOIN config ON {_REVISION} <> $1 ORDER BY kind, key",
+            latest.revision if latest else -1,
+        )
+        if latest and latest.revision == rows[0]["revision"]:
+            return _at(rows[0]["epoch"], latest)
+        await db.load_keys()
+        config, reading.items = await asyncio.to_thread(_decoded, db, rows, secrets, reading.items)
+        reading.config = config
+        return config
 
 
-def _decoded_once(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
-    """Every open request meets a change at once. All but the first find its items decoded."""
-    with _decoding[secrets]:
-        return _decoded(db, rows, secrets)
+def _at(epoch: int, config: Config) -> Config:
+    return config if config.epoch == epoch else replace(config, epoch=epoch)
 
 
-def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
-    known = _items.setdefault(db, {}).get(secrets, {})
+def _decoded(
+    db: Database, rows: list[asyncpg.Record], secrets: bool, known: dict[object, Item]
+) -> tuple[Config, dict[object, Item]]:
     read, items, versions = dict[object, Item](), {}, {}
     for _, _, kind, key, version, body, sealed in rows:
         if kind:
@@ -68,18 +87,31 @@ def _decoded(db: Database, rows: list[asyncpg.Record], secrets: bool) -> Config:
                 item = _DECODERS[kind].decode(whole)
                 # What was stored in clear may since have come to count as a secret.
                 item = item if secrets else shown(item)
-            read[row] = items[kind, key] = item
-            versions[kind, key] = version
-    _items[db][secrets] = read
-    return replace(config_of(rows[0]["epoch"], items, versions), revision=rows[0]["revision"])
+            read[row] = items[place := (kind, key)] = item
+            versions[place] = version
+    config = config_of(rows[0]["epoch"], items, versions)
+    return replace(config, revision=rows[0]["revision"]), read
 
 
 async def write_plan(db: Database, actor: str, plan: Plan, revision: int) -> bool:
     """False if the configuration is no longer the revision that the plan was made for."""
-    async with db.change(actor) as change:
-        if revision != await change.connection.fetchval(f"SELECT {_REVISION} FROM heads"):
-            return False
-        await _write(db, change, plan)
+    writing = await chores.run(_prepared, db, plan, await _next_versions(db, plan))
+
+    async def write(*, locked: bool) -> None:
+        async with db.change(actor, locked=locked) as change:
+            await _store(change, writing)
+            if await change.connection.fetchval(_OWN_REVISION) != revision + 1:
+                raise _Overtaken
+            await _follow_up(db, change, writing)
+
+    try:
+        try:
+            # Calls go on while the rows are written. The epoch rises when that statement ends.
+            await write(locked=False)
+        except asyncpg.LockNotAvailableError:
+            await write(locked=True)
+    except (_Overtaken, asyncpg.UniqueViolationError):
+        return False
     return True
 
 
@@ -100,18 +132,60 @@ async def save_people(db: Database, change: Change, people: list[Person]) -> Non
     put = [("people", person) for person in people if person != stored.get(person.id)]
     plan = make_plan(current, put, (), merge=False, prune=False, home=None)
     if plan.edits:
-        await _write(db, change, plan)
+        writing = _prepared(db, plan, await _next_versions(change.connection, plan))
+        await _store(change, writing)
+        await _follow_up(db, change, writing)
 
 
-async def _write(db: Database, change: Change, plan: Plan) -> None:
-    rows = [_row(db, edit, plan.items.get((edit.kind, edit.key))) for edit in plan.edits]
-    saved = await change.connection.fetch(
+class _Overtaken(Exception):
+    pass
+
+
+class _Writing(Struct):
+    # Kinds, keys, versions, bodies and sealed items.
+    columns: list[tuple[object, ...]]
+    records: list[tuple[str, dict[str, Any]]]
+    edits: list[Edit]
+
+
+async def _next_versions(sql: Sql, plan: Plan) -> list[int]:
+    versions: list[int] = await sql.fetchval(
+        """SELECT ARRAY(
+            SELECT 1 + coalesce(
+                (SELECT max(version) FROM config_versions WHERE kind = e.kind AND key = e.key), 0
+            ) FROM unnest($1::text[], $2::text[]) WITH ORDINALITY e (kind, key, place)
+            ORDER BY place
+        )""",
+        [edit.kind for edit in plan.edits],
+        [edit.key for edit in plan.edits],
+    )
+    return versions
+
+
+def _prepared(db: Database, plan: Plan, versions: list[int]) -> _Writing:
+    rows, records = [], []
+    for edit, version in zip(plan.edits, versions, strict=True):
+        pace()
+        body = sealed = digest = None
+        if (item := plan.items.get((edit.kind, edit.key))) is not None:
+            public, whole = msgspec.json.encode(shown(item)), msgspec.json.encode(item)
+            body, digest = public.decode(), sha256(public).hexdigest()
+            sealed = db.keys.seal(f"{edit.kind}/{edit.key}", whole) if whole != public else None
+        rows.append((edit.kind, edit.key, version, body, sealed))
+        about = {"section": edit.kind, "key": edit.key, "version": version}
+        change = {"action": edit.action, "fields": edit.fields, "sha256": digest}
+        records.append(("config", about | change))
+        if edit.widenings:
+            records.append(("containment", about | {"widenings": edit.widenings}))
+    return _Writing(list(zip(*rows, strict=True)), records, plan.edits)
+
+
+async def _store(change: Change, writing: _Writing) -> None:
+    await change.connection.execute(
         """
         WITH edit AS (
-            SELECT *, 1 + coalesce(
-                (SELECT max(version) FROM config_versions WHERE kind = e.kind AND key = e.key), 0
-            ) AS version
-            FROM unnest($1::text[], $2::text[], $3::text[], $4::bytea[]) e (kind, key, body, sealed)
+            SELECT * FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::bytea[])
+                e (kind, key, version, body, sealed)
         ), deleted AS (
             DELETE FROM config WHERE (kind, key) IN (SELECT kind, key FROM edit WHERE body IS NULL)
         ), stored AS (
@@ -121,35 +195,23 @@ async def _write(db: Database, change: Change, plan: Plan) -> None:
             SET version = excluded.version, body = excluded.body, sealed = excluded.sealed
         )
         INSERT INTO config_versions (kind, key, version, body, author)
-        SELECT kind, key, version, body, $5 FROM edit
-        RETURNING kind, key, version, sha256(convert_to(body, 'UTF8')) AS hash
+        SELECT kind, key, version, body, $6 FROM edit
         """,
-        *zip(*rows, strict=True),
+        *writing.columns,
         change.actor,
     )
-    versions = {(row["kind"], row["key"]): row for row in saved}
-    for edit in plan.edits:
-        row = versions[edit.kind, edit.key]
-        about = {"section": edit.kind, "key": edit.key, "version": row["version"]}
-        body_hash = row["hash"] and row["hash"].hex()
-        change.record("config", **about, action=edit.action, fields=edit.fields, sha256=body_hash)
-        if edit.widenings:
-            change.record("containment", **about, widenings=edit.widenings)
+
+
+async def _follow_up(db: Database, change: Change, writing: _Writing) -> None:
+    for kind, fields in writing.records:
+        change.record(kind, **fields)
     # Otherwise a later namesake would bring the old sessions back to life.
     for kind, column in (("people", "person"), ("agents", "agent")):
-        if gone := [e.key for e in plan.edits if e.kind == kind and e.action == "delete"]:
+        if gone := [e.key for e in writing.edits if e.kind == kind and e.action == "delete"]:
             await revoke_within(db, change, **{column: gone})
-    people = (edit for edit in plan.edits if edit.kind == "people")
+    people = (edit for edit in writing.edits if edit.kind == "people")
     if barred := [e.key for e in people if not (e.after and e.after.get("enabled", True))]:
         await end_access(change, *barred)
-
-
-def _row(db: Database, edit: Edit, item: Item | None) -> tuple[str, str, str | None, bytes | None]:
-    if item is None:
-        return edit.kind, edit.key, None, None
-    body, whole = msgspec.json.encode(shown(item)), msgspec.json.encode(item)
-    sealed = db.keys.seal(f"{edit.kind}/{edit.key}", whole) if whole != body else None
-    return edit.kind, edit.key, body.decode(), sealed
 
 
 async def history(db: Database, kind: str, key: str) -> list[Version]:

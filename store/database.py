@@ -42,6 +42,8 @@ SESSION_SETTINGS = {
 # A process that is paused must not keep the tenant's lock. It can be in line for it twice.
 _IMPATIENT = "set_config('idle_in_transaction_session_timeout', '1500ms', true)"
 LOCK = f"SELECT epoch, {_IMPATIENT} FROM heads FOR NO KEY UPDATE"
+# Whoever holds the lock may be waiting for a row that this transaction has written, so it yields.
+_LOCK_LATER = f"SELECT epoch, {_IMPATIENT}, set_config('lock_timeout', '100ms', true) FROM heads"
 # A revocation is less patient with whoever idles in its way.
 URGENT_SECONDS = 0.3
 _END_IDLE_BLOCKERS = """
@@ -78,7 +80,7 @@ class Addition:
 
 
 class Change(Addition):
-    """One that holds the tenant's lock from the start."""
+    """One that decides what to write under the tenant's lock."""
 
     def __init__(self, connection: Connection, actor: str, epoch: int) -> None:
         super().__init__(connection, actor)
@@ -167,14 +169,18 @@ class Database:
             raise Refused("A value is out of range, or is text that cannot be stored.") from error
 
     @asynccontextmanager
-    async def change(self, actor: str) -> AsyncIterator[Change]:
-        """No call is admitted anywhere while this is open, so keep slow work outside it."""
+    async def change(self, actor: str, *, locked: bool = True) -> AsyncIterator[Change]:
+        """No call is admitted anywhere while this is open, so keep slow work outside it.
+
+        Unless `locked`, it gets the lock only by raising the epoch, and raises
+        LockNotAvailableError if it has to wait long for any lock.
+        """
         async with (
             self.connection() as connection,
             self._turn(connection),
             connection.transaction(),
         ):
-            epoch = await connection.fetchval(LOCK)
+            epoch = await connection.fetchval(LOCK if locked else _LOCK_LATER)
             change = Change(connection, actor, epoch)
             yield change
             await change.append()

@@ -90,7 +90,8 @@ def agent_widenings(before: Agent, after: Agent) -> Iterator[str]:
 
 
 def ceiling_widenings(before: Budget | None, after: Budget | None) -> Iterator[str]:
-    return budget_widenings(before or Budget(), after or Budget(), "daily ceiling")
+    if before:
+        yield from budget_widenings(before, after or Budget(), "daily ceiling")
 
 
 def budget_widenings(parent: Budget, child: Budget, what: str = "budget") -> Iterator[str]:

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import asynccontextmanager
 
 import asyncpg
 import pytest
@@ -6,10 +7,11 @@ from msgspec.structs import replace
 
 from remit.errors import Refused
 from remit.pdp.config.model import Agent, Upstream
+from remit.pdp.config.plans import make_plan
 from remit.pdp.config.problems import Invalid
 from remit.pdp.config.secrets import MASK, masked
 from remit.saving import ensure_defaults, save
-from remit.store.config import history, load_config
+from remit.store.config import history, load_config, write_plan
 from remit.store.database import Database
 from tests.enforce.world import CODER, items, label
 
@@ -155,3 +157,62 @@ def test_a_secret_inside_one_word_of_a_command_is_hidden(word, kept):
     [shown] = masked(Upstream("local", command=(word,))).command
     assert "hunter2" not in shown
     assert kept in shown
+
+
+async def planned(db, *names):
+    config, put = await load_config(db), [("agents", Agent(name, "none")) for name in names]
+    return make_plan(config, put, (), merge=False, prune=False, home=None), config.revision
+
+
+@pytest.mark.parametrize("other", ["a", "b"])
+async def test_a_plan_that_another_save_overtakes_writes_nothing(db, monkeypatch, other):
+    plan, revision = await planned(db, "a")
+    change = db.change
+
+    @asynccontextmanager
+    async def overtaken(actor, **how):
+        monkeypatch.setattr(db, "change", change)
+        await save(db, "winner", [("agents", Agent(other, "none", enabled=False))])
+        async with change(actor, **how) as opened:
+            yield opened
+
+    monkeypatch.setattr(db, "change", overtaken)
+    assert not await write_plan(db, "loser", plan, revision)
+    assert [(a.name, a.enabled) for a in (await load_config(db)).agents.values()] == [
+        (other, False)
+    ]
+    assert not await db.fetch("SELECT FROM audit WHERE body LIKE '%loser%'")
+
+
+async def test_a_save_holds_no_call_up_until_its_rows_are_written(db):
+    await save(db, "owner", [("agents", Agent("a", "none", enabled=False))])
+    plan, revision = await planned(db, "a")
+    waits = "SELECT FROM pg_locks WHERE NOT granted AND $1 = ANY(pg_blocking_pids(pid))"
+    async with db.connection() as holder, holder.transaction():
+        await holder.execute("SELECT FROM config FOR UPDATE")
+        writing = asyncio.create_task(write_plan(db, "owner", plan, revision))
+        while not await holder.fetch(waits, holder.get_server_pid()):
+            pass
+        await holder.execute("SELECT FROM heads FOR NO KEY UPDATE NOWAIT")
+    assert await writing
+
+
+async def test_a_save_yields_its_rows_to_whoever_has_the_lock(db):
+    await save(db, "owner", [("agents", Agent("a", "none", enabled=False))])
+    plan, revision = await planned(db, "a")
+    waits = "SELECT FROM pg_locks WHERE NOT granted AND $1 = ANY(pg_blocking_pids(pid))"
+    async with db.connection() as holder, holder.transaction():
+        await holder.execute("SELECT FROM heads FOR NO KEY UPDATE")
+        writing = asyncio.create_task(write_plan(db, "owner", plan, revision))
+        while not await holder.fetch(waits, holder.get_server_pid()):
+            pass
+        await holder.execute("SELECT FROM config FOR UPDATE")
+    assert await writing
+    assert (await load_config(db)).agents["a"].enabled
+
+
+async def test_requests_that_meet_a_change_together_read_it_once(db):
+    before = await load_config(db)
+    await save(db, "owner", [("agents", Agent("a", "none"))])
+    first, *others = await asyncio.gather(*(load_config(db, before) for _ in range(5)))
+    assert "a" in first.agents and all(other is first for other in others)
