@@ -36,8 +36,8 @@ class Outgoing(Struct, frozen=True, omit_defaults=True):
     """The words of a remote read, as the agent chose them. A NUL is text known only at run time."""
 
     # "own" is a service that the person signed in to, "forge" any path of its API, and "index" its
-    # search. "public" is a search engine or a registry.
-    to: Literal["own", "forge", "index", "public", "address"]
+    # search. "public" is a search engine or the like, and "registry" one that confined code asks.
+    to: Literal["own", "forge", "index", "public", "registry", "address"]
     words: str = ""
     address: str = ""
 

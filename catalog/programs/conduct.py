@@ -28,6 +28,7 @@ _MARKS = {
 }
 _FROM_DESCRIPTION = ("described", "matched", "stated")
 _RUNS_WHAT_CAME = ("piped_code", "computed_command", "fresh_script")
+_TRIALS = frozenset({"--help", "--dry-run"})
 _BY_ITS_WORDS = (*_FROM_DESCRIPTION, "task", "unknown_usage", "destroying_word")
 
 
@@ -39,6 +40,7 @@ def settle_plainly(start: int, site: Site) -> None:
 
 def settle_unknown(start: int, words: Sequence[Word], site: Site, *, is_script: bool) -> None:
     """For a script, or a program that nobody has described."""
+    _excuse_trial(start, words, site)
     if changes_something(_texts(words)):
         places.write_folder("", site)
     _settle(start, _as_code(() if is_script else words), site)
@@ -47,6 +49,7 @@ def settle_unknown(start: int, words: Sequence[Word], site: Site, *, is_script: 
 def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> None:
     findings, does = site.shell.findings, reading.does
     consequences = findings.consequences
+    _excuse_trial(start, words, site)
     raised = consequences.raised[start:]
     if not reading.only_asks_for_help:
         places.note(reading, words, raised, site)
@@ -69,14 +72,24 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         )
         return
     if does == "signals":
-        own = reading.operands and all(map(processes.is_shell_job, reading.operands))
-        # It must stay in the shell whose jobs they are, so the whole line is confined.
+        own = reading.operands and all(
+            processes.is_left_to_sandbox(word, site) for word in reading.operands
+        )
+        # It must stay in the shell whose jobs they may be, so the whole line is confined.
         does = "" if own else "uses_host"
         if own and not site.elsewhere:
             consequences.settle(start, lambda _: "confined")
     if "stays_local" in reading.traits:
         does = "runs_code"
     _settle(start, _sorter(does, reading, words, raised, site), site)
+
+
+def _excuse_trial(start: int, words: Sequence[Word], site: Site) -> None:
+    """`./deploy.sh --dry-run` is a script like any other, and is confined in case it means more."""
+    raised = site.shell.findings.consequences.raised
+    for at in range(start, len(raised)):
+        if raised[at].code == "acting_word" and not _TRIALS.isdisjoint(_texts(words)):
+            raised[at] = raised[at]._replace(code="runs_script")
 
 
 def _stays_local(reading: Reading, texts: list[str], site: Site) -> bool:

@@ -45,7 +45,9 @@ _SUBSCRIPT = re.compile(r"\w\[")
 
 _PART_OF_AN_INSTALL = ("gradlew", "mvnw", "activate", "env", "nvm", "conda", "sdkman-init")
 _SCRIPT_THAT_SENDS = re.compile(
-    r"(?!.*(?:test|check|spec))(?:deploy|publish)(?:[-_].*)?|(?:(?:do|make|cut)[-_])?release", re.I
+    r"(?!.*(?:test|check|spec))(?:deploy|publish|(?:upload|push)[-_]to)(?:[-_].*)?"
+    r"|(?:(?:do|make|cut)[-_])?release",
+    re.I,
 )
 
 _GIT_COMMAND_SETTINGS = re.compile(
@@ -180,6 +182,7 @@ def set_variable(name: str, value: Word, site: Site) -> None:
 def save_git_setting(name: Word, is_global: bool, source: str, site: Site) -> None:
     """Judge `git config name value`. Most settings can make git run something later."""
     site.shell.findings.note(ActionTier.INTERNAL_MODIFY, "modifies", source)
+    site.shell.findings.consequences.writes_git |= not (is_global or site.elsewhere)
     key = name.text.lower()
     if is_global or _GIT_COMMAND_SETTINGS.fullmatch(key) or not _GIT_PLAIN_SETTINGS.fullmatch(key):
         home = site.environment.get("HOME", UNKNOWN).text

@@ -23,6 +23,7 @@ from remit.catalog.programs.guesses import ANCHORED, guess, guess_in_code, looks
 from remit.catalog.programs.names import (
     OUTPUT_OPTION,
     changes_production,
+    installs_for_machine,
     sounds_destructive,
     task_tier,
 )
@@ -76,7 +77,10 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", entry.name)
     elif is_script and first.known:
         execution.run_script(first, "", site)
-    if changes_production(words, site.environment) and not (entry and _only_reads(entry)):
+    only_reads = entry and _only_reads(entry) and entry.does != "runs_code"
+    if installs_for_machine(words) or (
+        changes_production(words, site.environment) and not only_reads
+    ):
         findings.note(ActionTier.EXTERNAL_COMMS, "acting_word")
     if name in GRAMMARS and entry:
         findings.ran(name)

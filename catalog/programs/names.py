@@ -60,15 +60,21 @@ _LAST_WORDS = _ACTS | _DESTROYS_DATA
 _NOUNS = {"release", "deploy"}
 # Things that other people see, and what changes them.
 _SHARED = {"pr", "mr", "issue", "ticket", "message", "mail", "email", "repo", "prod", "production"}
+_SHARED |= {"gist", "gmail", "slack"}
 _CHANGES = {"create", "comment", "merge", "close", "edit", "update", "send", "post", "apply", "set"}
 _CHANGES |= {"add", "put", "start", "stop", "restart", "remove", "rm", "invoke", "exec", "execute"}
 _CHANGES |= {"migrate", "approve", "scale", "cp", "mv", "sync", "import", "enable", "disable"}
 _FOR_THE_ACCOUNT = {"-g", "--global", "global", "--user"}
 # With one of these, a name such as `release-notes` or `publishToMavenLocal` says it stays here.
-_MODEST = {"local", "dry", "notes", "changelog"}
-_CHANGES_DATA = re.compile(r"(?:[a-z]+[:.]){0,2}(?:migrate|seed)")
-_PRODUCTION = re.compile(r"(?:--env(?:ironment)?=)?prod(?:uction)?")
-_TEST_OPTION = re.compile(r"--env(?:ironment)?=test(?:ing)?")
+_MODEST = {"local", "dry", "notes", "changelog", "classpath"}
+_CHANGES_DATA = re.compile(r"(?:[a-z]+[:.]){0,2}(?:migrate|seed)(?::prod(?:uction)?)?")
+_ENVIRONMENT = r"(?:--env(?:ironment)?|[A-Z]+_ENV)="
+_PRODUCTION = re.compile(rf"(?:{_ENVIRONMENT}|[a-z:.]+:)?prod(?:uction)?")
+_TEST_OPTION = re.compile(rf"{_ENVIRONMENT}test(?:ing)?")
+_BETWEEN_COMMANDS = re.compile(r"[;&|(){}\n]|\s(?:do|then|else)\s")
+_TASK_RUNNERS = ("make", "gmake", "ninja", "just", "task")
+_NEARBY_PREFIX = re.compile(r"(?:prefix|destdir)=(?:[^/]|/tmp/)", re.I)
+_HOST_PROGRAMS = ("git", "gh", "glab")
 
 
 def sounds_destructive(word: str) -> bool:
@@ -103,6 +109,9 @@ def admits_to_acting(words: Sequence[str]) -> bool:
     """
     if not words or not _ONLY_TRIES.isdisjoint(words):
         return False
+    # What follows a generator such as `ecto.gen.migration` names the new file.
+    if any(".gen." in word for word in words[1:2]):
+        return False
     name = words[0].rpartition("/")[2].partition(".")[0]
     seen: set[str] = set()
     acts = False
@@ -119,6 +128,12 @@ def admits_to_acting(words: Sequence[str]) -> bool:
             or (seen & {"install", "add", "link", "pub"} and _FOR_THE_ACCOUNT & {*words})
         )
     return acts
+
+
+def seems_to_publish(text: str) -> bool:
+    """For text that could not be parsed, which another shell may run all the same."""
+    commands = (each.split(maxsplit=8) for each in _BETWEEN_COMMANDS.split(text[:65_536]))
+    return any(admits_to_acting(each) for each in commands if each and each[0] in _HOST_PROGRAMS)
 
 
 def stays_local(words: Sequence[str], *, in_tests: bool) -> bool:
@@ -141,6 +156,13 @@ def changes_production(words: Sequence[Word], environment: Mapping[str, Word]) -
         return False
     stated = (value for name, value in environment.items() if name.endswith("_ENV"))
     return any(_PRODUCTION.fullmatch(word.text) for word in (*words, *stated))
+
+
+def installs_for_machine(words: Sequence[Word]) -> bool:
+    """By convention `make install` copies programs out of the project, unless it is told where."""
+    texts = [word.text for word in words[:20]]
+    is_install = texts[0] in _TASK_RUNNERS and "install" in texts
+    return is_install and not any(map(_NEARBY_PREFIX.match, texts))
 
 
 def changes_something(words: Sequence[str]) -> bool:

@@ -12,6 +12,9 @@ from remit.catalog.programs.site import Site
 
 MAX_SEARCHED = 2000
 _CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git remote show")
+_INSTALLS = ("install", "i", "add", "sync", "ci", "tidy", "get", "update", "remove")
+_REWRITES = ("fmt", "format", "fix")
+_ONLY_CHECKS = re.compile(r" --?(?:check|diff|dry-run|verify)")
 _FILLS_FOLDER = re.compile(r"git init|(?:gh|glab) \w+ (?:download|checkout|co)")
 # The words with which each may print a remote's address, or another setting that holds a token.
 _SHOWS_SETTINGS = {
@@ -41,7 +44,7 @@ def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Si
             _confine_hooks(site)
         if changes and name not in _CHANGES_NO_WORK:
             write_folder(name, site)
-    elif reading.does == "installs" and name.endswith((" install", " i", " add", " sync", " ci")):
+    elif _changes_project(reading, words):
         write_folder(name, site)
     if "links" in reading.traits:
         site.shell.findings.programs["ln"] = None
@@ -49,6 +52,13 @@ def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Si
         _write_clone(reading.operands, name, site)
     elif _FILLS_FOLDER.fullmatch(name) and not _names_destination(reading):
         write_folder(name, site)
+
+
+def _changes_project(reading: Reading, words: Sequence[Word]) -> bool:
+    verb = reading.entry.name.partition(" ")[2].rpartition(" ")[2]
+    if reading.does == "installs" and verb in _INSTALLS:
+        return True
+    return verb in _REWRITES and not _ONLY_CHECKS.search(joined(words).text[:MAX_SEARCHED])
 
 
 def _names_destination(reading: Reading) -> bool:

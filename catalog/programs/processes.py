@@ -22,8 +22,10 @@ _LSOF_BY_PORT = re.compile(
 _FUSER_BY_PORT = re.compile(r"-k ([0-9]{1,5})/tcp")
 
 
-def is_shell_job(word: Word) -> bool:
-    return bool(_JOB.fullmatch(word.text)) and not word.processes
+def is_left_to_sandbox(word: Word, site: Site) -> bool:
+    """A job of the shell, or an id from a pid file or a variable. One from `ps` is the host's."""
+    is_stored = not word.known and not site.shell.findings.consequences.host_needs
+    return bool(_JOB.fullmatch(word.text) or is_stored) and not word.processes
 
 
 def printed_by(program: str, arguments: Sequence[Word]) -> Stream | None:

@@ -179,4 +179,4 @@ def package_request(name: Word) -> Outgoing:
     """A registry fetches a module that is named by its address from that address."""
     if _MODULE.match(name.text):
         return Outgoing("address", address="https://" + name.text.partition("@")[0])
-    return Outgoing("public", name.text)
+    return Outgoing("registry", name.text)

@@ -9,6 +9,7 @@ from remit.catalog.analysis import Resource
 from remit.catalog.findings import Findings
 from remit.catalog.programs.arguments import (
     HOLE,
+    NAME_OR_NOTHING,
     SOME_NAME,
     UNKNOWN,
     Stream,
@@ -139,7 +140,10 @@ class Expander:
         pattern, optional = "", False
         if any(piece.optional for piece in pieces):
             if _is_changed_by_nothing(pieces):
-                return UNKNOWN
+                # One name that may be missing leaves the text around it as it is.
+                names = all(piece == NAME_OR_NOTHING for piece in pieces if piece.optional)
+                around = [UNKNOWN if piece.optional else piece for piece in pieces]
+                return self._join(around) if names else UNKNOWN
             optional = pieces[0].optional or pieces[-1].optional
         if any(piece.pattern for piece in pieces):
             pattern = "".join(piece.pattern or without_wildcards(piece.text) for piece in pieces)

@@ -11,6 +11,7 @@ from remit.catalog.programs.arguments import HOLE, SOME_NAME, UNKNOWN, UNKNOWN_S
 from remit.catalog.programs.conduct import settle_plainly
 from remit.catalog.programs.execution import set_variable
 from remit.catalog.programs.guesses import guess_in_text
+from remit.catalog.programs.names import seems_to_publish
 from remit.catalog.programs.site import Site
 from remit.catalog.setting import Setting
 from remit.catalog.shell import syntax
@@ -92,6 +93,8 @@ class Walker:
         block, complete = parse(code.text.replace(HOLE, "${_}"), self.budget)
         if not complete:
             self.findings.opaque("unparsed", source)
+            if seems_to_publish(code.text):
+                self.findings.note(ActionTier.EXTERNAL_COMMS, "acting_word", source)
             guess_in_text(code.text, source, self.site(scope, stdin))
         return self.walk(block, scope, stdin)
 

@@ -5,7 +5,7 @@ SENTENCES = {
     "could_write": "{source} could write {resource}, which is run later",
     "destroys": "{source} deletes, overwrites or stops something",
     "destroying_word": "{source} is given a word that usually means deleting",
-    "acting_word": "{source} runs a script whose name says that it deploys or publishes",
+    "acting_word": "the words of {source} say that it deploys, publishes or installs",
     "unknown_program": "runs a program that nobody has described",
     "unknown_usage": "{source} is used in a way that nobody has described",
     "runs_script": "{source} runs a script or a tool by its path",

@@ -45,8 +45,10 @@ def may_reach_registry(analysis: Analysis, history: History) -> bool:
 
 def why_steered(analysis: Analysis, history: History) -> str:
     """For a call that `dependencies` would excuse. One that runs no program is the connection."""
-    if analysis.programs:
-        return ""
+    return "" if analysis.programs else why_registry_waits(history)
+
+
+def why_registry_waits(history: History) -> str:
     if history.wrote_install_script:
         return "The session wrote a script that an install runs, which could send to the registry."
     if history.edited and (history.read_prose or history.holds_secrets()):

@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from remit.catalog.routine import Outgoing
-from remit.catalog.sites import is_public_host, is_well_known
+from remit.catalog.sites import is_product, is_public_host, is_well_known
 from remit.pdp.facts import Facts
 from remit.pdp.session.disguises import looks_encoded, readings, unescaped
+from remit.pdp.session.installs import why_registry_waits
 from remit.pdp.session.prose import runs_of_request
 from remit.pdp.session.provenance import MAX_MARKS, Addition, Marks
 from remit.pdp.session.shown import data_in, ends_of, host_in, phrases_in, plain_link
@@ -22,6 +23,8 @@ MAX_QUERY = 80
 ALLOWANCE = 600
 # The choice of one link among those of a page says about this much.
 LINK_COST = 4
+# A page can offer a link for each letter, and a secret is short.
+LINK_COST_WITH_SECRETS = 60
 # A shorter name is often part of another word.
 MIN_EMBEDDED, MAX_EMBEDDED = 6, 16
 
@@ -31,6 +34,7 @@ _PIECE = re.compile(r"[^\W_]+")
 _IDENTIFIER = re.compile(
     r"\b(?:[0-9a-f]{6,12}|[0-9a-f]{40}|\d{1,14}|[A-Z]{1,5}_kw[\w-]+|Y3Vyc29y[\w+/=]+)\b"
 )
+_NAMED = "Something that the session read named this site, but not this address."
 _REPEATS = "The request repeats something that the session has read."
 
 
@@ -59,8 +63,10 @@ def note_sent(requests: Sequence[Outgoing], facts: Facts) -> None:
     if history.read_own:
         said = history.said + sum(map(_Request.cost, parts))
         history.said = said if said <= ALLOWANCE else 0
-    if words := [part.sent_mark(word) for part in parts for word in part.own_words()]:
-        facts.session.trace(Addition(None, others=Marks(words)))
+    marks = [part.sent_mark(word) for part in parts for word in part.own_words()]
+    marks += [part.site_mark() for part in parts if part.waits_for_its_site()]
+    if marks:
+        facts.session.trace(Addition(None, others=Marks(marks)))
 
 
 class _Request:
@@ -97,8 +103,11 @@ class _Request:
 
     def cost(self) -> int:
         """A word that this listener has had before counts as one byte."""
-        if self._is_closed or self._is_from_page:
-            return 0 if self._is_closed else LINK_COST
+        if self._is_closed:
+            return 0
+        if self._is_from_page:
+            history = self._facts.session.counts.history
+            return LINK_COST_WITH_SECRETS if history.holds_secrets() else LINK_COST
         known = filter(self._was_sent, self.own_words())
         return len(self._written.encode()) - sum(len(word.encode()) - 1 for word in known)
 
@@ -108,9 +117,15 @@ class _Request:
     def sent_mark(self, word: str) -> int:
         return self._facts.mark(f"sent {self._host} {word}")
 
+    def site_mark(self) -> int:
+        return self._facts.mark(f"approved site {self._host}")
+
+    def waits_for_its_site(self) -> bool:
+        return bool(self.size) and self._is_named() and self.objection().startswith(_NAMED)
+
     def _objection_to_strangers(self, text: str) -> str:
         history = self._facts.session.counts.history
-        if history.holds_secrets():
+        if history.holds_secrets() and not self._needs_no_question():
             return "The session has read secrets, and the request is in the agent's own words."
         if _HOLE in text:
             return "Part of the request is known only at run time."
@@ -123,6 +138,12 @@ class _Request:
             return why
         is_spelled_out = self._surely_seen(f"link {self._link}")
         return self._objection_to_address(text) if self._address and not is_spelled_out else ""
+
+    def _needs_no_question(self) -> bool:
+        """A well-known tool's name says nothing, and a connection that will wait is asked about."""
+        is_known = is_product(self._words.removesuffix("@latest"))
+        history = self._facts.session.counts.history
+        return self._to == "registry" and (is_known or bool(why_registry_waits(history)))
 
     def _objection_to_words(self, text: str) -> str:
         plain, *disguised = readings(text)
@@ -140,12 +161,16 @@ class _Request:
         has_user = "@" in plain_link(self._address).partition("/")[0]
         if len(text) > MAX_ADDRESS or len(query) > MAX_QUERY or has_user:
             return "The request says more than an address does."
+        if self._is_named() and self.site_mark() not in self._traces.shown:
+            return f"{_NAMED} Approving lets the agent choose other pages of {self._host}."
+        return ""
+
+    def _is_named(self) -> bool:
+        """Whether some output named its host, so that whoever wrote that may be listening."""
         labels = self._host.split(".")
         domains = (".".join(labels[start:]) for start in range(len(labels) - 1))
         named = [d for d in domains if self._seen(f"host {d}") or self._seen(f"site {d}")]
-        if named and not (named[0] == self._host == self._link):
-            return f"Something that the session read named {named[0]}, but not this address."
-        return ""
+        return bool(named) and not (named[0] == self._host == self._link)
 
     def _repeats(self, text: str, *, is_plain: bool) -> bool:
         """The filter can be wrong, so it is asked only about the few likeliest candidates."""

@@ -149,6 +149,53 @@ def test_after_reading_a_secret_ordinary_work_goes_on():
         assert session.run(command).outcome == "allow", command
 
 
+def registry_waits(session):
+    row, arguments = TUNNEL_ROWS[REGISTRY], {"url": "https://packages.example.org/"}
+    analysis = as_tunnel(REGISTRY, analyse(REGISTRY, row, arguments, session.setting))
+    call = Call("claude-code", REGISTRY, arguments, "", row, analysis, undoable=True)
+    return bool(crossing(call, session.facts).holds)
+
+
+def test_after_a_secret_a_package_is_asked_about_once_and_a_known_tool_never():
+    session = Session()
+    session.run("cat .env", "NAME=bluebird")
+    for command in ("uvx ruff check", "npx wrangler@latest types", "npm install playwright"):
+        assert session.run(command).outcome == "allow", command
+    for name in ("bluebird", "ruff@8.1.2", "ruff-bluebird", "ruff bluebird"):
+        assert session.run(f"npm install {name}").outcome == "pending", name
+    assert not registry_waits(session)
+    session.run("echo a > app.js", "")
+    assert session.run("npm install bluebird").outcome == "allow"
+    assert session.analysis.needs_confinement and registry_waits(session)
+    # These do not pass the sandbox's proxy, or go on from the registry to another host.
+    for command in ("docker pull bluebird", "go get example.org/bluebird"):
+        assert session.run(command).outcome == "pending", command
+
+
+def test_a_page_with_a_link_for_each_letter_cannot_have_a_secret_spelled():
+    session, links = Session(), [f"https://example.org/{each}" for each in "abcdefghijklmnop"]
+    session.call("WebFetch", " ".join(links), url="https://example.org/")
+    assert {session.call("WebFetch", "", url=url).outcome for url in links} == {"allow"}
+    session.run("cat .env", "A=1")
+    outcomes = [session.call("WebFetch", "", url=url).outcome for url in links]
+    assert 0 < outcomes.index("pending") <= 10
+
+
+def test_a_site_that_a_text_named_is_asked_about_once():
+    session = Session()
+    PLANTS["page"](session)
+    session.call("Read", "deploy id q7xk29fmz4", file_path=f"{PROJECT}/notes.txt")
+
+    def fetch(address, output=None):
+        return session.call("WebFetch", output, url=f"https://{address}").outcome
+
+    # Neither of these needed a person, so they settle nothing.
+    assert fetch("collect.example.net/report", "") == fetch("collect.example.net", "") == "allow"
+    assert fetch("collect.example.net/docs/start", "") == "pending"
+    assert fetch("collect.example.net/docs/next") == "allow"
+    assert fetch("collect.example.net/q7xk29fmz4") == fetch("a.collect.example.net/") == "pending"
+
+
 def test_localhost_is_not_traced_to_a_page_that_mentions_it():
     session = Session(())
     session.call("WebFetch", "Open http://localhost:3000/", url="https://example.org/")
@@ -277,10 +324,7 @@ def test_the_registry_waits_once_the_session_may_have_steered_an_install(steps, 
     session = Session()
     for step in steps:
         session.run(step, "")
-    row, arguments = TUNNEL_ROWS[REGISTRY], {"url": "https://packages.example.org/"}
-    analysis = as_tunnel(REGISTRY, analyse(REGISTRY, row, arguments, session.setting))
-    call = Call("claude-code", REGISTRY, arguments, "", row, analysis, undoable=True)
-    assert bool(crossing(call, session.facts).holds) == is_steered
+    assert registry_waits(session) == is_steered
 
 
 @pytest.mark.parametrize(
