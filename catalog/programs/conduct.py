@@ -110,6 +110,9 @@ def _sorter(
             consequences.confine()
             consequences.installs |= does == "installs" or "fetches" in reading.traits
             consequences.builds |= not _only_installs(does, reading, raised)
+            if (does == "installs" or "fetches" in reading.traits) and not _has_packages(reading):
+                names = requests.names_after_verb(reading)
+                consequences.outgoing.update(dict.fromkeys(map(requests.package_request, names)))
         return _as_project_code(does, reading, words, raised, site)
     if does == "changes_files":
         return _own(reading, "workspace", plain_kind)
@@ -136,6 +139,10 @@ def _sorter(
         return "remote_reads" if is_read else _on_host(each)
 
     return kind_of
+
+
+def _has_packages(reading: Reading) -> bool:
+    return any(role.startswith("package") for role in reading.pattern)
 
 
 def _only_installs(does: str, reading: Reading, raised: list[Raised]) -> bool:
@@ -182,6 +189,8 @@ def _as_project_code(
     names += reading.rest[1][:1] if reading.rest else ()
     if not names and any(each.code == "matched" for each in raised):
         names = reading.operands[:1]
+    names += reading.operands[:1] if reading.entry.name == "npm init" else ()
+    names += [w.after(9) for *_, w in reading.values if w.text.startswith("artifact=")]
     # An address given to the installer is where it would fetch from.
     is_steered = consequences.steered or any(each.code == "address" for each in raised)
     if is_steered or not all(map(requests.is_package, names)):

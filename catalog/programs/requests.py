@@ -33,7 +33,11 @@ _AUDIENCES: dict[str, Literal["index", "forge"]] = {"searches": "index", "calls_
 _ON_THE_WEB = re.compile(r"(?!s3:|gs:)[\w+]+://")
 _WRITES = re.compile(r"%output|^@|\0")
 _OTHER_PROTOCOL = re.compile(r"(?!https?:|tcp:)[\w+]+://", re.I)
-_MODULE = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,}/")
+_MODULE = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,}/", re.I)
+# `gh repo view HOST/OWNER/NAME` asks that host.
+_ON_A_HOST = re.compile(r"(?:[^/@\s]*@)?((?:[^/@:.\s]+\.)+[^/@:.\s]+)(?::|/(?=[^/]*/))(.*)", re.S)
+_IN_A_BUCKET = re.compile(r"(?:s3|gs)://[^/]*/(.+)", re.S)
+_LOOKS_UP = frozenset({"add", "get", "install", "require", "info", "search", "cache"})
 
 
 def _method(reading: Reading) -> str:
@@ -98,6 +102,9 @@ def remote_read(
         # Such a client takes an address in place of a name. A bucket's is only a name.
         named = [word.text for word in words if does != "searches" and " " not in word.text]
         addresses = list(filter(_ON_THE_WEB.match, addresses or named))
+        if reading.entry.name.startswith(("gh repo", "glab repo")):
+            hosted = (_ON_A_HOST.fullmatch(each[:2000]) for each in named if "://" not in each)
+            addresses += [f"https://{found[1]}/{found[2]}" for found in hosted if found]
         words = [w for w in words if w.text not in addresses and not w.text.startswith("git@")]
     text = " ".join(HOLE if word.computed and word.pattern else word.text for word in words)
     computed = HOLE in text or any(HOLE in each for each in addresses)
@@ -107,7 +114,17 @@ def remote_read(
         return [Outgoing("address", text, address) for address in addresses]
     if text and any(role == "package" for role, _ in reading.roles()):
         return [Outgoing("public", text)]
-    return [Outgoing(_AUDIENCES.get(does, "own"), text)] if text else []
+    own = [Outgoing(_AUDIENCES.get(does, "own"), text)] if text else []
+    return own + [Outgoing("public", key) for key in _keys_in_buckets(reading)]
+
+
+def _keys_in_buckets(reading: Reading) -> list[str]:
+    """Any bucket can be named, and its owner can log what is asked of it."""
+    words = [*reading.operands, *reading.unknown, *(word for *_, word in reading.values)]
+    keys = [found[1] for word in words if (found := _IN_A_BUCKET.search(word.text))]
+    if any(flag.name == "--bucket" for flag in reading.flags):
+        keys += [w.text for flag, _, w in reading.values if flag.name in ("--key", "--prefix")]
+    return keys
 
 
 def _is_sent(option: str, role: str, word: Word) -> bool:
@@ -162,8 +179,9 @@ def _is_steered(reading: Reading, site: Site) -> bool:
     for flag, role, word in reading.values:
         if role in _STEERING_ROLES or "steers" in flag.traits:
             return True
-        if flag.name in ("-R", "--repo") and _MODULE.match(word.text):
-            return not word.text.startswith(("github.com/", "gitlab.com/"))
+        hosted = flag.name in ("-R", "--repo") and _ON_A_HOST.fullmatch(word.text[:2000])
+        if hosted and hosted[1] not in ("github.com", "gitlab.com"):
+            return True
     return any(
         re.match(r"--.*(?:endpoint|server|url|host|config)", w.text) for w in reading.unknown
     )
@@ -173,6 +191,15 @@ def is_package(name: Word) -> bool:
     """Whether it is a name for the registry to look up, or a path."""
     text = name.text[:256]
     return name.known and bool(_PACKAGE.fullmatch(text)) and not _FROM_ELSEWHERE.match(text)
+
+
+def names_after_verb(reading: Reading) -> list[Word]:
+    """The packages of a command whose description does not mark them: `flutter pub add NAME`."""
+    verbs = [reading.entry.name.rpartition(" ")[2], *(word.text for word in reading.operands[:3])]
+    for position, verb in enumerate(verbs):
+        if verb.rpartition(".")[2] in _LOOKS_UP:
+            return [each for each in reading.operands[position:] if not each.text.startswith(".")]
+    return []
 
 
 def package_request(name: Word) -> Outgoing:

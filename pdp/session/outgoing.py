@@ -34,6 +34,8 @@ _PIECE = re.compile(r"[^\W_]+")
 _IDENTIFIER = re.compile(
     r"\b(?:[0-9a-f]{6,12}|[0-9a-f]{40}|\d{1,14}|[A-Z]{1,5}_kw[\w-]+|Y3Vyc29y[\w+/=]+)\b"
 )
+# Longer than any of those, even if it is written in groups.
+_LONG_NUMBER = re.compile(r"\d{15,}")
 _NAMED = "Something that the session read named this site, but not this address."
 _REPEATS = "The request repeats something that the session has read."
 
@@ -89,10 +91,16 @@ class _Request:
         if self._is_from_page:
             return ""
         text = unescaped(self._written)
+        if self._is_closed and any(self._surely_seen(f"secret {p}") for p in phrases_in(text)):
+            return _REPEATS
         if self._to == "own":
             # Only the person's own provider sees it, and its names are often random.
-            return _REPEATS * any(self._surely_seen(f"secret {p}") for p in phrases_in(text))
-        text = _IDENTIFIER.sub(" ", text) if self._is_closed else text
+            return ""
+        if self._is_closed:
+            numbers = filter(_LONG_NUMBER.fullmatch, data_in(text))
+            if any(self._surely_seen(f"local data {each}") for each in numbers):
+                return _REPEATS
+            text = _IDENTIFIER.sub(" ", text)
         if looks_encoded(text):
             return "The request holds text that looks encoded."
         if self._repeats(text, is_plain=True):
