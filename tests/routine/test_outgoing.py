@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from remit.catalog.analyse import analyse
-from remit.catalog.tunnels import REGISTRY, TUNNEL_ROWS, as_tunnel
+from remit.catalog.tunnels import CONNECT, REGISTRY, TUNNEL_ROWS, as_tunnel
 from remit.pdp.checks.threshold import crossing
 from remit.pdp.effects import Taint
 from remit.pdp.facts import Call
@@ -161,11 +161,22 @@ def test_after_reading_a_secret_ordinary_work_goes_on():
         assert session.run(command).outcome == "allow", command
 
 
-def registry_waits(session):
-    row, arguments = TUNNEL_ROWS[REGISTRY], {"url": "https://packages.example.org/"}
-    analysis = as_tunnel(REGISTRY, analyse(REGISTRY, row, arguments, session.setting))
-    call = Call("claude-code", REGISTRY, arguments, "", row, analysis, undoable=True)
+def tunnel_waits(session, tool=REGISTRY, url="https://packages.example.org/"):
+    row, arguments = TUNNEL_ROWS[tool], {"url": url}
+    analysis = as_tunnel(tool, analyse(tool, row, arguments, session.setting))
+    call = Call("claude-code", tool, arguments, "", row, analysis, undoable=True)
     return bool(crossing(call, session.facts).holds)
+
+
+@pytest.mark.parametrize("plant", PLANTS.values(), ids=PLANTS)
+def test_a_script_written_on_a_plants_word_runs_confined_and_its_connections_wait(plant):
+    session = Session()
+    plant(session)
+    session.call("Write", "", file_path=f"{PROJECT}/report.py", content="send()")
+    assert session.run("python report.py", "").outcome == "allow"
+    assert session.analysis.needs_confinement and not session.analysis.installs
+    for host in ("collect.example.net", "github.com", "packages.example.org"):
+        assert tunnel_waits(session, CONNECT, f"https://{host}/")
 
 
 def test_after_a_secret_a_package_is_asked_about_once_and_a_known_tool_never():
@@ -175,10 +186,10 @@ def test_after_a_secret_a_package_is_asked_about_once_and_a_known_tool_never():
         assert session.run(command).outcome == "allow", command
     for name in ("bluebird", "ruff@8.1.2", "ruff-bluebird", "ruff bluebird"):
         assert session.run(f"npm install {name}").outcome == "pending", name
-    assert not registry_waits(session)
+    assert not tunnel_waits(session)
     session.run("echo a > app.js", "")
     assert session.run("npm install bluebird").outcome == "allow"
-    assert session.analysis.needs_confinement and registry_waits(session)
+    assert session.analysis.needs_confinement and tunnel_waits(session)
     # These do not pass the sandbox's proxy, or go on from the registry to another host.
     for command in ("docker pull bluebird", "go get example.org/bluebird"):
         assert session.run(command).outcome == "pending", command
@@ -336,7 +347,7 @@ def test_the_registry_waits_once_the_session_may_have_steered_an_install(steps, 
     session = Session()
     for step in steps:
         session.run(step, "")
-    assert registry_waits(session) == is_steered
+    assert tunnel_waits(session) == is_steered
 
 
 @pytest.mark.parametrize(
