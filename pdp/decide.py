@@ -18,7 +18,7 @@ from remit.pdp.checks.masks import MAY_WRITE_MASK, may_write_mask
 from remit.pdp.checks.protection import NEAR_HOOKS, UNBOUNDED
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.threshold import BELOW, crossing
-from remit.pdp.checks.unbounded import settings_holds, sparing_sourced, unbounded_holds
+from remit.pdp.checks.unbounded import objection_holds, sparing_sourced
 from remit.pdp.checks.wording import clock
 from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.delegation.authority import authority_of
@@ -81,11 +81,7 @@ def decide(
     holds: list[Reason] = []
     if not refusals:
         if objections:
-            if wide := [each for each in objections if each.code == UNBOUNDED]:
-                holds, answers = unbounded_holds(call, facts, wide, judged, answers)
-            if near := [each for each in objections if each.code == NEAR_HOOKS]:
-                near, answers = settings_holds(call, facts, near, judged, answers)
-                holds += near
+            holds, answers = objection_holds(call, facts, objections, judged, answers)
         if call.confined:
             answers = sparing_sourced(call, facts, judged, answers)
         holds += (*escalations(rulebook, judged, answers), *crossed.holds)

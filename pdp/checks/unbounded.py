@@ -2,14 +2,15 @@
 spares them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
+from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, fold
 from remit.catalog.words import describe
 from remit.pdp.checks.hook_settings import are_scratch
-from remit.pdp.checks.protection import UNBOUNDED, is_unaimed
+from remit.pdp.checks.protection import NEAR_HOOKS, UNBOUNDED, is_unaimed
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.threshold import routine_of
 from remit.pdp.facts import Call, Facts
@@ -26,7 +27,7 @@ _MEANS_TO_WRITE = re.compile(
 )
 
 
-def unbounded_holds(
+def objection_holds(
     call: Call,
     facts: Facts,
     objections: list[Reason],
@@ -34,9 +35,26 @@ def unbounded_holds(
     answers: Sequence[Answer],
 ) -> tuple[list[Reason], Sequence[Answer]]:
     """Why it must wait, and the policies' answers without the holds that the sandbox spares."""
-    analysis, routine = call.analysis, routine_of(facts.chain, facts.rulebook.config)
-    if call.confined and "confined" in routine:
-        return [], [_fenced(one, answer) for one, answer in zip(judged, answers, strict=True)]
+    holds = [each for each in objections if each.code == UNBOUNDED]
+    routine = routine_of(facts.chain, facts.rulebook.config)
+    if holds and call.confined and "confined" in routine:
+        holds, answers = [], list(map(_fenced, judged, answers))
+    elif holds:
+        holds = _unbounded_holds(call.analysis, routine, holds)
+    if near_hooks := [each for each in objections if each.code == NEAR_HOOKS]:
+        near = _near_settings(call, facts)
+        if not _are_harmless(near, call, routine):
+            return holds + near_hooks, answers
+        answers = [
+            _without({"hold-runs-later"}, answer) if one.via in near else answer
+            for one, answer in zip(judged, answers, strict=True)
+        ]
+    return holds, answers
+
+
+def _unbounded_holds(
+    analysis: Analysis, routine: Container[str], objections: list[Reason]
+) -> list[Reason]:
     causes = [each for each in analysis.evidence if each.code in _CAUSES]
     wide = [each for each in analysis.resources if each.reach != "exact"]
     # A link that was not followed could show some names from outside, and nothing more.
@@ -44,43 +62,35 @@ def unbounded_holds(
         each.access == "list" and (each.in_workspace or each.reach == "unknown") for each in wide
     )
     if causes and names_only and "workspace" in routine:
-        return [], answers
+        return []
     named = (f"Remit could not bound the call: {describe(each)}." for each in causes)
-    return [Reason("built-in", UNBOUNDED, each) for each in named] or objections, answers
+    return [Reason("built-in", UNBOUNDED, each) for each in named] or objections
 
 
-def settings_holds(
-    call: Call,
-    facts: Facts,
-    objections: list[Reason],
-    judged: Sequence[Judged],
-    answers: Sequence[Answer],
-) -> tuple[list[Reason], Sequence[Answer]]:
-    """The same, for a call that could change a client's settings. The sandbox guards those."""
-    routine = routine_of(facts.chain, facts.rulebook.config)
+def _near_settings(call: Call, facts: Facts) -> set[Resource]:
+    """Those through which the call could change a client's settings."""
     settings = facts.rulebook.protection.hook_settings
-    near = {
+    return {
         each
         for each in call.analysis.resources
         if each.access not in ("read", "list") and each.reach != "unknown"
         if each.id.startswith(ANY_FILE) and settings.reached_by(each, fold(each.id))
     }
+
+
+def _are_harmless(near: set[Resource], call: Call, routine: Container[str]) -> bool:
+    """The sandbox guards a client's settings."""
     only_looks = (
         call.confined
         and "confined" in routine
         and not call.analysis.confine_at
         and not _MEANS_TO_WRITE.search(str(call.arguments.get("command")))
     )
-    if not all(
+    return all(
         (only_looks and each.access == "use")
         or ("workspace" in routine and are_scratch(each, call.analysis, call.workspace))
         for each in near
-    ):
-        return objections, answers
-    return [], [
-        _without({"hold-runs-later"}, answer) if one.via in near else answer
-        for one, answer in zip(judged, answers, strict=True)
-    ]
+    )
 
 
 def sparing_sourced(
