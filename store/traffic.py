@@ -2,15 +2,21 @@
 
 import asyncio
 import json
+from datetime import UTC, datetime, timedelta
 from weakref import WeakKeyDictionary
 
 from asyncpg import Record
 
-from remit.host.rests import MAX_REST_SECONDS
+from remit.pdp.audit.summary import BLOCK
+from remit.store.audit import giving_way
+from remit.store.audit.index import FIRST_KEPT
 from remit.store.database import Database
 
 WINDOW_RECORDS = 100_000
 WINDOW_DAYS = 30
+
+# Of like decisions, each with what its rules did.
+Counts = list[tuple[Record, dict[str, str]]]
 
 # Cutting the text is several times quicker than parsing it. Inside a string, quotes are escaped.
 _QUERY = """
@@ -21,24 +27,32 @@ SELECT outcome, agent, split_part(body, ',"rules":{', 2) AS rules,
     ) END AS code,
     count(*), min(at), max(seq)
 FROM audit
-WHERE seq > (SELECT seq FROM heads) - $1 AND kind = 'decision'
-    AND at > now() - make_interval(days => $2)
+WHERE seq BETWEEN $1 AND $2 AND kind = 'decision' AND at > $3
 GROUP BY 1, 2, 3, 4, 5
 """
-# It can take seconds, so reloading a page must use up neither connections nor processors.
-_turns: WeakKeyDictionary[Database, asyncio.Lock] = WeakKeyDictionary()
+# Records never change, so a block is counted once. By its first and last position in the window.
+_counted: WeakKeyDictionary[Database, tuple[asyncio.Lock, dict[tuple[int, int], Counts]]] = (
+    WeakKeyDictionary()
+)
 
 
-async def recent_decisions(db: Database) -> list[tuple[Record, dict[str, str]]]:
-    """Counts of like decisions, each with what its rules did."""
-    turn, loop = _turns.setdefault(db, asyncio.Lock()), asyncio.get_running_loop()
-    await turn.acquire()
-    began = loop.time()
-    try:
-        rows = await db.fetch(_QUERY, WINDOW_RECORDS, WINDOW_DAYS)
-    finally:
-        loop.call_later(min(2 * (loop.time() - began), MAX_REST_SECONDS), turn.release)
-    return [(row, _rules(row["rules"])) for row in rows]
+async def recent_decisions(db: Database) -> Counts:
+    turn, counted = _counted.setdefault(db, (asyncio.Lock(), {}))
+    async with turn:
+        [(kept, newest)] = await db.fetch(f"SELECT {FIRST_KEPT}, seq FROM heads")
+        oldest = max(kept, newest - WINDOW_RECORDS + 1)
+        since = datetime.now(UTC) - timedelta(WINDOW_DAYS)
+        starts = range(oldest // BLOCK * BLOCK, newest + 1, BLOCK)
+        spans = [(max(start, oldest), min(start + BLOCK - 1, newest)) for start in starts]
+        for span, counts in list(counted.items()):
+            if span not in spans or any(row["min"] <= since for row, _ in counts):
+                del counted[span]
+        for span in spans:
+            if span not in counted:
+                async with giving_way():
+                    rows = await db.fetch(_QUERY, *span, since)
+                counted[span] = [(row, _rules(row["rules"])) for row in rows]
+        return [count for span in spans for count in counted[span]]
 
 
 def _rules(text: str) -> dict[str, str]:

@@ -26,7 +26,7 @@ from remit.host.undo.snapshot import Extent
 from remit.pdp.config import pins
 from remit.pdp.config.model import Person, Upstream
 from remit.pdp.policy import approver_rules
-from remit.store import audit, delegations, retention, upstreams
+from remit.store import audit, delegations, retention, traffic, upstreams
 from tests.admin.conftest import first_run, office
 from tests.admin.office import ADMIN_TOKEN, definition
 from tests.enforce.world import items
@@ -136,6 +136,23 @@ async def test_a_stream_is_made_in_its_requests_task_until_its_reader_leaves():
 
     await Streamed(pieces())({"type": "http"}, receive, send)
     assert makers == [asyncio.current_task()] * 2
+
+
+async def test_a_review_counts_a_full_block_once(world, coder, statements, monkeypatch):
+    async def counted_after(calls):
+        for _ in range(calls):
+            await coder.call("echo")
+        statements.clear()
+        total = sum(row["count"] for row, _ in await traffic.recent_decisions(world.db))
+        return total, sum("GROUP BY" in query for query, _ in statements)
+
+    monkeypatch.setattr(traffic, "BLOCK", 4)
+    total, queries = await counted_after(20)
+    assert total == 20 and queries > 5
+    total, queries = await counted_after(1)
+    assert total == 21 and queries <= 2
+    monkeypatch.setattr(traffic, "WINDOW_DAYS", 0)
+    assert (await counted_after(0))[0] == 0
 
 
 async def test_a_servers_tools_are_gone_through_once(office, first_run, statements, monkeypatch):
