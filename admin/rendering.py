@@ -2,7 +2,7 @@
 
 import shlex
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -10,6 +10,8 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.compiler import CodeGenerator
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
 from jinja2.nodes import Node
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -44,10 +46,18 @@ class _PacedGenerator(CodeGenerator):
         return super().visit(node, *more, **options)
 
 
+class _PacedParsing(Extension):
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        for token in stream:
+            pace()
+            yield token
+
+
 @cache
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("remit.admin"),
+        extensions=[_PacedParsing],
         autoescape=True,
         auto_reload=False,
         undefined=StrictUndefined,

@@ -44,7 +44,8 @@ class Credit:
 
 
 class _Request:
-    def __init__(self) -> None:
+    def __init__(self, payer: str) -> None:
+        self.payer = payer
         self.task = asyncio.current_task()
         self.holding = 0
 
@@ -85,10 +86,11 @@ class Slices:
         self._spent = 0.0
         self._is_due = False
 
-    async def run(self, party: str, work: Coroutine[Any, Any, T]) -> T:
+    async def run(self, party: str, work: Coroutine[Any, Any, T], payer: str = "") -> T:
+        """Parties that have one `payer` take turns apart, but are modest only together."""
         if _current():
             return await work
-        _request.set(request := _Request())
+        _request.set(request := _Request(payer or party))
         try:
             return await self._steps(party, work, request)
         finally:
@@ -103,7 +105,7 @@ class Slices:
         while True:
             try:
                 if not (thrown or request.holding):
-                    yield from self._turn(party, has_begun)
+                    yield from self._turn(party, request.payer, has_begun)
             except BaseException as error:
                 thrown = error
             has_begun, began = True, perf_counter()
@@ -114,15 +116,15 @@ class Slices:
                 return result
             finally:
                 thrown = None
-                self._charge(party, perf_counter() - began)
+                self._charge(party, request.payer, perf_counter() - began)
             try:
                 yield awaited
             except BaseException as error:
                 thrown = error
 
-    def _turn(self, party: str, goes_first: bool) -> Generator[Any, None, None]:
+    def _turn(self, party: str, payer: str, goes_first: bool) -> Generator[Any, None, None]:
         """A request that has begun goes before those that have not, so that few are under way."""
-        if self._credit.is_modest(party):
+        if self._credit.is_modest(payer):
             return
         is_woken = party not in self._lines
         while self._spent > SLICE_SECONDS or not is_woken:
@@ -132,11 +134,11 @@ class Slices:
             yield from woken.__await__()
             is_woken = goes_first = True
 
-    def _charge(self, party: str, seconds: float) -> None:
+    def _charge(self, party: str, payer: str, seconds: float) -> None:
         if len(self._last_steps) >= MAX_REMEMBERED:
             self._last_steps.clear()
         self._last_steps[party] = next(self._numbers)
-        self._credit.charge(party, seconds)
+        self._credit.charge(payer, seconds)
         self._spent += seconds
         self._end_round_soon(party)
 

@@ -69,7 +69,6 @@ class Api:
                 status, answer = await self._run(operation, request)
                 await send_json(send, status, jsonrpc.encode(answer))
 
-            share.is_heavy |= operation is listing.visible
             await share.run(respond())
 
     async def _run(self, operation: Operation, request: ApiRequest) -> tuple[int, Json]:

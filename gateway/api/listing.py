@@ -31,6 +31,10 @@ async def visible(request: ApiRequest) -> Json:
 
     New and changed tools go up for review.
     """
+    return await request.gateway.load.slices.run(request.caller.session, _visible(request))
+
+
+async def _visible(request: ApiRequest) -> Json:
     gateway, listing = request.gateway, request.body(Listing)
     view, name = await gateway.view(request.caller), listing.upstream
     rulebook = gateway.rulebook

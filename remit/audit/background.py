@@ -20,7 +20,8 @@ MIN_RECORDS = 4096
 WALK_SECONDS = 5
 
 T = TypeVar("T")
-_pool = Pool(1)
+# Blocks come this often only under a load that leaves no time to start a process for each.
+_pool = Pool(1, idle_seconds=5)
 
 
 async def summarise_aside(db: Database) -> None:

@@ -24,7 +24,7 @@ from remit.server.replicas import Replica, fork_replicas
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
-    from starlette.types import ASGIApp
+    from starlette.types import ASGIApp, Receive, Scope, Send
 
     from remit.configfile.loader import ConfigFile
     from remit.demo.scene import Scene
@@ -237,4 +237,9 @@ async def _gateway_service(
 
 def _in_slices(app: "Starlette", slices: "Slices") -> "ASGIApp":
     """People's requests give way to agents' calls, and a revocation waits behind no page."""
-    return lambda scope, receive, send: slices.run(scope.get("path", ""), app(scope, receive, send))
+
+    async def sliced(scope: "Scope", receive: "Receive", send: "Send") -> None:
+        payer = "readers" if scope.get("method") in ("GET", "HEAD") else ""
+        await slices.run(scope.get("path", ""), app(scope, receive, send), payer)
+
+    return sliced

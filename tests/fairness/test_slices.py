@@ -63,6 +63,18 @@ async def test_parties_alternate_and_a_modest_one_does_not_wait(spend):
     assert "".join(order[:9]) == "abcccabab"
 
 
+async def test_parties_with_one_payer_share_its_credit(spend):
+    turns, order = Slices(lambda _: True), []
+
+    async def request(party):
+        spend(0.002)
+        order.append(party)
+
+    pages = [turns.run(f"/{n}", request("page"), "readers") for n in range(20)]
+    await asyncio.gather(*pages, turns.run("/revoke", request("revoke")))
+    assert order.index("revoke") == 3
+
+
 async def test_what_others_wait_for_is_not_held_through_a_rest(spend):
     turns, steps = Slices(lambda _: True), []
 
