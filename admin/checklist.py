@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from remit.admin.actions import servers
 from remit.admin.site import Visit
-from remit.audit.search import search
+from remit.audit.search import Page, search
 from remit.pdp.audit.search import Filter
 from remit.store.delegations import list_sessions
 
@@ -21,7 +21,7 @@ class Step(Struct):
 
 async def first_steps(visit: Visit) -> list[Step]:
     """Empty once any call has been allowed."""
-    if (await search(visit.db, Filter(outcome="allow"), limit=1)).records:
+    if (await search(visit.db, Filter(outcome="allow"), Page(limit=1))).records:
         return []
     registered, rulebook = await servers.all_servers(visit), await visit.rulebook()
     person = visit.visitor.person

@@ -1,7 +1,6 @@
 """The audit log, as far as the visitor may see it."""
 
 import asyncio
-import math
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from remit.admin.site import Visit
 from remit.audit import search as audit_search
-from remit.audit.search import Found
+from remit.audit.search import Found, Page
 from remit.errors import NotFound
 from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.audit.search import Filter
@@ -68,23 +67,14 @@ async def _with_projects(visit: Visit, records: Sequence[Record]) -> list[Record
     return [replace(record, project=projects.get(session, "")) for record, session in pairs]
 
 
-async def search(
-    visit: Visit,
-    wanted: Filter,
-    limit: int,
-    before: int | None = None,
-    after: int | None = None,
-    seconds: float = math.inf,
-) -> Found:
-    found = await audit_search.search(visit.db, _seen(visit, wanted), before, after, limit, seconds)
+async def search(visit: Visit, wanted: Filter, page: Page) -> Found:
+    found = await audit_search.search(visit.db, _seen(visit, wanted), page)
     return replace(found, records=await _with_projects(visit, found.records))
 
 
-async def page(
-    visit: Visit, wanted: Filter, limit: int, before: int | None, after: int | None
-) -> AsyncIterator[Record]:
+async def stream(visit: Visit, wanted: Filter, page: Page) -> AsyncIterator[Record]:
     """As `search`, but its records are read only as they are taken."""
-    seqs, _ = await audit_search.locate(visit.db, _seen(visit, wanted), before, after, limit)
+    seqs, _ = await audit_search.locate(visit.db, _seen(visit, wanted), page)
     batches = audit.records_at(visit.db, seqs)
     return (record async for some in batches for record in await _with_projects(visit, some))
 

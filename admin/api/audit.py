@@ -15,6 +15,7 @@ from remit.admin.site import Visit
 from remit.admin.streaming import Streamed
 from remit.audit.checkpoints import public_keys
 from remit.audit.export import export_lines
+from remit.audit.search import Page
 from remit.audit.verify import Verification, verify, verifying
 from remit.pdp.audit.search import Filter
 from remit.store.audit import Record
@@ -62,7 +63,7 @@ async def search_audit(visit: Visit, query: AuditQuery) -> AsyncIterator[Record]
     For the next page, pass the last record's `seq` as `before`.
     """
     wanted = Filter(**{name: getattr(query, name) for name in Filter.__struct_fields__})
-    return await activity.page(visit, wanted, query.limit, query.before, query.after)
+    return await activity.stream(visit, wanted, Page(query.limit, query.before, query.after))
 
 
 @api.get("/audit/records/{seq}", Right.SEE_OWN)

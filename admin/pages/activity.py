@@ -16,6 +16,7 @@ from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
 from remit.admin.streaming import Streamed
 from remit.admin.text import as_text
+from remit.audit.search import Page
 from remit.errors import NotFound, Refused
 from remit.pdp.audit.search import Filter
 from remit.store.audit import Record
@@ -51,7 +52,9 @@ async def overview(visit: Visit) -> Response:
     filters = form.filled(*VIEW)
     before = convert(form["before"], int) if form["before"] else None
     wanted = _wanted(form)
-    found = await activity.search(visit, wanted, PAGE_SIZE + 1, before, seconds=SEARCH_SECONDS)
+    found = await activity.search(
+        visit, wanted, Page(PAGE_SIZE + 1, before, seconds=SEARCH_SECONDS)
+    )
     records = found.records
     events = await activity.events(records[:PAGE_SIZE])
     period = form["period"] if form["period"] in PERIODS else "day"

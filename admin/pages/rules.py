@@ -15,6 +15,7 @@ from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import Pages
 from remit.admin.site import Visit
+from remit.audit.search import Page
 from remit.catalog.identities.prefixes import as_typed, canonical_prefix
 from remit.pdp.audit.records import DecisionRecord
 from remit.pdp.audit.search import Filter
@@ -83,7 +84,7 @@ async def _calls(visit: Visit, form: Form, upstream: str) -> list[DecisionRecord
     else:
         wanted = Filter(kind="decision", text=prefix)
         records = (
-            await activity.search(visit, wanted, RECENT_CALLS, seconds=SEARCH_SECONDS)
+            await activity.search(visit, wanted, Page(RECENT_CALLS, seconds=SEARCH_SECONDS))
         ).records
     calls = (activity.event(record).decision for record in records)
     return [call for call in calls if call and call.tool.startswith(prefix)]

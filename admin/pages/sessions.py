@@ -11,6 +11,7 @@ from remit.admin.rendering import redirect, render
 from remit.admin.rights import Right
 from remit.admin.routing import MenuEntry, Pages
 from remit.admin.site import Visit
+from remit.audit.search import Page
 from remit.catalog.pacing import pace
 from remit.pdp.audit.search import Filter
 from remit.pdp.config.rulebook import Rulebook
@@ -103,7 +104,7 @@ async def _page(visit: Visit, delegation: str, form: Form | None) -> Response:
         children[hop.parent].append(hop)
     agent = visit.config.agents.get(root.agent)
     hours = min(DEFAULT_HOURS, agent.max_session_hours) if agent else DEFAULT_HOURS
-    records = (await activity.search(visit, Filter(session=root.id), TIMELINE)).records
+    records = (await activity.search(visit, Filter(session=root.id), Page(TIMELINE))).records
     return render(
         visit,
         "session.html",

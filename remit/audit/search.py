@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from datetime import UTC, datetime
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -32,6 +33,15 @@ LARGEST_STEP = 64
 LOCATED_AT_ONCE = 4096
 
 
+class Page(NamedTuple):
+    """The records next to `before` or `after`, as far as they are found in `seconds`."""
+
+    limit: int = 50
+    before: int | None = None
+    after: int | None = None
+    seconds: float = math.inf
+
+
 class Found(Struct, frozen=True):
     # Newest first.
     records: list[Record]
@@ -46,37 +56,24 @@ class SessionCalls(Struct, frozen=True):
     held: int
 
 
-async def search(
-    db: Database,
-    wanted: Filter,
-    before: int | None = None,
-    after: int | None = None,
-    limit: int = 50,
-    seconds: float = math.inf,
-) -> Found:
-    """A page next to `before` or `after`. Results join their decisions."""
-    seqs, resume = await locate(db, wanted, before, after, limit, seconds)
+async def search(db: Database, wanted: Filter, page: Page) -> Found:
+    """Results join their decisions."""
+    seqs, resume = await locate(db, wanted, page)
     return Found([record async for some in records_at(db, seqs) for record in some], resume)
 
 
 async def every(db: Database, wanted: Filter) -> AsyncIterator[list[Record]]:
     """Newest first, a few at a time."""
     before = None
-    while seqs := (await locate(db, wanted, before, limit=LOCATED_AT_ONCE))[0]:
+    while seqs := (await locate(db, wanted, Page(LOCATED_AT_ONCE, before)))[0]:
         async for records in records_at(db, seqs):
             yield records
         before = min(seqs)
 
 
-async def locate(
-    db: Database,
-    wanted: Filter,
-    before: int | None = None,
-    after: int | None = None,
-    limit: int = 50,
-    seconds: float = math.inf,
-) -> tuple[list[int], int | None]:
+async def locate(db: Database, wanted: Filter, page: Page) -> tuple[list[int], int | None]:
     """The positions of a page's records, and its `resume`."""
+    limit, before, after, seconds = page
     deadline = time.monotonic() + seconds
     extent = await index.catch_up(db)
     lowest = max(extent.first, (after or 0) + 1)

@@ -8,7 +8,7 @@ import pytest
 from remit.audit import checkpoints
 from remit.audit.checkpoints import Checkpoints, public_keys
 from remit.audit.export import export_lines
-from remit.audit.search import search
+from remit.audit.search import Page, search
 from remit.audit.spreadsheet import cells_of, csv_row
 from remit.audit.verify import verify, verify_export, verifying
 from remit.errors import NotFound
@@ -177,7 +177,9 @@ async def test_search_filters_pages_and_joins_results(db, other_db):
     await append(other_db, *(decision() for _ in range(7)))
 
     async def found(before=None, after=None, limit=50, **wanted):
-        return [r.seq for r in (await search(db, Filter(**wanted), before, after, limit)).records]
+        return [
+            r.seq for r in (await search(db, Filter(**wanted), Page(limit, before, after))).records
+        ]
 
     assert await found() == [4, 3, 2, 1]
     assert await found(before=4, limit=2) == await found(after=1, limit=2) == [3, 2]

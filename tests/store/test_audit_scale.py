@@ -15,7 +15,7 @@ from remit.audit.background import follow_aside, summarise_aside
 from remit.audit.checkpoints import Checkpoints, public_keys, signed
 from remit.audit.export import export_lines
 from remit.audit.prune import prune
-from remit.audit.search import SessionCalls, calls_by_session, count_calls, search
+from remit.audit.search import Page, SessionCalls, calls_by_session, count_calls, search
 from remit.audit.verify import Progress, verify, verify_export, verifying
 from remit.catalog.analysis import Resource
 from remit.errors import Refused
@@ -92,7 +92,7 @@ def fits(seq, wanted):
 
 
 async def seqs(db, wanted, **page):
-    return [record.seq for record in (await search(db, wanted, **page)).records]
+    return [record.seq for record in (await search(db, wanted, Page(**page))).records]
 
 
 async def exported(db, folder):
@@ -193,10 +193,10 @@ async def test_a_worker_follows_only_a_chain_that_is_whole(db, superuser, tmp_pa
 
 
 async def test_a_search_out_of_time_says_where_to_go_on(log):
-    found, stops = await search(log, Filter(person="rare"), seconds=0), []
+    found, stops = await search(log, Filter(person="rare"), Page(seconds=0)), []
     while found.resume:
         stops.append(found.resume)
-        found = await search(log, Filter(person="rare"), found.resume, seconds=0)
+        found = await search(log, Filter(person="rare"), Page(before=found.resume, seconds=0))
     assert stops == [2 * BLOCK, BLOCK] and [record.seq for record in found.records] == [1]
 
 
@@ -292,7 +292,7 @@ async def test_pruning_leaves_a_chain_that_verifies_online_and_exported(
 
     kept = [seq for seq in CALLS if seq not in gone and CALLS[seq].person == "ann"]
     assert await seqs(log, Filter(person="ann"), after=0, limit=9) == kept[:9][::-1]
-    [note] = (await search(log, Filter(kind="prune"))).records
+    [note] = (await search(log, Filter(kind="prune"), Page())).records
     assert (note.seq, note.body["last"]) == (SIZE + 1, gone[-1])
     for result in (await verify(log, tmp_path), verify_export(*await exported(log, tmp_path))):
         assert (
