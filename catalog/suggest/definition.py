@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from typing import Any
 
 from remit.catalog.suggest.vocabulary import LARGEST_FIRST, WORDS, singular, words_of
@@ -11,6 +11,7 @@ from remit.catalog.suggest.vocabulary import LARGEST_FIRST, WORDS, singular, wor
 _MAX_DEPTH = 4
 _MAX_NODES = 2000
 _MAX_PROSE = 2000
+_MAX_DOCSTRING = 8000
 _MAX_NAME = 32
 _NAMING_CODE = re.compile(rf"(?i)(?:the )?(?:{'|'.join(LARGEST_FIRST)}|country|product) code\b")
 
@@ -25,6 +26,12 @@ _UNCHOSEN_HINTS = {
 _PREAMBLE = re.compile(
     r"(?i)^(?:\W*(?:(?:requires|deprecated|limit|beta|experimental)\b.{0,80}?\.(?=\W)"
     r"|[^\[\]]{0,30}\]|[\w ]{1,20}[:|])){0,2}"
+)
+_SENTENCE_END = re.compile(r"\.\s|\n[ \t]*\n")
+# `path: ...`, `- path (str): ...` or `:param path: ...`, and the lines that are indented below it.
+_DOCUMENTED = re.compile(
+    r"(?m)^([ \t]{0,40})(?:[-*] |:param )?`?(\w+)`?(?: \([^()\n]{0,60}\))? ?: "
+    r"(.*(?:\n\1[ \t].*)*)"
 )
 _IDEOGRAPHS = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
 _CHANGES = {verb: kind for kind in ("writes", "sends", "runs", "destroys") for verb in WORDS[kind]}
@@ -70,19 +77,36 @@ class Tool:
     def __init__(self, definition: Mapping[str, Any]) -> None:
         self.words = words_of(str(definition.get("name", "")))
         self.name = {*self.words, *map(singular, self.words)}
-        self.about = str(definition.get("description") or "")[:_MAX_PROSE]
         self.hints = _object(definition.get("annotations"))
+        title = definition.get("title") or self.hints.get("title")
+        description = str(definition.get("description") or title or "")[:_MAX_DOCSTRING]
+        self.about = description[:_MAX_PROSE]
         chosen = not _UNCHOSEN_HINTS.items() <= self.hints.items()
         self.read_only = self.hints.get("readOnlyHint") if chosen else None
-        self.arguments = list(_arguments(_object(definition.get("inputSchema"))))
+        notes = {name: note for _, name, note in reversed(_DOCUMENTED.findall(description))}
+        self.arguments = list(_arguments(_object(definition.get("inputSchema")), notes))
         self.nouns = {singular(w) for each in self.arguments for w in each.words}
         # The first verb rules: `get_merge_request` merges nothing.
         self.verbs = [word for word in self.words if word in _VERBS]
         self.does = _VERBS[self.verbs[0]] if self.verbs else ""
-        prose = words_of(_PREAMBLE.sub("", self.about).partition(". ")[0])
+        prose = words_of(first_sentence(_PREAMBLE.sub("", self.about)))
         # The description's first sentence, from its verb on.
         self.sentence = list(dropwhile(lambda w: w in WORDS["openings"] or _is_adverb(w), prose))
         self.says = _described(self.sentence, self.about)
+        if self.does == "reads" and self.opens_with_own_verb:
+            # In `alter_view` the view is a noun.
+            self.verbs, self.does = [], ""
+
+    @property
+    def opens_with_own_verb(self) -> bool:
+        """The name starts with a word that the description shows to be a verb, of no known kind."""
+        first, second = [*self.sentence, "", ""][:2]
+        known = self.says or singular(first) in WORDS["read_nouns"] | WORDS["derives"]
+        return not known and [singular(first)] == self.words[:1] and second in WORDS["articles"]
+
+
+def first_sentence(text: str) -> str:
+    return _SENTENCE_END.split(text.strip(), maxsplit=1)[0]
 
 
 def kind_of_verb(word: str) -> str:
@@ -95,10 +119,16 @@ def _described(sentence: list[str], about: str) -> str:
     if singular(verb) in WORDS["light"]:
         # "Run a search" searches.
         thing = {*takewhile(lambda word: word not in WORDS["prepositions"], sentence[1:7])}
-        if {*map(singular, thing)} & WORDS["inquiries"] and thing.isdisjoint(WORDS["joiners"]):
+        further = {b for a, b in pairwise(sentence) if a in thing & WORDS["joiners"]}
+        if {*map(singular, thing)} & WORDS["inquiries"] and all(
+            _kind_in_prose(word) == "reads" for word in further
+        ):
             return "reads"
     if _IDEOGRAPHS.search(about[:12]):
         return _described_in_ideographs(about)
+    if after == "of" and _kind_in_prose(verb) == "writes":
+        # "The set of rules" sets nothing.
+        return ""
     # To report a bug is to send it.
     first = "sends" if verb == "report" and after in ("a", "an") else _kind_in_prose(verb)
     listed = re.search(rf"(?i)\b{verb} ?[,/] ?{after}", about)
@@ -123,8 +153,11 @@ def _kind_in_prose(word: str) -> str:
     return "reads" if verb in WORDS["answers"] else _VERBS.get(verb, "")
 
 
-def _arguments(root: Mapping[str, Any]) -> Iterator[Argument]:
-    """Each argument, at any depth, that has no members of its own."""
+def _arguments(root: Mapping[str, Any], notes: Mapping[str, str]) -> Iterator[Argument]:
+    """Each argument, at any depth, that has no members of its own.
+
+    Python's servers often describe them only in the tool's docstring, which gives the `notes`.
+    """
     pending = [("", root, 0, True)]
     members = _object(root.get("properties"))
     wrapped = len(members) == 1 and not any(
@@ -162,7 +195,7 @@ def _arguments(root: Mapping[str, Any]) -> Iterator[Argument]:
                 required,
                 choices,
                 str(told.get("format", "")),
-                str(told.get("description", ""))[:_MAX_PROSE],
+                str(told.get("description") or notes.get(selector, ""))[:_MAX_PROSE],
                 limit if isinstance(limit := told.get("maxLength"), int) else 0,
                 max(depth - 1 - wrapped, 0),
             )

@@ -2,19 +2,21 @@
 
 import re
 
-from remit.catalog.suggest.definition import Argument, Tool, kind_of_verb
+from remit.catalog.suggest.definition import Argument, Tool, first_sentence, kind_of_verb
 from remit.catalog.suggest.identities import is_id
 from remit.catalog.suggest.vocabulary import WORDS, singular, words_of
 
 _SAYS_HARMLESS = re.compile(
-    r"(?i)(?<!not )(?<!non-)\bread-only\b(?! mode)|\bno side effects\b|\bmakes no changes\b"
+    r"(?i)(?<!not )(?<!non-)(?<!or )\bread-only\b(?! (?:mode|or|and|by|unless|if|when)\b|/)"
+    r"|\bno side effects\b|\bmakes no changes\b"
 )
 _KEEPS = re.compile(
     r"(?i)\b(?:sav|stor|writ|creat|updat|upload|import|send|insert|appl|modif|mark|set|charg|cost)"
     r"(?:e|y|ie)?(?:s|e?d|ing)?\b"
 )
 _SHARES = re.compile(r"(?i)\b(?:upload(?:s|ed)?|shareable|publishes|publicly)\b")
-_PLACES = WORDS["files"] | WORDS["folders"] | WORDS["addresses"] | WORDS["ends"] - {"source"}
+_PLACES = WORDS["files"] | WORDS["folders"] | WORDS["addresses"]
+_TARGETS = WORDS["ends"] - {"source", "from", "to"}
 _LISTED = re.compile(
     r"(?i)[\w .]{0,60}(?:: | \(|one of )([\w-]+(?:(?:,? or |, )(?!etc)[\w-]+)+)(?:[.)](?!\.)|$)"
 )
@@ -50,7 +52,7 @@ def operations_of(tool: Tool) -> set[str]:
 
 def _listed(about: str) -> list[str]:
     """The choices of an argument that states them only in its description."""
-    found = _LISTED.match(re.sub(r"""['"`]""", "", about))
+    found = _LISTED.match(" ".join(re.sub(r"""['"`]""", "", about).split()))
     is_whole = found and not re.search(r"(?i)example|e\.g|such as|common|includ", found[0])
     return re.split(r",? or |, ", found[1]) if found and is_whole else []
 
@@ -79,7 +81,8 @@ def only_reads(tool: Tool) -> bool:
     last = singular(tool.words[-1])
     if tool.does == "runs":
         is_query = "query" in tool.name | tool.nouns and is_safe_query(tool)
-        if hint is True or is_query or last in WORDS["views"]:
+        inquires = last in WORDS["inquiries"] and tool.says in ("", "reads")
+        if hint is True or is_query or inquires or last in WORDS["views"] or _says_harmless(tool):
             return hint is not False
     # The verb may be a noun, as in `merge_request_list`.
     later = any(kind_of_verb(w) == "reads" or w in WORDS["read_nouns"] for w in tool.words[1:])
@@ -129,10 +132,14 @@ def _only_derives(tool: Tool) -> bool:
         return False
     if verb == "generate" and singular(tool.words[-1]) in WORDS["texts"]:
         return tool.nouns.isdisjoint({"otp", "auth", "user", "email", "phone"})
-    return bool(tool.arguments) and not any(
-        is_id(each) or each.words[-1:] == ["index"] or _PLACES.intersection(each.words)
-        for each in tool.arguments
-    )
+    return bool(tool.arguments) and not any(map(_names_a_place, tool.arguments))
+
+
+def _names_a_place(argument: Argument) -> bool:
+    """A `target` is one. A `target_language` is not."""
+    words = argument.words
+    is_end = not _TARGETS.isdisjoint(words[-1:])
+    return is_id(argument) or is_end or words[-1:] == ["index"] or not _PLACES.isdisjoint(words)
 
 
 def _seems_to_read(tool: Tool) -> bool:
@@ -140,16 +147,18 @@ def _seems_to_read(tool: Tool) -> bool:
     looks_up = _LOOKS_UP.search(" ".join(tool.words)) and "host" not in tool.nouns
     if looks_up or _says_harmless(tool):
         return True
-    if tool.name & WORDS["read_nouns"] and tool.words[0] != "log" and not _takes_content(tool):
-        return True
-    if _takes_content(tool) or _speaks_of_change(tool) or tool.name & WORDS["on_pages"]:
+    if _takes_content(tool):
+        return False
+    if tool.name & WORDS["read_nouns"] and tool.words[0] != "log":
+        return not tool.opens_with_own_verb
+    if _speaks_of_change(tool) or tool.name & WORDS["on_pages"]:
         return False
     selects = any(WORDS["selectors"].intersection(each.words[:1]) for each in tool.arguments)
     return (selects and bool(tool.about)) or not _has_unknown_verb(tool)
 
 
 def _says_harmless(tool: Tool) -> bool:
-    return bool(_SAYS_HARMLESS.search(tool.about.partition(". ")[0]))
+    return bool(_SAYS_HARMLESS.search(first_sentence(tool.about)))
 
 
 def _has_unknown_verb(tool: Tool) -> bool:
@@ -181,4 +190,11 @@ def _speaks_of_change(tool: Tool) -> bool:
 
 
 def is_safe_query(tool: Tool) -> bool:
-    return bool(tool.name & WORDS["queried"]) and "sql" not in tool.name | tool.nouns
+    named = tool.name & WORDS["queried"] or WORDS["read_languages"] & {*tool.name, *_said(tool)}
+    return bool(named) and "sql" not in tool.name | tool.nouns
+
+
+def _said(tool: Tool) -> set[str]:
+    """The first sentence's words, with `PromQL` kept whole. None if it also speaks of SQL."""
+    words = set(re.findall(r"\w+", first_sentence(tool.about).lower()))
+    return set() if "sql" in words else words

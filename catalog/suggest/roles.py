@@ -11,6 +11,7 @@ from remit.catalog.suggest.vocabulary import WORDS, singular
 _FILES = WORDS["files"] | WORDS["folders"]
 _PATHS = {"path", "paths", "filepath", "filepaths", "dirpath", "dir", "directory"}
 _NOT_FILES = {"json", "key", "field", "property", "url", "remote", "api", "excluded", "exclude"}
+_NOT_FILES |= {"sort", "order"}
 _PLACES = WORDS["containers"] - {"context", "index", "table", "database", "db", "schema"}
 _PLACES |= {"domain", "website"}
 
@@ -66,6 +67,7 @@ def _role(argument: Argument, tool: Tool, reads: bool) -> Role | None:
     if last in ("code", "script", "function", "expression", "javascript", "js"):
         runs = tool.does == "runs" or (whole in ("code", "script") and not tool.does)
         is_code = runs and words == argument.words and not argument.is_short_code
+        is_code &= WORDS["coded"].isdisjoint(words[-2:-1])
         return "code" if is_code and not (reads and tool.says == "reads") else None
     if whole in WORDS["recipients"] and (
         tool.name & {"mail", "email", "gmail"}
@@ -127,7 +129,7 @@ def _address(argument: Argument, tool: Tool, reads: bool) -> Role | None:
     last = argument.words[-1]
     told = not argument.about or WEB.search(argument.about) or argument.format in ("uri", "url")
     if not (told or last in ("url", "urls")):
-        return None
+        return "path_if_absolute" if last in ("uri", "uris") else None
     # A service's own address for one of its objects is looked up, not contacted.
     selects = bool(argument.words[1:] and tool.name & {"by", "with"})
     if reads and not tool.name & (WORDS["browses"] - ({"url"} if selects else set())):

@@ -174,6 +174,20 @@ DEFAULT_HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint
         ("hush_alerts", "Silence the alerts.", "", False),
         ("bug", "Report a bug to the makers.", "", False),
         ("hybrid", "Perform a search and replace.", "", False),
+        ("site_health", "Run a health audit and return the score.", "", True),
+        ("site_health", "Run a health audit and fix what it finds.", "", False),
+        ("run_speed_audit", "Scores how fast a page loads.", "", True),
+        ("run_query", "Evaluates one PromQL expression.", "", True),
+        ("run_query", "Evaluates PromQL or SQL.", "", False),
+        ("run_query", "Runs a read-only query.", "", True),
+        ("run_query", "Runs a query, read-only by default.", "", False),
+        ("run_query", "Runs a query.\nPrefer the read-only tool.", "", False),
+        ("list_rules", "The set of rules in force.", "", True),
+        ("alter_view", "Alters a view's definition.", "", False),
+        ("bump_version", "Bump the version.", "", False),
+        ("capture_screenshot", "Capture a screenshot.", "", True),
+        ("capture_payment", "Capture a payment.", "", False),
+        ("manage_tables", "", "What to do. One of: get_table,\nlist_tables.", True),
     ],
 )
 @pytest.mark.parametrize("hints", [{}, DEFAULT_HINTS])
@@ -182,6 +196,23 @@ def test_a_description_shows_a_read_where_the_name_does_not(name, about, operati
     if operation:
         tool["inputSchema"]["properties"]["operation"] = {"description": operation}
     assert (suggest(tool).row.tier.rank == 1) == reads
+
+
+@pytest.mark.parametrize(
+    "line", ["    {}: {}", "- {} (str): {}", ":param {}: {}", "{} : str\n    {}", "  {}: See below.\n    {}"]
+)  # fmt: skip
+@pytest.mark.parametrize(
+    ("note", "role"), [("A local file.", "input"), ("A file in the bucket.", "path_if_absolute")]
+)
+def test_a_docstring_describes_the_arguments_that_the_schema_does_not(line, note, role):
+    lines = ["Transcribe speech.", "", line.format("path", note), line.format("model", "A local one.")]  # fmt: skip
+    tool = definition("transcribe", {"path": "string"}, description="\n".join(lines))
+    assert suggest(tool).row.arguments == {"path": role}
+
+
+def test_a_title_stands_in_for_a_missing_description():
+    tool = definition("orders", {}, {"title": "List orders"})
+    assert suggest(tool).row.tier.rank == 1
 
 
 def test_an_optional_address_raises_only_the_calls_that_give_it():
