@@ -30,14 +30,20 @@ run a program outside it. Remit cannot tell who made it. If you did, bring it ba
 Otherwise, delete it and this note.
 """
 MAX_CONFIG_BYTES = 2**20
-# What `git init`, `git clone` and their usual companions write. None names a program.
+# Git's settings that name no program, file or address. A branch's name is left out of each.
+PREFERENCES = re.compile(
+    r"user\.(?:name|email)|(?:advice|color)\.\w+|branch\.(?:rebase|description)|pull\.(?:rebase|ff)"
+    r"|core\.(?:filemode|ignorecase|autocrlf|safecrlf|eol|quotepath|longpaths|untrackedcache)"
+    r"|merge\.(?:ff|conflictstyle)|diff\.(?:renames|algorithm)|rerere\.enabled|fetch\.prune"
+    r"|(?:gc|maintenance)\.auto|init\.defaultbranch|lfs\.repositoryformatversion"
+)
+# And what `git init`, `git clone` and their usual companions write. None names a program.
 HARMLESS = re.compile(
-    r"core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|worktree"
-    r"|precomposeunicode|autocrlf|sparsecheckout(?:cone)?)|user\.(?:name|email)|branch\.[\w-]+"
-    r"|remote\.(?:url|pushurl|fetch|mirror|tagopt|promisor|partialclonefilter)|pull\.rebase"
+    rf"{PREFERENCES.pattern}|core\.(?:repositoryformatversion|bare|logallrefupdates|symlinks"
+    r"|worktree|precomposeunicode|sparsecheckout(?:cone)?)|branch\.[\w-]+|push\.default"
+    r"|remote\.(?:url|pushurl|fetch|mirror|tagopt|promisor|partialclonefilter)"
     r"|extensions\.(?:objectformat|refstorage|worktreeconfig|relativeworktrees)|index\.sparse"
-    r"|submodule\.(?:url|active)|init\.defaultbranch|commit\.gpgsign|gc\.auto"
-    r"|lfs\.repositoryformatversion|advice\.\w+"
+    r"|submodule\.(?:url|active)|(?:commit|tag)\.gpgsign"
 )
 # A client's settings that name no program or address, and allow nothing.
 INERT_SETTINGS = re.compile(

@@ -12,12 +12,6 @@ from remit.host.confinement.plan import Plan
 MAX_BYTES = 2**20
 MAX_KEPT = 100
 SECONDS = 20
-# None names a program, a file or an address. A branch's name is left out.
-KEPT = (
-    *("branch.remote", "branch.pushremote", "branch.merge", "branch.rebase", "branch.description"),
-    *("user.name", "user.email", "pull.rebase", "pull.ff", "core.autocrlf", "core.filemode"),
-    *("gc.auto", "lfs.repositoryformatversion", "rerere.enabled", "merge.conflictstyle"),
-)
 Settings = dict[str, list[str]]
 
 
@@ -121,12 +115,16 @@ class GitDrafts:
 
 def _is_harmless(key: str, values: list[str], remotes: set[str]) -> bool:
     """Where git expects a remote's name, it takes an address too."""
+    from remit.host.confinement.disarming import PREFERENCES
+
     name = f"{key.partition('.')[0]}.{key.rpartition('.')[2]}"
-    if name not in KEPT or len(values) > 1:
+    if len(values) > 1:
         return False
-    if name.endswith("remote"):
+    if name in ("branch.remote", "branch.pushremote"):
         return remotes.issuperset(values)
-    return name != "branch.merge" or all(value.startswith("refs/") for value in values)
+    if name == "branch.merge":
+        return all(value.startswith("refs/") for value in values)
+    return bool(PREFERENCES.fullmatch(name))
 
 
 def _read(path: str) -> bytes:

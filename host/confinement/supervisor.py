@@ -25,6 +25,7 @@ WATCH_SECONDS = 0.05
 CWD_DESCRIPTOR = 9
 # A path can vanish between being looked at and being mounted, and bubblewrap then gives up.
 START_ATTEMPTS = 3
+CRASHES = (_signal.SIGSEGV, _signal.SIGABRT, _signal.SIGBUS, _signal.SIGFPE, _signal.SIGILL)
 NESTED = "If the client has a sandbox of its own, ask it to run this command outside that one."
 
 
@@ -242,6 +243,9 @@ class Supervisor:
             self._restored += self._guards.drafts.keep()
         if plan.cwd_link:
             _link_cwd(self._cwd, plan.cwd_link)
+        if -status in CRASHES:
+            # The client's shell would have said so.
+            _tell(f"{_signal.strsignal(-status)}\n")
         tail = b"\n".join(stream.tail for stream in self._outputs)
         found = output.obstacles(plan, tail, withheld, failed=status != 0)
         undone = list(dict.fromkeys(self._restored))[: output.MAX_NAMED]

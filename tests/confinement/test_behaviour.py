@@ -29,6 +29,11 @@ def test_streams_and_status(bench):
     )
 
 
+def test_a_crash_is_named(bench):
+    done = bench.run("ulimit -c 0; kill -SEGV $$")
+    assert done.returncode == 139 and done.stderr.startswith("Segmentation fault")
+
+
 def test_a_terminal_stays_one(bench):
     ours, theirs = pty.openpty()
     command = bench.command("test -t 0 -a -t 1 && echo terminal")

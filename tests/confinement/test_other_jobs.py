@@ -65,6 +65,6 @@ def test_a_note_from_before_a_crash_leads_to_no_process_outside(bench):
     with subprocess.Popen(["sleep", "123"]) as other:
         for device in (0, os.stat("/proc").st_dev):
             (folder / f"{other.pid}-{device}").touch()
-        assert in_turn(bench, (f"kill {other.pid}; echo $?", {})) == ["1"]
+            assert in_turn(bench, (f"kill {other.pid}; echo $?", {})) == ["1"]
         assert other.poll() is None
         other.kill()
