@@ -10,6 +10,7 @@ import _thread
 import marshal
 import select
 import sys
+import time
 
 # All that is needed of `os`, and loaded already.
 import posix as os  # isort: skip
@@ -17,6 +18,9 @@ import posix as os  # isort: skip
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    Pause = Callable[[float], None]
+    Readers = dict[int, Callable[[int, Pause], None]]
 
 STARTED = b"+"
 LENGTH_BYTES = 8
@@ -35,11 +39,7 @@ def main(words: list[str]) -> None:
 
 
 def serve(
-    orders: int,
-    reports: int,
-    channel: int,
-    has_orphans: "Callable[[], bool]",
-    readers: "dict[int, Callable[[int], None]]",
+    orders: int, reports: int, channel: int, has_orphans: "Callable[[], bool]", readers: "Readers"
 ) -> None:
     """Until nothing is left running, or the orders end. `readers` serve further descriptors.
 
@@ -61,7 +61,7 @@ def serve(
         if channel in ready and not _make_socket(supervisor):
             sources.remove(channel)
         for source in readers.keys() & ready:
-            readers[source](source)
+            readers[source](source, lambda seconds: _pause(supervisor, seconds))
         if woken in ready:
             os.read(woken, 4096)
         if orders in ready and not child:
@@ -76,6 +76,14 @@ def serve(
             if not lingers:
                 return
             reported = True
+
+
+def _pause(supervisor: _socket.socket, seconds: float) -> None:
+    """The bridge must not stand still meanwhile."""
+    end = time.monotonic() + seconds
+    while select.select([supervisor], [], [], max(end - time.monotonic(), 0))[0]:
+        if not _make_socket(supervisor):
+            return
 
 
 def _length(orders: int) -> int:

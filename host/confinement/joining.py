@@ -16,8 +16,6 @@ from remit.host.libc import call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from remit.host.confinement.other_jobs import OtherJobs
 
 USER_NAMESPACE, GET_OWNER, BIND = 0x10000000, 0xB701, 0x1000
@@ -64,7 +62,7 @@ def _other_jobs(folder: str) -> "OtherJobs | None":
     return None
 
 
-def _readers(jobs: "OtherJobs | None") -> "dict[int, Callable[[int], None]]":
+def _readers(jobs: "OtherJobs | None") -> "init.Readers":
     try:
         return {jobs.listen(): jobs.answer} if jobs else {}
     except OSError:

@@ -15,6 +15,8 @@ Socket = _socket.socket
 Address = tuple[str, int]
 V4, V6 = "127.0.0.1", "::1"
 CHUNK_BYTES = 65_536
+# How soon a port that opens or closes on one side does so on the other.
+WATCH_SECONDS = 0.05
 # A netlink request for all listening TCP sockets of one family: see sock_diag(7).
 NETLINK, SOCK_DIAG, BY_FAMILY, DUMP, LISTENING = 16, 4, 20, 0x301, 1 << 10
 

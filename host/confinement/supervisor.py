@@ -10,7 +10,7 @@ import time
 from remit.host.confinement import output
 from remit.host.confinement.environment import confined_environment
 from remit.host.confinement.guards import Guards, inherited
-from remit.host.confinement.network import V4, Bridge, Side, Socket
+from remit.host.confinement.network import V4, WATCH_SECONDS, Bridge, Side, Socket
 from remit.host.confinement.plan import CANNOT_RUN, Plan
 from remit.host.confinement.running import Running, inheritable, silence
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
     from remit.host.confinement.proxy import Proxy
 
-# How soon a port that opens or closes on one side does so on the other.
-WATCH_SECONDS = 0.05
 CWD_DESCRIPTOR = 9
 # A path can vanish between being looked at and being mounted, and bubblewrap then gives up.
 START_ATTEMPTS = 3
