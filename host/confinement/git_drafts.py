@@ -47,6 +47,8 @@ class GitDrafts:
 
     def remove(self) -> None:
         links, self.links = self.links, {}
+        if not links:
+            return
         try:
             for link in links.values():
                 os.unlink(link)

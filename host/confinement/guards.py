@@ -37,10 +37,7 @@ class Guards:
             if sys.platform == "linux":
                 self.placeholders = Placeholders(plan)
                 if self.own_network and not plan.is_server:
-                    if plan.git_configs:
-                        from remit.host.confinement import git_drafts
-
-                        self.drafts = git_drafts.GitDrafts(plan)
+                    self.drafts = _drafts(plan) if plan.git_configs else None
                     self.holder = Holder(self, plan)
         except Exception as error:
             self.problem = str(error) or repr(error)
@@ -90,6 +87,17 @@ def close_all_but(*kept: int) -> None:
     for descriptor in {*map(int, os.listdir("/dev/fd"))} - {*kept}:
         # One of them was the listing's own, and this does not mind.
         os.closerange(descriptor, descriptor + 1)
+
+
+def _drafts(plan: Plan) -> "GitDrafts | None":
+    """Inside a client's own sandbox there may be nowhere to put them."""
+    from remit.host.confinement.git_drafts import GitDrafts
+
+    try:
+        return GitDrafts(plan)
+    except OSError:
+        plan.git_configs = ()
+        return None
 
 
 def _has_network() -> bool:

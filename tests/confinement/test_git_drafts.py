@@ -79,6 +79,13 @@ def test_a_running_job_is_still_kept_from_the_file_once_another_has_recorded(clo
     assert "refs/heads/a" in config and "pager" not in config
 
 
+def test_git_still_runs_where_no_draft_can_be_made(clone):
+    clone.outside("git remote add other https://me:hunter2@a.invalid/b")
+    line = "git commit -q --allow-empty -m two && cat .git/config"
+    done = clone.run(line, writes_git=True, plan={"cache": "/dev/null/a"})
+    assert done.returncode == 0 and "a.invalid" in done.stdout and "hunter2" not in done.stdout
+
+
 def test_a_token_in_the_file_is_neither_shown_nor_lost(clone):
     address = "https://me:hunter2@a.invalid/b"
     clone.outside(f"git remote add other {shlex.quote(address)}")
