@@ -1,6 +1,8 @@
 """How an API operation is declared, and the steps between a request and its handler."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -69,6 +71,10 @@ class Operation:
     def name(self) -> str:
         return self.handler.__name__
 
+    @property
+    def _only_looks(self) -> bool:
+        return (self.right, self.scope, self.describe) == (Right.SEE_ALL, "read", None)
+
     @cached_property
     def types(self) -> dict[str, Any]:
         types = get_type_hints(self.handler, include_extras=True)
@@ -111,7 +117,8 @@ class Operation:
             arguments = self.arguments(asked)
             if describe and await describe(visit, **arguments):
                 return json_response(await ask_to_confirm(visit, asked), 202)
-            return await self.run(visit, arguments)
+            async with _while_wanted(request) if self._only_looks else nullcontext():
+                return await self.run(visit, arguments)
         except EXPECTED as error:
             return failure_response(error)
 
@@ -121,6 +128,28 @@ class Operation:
             visitor.require_scope(self.scope)
         elif visitor is not READER:
             Visitor(visitor.person, "browser").require(self.right)
+
+
+@asynccontextmanager
+async def _while_wanted(request: Request) -> AsyncIterator[None]:
+    """A replay or a check of the log would go on for minutes after its client had left."""
+
+    async def watch(wanted: asyncio.Timeout) -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        wanted.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as wanted:
+            watching = asyncio.create_task(watch(wanted))
+            try:
+                yield
+            finally:
+                watching.cancel()
+    except TimeoutError:
+        if not wanted.expired():
+            raise
+        raise HTTPException(408, "The client left.") from None
 
 
 def _query(request: Request) -> dict[str, str]:

@@ -62,6 +62,7 @@ class Office:
             "http://127.0.0.1:8470", self.url, networked, str(folder), "/home/dev"
         )
         app = create_app(self.db, self.installation, ADMIN_TOKEN, READ_TOKEN, oidc, SCIM_TOKEN)
+        self.app = app
         config = uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1)
         server = uvicorn.Server(config)
         serving = asyncio.create_task(server.serve([listener]))
