@@ -187,7 +187,9 @@ async def _store(change: Change, writing: _Writing) -> None:
             SELECT * FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::bytea[])
                 e (kind, key, version, body, sealed)
         ), deleted AS (
-            DELETE FROM config WHERE (kind, key) IN (SELECT kind, key FROM edit WHERE body IS NULL)
+            -- As a join, this could be planned as a loop over all edits for each item.
+            DELETE FROM config WHERE EXISTS (SELECT FROM edit WHERE body IS NULL)
+                AND ((kind, key) IN (SELECT kind, key FROM edit WHERE body IS NULL)) IS TRUE
         ), stored AS (
             INSERT INTO config (kind, key, version, body, sealed)
             SELECT kind, key, version, body, sealed FROM edit WHERE body IS NOT NULL
