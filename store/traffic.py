@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 
 from asyncpg import Record
 
-from remit.pdp.audit.summary import BLOCK
-from remit.store.audit import giving_way
+from remit.store.audit import BATCH, giving_way
 from remit.store.audit.index import FIRST_KEPT
 from remit.store.database import Database
 
@@ -30,7 +29,7 @@ FROM audit
 WHERE seq BETWEEN $1 AND $2 AND kind = 'decision' AND at > $3
 GROUP BY 1, 2, 3, 4, 5
 """
-# Records never change, so a block is counted once. By its first and last position in the window.
+# Records never change, so a batch is counted once. By its first and last position in the window.
 _counted: WeakKeyDictionary[Database, tuple[asyncio.Lock, dict[tuple[int, int], Counts]]] = (
     WeakKeyDictionary()
 )
@@ -42,8 +41,8 @@ async def recent_decisions(db: Database) -> Counts:
         [(kept, newest)] = await db.fetch(f"SELECT {FIRST_KEPT}, seq FROM heads")
         oldest = max(kept, newest - WINDOW_RECORDS + 1)
         since = datetime.now(UTC) - timedelta(WINDOW_DAYS)
-        starts = range(oldest // BLOCK * BLOCK, newest + 1, BLOCK)
-        spans = [(max(start, oldest), min(start + BLOCK - 1, newest)) for start in starts]
+        starts = range(oldest // BATCH * BATCH, newest + 1, BATCH)
+        spans = [(max(start, oldest), min(start + BATCH - 1, newest)) for start in starts]
         for span, counts in list(counted.items()):
             if span not in spans or any(row["min"] <= since for row, _ in counts):
                 del counted[span]

@@ -10,7 +10,7 @@ from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config, Policy
 from remit.pdp.workbench.candidates import for_policies
 from remit.pdp.workbench.replay import Replay, Replayer
-from remit.store.audit import decisions_before
+from remit.store.audit import latest_decisions
 from remit.store.config import policies_saved_at
 from remit.store.database import Database
 
@@ -37,10 +37,9 @@ async def replay(
     try:
         async with started("replay") as worker:
             worker.keep(Replayer, tried, installation, callers, saved)
-            before = 2**63 - 1
-            while calls > 0 and (rows := await decisions_before(db, before, min(calls, BATCH))):
-                calls, before = calls - len(rows), rows[-1][0]
-                await worker.run(Replayer.take, rows, seconds=PATIENCE_SECONDS)
+            async for rows in latest_decisions(db, calls):
+                for at in range(0, len(rows), BATCH):
+                    await worker.run(Replayer.take, rows[at : at + BATCH], seconds=PATIENCE_SECONDS)
             return await worker.run(Replayer.report, seconds=PATIENCE_SECONDS)
     except WorkerFailed as failure:
         raise Refused(f"The replay {failure}. Simplify the candidates.") from None

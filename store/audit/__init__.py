@@ -145,14 +145,17 @@ async def first_stray(db: Database, where: str, bound: int) -> int | None:
     return found
 
 
-async def decisions_before(db: Database, before: int, most: int) -> list[tuple[int, str]]:
-    async with giving_way():
-        rows = await db.fetch(
-            "SELECT seq, body FROM audit WHERE seq < $1 AND kind = 'decision'"
-            " ORDER BY seq DESC LIMIT $2",
-            *(before, most),
-        )
-    return [(seq, body) for seq, body in rows]
+async def latest_decisions(db: Database, most: int) -> AsyncIterator[list[tuple[int, str]]]:
+    """Their positions and bodies, newest first and a few at a time. By range, as in `batches`."""
+    within = "seq < $1 AND seq >= $2 AND kind = 'decision'"
+    query = _first_of("SELECT seq, body FROM audit", within, "seq DESC")
+    [(oldest, before)] = await db.fetch("SELECT (SELECT min(seq) FROM audit), seq + 1 FROM heads")
+    while most > 0 and oldest is not None and before > oldest:
+        async with giving_way():
+            rows = (await db.fetch(query, before, before - BATCH))[:most]
+        most, before = most - len(rows), rows[-1][0] if rows else before - BATCH
+        if rows:
+            yield [(seq, body) for seq, body in rows]
 
 
 def record_from(row: asyncpg.Record) -> Record:

@@ -8,9 +8,11 @@ from types import SimpleNamespace
 
 import asyncpg
 import pytest
+from starlette.requests import Request
 
 from remit import saving
-from remit.admin.actions import servers
+from remit.admin.actions import policies, servers
+from remit.admin.app import OPERATIONS
 from remit.admin.streaming import Streamed
 from remit.catalog.analyse import analyse
 from remit.catalog.pacing import current
@@ -138,7 +140,40 @@ async def test_a_stream_is_made_in_its_requests_task_until_its_reader_leaves():
     assert makers == [asyncio.current_task()] * 2
 
 
-async def test_a_review_counts_a_full_block_once(world, coder, statements, monkeypatch):
+async def test_a_replay_ends_when_its_client_leaves(office, first_run, monkeypatch):
+    begun, events = asyncio.Event(), [{"type": "http.request", "body": b"{}"}]
+
+    async def endless(*_):
+        begun.set()
+        await asyncio.Future()
+
+    async def receive():
+        if events:
+            return events.pop()
+        await begun.wait()
+        return {"type": "http.disconnect"}
+
+    monkeypatch.setattr(policies, "replay", endless)
+    headers = [(b"authorization", f"Bearer {ADMIN_TOKEN}".encode())]
+    scope = {"type": "http", "app": office.app, "headers": headers, "query_string": b""}
+    [operation] = [each for each in OPERATIONS if each.path == "/v1/replay"]
+    async with asyncio.timeout(60):
+        answer = await operation.serve(Request(scope, receive))
+    assert begun.is_set() and answer.status_code == 408
+
+
+@pytest.mark.parametrize("most", [5, 100])
+async def test_the_latest_decisions_are_found_across_gaps(world, coder, monkeypatch, most):
+    monkeypatch.setattr(audit, "BATCH", 3)
+    positions = []
+    for round_ in range(3):
+        positions += [(await coder.call("echo")).position for _ in range(4)]
+        await world.configure(people=[{"id": f"p{round_}{n}"} for n in range(7)])
+    found = [seq async for rows in audit.latest_decisions(world.db, most) for seq, _ in rows]
+    assert found == positions[::-1][:most]
+
+
+async def test_a_review_counts_a_full_batch_once(world, coder, statements, monkeypatch):
     async def counted_after(calls):
         for _ in range(calls):
             await coder.call("echo")
@@ -146,7 +181,7 @@ async def test_a_review_counts_a_full_block_once(world, coder, statements, monke
         total = sum(row["count"] for row, _ in await traffic.recent_decisions(world.db))
         return total, sum("GROUP BY" in query for query, _ in statements)
 
-    monkeypatch.setattr(traffic, "BLOCK", 4)
+    monkeypatch.setattr(traffic, "BATCH", 4)
     total, queries = await counted_after(20)
     assert total == 20 and queries > 5
     total, queries = await counted_after(1)
