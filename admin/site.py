@@ -13,7 +13,7 @@ from remit.admin.oidc.provider import Provider
 from remit.admin.rights import Visitor
 from remit.host.fairness import SERVED
 from remit.host.password import Password
-from remit.host.threads import Threads
+from remit.host.threads import UPKEEP, Threads
 from remit.pdp.checks.protection import Installation
 from remit.pdp.config.model import Config
 from remit.pdp.config.rulebook import Rulebook
@@ -39,8 +39,8 @@ class Site:
     _pacing: asyncio.Lock = field(default_factory=asyncio.Lock)
     _changed_at: float = 0
     # Each running thread slows the event loop, which under `remit up` is also the gateway's.
-    computing: Threads = field(default_factory=lambda: Threads(limit=2, share=1))
-    rendering: Threads = field(default_factory=lambda: Threads(limit=1, share=1))
+    computing: Threads = field(default_factory=lambda: Threads(limit=2, share=1, payer=UPKEEP))
+    rendering: Threads = field(default_factory=lambda: Threads(limit=1, share=1, payer=UPKEEP))
 
     async def config(self) -> Config:
         """The configuration as it is now, without its secrets."""

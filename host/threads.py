@@ -26,6 +26,8 @@ DISK_SECONDS = 10
 KEPT_THREADS, SPARE_SECONDS = 2, 2
 MAX_STUCK_PER_SESSION = 16
 WORK_SECONDS = 0.001
+# Pays for the work of all servers and people, or each would take a modest share of its own.
+UPKEEP = "upkeep"
 NO_ANSWER = "A disk or network mount that the call uses does not answer"
 
 log = logging.getLogger(__name__)
@@ -108,7 +110,7 @@ def within(
     return None if stopped else result
 
 
-def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
+def _giving_way(party: str, payer: str, job: Callable[[], T], seconds: float | None) -> T:
     """The event loop is slow while a thread computes, so the job rests at `pace()` and its end.
 
     It does so only for half of its `seconds`, which are meant to tell that it hangs.
@@ -123,8 +125,8 @@ def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
             return
         due = now + WORK_SECONDS / 4
         if (spent := thread_time() - rested_at) > WORK_SECONDS:
-            _credit.charge(party, spent)
-            if not _credit.is_modest(party) and now < until and arrivals.has_neighbours(party):
+            _credit.charge(payer, spent)
+            if not _credit.is_modest(payer) and now < until and arrivals.has_neighbours(party):
                 sleep(rests.after(spent))
             rested_at = thread_time()
 
@@ -138,8 +140,9 @@ def _giving_way(party: str, job: Callable[[], T], seconds: float | None) -> T:
 
 
 class Threads:
-    def __init__(self, limit: int, share: int) -> None:
-        self._limit, self._share = limit, share
+    def __init__(self, limit: int, share: int, payer: str = "") -> None:
+        """Jobs rest once their session has used up its credit, or else `payer` has."""
+        self._limit, self._share, self._payer = limit, share, payer
         # A loop that has closed gives no turn back.
         self._turns: WeakKeyDictionary[asyncio.AbstractEventLoop, FairSemaphore] = (
             WeakKeyDictionary()
@@ -184,7 +187,9 @@ class Threads:
                 answer.set_result(done.result())
 
         timer = loop.call_later(seconds, give_up) if seconds else None
-        job = partial(_giving_way, session, partial(function, *arguments), seconds)
+        job = partial(
+            _giving_way, session, self._payer or session, partial(function, *arguments), seconds
+        )
         asyncio.wrap_future(start(job)).add_done_callback(ended)
         return await answer
 
@@ -192,7 +197,7 @@ class Threads:
 # Each of these takes turns with the event loop, so there are few.
 computing = Threads(limit=3, share=1)
 # For long work that is no call's, so that no call waits for a turn behind it.
-chores = Threads(limit=16, share=8)
+chores = Threads(limit=16, share=8, payer=UPKEEP)
 _reading = Threads(limit=32, share=2)
 
 

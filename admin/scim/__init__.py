@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from remit.admin.guard import read_body
 from remit.admin.site import Site
-from remit.host.threads import Threads
+from remit.host.threads import UPKEEP, Threads
 
 ROOT = "/scim/v2"
 MEDIA_TYPE = "application/scim+json"
@@ -21,7 +21,7 @@ MEDIA_TYPE = "application/scim+json"
 
 def route(token: str | None) -> Route:
     # One request at a time: a provider's first run must leave threads for everything else.
-    thread = Threads(limit=1, share=1)
+    thread = Threads(limit=1, share=1, payer=UPKEEP)
 
     async def serve(request: Request) -> Response:
         if not token:

@@ -83,6 +83,17 @@ async def test_a_modest_partys_thread_does_not_rest(monkeypatch):
     assert await Threads(1, 1).run(burn, 0.01) == "done"
 
 
+async def test_upkeep_for_many_parties_has_one_credit(monkeypatch):
+    rests = []
+    monkeypatch.setattr(threads, "sleep", rests.append)
+    monkeypatch.setattr(threads, "_credit", Credit(seconds=0.05, rate=1))
+    monkeypatch.setattr(slices, "monotonic", lambda: 1.0)
+    monkeypatch.setattr(arrivals, "has_neighbours", lambda _: True)
+    for server in range(12):
+        await serving(f"server {server}", threads.chores.run(burn, 0.01))
+    assert rests
+
+
 async def test_short_text_that_expands_is_not_parsed_on_the_loop(coder, monkeypatch):
     parsed, real = [], scripts.classify_statement
     monkeypatch.setattr(scripts, "classify_statement", lambda *a: (parsed.append(1), real(*a)))
