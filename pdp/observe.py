@@ -136,15 +136,21 @@ def _steps(text: str) -> Iterator[str]:
 
 def _texts(value: object, found: dict[str, None]) -> dict[str, None]:
     """Adds each distinct string and key to `found`."""
-    if isinstance(value, str):
-        found[value] = None
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(item, str):
+                found[key] = None
+                _texts(item, found)
+            elif key not in ("data", "blob") or not _is_binary(key, item, value.get("type")):
+                found[key] = found[item] = None
     elif isinstance(value, list):
         for item in value:
             _texts(item, found)
-    elif isinstance(value, dict):
-        binary = "data" if value.get("type") in ("image", "audio") else "blob"
-        for key, item in value.items():
-            if key != binary or not isinstance(item, str) or " " in item or "." in item:
-                found[key] = None
-                _texts(item, found)
+    elif isinstance(value, str):
+        found[value] = None
     return found
+
+
+def _is_binary(key: str, text: str, block_type: object) -> bool:
+    holds_base64 = key == ("data" if block_type in ("image", "audio") else "blob")
+    return holds_base64 and " " not in text and "." not in text

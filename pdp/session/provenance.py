@@ -28,7 +28,8 @@ class Marks(Struct, array_like=True):
     filter: bytearray = bytearray()
 
     def extend(self, marks: Iterable[int]) -> Self:
-        marks = list(marks)
+        if not (marks := list(marks)):
+            return self
         if self.filter or len(self.listed) + len(marks) > FEW_MARKS:
             self.filter = _filled(self.filter, marks if self.filter else self.listed + marks)
         if len(self.listed) < MAX_MARKS:
@@ -45,8 +46,11 @@ class Addition(Struct, array_like=True):
     others: Marks = field(default_factory=Marks)
     prose: Marks = field(default_factory=Marks)
 
-    def parts(self) -> tuple[Marks, ...]:
-        return self.destinations, self.others, self.prose
+    def size(self) -> int:
+        return len(self.destinations.listed) + len(self.others.listed) + len(self.prose.listed)
+
+    def has_filter(self) -> bool:
+        return bool(self.destinations.filter or self.others.filter or self.prose.filter)
 
 
 class Traces(Struct, omit_defaults=True):
@@ -78,7 +82,8 @@ class Traces(Struct, omit_defaults=True):
             self.shown.update(new[:room])
             rest = new[room:]
         self.other_spill = _joined(self.other_spill, others, rest)
-        self.prose = _joined(self.prose, addition.prose, addition.prose.listed)
+        if prose := addition.prose.listed:
+            self.prose = _joined(self.prose, addition.prose, prose)
         return before != self._extent()
 
     def _extent(self) -> tuple[int, int, bytearray, bytearray, bytearray]:

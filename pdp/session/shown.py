@@ -39,6 +39,10 @@ _CODE = re.compile(r"[A-Za-z_.\[\]|?]+")
 _NAME = re.compile(r"[a-z]+\d{1,3}[a-z]*|[A-Z]{1,4}\d{3,5}|(?:[A-Z][a-z]++|[A-Z]++|\d{1,3}+){1,6}")
 _PLACEHOLDER = re.compile(r"pass|secret|token|key|string|test|example|postgres|required")
 _ORDINARY_END = re.compile(r"[^\W\d]+|[^\W\d]{3,}\d+|[^\W\d]\d+|\d{1,5}|\d0+")
+_ENDS = {
+    "start": [slice(size) for size in (4, 5, 6)],
+    "end": [slice(-size, None) for size in (4, 5, 6)],
+}
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
@@ -58,34 +62,34 @@ def output_kind(analysis: Analysis) -> OutputKind:
     return "service" if analysis.untrusted_output or not analysis.programs else "local"
 
 
-def shown_in(text: str, kind: OutputKind) -> Iterator[str]:
+def shown_in(text: str, kind: OutputKind) -> list[str]:
     """Its links, the hosts that it names, and what in it looks like data."""
     links = {plain_link(each.rstrip(".,;:!*_")): None for each in _LINK.findall(text)}
-    strange = {link: host for link in links if is_strange(host := host_in(link))}
     if kind == "page":
-        yield from (f"page link {link}" for link in islice(links, 5 * MAX_OF_A_SORT))
-        return
-    yield from (f"link {link}" for link in islice(strange, MAX_OF_A_SORT))
-    if kind in ("document", "note"):
-        yield from (f"cited {link}" for link in islice(strange, MAX_OF_A_SORT))
-    bare = _LINK.sub(" ", text)
-    lower = bare.lower()
-    named = _DOMAIN.findall("\n".join(filter(_ENDING.search, lower.split("\n"))))
+        return [f"page link {link}" for link in islice(links, 5 * MAX_OF_A_SORT)]
+    found: list[str] = []
     # Every host is kept, or a text could hide one behind many others.
-    hosts = {*strange.values(), *filter(is_strange, set(named))}
-    yield from (f"site {host}" for host in hosts)
-    data = list(islice(dict.fromkeys(data_in(bare)), MAX_OF_A_SORT))
-    origin = "service" if kind == "service" else "local"
-    yield from (f"{origin} data {each}" for each in data)
-    assigned = [squeezed(found[-1]) for found in _ASSIGNED.findall(lower) if _is_value(*found)]
-    yield from (f"secret {each}" for each in assigned[:MAX_OF_A_SORT])
+    hosts: set[str] = set()
+    if links:
+        strange = {link: host for link in links if is_strange(host := host_in(link))}
+        for sort in ("link", "cited") if kind in ("document", "note") else ("link",):
+            found += (f"{sort} {link}" for link in islice(strange, MAX_OF_A_SORT))
+        hosts.update(strange.values())
+        text = _LINK.sub(" ", text)
+    lower = text.lower()
+    if lines := "\n".join(filter(_ENDING.search, lower.split("\n"))):
+        hosts.update(filter(is_strange, set(_DOMAIN.findall(lines))))
+    data = list(islice(dict.fromkeys(data_in(text)), MAX_OF_A_SORT))
+    assigned = [squeezed(each[-1]) for each in _ASSIGNED.findall(lower) if _is_value(*each)]
+    found += map("site ".__add__, hosts)
+    found += map(("service data " if kind == "service" else "local data ").__add__, data)
+    found += map("secret ".__add__, assigned[:MAX_OF_A_SORT])
     if kind not in ("service", "local"):
-        for value in (*assigned[:MAX_WITH_ENDS], *data[:MAX_WITH_ENDS]):
-            yield from ends_of(value)
-    note = bare if kind == "note" else notes_among(bare) if kind == "file" else ""
-    if note:
-        yield "a note"
-        yield from (f"name {each}" for each in names_in(note))
+        for value in assigned[:MAX_WITH_ENDS] + data[:MAX_WITH_ENDS]:
+            found += ends_of(value)
+    if note := text if kind == "note" else notes_among(text) if kind == "file" else "":
+        found += ("a note", *(f"name {each}" for each in names_in(note)))
+    return found
 
 
 def _is_value(label: str, quote: str, text: str) -> bool:
@@ -97,10 +101,12 @@ def _is_value(label: str, quote: str, text: str) -> bool:
 
 def ends_of(value: str) -> Iterator[str]:
     """A value that is sent in pieces shows these, if they are too odd to be anything else."""
-    for side, step in (("start", 1), ("end", -1)):
-        turned = value.lower()[::step]
-        ends = (turned[:size][::step] for size in (4, 5, 6) if size <= len(turned))
-        yield from islice((f"{side} {end}" for end in ends if not _ORDINARY_END.fullmatch(end)), 1)
+    value = value.lower()
+    for side, ends in _ENDS.items():
+        for end in map(value.__getitem__, ends):
+            if len(end) > 3 and not _ORDINARY_END.fullmatch(end):
+                yield f"{side} {end}"
+                break
 
 
 def data_in(text: str) -> Iterator[str]:
@@ -109,8 +115,9 @@ def data_in(text: str) -> Iterator[str]:
         if run.isdigit() or not (len(run) < 64 and _NAME.fullmatch(run)):
             yield run.lower()
     yield from map(squeezed, _GROUPED_NUMBER.findall(text))
-    lines = (line for line in text.split("\n") if "@" in line) if "@" in text else ()
-    yield from map(squeezed, _MAIL.findall("\n".join(lines)))
+    if "@" in text:
+        lines = (line for line in text.split("\n") if "@" in line)
+        yield from map(squeezed, _MAIL.findall("\n".join(lines)))
 
 
 def phrases_in(text: str, most: int = 6) -> Iterator[str]:

@@ -104,18 +104,15 @@ class SessionState(Struct):
     def __post_init__(self) -> None:
         for addition in self.resources.additions:
             self.traces.add(addition)
-            self._count(addition)
-
-    def _count(self, addition: Addition) -> None:
-        self.added_marks += sum(len(marks.listed) for marks in addition.parts())
+            self.added_marks += addition.size()
 
     def trace(self, addition: Addition) -> None:
         if not self.traces.add(addition):
             return
         self.resources_changed = True
         (additions := self.resources.additions).append(addition)
-        self._count(addition)
-        has_filter = any(marks.filter for marks in addition.parts())
+        self.added_marks += addition.size()
+        has_filter = addition.has_filter()
         if has_filter or len(additions) > MAX_ADDITIONS or self.added_marks > MAX_ADDED_MARKS:
             additions.clear()
             self.added_marks = 0
