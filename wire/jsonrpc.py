@@ -62,7 +62,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 # Unlike a result, a message's parameters and its error are built in memory.
 MAX_BUILT_BYTES, MAX_BUILT_VALUES = 8 * 2**20, 100_000
 # Messages in a batch, and fields at the top of a large result.
-MAX_BATCHED, MAX_FIELDS = 1000, 10_000
+MAX_BATCH, MAX_FIELDS = 100, 10_000
 BOM = b"\xef\xbb\xbf"
 
 encode = msgspec.json.Encoder().encode
@@ -199,13 +199,13 @@ def _members(batch: bytes) -> Iterator[Raw]:
     try:
         return filter(None, astuple(_batch_decoder().decode(batch)))
     except msgspec.ValidationError:
-        raise Failure(f"sent a batch of over {MAX_BATCHED:,} messages") from None
+        raise Failure(f"sent a batch of over {MAX_BATCH} messages") from None
 
 
 @cache
 def _batch_decoder() -> "msgspec.json.Decoder[Struct]":
     """A struct stops at the first item too many. A list's length is checked once it is built."""
-    places = [(f"message{number}", Raw, Raw()) for number in range(MAX_BATCHED)]
+    places = [(f"message{number}", Raw, Raw()) for number in range(MAX_BATCH)]
     batch = msgspec.defstruct("Batch", places, array_like=True, forbid_unknown_fields=True)
     return msgspec.json.Decoder(batch)
 

@@ -102,6 +102,33 @@ async def stdout_flood(it: Neighbour) -> None:
 
 
 @row()
+async def batch_flood(it: Neighbour) -> None:
+    """A stdio server sends full batches, and one batches of two million messages"""
+    await asyncio.gather(
+        it.calls(1, "own2__echo", flood="batches"), it.calls(1, "own3__echo", flood="huge batch")
+    )
+
+
+@row()
+async def pipelining(it: Neighbour) -> None:
+    """A client pipelines 100,000 requests, and one sends a body a byte to a chunk"""
+    post = b"POST /mcp HTTP/1.1\r\nhost: 127.0.0.1\r\ntransfer-encoding: chunked\r\n\r\n"
+
+    async def send(data: bytes) -> None:
+        reader, writer = await asyncio.open_connection("127.0.0.1", it.cluster.ports[0])
+        try:
+            writer.write(data)
+            while await reader.read(2**16):
+                pass
+        finally:
+            writer.transport.abort()
+
+    await asyncio.gather(
+        send(b"GET /healthz HTTP/1.1\r\n\r\n" * 100_000), send(post + b"1\r\n \r\n" * 5_000_000)
+    )
+
+
+@row()
 async def comment_flood(it: Neighbour) -> None:
     """An HTTP server streams comments"""
     await it.calls(1, "bad__echo", comments=True)

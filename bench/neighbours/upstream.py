@@ -26,6 +26,8 @@ NOTIFICATION = (
 FLOODS = {
     "text": b"x\n" * 32_768,
     "notifications": (NOTIFICATION % b"message" + NOTIFICATION % b"tools/list_changed") * 400,
+    "batches": b"[%b]\n" % b",".join([NOTIFICATION.strip() % b"message"] * 100),
+    "huge batch": b"[%b{}]\n" % (b"{}," * 2_000_000),
 }
 PIECE_BYTES = 2**18
 LONGEST_SECONDS = 30

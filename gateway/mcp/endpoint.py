@@ -20,10 +20,9 @@ from remit.gateway.mcp.sessions import McpSession
 from remit.gateway.mcp.streams import stream_to_session
 from remit.gateway.tokens import Caller, Unauthenticated
 from remit.wire import jsonrpc
-from remit.wire.jsonrpc import Json, RpcError
+from remit.wire.jsonrpc import MAX_BATCH, Json, RpcError
 from remit.wire.parsing import check_message, malformed
 
-MAX_BATCH = 100
 BATCHING_VERSIONS = ("2025-03-26", "2024-11-05")
 # Modern HTTP repeats these errors in its status.
 MODERN_STATUS = {

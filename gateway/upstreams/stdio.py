@@ -35,6 +35,8 @@ INHERITED = (
 GUARD = 'read group; read _; [ -n "$group" ] && kill -s KILL -- "-$group"'
 GRACE_SECONDS = 1
 LAST_WORDS_SECONDS = 0.1
+# Of text before a message on its line.
+MAX_STRAY_BYTES = 2**18
 _LOOKS_LIKE_ANSWER = re.compile(rb'\s*(\{.*?"(jsonrpc|result|error)"|\[\s*\{.*?"jsonrpc")\s*:')
 _HAS_METHOD = re.compile(rb'\s*\{[^{\[]*"method"\s*:\s*"')
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"\s*:')
@@ -236,7 +238,7 @@ class Stdio(asyncio.SubprocessProtocol):
 
     def _after_stray_text(self, line: bytes) -> list[Message]:
         """A banner or a progress mark with no newline runs into the message that follows it."""
-        found = _MESSAGE_START.search(line)
+        found = _MESSAGE_START.search(line, endpos=MAX_STRAY_BYTES)
         if not found or not found.start() or b'"jsonrpc"' not in line:
             return []
         stray = line[: found.start()]

@@ -76,14 +76,14 @@ def test_of_a_servers_huge_messages_only_results_may_have_any_number_of_values()
         decoded(id=1, error={"data": many})
 
 
-@pytest.mark.parametrize("padding", [0, 300], ids=["small", "large"])
+@pytest.mark.parametrize("padding", [0, 3000], ids=["small", "large"])
 def test_a_servers_batch_has_a_limit(padding):
     note = {"jsonrpc": "2.0", "method": "a", "params": {"b": "c" * padding}}
-    batch = [note] * (jsonrpc.MAX_BATCHED - 1) + [{"jsonrpc": "2.0", "id": 1, "result": {"a": 1}}]
+    batch = [note] * (jsonrpc.MAX_BATCH - 1) + [{"jsonrpc": "2.0", "id": 1, "result": {"a": 1}}]
     *notes, answer = jsonrpc.decode_messages(b" " + jsonrpc.encode(batch))
-    assert notes == [jsonrpc.Message(None, "a", note["params"])] * (jsonrpc.MAX_BATCHED - 1)
+    assert notes == [jsonrpc.Message(None, "a", note["params"])] * (jsonrpc.MAX_BATCH - 1)
     assert jsonrpc.encode(answer.result) == b'{"a":1}'
-    with pytest.raises(jsonrpc.Failure, match="batch of over 1,000"):
+    with pytest.raises(jsonrpc.Failure, match="batch of over 100"):
         jsonrpc.decode_messages(jsonrpc.encode([*batch, note]))
 
 
