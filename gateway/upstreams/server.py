@@ -24,6 +24,7 @@ from remit.gateway.upstreams.tasks import Tasks, wait_for
 from remit.gateway.upstreams.transport import Headers
 from remit.host.deadline import Deadline
 from remit.host.fairness import FairSemaphore
+from remit.host.rests import arrivals
 from remit.pdp.config.model import Upstream
 from remit.wire import jsonrpc
 from remit.wire.jsonrpc import Failure, Fields, Json, RpcError, SessionGone
@@ -264,8 +265,12 @@ class Server:
         return await slot.open(partial(self._connect, slot, requester))
 
     async def _connect(self, slot: Slot, requester: Requester | None) -> Link:
-        link, is_process = None, bool(slot.session and self.upstream.command)
-        turn = self._host.starts.turn(slot.session, START_SECONDS) if is_process else nullcontext()
+        # While nobody calls, as when Remit starts, its own processes all start at once.
+        link, waits = None, self.upstream.command and (slot.session or arrivals.has_neighbours(""))
+        if waits and slot.session and self.own.opening:
+            # That may be in line for the same turn.
+            await asyncio.wait([self.own.opening])
+        turn = self._host.starts.turn(slot.session, START_SECONDS) if waits else nullcontext()
         try:
             async with turn, asyncio.timeout(OPEN_SECONDS):
                 if slot.session and requester:
