@@ -33,12 +33,14 @@ from remit.pdp.session.state import marker
 from remit.store.approvals import expire_overdue
 from remit.store.config import load_config
 from remit.store.conversations import Conversation
-from remit.store.database import Database
+from remit.store.database import POOL_SIZE, Database
 from remit.store.ledger import Ledger
 from remit.store.relations import load_relations
 from remit.store.sessions import load_session
 
 UPKEEP_SECONDS = 1
+# A reading that takes longer waits for the database, and lets the next begin.
+VIEW_SECONDS = 0.1
 
 
 class Gateway:
@@ -65,6 +67,8 @@ class Gateway:
         # By the delegation that holds the token, and the client's id. They never change.
         self.conversations: dict[tuple[str, str], Conversation] = {}
         self._tokens = Tokens(db)
+        # Lists leave pooled connections for catching up, which every call waits for.
+        self._viewing = FairSemaphore(POOL_SIZE // 2, share=1)
         self._rebuilding = asyncio.Lock()
         self._readings_begun = self._last_reading = 0
         self._config_changed = asyncio.Event()
@@ -129,7 +133,8 @@ class Gateway:
 
     async def view(self, caller: Caller) -> View:
         await self.catch_up()
-        stored = await load_session(self.db, caller.session)
+        async with undelayed(), self._viewing.turn(caller.session, VIEW_SECONDS):
+            stored = await load_session(self.db, caller.session)
         chain = stored.chain(caller.delegation)
         now = datetime.now(UTC)
         return View(Facts(self.rulebook, chain, stored.state, {}, now, self.mark, caller.toolset))

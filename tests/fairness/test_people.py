@@ -19,8 +19,12 @@ from remit.catalog.pacing import current
 from remit.catalog.rows import Row
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
+from remit.gateway import state
 from remit.gateway.upstreams.listing import Listing
+from remit.gateway.upstreams.server import START_SECONDS
 from remit.host import folders, links
+from remit.host.fairness import FairSemaphore
+from remit.host.rests import arrivals
 from remit.host.undo import keeper, undoing
 from remit.host.undo.journal import shelf_in
 from remit.host.undo.scope import Scope
@@ -349,3 +353,26 @@ def test_a_long_job_can_give_way_at_each_step(job, tmp_path, monkeypatch):
         "tools": lambda: Listing(Upstream("wide"), [page]),
     }[job]()
     assert len(steps) >= 50
+
+
+async def test_one_sessions_lists_take_one_connection(world, coder, monkeypatch):
+    reading, real = [0], state.load_session
+
+    async def load_session(*given):
+        reading.append(reading[-1] + 1)
+        stored = await real(*given)
+        reading.append(reading[-1] - 1)
+        return stored
+
+    monkeypatch.setattr(state, "VIEW_SECONDS", 60)
+    monkeypatch.setattr(state, "load_session", load_session)
+    await asyncio.gather(*(world.gateway.view(coder.caller) for _ in range(20)))
+    assert max(reading) == 1
+
+
+@pytest.mark.parametrize("has_neighbours", [False, True])
+async def test_new_servers_start_in_turns_while_others_call(rig, monkeypatch, has_neighbours):
+    monkeypatch.setattr(arrivals, "has_neighbours", lambda _: has_neighbours)
+    turns = counted(monkeypatch, FairSemaphore, "turn")
+    await rig.add("stdio")
+    assert any(given[-1] == START_SECONDS for given in turns) == has_neighbours
