@@ -27,6 +27,8 @@ Job = tuple[list[bytes], asyncio.Future[bytes]]
 # Calls in flight come first.
 NICENESS = 5
 MAX_IDLE_BYTES = 2**27
+# A worker that has grown past this is kept only while its jobs come this often.
+GROWN_BYTES, GROWN_SECONDS = 88 * 2**20, 10
 _BUFFER_BYTES = 2**26
 _PIECE_BYTES = 2**18
 _INLINE_SECONDS = 0.002
@@ -191,9 +193,11 @@ class Pool:
         if self._waiting and not task.cancelled():
             self._dispatch()
 
-    async def _next(self) -> Job | None:
+    async def _next(self, resident: int) -> Job | None:
         """The job whose turn it is, or None once there has long been none."""
-        idled = 0.0
+        idled, most = 0.0, self._idle_seconds
+        if resident > GROWN_BYTES:
+            most = min(most, GROWN_SECONDS)
         while True:
             while self._waiting:
                 if not (job := self._waiting.popleft())[1].done():
@@ -204,7 +208,7 @@ class Pool:
                     await woken.wait()
             except TimeoutError:
                 idled += self._spare_seconds
-                if not woken.is_set() and (len(self._idle) > 1 or idled >= self._idle_seconds):
+                if not woken.is_set() and (len(self._idle) > 1 or idled >= most):
                     return None
             finally:
                 if not woken.is_set():
@@ -214,16 +218,16 @@ class Pool:
         if not spare and all(answer.done() for _, answer in self._waiting):
             self._waiting.clear()
             return
-        job, warm = None, False
+        job, warm, resident = None, False, 0
         try:
             async with started("pool") as worker:
                 await worker.exchange(_pickled(self._warm_up, ()))
                 warm = True
-                while job := await self._next():
+                while job := await self._next(resident):
                     if worker.has_ended:
                         self._waiting.appendleft(job)
                         return
-                    if not await _answered(worker, *job):
+                    if not 0 < (resident := await _answered(worker, *job)) <= MAX_IDLE_BYTES:
                         return
                     job = None
         except (WorkerFailed, OSError) as failure:
@@ -260,8 +264,8 @@ async def _paced(convert: Callable[..., T], *arguments: object) -> T:
     return within(_INLINE_SECONDS, convert, *arguments) or await computing.run(convert, *arguments)
 
 
-async def _answered(worker: Worker, call: list[bytes], answer: asyncio.Future[bytes]) -> bool:
-    """False if the worker must end: its asker has left, or it keeps too much memory."""
+async def _answered(worker: Worker, call: list[bytes], answer: asyncio.Future[bytes]) -> int:
+    """The memory that the worker then holds, or 0 if it must end because its asker has left."""
     reading = asyncio.create_task(worker.exchange(call))
     try:
         either: list[asyncio.Future[Any]] = [reading, answer]
@@ -269,10 +273,10 @@ async def _answered(worker: Worker, call: list[bytes], answer: asyncio.Future[by
     finally:
         reading.cancel()
     if answer.done():
-        return False
+        return 0
     outcome, resident = reading.result()
     answer.set_result(outcome)
-    return resident <= MAX_IDLE_BYTES
+    return resident
 
 
 def _with_kept(make: Callable[[], object] | None, function: Callable[..., T], *given: object) -> T:

@@ -322,3 +322,13 @@ def test_spare_threads_end(monkeypatch):
     used = [job.result()[1] for job in jobs]
     eventually(lambda: sum(thread.is_alive() for thread in used) <= threads.KEPT_THREADS)
     assert threads.start(lambda: "done").result() == "done"
+
+
+async def test_a_worker_that_has_grown_ends_soon(monkeypatch):
+    monkeypatch.setattr(workers, "GROWN_BYTES", 1)
+    monkeypatch.setattr(workers, "GROWN_SECONDS", 0)
+    pool = Pool(1, idle_seconds=3600, spare_seconds=0.01)
+    await pool.run(os.getpid)
+    async with asyncio.timeout(60):
+        await asyncio.gather(*pool._workers)
+    assert not pool._idle
