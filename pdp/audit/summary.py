@@ -4,7 +4,7 @@ A record's *place* is its offset in the block, and a set of places is an integer
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import reduce
 from operator import itemgetter, or_
@@ -17,7 +17,7 @@ from remit.catalog.pacing import pace
 from remit.pdp.audit.phrases import packed
 
 BLOCK = 4096
-# What `summarise` takes of each row.
+# What `Gathered` takes of each row.
 COLUMNS = "seq, at, kind, session, person, agent, tool, outcome, decision"
 # Every record but the results, which are shown with their decisions.
 LISTED = "listed"
@@ -70,8 +70,28 @@ def term(field: str, value: str) -> str:
     return f"{field}:{value[:MAX_TERM]}"
 
 
-def summarise(block: int, rows: Sequence[Any]) -> Summary:
-    """There is at least one row: COLUMNS and then the body, or None to leave its text out."""
+class Gathered:
+    """What a summary needs of a block's records, whose bodies need not be in memory together."""
+
+    def __init__(self) -> None:
+        self.rows: list[Any] = []
+        self.texts: defaultdict[str, list[int]] = defaultdict(list)
+
+    def add(self, rows: Iterable[Any]) -> None:
+        """In order. Each has COLUMNS and then the body, or None to leave its text out."""
+        texts = self.texts
+        for row in rows:
+            pace()
+            self.rows.append(row[:_BODY])
+            if row[_BODY] and row[_KIND] != "result":
+                place = row[_SEQ] % BLOCK
+                for text in _texts(row[_KIND], row[_BODY]):
+                    texts[text].append(place)
+
+
+def summarise(block: int, gathered: Gathered) -> Summary:
+    """There is at least one row."""
+    rows = gathered.rows
     terms: defaultdict[tuple[str, int], int] = defaultdict(int)
     results = [row for row in rows if row[_KIND] == "result"]
     for (status, of), ended in _grouped(
@@ -96,8 +116,9 @@ def summarise(block: int, rows: Sequence[Any]) -> Summary:
         pace()
         if (minute := int(row[_AT].timestamp()) // 60) != runs[-1][0]:
             runs.append((minute, place))
-        for text in _texts(row[_KIND], row[_BODY]) if row[_BODY] else ():
-            texts[text].append(place)
+    for text, having in gathered.texts.items():
+        pace()
+        texts[text] += having
     texts.pop("", None)
     times, minutes = [row[_AT] for row in rows], msgspec.msgpack.encode(runs[1:])
     return Summary(min(times), max(times), minutes, *packed(texts), terms)

@@ -10,12 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from remit.catalog.pacing import pace
+from remit.host.threads import chores
 from remit.pdp.audit.chain import Damage, Walk
-from remit.pdp.audit.summary import BLOCK, Summary, summarise
+from remit.pdp.audit.summary import BLOCK, Gathered, summarise
 from remit.store.audit import hash_at, rows_between
 from remit.store.audit.index import stored
 from remit.store.connections import connect_to
-from remit.store.database import Connection
+from remit.store.database import Connection, Sql
 from remit.store.errors import UNREACHABLE
 
 # More than a block has, so that only garbage sets the collector off.
@@ -56,20 +57,28 @@ class Searchable(Struct, gc=False):
 _searchable = msgspec.json.Decoder(Searchable).decode
 
 
-async def read(
-    connection: Connection, stretch: Stretch
-) -> tuple[list[asyncpg.Record], Summary | None]:
-    """Its rows, and its block's summary if it goes to the block's end."""
-    rows = await rows_between(connection, stretch.first, stretch.last)
-    whole = (stretch.last + 1) % BLOCK == 0
-    return rows, await stored(connection, stretch.last // BLOCK) if whole else None
-
-
-def check(
-    walk: Walk, stretch: Stretch, rows: list[asyncpg.Record], summary: Summary | None
-) -> datetime:
-    """Lead the walk through the stretch, and give its latest record's time. Raises Damage."""
+async def check(sql: Sql, walk: Walk, stretch: Stretch) -> Sound:
+    """Lead the walk through the stretch. Raises Damage."""
     first, last, block = stretch.first, stretch.last, stretch.last // BLOCK
+    previous, hashes, gathered = walk.hash, list[bytes](), Gathered()
+    # Only a stretch that goes to its block's end is compared with a summary.
+    summary = await stored(sql, block) if (last + 1) % BLOCK == 0 else None
+    async for rows in rows_between(sql, "body, hash", first, last):
+        hashes += await chores.run(_follow, walk, rows, gathered)
+    if walk.seq < last:
+        raise Damage(walk.seq + 1, f"Records {walk.seq + 1} to {last} are missing.")
+    if summary and summary != await chores.run(summarise, block, gathered):
+        raise Damage(
+            first,
+            f"The summary of records {first} to {last} was changed, so searches may miss them. "
+            f"Remit makes it again once block {block} is deleted from the table audit_blocks.",
+        )
+    latest = max(at for _, at, *_ in gathered.rows) if summary is None else summary.latest
+    return Sound(previous, [hashes[seq - first] for seq in stretch.stops], latest)
+
+
+def _follow(walk: Walk, rows: list[asyncpg.Record], gathered: Gathered) -> list[bytes]:
+    """Gives their hashes."""
     for seq, at, kind, session, person, agent, tool, outcome, decision, body, claimed in rows:
         pace()
         walk.step(seq, claimed, encoded := body.encode())
@@ -80,16 +89,8 @@ def check(
             agrees = False
         if not agrees:
             raise Damage(seq, f"Record {seq} was changed: its columns differ from its content.")
-    if walk.seq < last:
-        raise Damage(walk.seq + 1, f"Records {walk.seq + 1} to {last} are missing.")
-    if summary and summary != summarise(block, rows):
-        raise Damage(
-            first,
-            f"The summary of records {first} to {last} was changed, so searches may miss them. "
-            f"Remit makes it again once block {block} is deleted from the table audit_blocks.",
-        )
-    latest: datetime = summary.latest if summary else max(row["at"] for row in rows)
-    return latest
+    gathered.add(rows)
+    return [row["hash"] for row in rows]
 
 
 class BlockChecker:
@@ -112,6 +113,4 @@ class BlockChecker:
         previous = await hash_at(connection, before)
         if previous is None:
             return None
-        rows, summary = await read(connection, stretch)
-        latest = check(Walk(before, previous), stretch, rows, summary)
-        return Sound(previous, [rows[seq - stretch.first]["hash"] for seq in stretch.stops], latest)
+        return await check(connection, Walk(before, previous), stretch)

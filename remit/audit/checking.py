@@ -7,8 +7,7 @@ from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing, suppress
 from datetime import datetime
 
-from remit.audit.blocks import BlockChecker, Sound, Stretch, check, read
-from remit.host.threads import chores
+from remit.audit.blocks import BlockChecker, Sound, Stretch, check
 from remit.host.workers import WorkerFailed, started
 from remit.pdp.audit.chain import Walk
 from remit.pdp.audit.summary import BLOCK
@@ -35,14 +34,9 @@ async def check_through(db: Database, walk: Walk, last: int) -> AsyncGenerator[d
                     walk.reach(seq, link)
                 yield sound.latest
             else:
-                yield await _check_here(db, walk, stretch)
-
-
-async def _check_here(db: Database, walk: Walk, stretch: Stretch) -> datetime:
-    async with reading_much(db):
-        async with db.connection() as connection:
-            rows, summary = await read(connection, stretch)
-        return await chores.run(check, walk, stretch, rows, summary)
+                async with reading_much(db):
+                    sound = await check(db, walk, stretch)
+                yield sound.latest
 
 
 def _stretches(walk: Walk, last: int) -> list[Stretch]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
+from itertools import pairwise
 from time import monotonic
 from typing import Any
 
@@ -19,7 +20,7 @@ from remit.store.database import Connection, Database, Sql
 
 BATCH = 1000
 # One record can be a hundred times as long as another.
-BATCH_BYTES = 2**18
+BATCH_BYTES, PART_BYTES = 2**18, 2**21
 MAX_SEQ = 2**63 - 1
 # Where no record may lie.
 STRAYS = {
@@ -134,9 +135,20 @@ async def hash_at(sql: Sql, seq: int) -> bytes | None:
     return found
 
 
-async def rows_between(connection: Connection, first: int, last: int) -> list[asyncpg.Record]:
-    query = f"SELECT {COLUMNS}, body, hash FROM audit WHERE seq BETWEEN $1 AND $2 ORDER BY seq"
-    return await connection.fetch(query, first, last)
+async def rows_between(
+    sql: Sql, more_columns: str, first: int, last: int
+) -> AsyncIterator[list[asyncpg.Record]]:
+    """COLUMNS and more, in order, and about PART_BYTES of them at a time."""
+    ends = await sql.fetchval(
+        f"""SELECT ARRAY(SELECT max(seq) FROM (
+            SELECT seq, sum(octet_length(body)) OVER (ORDER BY seq) / {PART_BYTES} AS part
+            FROM audit WHERE seq BETWEEN $1 AND $2
+        ) sized GROUP BY part ORDER BY 1)""",
+        *(first, last),
+    )
+    query = f"SELECT {COLUMNS}, {more_columns} FROM audit WHERE seq > $1 AND seq <= $2 ORDER BY seq"
+    for after, end in pairwise([first - 1, *ends]):
+        yield await sql.fetch(query, after, end)
 
 
 async def first_stray(db: Database, where: str, bound: int) -> int | None:

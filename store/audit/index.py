@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from remit.host.threads import chores
 from remit.pdp.audit.search import Terms, Text
-from remit.pdp.audit.summary import BLOCK, COLUMNS, Summary, positions, summarise, term
+from remit.pdp.audit.summary import BLOCK, COLUMNS, Gathered, Summary, positions, summarise, term
+from remit.store.audit import rows_between
 from remit.store.database import Connection, Database, Sql
 
 # Keeps two processes from one block, and both from a pruning. Other tenants cannot guess it.
@@ -80,17 +81,19 @@ async def tail(db: Database, blocks: range, *, text: bool) -> Tail:
 
 async def _fresh(sql: Sql, block: int, *, text: bool) -> Summary | None:
     """A summary made now from the block's records, if it has any."""
-    body = "CASE WHEN kind <> 'result' THEN body END" if text else "NULL"
-    rows = await sql.fetch(
-        f"SELECT {COLUMNS}, {body} FROM audit WHERE seq >= $1 AND seq < $2 ORDER BY seq",
-        block * BLOCK,
-        (block + 1) * BLOCK,
-    )
-    return await chores.run(summarise, block, rows) if rows else None
+    first, last, gathered = block * BLOCK, (block + 1) * BLOCK - 1, Gathered()
+    if text:
+        body = "CASE WHEN kind <> 'result' THEN body END"
+        async for rows in rows_between(sql, body, first, last):
+            await chores.run(gathered.add, rows)
+    else:
+        query = f"SELECT {COLUMNS} FROM audit WHERE seq BETWEEN $1 AND $2 ORDER BY seq"
+        gathered.rows += await sql.fetch(query, first, last)
+    return await chores.run(summarise, block, gathered) if gathered.rows else None
 
 
-async def stored(connection: Connection, block: int) -> Summary | None:
-    row = await connection.fetchrow(
+async def stored(sql: Sql, block: int) -> Summary | None:
+    row = await sql.fetchrow(
         "SELECT earliest, latest, minutes, phrases, places, ARRAY("
         " SELECT (term, t.block, bits) FROM audit_terms t WHERE source = $1"
         ") FROM audit_blocks WHERE block = $1",

@@ -177,6 +177,19 @@ async def test_the_latest_decisions_are_found_across_gaps(world, coder, monkeypa
     assert found == positions[::-1][:most]
 
 
+async def test_a_block_of_long_records_is_checked_and_searched_in_parts(
+    office, coder, statements, monkeypatch
+):
+    monkeypatch.setattr(audit, "PART_BYTES", 2**15)
+    for _ in range(12):
+        await coder.call("read", path=PATHS)
+    client = office.client(ADMIN_TOKEN)
+    marks(statements)
+    assert (await client.get("/v1/audit/verify")).json()["ok"]
+    assert len((await client.get(f"/v1/audit?text={MARK}/7&limit=1")).json()) == 1
+    assert 0 < max(marks(statements)) <= 4 * len(PATHS)
+
+
 async def test_a_review_counts_a_full_batch_once(world, coder, statements, monkeypatch):
     async def counted_after(calls):
         for _ in range(calls):

@@ -231,9 +231,9 @@ def checked_here(monkeypatch):
     """Gives even a short log a worker, and lists the stretches that were not left to it."""
     firsts, check = [], checking.check
 
-    def noted(walk, stretch, *rest):
+    def noted(sql, walk, stretch):
         firsts.append(stretch.first)
-        return check(walk, stretch, *rest)
+        return check(sql, walk, stretch)
 
     monkeypatch.setattr(checking, "check", noted)
     monkeypatch.setattr(checking, "MANY_BLOCKS", 1)
@@ -259,24 +259,24 @@ async def test_a_block_must_follow_from_the_hash_that_was_checked(
 ):
     """The database shows a worker one hash before its block, and the walk another."""
     await fill(db, RECORDS[:BLOCK])
-    read, edit = checking.read, "UPDATE audit SET hash = $3 WHERE tenant = $1 AND seq = $2"
+    check, edit = checking.check, "UPDATE audit SET hash = $3 WHERE tenant = $1 AND seq = $2"
     true = await db.pool.fetchval("SELECT hash FROM audit WHERE seq = $1", BLOCK - 1)
     forged = link(bytes(32), BLOCK, RECORDS[BLOCK - 1].entry()[-1].encode())
     await superuser.execute(edit, db.tenant, BLOCK - 1, bytes(32))
     await superuser.execute(edit, db.tenant, BLOCK, forged)
     await superuser.execute("UPDATE heads SET hash = $2 WHERE tenant = $1", db.tenant, forged)
 
-    async def two_faced(connection, stretch):
+    async def two_faced(_db, walk, stretch):
         async with superuser.transaction():
             await superuser.execute(edit, db.tenant, BLOCK - 1, true)
             await superuser.execute(f'SET LOCAL ROLE "{role}"')
-            seen = await read(superuser, stretch)
+            seen = await check(superuser, walk, stretch)
             await superuser.execute("RESET ROLE")
             await superuser.execute(edit, db.tenant, BLOCK - 1, bytes(32))
         return seen
 
     role = await db.pool.fetchval("SELECT current_user")
-    monkeypatch.setattr(checking, "read", two_faced)
+    monkeypatch.setattr(checking, "check", two_faced)
     assert (await verify(db, tmp_path)).bad_seq == BLOCK
 
 
