@@ -248,5 +248,7 @@ def test_the_proxy_does_not_repeat_a_call_whose_replica_died(site):
         eventually(lambda: "/srv/once" in site.seen.read_text())
         site.parts["gateway-2"].process.kill()
         assert doomed.result().status_code == 502
+    # A dying process may close the call's connection before it stops taking new ones.
+    site.parts["gateway-2"].process.wait()
     assert site.gateway_of(token) == "gateway-1"
     assert site.seen.read_text().count("/srv/once") == 1
