@@ -28,13 +28,14 @@ from remit.gateway.load import LARGE_RESULT_BYTES, SHARE
 from remit.gateway.upstreams.transport import Headers
 from remit.home import setting
 from remit.outbound import network
-from remit.wire.huge import with_room
+from remit.wire.huge import ROOMY_BYTES, with_room
 from remit.wire.jsonrpc import MAX_MESSAGE_BYTES, REMIT, Failure
 
 CONNECT_SECONDS = 10
 # Below the 5 s after which Node and uvicorn close an idle connection. A call written to a
 # connection that is being closed is lost, and cannot be repeated because it may have arrived.
 KEEP_ALIVE_SECONDS = 4
+MAX_CHUNKS = 64
 BROKEN = (OSError, ReadError, RemoteProtocolError, WriteError, RuntimeError, ValueError)
 HttpClient = HTTPTransport
 
@@ -84,22 +85,25 @@ async def read_body(response: Response) -> bytes:
     # Waiting to be told of an end that is already known would cost another turn of the loop.
     expected = response.headers.get("content-length")
     body, size, held = BytesIO(), 0, 0
+    # A few are copied once, when they are joined. A buffer is copied again each time it grows.
+    chunks: list[bytes | memoryview | bytearray] = []
     try:
         async for chunk in response.content:
             size += len(chunk)
             if size > MAX_MESSAGE_BYTES:
                 raise Failure(f"sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB")
-            if size > LARGE_RESULT_BYTES:
-                if share := SHARE.get():
-                    await share.make_room(size - held)
-                    held = size
-                body = with_room(body)
-            body.write(chunk)
+            if size > LARGE_RESULT_BYTES and (share := SHARE.get()):
+                await share.make_room(size - held)
+                held = size
+            chunks.append(chunk)
+            if size > ROOMY_BYTES or len(chunks) > MAX_CHUNKS:
+                (body := with_room(body)).writelines(chunks)
+                chunks.clear()
             if str(size) == expected:
                 break
     except BROKEN:
         raise Failure("closed the connection before it answered") from None
-    return body.getvalue()
+    return b"".join((body.getvalue(), *chunks))
 
 
 def failure_of(error: Exception, url: URL | None = None) -> Failure:
