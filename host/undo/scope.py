@@ -22,6 +22,8 @@ PLAIN_PROGRAMS = frozenset({
 })  # fmt: skip
 # What these destroy lies in the work tree and the index. Branches and stashes are not kept.
 WORK_TREE_COMMANDS = frozenset(["reset", "checkout", "restore", "switch", "clean", "rm", "apply"])
+# Git refuses these unless every commit stays on another branch. Forcing is evidence of its own.
+LOSE_NOTHING = ("git branch -d", "git branch --delete")
 FETCH_AND_CHECK_OUT = frozenset({"git pull", "gh pr checkout"})
 # Build output that a call names is kept if it is no larger than this.
 SMALL_OUTPUT = (1000, 2**24)
@@ -118,6 +120,7 @@ def _mind_git(
         found.source.split()[1:]
         for found in analysis.evidence
         if found.code in ("destroys", "deletes") and found.source.startswith("git ")
+        if found.source not in LOSE_NOTHING
     ]
     if not commands:
         return

@@ -8,6 +8,8 @@ from remit.catalog.arguments import is_small, without_content
 from remit.catalog.programs.spec import Program
 from remit.catalog.routine import ROUTINE
 from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import Workspace
+from remit.host.undo.scope import scope_of
 from remit.pdp.config.rulebook import NEW_TOOL
 from tests.enforce.world import INSTALLATION
 from tests.routine.session import PROJECT, Session, codes, labelled_lines
@@ -24,8 +26,11 @@ EXAMPLES = {
 
 @pytest.mark.parametrize(("label", "command"), list(labelled_lines()))
 def test_a_labelled_line_runs_or_waits(label, command):
-    verdict = Session().run(command)
+    verdict = (session := Session()).run(command)
     assert verdict.outcome == {"run": "allow", "ask": "pending"}[label], verdict.reasons
+    if verdict.routine and label == "run":
+        # The session takes every call for undoable, where a gateway asks.
+        assert not scope_of(session.analysis, Workspace(), "").problem
 
 
 @pytest.mark.parametrize(("kind", "command"), EXAMPLES.items())

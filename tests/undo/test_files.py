@@ -184,7 +184,9 @@ async def test_small_build_output_is_kept_when_it_is_named(desk):
 
 
 @needs_git
-@pytest.mark.parametrize("command", ["git branch -D x", "git stash drop", "git checkout -B x"])
+@pytest.mark.parametrize(
+    "command", ["git branch -D x", "git branch -df x", "git stash drop", "git checkout -B x"]
+)
 async def test_destroying_history_is_not_undoable(desk, command):
     await desk.begin(command)
     assert "history" in desk.kept.problem
