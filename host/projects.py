@@ -16,6 +16,12 @@ def git_folder(top: str) -> str:
     return _pointer(f"{top}/.git") or f"{top}/.git"
 
 
+def common_git_folder(top: str) -> str:
+    """Where it keeps what its worktrees share."""
+    own = git_folder(top)
+    return own.rpartition("/worktrees/")[0] if os.path.exists(f"{own}/commondir") else own
+
+
 def project_folders(start: str, home: str) -> list[str]:
     """Where work that begins in `start` belongs, by each name. The project's real name is first.
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 
 from remit.host.confinement.caches import in_use, layers, left_in_place, own_cache, stand_ins, swaps
 from remit.host.confinement.plan import RESERVED, Plan, RealPaths, is_within
-from remit.host.projects import git_folder
+from remit.host.projects import common_git_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 # These run later too, but their tools ask first or must be set up, so making one is harmless.
 RUN_LATER = (".envrc", ".husky", ".githooks", ".vscode", ".pre-commit-config.yaml", "lefthook.yml")
 GIT_SETTINGS = ("config", "config.worktree", "commondir", "gitdir", "hooks")
+# Git commands that remove untracked folders, and fail at a placeholder.
+CLEANERS = {"stash", "clean"}
 # Hiding all of such a file would take its registry away with its token. These values are left out.
 NPM, YARN = "/.npmrc", ("/.yarnrc", "/.yarnrc.yml")
 NPM_LOGINS = ("_auth", "_password", "token", "key")
@@ -111,6 +114,13 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     closed = [real[path] for path in (*hidden, *terms["read_only"]) if real[path] not in replaced]
     configs = {path for path in configs if not any(is_within(path, each) for each in closed)}
     configs -= {real[path] for path in opened}
+    cleans = terms["writes_git"] and any(CLEANERS & {*words} for _, words in terms["commands"])
+    if cleans and sys.platform == "linux":
+        from remit.host.confinement.placeholders import git_exclusions
+
+        for path, text in git_exclusions(reserved).items():
+            if not any(is_within(path, real[each]) for each in (*hidden, *private)):
+                replaced.setdefault(path, text)
     repositories = (f"{top}/.git" for top in terms["repositories"])
     return Plan(
         scratch=tuple(layered),
@@ -191,8 +201,7 @@ def _guard_git(
     reserved: list[str],
     banned: list[str],
 ) -> None:
-    own = git_folder(top)
-    common = own.rpartition("/worktrees/")[0] if os.path.exists(f"{own}/commondir") else own
+    common = common_git_folder(top)
     read_only += _hook_folders(top, common)
     # A pointer in a nested repository may be confined code's own work, and lead anywhere.
     inside = any(is_within(common, os.path.realpath(folder)) for folder in writable)

@@ -27,7 +27,7 @@ class GitDrafts:
         self._texts: dict[str, bytes] = {}
         shown = dict(plan.replaced)
         for number, config in enumerate(plan.git_configs):
-            self._texts[config] = shown[config] if config in shown else _read(config)
+            self._texts[config] = shown[config] if config in shown else read_plain(config)
             self.links[config] = link = f"{self._folder}/{number}"
             with open(f"{link}.config", "wb") as draft:
                 draft.write(self._texts[config])
@@ -38,7 +38,7 @@ class GitDrafts:
         dropped: list[str] = []
         for config, link in self.links.items():
             try:
-                old, new = self._texts[config], _read(f"{link}.config")
+                old, new = self._texts[config], read_plain(f"{link}.config")
                 self._texts[config] = new
                 dropped += self._keep(config, old, new) if old != new else ()
             except OSError:
@@ -91,7 +91,7 @@ class GitDrafts:
                 if values or key in present:
                     action = "--replace-all" if values else "--unset-all"
                     self._git(b"", copy, action, "--", key, *values)
-            return _read(copy)
+            return read_plain(copy)
         finally:
             os.unlink(copy)
 
@@ -129,7 +129,7 @@ def _is_harmless(key: str, values: list[str], remotes: set[str]) -> bool:
     return bool(PREFERENCES.fullmatch(name))
 
 
-def _read(path: str) -> bytes:
+def read_plain(path: str) -> bytes:
     """Confined code may have put a link or a pipe in its place."""
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         status = os.fstat(file.fileno())

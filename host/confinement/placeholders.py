@@ -88,6 +88,25 @@ class Placeholders:
                 os.close(lock)
 
 
+def git_exclusions(reserved: list[str]) -> dict[str, bytes]:
+    """Each repository's `info/exclude`, as it must read for git to pass over the placeholders."""
+    from remit.host.confinement.git_drafts import read_plain
+    from remit.host.projects import common_git_folder
+
+    texts: dict[str, bytes] = {}
+    for path in reserved:
+        top, name = os.path.split(path)
+        try:
+            if os.path.lexists(path) and not os.lstat(path).st_mode & stat.S_ISVTX:
+                continue
+            file = f"{os.path.realpath(common_git_folder(top))}/info/exclude"
+            if os.path.realpath(file) == file:
+                texts[file] = (texts.get(file) or read_plain(file)) + f"\n/{name}/\n".encode()
+        except OSError:
+            continue
+    return texts
+
+
 def _staging(project: str) -> str:
     if not os.path.isdir(project) or set(os.listdir(project)) - {".git"}:
         return ""

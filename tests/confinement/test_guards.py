@@ -162,6 +162,21 @@ def test_a_name_is_watched_once_its_placeholder_was_cleaned_away(bench):
     assert not (bench.project / ".claude").exists()
 
 
+@pytest.mark.parametrize("cleaning", ["git stash -uq", "git clean -fdq"])
+def test_git_cleans_around_the_placeholders(bench, cleaning):
+    bench.outside(
+        "printf '.env\\nmine' > .git/info/exclude; git commit -q --allow-empty -m one; "
+        "mkdir new; touch new/a mine"
+    )
+    terms = {"writes_git": True, "commands": [(0, cleaning.split())]}
+    done = bench.run(f"{cleaning} && ls", **terms)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "mine\n", "")
+    assert bench.outside("cat .git/info/exclude") == ".env\nmine"
+
+    bench.outside("ln -sf ~/.remit/master.key .git/info/exclude")
+    assert bench.run("cat .git/info/exclude", **terms).stdout == ""
+
+
 def test_settings_that_the_client_saves_meanwhile_stay(bench):
     job = bench.start("echo ready; read")
     job.stdout.readline()
