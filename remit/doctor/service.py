@@ -1,6 +1,7 @@
 """Checks of a running installation, or of whether one could start."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -8,10 +9,13 @@ import httpx
 
 from remit.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen
 from remit.admin.oidc.settings import is_protected
-from remit.api import Api
+from remit.api import Api, ApiError, segment
+from remit.connect.clients import APPS
 from remit.doctor.findings import Finding
 from remit.home import KILLED, Running, find_running, was_killed
 from remit.outbound.network import options_for
+from remit.sdk import sessionfile
+from remit.sdk.errors import RemitError
 
 ANSWER_SECONDS = 5
 
@@ -19,7 +23,8 @@ ANSWER_SECONDS = 5
 def examine(folder: Path, *, external: bool) -> Iterator[Finding]:
     if running := find_running(folder):
         yield from _gateway(running)
-        yield from _upstreams(Api(running))
+        yield from _upstreams(api := Api(running))
+        yield from _connections(api, folder)
     elif was_killed(folder):
         yield "fault", f"{KILLED}. Start it again."
     elif not external:
@@ -72,3 +77,26 @@ def _upstreams(api: Api) -> Iterator[Finding]:
             yield "warning", f"No gateway has reached server {name} yet."
         elif state == "up":
             yield "ok", f"Server {name} is up."
+
+
+def _connections(api: Api, folder: Path) -> Iterator[Finding]:
+    for client in APPS:
+        if not (file := folder / "sessions" / f"{client}.json").exists():
+            continue
+        if _is_live(api, file):
+            yield "ok", f"{client} is connected."
+        else:
+            advice = f"Run `remit connect {client}`"
+            yield "warning", f"{client} is no longer connected, so its calls are blocked. {advice}."
+
+
+def _is_live(api: Api, file: Path) -> bool:
+    try:
+        root, *_ = api.get(f"/v1/sessions/{segment(sessionfile.load(str(file)).delegation)}")
+    except RemitError:
+        return False
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return False
+    return not root["revoked_at"] and datetime.fromisoformat(root["expires_at"]) > datetime.now(UTC)

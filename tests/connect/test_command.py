@@ -179,3 +179,17 @@ def test_connecting_offers_to_keep_arguments(remit, home, connect):
     assert "--keep-arguments 30" in connect("codex", "-y", "--no-import")
     assert "kept for 7 days" in connect("codex", "-y", "--no-import", "--keep-arguments", "7")
     assert remit.records("config")[-1]["section"] == "settings"
+
+
+def test_the_doctor_tells_of_a_connection_that_has_ended(remit, home, connect):
+    def findings():
+        return CliRunner().invoke(cli, ["doctor"], catch_exceptions=False).output
+
+    connect("codex", "--yes")
+    assert "codex is connected" in findings()
+    root = sessionfile.load(str(remit.home / "sessions/codex.json")).delegation
+    assert remit.api("POST", f"/v1/delegations/{root}/revoke").is_success
+    assert "calls are blocked. Run `remit connect codex`" in findings()
+    connect("codex", "--yes")
+    assert "codex is connected" in findings()
+    connect("codex", "--undo", "--yes")
