@@ -21,6 +21,7 @@ _OTHER_HOME = re.compile(r"~[A-Za-z_][\w-]*(?:/|$)")
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _VARIABLE = re.compile(r"\$[A-Za-z_{]")
 _WILDCARD = re.compile(r"[*?\[{(\\]")
+_RELATIVE_CHOICES = re.compile(r"(?:\.?\w[^{},\\]*,)*\.?\w[^{},\\]*\}")
 _PROCESS_LINK = re.compile(r"/proc/[^/]+/(?:task/[^/]+/)?(?:root|cwd)(?:/|$)")
 
 
@@ -100,7 +101,8 @@ class Files(Struct, eq=False):
     def glob(self, pattern: str, access: Access, source: str) -> None:
         # Braces may hide a slash or a `..`, so they bound nothing.
         head, brace, tail = pattern.partition("{")
-        if brace and (".." in tail or (not head and "/" in tail)):
+        may_be_absolute = not head and "/" in tail and not _RELATIVE_CHOICES.match(tail[:1024])
+        if brace and (".." in tail or may_be_absolute):
             self.anywhere(access, source)
             return
         try:

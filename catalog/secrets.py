@@ -34,6 +34,7 @@ PRIVATE_PLACES = (
     *("~/.gradle/gradle.properties", "~/.bundle/config", "~/.hex/hex.config"),
     *("~/.railway/config.json", "~/.supabase/access-token", "~/.config/netlify", "~/.sentryclirc"),
     *("~/.local/share/com.vercel.cli", "~/.config/configstore/firebase-tools.json"),
+    *("~/.local/share/opencode/auth.json", "~/.pi/agent/auth.json"),
     *("/etc/gshadow", "/etc/ssl/private", "/run/secrets", "/var/run/secrets"),
 )
 SECRET_PLACES = (*CREDENTIAL_PLACES, *PRIVATE_PLACES)

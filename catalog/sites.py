@@ -22,7 +22,12 @@ _WELL_KNOWN = frozenset(
     kubernetes.io helm.sh developer.hashicorp.com docs.aws.amazon.com cloud.google.com
     developers.cloudflare.com docs.stripe.com code.visualstudio.com docs.anthropic.com
     docs.claude.com code.claude.com platform.claude.com platform.openai.com developers.openai.com
-    ai.google.dev modelcontextprotocol.io""".split()  # noqa: SIM905
+    ai.google.dev modelcontextprotocol.io tokio.rs tauri.app v2.tauri.app ziglang.org nixos.org
+    nix.dev elixir-lang.org erlang.org docs.swift.org maven.apache.org docs.sqlalchemy.org
+    python-poetry.org pnpm.io biomejs.dev prettier.io jestjs.io electronjs.org docs.astro.build
+    nuxt.com docs.nestjs.com hono.dev zod.dev tanstack.com ui.shadcn.com prisma.io orm.drizzle.team
+    firebase.google.com developers.google.com developer.chrome.com docs.cloud.google.com
+    opentelemetry.io prometheus.io nginx.org docs.ansible.com docs.godotengine.org""".split()  # noqa: SIM905
 )
 _PRODUCTS = frozenset(label for host in _WELL_KNOWN for label in host.split(".")) | frozenset(
     """android chrome django firefox javascript laravel linux postgres react rust safari tailwind

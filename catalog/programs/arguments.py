@@ -85,6 +85,8 @@ class Stream(Struct, frozen=True):
     lines: tuple[Word, ...] | None = None
     # False for a redirected file, which may be a device that programs take for no input.
     piped: bool = True
+    # Whether it is a git host's records as JSON, whose ids and names hold no blank.
+    records: bool = False
 
 
 UNKNOWN = Word(HOLE, computed=True)

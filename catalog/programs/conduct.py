@@ -62,6 +62,12 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         does = reading_verb([*reading.entry.name.split(), *_texts(reading.operands)])
     elif does == "lists_variables":
         does = _show_variables(reading, site)
+    if "stays_local" in reading.traits:
+        does = "runs_code"
+    elif _asks_about_subcommand(reading, words) and not site.elsewhere:
+        # Confined, in case it means more.
+        _settle(start, lambda r: "confined" if r.code in _BY_ITS_WORDS else plain_kind(r), site)
+        return
     if does in _MARKS and not (site.elsewhere and does != "shows_secrets"):
         findings.mention(_MARKS[does])
     if processes.signals_only_jobs(reading.entry.name, words, site):
@@ -79,9 +85,16 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         does = "" if own else "uses_host"
         if own and not site.elsewhere:
             consequences.settle(start, lambda _: "confined")
-    if "stays_local" in reading.traits:
-        does = "runs_code"
     _settle(start, _sorter(does, reading, words, raised, site), site)
+
+
+def _asks_about_subcommand(reading: Reading, words: Sequence[Word]) -> bool:
+    """`fly secrets set --help`, where nobody has described `set`."""
+    has_subcommands = (
+        reading.entry.subcommands or reading.entry.tier is None or reading.does == "by_verb"
+    )
+    is_bare = not (reading.pattern or reading.flags) and reading.unknown == [words[-1]]
+    return bool(has_subcommands) and is_bare and words[-1].text == "--help"
 
 
 def _excuse_trial(start: int, words: Sequence[Word], site: Site) -> None:

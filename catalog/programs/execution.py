@@ -4,6 +4,7 @@ import re
 
 from remit.catalog.programs.arguments import HOLE, UNKNOWN, Word
 from remit.catalog.programs.guesses import URL, guess, guess_in_code
+from remit.catalog.programs.names import script_acts
 from remit.catalog.programs.scripts import MAX_SCRIPT_LENGTH, awk_files, sed_files
 from remit.catalog.programs.site import Site
 from remit.catalog.tiers import ActionTier
@@ -39,16 +40,13 @@ _STEERING_VARIABLES = re.compile(
     r"(?:HOST|URL|INDEX|CONFIG|(?<!PRO)FILE|DIR|HOME|REGISTR|ENDPOINT|ADDR|SERVER|PLUGIN|PYTHON_|LINKS)\w*"
     r"|GIT_DIR|GH_REPO|WGETRC|CLOUDSDK_PYTHON|PYTHON(?:HOME|USERBASE)|NODE_PATH|HOSTALIASES"
 )
+# Whatever is planted there runs confined, like the rest of an install.
+_CACHE_VARIABLES = re.compile(r"(?:PIP|UV|YARN|BUN|CARGO)_\w*(?:CACHE_|TARGET_|TMP)DIR")
 _PATH_VARIABLES = re.compile(r"GIT_INDEX_FILE|KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME")
 # Bash evaluates a subscript, substitutions included, wherever a text is used as a number.
 _SUBSCRIPT = re.compile(r"\w\[")
 
 _PART_OF_AN_INSTALL = ("gradlew", "mvnw", "activate", "env", "nvm", "conda", "sdkman-init")
-_SCRIPT_THAT_SENDS = re.compile(
-    r"(?!.*(?:test|check|spec))(?:deploy|publish|(?:upload|push)[-_]to)(?:[-_].*)?"
-    r"|(?:(?:do|make|cut)[-_])?release",
-    re.I,
-)
 
 _GIT_COMMAND_SETTINGS = re.compile(
     r"core\.(?:pager|editor|sshcommand|fsmonitor|askpass|gitproxy)|pager\..+|sequence\.editor"
@@ -90,7 +88,7 @@ def run_script(word: Word, source: str, site: Site) -> None:
     # `./deploy.sh` admits to as much as `make deploy` does.
     name = word.text.rpartition("/")[2].partition(".")[0]
     findings.consequences.has_script |= name not in _PART_OF_AN_INSTALL
-    if _SCRIPT_THAT_SENDS.fullmatch(name[:100]):
+    if script_acts(word.text.rpartition("/")[2]):
         findings.note(ActionTier.EXTERNAL_COMMS, "acting_word", source)
     identities = site.identities(word)
     if not site.shell.authored.isdisjoint(identities):
@@ -157,7 +155,8 @@ def set_variable(name: str, value: Word, site: Site) -> None:
     findings = site.shell.findings
     # `GH_REPO` steers only when it starts with a host.
     is_named = name == "GH_REPO" and re.fullmatch(r"[\w-]+/[\w.-]+", value.text)
-    findings.consequences.steered |= bool(_STEERING_VARIABLES.fullmatch(name)) and not is_named
+    is_harmless = is_named or _CACHE_VARIABLES.fullmatch(name)
+    findings.consequences.steered |= bool(_STEERING_VARIABLES.fullmatch(name)) and not is_harmless
     if hides_code(value):
         findings.opaque("computed_command")
     if _COMMAND_VARIABLES.fullmatch(name):

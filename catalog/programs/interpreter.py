@@ -24,6 +24,7 @@ from remit.catalog.programs.names import (
     OUTPUT_OPTION,
     changes_production,
     installs_for_machine,
+    script_is_told_to_act,
     sounds_destructive,
     task_tier,
 )
@@ -78,8 +79,10 @@ def run(words: Sequence[Word], site: Site) -> Stream:
     elif is_script and first.known:
         execution.run_script(first, "", site)
     only_reads = entry and _only_reads(entry) and entry.does != "runs_code"
-    if installs_for_machine(words) or (
-        changes_production(words, site.environment) and not only_reads
+    if (
+        installs_for_machine(words)
+        or script_is_told_to_act(words)
+        or (changes_production(words, site.environment) and not only_reads)
     ):
         findings.note(ActionTier.EXTERNAL_COMMS, "acting_word")
     if name in GRAMMARS and entry:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from remit.catalog.programs.arguments import Word
+from remit.catalog.programs.arguments import HOLE, Word
 from remit.catalog.tiers import ActionTier
 
 _VERBS = (
@@ -27,7 +27,7 @@ _TASK = re.compile(r"[\w:+/-]{1,100}")
 _TASK_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # A task that starts so is about the code, whatever follows: `test-deploy`, `build:release`.
 _ORDINARY = {"test", "tests", "spec", "lint", "check", "build", "assemble", "compile", "generate"}
-_SENDS = {"deploy", "publish"}
+_SENDS = {"deploy", "publish", "ship"}
 # These are often the thing that is built or tested: `upload_test`, `release-build`.
 _MAY_SEND = {"upload", "push"}
 _DESTROYS = {"destroy", "drop", "wipe", "purge", "prune", "nuke", "truncate", "flush", "replant"}
@@ -53,14 +53,14 @@ _LISTED_WITH_VALUES = {
     "connection",
 }
 _ACTS = _SENDS | _MAY_SEND | _DESTROYS | {"delete", "terminate", "revoke", "erase", "release"}
-_ACTS |= {"submit", "ship", "promote", "provision", "yank", "dcommit", "flushall", "flushdb"}
+_ACTS |= {"submit", "promote", "provision", "yank", "dcommit", "flushall", "flushdb"}
 _ACTS |= {"jib", "sonar", "sonarqube", "deprecate", "clearsessions", "zero", "garbage"}
 _LAST_WORDS = _ACTS | _DESTROYS_DATA
 # These name a thing as often as a deed.
 _NOUNS = {"release", "deploy"}
 # Things that other people see, and what changes them.
 _SHARED = {"pr", "mr", "issue", "ticket", "message", "mail", "email", "repo", "prod", "production"}
-_SHARED |= {"gist", "gmail", "slack"}
+_SHARED |= {"gist", "gmail", "slack", "prs", "issues", "tickets", "comments", "messages"}
 _CHANGES = {"create", "comment", "merge", "close", "edit", "update", "send", "post", "apply", "set"}
 _CHANGES |= {"add", "put", "start", "stop", "restart", "remove", "rm", "invoke", "exec", "execute"}
 _CHANGES |= {"migrate", "approve", "scale", "cp", "mv", "sync", "import", "enable", "disable"}
@@ -72,8 +72,25 @@ _ENVIRONMENT = r"(?:--env(?:ironment)?|[A-Z]+_ENV)="
 _PRODUCTION = re.compile(rf"(?:{_ENVIRONMENT}|[a-z:.]+:)?prod(?:uction)?")
 _TEST_OPTION = re.compile(rf"{_ENVIRONMENT}test(?:ing)?")
 _BETWEEN_COMMANDS = re.compile(r"[;&|(){}\n]|\s(?:do|then|else)\s")
-_TASK_RUNNERS = ("make", "gmake", "ninja", "just", "task")
+_TASK_RUNNERS = ("make", "gmake", "ninja", "just", "task", "mise", "cmake")
+_SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "bun")
+_INSTALLS_PROGRAM = r"install[-_:](?:local|global|user|bin|cli|app|(?:git[-_])?hooks)"
+_INSTALLING_TASK = re.compile(rf"reinstall|{_INSTALLS_PROGRAM}|(?:global|hooks)[-_:]install")
+_FOLDER_OF_PROGRAMS = re.compile(rf"{HOLE}/bin(?:/[^/]*)?")
+_SCRIPT_THAT_ACTS = re.compile(
+    r"(?!.*(?:test|check|spec|verify|valid))"
+    r"(?:(?:deploy|publish|(?:upload|push)[-_]to)(?:[-_].*)?|(?:(?:do|make|cut|create)[-_])?release"
+    r"|(?:.*[-_]and|prod|production|staging)[-_](?:deploy|publish|push|release|upload))(?:\..*)?"
+    rf"|(?:push|ship|(?:un)?install|{_INSTALLS_PROGRAM}|release[-_](?:mac|macos|ios|android|app|prod)"
+    r"|(?:db|database)[-_](?:reset|drop)|(?:reset|drop)[-_](?:db|database))\.(?:ba)?sh",
+    re.I,
+)
+# A script in a shell's language, or one of a framework's own. Other programs may be under test.
+_DISPATCHER = re.compile(r".*\.sh|(?:\./)?(?:vendor/)?bin/(?:console|dep)")
+_STEP_BEFORE = re.compile(r"(?:pre|prepare|verify|validate)[-_:].*|.*[-_:](?:check|verify|status)")
 _NEARBY_PREFIX = re.compile(r"(?:prefix|destdir)=(?:[^/]|/tmp/)", re.I)
+# Their words name what is on a page, such as a button.
+_BROWSER_DRIVERS = ("agent-browser", "playwright-cli")
 _HOST_PROGRAMS = ("git", "gh", "glab")
 
 
@@ -110,9 +127,11 @@ def admits_to_acting(words: Sequence[str]) -> bool:
     if not words or not _ONLY_TRIES.isdisjoint(words):
         return False
     # What follows a generator such as `ecto.gen.migration` names the new file.
-    if any(".gen." in word for word in words[1:2]):
+    if any(".gen." in word or word.endswith("codegen") for word in words[1:2]):
         return False
     name = words[0].rpartition("/")[2].partition(".")[0]
+    if name in _BROWSER_DRIVERS:
+        return False
     seen: set[str] = set()
     acts = False
     for parts in _verbs([name, *(word for word in words[1:] if "/" not in word)], 4):
@@ -126,6 +145,7 @@ def admits_to_acting(words: Sequence[str]) -> bool:
             or (seen & _SHARED and seen & _CHANGES)
             or (seen & _DATABASE and seen & _DESTROYS_DATA)
             or (seen & {"install", "add", "link", "pub"} and _FOR_THE_ACCOUNT & {*words})
+            or (seen & {"update", "upgrade", "use", "set"} and {"-g", "--global"} & {*words})
         )
     return acts
 
@@ -146,7 +166,10 @@ def stays_local(words: Sequence[str], *, in_tests: bool) -> bool:
     for before, word in pairwise(words):
         parts = {part.lower() for part in _TASK_WORD.findall(word[:100])}
         if parts & _LAST_WORDS:
-            acting.append(before == "--preset" or bool(parts & modest))
+            # In Gradle's `:deploy:build`, all but the last part name a project.
+            is_project = word[0] == ":" and not task_tier(word.rpartition(":")[2]).rank
+            is_step = is_project or before == "--preset" or _STEP_BEFORE.fullmatch(word[:100])
+            acting.append(bool(is_step or parts & modest))
     return bool(acting) and all(acting)
 
 
@@ -161,8 +184,24 @@ def changes_production(words: Sequence[Word], environment: Mapping[str, Word]) -
 def installs_for_machine(words: Sequence[Word]) -> bool:
     """By convention `make install` copies programs out of the project, unless it is told where."""
     texts = [word.text for word in words[:20]]
+    if texts[0] in ("cp", "mv", "ln", "install"):
+        return bool(_FOLDER_OF_PROGRAMS.fullmatch(texts[-1]))
     is_install = texts[0] in _TASK_RUNNERS and "install" in texts
+    if texts[0] in (*_TASK_RUNNERS, *_SCRIPT_RUNNERS):
+        is_install |= any(map(_INSTALLING_TASK.fullmatch, texts[1:3]))
     return is_install and not any(map(_NEARBY_PREFIX.match, texts))
+
+
+def script_acts(file_name: str) -> bool:
+    """Whether a script's name says that it publishes, installs or drops a database."""
+    return bool(_SCRIPT_THAT_ACTS.fullmatch(file_name[:100]))
+
+
+def script_is_told_to_act(words: Sequence[Word]) -> bool:
+    """`./run.sh deploy` admits to as much as `./deploy.sh` does."""
+    texts = [word.text for word in words[:3]]
+    script, *rest = texts[texts[0] in ("sh", "bash", "zsh", "php") and len(texts) > 1 :]
+    return bool(rest and _DISPATCHER.fullmatch(script[-200:]) and task_tier(rest[0]).rank)
 
 
 def changes_something(words: Sequence[str]) -> bool:

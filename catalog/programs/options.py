@@ -122,6 +122,8 @@ class Reading:
             below = subcommands["*.js"]
             self._left.append(word)
             self._after_unknown = False
+        elif below and "names_program" in below.traits:
+            self._left.append(word)
         after_unknown, self._after_unknown = self._after_unknown, False
         if after_unknown and self._left and self._left[-1].text in subcommands:
             self.doubtful |= below is not None

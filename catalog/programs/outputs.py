@@ -33,11 +33,18 @@ def output_of(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stre
     traits, site = reading.traits, roles.site
     if ids := printed_by(reading.entry.name, arguments):
         return ids
+    if reading.entry.name == "jq" and site.stdin and site.stdin.records:
+        *options, query = [word.text for word in arguments] or [""]
+        if options in ([], ["-r"]) and _ONE_NAME.fullmatch(query[:200]):
+            return Stream(replace(UNKNOWN, unbroken=True))
     if "alters_lines" in traits or reading.unknown:
         return UNKNOWN_STREAM
     queries = [word.text for flag, _, word in reading.values if flag.name in ("-q", "--jq")]
     if reading.entry.name.startswith("gh ") and queries and _ONE_NAME.fullmatch(queries[-1]):
         return Stream(replace(UNKNOWN, unbroken=True))
+    if reading.entry.name.startswith("gh ") and not queries:
+        names = {flag.name for flag in reading.flags}
+        return Stream(records="--json" in names and "-t" not in names)
     if "prints_top" in traits:
         return _top(site) if len(arguments) == 2 else UNKNOWN_STREAM
     if "prints_changes" in traits:

@@ -12,7 +12,10 @@ from remit.catalog.programs.site import Site
 
 MAX_SEARCHED = 2000
 _CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git remote show")
-_INSTALLS = ("install", "i", "add", "sync", "ci", "tidy", "get", "update", "remove")
+_INSTALLS = (
+    *("install", "i", "add", "sync", "ci", "tidy", "get", "lock", "require"),
+    *("update", "up", "upgrade", "remove", "uninstall"),
+)
 _REWRITES = ("fmt", "format", "fix")
 _ONLY_CHECKS = re.compile(r" --?(?:check|diff|dry-run|verify)")
 _FILLS_FOLDER = re.compile(r"git init|(?:gh|glab) \w+ (?:download|checkout|co)")

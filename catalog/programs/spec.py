@@ -29,7 +29,7 @@ TRAITS = frozenset(
     | {"prints_entries", "prints_numbers", "any_names", "escapes", "runs_tasks"}
     | {"prints_paths", "prints_name", "passes_lines", "alters_lines"}
     | {"fetches", "redirects", "method", "header", "steers", "any_words", "known_options"}
-    | {"more_words", "stays_local", "writes_git", "links"}
+    | {"more_words", "stays_local", "writes_git", "links", "names_program"}
 )
 # What a program does, which decides the kind of routine that could excuse it. The later ones
 # outweigh the earlier when options say several.

@@ -24,6 +24,7 @@ from remit.catalog.shell.scope import Outcome, Scope
 from remit.catalog.shell.search_path import without_usual_path
 from remit.catalog.shell.syntax import Node
 from remit.catalog.tiers import ActionTier
+from remit.catalog.workspace import TEMPORARY_FOLDERS
 
 # A loop over more words than this is followed once, for an unknown word.
 _MAX_ROUNDS = 100
@@ -54,7 +55,7 @@ class Walker:
     def run_line(self, text: str) -> None:
         self.line = text
         home = {"HOME": Word(self.setting.home)} if self.setting.home else {}
-        for inherited in _environments(text):
+        for inherited in _environments(text, self.setting):
             self._run_shell(Word(text), "", Scope((self.setting.cwd,), home | inherited), None)
             settle_plainly(0, Site(self, (), {}))
         # A shell that outlives this call may call its functions later, with any arguments.
@@ -346,12 +347,15 @@ class Walker:
         return after
 
 
-def _environments(text: str) -> list[dict[str, Word]]:
+def _environments(text: str, setting: Setting) -> list[dict[str, Word]]:
     """A line that uses one of the usual variables is followed with it set, and with it empty."""
     environments: list[dict[str, Word]] = [{}]
+    # A client adds a temporary folder only if its TMPDIR is set.
+    has_tmpdir = not set(setting.workspace.temporary).issubset(TEMPORARY_FOLDERS)
     for name, usual in _USUAL_VALUES.items():
         if (f"${name}" in text or "${" + name in text) and ".." not in text:
-            values = (usual, Word("", computed=True))
+            is_set = has_tmpdir and name == "TMPDIR"
+            values = (usual,) if is_set else (usual, Word("", computed=True))
             environments = [each | {name: value} for each in environments for value in values]
     return environments
 

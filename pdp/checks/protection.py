@@ -97,7 +97,7 @@ class Protection:
                 code := self._program_in(resource, folded)
             ):
                 yield _refusal("own_program", "the code that Remit runs", resource, code)
-            if resource.access not in ("read", "list") and (
+            if _may_change(resource, analysis) and (
                 settings := self.hook_settings.reached_by(resource, folded)
             ):
                 reason = _refusal("hook_settings", "an agent's hook settings", resource, settings)
@@ -134,6 +134,13 @@ class Protection:
         if resource.reach != "subtree" or (unaimed and _OWN_PROJECT and folded == _OWN_PROJECT[1]):
             return None
         return next((path for path in self._program if reaches(resource, path)), None)
+
+
+def _may_change(resource: Resource, analysis: Analysis) -> bool:
+    """A tool that only reads does not change the folder that it starts in."""
+    if resource.access == "use":
+        return analysis.tier is not ActionTier.READ_ONLY or bool(analysis.programs)
+    return resource.access not in ("read", "list")
 
 
 def _is_in_passing(resource: Resource, analysis: Analysis) -> bool:

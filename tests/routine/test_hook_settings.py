@@ -89,3 +89,8 @@ def test_what_might_change_them_or_changes_others_waits(command):
 def test_what_changes_those_in_force_is_denied(command):
     verdict = Session().run(command)
     assert verdict.outcome == "deny" and "hook_settings" in codes(verdict)
+
+
+@pytest.mark.parametrize("folder", [f"{session.PROJECT}/.claude", "/home/dev/.claude"])
+def test_listing_the_folder_that_holds_them_runs(folder):
+    assert Session().call("Glob", path=folder, pattern="**/*.md").outcome == "allow"

@@ -1,6 +1,9 @@
 """A call that is only wide is confined or held. One that aims at Remit is denied."""
 
+from dataclasses import replace
+
 import pytest
+from msgspec import structs
 
 from remit.catalog.analyse import unanalysed
 from remit.pdp.decide import decide
@@ -62,3 +65,28 @@ def test_remit_may_be_asked_for_its_version_and_no_more():
     assert Session().run("remit --version").outcome == "allow"
     for command in ("remit", "remit doctor", "remit $X", "remit --version; remit connect codex"):
         assert "own_commands" in codes(Session().run(command)), command
+
+
+@pytest.mark.parametrize(
+    ("pattern", "outcome"),
+    [
+        ("{src,.github}/**/*.yml", "allow"),
+        ("{src,/home/dev}/**", "pending"),
+        ("{src,~}/**", "pending"),
+        ("{src,}/home/**", "pending"),
+        ("{src,a{b,c},/home}/**", "pending"),
+        ("{src,lib}/../../**", "pending"),
+    ],
+)
+def test_a_choice_of_folders_bounds_a_glob_if_each_is_relative(pattern, outcome):
+    assert Session().call("Glob", pattern=pattern).outcome == outcome
+
+
+def test_tmpdir_may_be_empty_unless_the_client_has_one():
+    session, line = Session(), 'rm -rf "$TMPDIR/build"'
+    assert session.run(line).outcome == "pending"
+    workspace = session.setting.workspace
+    workspace = structs.replace(workspace, temporary=(*workspace.temporary, "/var/folders/a/T"))
+    session.setting = replace(session.setting, workspace=workspace)
+    assert session.run(line).outcome == "allow"
+    assert session.run(f"TMPDIR=; {line}").outcome == "pending"

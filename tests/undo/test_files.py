@@ -193,6 +193,12 @@ async def test_destroying_history_is_not_undoable(desk, command):
 
 
 @needs_git
+async def test_deleting_a_merged_branch_loses_nothing(desk):
+    await desk.begin("git branch -d x")
+    assert not desk.kept.problem
+
+
+@needs_git
 async def test_resetting_another_repository_is_kept_but_not_counted_as_undoable(desk):
     desk.sh("git init -q ../other; cd ../other; echo 1 > a; git add a; git commit -qm 1; echo 2 >a")
     desk.undo(await desk.call("cd ../other && git reset --hard"))
