@@ -175,6 +175,8 @@ def test_git_cleans_around_the_placeholders(bench, cleaning):
 
     bench.outside("ln -sf ~/.remit/master.key .git/info/exclude")
     assert bench.run("cat .git/info/exclude", **terms).stdout == ""
+    bench.outside("echo secret > ~/.remit/exclude; rm -r .git/info; ln -s ~/.remit .git/info")
+    assert bench.run("cat .git/info/exclude; echo ran", **terms).stdout == "ran\n"
 
 
 def test_settings_that_the_client_saves_meanwhile_stay(bench):
