@@ -46,14 +46,6 @@ LOCK = f"SELECT epoch, {_IMPATIENT} FROM heads FOR NO KEY UPDATE"
 _LOCK_LATER = f"SELECT epoch, {_IMPATIENT}, set_config('lock_timeout', '100ms', true) FROM heads"
 # A revocation is less patient with whoever idles in its way.
 URGENT_SECONDS = 0.3
-_END_IDLE_BLOCKERS = """
-    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE usename = session_user AND state = 'idle in transaction'
-        AND extract(epoch FROM clock_timestamp() - state_change) > $1::float8
-        AND pid IN (
-            SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE usename = session_user
-        )
-"""
 # The driver looks each of these up when a connection first uses it, which takes as long as ten
 # commits. That must not happen under the lock.
 _TYPES = "SELECT NULL::audit_entry[], NULL::bytea[], NULL::bigint[], NULL::record[]"
@@ -203,7 +195,7 @@ class Database:
             async with self._clearing, AsyncExitStack() as stack:
                 stack.callback((connection := await self.connect()).terminate)
                 while True:
-                    await connection.fetch(_END_IDLE_BLOCKERS, URGENT_SECONDS)
+                    await connection.execute("SELECT end_idle_blockers($1)", URGENT_SECONDS)
                     await asyncio.sleep(URGENT_SECONDS / 6)
 
     @asynccontextmanager

@@ -80,3 +80,5 @@ async def add_login(owner: Connection, login: str, role: str, password: str) -> 
             )
         literal = await owner.fetchval("SELECT quote_literal($1::text)", password)
         await owner.execute(f'ALTER ROLE "{login}" PASSWORD {literal}')
+        # Only a member may end its connections, as `end_idle_blockers` does.
+        await owner.execute(f'GRANT "{login}" TO CURRENT_USER')

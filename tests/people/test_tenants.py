@@ -38,8 +38,9 @@ OPENINGS = {
     "a sequence or a view": """
         SELECT relname FROM pg_class
         WHERE relnamespace = 'public'::regnamespace AND relkind IN ('S', 'v', 'm', 'f')""",
-    "a function that runs as its owner": """
-        SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace AND prosecdef""",
+    "a function that runs as its owner, but for one that only ends its caller's connections": """
+        SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace AND prosecdef
+        AND (proname, prorettype) <> ('end_idle_blockers', 'void'::regtype)""",
     "a privilege that row-level security does not bind": f"""
         {TABLES} AND has_table_privilege(runtime_group(), oid, 'TRUNCATE, REFERENCES, TRIGGER')""",
 }
