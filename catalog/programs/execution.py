@@ -86,9 +86,9 @@ def run_script(word: Word, source: str, site: Site) -> None:
         findings.ran(word.text.rpartition("/")[2].replace(HOLE, "?"))
     findings.note(ActionTier.INTERNAL_MODIFY, "runs_script", source)
     # `./deploy.sh` admits to as much as `make deploy` does.
-    name = word.text.rpartition("/")[2].partition(".")[0]
-    findings.consequences.has_script |= name not in _PART_OF_AN_INSTALL
-    if script_acts(word.text.rpartition("/")[2]):
+    name = word.text.rpartition("/")[2]
+    findings.consequences.has_script |= name.partition(".")[0] not in _PART_OF_AN_INSTALL
+    if script_acts(name):
         findings.note(ActionTier.EXTERNAL_COMMS, "acting_word", source)
     identities = site.identities(word)
     if not site.shell.authored.isdisjoint(identities):

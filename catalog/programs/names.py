@@ -200,8 +200,9 @@ def script_acts(file_name: str) -> bool:
 def script_is_told_to_act(words: Sequence[Word]) -> bool:
     """`./run.sh deploy` admits to as much as `./deploy.sh` does."""
     texts = [word.text for word in words[:3]]
-    script, *rest = texts[texts[0] in ("sh", "bash", "zsh", "php") and len(texts) > 1 :]
-    return bool(rest and _DISPATCHER.fullmatch(script[-200:]) and task_tier(rest[0]).rank)
+    if texts[0] in ("sh", "bash", "zsh", "php"):
+        del texts[0]
+    return bool(texts[1:] and _DISPATCHER.fullmatch(texts[0][-200:]) and task_tier(texts[1]).rank)
 
 
 def changes_something(words: Sequence[str]) -> bool:

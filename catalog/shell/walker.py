@@ -350,11 +350,10 @@ class Walker:
 def _environments(text: str, setting: Setting) -> list[dict[str, Word]]:
     """A line that uses one of the usual variables is followed with it set, and with it empty."""
     environments: list[dict[str, Word]] = [{}]
-    # A client adds a temporary folder only if its TMPDIR is set.
-    has_tmpdir = not set(setting.workspace.temporary).issubset(TEMPORARY_FOLDERS)
     for name, usual in _USUAL_VALUES.items():
         if (f"${name}" in text or "${" + name in text) and ".." not in text:
-            is_set = has_tmpdir and name == "TMPDIR"
+            # A client adds a temporary folder only if its TMPDIR is set.
+            is_set = name == "TMPDIR" and {*setting.workspace.temporary} - {*TEMPORARY_FOLDERS}
             values = (usual,) if is_set else (usual, Word("", computed=True))
             environments = [each | {name: value} for each in environments for value in values]
     return environments

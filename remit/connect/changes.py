@@ -40,10 +40,14 @@ class Change:
     notes: list[str] = field(default_factory=list)
 
 
+def session_file_of(client: str, folder: Path) -> Path:
+    return folder / "sessions" / f"{client}.json"
+
+
 class Connection:
     def __init__(self, app: App) -> None:
         self.app = app
-        self.session_file = data_folder() / "sessions" / f"{app.name}.json"
+        self.session_file = session_file_of(app.name, data_folder())
         self._record = data_folder() / "backups" / f"{app.name}.json"
         self.backups: dict[str, Backup] = {}
         try:

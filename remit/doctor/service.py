@@ -10,6 +10,7 @@ import httpx
 from remit.addresses import ADMIN_PORT, GATEWAY_PORT, LOOPBACK, Place, listen
 from remit.admin.oidc.settings import is_protected
 from remit.api import Api, ApiError, segment
+from remit.connect.changes import session_file_of
 from remit.connect.clients import APPS
 from remit.doctor.findings import Finding
 from remit.home import KILLED, Running, find_running, was_killed
@@ -81,7 +82,7 @@ def _upstreams(api: Api) -> Iterator[Finding]:
 
 def _connections(api: Api, folder: Path) -> Iterator[Finding]:
     for client in APPS:
-        if not (file := folder / "sessions" / f"{client}.json").exists():
+        if not (file := session_file_of(client, folder)).exists():
             continue
         if _is_live(api, file):
             yield "ok", f"{client} is connected."
