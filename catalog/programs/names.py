@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from remit.catalog.programs.arguments import HOLE, Word
 from remit.catalog.tiers import ActionTier
@@ -114,9 +114,9 @@ def task_tier(name: str) -> ActionTier:
 def _verbs(words: Sequence[str], most: int) -> list[list[str]]:
     """The parts of the first few words that could name a command."""
     # Mix joins them with dots, as in `hex.publish`, but `upload.json` is a file.
-    joined = (w.replace(".", ":") if w.rpartition(".")[2] in _LAST_WORDS else w for w in words[:20])
+    joined = (w.replace(".", ":") if w.rpartition(".")[2] in _LAST_WORDS else w for w in words)
     plain = (word for word in joined if _TASK.fullmatch(word) and word[0] != "-")
-    return [[part.lower() for part in _TASK_WORD.findall(word)] for word in plain][:most]
+    return [[part.lower() for part in _TASK_WORD.findall(word)] for word in islice(plain, most)]
 
 
 def admits_to_acting(words: Sequence[str]) -> bool:
@@ -183,7 +183,7 @@ def changes_production(words: Sequence[Word], environment: Mapping[str, Word]) -
 
 def installs_for_machine(words: Sequence[Word]) -> bool:
     """By convention `make install` copies programs out of the project, unless it is told where."""
-    texts = [word.text for word in words[:20]]
+    texts = [word.text for word in words]
     if texts[0] in ("cp", "mv", "ln", "install"):
         return bool(_FOLDER_OF_PROGRAMS.fullmatch(texts[-1]))
     is_install = texts[0] in _TASK_RUNNERS and "install" in texts
@@ -215,7 +215,7 @@ def reading_verb(words: Sequence[str]) -> str:
     """What a cloud's command does, by its verb: a `does` of a description."""
     program, *words = words
     # Heroku and Firebase join their words with colons, and AWS starts with the service.
-    commands = _verbs([part for word in words[:20] for part in word.split(":")], 7)
+    commands = _verbs([part for word in words for part in word.split(":")], 7)
     seen = {part for parts in commands for part in parts}
     commands = commands[1:2] if program == "aws" else commands
     verbs = [
