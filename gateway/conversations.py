@@ -11,7 +11,7 @@ from remit.catalog.workspace import Workspace, can_be_workspace
 from remit.errors import NotFound
 from remit.gateway.state import Gateway
 from remit.gateway.tokens import Caller
-from remit.host.projects import worktrees
+from remit.host.projects import worktrees_in
 from remit.host.rests import arrivals
 from remit.pdp.delegation.lifetimes import prolonged
 from remit.store import conversations
@@ -74,7 +74,7 @@ def in_session(caller: Caller, session: str) -> Caller:
 
 def workspace_of(stated: Workspace, caller: Caller, added: tuple[str, ...]) -> Workspace:
     """An upstream's own folders, with the conversation's and those that the person added."""
-    trees = worktrees(caller.project) if caller.project else ()
+    trees = worktrees_in(f"{caller.project}/.git") if caller.project else ()
     own = (each for each in caller.temporary if can_be_workspace(each, stated.homes))
     stated = replace(stated, temporary=tuple(dict.fromkeys((*stated.temporary, *own))))
     return stated.including((*caller.folders, *trees, *added), caller.project)

@@ -44,13 +44,13 @@ def project_folders(start: str, home: str) -> list[str]:
     return folders + [spelled] * (spelled != top and os.path.realpath(spelled) == top)
 
 
-def worktrees(project: str) -> list[str]:
+def worktrees_in(common: str) -> list[str]:
     """Only those that point back: what the repository says of them, an agent could have written."""
     try:
-        names = sorted(os.listdir(f"{project}/.git/worktrees"))[:MAX_WORKTREES]
+        names = sorted(os.listdir(f"{common}/worktrees"))[:MAX_WORKTREES]
     except OSError:
         return []
-    return [top for name in names if (top := _worktree_of(f"{project}/.git/worktrees/{name}"))]
+    return [top for name in names if (top := _worktree_of(f"{common}/worktrees/{name}"))]
 
 
 def _worktree_of(records: str) -> str | None:

@@ -11,7 +11,7 @@ from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, path_of
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, is_within
-from remit.host.projects import git_folder, repository_of
+from remit.host.projects import common_git_folder, git_folder, repository_of, worktrees_in
 from remit.host.undo.outputs import NAMES, Outputs
 from remit.host.undo.snapshot import Extent
 
@@ -21,7 +21,9 @@ PLAIN_PROGRAMS = frozenset({
     "truncate", "shred", "dd", "find",
 })  # fmt: skip
 # What these destroy lies in the work tree and the index. Branches and stashes are not kept.
-WORK_TREE_COMMANDS = frozenset(["reset", "checkout", "restore", "switch", "clean", "rm", "apply"])
+WORK_TREE_COMMANDS = frozenset(
+    {"reset", "checkout", "restore", "switch", "clean", "rm", "apply", "worktree"}
+)
 # Git refuses these unless every commit stays on another branch. Forcing is evidence of its own.
 LOSE_NOTHING = ("git branch -d", "git branch --delete")
 FETCH_AND_CHECK_OUT = frozenset({"git pull", "gh pr checkout"})
@@ -131,6 +133,8 @@ def _mind_git(
     for top in dict.fromkeys(filter(None, map(repository_of, folders))):
         # Staged work is in no working file. The index names it, and git keeps its content.
         targets = [Extent(os.fsencode(f"{os.path.realpath(git_folder(top))}/index"))]
+        if "git worktree remove" in analysis.programs:
+            targets += _worktree_records(scope, analysis, top)
         in_checkpoint = any(is_within(top, root) for root in roots)
         if not in_checkpoint:
             targets.append(Extent(os.fsencode(top), spare_git=True))
@@ -139,6 +143,22 @@ def _mind_git(
         else:
             scope.outside += targets
             scope.problem = f"the repository {top} lies outside the workspace"
+
+
+def _worktree_records(scope: Scope, analysis: Analysis, top: str) -> list[Extent]:
+    """The folders in which git has the HEAD and the index of the worktrees that are removed."""
+    deleted = [each for each in analysis.resources if each.access == "delete"]
+    paths = {os.path.realpath(path_of(r.id)) for r in deleted if r.id.startswith(ANY_FILE)}
+    known = set(worktrees_in(common_git_folder(top)))
+    # Git also takes the end of a worktree's path for it, wherever that lies.
+    names = {os.path.basename(path).casefold() for path in paths - known}
+    if (
+        any(each.glob or each.reach == "unknown" for each in deleted)
+        or any(os.path.basename(path).casefold() in names for path in known)
+        or "git worktree move" in analysis.programs
+    ):
+        scope.problem = "the call does not give the path of the worktree that it removes"
+    return [Extent(os.fsencode(git_folder(path))) for path in sorted(paths & known)]
 
 
 def _places(resource: Resource) -> Iterator[tuple[str, str]]:

@@ -198,6 +198,42 @@ async def test_deleting_a_merged_branch_loses_nothing(desk):
     assert not desk.kept.problem
 
 
+WITH_A_COMMIT = "git init -q; echo 1 > a; git add a; git commit -qm 1"
+
+
+@needs_git
+@pytest.mark.parametrize("place", [".worktrees/fix", "../tmp/fix", "../beside"])
+async def test_a_removed_worktree_returns_with_its_head_and_staged_work(desk, place):
+    desk.workspace = desk.workspace.including([str(desk.home / "beside")])
+    desk.sh(
+        f"{WITH_A_COMMIT}; git worktree add -q --detach {place}; cd {place};"
+        "echo 2 > a; git commit -qam on-no-branch; echo 3 > a; git add a; echo 4 > a; echo 5 > b"
+    )
+    look = f"cd {place} && git log --format=%s && git status --short && git show :a && cat a b"
+    before = desk.sh(look)
+    record = await desk.call(f"git worktree remove --force {place}")
+    assert not desk.kept.problem and not (desk.project / place).exists()
+    desk.undo(record)
+    assert desk.sh(look) == before
+
+
+@needs_git
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git worktree remove -f fix",
+        "mkdir fix; git worktree remove -f FIX",
+        "git worktree remove -f f*",
+        'git worktree remove -f "$(cat name)"',
+        "git worktree move ../far/fix near && git worktree remove -f near",
+    ],
+)
+async def test_removing_a_worktree_that_the_call_does_not_spell_out_is_not_undoable(desk, command):
+    desk.sh(f"{WITH_A_COMMIT}; git worktree add -q ../far/fix")
+    await desk.begin(command)
+    assert "worktree" in desk.kept.problem
+
+
 @needs_git
 async def test_resetting_another_repository_is_kept_but_not_counted_as_undoable(desk):
     desk.sh("git init -q ../other; cd ../other; echo 1 > a; git add a; git commit -qm 1; echo 2 >a")
