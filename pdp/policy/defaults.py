@@ -127,6 +127,16 @@ when {
    // A tool that destroys, and does not say what it does to which path.
    (resource.access == "use" && context.effects.contains("destroys") && context.programs.isEmpty()))
 };
+
+// A port on this machine may be a tunnel to any server.
+@id("database")
+@escalate
+@reason("It changes a table on a database server, which Remit cannot undo.")
+forbid (principal, action, resource)
+when {
+  resource.kind == "table" && resource.access == "write" &&
+  context.programs.containsAny(["psql", "pgcli", "mysql", "mariadb", "mycli"])
+};
 """
 
 _MACHINE = """\
