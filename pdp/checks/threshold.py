@@ -5,6 +5,7 @@ from msgspec import Struct
 from remit.catalog.identities import ANY_FILE
 from remit.catalog.routine import ROUTINE, Routine
 from remit.catalog.tiers import ActionTier
+from remit.pdp.checks.confinement import changes_outside
 from remit.pdp.config.model import Config
 from remit.pdp.delegation.grants import Chain, asks_at
 from remit.pdp.facts import Call, Facts
@@ -67,9 +68,11 @@ def _why_not_routine(kinds: frozenset[Routine | None], call: Call) -> str:
             "It mixes code that must be confined with a command that cannot work confined."
             " As two calls, each may need no approval."
         )
-    if analysis.needs_confinement and not call.confined:
+    is_unconfined = analysis.needs_confinement and not call.confined
+    # A change outside can itself be why the call is not confined.
+    if is_unconfined and not any(map(changes_outside, analysis.resources)):
         return "It runs code that Remit cannot read, and cannot confine here. See `remit doctor`."
-    if kinds & {"workspace", "confined", "dependencies"}:
+    if is_unconfined or kinds & {"workspace", "confined", "dependencies"}:
         for resource in analysis.resources:
             changes = resource.access in ("write", "delete") and resource.id.startswith(ANY_FILE)
             is_fenced = call.confined and resource.reach == "unknown"

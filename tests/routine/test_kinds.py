@@ -60,6 +60,12 @@ def test_with_no_sandbox_unread_code_is_not_routine(command):
     assert Session(sandbox=False).run(command).outcome == "pending"
 
 
+def test_code_that_is_unconfined_for_a_change_outside_is_not_blamed_on_the_sandbox():
+    verdict = Session(sandbox=False).run("python -c 1 > ~/new.txt")
+    (reason,) = (each for each in verdict.reasons if each.code == "not_routine")
+    assert "outside the workspace" in reason.message
+
+
 @pytest.mark.parametrize("command", ["rm a.py", "python -c 1", "npm ci"])
 def test_what_cannot_be_kept_is_not_routine(command):
     assert codes(Session(undo=False).run(command)) == {"threshold", "not_routine"}
@@ -121,6 +127,7 @@ def test_a_clients_tools_read_remotely_and_a_new_one_waits_with_a_link():
     assert session.call("WebFetch", url="http://localhost:3000/").routine == ("localhost",)
     assert session.call("LSP", operation="hover", filePath=f"{PROJECT}/a.py").outcome == "allow"
     assert session.call("SendMessage", to="lead", message="Done").outcome == "allow"
+    assert session.call("SubagentHandback", message="Done").outcome == "allow"
     assert session.call("ExitWorktree", action="remove", discard_changes=True).outcome == "pending"
     new = session.call("Teleport", where="there")
     assert new.outcome == "pending" and "/servers/claude-code" in new.reasons[-1].message
