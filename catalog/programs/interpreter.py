@@ -40,6 +40,9 @@ from remit.catalog.tiers import ActionTier
 
 _SYSTEM_FOLDER = re.compile(r"(?:/usr(?:/local)?|/opt/(?:homebrew|local)|/snap)?/s?bin")
 _TOOL_FOLDER = re.compile(r"(?:.*/)?\.?bin")
+_BUILD_FOLDER = re.compile(
+    r"(?:.*/)?(?:(?:target|\.build)/(?:[\w.-]+/)?(?:debug|release)|zig-out/bin)"
+)
 _VERSION = re.compile(r"(?<=\w)(?:@|==).*|\.exe$")
 _NUMBERED = re.compile(
     r"(i?python|pypy|pip|gcc|g\+\+|clang[a-z+-]*?|node|ruby|php|perl|lua)-?[0-9.]+"
@@ -93,6 +96,9 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         return output
     if entry:
         reading, outer = Reading(entry, arguments), site
+        if _BUILD_FOLDER.fullmatch(folder[-200:]) and not site.elsewhere:
+            # The project's own program, which only shares the name.
+            reading.traits |= {"stays_local"}
         output, site = _run_described(reading, site, arguments)
         conduct.settle(start, reading, words, site)
         if name in PROGRAMS and not reading.only_asks_for_help:
