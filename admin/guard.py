@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -73,8 +73,11 @@ async def read_body(request: Request, *, known: bool) -> bytes:
     """`known` says that the sender has shown a credential, and so may send more."""
     limit = MAX_BODY_BYTES if known else MAX_PUBLIC_BODY_BYTES
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HTTPException(413, f"The request is larger than {limit // 1024:,} KiB.")
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise HTTPException(413, f"The request is larger than {limit // 1024:,} KiB.")
+    except ClientDisconnect:
+        raise HTTPException(408, "The client left.") from None
     return bytes(body)

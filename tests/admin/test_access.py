@@ -1,6 +1,7 @@
 """Every route, against every kind of visitor."""
 
 import re
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -177,6 +178,19 @@ async def test_other_hosts_origins_and_frames_are_refused(office, first_run):
         policy = (await browser.get(path)).headers["content-security-policy"]
         assert "frame-ancestors 'none'" in policy
         assert "unsafe" not in policy
+
+
+async def test_a_client_that_leaves_before_its_body_is_read_is_no_error(office):
+    headers = [
+        (b"host", office.url[7:].encode()),
+        (b"authorization", f"Bearer {READ_TOKEN}".encode()),
+    ]
+    scope = {"type": "http", "method": "GET", "path": "/v1/me", "query_string": b""}
+    send = AsyncMock()
+    await office.app(
+        scope | {"headers": headers}, AsyncMock(return_value={"type": "http.disconnect"}), send
+    )
+    assert send.call_args_list[0].args[0]["status"] == 408
 
 
 async def test_malformed_and_oversize_requests_get_a_clear_answer(office, first_run):
