@@ -178,11 +178,11 @@ def _decode_large(data: bytes) -> list[Message]:
     decode, messages = msgspec.json.Decoder(_Unbuilt, dec_hook=counted).decode, []
     size_left, values_left = MAX_BUILT_BYTES, MAX_BUILT_VALUES
     for each in map(decode, _members(data)) if _BATCH.match(data) else [decode(data)]:
-        size_left -= (size := len(each.params) + len(each.error))
-        if size_left >= 0:
-            values_left -= count_values(b"".join((each.params, each.error)))
+        size = len(each.params) + len(each.error)
+        values = count_values(b"".join((each.params, each.error))) if size <= size_left else 0
         # An answer has only the two nulls.
-        if min(size_left, values_left) >= 0 or size <= 2 * len("null"):
+        if (size <= size_left and values <= values_left) or size <= 2 * len("null"):
+            size_left, values_left = size_left - size, values_left - values
             params = msgspec.json.decode(each.params, type=Json | None)
             result: Any = each.result
             if isinstance(result, dict):

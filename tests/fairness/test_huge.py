@@ -94,6 +94,14 @@ def test_a_batch_has_the_room_of_one_message():
 
 
 @pytest.mark.parametrize(
+    "params", [{"b": "c" * 9 * 2**20}, {"b": [0] * 200_000}], ids=["size", "values"]
+)
+def test_a_dropped_notification_takes_no_room_from_the_rest_of_its_batch(params):
+    batch = [{"method": "a", "params": params}, {"id": 1, "error": {"code": 1, "message": "no"}}]
+    assert [message.id for message in jsonrpc.decode_messages(jsonrpc.encode(batch))] == [1]
+
+
+@pytest.mark.parametrize(
     "data",
     [
         b"[%b{}]" % (b"{}," * 500_000),
