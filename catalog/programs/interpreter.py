@@ -96,8 +96,8 @@ def run(words: Sequence[Word], site: Site) -> Stream:
         return output
     if entry:
         reading, outer = Reading(entry, arguments), site
-        if _BUILD_FOLDER.fullmatch(folder[-200:]) and not site.elsewhere:
-            # The project's own program, which only shares the name.
+        if is_script and _is_own_build(first, site):
+            # It only shares the name.
             reading.traits |= {"stays_local"}
         output, site = _run_described(reading, site, arguments)
         conduct.settle(start, reading, words, site)
@@ -128,6 +128,12 @@ def _identify(name: str, site: Site) -> tuple[str, Entry | None]:
     plain = plain.removesuffix("-gateway") if plain.startswith("remit") else plain
     entry = lookup(plain, own) or (lookup("mkfs", own) if plain.startswith("mkfs.") else None)
     return (plain, entry) if entry else (name, None)
+
+
+def _is_own_build(program: Word, site: Site) -> bool:
+    is_built = program.literal and _BUILD_FOLDER.fullmatch(program.text.rpartition("/")[0][-200:])
+    identities = site.identities(program) if is_built and not site.elsewhere else ()
+    return bool(identities) and all(map(site.is_in_project, identities))
 
 
 def _run_described(reading: Reading, site: Site, arguments: Sequence[Word]) -> tuple[Stream, Site]:
