@@ -172,7 +172,7 @@ def set_variable(name: str, value: Word, site: Site) -> None:
     elif _HOST_VARIABLES.match(f"{name}={value.text}"):
         findings.note(ActionTier.EXTERNAL_COMMS, "sends", "a variable")
         guess(value if URL.match(value.text) else Word(f"tcp://{value.text}"), "a variable", site)
-    elif name in ("GIT_DIR", "GIT_WORK_TREE"):
+    elif name in ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE"):
         site.path(value, "read", "a variable", subtree=True)
     elif _PATH_VARIABLES.fullmatch(name) and value.known:
         guess(value, "a variable", site, subtree=True)

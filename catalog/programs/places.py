@@ -43,6 +43,8 @@ def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Si
             _confine_other_repositories(site)
         if name in _SHOWS_SETTINGS:
             _ask_about_settings(_SHOWS_SETTINGS[name], words, site)
+        # The sandbox holds a worktree's link to its repository in place.
+        site.shell.findings.consequences.host_needs += name == "git worktree remove"
         if reading.does == "runs_hooks":
             _confine_hooks(site)
         if changes and name not in _CHANGES_NO_WORK:

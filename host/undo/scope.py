@@ -11,9 +11,10 @@ from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, path_of
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, is_within
-from remit.host.projects import common_git_folder, git_folder, repository_of, worktrees_in
+from remit.host.projects import git_folder, repository_of
 from remit.host.undo.outputs import NAMES, Outputs
 from remit.host.undo.snapshot import Extent
+from remit.host.undo.worktrees import REMOVE, NotKept, records_of_removed
 
 # These change only what they are given. Any other program that writes gets a checkpoint.
 PLAIN_PROGRAMS = frozenset({
@@ -124,17 +125,21 @@ def _mind_git(
         if found.code in ("destroys", "deletes") and found.source.startswith("git ")
         if found.source not in LOSE_NOTHING
     ]
-    if not commands:
+    if not commands and REMOVE not in analysis.programs:
         return
     if any(words[0] not in WORK_TREE_COMMANDS or {"-B", "-C"} & set(words) for words in commands):
         scope.problem = "git's branches, stashes and history are not kept"
     entered = (r.id for r in analysis.resources if r.access == "list" and r.id.startswith(ANY_FILE))
     folders = map(os.path.realpath, filter(None, (cwd, *map(path_of, entered))))
-    for top in dict.fromkeys(filter(None, map(repository_of, folders))):
+    tops = dict.fromkeys(filter(None, map(repository_of, folders)))
+    if REMOVE in analysis.programs:
+        try:
+            scope.named += (Extent(os.fsencode(r)) for r in records_of_removed(analysis, tops))
+        except NotKept as why:
+            scope.problem = str(why)
+    for top in tops:
         # Staged work is in no working file. The index names it, and git keeps its content.
         targets = [Extent(os.fsencode(f"{os.path.realpath(git_folder(top))}/index"))]
-        if "git worktree remove" in analysis.programs:
-            targets += _worktree_records(scope, analysis, top)
         in_checkpoint = any(is_within(top, root) for root in roots)
         if not in_checkpoint:
             targets.append(Extent(os.fsencode(top), spare_git=True))
@@ -143,22 +148,6 @@ def _mind_git(
         else:
             scope.outside += targets
             scope.problem = f"the repository {top} lies outside the workspace"
-
-
-def _worktree_records(scope: Scope, analysis: Analysis, top: str) -> list[Extent]:
-    """The folders in which git has the HEAD and the index of the worktrees that are removed."""
-    deleted = [each for each in analysis.resources if each.access == "delete"]
-    paths = {os.path.realpath(path_of(r.id)) for r in deleted if r.id.startswith(ANY_FILE)}
-    known = set(worktrees_in(common_git_folder(top)))
-    # Git also takes the end of a worktree's path for it, wherever that lies.
-    names = {os.path.basename(path).casefold() for path in paths - known}
-    if (
-        any(each.glob or each.reach == "unknown" for each in deleted)
-        or any(os.path.basename(path).casefold() in names for path in known)
-        or "git worktree move" in analysis.programs
-    ):
-        scope.problem = "the call does not give the path of the worktree that it removes"
-    return [Extent(os.fsencode(git_folder(path))) for path in sorted(paths & known)]
 
 
 def _places(resource: Resource) -> Iterator[tuple[str, str]]:

@@ -236,6 +236,15 @@ def test_an_agent_stops_its_own_jobs_unasked_and_no_others(begin):
             os.kill(int(job), signal.SIGTERM)
 
 
+def test_a_worktree_is_removed_outside_the_sandbox(begin):
+    talk = begin({"a": ""})
+    talk.succeeds("git add a && git -c user.name=a -c user.email=a@b commit -qm 1", confined=None)
+    talk.succeeds("git worktree add -q w", confined=None)
+    assert "As two calls" in talk.held("python3 -c 1 && git worktree remove w")
+    talk.succeeds("git worktree remove w && python3 -c 1")
+    assert not (talk.project / "w").exists()
+
+
 def test_cd_lasts(begin):
     talk = begin({"a/b/y.sh": ""})
     talk.succeeds("cd a && bash b/y.sh")

@@ -206,8 +206,8 @@ WITH_A_COMMIT = "git init -q; echo 1 > a; git add a; git commit -qm 1"
 async def test_a_removed_worktree_returns_with_its_head_and_staged_work(desk, place):
     desk.workspace = desk.workspace.including([str(desk.home / "beside")])
     desk.sh(
-        f"{WITH_A_COMMIT}; git worktree add -q --detach {place}; cd {place};"
-        "echo 2 > a; git commit -qam on-no-branch; echo 3 > a; git add a; echo 4 > a; echo 5 > b"
+        f"{WITH_A_COMMIT}; git worktree add -q {place}; cd {place};"
+        "echo 2 > a; git commit -qam own; echo 3 > a; git add a; echo 4 > a; echo 5 > b"
     )
     look = f"cd {place} && git log --format=%s && git status --short && git show :a && cat a b"
     before = desk.sh(look)
@@ -222,16 +222,37 @@ async def test_a_removed_worktree_returns_with_its_head_and_staged_work(desk, pl
     "command",
     [
         "git worktree remove -f fix",
-        "mkdir fix; git worktree remove -f FIX",
-        "git worktree remove -f f*",
-        'git worktree remove -f "$(cat name)"',
+        "git worktree remove twin; git worktree remove twin",
+        "git worktree remove -f own/*",
+        'git worktree remove own; git worktree remove "$(cat name)"',
         "git worktree move ../far/fix near && git worktree remove -f near",
+        "git --git-dir=../other/.git worktree remove -f own",
+        "GIT_DIR=../other/.git git worktree remove -f own",
+        "export GIT_COMMON_DIR=../other/.git; git worktree remove -f own",
+        "git --git-dir=pointer worktree remove -f own",
+        "git worktree remove own; rm a{1..9}{1..9}; git worktree remove fix",
     ],
 )
-async def test_removing_a_worktree_that_the_call_does_not_spell_out_is_not_undoable(desk, command):
-    desk.sh(f"{WITH_A_COMMIT}; git worktree add -q ../far/fix")
+async def test_removing_a_worktree_that_could_be_another_is_not_undoable(desk, command):
+    desk.sh(
+        f"{WITH_A_COMMIT}; for w in ../far/fix own twin; do git worktree add -q $w; done;"
+        "git worktree add -qd ../far/twin; git clone -q . ../other;"
+        "git -C ../other worktree add -qd ../far/own; echo gitdir: ../other/.git > pointer"
+    )
+    await desk.begin("git worktree remove own")
+    assert not desk.kept.problem
     await desk.begin(command)
-    assert "worktree" in desk.kept.problem
+    assert "plainly name" in desk.kept.problem
+
+
+@needs_git
+async def test_removing_a_worktree_with_commits_on_no_branch_is_not_undoable(desk):
+    desk.sh(f"{WITH_A_COMMIT}; git worktree add -qd w")
+    await desk.begin("git worktree remove w")
+    assert not desk.kept.problem
+    desk.sh("git -C w commit -q --allow-empty -m 2")
+    await desk.begin("git worktree remove w")
+    assert "no branch" in desk.kept.problem
 
 
 @needs_git

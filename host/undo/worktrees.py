@@ -1,0 +1,55 @@
+"""What must be kept, beside its files, for a removed worktree to come back."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from remit.catalog.analysis import Analysis
+from remit.catalog.findings import MAX_EVIDENCE
+from remit.catalog.identities import path_of
+from remit.host.projects import common_git_folder, git_folder, worktrees_in
+
+REMOVE = "git worktree remove"
+# What these read is a `--git-dir` or a `GIT_DIR`, which has worktrees of its own.
+_REDIRECTS = (REMOVE, "a variable")
+
+
+class NotKept(Exception):
+    pass
+
+
+def records_of_removed(analysis: Analysis, repositories: Iterable[str]) -> list[str]:
+    """The folders in which git has the HEAD and the index of each."""
+    known = {path for top in repositories for path in worktrees_in(common_git_folder(top))}
+    named = {e.resource for e in analysis.evidence if (e.code, e.source) == ("deletes", REMOVE)}
+    removed = {os.path.realpath(path_of(each)) for each in named}
+    # Git also takes the end of a worktree's path for it, wherever that lies.
+    names = set(map(_last_name, removed))
+    if (
+        not (removed and removed <= known)
+        or not names.isdisjoint(map(_last_name, known - removed))
+        or len(analysis.evidence) >= MAX_EVIDENCE
+        or any(each.glob for each in analysis.resources if each.id in named)
+        or any(each.code == "reads" and each.source in _REDIRECTS for each in analysis.evidence)
+    ):
+        raise NotKept("the call does not plainly name a worktree of this repository")
+    records = sorted(map(git_folder, removed))
+    if not all(map(_holds_no_commits, records)):
+        raise NotKept("the worktree may have commits that are on no branch")
+    return records
+
+
+def _last_name(path: str) -> str:
+    return os.path.basename(path).casefold()
+
+
+def _holds_no_commits(record: str) -> bool:
+    """Whether it is on a branch, or has never left the commit that it was made at."""
+    with suppress(OSError):
+        head = Path(record, "HEAD").read_bytes().strip()
+        if head.startswith(b"ref:"):
+            # With the reftable format, this file is only a placeholder.
+            return not head.endswith(b"/.invalid")
+        return Path(record, "logs/HEAD").read_bytes().split(b" ", 2)[1:2] == [head]
+    return False
