@@ -73,17 +73,17 @@ async def describe_start(visit: Visit, body: NewSession) -> Proposal:
         known = ", ".join(visit.config.agents) or "none"
         raise Refused(f"Agent {body.agent!r} does not exist. Agents: {known}.")
     await sessions.check_tools(visit, body.requested().tools or ())
+    routine = "\n".join(ROUTINE[kind] for kind in agent.routine)
     facts = {
         "Acts for": body.person or "You",
         "Tools": ", ".join(agent.tools) or "Any that you may use",
         "Asks you": THRESHOLDS[agent.escalate_at],
+        **({"Except to": routine} if routine else {}),
         "Lasts": f"{body.hours or min(DEFAULT_HOURS, agent.max_session_hours):g} hours",
         "Its token": "Goes to the command that asked",
     }
     if body.toolset:
         facts["Tools"] = f"Only those of the toolset {body.toolset}"
-    if agent.routine:
-        facts["Except to"] = "\n".join(ROUTINE[kind] for kind in agent.routine)
     if bounds := {k: v for k, v in msgspec.to_builtins(body.requested()).items() if k != "hours"}:
         facts["Narrowed to"] = "\n".join(outline(bounds))
     return Proposal(f"start a session of agent {agent.name}", facts)
