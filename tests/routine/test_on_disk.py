@@ -68,6 +68,9 @@ async def test_a_glob_beside_too_many_files_is_no_dead_end(project, monkeypatch,
     verdict = decide(call, session.facts, bill_for(call, session.facts))
     assert verdict.outcome == outcome
     assert all("too many entries" in reason.message for reason in verdict.reasons)
+    strict = Session(routine, cedar='forbid (principal, action, resource in Resource::"/srv/hr");')
+    verdict = decide(call, strict.facts, bill_for(call, strict.facts))
+    assert verdict.outcome == "deny" and "too many entries" in verdict.reasons[-1].message
 
 
 @pytest.mark.parametrize(
