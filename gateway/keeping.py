@@ -20,7 +20,8 @@ async def keep_files(
         return replace(call, undoable=False, unkept=ELSEWHERE), None
     cwd = attempt.cwd or rulebook.setting(call.upstream).cwd or ""
     kept = await gateway.keeper.before(session, call.analysis, call.workspace, cwd)
-    return replace(call, undoable=not kept.problem, unkept=kept.problem), kept
+    call = replace(call, undoable=not kept.problem, unkept=kept.problem)
+    return replace(call, overwrites_unkept=True) if kept.overwrites else call, kept
 
 
 def prepare_to_keep(gateway: Gateway, call: Call) -> None:

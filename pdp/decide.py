@@ -7,7 +7,7 @@ from remit.catalog.identities import host_of, redact
 from remit.catalog.tiers import ActionTier
 from remit.catalog.words import describe
 from remit.pdp.checks.approvers import approvers_for, approvers_note
-from remit.pdp.checks.confinement import confinement_holds, container_holds
+from remit.pdp.checks.confinement import confinement_holds, container_holds, never_asks
 from remit.pdp.checks.legs import (
     escalations,
     principal_refusals,
@@ -31,6 +31,11 @@ from remit.pdp.session.provenance import Sighting
 from remit.pdp.verdict import Reason, Verdict
 
 REASONS_PER_CODE = 5
+TOO_LARGE_TO_KEEP = Reason(
+    "built-in",
+    "too_large_to_keep",
+    "It writes to a file that is too large for Remit to keep a copy.",
+)
 Evaluate = Callable[[Request, Sequence[Target]], Sequence[Answer]]
 
 
@@ -99,6 +104,8 @@ def decide(
             holds += container_holds(call, facts)
         if call.analysis.programs and may_write_mask(call, facts.session.counts.masked):
             holds.append(MAY_WRITE_MASK)
+        if call.overwrites_unkept and not never_asks(facts):
+            holds.append(TOO_LARGE_TO_KEEP)
         if call.row is NEW_TOOL:
             holds.append(_new_tool(call, facts))
     if approvers := approvers_for(chain, config, answers) if holds else ():

@@ -39,6 +39,8 @@ class Call(Struct, frozen=True):
     outside: str = ""
     # Why it is not undoable. It finishes "Remit cannot keep its files, because …".
     unkept: str = ""
+    # Whether it writes to a file that is too large to keep.
+    overwrites_unkept: bool = False
 
 
 class Facts(Struct, frozen=True):

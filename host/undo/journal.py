@@ -8,15 +8,17 @@ from contextlib import closing, suppress
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from remit.errors import Refused
 from remit.host.undo.copies import UNREAD, Copies, Node, Shelf, open_copies
-from remit.host.undo.listings import process_watch
-from remit.host.undo.snapshot import Extent, Snapshot, Unkeepable
+from remit.host.undo.listings import Watch, process_watch
+from remit.host.undo.snapshot import Extent, Snapshot, TooLarge, Unkeepable
 
 DAYS = 7
 DEFAULT_MIB = 4096
 MAX_ENTRIES = 50_000
+LARGE_FILE_BYTES = 2**20
 # An entry without a record is for a call that is being decided, or whose gateway died then.
 DECIDING_NANOSECONDS = 600 * 10**9
 FAILURES = (Unkeepable, OSError, sqlite3.Error)
@@ -45,6 +47,8 @@ class Entry(Struct):
     undone: bool = False
     # Whether it holds what an undo replaced.
     by_undo: bool = False
+    # Why a checkpoint left out the large files.
+    gap: str = ""
 
 
 def shelf_in(data_folder: str, tenant: str) -> Shelf:
@@ -69,9 +73,8 @@ def keep(shelf: Shelf, entry: Entry, in_worker: bool = False) -> Entry:
         # Nothing runs before the entry has its record, which `add` then makes durable.
         with open_copies(shelf, durable=bool(entry.record)) as copies:
             watch = process_watch() if in_worker else None
-            snapshot = Snapshot(copies, entry.began if entry.by_undo else 0, (), watch)
             try:
-                entry.before, entry.entered = snapshot.take(entry.targets), snapshot.entered
+                _take(copies, entry, watch)
             except (Unkeepable, OSError) as error:
                 # What was copied so far is committed, and spares the next try that work.
                 entry.problem, entry.targets = cause(error), []
@@ -82,6 +85,19 @@ def keep(shelf: Shelf, entry: Entry, in_worker: bool = False) -> Entry:
     except FAILURES as error:
         entry.problem = cause(error)
     return entry
+
+
+def _take(copies: Copies, entry: Entry, watch: Watch | None) -> None:
+    snapshot = Snapshot(copies, entry.began if entry.by_undo else 0, (), watch)
+    try:
+        entry.before, entry.entered = snapshot.take(entry.targets), snapshot.entered
+    except TooLarge as error:
+        if entry.gap or not entry.checkpoint:
+            raise
+        # A build runs all the same, so a data set must not cost the code its copy.
+        entry.gap = cause(error)
+        entry.targets = [replace(target, largest=LARGE_FILE_BYTES) for target in entry.targets]
+        _take(copies, entry, watch)
 
 
 def prepare(shelf: Shelf, targets: Sequence[Extent], in_worker: bool = False) -> None:

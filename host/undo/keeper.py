@@ -45,6 +45,8 @@ class Kept(Struct):
     problem: str = ""
     # Whether any target is a folder.
     walks: bool = False
+    # Whether it writes to a file that is too large to keep.
+    overwrites: bool = False
 
 
 class Keeper:
@@ -81,7 +83,8 @@ class Keeper:
         for targets, checkpoint in ((scope.named, False), (scope.checkpoint, True)):
             if targets:
                 entry = await self._keep(kept, 0, targets, checkpoint)
-                kept.problem = kept.problem or entry.problem
+                kept.problem = kept.problem or entry.problem or entry.gap
+        kept.overwrites = 0 < self._shelf.max_bytes // 2 < scope.largest_replaced
         return kept
 
     async def decided(self, kept: Kept, record: int) -> None:

@@ -41,6 +41,8 @@ class Scope(Struct):
     checkpoint: list[Extent] = []
     # Why keeping these would still not make the call undoable.
     problem: str = ""
+    # The size of the largest file that it names and writes to.
+    largest_replaced: int = 0
 
 
 def may_change_files(analysis: Analysis) -> bool:
@@ -86,6 +88,8 @@ def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
         if resource.reach == "unknown":
             continue
         for path, names in _places(resource):
+            if resource.access == "write" and os.path.isfile(path):
+                scope.largest_replaced = max(scope.largest_replaced, os.lstat(path).st_size)
             is_top = path in roots or (only_git and os.path.lexists(f"{path}/.git"))
             spare_git = is_top and (only_git or resource.access == "write")
             target = _target(path, names, spare_git, outputs)

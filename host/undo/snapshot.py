@@ -39,6 +39,10 @@ class Unkeepable(Exception):
     """Its text finishes "Remit cannot keep a copy, because …"."""
 
 
+class TooLarge(Unkeepable):
+    pass
+
+
 class Extent(Struct, frozen=True, array_like=True):
     # Absolute, with no link above its last name. Bytes, since a name need not be text.
     path: bytes
@@ -48,6 +52,8 @@ class Extent(Struct, frozen=True, array_like=True):
     spare_git: bool = False
     # Whether build output in it is kept too.
     whole: bool = False
+    # If not zero, files of more bytes are passed over.
+    largest: int = 0
 
 
 class _Folder(NamedTuple):
@@ -157,8 +163,13 @@ class Snapshot:
         if target.names and not depth:
             every = listing.files + listing.folders
             listing = listing_of([s for s in every if name_could_match(target.names, s[0])])
+        large = []
+        if 0 < target.largest < listing.size:
+            large = [stamp for stamp in listing.files if stamp[3] > target.largest]
+            small = [stamp for stamp in listing.files if stamp[3] <= target.largest]
+            listing = listing_of(small + listing.folders) if large else listing
         self._count(path, listing)
-        listed = _Folder(path, listing, [])
+        listed = _Folder(path, listing, [(stamp, PASSED_OVER) for stamp in large])
         for stamp in listing.folders:
             below = f"{path}/{stamp[0]}"
             spared = stamp[0] == ".git" and target.spare_git and not depth
@@ -192,7 +203,7 @@ class Snapshot:
         if self._entries > MAX_ENTRIES:
             raise Unkeepable(f"there are more than {MAX_ENTRIES:,} files")
         if self._bytes > (most := self._copies.shelf.max_bytes // 2):
-            raise Unkeepable(
+            raise TooLarge(
                 f"the files hold more than {most >> 20:,} MiB, much of it in {self._largest[1]} "
                 "(REMIT_UNDO_MIB sets twice that limit)"
             )

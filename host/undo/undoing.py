@@ -46,7 +46,7 @@ def plan(shelf: Shelf, selection: Selection) -> Plan:
     with open_copies(shelf) as copies:
         entries = journal.find(copies, selection.session, selection.record)
         kept = [entry for entry in entries if not entry.problem]
-        unkept = {entry.record: entry.problem for entry in entries if entry.problem}
+        unkept = {each.record: why for each in entries if (why := each.problem or each.gap)}
         return Plan(steps_for(copies, kept, rewind=selection.rewind), unkept, bool(kept))
 
 

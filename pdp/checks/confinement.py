@@ -30,7 +30,7 @@ def confinement_holds(call: Call, facts: Facts) -> Iterator[Reason]:
     free = "It would run outside the sandbox, with all the rights of your account"
     if asks_to_leave(call.arguments):
         yield Reason("built-in", "unconfined", f"{free}, as the agent asks.")
-    elif _never_asks(facts):
+    elif never_asks(facts):
         return
     elif call.analysis.needs_host or any(map(changes_outside, call.analysis.resources)):
         yield Reason("built-in", "unconfined", f"{free}, since a part of it cannot work inside.")
@@ -44,9 +44,7 @@ def confinement_holds(call: Call, facts: Facts) -> Iterator[Reason]:
 
 def container_holds(call: Call, facts: Facts) -> Iterator[Reason]:
     """For code that runs in a container or on another machine, which may have the project."""
-    if not _never_asks(facts) and (
-        facts.session.counts.history.wrote or brings_code(call.analysis)
-    ):
+    if not never_asks(facts) and (facts.session.counts.history.wrote or brings_code(call.analysis)):
         message = (
             "It runs code that this session wrote or may have changed, in a container or on "
             "another machine, where the sandbox cannot confine it."
@@ -54,7 +52,7 @@ def container_holds(call: Call, facts: Facts) -> Iterator[Reason]:
         yield Reason("built-in", "no_sandbox", message)
 
 
-def _never_asks(facts: Facts) -> bool:
+def never_asks(facts: Facts) -> bool:
     agents = facts.rulebook.config.agents
     return all(h.grant.escalate_at == agents[h.agent].escalate_at == "never" for h in facts.chain)
 

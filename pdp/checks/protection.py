@@ -176,6 +176,9 @@ def _refusal(code: str, what: str, via: Resource, touched: str) -> Reason:
     if via.reach == "unknown":
         message = "What the call touches cannot be told before it runs. Write the names out."
         return Reason("built-in", UNBOUNDED, message)
+    if via.met:
+        message = f"The search would open {what} ({redact(touched)}). Search a narrower folder."
+        return Reason("built-in", code, message)
     # `cat ~/.*/config` and `ls ~/[Dd]ev*` only happen to match.
     happens = via.glob and via.access in _HARMLESS and "rem" not in fold(via.glob)
     if (happens or is_unaimed(via)) and not f"{fold(via.id)}/".startswith(f"{fold(touched)}/"):

@@ -260,6 +260,19 @@ def test_a_worktree_is_removed_outside_the_sandbox(begin):
     assert not (talk.project / "w").exists()
 
 
+def test_writing_to_a_file_that_is_too_large_to_keep_waits(begin):
+    talk = begin({"data": "", "a": "", "y.sh": ""})
+    os.truncate(talk.project / "data", 3 << 30)
+    for line in (": > data", "cp a data"):
+        assert "too large" in talk.held(line)
+    talk.succeeds("bash y.sh && head -c 1 data > b")
+
+
+def test_a_search_that_would_open_remits_key_says_how_to_go_on(begin, home):
+    answer = begin({}).ask("Grep", pattern="a", path=str(home))
+    assert "Search a narrower folder" in answer["permissionDecisionReason"]
+
+
 def test_cd_lasts(begin):
     talk = begin({"a/b/y.sh": ""})
     talk.succeeds("cd a && bash b/y.sh")

@@ -226,6 +226,8 @@ async def test_a_removed_worktree_returns_with_its_head_and_staged_work(desk, pl
         "git worktree remove -f own/*",
         'git worktree remove own; git worktree remove "$(cat name)"',
         "git worktree move ../far/fix near && git worktree remove -f near",
+        "git worktree remove -f ../other",
+        "git worktree remove moved",
         "git --git-dir=../other/.git worktree remove -f own",
         "GIT_DIR=../other/.git git worktree remove -f own",
         "export GIT_COMMON_DIR=../other/.git; git worktree remove -f own",
@@ -237,12 +239,29 @@ async def test_removing_a_worktree_that_could_be_another_is_not_undoable(desk, c
     desk.sh(
         f"{WITH_A_COMMIT}; for w in ../far/fix own twin; do git worktree add -q $w; done;"
         "git worktree add -qd ../far/twin; git clone -q . ../other;"
-        "git -C ../other worktree add -qd ../far/own; echo gitdir: ../other/.git > pointer"
+        "git -C ../other worktree add -qd ../far/own; echo gitdir: ../other/.git > pointer;"
+        "git worktree add -q moved; mv moved elsewhere"
     )
-    await desk.begin("git worktree remove own")
+    await desk.begin("git worktree remove own; git worktree remove never-made")
     assert not desk.kept.problem
     await desk.begin(command)
     assert "plainly name" in desk.kept.problem
+
+
+@needs_git
+async def test_a_worktree_returns_with_the_branch_that_was_deleted_beside_it(desk):
+    desk.sh(f"{WITH_A_COMMIT}; git worktree add -q w -b fix/w")
+    desk.undo(await desk.call("git worktree remove w && git branch -d fix/w"))
+    assert desk.sh("git -C w status -sb") == "## fix/w\n"
+
+
+async def test_a_file_too_large_to_keep_does_not_cost_the_others_their_checkpoint(desk):
+    desk.sh("mkdir d; echo 1 > d/notes; truncate -s 3G d/data; truncate -s 2M d/shrinks")
+    record = await desk.call(SCRIPT.format("rm d/notes; echo 2 > d/shrinks"))
+    assert "2,048 MiB" in desk.kept.problem and not desk.kept.overwrites
+    assert "MiB" in undoing.plan(desk.shelf, undoing.Selection("s", record)).unkept[record]
+    desk.undo(record)
+    assert (desk.read("d/notes"), desk.read("d/shrinks")) == ("1\n", "2\n")
 
 
 @needs_git
