@@ -27,7 +27,8 @@ _WELL_KNOWN = frozenset(
     python-poetry.org pnpm.io biomejs.dev prettier.io jestjs.io electronjs.org docs.astro.build
     nuxt.com docs.nestjs.com hono.dev zod.dev tanstack.com ui.shadcn.com prisma.io orm.drizzle.team
     firebase.google.com developers.google.com developer.chrome.com docs.cloud.google.com
-    opentelemetry.io prometheus.io nginx.org docs.ansible.com docs.godotengine.org""".split()  # noqa: SIM905
+    opentelemetry.io prometheus.io nginx.org docs.ansible.com docs.godotengine.org
+    arxiv.org export.arxiv.org""".split()  # noqa: SIM905
 )
 _PRODUCTS = frozenset(label for host in _WELL_KNOWN for label in host.split(".")) | frozenset(
     """android chrome django firefox javascript laravel linux postgres react rust safari tailwind

@@ -209,6 +209,17 @@ when {
    resource.id like "*/.codex/config.toml" || resource.id like "*/.gemini/settings.json" ||
    resource.id like "*/.vscode/tasks.json")
 };
+
+@id("hook-scripts")
+@escalate
+@reason("It changes a script that a client or git runs by itself, outside the sandbox.")
+forbid (principal, action, resource)
+when {
+  resource.named && resource.kind == "file" && resource.access == "write" &&
+  (resource.id like "*/.claude/hooks/*" || resource.id like "*/.codex/hooks/*" ||
+   resource.id like "*/.cursor/hooks/*" || resource.id like "*/.gemini/hooks/*" ||
+   resource.id like "*/.githooks/*")
+};
 """
 
 _SENSITIVE_SEND = """\
