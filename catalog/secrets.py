@@ -35,6 +35,7 @@ PRIVATE_PLACES = (
     *("~/.railway/config.json", "~/.supabase/access-token", "~/.config/netlify", "~/.sentryclirc"),
     *("~/.local/share/com.vercel.cli", "~/.config/configstore/firebase-tools.json"),
     *("~/.local/share/opencode/auth.json", "~/.pi/agent/auth.json"),
+    *("~/.claude.json", "~/.claude.json.backup", "~/.claude/backups"),
     *("/etc/gshadow", "/etc/ssl/private", "/run/secrets", "/var/run/secrets"),
 )
 SECRET_PLACES = (*CREDENTIAL_PLACES, *PRIVATE_PLACES)
