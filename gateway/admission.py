@@ -70,7 +70,6 @@ def draft_for(gateway: Gateway, case: Case, states: States) -> Draft[Decision | 
         )
     decision = Decision(admission.outcome, admission.reasons, caller, call, case.states)
     decision.binding, decision.bill = admission.binding, admission.bill
-    decision.hidden = admission.verdict.hidden
     if approval := admission.approval:
         decision.approval = approval
         decision.approval_url = f"{gateway.installation.admin_url}/approvals/{approval}"

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from glob import escape, glob
 from typing import Any
@@ -83,7 +82,7 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
         call, facts, bill_for(call, facts, paid=True), provenance_of(call, facts)[0]
     )
     local = not installation.networked
-    ruled = await on_disk(_ruled, call, facts, request, local, decision.hidden)
+    ruled = await on_disk(_ruled, call, facts, request, local)
     # What a person was shown by name, and agreed to.
     agreed = [r for r in analysis.resources if decision.binding and r.reach != "unknown"]
     agreed = [resource for resource in agreed if not resource.met]
@@ -123,15 +122,13 @@ def _looked_up(call: Call, installation: Installation) -> dict[str, Any]:
     return found
 
 
-def _ruled(
-    call: Call, facts: Facts, request: Request, local: bool, passed: Sequence[str]
-) -> dict[str, list[str]]:
+def _ruled(call: Call, facts: Facts, request: Request, local: bool) -> dict[str, list[str]]:
     """The paths that the rules withhold, and those in them that the rules give back."""
     named, workspace = named_paths(facts, request.person), call.workspace
     if local:
-        named, passed = ([f for each in some for f in _existing(each)] for some in (named, passed))
+        named = [found for identity in named for found in _existing(identity)]
     inside = [identity for identity in named if workspace.contains(path_of(identity))]
-    hidden = sorted({*withheld(named, "read", call, facts, request), *map(path_of, passed)})
+    hidden = list(withheld(named, "read", call, facts, request))
     read_only = list(withheld(inside, "write", call, facts, request))
     folders, refused = tuple(f"{path}/" for path in hidden), set(hidden)
     given = (path for path in map(path_of, (*inside, *named)) if path not in refused)

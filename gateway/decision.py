@@ -49,8 +49,6 @@ class Decision(Struct):
     approval_url: str = ""
     # What a hold of this call was, or would be, bound to. Empty if nothing holds it.
     binding: str = ""
-    # What the verdict counts on the sandbox to hide.
-    hidden: tuple[str, ...] = ()
     # The record's position in the audit chain, and the monotonic time when it was durable.
     position: int = 0
     admitted: float = 0

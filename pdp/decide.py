@@ -18,7 +18,7 @@ from remit.pdp.checks.masks import MAY_WRITE_MASK, may_write_mask
 from remit.pdp.checks.protection import NEAR_HOOKS, UNBOUNDED
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.threshold import BELOW, crossing
-from remit.pdp.checks.unbounded import objection_holds, sparing_sourced, to_be_hidden, why_unbounded
+from remit.pdp.checks.unbounded import objection_holds, sparing_sourced, why_unbounded
 from remit.pdp.checks.wording import clock
 from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.delegation.authority import authority_of
@@ -69,12 +69,6 @@ def decide(
     crossed = crossing(call, facts) if tier.rank >= authority.asks_from else BELOW
     request = request_of(call, facts, bill if reads_session else None, provenance, crossed.routine)
     answers: Sequence[Answer] = (evaluate or policies.evaluate)(request, targets)
-    hidden: tuple[str, ...] = ()
-    if call.confined and (spared := to_be_hidden(call, facts, judged, answers)):
-        hidden = tuple(targets[at].id for at in sorted(spared))
-        judged = [one for at, one in enumerate(judged) if at not in spared]
-        answers = [answer for at, answer in enumerate(answers) if at not in spared]
-        targets = [one.target for one in judged]
 
     if call.analysis.faults or not call.analysis.resources:
         refusals += _catalog_refusals(call)
@@ -122,7 +116,6 @@ def decide(
         deciding_rules(answers),
         () if refusals or holds else crossed.routine,
         approvers,
-        hidden,
     )
 
 

@@ -43,5 +43,3 @@ class Verdict(Struct, frozen=True):
     routine: tuple[Routine, ...] = ()
     # Who must approve a held call, unless that is just the person whom the agent acts for.
     approvers: tuple[Approvers, ...] = ()
-    # The identities that would have refused the call, and that its sandbox must therefore hide.
-    hidden: tuple[str, ...] = ()

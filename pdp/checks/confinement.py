@@ -104,7 +104,7 @@ def withheld(
         answers = rulebook.policies.evaluate(request, [one.target for one in judged])
         if (
             any(a.forbids or a.escalates or a.errors for a in answers)
-            or is_above_caps(judged, call, facts)
+            or _is_above_caps(judged, call, facts)
             or (not resource.in_workspace and _would_go_unremembered(judged[0].target, facts))
         ):
             yield path
@@ -114,11 +114,11 @@ def readable_labels(call: Call, facts: Facts) -> Iterator[Target]:
     """What is labelled in the workspace and open to the call's code, which may have read it."""
     folders = [Resource(file_identity(f), "read", "subtree") for f in call.workspace.folders]
     for one in facts.rulebook.targets.of(folders):
-        if one.target.hierarchy and not is_above_caps([one], call, facts):
+        if one.target.hierarchy and not _is_above_caps([one], call, facts):
             yield replace(one.target, named=False)
 
 
-def is_above_caps(judged: Sequence[Judged], call: Call, facts: Facts) -> bool:
+def _is_above_caps(judged: Sequence[Judged], call: Call, facts: Facts) -> bool:
     refusals = resource_refusals(facts.chain, facts.rulebook, call, judged)
     return any(reason.code in LABEL_CODES for reason in refusals)
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, fold
 from remit.catalog.words import describe
-from remit.pdp.checks.confinement import is_above_caps
 from remit.pdp.checks.hook_settings import are_scratch
 from remit.pdp.checks.protection import NEAR_HOOKS, UNBOUNDED, is_unaimed
 from remit.pdp.checks.targets import Judged
@@ -70,21 +69,6 @@ def _unbounded_holds(
 def why_unbounded(analysis: Analysis) -> list[Reason]:
     causes = (describe(each) for each in analysis.evidence if each.code in _CAUSES)
     return [Reason("built-in", UNBOUNDED, f"Remit could not bound the call: {c}.") for c in causes]
-
-
-def to_be_hidden(
-    call: Call, facts: Facts, judged: Sequence[Judged], answers: Sequence[Answer]
-) -> set[int]:
-    """The positions of refused paths that a confined call would only run into."""
-    if call.analysis.confine_at or "confined" not in routine_of(facts.chain, facts.rulebook.config):
-        return set()
-    return {
-        at
-        for at, (one, answer) in enumerate(zip(judged, answers, strict=True))
-        if one.target.kind == "file" and not (one.target.named or one.alias)
-        if answer.forbids or (one.target.hierarchy and is_above_caps([one], call, facts))
-        if is_unaimed(one.via)
-    }
 
 
 def _near_settings(call: Call, facts: Facts) -> set[Resource]:

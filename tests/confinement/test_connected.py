@@ -113,21 +113,6 @@ def test_what_a_policy_withholds_is_hidden(begin):
     assert "salaries" not in talk.run("bash y.sh")[1] and (talk.project / "lock/file").exists()
 
 
-@pytest.mark.parametrize("when", ["", "unless { resource.named }"])
-def test_a_wide_command_runs_without_what_a_policy_forbids(begin, home, when):
-    talk = begin({"a": "open"})
-    (private := home / "diary").mkdir(exist_ok=True)
-    (private / "monday").write_text("closed")
-    rule = f'forbid (principal, action, resource in Resource::"{private}") {when};'
-    talk.remit.apply({"policies": [{"name": "diary", "cedar": rule}]})
-    talk.env |= {"OPEN": "a", "CLOSED": str(private / "monday")}
-    output = talk.run('cat "$OPEN" "$CLOSED"; find ~ -name monday; du -sh ~')[1]
-    assert output.startswith("open") and "closed" not in output
-    assert f"\n{private}/monday\n" not in output
-    assert "forbids" in talk.ask(command='git fetch; cat "$OPEN"')["permissionDecisionReason"]
-    talk.remit.apply({"policies": [{"name": "diary", "cedar": rule, "enabled": False}]})
-
-
 def test_relations_hide_folders_and_give_them_back(begin):
     files = {f"{name}/file": f"in {name}" for name in ("shut", "docs", "docs/mine", "open")}
     talk = begin(files | {"y.sh": "cat */file docs/mine/file; echo x > docs/mine/new"})

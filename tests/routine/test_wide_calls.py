@@ -25,29 +25,6 @@ def test_a_wide_command_is_confined_or_else_held(command):
         assert not any("No agent may" in reason.message for reason in verdict.reasons)
 
 
-FOLDER = 'forbid (principal, action, resource in Resource::"/home/dev/notes/private");'
-
-
-@pytest.mark.parametrize("command", WIDE[:6])
-def test_a_wide_command_passes_a_forbidden_folder_only_where_the_sandbox_hides_it(command):
-    assert Session(cedar=FOLDER).run(command).outcome == "allow"
-    for other in (Session(cedar=FOLDER, sandbox=False), Session((), cedar=FOLDER)):
-        assert "forbidden" in codes(other.run(command))
-
-
-@pytest.mark.parametrize(
-    ("rule", "command"),
-    [
-        (FOLDER, "python -c 1; rm -r ~/notes"),
-        (FOLDER, "python -c 1; cat ~/notes/priv*/a"),
-        (FOLDER, "grep -r x ~/notes; git fetch; python -c 1"),
-        ('forbid (principal, action, resource) when { resource.id like "*.pdf" };', "cat $F"),
-    ],
-)
-def test_what_the_sandbox_would_not_hide_or_the_command_aims_at_stays_forbidden(rule, command):
-    assert "forbidden" in codes(Session(cedar=rule).run(command))
-
-
 @pytest.mark.parametrize(
     "command",
     [
