@@ -92,7 +92,7 @@ def _take(copies: Copies, entry: Entry, watch: Watch | None) -> None:
     try:
         entry.before, entry.entered = snapshot.take(entry.targets), snapshot.entered
     except TooLarge as error:
-        if entry.gap or not entry.checkpoint:
+        if entry.gap or not (entry.checkpoint and copies.shelf.max_bytes):
             raise
         # A build runs all the same, so a data set must not cost the code its copy.
         entry.gap = cause(error)

@@ -4,7 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from stat import S_ISDIR
+from stat import S_ISDIR, S_ISREG
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,12 +15,13 @@ from remit.host.undo.copies import PASSED_OVER, UNREAD, Copies, Node, id_of
 from remit.host.undo.folders import is_surely_absent, parent_of
 from remit.host.undo.journal import Entry
 from remit.host.undo.listings import stamp_of
-from remit.host.undo.snapshot import ABSENT, Snapshot, leaf
+from remit.host.undo.snapshot import ABSENT, Snapshot, TooLarge, leaf
 
 CHANGED = "has changed since"
 BETWEEN = "was also changed by someone else, between two calls"
 UNREPORTED = "may hold later work, since the call's end is not known"
 CONCURRENT = "was also changed by another call at the same time"
+FROM_UNKEPT = "may hold what was in a large file that was not kept"
 
 Difference = tuple[bytes, Node | None, Node | None]
 
@@ -46,7 +47,7 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
         if unknown := after is None:
             key = (tuple(entry.targets), frozenset(entry.entered))
             if key not in looks:
-                looks[key] = Snapshot(copies, time.time_ns(), entry.entered).take(entry.targets)
+                looks[key] = _as_now(copies, entry)
             after = looks[key]
         changes = list(_changes(copies, entry, after or []))
         others = _changed_meanwhile(copies, entry, records) if changes and entry.checkpoint else ()
@@ -57,6 +58,8 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
                 doubts[path] = CHANGED if rewind else UNREPORTED
             elif path in late or path in others:
                 doubts[path] = CHANGED if path in late else CONCURRENT
+            elif entry.gap and new and S_ISREG(new.mode) and not old:
+                doubts[path] = FROM_UNKEPT
 
     steps = {}
     for path, states in sorted(history.items()):
@@ -72,6 +75,16 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
             steps[path] = Step(path, present, wanted, doubt)
     _mind_folders(steps)
     return list(steps.values())
+
+
+def _as_now(copies: Copies, entry: Entry) -> list[Node | None]:
+    try:
+        return Snapshot(copies, time.time_ns(), entry.entered).take(entry.targets)
+    except TooLarge:
+        # A file that has outgrown the room must not keep the others from returning.
+        most = copies.shelf.max_bytes // 2
+        targets = [replace(each, largest=each.largest or most) for each in entry.targets]
+        return Snapshot(copies, time.time_ns(), entry.entered).take(targets)
 
 
 def look(path: bytes) -> Node | None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from glob import escape, iglob
 from itertools import islice
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
@@ -30,6 +31,7 @@ LOSE_NOTHING = ("git branch -d", "git branch --delete")
 FETCH_AND_CHECK_OUT = frozenset({"git pull", "gh pr checkout"})
 # Build output that a call names is kept if it is no larger than this.
 SMALL_OUTPUT = (1000, 2**24)
+MAX_MATCHES = 1000
 _CHANGES = ("write", "delete")
 
 
@@ -88,8 +90,8 @@ def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
         if resource.reach == "unknown":
             continue
         for path, names in _places(resource):
-            if resource.access == "write" and os.path.isfile(path):
-                scope.largest_replaced = max(scope.largest_replaced, os.lstat(path).st_size)
+            if resource.access == "write":
+                scope.largest_replaced = max(scope.largest_replaced, _largest(path, resource.glob))
             is_top = path in roots or (only_git and os.path.lexists(f"{path}/.git"))
             spare_git = is_top and (only_git or resource.access == "write")
             target = _target(path, names, spare_git, outputs)
@@ -163,6 +165,16 @@ def _places(resource: Resource) -> Iterator[tuple[str, str]]:
         # A call may replace a link, or what it leads to.
         for each in dict.fromkeys((path, os.path.realpath(path) if resource.glob else path)):
             yield each, "" if "**" in first else first
+
+
+def _largest(path: str, glob: str) -> int:
+    """Of the file, or of those that a glob picks without searching every folder."""
+    if "**" in glob:
+        return 0
+    paths = islice(iglob(f"{escape(path)}/{glob}"), MAX_MATCHES) if glob else ()
+    return max(
+        (os.lstat(each).st_size for each in (path, *paths) if os.path.isfile(each)), default=0
+    )
 
 
 def _target(path: str, names: str, spare_git: bool, outputs: Outputs) -> Extent | None:

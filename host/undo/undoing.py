@@ -20,6 +20,7 @@ from remit.host.undo.snapshot import Extent, Unkeepable
 
 MAX_SEARCHED = 1000
 MAX_TEXT_BYTES = 2**16
+_SMALL_ONES = f"Those of up to {journal.LARGE_FILE_BYTES >> 20} MiB were kept"
 
 
 class Selection(Struct, frozen=True):
@@ -46,7 +47,8 @@ def plan(shelf: Shelf, selection: Selection) -> Plan:
     with open_copies(shelf) as copies:
         entries = journal.find(copies, selection.session, selection.record)
         kept = [entry for entry in entries if not entry.problem]
-        unkept = {each.record: why for each in entries if (why := each.problem or each.gap)}
+        unkept = {each.record: f"{each.gap}. {_SMALL_ONES}" for each in entries if each.gap}
+        unkept |= {each.record: each.problem for each in entries if each.problem}
         return Plan(steps_for(copies, kept, rewind=selection.rewind), unkept, bool(kept))
 
 

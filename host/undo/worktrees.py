@@ -13,6 +13,7 @@ from remit.host.projects import common_git_folder, git_folder, worktrees_in
 REMOVE = "git worktree remove"
 # What these read is a `--git-dir` or a `GIT_DIR`, which has worktrees of its own.
 _REDIRECTS = (REMOVE, "a variable")
+_COMMITS = {f"git {verb}" for verb in ("commit", "merge", "rebase", "cherry-pick", "revert", "am")}
 _RELOCATES = {"git worktree move", "git worktree repair"}
 
 
@@ -40,7 +41,8 @@ def records_of_removed(analysis: Analysis, repositories: Iterable[str]) -> list[
     ):
         raise NotKept("the call does not plainly name a worktree of this repository")
     records = sorted(map(git_folder, removed & known))
-    if not all(map(_holds_no_commits, records)):
+    commits = not _COMMITS.isdisjoint(analysis.programs)
+    if not all(_holds_no_commits(record, commits) for record in records):
         raise NotKept("the worktree may have commits that are on no branch")
     if "git branch" in analysis.programs:
         # Its branch usually goes with it, and without that it would come back empty.
@@ -64,12 +66,13 @@ def _last_name(path: str) -> str:
     return os.path.basename(path).casefold()
 
 
-def _holds_no_commits(record: str) -> bool:
+def _holds_no_commits(record: str, line_commits: bool) -> bool:
     """Whether it is on a branch, or has never left the commit that it was made at."""
     with suppress(OSError):
         head = Path(record, "HEAD").read_bytes().strip()
         if head.startswith(b"ref:"):
             # With the reftable format, this file is only a placeholder.
             return not head.endswith(b"/.invalid")
-        return Path(record, "logs/HEAD").read_bytes().split(b" ", 2)[1:2] == [head]
+        made_at = Path(record, "logs/HEAD").read_bytes().split(b" ", 2)[1:2]
+        return made_at == [head] and not line_commits
     return False

@@ -264,11 +264,35 @@ async def test_a_file_too_large_to_keep_does_not_cost_the_others_their_checkpoin
     assert (desk.read("d/notes"), desk.read("d/shrinks")) == ("1\n", "2\n")
 
 
+async def test_what_may_be_the_last_form_of_a_large_file_is_not_removed_unasked(desk):
+    desk.sh("truncate -s 3G data; truncate -s 2M rows")
+    record = await desk.call(SCRIPT.format("gzip rows"))
+    assert desk.doubts(record) == {"rows.gz": plans.FROM_UNKEPT}
+
+
+async def test_a_call_that_made_a_file_too_large_to_keep_can_be_undone(desk):
+    desk.sh("echo 1 > a")
+    desk.undo(await desk.call(SCRIPT.format("rm a; truncate -s 3G data")))
+    assert desk.read("a") == "1\n" and (desk.project / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "overwrites"),
+    [("cp big d", True), ("tee d/*", True), (": > d/big", True), ("cp small d", False)],
+)
+async def test_a_write_to_a_file_too_large_to_keep_is_noticed(desk, command, overwrites):
+    desk.sh("mkdir d; touch big small d/small; truncate -s 3G d/big")
+    await desk.begin(command)
+    assert desk.kept.overwrites == overwrites
+
+
 @needs_git
 async def test_removing_a_worktree_with_commits_on_no_branch_is_not_undoable(desk):
     desk.sh(f"{WITH_A_COMMIT}; git worktree add -qd w")
     await desk.begin("git worktree remove w")
     assert not desk.kept.problem
+    await desk.begin("git -C w commit -am 2 && git worktree remove w")
+    assert "no branch" in desk.kept.problem
     desk.sh("git -C w commit -q --allow-empty -m 2")
     await desk.begin("git worktree remove w")
     assert "no branch" in desk.kept.problem
