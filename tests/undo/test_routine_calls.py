@@ -64,3 +64,12 @@ def test_undoing_a_session_restores_bytes_modes_and_links(machine, seed):
     assert state_of(talk.project) != first
     remit.run("undo", "--session", records[-1]["session"])
     assert state_of(talk.project) == first, commands
+
+
+async def test_the_record_of_a_routine_delete_does_not_call_it_final(machine, page):
+    remit, home = machine
+    obey(Conversation(remit, home, {"a": "1"}), "rm a", "final")
+    await remit.sign_in(page)
+    await page.goto(f"{remit.admin_url}/activity/{remit.records('decision')[-1]['seq']}")
+    text = await page.inner_text("main")
+    assert "Ran unasked as routine" in text and "Cannot be undone" not in text
