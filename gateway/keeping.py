@@ -20,8 +20,10 @@ async def keep_files(
         return replace(call, undoable=False, unkept=ELSEWHERE), None
     cwd = attempt.cwd or rulebook.setting(call.upstream).cwd or ""
     kept = await gateway.keeper.before(session, call.analysis, call.workspace, cwd)
-    call = replace(call, undoable=not kept.problem, unkept=kept.problem)
-    return replace(call, overwrites_unkept=True) if kept.overwrites else call, kept
+    call = replace(
+        call, undoable=not kept.problem, unkept=kept.problem, overwrites_unkept=kept.overwrites
+    )
+    return call, kept
 
 
 def prepare_to_keep(gateway: Gateway, call: Call) -> None:

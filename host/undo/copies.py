@@ -45,6 +45,10 @@ class Shelf(Struct, frozen=True):
     # Remit's own data folder, which is never copied.
     private: str
 
+    @property
+    def max_snapshot_bytes(self) -> int:
+        return self.max_bytes // 2
+
 
 class Node(Struct, frozen=True, array_like=True):
     # As in `stat`, with the kind of file.

@@ -84,7 +84,7 @@ class Keeper:
             if targets:
                 entry = await self._keep(kept, 0, targets, checkpoint)
                 kept.problem = kept.problem or entry.problem or entry.gap
-        kept.overwrites = 0 < self._shelf.max_bytes // 2 < scope.largest_replaced
+        kept.overwrites = 0 < self._shelf.max_snapshot_bytes < scope.largest_replaced
         return kept
 
     async def decided(self, kept: Kept, record: int) -> None:

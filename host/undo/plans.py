@@ -82,7 +82,7 @@ def _as_now(copies: Copies, entry: Entry) -> list[Node | None]:
         return Snapshot(copies, time.time_ns(), entry.entered).take(entry.targets)
     except TooLarge:
         # A file that has outgrown the room must not keep the others from returning.
-        most = copies.shelf.max_bytes // 2
+        most = copies.shelf.max_snapshot_bytes
         targets = [replace(each, largest=each.largest or most) for each in entry.targets]
         return Snapshot(copies, time.time_ns(), entry.entered).take(targets)
 

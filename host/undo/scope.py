@@ -14,8 +14,8 @@ from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, is_within
 from remit.host.projects import git_folder, repository_of
 from remit.host.undo.outputs import NAMES, Outputs
-from remit.host.undo.snapshot import Extent
-from remit.host.undo.worktrees import REMOVE, NotKept, records_of_removed
+from remit.host.undo.snapshot import Extent, Unkeepable
+from remit.host.undo.worktrees import REMOVE, records_of_removed
 
 # These change only what they are given. Any other program that writes gets a checkpoint.
 PLAIN_PROGRAMS = frozenset({
@@ -141,7 +141,7 @@ def _mind_git(
     if REMOVE in analysis.programs:
         try:
             scope.named += (Extent(os.fsencode(r)) for r in records_of_removed(analysis, tops))
-        except NotKept as why:
+        except Unkeepable as why:
             scope.problem = str(why)
     for top in tops:
         # Staged work is in no working file. The index names it, and git keeps its content.

@@ -202,7 +202,7 @@ class Snapshot:
             self.late += (os.fsencode(f"{folder}/{name}") for name in late)
         if self._entries > MAX_ENTRIES:
             raise Unkeepable(f"there are more than {MAX_ENTRIES:,} files")
-        if self._bytes > (most := self._copies.shelf.max_bytes // 2):
+        if self._bytes > (most := self._copies.shelf.max_snapshot_bytes):
             raise TooLarge(
                 f"the files hold more than {most >> 20:,} MiB, much of it in {self._largest[1]} "
                 "(REMIT_UNDO_MIB sets twice that limit)"

@@ -9,6 +9,7 @@ from remit.catalog.analysis import Analysis
 from remit.catalog.findings import MAX_EVIDENCE
 from remit.catalog.identities import path_of
 from remit.host.projects import common_git_folder, git_folder, worktrees_in
+from remit.host.undo.snapshot import Unkeepable
 
 REMOVE = "git worktree remove"
 # What these read is a `--git-dir` or a `GIT_DIR`, which has worktrees of its own.
@@ -17,19 +18,16 @@ _COMMITS = {f"git {verb}" for verb in ("commit", "merge", "rebase", "cherry-pick
 _RELOCATES = {"git worktree move", "git worktree repair"}
 
 
-class NotKept(Exception):
-    pass
-
-
 def records_of_removed(analysis: Analysis, repositories: Iterable[str]) -> list[str]:
     """Where git has the HEAD and the index of each. One that is not there loses nothing."""
     commons = set(map(common_git_folder, repositories))
     known = {path for common in commons for path in worktrees_in(common)}
     named = {e.resource for e in analysis.evidence if (e.code, e.source) == ("deletes", REMOVE)}
     removed = {os.path.realpath(path_of(each)) for each in named}
+    records = sorted(map(git_folder, removed & known))
     # Git also takes the end of a worktree's path for it, wherever that lies.
     names = set(map(_last_name, removed))
-    others = (name for c in commons for name in _names_in(c, set(map(git_folder, removed & known))))
+    others = (name for common in commons for name in _names_in(common, records))
     if (
         not removed
         or any(map(os.path.lexists, removed - known))
@@ -39,18 +37,17 @@ def records_of_removed(analysis: Analysis, repositories: Iterable[str]) -> list[
         or any(each.glob for each in analysis.resources if each.id in named)
         or any(each.code == "reads" and each.source in _REDIRECTS for each in analysis.evidence)
     ):
-        raise NotKept("the call does not plainly name a worktree of this repository")
-    records = sorted(map(git_folder, removed & known))
+        raise Unkeepable("the call does not plainly name a worktree of this repository")
     commits = not _COMMITS.isdisjoint(analysis.programs)
     if not all(_holds_no_commits(record, commits) for record in records):
-        raise NotKept("the worktree may have commits that are on no branch")
+        raise Unkeepable("the worktree may have commits that are on no branch")
     if "git branch" in analysis.programs:
         # Its branch usually goes with it, and without that it would come back empty.
         return [*records, *filter(os.path.isfile, map(_branch_of, records))]
     return records
 
 
-def _names_in(common: str, except_for: set[str]) -> Iterator[str]:
+def _names_in(common: str, except_for: list[str]) -> Iterator[str]:
     """Of all that git has a record of, even if the folder has since been moved."""
     for link in Path(os.path.realpath(common)).glob("worktrees/*/gitdir"):
         if str(link.parent) not in except_for:

@@ -22,6 +22,7 @@ class Crossing(Struct, frozen=True):
 
 
 BELOW = Crossing()
+_CHANGES_OUTSIDE = "It changes files outside the workspace."
 
 
 def routine_of(chain: Chain, config: Config) -> set[Routine]:
@@ -68,16 +69,17 @@ def _why_not_routine(kinds: frozenset[Routine | None], call: Call) -> str:
             "It mixes code that must be confined with a command that cannot work confined."
             " As two calls, each may need no approval."
         )
-    is_unconfined = analysis.needs_confinement and not call.confined
-    # A change outside can itself be why the call is not confined.
-    if is_unconfined and not any(map(changes_outside, analysis.resources)):
+    if analysis.needs_confinement and not call.confined:
+        # A change outside can itself be why the call is not confined.
+        if any(map(changes_outside, analysis.resources)):
+            return _CHANGES_OUTSIDE
         return "It runs code that Remit cannot read, and cannot confine here. See `remit doctor`."
-    if is_unconfined or kinds & {"workspace", "confined", "dependencies"}:
+    if kinds & {"workspace", "confined", "dependencies"}:
         for resource in analysis.resources:
             changes = resource.access in ("write", "delete") and resource.id.startswith(ANY_FILE)
             is_fenced = call.confined and resource.reach == "unknown"
             if changes and not (resource.in_workspace or is_fenced):
-                return "It changes files outside the workspace."
+                return _CHANGES_OUTSIDE
         if not call.undoable:
             return f"Remit cannot keep its files, because {call.unkept or 'they are out of reach'}."
     return ""
