@@ -68,6 +68,8 @@ class Resource(Struct, frozen=True, omit_defaults=True):
     search: Search | None = None
     # A secret file that the call does not name, but would meet in a subtree.
     met: bool = False
+    # A file that is run later, which an archive or a copied folder might bring into the project.
+    unspelled: bool = False
     # The folder and the name of a git remote, whose repository only the disk can tell.
     remote: tuple[str, str] | None = None
 

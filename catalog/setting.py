@@ -19,6 +19,8 @@ class Setting:
     dialect: str = ""
     # The tier of a program that nobody has described.
     floor: ActionTier = ActionTier.EXTERNAL_COMMS
+    # Whether each command gets a new shell, so that its functions end with it.
+    fresh_shell: bool = False
     # The tenant's own descriptions of programs.
     programs: tuple[Program, ...] = ()
     # The folder whose scripts are ordinary work, if that is not `cwd`.

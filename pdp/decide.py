@@ -18,7 +18,7 @@ from remit.pdp.checks.masks import MAY_WRITE_MASK, may_write_mask
 from remit.pdp.checks.protection import NEAR_HOOKS, UNBOUNDED
 from remit.pdp.checks.targets import Judged
 from remit.pdp.checks.threshold import BELOW, crossing
-from remit.pdp.checks.unbounded import objection_holds, sparing_sourced, why_unbounded
+from remit.pdp.checks.unbounded import objection_holds, sparing_guarded, why_unbounded
 from remit.pdp.checks.wording import clock
 from remit.pdp.config.rulebook import NEW_TOOL
 from remit.pdp.delegation.authority import authority_of
@@ -90,7 +90,7 @@ def decide(
         if objections:
             holds, answers = objection_holds(call, facts, objections, judged, answers)
         if call.confined:
-            answers = sparing_sourced(call, facts, judged, answers)
+            answers = sparing_guarded(call, facts, judged, answers)
         holds += (*escalations(rulebook, judged, answers), *crossed.holds)
         if call.analysis.needs_confinement and not call.confined:
             holds += confinement_holds(call, facts)

@@ -33,6 +33,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     distinctive: bool = True
     # Whether relative paths start from the folder on its command line, not from where it runs.
     rooted: bool = False
+    fresh_shell: bool = False
 
     def __post_init__(self) -> None:
         for shared in self.rows:
@@ -52,6 +53,10 @@ def _profiles() -> dict[str, Profile]:
 
 def profile_rows(name: str) -> dict[str, Row]:
     return dict(_profile(name).tools)
+
+
+def has_fresh_shell(name: str) -> bool:
+    return bool(name) and _profile(name).fresh_shell
 
 
 @cache

@@ -17,6 +17,7 @@ _LOADING_VARIABLES = re.compile(
     r"LD_(?:PRELOAD|AUDIT)|DYLD_INSERT_LIBRARIES|BASH_ENV|BASH_(?:FUNC_.*|CMDS|ALIASES)|ZDOTDIR"
     r"|GIT_CONFIG_(?:PARAMETERS|KEY_\d+)|GIT_EXEC_PATH|LESS(?:OPEN|CLOSE)|PERL5(?:OPT|DB)"
     r"|TAR_OPTIONS|ZIPOPT|MANOPT|PYTHON(?:STARTUP|INSPECT)|GCONV_PATH|(?i:npm_config_script_shell)"
+    r"|(?:chpwd|periodic|precmd|preexec|zsh\w+)_functions"
 )
 # These load code only with certain values.
 _OPTION_VARIABLES = re.compile(

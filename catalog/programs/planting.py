@@ -30,16 +30,16 @@ def could_start(pattern: str) -> bool:
     return any(name_could_match(pattern, path.partition("/")[0]) for path in RUN_LATER)
 
 
-def filled_into(folder: str, top: str | None) -> Iterator[str]:
-    """Those that a folder could get from a source whose names the text does not tell.
+def at_top(project: str) -> Iterator[str]:
+    """They could lie anywhere, but they run from the top of the project."""
+    return (f"{project.rstrip('/')}/{path}" for path in RUN_LATER)
 
-    They could lie anywhere, but they run from the top of the project.
-    """
+
+def directly_in(folder: str) -> Iterator[str]:
+    """Those that belong in a folder of this name."""
     for path in RUN_LATER:
         parent, _, name = path.rpartition("/")
-        if top and is_around(folder, top):
-            yield f"{top.rstrip('/')}/{path}"
-        elif parent and fold(folder).endswith(f"/{parent}"):
+        if parent and fold(folder).endswith(f"/{parent}"):
             yield f"{folder}/{name}"
 
 

@@ -22,7 +22,7 @@ from remit.catalog.identities import (
     url_resource,
 )
 from remit.catalog.programs.arguments import HOLE, Stream, Word, without_wildcards
-from remit.catalog.programs.planting import aimed_at, filled_into, is_around
+from remit.catalog.programs.planting import aimed_at, at_top, directly_in, is_around
 from remit.catalog.searches import EVERYTHING
 from remit.catalog.secrets import is_doubtful_name, is_secret_name
 from remit.catalog.setting import Setting
@@ -174,12 +174,16 @@ class Site(Struct, frozen=True):
         top = setting.project or setting.cwd
         with suppress(Unidentifiable):
             for folder in self.resources(word, "write"):
-                self._plant(filled_into(folder.id, top and file_identity(top)), source)
+                if top and is_around(folder.id, identity := file_identity(top)):
+                    self._plant(at_top(identity), source, unspelled=True)
+                    self.shell.findings.consequences.confine()
+                else:
+                    self._plant(directly_in(folder.id), source)
 
-    def _plant(self, identities: Iterable[str], source: str) -> None:
+    def _plant(self, identities: Iterable[str], source: str, *, unspelled: bool = False) -> None:
         findings = self.shell.findings
         for identity in identities:
-            findings.mention(Resource(identity, "write"))
+            findings.mention(Resource(identity, "write", unspelled=unspelled))
             findings.note(ActionTier.INTERNAL_MODIFY, "could_write", source, identity)
 
     def is_existing_folder(self, word: Word) -> bool:

@@ -34,6 +34,7 @@ class Shell(Protocol):
     untracked: set[str]
     jumps: list[Scope]
     deferred: list[Word]
+    shares_functions: bool
 
     def run_program(self, words: Sequence[Word], site: Site) -> Stream: ...
     def evaluate(self, code: Word, source: str, scope: Scope, stdin: Stream | None) -> Outcome: ...
@@ -116,6 +117,7 @@ def _declare(call: Call) -> Outcome:
     scope, letters = call.scope, call.letters()
     if call.name != "local" and not letters.strip("px"):
         _show(call, call.operands() if "p" in letters else None)
+    call.walker.shares_functions |= "f" in letters
     if "n" in letters and call.name != "export":
         call.opaque()
     for word in call.operands():
@@ -189,6 +191,7 @@ def _set(call: Call) -> Outcome:
     options = texts[: texts.index("--")] if "--" in texts else texts
     if not _UNFOLLOWED_OPTIONS.isdisjoint(options) or any(HOLE in text for text in options):
         call.opaque()
+    call.walker.shares_functions |= "a" in call.letters() or "allexport" in options
     if call.name == "set" and "k" in call.letters():
         call.opaque()
     if call.name == "shopt" or all(re.fullmatch(r"[-+]\w+|pipefail|errexit", t) for t in texts):

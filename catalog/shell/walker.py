@@ -1,5 +1,6 @@
 """Follow a parsed command line through every branch, keeping track of the shell's state."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -30,6 +31,7 @@ from remit.catalog.workspace import TEMPORARY_FOLDERS
 _MAX_ROUNDS = 100
 _PASSED_ON: tuple[str, ...] = ("HOME", "TMPDIR")
 _IN_THE_SHELL = ("exec", "command", "builtin", "noglob", "kill", "hash", "enable")
+_CALLED_BY_SHELL = re.compile(r"command_not_found_handler?|chpwd|periodic|pre(?:cmd|exec)|(?:TRAP|zsh)\w+")
 _USUAL_VALUES = {"TMPDIR": Word("/tmp", computed=True), "USER": SOME_NAME}
 
 
@@ -42,7 +44,10 @@ class Walker:
         # Every body that each name has been given, and the names that are being called.
         self.functions: dict[str, list[Node]] = {}
         self.calls: list[str] = []
-        self.definitions: list[tuple[str, Scope]] = []
+        self.definitions: list[tuple[str, Node, Scope]] = []
+        # The ids of the bodies that have been called, and whether more calls may go unseen.
+        self.called: set[int] = set()
+        self.shares_functions = not setting.fresh_shell
         self.aliases: set[str] = set()
         # Variables with attributes, for which an assignment does not tell the value.
         self.untracked: set[str] = set()
@@ -58,10 +63,10 @@ class Walker:
         for inherited in _environments(text, self.setting):
             self._run_shell(Word(text), "", Scope((self.setting.cwd,), home | inherited), None)
             settle_plainly(0, Site(self, (), {}))
-        # A shell that outlives this call may call its functions later, with any arguments.
         while self.definitions:
-            name, scope = self.definitions.pop()
-            self._call(name, [UNKNOWN], scope, None)
+            name, body, scope = self.definitions.pop()
+            if self.shares_functions or id(body) not in self.called:
+                self._call(name, [UNKNOWN], scope, None)
 
     def spend(self, steps: int) -> None:
         self.budget.spend(steps)
@@ -169,7 +174,8 @@ class Walker:
         bodies = self.functions.setdefault(node.name, [])
         if not any(body is node.body for body in bodies):
             bodies.append(node.body)
-            self.definitions.append((node.name, scope))
+            self.definitions.append((node.name, node.body, scope))
+            self.shares_functions |= bool(_CALLED_BY_SHELL.fullmatch(node.name))
         return replace(scope, functions=scope.functions | {node.name})
 
     def _block(self, block: syntax.Block, scope: Scope, stdin: Stream | None) -> Outcome:
@@ -245,7 +251,7 @@ class Walker:
 
     def _repeat(self, scope: Scope, run: Callable[[Scope], Scope]) -> Scope:
         """Run until one more round would teach nothing."""
-        scope, rounds = replace(scope, ended=False), 0
+        scope, rounds, defined = replace(scope, ended=False), 0, len(self.definitions)
         while (after := scope.merge(self._with_jumps(scope, run))) != scope:
             rounds += 1
             if rounds > 1 and after.folders != scope.folders:
@@ -255,6 +261,8 @@ class Walker:
                 if after == scope:
                     break
             scope = after
+        # The next round could call it from a command that was taken for a program.
+        self.shares_functions |= len(self.definitions) > defined
         return scope
 
     def _simple(self, command: syntax.Simple, scope: Scope, stdin: Stream | None) -> Outcome:
@@ -341,6 +349,7 @@ class Walker:
         passed = tuple(replace(word, computed=True) for word in arguments)
         inside, after = replace(scope, arrays=scope.arrays | {"@": passed}), scope
         for body in list(self.functions[name]):
+            self.called.add(id(body))
             # Merging forgets what the function changed, which may have been local to it.
             after = after.merge(self._with_jumps(inside, partial(self._after, body, stdin)))
         self.calls.pop()

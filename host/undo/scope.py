@@ -90,6 +90,10 @@ def scope_of(analysis: Analysis, workspace: Workspace, cwd: str) -> Scope:
         if resource.reach == "unknown":
             continue
         for path, names in _places(resource):
+            if resource.access == "write" and not resource.glob and path in workspace.temporary:
+                # It unpacks there, among every other program's files. A project may lie below.
+                scope.checkpoint = _checkpoint(roots)
+                continue
             if resource.access == "write":
                 scope.largest_replaced = max(scope.largest_replaced, _largest(path, resource.glob))
             is_top = path in roots or (only_git and os.path.lexists(f"{path}/.git"))

@@ -97,19 +97,22 @@ def _are_harmless(near: set[Resource], call: Call, routine: Container[str]) -> b
     )
 
 
-def sparing_sourced(
+def sparing_guarded(
     call: Call, facts: Facts, judged: Sequence[Judged], answers: Sequence[Answer]
 ) -> Sequence[Answer]:
-    """`source ~/.zshrc` could change that file, but not in the sandbox."""
+    """`source ~/.zshrc` could change that file, and `tar x` a git hook, but not in the sandbox."""
     sourced = {each.resource for each in call.analysis.evidence if each.source == "source"}
-    if not sourced or "confined" not in routine_of(facts.chain, facts.rulebook.config):
+
+    def spared(one: Judged, answer: Answer) -> Answer:
+        if one.via.unspelled:
+            return _without(_ENFORCED_BY_SANDBOX, answer)
+        if one.via.id in sourced and one.via.access == "use" and not one.via.in_workspace:
+            return _without({"hold-runs-later"}, answer)
+        return answer
+
+    if "confined" not in routine_of(facts.chain, facts.rulebook.config):
         return answers
-    return [
-        _without({"hold-runs-later"}, answer)
-        if one.via.id in sourced and one.via.access == "use" and not one.via.in_workspace
-        else answer
-        for one, answer in zip(judged, answers, strict=True)
-    ]
+    return list(map(spared, judged, answers))
 
 
 def _fenced(one: Judged, answer: Answer) -> Answer:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from remit.catalog.identities import Unidentifiable, absolute_path
-from remit.catalog.profiles import base_folder, served_folders
+from remit.catalog.profiles import base_folder, has_fresh_shell, served_folders
 from remit.catalog.resolve import effective_rows
 from remit.catalog.rows import UNDESCRIBED, Row
 from remit.catalog.setting import Setting
@@ -239,6 +239,7 @@ class Rulebook:
             started_in=self.installation.working_folder if _stays_put(upstream) else None,
             dialect=upstream.dialect,
             floor=self.config.settings.floor,
+            fresh_shell=has_fresh_shell(upstream.profile),
             programs=tuple(self.config.programs.values()),
             private=self.protection.folders if is_local(upstream) else (),
             workspace=_workspace(upstream, known_home, links),

@@ -12,7 +12,7 @@ import pytest
 
 from remit.host.confinement.probe import probe
 from tests.confinement.conftest import as_ordinary_user
-from tests.confinement.machine import Conversation, connected
+from tests.confinement.machine import Conversation, connected, new_project
 from tests.confinement.registry import Registry
 from tests.enforce.world import label
 from tests.support import eventually, require, require_sandbox
@@ -198,6 +198,16 @@ def test_a_generator_finds_an_empty_project_empty(begin, home, user):
     assert sorted(os.listdir(talk.project)) == [".git", "src"]
     assert (talk.project / "src/a").read_text() == "a\n"
     assert (talk.project / ".git/config").read_text() == config
+
+
+def test_an_archive_is_unpacked_at_the_top_without_its_hooks(begin, home):
+    names = ("src/a", ".git/hooks/pre-commit", ".mcp.json", ".claude/settings.json")
+    packed = new_project(home, dict.fromkeys(names, "a"))
+    subprocess.run(["tar", "cf", home / "a.tar", *names], cwd=packed, check=True)
+    talk = begin({"README": ""})
+    status, output = talk.run("tar xf ~/a.tar")
+    assert [name for name in names if (talk.project / name).exists()] == ["src/a"]
+    assert status and "# remit:unconfined" in output
 
 
 def test_maven_gets_its_settings_without_the_logins(begin, home):

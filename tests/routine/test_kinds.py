@@ -175,6 +175,32 @@ def test_a_start_up_file_may_be_sourced_only_in_the_sandbox():
     assert "escalated" in codes(Session().run(f"echo a >> ~/.zshrc; {line}"))
 
 
+@pytest.mark.parametrize("line", ["tar xzf /tmp/a.tgz", "rsync -a /tmp/app/ ./", "cp -r ../b/. ."])
+def test_unknown_files_may_land_at_the_top_only_in_the_sandbox(line):
+    assert Session().run(line).outcome == "allow"
+    assert "escalated" in codes(Session(sandbox=False).run(line))
+    assert "escalated" in codes(Session(()).run(line))
+    assert "escalated" in codes(Session().run(f"echo a > .git/config; git fetch; {line}"))
+
+
+@pytest.mark.parametrize(
+    "unseen",
+    [
+        "DEFINE; export -f get",
+        "set -a; DEFINE",
+        "command_not_found_handle() { :; }; DEFINE",
+        "while true; do DEFINE; done",
+        "DEFINE; chpwd_functions=(get)",
+    ],
+)
+def test_a_function_is_judged_by_its_calls_unless_more_may_go_unseen(unseen):
+    line = 'get() { curl -s "https://arxiv.org/abs/$1"; }; get 1706.03762; cat a.txt'
+    assert (session := Session()).run(line).outcome == "allow"
+    assert session.run(unseen.replace("DEFINE", line)).outcome == "pending"
+    session.setting = replace(session.setting, fresh_shell=False)
+    assert session.run(line).outcome == "pending"
+
+
 def test_an_unknown_tool_is_denied_remits_own_folder():
     key = f"{INSTALLATION.data_folder}/master.key"
     for arguments in ({"path": key}, {"steps": [f"cat {key}"]}, {"uri": f"file://{key}"}):
