@@ -15,7 +15,7 @@ from remit.admin.text import outline, visible_plain
 from remit.admin.wording import why_held
 from remit.errors import NotFound, Refused, Unavailable
 from remit.host.desktop import Desktop
-from remit.pdp.approvals.model import Approval, Lasts
+from remit.pdp.approvals.model import Approval, Lasts, Scope
 from remit.pdp.approvals.quorum import awaits
 from remit.pdp.config.model import Config, Person
 from remit.store import approvals
@@ -28,7 +28,7 @@ NOTIFYING_SECONDS = 3
 MAX_SHOWN_CHARACTERS = 4000
 MAX_SHOWN_LINES = 40
 ANSWERS = {"y": "y", "yes": "y", "s": "s", "session": "s", "n": "n", "no": "n"}
-ANSWERS |= {"a": "a", "always": "a", "f": "f", "folder": "f"}
+ANSWERS |= {"a": "a", "always": "a", "f": "f", "folder": "f", "k": "k", "skip": "k"}
 LASTS: dict[str, Lasts] = {"s": "session", "a": "always"}
 
 
@@ -40,6 +40,16 @@ def is_watched() -> bool:
         return False
 
 
+def _always(scope: Scope) -> str:
+    return f"in every session{scope.project and f' in {scope.project}'}, for {scope.DAYS} days"
+
+
+def _allowance(approval: Approval, lasts: Lasts) -> str:
+    scope = approval.question.scope
+    span = _always(scope) if scope and lasts == "always" else "for this session"
+    return f"{span}: {'; '.join(map(str, approval.acts))}"
+
+
 class Answers:
     def __init__(self, db: Database, admin_url: str, desktop: Desktop | None) -> None:
         self._db, self._admin_url, self._desktop = db, admin_url, desktop
@@ -47,6 +57,8 @@ class Answers:
         self._shown: Approval | None = None
         self._offered: dict[str, str] = {}
         self._shown_at = 0.0
+        # By approval, when. These go to the back of the queue.
+        self._skipped: dict[str, float] = {}
         self._announced: set[str] = set()
         self._turn = asyncio.Lock()
 
@@ -65,6 +77,10 @@ class Answers:
         """Whether the line was an answer."""
         if (answer := ANSWERS.get(line.strip().lower())) is None:
             return False
+        if answer == "k" and self._shown:
+            with suppress(Unavailable):
+                await self._skip(self._shown)
+            return True
         if not self._shown:
             # Nothing is shown while Remit is a job in the background.
             with suppress(Unavailable):
@@ -79,6 +95,15 @@ class Answers:
             else:
                 await self._settle(self._shown, answer)
         return True
+
+    async def _skip(self, approval: Approval) -> None:
+        waiting = await self._waiting()
+        if [each.id for each in waiting] == [approval.id]:
+            click.echo("No other call is waiting.")
+        elif self._shown is approval:
+            click.echo("Skipped. It comes back after the others.\n")
+            self._shown, self._skipped[approval.id] = None, time.monotonic()
+            await self._show_next(waiting)
 
     async def _settle(self, approval: Approval, answer: str) -> None:
         try:
@@ -97,6 +122,11 @@ class Answers:
             click.echo(visible_plain(str(error)), err=True)
         else:
             more = " It needs another approver too." if answered.state == "pending" else ""
+            if answered.standing:
+                more = (
+                    f" Allowed {visible_plain(_allowance(approval, lasts))}.\n"
+                    f"Withdraw this at {self._admin_url}/standing"
+                )
             click.echo("Rejected.\n" if answer == "n" else f"Approved.{more}\n")
             self._shown = None
 
@@ -138,6 +168,8 @@ class Answers:
             if self._shown:
                 click.echo("That call is no longer waiting.\n")
                 self._shown = None
+            self._skipped = {each.id: self._skipped.get(each.id, 0) for each in waiting}
+            waiting = sorted(waiting, key=lambda each: self._skipped[each.id])
             for approval in waiting if is_watched() else ():
                 # None if it has been answered meanwhile.
                 if (arguments := await approvals.arguments_of(self._db, approval)) is not None:
@@ -151,14 +183,13 @@ class Answers:
             len(arguments) <= MAX_SHOWN_LINES and sum(map(len, arguments)) <= MAX_SHOWN_CHARACTERS
         )
         self._offered = {"y": "approve once"} if whole else {}
-        if whole and (scope := question.scope):
-            self._offered["s"] = f"allow for this session: {'; '.join(map(str, approval.acts))}"
+        if whole and question.scope:
+            self._offered["s"] = f"allow {_allowance(approval, 'session')}"
             if "always" in question.offers:
-                where = f"every session in {scope.project}" if scope.project else "every session"
-                self._offered["a"] = f"allow the same in {where}, for {scope.DAYS} days"
+                self._offered["a"] = f"allow the same {_always(question.scope)}"
         if whole and question.outside:
             self._offered["f"] = f"approve, and add {question.outside} to the session's workspace"
-        self._offered["n"] = "reject"
+        self._offered |= {"n": "reject", "k": "skip to the next call"}
         on_a_branch = question.checkout.branch and f", on the branch {question.checkout.branch}"
         lines = [
             f"With {question.tool}. {self._admin_url}/approvals/{approval.id}",

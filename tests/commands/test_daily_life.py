@@ -93,17 +93,27 @@ def test_a_held_call_is_announced_and_answered_in_the_terminal(postgres, tmp_pat
         assert "mailer wants to send mail to a@example.com" in card
         assert re.search(r"│ +one\[U\+001B\]\[2J\s+│ +two", card)
         eventually(lambda: notes.exists() and "a@example.com" in notes.read_text())
-        terminal.answer("y")
+        assert mail("e@example.com") == "pending"
+        terminal.answer("k")
         assert "b@example.com" in terminal.until("then Enter")
         terminal.answer("No")
         terminal.until("Rejected")
+        assert "e@example.com" in terminal.until("then Enter")
+        terminal.answer("a")
+        told = terminal.until(f"{running.admin_url}/standing")
+        assert re.search(r"Approved.*every session, for 30 days.*e@example.com", told)
+        assert "a@example.com" in terminal.until("then Enter")
+        terminal.answer("skip")
+        terminal.until("No other call is waiting")
+        terminal.answer("y")
+        terminal.until("Approved.\r\n")
         assert mail("a@example.com", "one\x1b[2J\ntwo") == "allow"
         assert mail("b@example.com") == "deny"
 
         assert mail("d@example.com") == "pending"
         terminal.until("d@example.com")
         terminal.answer("s")
-        terminal.until("Approved")
+        assert re.search(r"Approved.*this session.*d@example.com", terminal.until("/standing"))
         assert [mail("d@example.com", body) for body in ("", "again")] == ["allow"] * 2
 
         save = partial(mail, upstream="files", tool="save")
