@@ -113,6 +113,9 @@ def ending(approval: Approval) -> tuple[str, str, str]:
 def change(kind: str, body: dict[str, Any]) -> str:
     """An administrative record. A kind that is not known here is still shown, by its name."""
     actor, agent, person = (body.get(field, "") for field in ("actor", "agent", "person"))
+    # A connection that starts a session, or a client that ends its own, is recorded by its id.
+    by_agent = actor.startswith("dlg_")
+    actor = (agent or "An agent") if by_agent else actor
     section = body.get("section")
     item = item_name(section, body.get("key", "")) if section in KINDS else ""
     whose = f"the account of {person}" if person else "the shared account"
@@ -124,7 +127,7 @@ def change(kind: str, body: dict[str, Any]) -> str:
         "containment": f"{actor} widened {item}",
         "delegation": f"{agent} was given part of a session of {person}"
         if body.get("parent")
-        else f"{actor} started a session of {agent} for {person}",
+        else f"{actor} started a session{'' if by_agent else f' of {agent}'} for {person}",
         "conversation": f"{agent} began a conversation in {body.get('project') or 'no project'}",
         "folder_added": f"{actor} added {body.get('folder')} to the workspace of {agent}",
         "renewal": f"{actor} renewed a session of {agent}",

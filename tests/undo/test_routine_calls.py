@@ -73,3 +73,12 @@ async def test_the_record_of_a_routine_delete_does_not_call_it_final(machine, pa
     await page.goto(f"{remit.admin_url}/activity/{remit.records('decision')[-1]['seq']}")
     text = await page.inner_text("main")
     assert "Ran unasked as routine" in text and "Cannot be undone" not in text
+
+
+async def test_the_timeline_names_the_agent_whose_connection_began_the_session(machine, page):
+    remit, home = machine
+    obey(Conversation(remit, home, {"a": "1"}), "cat a", "named")
+    await remit.sign_in(page)
+    record = remit.records("decision")[-1]
+    await page.goto(f"{remit.admin_url}/sessions/{record['session']}")
+    assert f"{record['agent']} started a session for" in await page.inner_text("main")
