@@ -11,6 +11,7 @@ from remit.admin.rights import Forbidden
 from remit.admin.site import Visit
 from remit.admin.text import diff
 from remit.catalog.pacing import pace
+from remit.catalog.workspace import is_within
 from remit.errors import NotFound, Refused
 from remit.host.threads import Threads
 from remit.host.undo import undoing
@@ -83,10 +84,12 @@ async def latest(visit: Visit, folder: str, rewind: bool) -> Subject:
             subject = await subject_of(visit, selection.record, rewind=rewind)
         except NotFound:
             continue
-        if (await plan_for(visit, subject)).steps:
+        steps = (await plan_for(visit, subject)).steps
+        if any(is_within(os.fsdecode(step.path), folder) for step in steps):
             return subject
+    where = folder and f" in {folder}"
     raise Refused(
-        "No recent call has changed a file that Remit keeps, so there is nothing to undo."
+        f"No recent call has changed a file that Remit keeps{where}, so there is nothing to undo."
     )
 
 

@@ -42,13 +42,13 @@ async def _subject(visit: Visit, choice: UndoChoice) -> Subject:
 async def preview_undo(visit: Visit, query: UndoQuery) -> Preview:
     """Show what undoing a record, or a whole session, would do to files.
 
-    With neither, it is the latest call that changed any, in `folder` if there is one. With
-    `rewind`, what has changed in the same places since then counts too.
+    With neither, it is the latest call that changed any, or with `folder`, any in that folder.
+    With `rewind`, what has changed in the same places since then counts too.
     """
     if query.record or query.session:
         subject = await _subject(visit, query)
     else:
-        subject = await undo.latest(visit, query.folder, query.rewind)
+        subject = await undo.latest(visit, query.folder.rstrip("/"), query.rewind)
     return await visit.compute(undo.preview, subject, await undo.plan_for(visit, subject))
 
 

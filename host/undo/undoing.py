@@ -63,17 +63,17 @@ def has_entries(shelf: Shelf, session: str, record: int = 0) -> bool:
 def recent(shelf: Shelf, folder: str) -> list[Selection]:
     """The calls that changed files, or may have, and are not undone. The latest comes first.
 
-    If any of them worked in the folder, only those.
+    With a folder, only those that could have changed something in it.
     """
     if not os.path.exists(shelf.file):
         return []
     with open_copies(shelf) as copies:
         entries = list(islice(journal.newest(copies), MAX_SEARCHED))
-    near = [entry for entry in entries if folder and _works_in(entry, folder)]
     found = (
         Selection(entry.session, entry.record)
-        for entry in near or entries
+        for entry in entries
         if entry.before != entry.after and not (entry.problem or entry.undone or entry.by_undo)
+        if not folder or _works_in(entry, folder)
     )
     return list(dict.fromkeys(found))
 

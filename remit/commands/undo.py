@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -9,6 +10,7 @@ import click
 
 from remit.api import ADVICE, Api, printable, wait_option
 from remit.home import setting
+from remit.host.projects import project_folders
 
 
 @click.command()
@@ -27,13 +29,13 @@ def undo(
 ) -> None:
     """Put back the files that a call replaced or deleted, and remove those that it made.
 
-    RECORD is the call's number in the audit log. Without it, the latest call that changed files is
-    undone, in this folder if there is one. Run it again to go further back.
+    RECORD is the call's number in the audit log. Without it, the latest call that changed files in
+    this project is undone; from the home folder, in any project. Run it again to go further back.
     """
     if record and session:
         raise click.UsageError("Give RECORD or --session, not both.")
     api = Api()
-    query = {"record": record, "session": session.strip(), "folder": os.getcwd(), "rewind": rewind}
+    query = {"record": record, "session": session.strip(), "folder": _project(), "rewind": rewind}
     stated = {name: value for name, value in query.items() if value}
     preview = api.get(f"/v1/undo?{urlencode(stated, errors='replace')}")
     _show(preview, overwrite)
@@ -60,6 +62,13 @@ def undo(
         click.echo(printable(f"{path} was not put back, because {cause}."), err=True)
     if done["failed"]:
         raise SystemExit(1)
+
+
+def _project() -> str:
+    """The top of this repository or worktree, or else this folder. Empty in the home folder."""
+    here = os.getcwd()
+    around = project_folders(here, os.path.expanduser("~"))
+    return max((top for top in around if Path(here).is_relative_to(top)), key=len, default="")
 
 
 def _show(preview: dict[str, Any], overwrite: bool) -> None:

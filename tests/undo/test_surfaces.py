@@ -42,10 +42,11 @@ class Conversation:
 
 
 @pytest.fixture
-def talk(remit, tmp_path):
+def talk(remit, tmp_path, monkeypatch):
     remit.apply(CONFIG)
     project = tmp_path.resolve() / "project"
     project.mkdir()
+    monkeypatch.setattr(remit, "cwd", project)
     for name, text in {
         ".env": "KEY=mine\n",
         ".env.example": "KEY=\n",
@@ -69,6 +70,22 @@ def test_the_command_steps_back_through_a_hooks_calls(remit, talk):
     remit.run("undo", re.search(r"`remit undo (\d+)`", done.stdout)[1])
     assert (talk.project / ".env.local").read_text() == "KEY=\n"
     assert remit.run("audit", "verify").returncode == 0
+
+
+def test_the_command_keeps_to_the_project_that_it_is_run_in(remit, talk):
+    for folder in (".git", "src", "nested/.git", "../other"):
+        (talk.project / folder).mkdir(parents=True)
+    talk.run("rm notes.md")
+    talk.run("sh -c 'touch made'; python3 -c pass")
+    for folder in ("nested", "../other"):
+        remit.cwd = (talk.project / folder).resolve()
+        refused = remit.run("undo", check=False)
+        assert f"keeps in {remit.cwd}, so there is nothing to undo" in refused.stderr
+    remit.cwd = talk.project / "src"
+    remit.run("undo")
+    assert "notes.md" in remit.run("undo", "--dry-run").stdout
+    remit.cwd = (talk.project / "../other").resolve()
+    assert "notes.md" in remit.run("undo", env={"HOME": remit.cwd}).stdout
 
 
 def test_an_agent_can_neither_undo_nor_reach_the_copies(remit, talk):
