@@ -31,7 +31,9 @@ from remit.catalog.workspace import TEMPORARY_FOLDERS
 _MAX_ROUNDS = 100
 _PASSED_ON: tuple[str, ...] = ("HOME", "TMPDIR")
 _IN_THE_SHELL = ("exec", "command", "builtin", "noglob", "kill", "hash", "enable")
-_CALLED_BY_SHELL = re.compile(r"command_not_found_handler?|chpwd|periodic|pre(?:cmd|exec)|(?:TRAP|zsh)\w+")
+_CALLED_BY_SHELL = re.compile(
+    r"command_not_found_handler?|chpwd|periodic|pre(?:cmd|exec)|(?:TRAP|zsh)\w+"
+)
 _USUAL_VALUES = {"TMPDIR": Word("/tmp", computed=True), "USER": SOME_NAME}
 
 

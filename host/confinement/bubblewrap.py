@@ -26,7 +26,7 @@ def arguments(
     """
     words = [plan.program, "--unshare-pid", "--as-pid-1", "--cap-drop", "ALL"]
     if plan.as_root:
-        words += (word for name in ROOT_CAPABILITIES for word in ("--cap-add", name))
+        words += (word for name in _capabilities(plan) for word in ("--cap-add", name))
     else:
         words.append("--unshare-user")
     if not plan.open_network:
@@ -84,6 +84,13 @@ def arguments(
         pins = _ancestors("/", [path for path, mode in modes.items() if mode > WRITABLE])
         words[at:at] = (word for path in pins for word in (bind, path, path))
     return [*words, "--chdir", os.getcwd(), "--"]
+
+
+def _capabilities(plan: Plan) -> list[str]:
+    """Root would find a hidden folder of the project empty, and git would commit it so."""
+    hidden = (path for path in plan.hidden for top in plan.watched if is_within(path, top))
+    could_commit = bool(plan.git_configs) and any(map(os.path.isdir, hidden))
+    return [name for name in ROOT_CAPABILITIES if not (could_commit and "DAC" in name)]
 
 
 def access_by_path(plan: Plan, sockets: list[str]) -> dict[str, int]:

@@ -8,7 +8,7 @@ import time
 
 from remit.host.confinement.caches import in_use, layers, left_in_place, own_cache, stand_ins, swaps
 from remit.host.confinement.plan import RESERVED, Plan, RealPaths, is_within
-from remit.host.projects import common_git_folder
+from remit.host.projects import common_git_folder, git_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,7 +81,8 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
             reserved += (f"{folder}/{name}" for name in RESERVED)
             read_only += (f"{folder}/{name}" for name in RUN_LATER)
             reserved += [f"{folder}/.git"] * (not terms["writes_git"])
-    for top in filter(_is_top, (*folders, *terms["repositories"])):
+    tops = list(filter(_is_top, (*folders, *terms["repositories"])))
+    for top in tops:
         _guard_git(top, terms["writes_git"], writable, read_only, reserved, banned)
     real = RealPaths()
     # Beside each banned file lies the configuration of a repository that git may write.
@@ -121,6 +122,8 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         for path, text in git_exclusions(reserved).items():
             if not any(is_within(path, real[each]) for each in (*hidden, *private)):
                 replaced.setdefault(path, text)
+    covered = [*(real[path] for path in (*hidden, *private)), *replaced]
+    indexes = {} if terms["writes_git"] else _git_indexes({real[top] for top in tops}, covered)
     repositories = (f"{top}/.git" for top in terms["repositories"])
     return Plan(
         scratch=tuple(layered),
@@ -137,6 +140,7 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         reserved=tuple(path for path in reserved if path not in opened),
         banned=tuple(banned),
         git_configs=tuple(sorted(configs, key=len)[:MAX_DRAFTS]),
+        git_indexes=indexes,
         cache=own,
         watched=tuple(watched),
         surveyed=(*terms["nested"], *repositories, *terms["bare"]),
@@ -214,6 +218,16 @@ def _guard_git(
             read_only += (f"{records}/{name}" for name in GIT_SETTINGS)
             banned += (f"{records}/commondir", f"{records}/config.worktree")
         reserved.append(f"{common}/hooks")
+
+
+def _git_indexes(tops: set[str], covered: list[str]) -> dict[str, tuple[str, list[str]]]:
+    indexes = {}
+    for top in tops:
+        if names := [path[len(top) + 1 :] for path in covered if path.startswith(f"{top}/")]:
+            index = f"{os.path.realpath(git_folder(top))}/index"
+            if not any(is_within(index, path) for path in covered):
+                indexes[index] = (top, names)
+    return indexes
 
 
 def _git_records(folder: str) -> list[str]:

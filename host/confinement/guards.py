@@ -36,6 +36,10 @@ class Guards:
                 self.subfolders = Subfolders(plan)
             if sys.platform == "linux":
                 self.placeholders = Placeholders(plan)
+                if plan.git_indexes:
+                    from remit.host.confinement.git_index import pass_over_hidden
+
+                    pass_over_hidden(plan)
                 if self.own_network and not plan.is_server:
                     self.drafts = _drafts(plan) if plan.git_configs else None
                     self.holder = Holder(self, plan)

@@ -47,6 +47,8 @@ class Plan:
     surveyed_at = 0.0
     # Git may write these as drafts. See `GitDrafts`.
     git_configs: tuple[str, ...] = ()
+    # For each index of git's that is read-only: its work tree, and what is hidden in that.
+    git_indexes: dict[str, tuple[str, list[str]]] = {}
     # The project's own cache. Folders beside it, which no sandbox can write, share its name.
     cache = ""
     # A project that, if it is empty, must look so. See `Placeholders`.

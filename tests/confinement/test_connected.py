@@ -113,6 +113,36 @@ def test_what_a_policy_withholds_is_hidden(begin):
     assert "salaries" not in talk.run("bash y.sh")[1] and (talk.project / "lock/file").exists()
 
 
+def commit_all(talk):
+    subprocess.run("git add -A; git commit -qm a", shell=True, cwd=talk.project, check=True)
+
+
+@pytest.mark.parametrize("user", ["root", "user"] if os.geteuid() == 0 else ["user"])
+def test_git_takes_a_hidden_folder_for_unchanged(begin, user):
+    files = {"hr/pay": "salaries", "a": "1", "y.sh": "echo 2 > a"}
+    commit_all(talk := begin(files, as_ordinary_user() if user == "user" else ()))
+    rule = f'forbid (principal, action, resource in Resource::"{talk.project}/hr") when '
+    talk.remit.apply({"policies": [{"name": "hr", "cedar": rule + "{ resource.named };"}]})
+    assert talk.succeeds("bash y.sh; git diff --name-only") == "a\n"
+    assert talk.run("bash y.sh && git add -A && git commit -m b")[0] == 0
+    assert talk.succeeds("git ls-files", confined=None).split() == sorted(files)
+
+
+def test_git_passes_over_a_tracked_secret_file_and_no_other(begin):
+    talk = begin({".env.test": "API_KEY=in-the-file\n", "a": "1", "b": "1", "y.sh": ""})
+    commit_all(talk)
+    # Intent to add makes an entry longer. Only its content tells that `b` has changed.
+    racy = "touch -d 2020-01-01 b .git/index"
+    change = "git config core.trustctime false; touch -d 2020-01-01 b; git add b; touch .a"
+    change += f"; git add -N .a; printf 2 > b; {racy}"
+    subprocess.run(change, shell=True, cwd=talk.project, check=True)
+    line = "bash y.sh; git status --short; git diff --stat > /dev/null && git fsck"
+    assert talk.succeeds(line).splitlines()[:2] == [" A .a", " M b"]
+    (talk.project / ".env.test").write_text("API_KEY=a-newer-one\n\n")
+    status, output = talk.run("bash y.sh; git diff")
+    assert not status and "newer" not in output and "changes to .env.test" in output
+
+
 def test_relations_hide_folders_and_give_them_back(begin):
     files = {f"{name}/file": f"in {name}" for name in ("shut", "docs", "docs/mine", "open")}
     talk = begin(files | {"y.sh": "cat */file docs/mine/file; echo x > docs/mine/new"})

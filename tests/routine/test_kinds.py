@@ -195,7 +195,8 @@ def test_unknown_files_may_land_at_the_top_only_in_the_sandbox(line):
 )
 def test_a_function_is_judged_by_its_calls_unless_more_may_go_unseen(unseen):
     line = 'get() { curl -s "https://arxiv.org/abs/$1"; }; get 1706.03762; cat a.txt'
-    assert (session := Session()).run(line).outcome == "allow"
+    session = Session()
+    assert session.run(line).outcome == "allow"
     assert session.run(unseen.replace("DEFINE", line)).outcome == "pending"
     session.setting = replace(session.setting, fresh_shell=False)
     assert session.run(line).outcome == "pending"
