@@ -28,6 +28,8 @@ from remit.pdp.facts import Call
 # Characters. Nobody can take in a longer scope, and a longer line is not taken apart.
 MAX_TEXT = 4096
 ANY = "…"
+# Standing approvals hold a digest of these words, so rewording them would end those.
+_UNNAMED_REMOTE = "its remote"
 _WORDING = frozenset(
     {"body", "comment", "content", "description", "message", "notes", "subject", "text", "title"}
 )
@@ -64,8 +66,14 @@ class Act(Struct, frozen=True, array_like=True):
     what: str
     rest: str = ""
 
+    @property
+    def is_literal(self) -> bool:
+        """Whether `what` is a name or a command, and not Remit's own words."""
+        return (self.verb, self.what) != ("reach", _UNNAMED_REMOTE)
+
     def __str__(self) -> str:
-        return f"{self.verb} `{self.what}` {self.rest}".rstrip()
+        what = f"`{self.what}`" if self.is_literal else self.what
+        return f"{self.verb} {what} {self.rest}".rstrip()
 
 
 class _OnlyOnce(Exception):
@@ -151,7 +159,7 @@ def _line_acts(
         spelled = {each.id for part in parts for each in part.resources if not each.remote}
         found = {each.id for each in call.analysis.resources if not is_open(each.id)} - spelled
         remotes = sorted(each for each in found if kind_of(each) not in ("file", "tool"))
-        yield Act("reach", ", ".join(remotes) or "its remote")
+        yield Act("reach", ", ".join(remotes) or _UNNAMED_REMOTE)
 
 
 def _step_acts(call: Call, step: Step, folder: str, project: str) -> Iterator[Act]:

@@ -184,3 +184,10 @@ async def test_a_held_read_says_that_approving_it_shows_its_secrets(world, owner
         held = await coder.call("bash", command=command)
         card = text_of(await owner.get(f"/approvals/{held.approval}"))
         assert ("No secret is masked" in card) == is_told
+
+
+async def test_only_names_and_commands_in_a_scope_are_set_as_code(world, owner):
+    coder = await world.session()
+    await world.answer(await coder.call("bash", command="git push origin fix"), lasts="session")
+    page = (await owner.get("/standing")).text
+    assert "run <code>git push origin fix</code>" in page and "reach its remote" in page

@@ -76,7 +76,7 @@ async def test_always_binds_other_sessions_and_replicas_that_never_heard(
     assert (await run(await world.session(), PUSH, "/srv/app")).outcome == "allow"
     assert (await run(await world.session("member"), PUSH, "/srv/app")).outcome == "pending"
     [listed] = await approvals.list_standing(world.db, "owner")
-    assert [str(act) for act in listed.acts] == [f"run `{PUSH}` in /srv/app", "reach `its remote`"]
+    assert [str(act) for act in listed.acts] == [f"run `{PUSH}` in /srv/app", "reach its remote"]
     assert await approvals.list_standing(world.db, "member") == []
 
     assert await approvals.revoke_standing(world.db, "owner", rule.id) == 1

@@ -385,7 +385,7 @@ def test_where_a_remote_leads_is_part_of_the_scope(desk, coder):
         pending = coder.admit(replace(call, analysis=replace(call.analysis, resources=found)))
         return [str(act) for act in desk.find(pending.approval).acts if act.verb == "reach"]
 
-    assert reach() == reach("file:///linked", "tool:app/bash") == ["reach `its remote`"]
+    assert reach() == reach("file:///linked", "tool:app/bash") == ["reach its remote"]
     assert reach("github:c/d", "github:a/b") == ["reach `github:a/b, github:c/d`"]
     assert len(desk.find(coder.run("npm publish").approval).acts) == 1
 
