@@ -80,7 +80,8 @@ def keep(shelf: Shelf, entry: Entry, in_worker: bool = False) -> Entry:
                 entry.problem, entry.targets = cause(error), []
             save(copies, entry)
             full = copies.size() > shelf.max_bytes
-        if full:
+        # An undo still needs its copies, which may be the oldest. It makes room when it ends.
+        if full and not entry.by_undo:
             prune(shelf)
     except FAILURES as error:
         entry.problem = cause(error)

@@ -21,7 +21,8 @@ CHANGED = "has changed since"
 BETWEEN = "was also changed by someone else, between two calls"
 UNREPORTED = "may hold later work, since the call's end is not known"
 CONCURRENT = "was also changed by another call at the same time"
-FROM_UNKEPT = "may hold what was in a large file that was not kept"
+FROM_UNKEPT = "may hold what was in a file that was not kept"
+OUTGROWN = "may hold later work, or what was in a large file that was not kept"
 
 Difference = tuple[bytes, Node | None, Node | None]
 
@@ -42,7 +43,8 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
     doubts: dict[bytes, str] = {}
     records = {entry.record for entry in entries}
     looks: dict[object, list[Node | None]] = {}
-    for entry in entries:
+    unkept_is_gone = any(entry.problem for entry in entries)
+    for entry in (entry for entry in entries if not entry.problem):
         after = None if rewind else entry.after
         if unknown := after is None:
             key = (tuple(entry.targets), frozenset(entry.entered))
@@ -53,16 +55,21 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
         others = _changed_meanwhile(copies, entry, records) if changes and entry.checkpoint else ()
         late = set(entry.late)
         for path, old, new in changes:
+            if old == PASSED_OVER:
+                unkept_is_gone |= bool(entry.gap)
+                continue
             history[path].append((old, new))
             if unknown and new:
                 doubts[path] = CHANGED if rewind else UNREPORTED
             elif path in late or path in others:
                 doubts[path] = CHANGED if path in late else CONCURRENT
-            elif entry.gap and new and S_ISREG(new.mode) and not old:
-                doubts[path] = FROM_UNKEPT
 
+    has_gap = any(entry.gap for entry in entries)
     steps = {}
     for path, states in sorted(history.items()):
+        if states[-1][1] == PASSED_OVER and _size(path) > copies.shelf.max_snapshot_bytes:
+            # Undo could not keep it, and would then refuse the other files too.
+            continue
         present, wanted = look(path), states[0][0]
         if (
             present != wanted
@@ -71,20 +78,35 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
         ):
             own = {wanted, *(new for _, new in states)}
             between = BETWEEN if any(old not in own for old, _ in states) else ""
-            doubt = CHANGED if present not in own else doubts.get(path, between)
+            doubt = doubts.get(path, between)
+            if present not in own:
+                doubt = OUTGROWN if present and PASSED_OVER in own else CHANGED
+            elif present and S_ISREG(present.mode) and not doubt:
+                # A large file that was rewritten in place leaves no trace in a checkpoint.
+                could_be_backup = not wanted or len(present.chunks) > 1
+                doubt = FROM_UNKEPT if unkept_is_gone or (has_gap and could_be_backup) else ""
             steps[path] = Step(path, present, wanted, doubt)
     _mind_folders(steps)
     return list(steps.values())
 
 
 def _as_now(copies: Copies, entry: Entry) -> list[Node | None]:
-    try:
-        return Snapshot(copies, time.time_ns(), entry.entered).take(entry.targets)
-    except TooLarge:
-        # A file that has outgrown the room must not keep the others from returning.
-        most = copies.shelf.max_snapshot_bytes
-        targets = [replace(each, largest=each.largest or most) for each in entry.targets]
+    def take(largest: int) -> list[Node | None]:
+        targets = [replace(each, largest=each.largest or largest) for each in entry.targets]
         return Snapshot(copies, time.time_ns(), entry.entered).take(targets)
+
+    # Files that have outgrown the room must not keep the others from returning.
+    try:
+        return take(copies.shelf.max_snapshot_bytes)
+    except TooLarge:
+        return take(journal.LARGE_FILE_BYTES)
+
+
+def _size(path: bytes) -> int:
+    try:
+        return os.lstat(path).st_size
+    except OSError:
+        return 0
 
 
 def look(path: bytes) -> Node | None:
@@ -116,7 +138,12 @@ def _differences(
     copies: Copies, path: bytes, old: Node | None, new: Node | None
 ) -> Iterator[Difference]:
     pace()
-    if old == new or PASSED_OVER in (old, new):
+    if old == new:
+        return
+    if PASSED_OVER in (old, new):
+        # What was passed over is gone, or a file that was kept has become too large to look at.
+        if old and (old == PASSED_OVER or S_ISREG(old.mode)):
+            yield path, old, new
         return
     if _bare(old) != _bare(new):
         yield path, _bare(old), _bare(new)

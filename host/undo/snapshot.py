@@ -129,6 +129,8 @@ class Snapshot:
             if error.errno in ABSENT:
                 return None
             raise
+        if 0 < target.largest < stamp[3]:
+            return path, stamp, PASSED_OVER
         self._count(path.rpartition("/")[0], listing_of([stamp]))
         return path, stamp, None
 

@@ -46,10 +46,10 @@ def plan(shelf: Shelf, selection: Selection) -> Plan:
         return Plan()
     with open_copies(shelf) as copies:
         entries = journal.find(copies, selection.session, selection.record)
-        kept = [entry for entry in entries if not entry.problem]
+        has_copies = not all(entry.problem for entry in entries)
         unkept = {each.record: f"{each.gap}. {_SMALL_ONES}" for each in entries if each.gap}
         unkept |= {each.record: each.problem for each in entries if each.problem}
-        return Plan(steps_for(copies, kept, rewind=selection.rewind), unkept, bool(kept))
+        return Plan(steps_for(copies, entries, rewind=selection.rewind), unkept, has_copies)
 
 
 def has_entries(shelf: Shelf, session: str, record: int = 0) -> bool:

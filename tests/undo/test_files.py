@@ -119,6 +119,13 @@ async def test_a_copy_into_a_shared_folder_keeps_only_its_own_name(desk):
     assert desk.read("../tmp/a") == "old\n"
 
 
+async def test_unpacking_in_a_shared_folder_copies_none_of_its_files(desk):
+    desk.sh("echo new > a; tar cf a.tar a; echo other > ../tmp/b")
+    record = await desk.call(f"tar xf a.tar -C {desk.home}/tmp")
+    desk.sh("rm ../tmp/b")
+    assert desk.doubts(record, rewind=True) == {}
+
+
 async def test_files_outside_the_workspace_are_kept_only_once_allowed(desk):
     desk.sh("echo 1 > ../letter")
     desk.undo(await desk.call("rm ../letter"))
@@ -270,10 +277,87 @@ async def test_what_may_be_the_last_form_of_a_large_file_is_not_removed_unasked(
     assert desk.doubts(record) == {"rows.gz": plans.FROM_UNKEPT}
 
 
-async def test_a_call_that_made_a_file_too_large_to_keep_can_be_undone(desk):
-    desk.sh("echo 1 > a")
-    desk.undo(await desk.call(SCRIPT.format("rm a; truncate -s 3G data")))
-    assert desk.read("a") == "1\n" and (desk.project / "data").exists()
+@pytest.fixture
+def cramped(desk):
+    """A snapshot has room for 8 MiB."""
+    desk.shelf = replace(desk.shelf, max_bytes=2**24)
+    desk.keeper = Keeper(desk.shelf)
+    return desk
+
+
+@pytest.mark.parametrize(
+    ("calls", "last_form"),
+    [
+        ([SCRIPT.format("gzip -f rows")], "rows.gz"),
+        ([SCRIPT.format("gzip data"), "mv data.gz moved"], "moved"),
+        (["cp rows backup; " + SCRIPT.format("rm rows")], "backup"),
+        (["cp rows backup", SCRIPT.format("echo 1 >> rows")], "backup"),
+        (["cp rows rows.gz", SCRIPT.format("echo 1 >> rows")], "rows.gz"),
+        (["gzip -c data > packed", "rm data"], "packed"),
+        (["gzip -c ../far > packed; rm ../far"], "packed"),
+    ],
+)
+async def test_the_last_form_of_an_unkept_file_stays_whichever_call_made_it(
+    cramped, calls, last_form
+):
+    cramped.sh("truncate -s 9M data ../far; truncate -s 2M rows; echo stale > rows.gz")
+    for command in calls:
+        await cramped.call(command)
+    assert cramped.doubts()[last_form] == plans.FROM_UNKEPT
+
+
+async def test_a_small_file_is_reverted_unasked_while_the_large_ones_are_there(cramped):
+    cramped.sh("truncate -s 9M data; echo 1 > a")
+    assert cramped.doubts(await cramped.call(SCRIPT.format("echo 2 > a"))) == {"a": ""}
+
+
+@pytest.mark.parametrize("command", ["truncate -s 2M a", "mv rows a"])
+async def test_a_kept_file_that_became_large_can_return_and_go_again(cramped, command):
+    cramped.sh("truncate -s 9M data; truncate -s 2M rows; echo 1 > a")
+    record = await cramped.call(SCRIPT.format(command))
+    after = cramped.state()
+    assert cramped.doubts(record) == {"a": plans.OUTGROWN}
+    undo = cramped.undo(record, overwrite=True)
+    assert cramped.read("a") == "1\n"
+    cramped.undo(undo)
+    assert cramped.state() == after
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        SCRIPT.format("rm a; truncate -s 9M data"),
+        SCRIPT.format("rm a; truncate -s 5M data more"),
+        "rm a; truncate -s 9M data",
+    ],
+)
+async def test_a_call_that_made_a_file_too_large_to_keep_can_be_undone(cramped, command):
+    cramped.sh("echo 1 > a")
+    cramped.undo(await cramped.call(command))
+    assert cramped.read("a") == "1\n" and (cramped.project / "data").exists()
+
+
+async def test_a_file_that_outgrew_the_room_returns_once_it_is_moved_away(cramped):
+    cramped.sh("echo 1 | tee a log")
+    record = await cramped.call(SCRIPT.format("echo 2 > a; truncate -s 9M log"))
+    cramped.undo(record, overwrite=True)
+    assert cramped.read("a") == "1\n" and (cramped.project / "log").stat().st_size > 2**23
+    cramped.sh("mv log ..")
+    cramped.undo(record)
+    assert cramped.read("log") == "1\n"
+
+
+async def test_an_undo_does_not_make_room_by_erasing_what_it_is_about_to_put_back(cramped):
+    fill = "head -c 6000000 /dev/urandom > a"
+    cramped.sh(fill)
+    first = cramped.state()
+    record = await cramped.call(fill)
+    cramped.sh(fill)
+    later = cramped.state()
+    undo = cramped.undo(record, overwrite=True)
+    assert not cramped.failed and cramped.state() == first
+    cramped.undo(undo)
+    assert cramped.state() == later
 
 
 @pytest.mark.parametrize(
