@@ -85,11 +85,13 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 
 class DiskQuery(Struct, frozen=True):
     """What only the file system can tell: whether a path exists, what kind an exclusion hits,
-    whose repository a folder is in, whether that has hooks or a token in its settings, and whose
-    jobs some processes are.
+    whose repository a folder is in, whether that has hooks or a token in its settings, whose
+    jobs some processes are, and whether a project has a Python environment.
     """
 
-    kind: Literal["exists", "folder", "file", "repository", "hooks", "settings", "jobs"]
+    kind: Literal[
+        "exists", "folder", "file", "repository", "hooks", "settings", "jobs", "environment"
+    ]
     # An identity, an entry of `Resource.excluded`, or a choice of processes: "id NUMBER",
     # "port NUMBER,...", "name REGEX" or "line REGEX".
     about: str

@@ -34,6 +34,8 @@ PRIVATE_PLACES = (
     *("~/.gradle/gradle.properties", "~/.bundle/config", "~/.hex/hex.config"),
     *("~/.railway/config.json", "~/.supabase/access-token", "~/.config/netlify", "~/.sentryclirc"),
     *("~/.local/share/com.vercel.cli", "~/.config/configstore/firebase-tools.json"),
+    *(f"~/Library/Application Support/{tool}" for tool in ("com.vercel.cli", "doctl", "glab-cli")),
+    *("~/Library/Preferences/.wrangler", "~/Library/Preferences/netlify"),
     *("~/.local/share/opencode/auth.json", "~/.pi/agent/auth.json"),
     *("~/.claude.json", "~/.claude.json.backup", "~/.claude/backups"),
     *("/etc/gshadow", "/etc/ssl/private", "/run/secrets", "/var/run/secrets"),

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace as changed
+from glob import escape, iglob
 from stat import S_ISREG
 
 from msgspec.structs import replace
@@ -29,8 +30,15 @@ def runs_git(analysis: Analysis) -> bool:
     return any(program.startswith("git ") for program in analysis.programs)
 
 
+def runs_git_or_pip(analysis: Analysis) -> bool:
+    return any(program.startswith(("git ", "pip ")) for program in analysis.programs)
+
+
 def informed(setting: Setting, analysis: Analysis) -> Setting:
-    """The setting with what the disk says of a call that runs git; itself if that is nothing."""
+    """The setting with what the disk says of a call to git or pip; itself if that is nothing."""
+    projects = (path_of(q.about) for q in analysis.questions if q.kind == "environment")
+    if not all(map(_has_environment, projects)):
+        setting = changed(setting, lacks_environment=True)
     if not runs_git(analysis):
         return setting
     top = repository_of(setting.cwd or "")
@@ -49,6 +57,11 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
     return changed(
         setting, repository=repository, existing=existing, foreign=foreign, hookless=hookless
     )
+
+
+def _has_environment(project: str) -> bool:
+    globs = (f"{escape(project)}/{'*/' * depth}bin/python" for depth in (1, 2, 3))
+    return any(next(iglob(each, include_hidden=True), None) for each in globs)
 
 
 def _has_hooks(folder: str, home: str | None) -> bool:

@@ -7,6 +7,7 @@ from remit.catalog.analysis import Resource
 from remit.catalog.consequences import UNREAD, Raised, Sorter, plain_kind
 from remit.catalog.programs import places, processes, requests
 from remit.catalog.programs.arguments import Word, joined
+from remit.catalog.programs.environments import installs_outside
 from remit.catalog.programs.names import (
     admits_to_acting,
     changes_something,
@@ -60,6 +61,8 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         return
     if does == "by_verb":
         does = reading_verb([*reading.entry.name.split(), *_texts(reading.operands)])
+    elif does == "installs" and not site.elsewhere and installs_outside(reading, site):
+        does = "installs_globally"
     elif does == "lists_variables":
         does = _show_variables(reading, site)
     if "stays_local" in reading.traits:

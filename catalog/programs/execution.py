@@ -34,6 +34,12 @@ _SEARCH_VARIABLES = re.compile(
 _HOST_VARIABLES = re.compile(
     r"(?:(?:DOCKER|CONTAINER|MYSQL)_HOST|DOCKER_CONTEXT|PG(?:HOST|HOSTADDR|SERVICE))=(?!/|unix:|$)"
 )
+# The sandbox reaches no such server. A name without a dot is a container's, or only a placeholder.
+_FAR_DATABASE = re.compile(
+    r"(?:jdbc:)?(?:postgres(?:ql)?|mysql|mariadb|mongodb|rediss?|sqlserver|libsql)(?:\+\w+)?://"
+    r"(?:[^/@]*@)?(?![^/@]*@|127\.|0\.0\.0\.0|(?:[\w-]+\.)*example\.)"
+    r"(?:[\w-]+\.)+(?!localhost|internal|invalid|example|test\b)[\w-]+(?:[:/?;]|\Z)"
+)
 # These tell a client which server to trust or ask, or where its settings are.
 _STEERING_VARIABLES = re.compile(
     r"(?i:\w*_proxy|npm_config_\w*(?:registry|config|prefix|global))|KUBECONFIG|GO(?:NO)?PROXY"
@@ -173,6 +179,12 @@ def set_variable(name: str, value: Word, site: Site) -> None:
     elif _HOST_VARIABLES.match(f"{name}={value.text}"):
         findings.note(ActionTier.EXTERNAL_COMMS, "sends", "a variable")
         guess(value if URL.match(value.text) else Word(f"tcp://{value.text}"), "a variable", site)
+    elif _FAR_DATABASE.match(value.text[:1024]) and not site.elsewhere:
+        findings.note(ActionTier.EXTERNAL_COMMS, "sends", "a variable")
+        # Whatever code the line runs needs that server, so none of it can be confined apart.
+        findings.consequences.host_needs += 1
+        findings.consequences.unread += 1
+        guess(Word(value.text.removeprefix("jdbc:")), "a variable", site)
     elif name in ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE"):
         site.path(value, "read", "a variable", subtree=True)
     elif _PATH_VARIABLES.fullmatch(name) and value.known:

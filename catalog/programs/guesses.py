@@ -2,10 +2,12 @@
 
 import re
 
+from remit.catalog.analysis import Resource
 from remit.catalog.identities import Unidentifiable, url_resource
 from remit.catalog.pacing import paced
 from remit.catalog.programs.arguments import Word
 from remit.catalog.programs.site import Site
+from remit.catalog.secrets import is_secret_variable
 
 URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,20}://")
 ANCHORED = re.compile(r"\.{0,2}/|\.\.?$|~/")
@@ -27,6 +29,11 @@ _SELECTOR = re.compile(r"::.*|(?::\d+)+$|(?<=/)\.\.\.$", re.S)
 _KEY = re.compile(r"[\w.-]+=|@(?=[./~])")
 _STRING = re.compile(r""""([^"\n]*+)"|'([^'\n]*+)'|`([^`\n]*+)`""")
 _PIECE = re.compile(r"""[^\s'"`<>|;(),\\]+""")
+_PRINTS_VARIABLE = re.compile(
+    r"\b(?:print|console\.log)\((?:(?!!!| if )[^\n;()]|repr\(){0,80}?"
+    r"(?:process\.env\.|(?:environ(?:\.get\(|\[)|getenv\()[\"'])(\w{1,100}+)"
+    r"(?![\"')\]]{0,3} ?(?:\? |!=|==|is |if |\??\.length))"
+)
 _MAX_GUESS_LENGTH = 4096
 
 
@@ -57,9 +64,14 @@ def guess(word: Word, source: str, site: Site, *, subtree: bool = False) -> None
 
 
 def guess_in_code(code: str, source: str, site: Site) -> None:
-    """Name the paths and URLs inside the string literals of code in any language."""
+    """Name the paths and URLs in the strings of code in any language, and the secrets it prints."""
     for literal in paced(_STRING.finditer(code)):
-        guess_in_text(literal[literal.lastindex or 0], source, site)
+        guess_in_text(text := literal[literal.lastindex or 0], source, site)
+        if "/Application Support/" in text[:_MAX_GUESS_LENGTH] and ANCHORED.match(text):
+            guess(Word(text), source, site, subtree=True)
+    for printed in paced(_PRINTS_VARIABLE.finditer(code)):
+        if is_secret_variable(printed[1]):
+            site.shell.findings.mention(Resource(f"env:{printed[1]}", "read"))
 
 
 def guess_in_text(text: str, source: str, site: Site) -> None:

@@ -17,7 +17,10 @@ _LOCAL_OPTIONS = frozenset(
     | {"-w", "--write-out"}
 )
 _USUAL_VALUE = re.compile(
-    r"[\d.]{1,6}|GET|HEAD|Mozilla/5\.0|(?:user-agent: ?)?(?:Mozilla/5\.0|curl)"
+    r"[\d.]{1,6}|GET|HEAD|(?:user-agent: ?)?(?:curl|Mozilla/5\.0(?: \((?:Macintosh"
+    r"(?:; Intel Mac OS X 10_15_7)?|Windows NT 10\.0; Win64; x64|X11; Linux x86_64)\))?"
+    r"(?: AppleWebKit/537\.36)?(?: \(KHTML, like Gecko\))?(?: Chrome/1\d\d(?:\.0){0,3})?"
+    r"(?: Safari/537\.36)?)"
     r"|x-github-api-version: ?[\d-]{10}|cache-control: ?no-cache|(?:accept|content-type): ?"
     r"(?:\*/\*|text/(?:html|plain|markdown)|application/(?:json|xml|octet-stream"
     r"|vnd\.github(?:\.v3)?(?:\.(?:raw|diff|patch|html))?(?:\+json)?))",

@@ -17,7 +17,7 @@ from remit.host.analysing import INLINE_LIMIT, analyse_elsewhere, is_short
 from remit.host.disk import (
     informed,
     presumptions,
-    runs_git,
+    runs_git_or_pip,
     with_true_exclusions,
     with_true_places,
     without_exclusions,
@@ -53,7 +53,7 @@ async def analyse_call(
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
     better = setting
-    if analysis.programs and runs_git(analysis):
+    if analysis.programs and runs_git_or_pip(analysis):
         better = await on_disk(informed, setting, analysis)
     if analysis.questions and same_disk and asks_about_jobs(analysis):
         better = await on_disk(with_own_jobs, better, analysis)

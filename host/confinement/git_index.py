@@ -32,7 +32,7 @@ def pass_over_hidden(plan: Plan) -> None:
             plan.remark = f"{plan.remark} {remark}".lstrip()
 
 
-def _mark(data: bytearray, names: tuple[bytes, ...], written: int) -> dict[str, tuple[int, ...]]:
+def _mark(data: bytearray, names: tuple[bytes, ...], written: int) -> dict[str, tuple[int, int]]:
     """Gives the time and size of each entry that is one of the names, or lies in one."""
     if data[:8] not in HEADERS or not any(n + b"\0" in data or n + b"/" in data for n in names):
         return {}

@@ -100,13 +100,16 @@ def _are_harmless(near: set[Resource], call: Call, routine: Container[str]) -> b
 def sparing_guarded(
     call: Call, facts: Facts, judged: Sequence[Judged], answers: Sequence[Answer]
 ) -> Sequence[Answer]:
-    """`source ~/.zshrc` could change that file, and `tar x` a git hook, but not in the sandbox."""
+    """To run `~/.zshrc` or a git hook could change it, as could `tar x`, but not in the sandbox."""
     sourced = {each.resource for each in call.analysis.evidence if each.source == "source"}
+
+    scripts = () if call.analysis.confine_at else call.analysis.programs
 
     def spared(one: Judged, answer: Answer) -> Answer:
         if one.via.unspelled:
             return _without(_ENFORCED_BY_SANDBOX, answer)
-        if one.via.id in sourced and one.via.access == "use" and not one.via.in_workspace:
+        is_run = one.via.id in sourced or one.via.id.rpartition("/")[2] in scripts
+        if is_run and one.via.access == "use":
             return _without({"hold-runs-later"}, answer)
         return answer
 

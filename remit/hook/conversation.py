@@ -122,7 +122,7 @@ def _sessions_in(transcript: bytes, own: object) -> list[object]:
 
 
 def _client_folders(client: str, raw: Json, home: str, projects: list[str]) -> list[str]:
-    """Where the client has its model keep plans and memories."""
+    """Where the client has its model keep plans, memories and a background job's files."""
     transcripts = os.path.dirname(str(raw.get("transcript_path") or ""))
     if client == "claude-code":
         base = os.environ.get("CLAUDE_CONFIG_DIR") or f"{home}/.claude"
@@ -130,7 +130,9 @@ def _client_folders(client: str, raw: Json, home: str, projects: list[str]) -> l
         if os.path.dirname(transcripts) == f"{base}/projects":
             keys.append(os.path.basename(transcripts))
         memories = (f"{base}/projects/{key}/memory" for key in dict.fromkeys(keys))
-        return [f"{base}/plans", f"{base}/agent-memory", *memories]
+        job = os.environ.get("CLAUDE_JOB_DIR", "")
+        scratch = [f"{job}/tmp"] * (os.path.dirname(job) == f"{base}/jobs")
+        return [f"{base}/plans", f"{base}/agent-memory", *memories, *scratch]
     if client == "codex":
         base = os.environ.get("CODEX_HOME") or f"{home}/.codex"
         return [f"{base}/plans", f"{base}/memories"]

@@ -338,6 +338,25 @@ def test_a_python_project(begin, registry):
     assert "1 passed" in talk.succeeds("source .venv/bin/activate && pytest -q")
 
 
+def test_pip_waits_in_a_project_that_has_no_environment(begin):
+    talk = begin({"README": ""})
+    assert "for the whole machine" in talk.held("pip install pytest")
+    for line in ("pip install -r requirements.txt", "poetry run pip install pytest"):
+        assert "updatedInput" in talk.ask(command=line)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", talk.project / "api/.venv"])
+    assert "updatedInput" in talk.ask(command="pip install pytest")
+
+
+def test_a_background_job_may_write_in_its_own_scratch_folder(begin, home):
+    talk, jobs = begin({}), home / ".claude/jobs"
+    (jobs / "one/tmp").mkdir(parents=True)
+    talk.env["CLAUDE_JOB_DIR"] = str(jobs / "one")
+    talk.succeeds('echo a > "$CLAUDE_JOB_DIR/tmp/a"')
+    talk.succeeds(f"cp {jobs}/one/tmp/a {jobs}/one/tmp/b", confined=False)
+    talk.held(f"touch {jobs}/one/state.json")
+    talk.held(f"touch {jobs}/two/tmp/a")
+
+
 def test_a_node_project(begin, registry):
     require("npm")
     registry.add_npm("greeting", {"index.js": "module.exports = 'hello'"})
