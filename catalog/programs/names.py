@@ -67,9 +67,12 @@ _CHANGES |= {"migrate", "approve", "scale", "cp", "mv", "sync", "import", "enabl
 _FOR_THE_ACCOUNT = {"-g", "--global", "global", "--user"}
 # With one of these, a name such as `release-notes` or `publishToMavenLocal` says it stays here.
 _MODEST = {"local", "dry", "notes", "changelog", "classpath"}
-_CHANGES_DATA = re.compile(r"(?:[a-z]+[:.]){0,2}(?:migrate|seed)(?::prod(?:uction)?)?")
+_CHANGES_DATA = re.compile(
+    r"(?:[a-z]+[:.]){0,2}(?:migrate|seed)(?::prod(?:uction)?)?"
+    r"|(?:[\w.-]+/){0,4}(?:migrate|seed|backfill)[\w-]{0,40}\.[a-z]{2,3}"
+)
 _ENVIRONMENT = r"(?:--env(?:ironment)?|[A-Z]+_ENV)="
-_PRODUCTION = re.compile(rf"(?:{_ENVIRONMENT}|[a-z:.]+:)?prod(?:uction)?")
+_PRODUCTION = re.compile(rf"(?:{_ENVIRONMENT}|[a-z:.]+:|--)?prod(?:uction)?")
 _TEST_OPTION = re.compile(rf"{_ENVIRONMENT}test(?:ing)?")
 _BETWEEN_COMMANDS = re.compile(r"[;&|(){}\n]|\s(?:do|then|else)\s")
 _TASK_RUNNERS = ("make", "gmake", "ninja", "just", "task", "mise", "cmake")
@@ -80,6 +83,7 @@ _FOLDER_OF_PROGRAMS = re.compile(rf"{HOLE}/bin(?:/[^/]*)?")
 _SCRIPT_THAT_ACTS = re.compile(
     r"(?!.*(?:test|check|spec|verify|valid))"
     r"(?:(?:deploy|publish|(?:upload|push)[-_]to)(?:[-_].*)?|(?:(?:do|make|cut|create)[-_])?release"
+    r"|.*[-_]to[-_]prod(?:uction)?"
     r"|(?:.*[-_]and|prod|production|staging)[-_](?:deploy|publish|push|release|upload))(?:\..*)?"
     rf"|(?:push|ship|(?:un)?install|{_INSTALLS_PROGRAM}|release[-_](?:mac|macos|ios|android|app|prod)"
     r"|(?:db|database)[-_](?:reset|drop)|(?:reset|drop)[-_](?:db|database))\.(?:ba)?sh",
