@@ -85,7 +85,7 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
     ruled = await on_disk(_ruled, call, facts, request, local)
     # What a person was shown by name, and agreed to.
     agreed = [r for r in analysis.resources if decision.binding and r.reach != "unknown"]
-    agreed = [resource for resource in agreed if not resource.met]
+    agreed = [resource for resource in agreed if not (resource.met or resource.unspelled)]
     files = [r for r in agreed if r.id.startswith(ANY_FILE)]
     opened = [path_of(r.id) for r in files if r.access == "write" and _is_closed(r)]
     terms = {

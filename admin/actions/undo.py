@@ -84,8 +84,9 @@ async def latest(visit: Visit, folder: str, rewind: bool) -> Subject:
             subject = await subject_of(visit, selection.record, rewind=rewind)
         except NotFound:
             continue
-        steps = (await plan_for(visit, subject)).steps
-        if any(is_within(os.fsdecode(step.path), folder) for step in steps):
+        plan = await plan_for(visit, subject)
+        paths = (*(step.path for step in plan.steps), *plan.too_large)
+        if any(is_within(os.fsdecode(path), folder) for path in paths):
             return subject
     where = folder and f" in {folder}"
     raise Refused(
@@ -108,6 +109,7 @@ async def plan_for(visit: Visit, subject: Subject) -> Plan:
 
 def preview(subject: Subject, plan: Plan) -> Preview:
     notes = [f"Files of record {n} were not kept, because {why}." for n, why in plan.unkept.items()]
+    notes += map(_too_large, plan.too_large)
     changes = [
         FileChange(_name(step), _action(step), step.doubt and f"It {step.doubt}.")
         for step in plan.steps
@@ -135,6 +137,8 @@ async def diffs(visit: Visit, subject: Subject, plan: Plan) -> dict[str, list[tu
 def chosen_steps(plan: Plan, overwrite: bool, shown: str) -> list[Step]:
     if shown and shown != plan.digest:
         raise Refused("The files have changed since you were shown them. Nothing was done.")
+    if not plan.steps and plan.too_large:
+        raise Refused(_too_large(plan.too_large[0]))
     if not plan.steps:
         raise Refused("The files are already as they were." if plan.has_copies else NO_COPIES)
     if steps := [step for step in plan.steps if overwrite or not step.doubt]:
@@ -173,6 +177,11 @@ async def _run(visit: Visit, job: Callable[..., T], *arguments: object) -> T:
         return await _threads.run(job, shelf, *arguments)
     except FAILURES as error:
         raise Refused(f"Remit cannot work with its copies, because {cause(error)}.") from None
+
+
+def _too_large(path: bytes) -> str:
+    name = path.decode(errors="backslashreplace")
+    return f"{name} has grown too large for Remit to keep. Move it away, and undo again."
 
 
 def _name(step: Step) -> str:

@@ -10,7 +10,7 @@ from remit.catalog.programs.site import Site
 
 _IN_ENVIRONMENT = re.compile(r"(file:.+)/bin/(?:activate|(?:pip|python)[0-9.]*)")
 _CHOOSES_ENVIRONMENT = re.compile(r"activate|workon|venv|virtualenv| (?:run|exec)\Z")
-_INSTALLS_ELSEWHERE = frozenset({"-t", "--target", "--prefix", "--root", "--python"})
+_INSTALLS_ELSEWHERE = frozenset({"-t", "--target", "--prefix", "--root", "--python", "--dry-run"})
 
 
 def installs_outside(reading: Reading, site: Site) -> bool:

@@ -30,9 +30,9 @@ _KEY = re.compile(r"[\w.-]+=|@(?=[./~])")
 _STRING = re.compile(r""""([^"\n]*+)"|'([^'\n]*+)'|`([^`\n]*+)`""")
 _PIECE = re.compile(r"""[^\s'"`<>|;(),\\]+""")
 _PRINTS_VARIABLE = re.compile(
-    r"\b(?:print|console\.log)\((?:(?!!!| if )[^\n;()]|repr\(){0,80}?"
+    r"\b(?:print|console\.log)\((?:(?!![po]|typeof | if )[^\n;()]|repr\(){0,80}?"
     r"(?:process\.env\.|(?:environ(?:\.get\(|\[)|getenv\()[\"'])(\w{1,100}+)"
-    r"(?![\"')\]]{0,3} ?(?:\? |!=|==|is |if |\??\.length))"
+    r"(?![\"')\]]{0,3} ?(?:\?[^.?]|&&|!=|==|is |if |\??\.length))"
 )
 _MAX_GUESS_LENGTH = 4096
 

@@ -336,7 +336,7 @@ class Roles:
                 elif "--delete" in {flag.name[:8] for flag in self.reading.flags}:
                     self._file("delete_tree", word, True)
                     if "harmless" not in self.traits:
-                        site.fill(word, source)
+                        site.fill(word, source, mirrors=True)
                 else:
                     self._into(word)
             case "repository":

@@ -168,15 +168,19 @@ class Site(Struct, frozen=True):
         if is_unsure or (found.has_unread and resource.access != "list"):
             found.confine()
 
-    def fill(self, word: Word, source: str) -> None:
-        """The folder gets files whose names the text does not tell."""
+    def fill(self, word: Word, source: str, *, mirrors: bool = False) -> None:
+        """The folder gets files whose names the text does not tell.
+
+        A copy that `mirrors` deletes all others, and would fail at the sandbox's placeholders.
+        """
         setting = self.shell.setting
         top = setting.project or setting.cwd
         with suppress(Unidentifiable):
             for folder in self.resources(word, "write"):
                 if top and is_around(folder.id, identity := file_identity(top)):
-                    self._plant(at_top(identity), source, unspelled=True)
-                    self.shell.findings.consequences.confine()
+                    self._plant(at_top(identity), source, unspelled=not mirrors)
+                    if not mirrors:
+                        self.shell.findings.consequences.confine()
                 else:
                     self._plant(directly_in(folder.id), source)
 

@@ -57,6 +57,7 @@ class Walker:
         self.jumps: list[Scope] = []
         # Traps, which run in whatever state the shell is in by then.
         self.deferred: list[Word] = []
+        self.last_trapped: Scope | None = None
         self.line = ""
 
     def run_line(self, text: str) -> None:
@@ -75,6 +76,8 @@ class Walker:
 
     def run_program(self, words: Sequence[Word], site: Site) -> Stream:
         self.budget.spend(3 + len(words))
+        # What seems a program under a wrapper such as `noglob` may be a function.
+        self.shares_functions |= words[0].text in self.functions
         with self.budget:
             return interpreter.run(words, site)
 
@@ -93,6 +96,14 @@ class Walker:
         for trap in list(self.deferred):
             self.evaluate(trap, "trap", after, None)
         self.deferred = outer
+
+    def _run_traps(self, scope: Scope) -> None:
+        """An error or a signal can set one off before any command."""
+        if scope != self.last_trapped:
+            traps, self.deferred, self.last_trapped = self.deferred, [], scope
+            for trap in traps:
+                self.evaluate(trap, "trap", scope, None)
+            self.deferred = list(dict.fromkeys(traps + self.deferred))
 
     def evaluate(self, code: Word, source: str, scope: Scope, stdin: Stream | None) -> Outcome:
         """Run text in this shell."""
@@ -126,6 +137,8 @@ class Walker:
     def walk(self, node: Node, scope: Scope, stdin: Stream | None) -> Outcome:
         self.budget.spend(1 + len(scope.variables) // 8)
         if isinstance(node, syntax.Simple):
+            if self.deferred:
+                self._run_traps(scope)
             return self._simple(node, scope, stdin)
         if isinstance(node, syntax.Block):
             with self.budget:

@@ -206,7 +206,12 @@ def _guard_git(
     banned: list[str],
 ) -> None:
     common = common_git_folder(top)
-    read_only += _hook_folders(top, common)
+    for key, path in _named_in_config(top, common):
+        read_only.append(path)
+        if key == "hookspath" and is_within(path := os.path.normpath(path), top):
+            while not os.path.lexists(os.path.dirname(path)):
+                path = os.path.dirname(path)
+            reserved += [path] * (path != top)
     # A pointer in a nested repository may be confined code's own work, and lead anywhere.
     inside = any(is_within(common, os.path.realpath(folder)) for folder in writable)
     if os.path.isfile(f"{top}/.git") or not writes:
@@ -241,7 +246,7 @@ def _git_records(folder: str) -> list[str]:
     return found
 
 
-def _hook_folders(top: str, common: str) -> list[str]:
+def _named_in_config(top: str, common: str) -> list[tuple[str, str]]:
     """What the repository's configuration names: `core.hooksPath`, and files that it includes."""
     if not os.path.isfile(f"{common}/config"):
         return []
@@ -249,7 +254,7 @@ def _hook_folders(top: str, common: str) -> list[str]:
         pairs = [line.partition("=") for line in file]
     bases = {"hookspath": top, "path": common}
     return [
-        os.path.join(bases[key], value.strip().strip('"'))
+        (key, os.path.join(bases[key], value.strip().strip('"')))
         for name, _, value in pairs
         if (key := name.strip().lower()) in bases
     ]

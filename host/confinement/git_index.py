@@ -27,7 +27,7 @@ def pass_over_hidden(plan: Plan) -> None:
         if marked:
             plan.replaced = (*plan.replaced, (index, bytes(data)))
         changed = [name for name, recorded in marked.items() if _now(f"{top}/{name}") != recorded]
-        if changed and "git" in plan.line:
+        if changed and "git" in plan.line.split():
             remark = f"Remit kept git from seeing changes to {', '.join(changed[:5])}."
             plan.remark = f"{plan.remark} {remark}".lstrip()
 

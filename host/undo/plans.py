@@ -37,8 +37,13 @@ class Step(Struct, frozen=True):
     doubt: str = ""
 
 
-def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False) -> list[Step]:
-    """Back to before the first entry. With `rewind`, whatever has changed since counts too."""
+def steps_for(
+    copies: Copies, entries: Sequence[Entry], *, rewind: bool = False
+) -> tuple[list[Step], list[bytes]]:
+    """Back to before the first entry. With `rewind`, whatever has changed since counts too.
+
+    Also gives the files that have grown too large to replace.
+    """
     history: defaultdict[bytes, list[tuple[Node | None, Node | None]]] = defaultdict(list)
     doubts: dict[bytes, str] = {}
     records = {entry.record for entry in entries}
@@ -65,10 +70,11 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
                 doubts[path] = CHANGED if path in late else CONCURRENT
 
     has_gap = any(entry.gap for entry in entries)
-    steps = {}
+    steps, too_large = {}, []
     for path, states in sorted(history.items()):
         if states[-1][1] == PASSED_OVER and _size(path) > copies.shelf.max_snapshot_bytes:
             # Undo could not keep it, and would then refuse the other files too.
+            too_large.append(path)
             continue
         present, wanted = look(path), states[0][0]
         if (
@@ -87,7 +93,7 @@ def steps_for(copies: Copies, entries: Sequence[Entry], *, rewind: bool = False)
                 doubt = FROM_UNKEPT if unkept_is_gone or (has_gap and could_be_backup) else ""
             steps[path] = Step(path, present, wanted, doubt)
     _mind_folders(steps)
-    return list(steps.values())
+    return list(steps.values()), too_large
 
 
 def _as_now(copies: Copies, entry: Entry) -> list[Node | None]:

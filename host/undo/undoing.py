@@ -35,6 +35,7 @@ class Plan(Struct):
     # By record, why some of a call's files were not kept.
     unkept: dict[int, str] = {}
     has_copies: bool = False
+    too_large: list[bytes] = []
 
     @property
     def digest(self) -> str:
@@ -49,7 +50,8 @@ def plan(shelf: Shelf, selection: Selection) -> Plan:
         has_copies = not all(entry.problem for entry in entries)
         unkept = {each.record: f"{each.gap}. {_SMALL_ONES}" for each in entries if each.gap}
         unkept |= {each.record: each.problem for each in entries if each.problem}
-        return Plan(steps_for(copies, entries, rewind=selection.rewind), unkept, has_copies)
+        steps, too_large = steps_for(copies, entries, rewind=selection.rewind)
+        return Plan(steps, unkept, has_copies, too_large)
 
 
 def has_entries(shelf: Shelf, session: str, record: int = 0) -> bool:

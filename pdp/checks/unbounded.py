@@ -106,7 +106,8 @@ def sparing_guarded(
     scripts = () if call.analysis.confine_at else call.analysis.programs
 
     def spared(one: Judged, answer: Answer) -> Answer:
-        if one.via.unspelled:
+        # Where git may write, so may the copy of another repository.
+        if one.via.unspelled and not call.analysis.writes_git:
             return _without(_ENFORCED_BY_SANDBOX, answer)
         is_run = one.via.id in sourced or one.via.id.rpartition("/")[2] in scripts
         if is_run and one.via.access == "use":

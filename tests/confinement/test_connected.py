@@ -231,13 +231,16 @@ def test_a_generator_finds_an_empty_project_empty(begin, home, user):
 
 
 def test_an_archive_is_unpacked_at_the_top_without_its_hooks(begin, home):
-    names = ("src/a", ".git/hooks/pre-commit", ".mcp.json", ".claude/settings.json")
+    names = ("src/a", ".git/hooks/pre-commit", ".mcp.json", ".claude/settings.json", "ci/hooks/a")
     packed = new_project(home, dict.fromkeys(names, "a"))
     subprocess.run(["tar", "cf", home / "a.tar", *names], cwd=packed, check=True)
-    talk = begin({"README": ""})
-    status, output = talk.run("tar xf ~/a.tar")
-    assert [name for name in names if (talk.project / name).exists()] == ["src/a"]
-    assert status and "# remit:unconfined" in output
+    talk = begin({".env": "A=1\n"})
+    subprocess.run(["git", "config", "core.hooksPath", "ci/hooks"], cwd=talk.project, check=True)
+    talk.approve(talk.held(approved := "cat .env; tar xf ~/a.tar"))
+    for line in ("tar xf ~/a.tar", approved):
+        status, output = talk.run(line)
+        assert [name for name in names if (talk.project / name).exists()] == ["src/a"]
+        assert status and "# remit:unconfined" in output
 
 
 def test_maven_gets_its_settings_without_the_logins(begin, home):

@@ -180,7 +180,8 @@ def test_unknown_files_may_land_at_the_top_only_in_the_sandbox(line):
     assert Session().run(line).outcome == "allow"
     assert "escalated" in codes(Session(sandbox=False).run(line))
     assert "escalated" in codes(Session(()).run(line))
-    assert "escalated" in codes(Session().run(f"echo a > .git/config; git fetch; {line}"))
+    assert "escalated" in codes(Session().run(f"echo a > .git/config; gh pr list; {line}"))
+    assert "escalated" in codes(Session().run(f"{line} && git add -A"))
 
 
 @pytest.mark.parametrize(
@@ -190,6 +191,7 @@ def test_unknown_files_may_land_at_the_top_only_in_the_sandbox(line):
         "set -a; DEFINE",
         "command_not_found_handle() { :; }; DEFINE",
         "while true; do DEFINE; done",
+        "DEFINE; noglob get a",
         "DEFINE; chpwd_functions=(get)",
     ],
 )

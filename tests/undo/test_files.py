@@ -10,6 +10,8 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from remit.admin.actions.undo import chosen_steps
+from remit.errors import Refused
 from remit.host.undo import journal, plans, restore, snapshot, undoing
 from remit.host.undo.copies import id_of, open_copies
 from remit.host.undo.journal import Entry
@@ -342,6 +344,9 @@ async def test_a_file_that_outgrew_the_room_returns_once_it_is_moved_away(crampe
     record = await cramped.call(SCRIPT.format("echo 2 > a; truncate -s 9M log"))
     cramped.undo(record, overwrite=True)
     assert cramped.read("a") == "1\n" and (cramped.project / "log").stat().st_size > 2**23
+    plan = undoing.plan(cramped.shelf, undoing.Selection("s", record))
+    with pytest.raises(Refused, match="/log has grown too large"):
+        chosen_steps(plan, True, "")
     cramped.sh("mv log ..")
     cramped.undo(record)
     assert cramped.read("log") == "1\n"
