@@ -90,7 +90,15 @@ class DiskQuery(Struct, frozen=True):
     """
 
     kind: Literal[
-        "exists", "folder", "file", "repository", "hooks", "settings", "jobs", "environment"
+        "exists",
+        "folder",
+        "file",
+        "repository",
+        "hooks",
+        "settings",
+        "jobs",
+        "environment",
+        "checkout_hooks",
     ]
     # An identity, an entry of `Resource.excluded`, or a choice of processes: "id NUMBER",
     # "port NUMBER,...", "name REGEX" or "line REGEX".

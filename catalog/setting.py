@@ -33,6 +33,8 @@ class Setting:
     # and those whose repository has no hooks.
     foreign: frozenset[str] = frozenset()
     hookless: frozenset[str] = frozenset()
+    # Those whose repository has a hook that a checkout or a pull runs.
+    hooked_checkouts: frozenset[str] = frozenset()
     # Whether the project was searched for a Python environment, in vain.
     lacks_environment: bool = False
     # And the choices of processes that reach only the workspace's confined jobs.

@@ -55,6 +55,7 @@ SENTENCES: dict[str, str] = {
     "writes": "{source} writes {resource}",
     "sends": "{source} contacts {resource}",
     "deletes": "{source} deletes {resource}",
+    "stops_git": "in the sandbox, git would fail because of {resource}",
     "reaches_secret": "it would open {resource}, which holds secrets",
     "carries_hooks": "{resource} may make the client run things by itself",
     "remote_agent": "the sub-agent runs elsewhere, where its calls are not checked",

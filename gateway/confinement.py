@@ -7,8 +7,9 @@ from glob import escape, glob
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from remit.catalog.analysis import Analysis, Resource
+from remit.catalog.analysis import Analysis, Evidence, Resource
 from remit.catalog.identities import ANY_FILE, file_identity, path_of
 from remit.catalog.routine import CONTROL_PORTS
 from remit.catalog.secrets import SECRET_PLACES, is_secret_name
@@ -18,8 +19,10 @@ from remit.catalog.tunnels import TUNNEL_ROWS, as_tunnel
 from remit.catalog.workspace import without_met
 from remit.gateway.decision import Attempt, Decision
 from remit.gateway.state import Gateway
+from remit.host.confinement.git_conflicts import concerns_git, conflict
 from remit.host.confinement.installation import own_folders, own_ports
 from remit.host.confinement.survey import fewer, survey
+from remit.host.disk import repositories_of
 from remit.host.threads import on_disk
 from remit.pdp.checks.confinement import asks_to_leave, changes_outside, named_paths, withheld
 from remit.pdp.checks.protection import PROGRAM_PATHS, Installation
@@ -33,6 +36,8 @@ from remit.store.sessions import load_session
 
 # Each is a mount.
 MAX_RULED = 200
+MAX_REPOSITORIES = 3
+_COMMAND_END = re.compile(r"[;&|)\n]")
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack"})
 # It sets a project up, and starts nothing that goes on running in it.
 _GENERATES = re.compile(
@@ -41,7 +46,7 @@ _GENERATES = re.compile(
 )
 
 
-def for_launcher(attempt: Attempt, analysis: Analysis) -> tuple[Analysis, bool]:
+def for_launcher(attempt: Attempt, analysis: Analysis, same_disk: bool) -> tuple[Analysis, bool]:
     """The analysis of a call whose caller has the launcher, and whether it will run confined."""
     if attempt.tool in TUNNEL_ROWS:
         return as_tunnel(attempt.tool, analysis), False
@@ -51,6 +56,10 @@ def for_launcher(attempt: Attempt, analysis: Analysis) -> tuple[Analysis, bool]:
         or asks_to_leave(attempt.arguments)
     ):
         return analysis, False
+    may_conflict = analysis.needs_confinement and analysis.writes_git and same_disk
+    if may_conflict and (path := _git_conflict(attempt, analysis)):
+        evidence = (Evidence("stops_git", "", file_identity(path)), *analysis.evidence)
+        return replace(analysis, needs_host=True, confine_at=(), evidence=evidence), False
     if analysis.confine_at:
         return analysis, True
     if any(map(_cannot_be_opened, analysis.resources)):
@@ -62,9 +71,29 @@ def for_launcher(attempt: Attempt, analysis: Analysis) -> tuple[Analysis, bool]:
     return analysis, False
 
 
+def _git_conflict(attempt: Attempt, analysis: Analysis) -> str:
+    line = attempt.arguments["command"]
+    if analysis.confine_at:
+        commands = [
+            _COMMAND_END.split(line[at : at + 500])[0].split() for at in analysis.confine_at
+        ]
+    else:
+        commands = [words for _, words in outline(line).commands]
+    plain = ([word.strip("'\"") for word in words] for words in commands)
+    concerned = list(filter(concerns_git, plain))
+    for top in repositories_of(analysis, attempt.cwd or "")[:MAX_REPOSITORIES] if concerned else ():
+        if name := conflict(top, concerned):
+            return f"{top}/{name}".encode(errors="replace").decode()
+    return ""
+
+
 def _cannot_be_opened(resource: Resource) -> bool:
-    """Outside the workspace a mount can open only what exists, and nothing for deleting."""
-    return changes_outside(resource) and (
+    """Outside the workspace a mount can open only what exists, and nothing for deleting.
+
+    Among git's hooks it is the same.
+    """
+    is_hook = resource.access == "write" and "/.git/hooks/" in resource.id
+    return (is_hook or changes_outside(resource)) and (
         resource.access == "delete" or not os.path.exists(path_of(resource.id))
     )
 

@@ -118,18 +118,19 @@ async def _decide(
                 setting = await on_disk(_setting, rulebook, caller, attempt, added)
             else:
                 setting = _setting(rulebook, caller, attempt, added)
+            same_disk = not (attempt.cwd and gateway.installation.networked)
             analysis = await analyse_call(
                 attempt.tool,
                 row,
                 attempt.arguments,
                 setting,
                 local_files=attempt.upstream in rulebook.local_upstreams,
-                same_disk=not (attempt.cwd and gateway.installation.networked),
+                same_disk=same_disk,
                 size=size,
             )
             confined = False
             if attempt.has_launcher:
-                analysis, confined = await on_disk(for_launcher, attempt, analysis)
+                analysis, confined = await on_disk(for_launcher, attempt, analysis, same_disk)
             leaks = "sends" in analysis.effects and (
                 holds_credential(attempt.arguments)
                 if size <= INLINE_SEARCH_BYTES

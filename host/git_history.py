@@ -2,25 +2,14 @@
 
 import os
 import re
-import shutil
-import subprocess
-import time
 from collections.abc import Iterator
 
 from remit.catalog.analysis import History
 from remit.catalog.secrets import is_doubtful_name, is_secret_name
-from remit.host.folders import TooLarge
+from remit.host.plumbing import Git
 
-# Git is stopped after this much work, and what it has listed by then counts.
-CPU_SECONDS = 2
-SECONDS = 8
 MAX_COMMITS = 2000
 MAX_FILES = 50
-# Found once, so that a program which an agent later puts on the PATH is not run.
-_GIT = shutil.which("git")
-# A repository's own configuration must start no program, and fetch nothing.
-_INERT = [f"{name}=false" for name in ("core.fsmonitor", "log.showSignature", "diff.relative")]
-_ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"}
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--no-textconv")
 _LOG = ("--format=", "--root", "--no-notes", f"--max-count={MAX_COMMITS}")
 _RANGE = re.compile(r"[^./]\.\.|^\.\.[^/]|^\^|\^[!@-]")
@@ -33,7 +22,7 @@ def committed_secrets(history: History, folder: str) -> Iterator[tuple[str, str]
 
     Raises TooLarge.
     """
-    git = _Git(history.folder or folder)
+    git = Git(history.folder or folder)
     named: dict[str, str] = {}
     for ids, path in _ENTRY.findall(_listing(git, history)):
         name = os.path.basename(path := os.fsdecode(path))
@@ -45,28 +34,7 @@ def committed_secrets(history: History, folder: str) -> Iterator[tuple[str, str]
             yield path, text
 
 
-class _Git:
-    def __init__(self, folder: str) -> None:
-        self.folder, self._deadline = folder, time.monotonic() + SECONDS
-
-    def __call__(self, *words: str, given: str = "") -> bytes:
-        if not _GIT:
-            return b""
-        settings = (word for setting in _INERT for word in ("-c", setting))
-        limited = ("/bin/sh", "-c", f'ulimit -c 0; ulimit -t {CPU_SECONDS}; exec "$@"', "-")
-        try:
-            return subprocess.run(
-                [*limited, _GIT, *settings, *words], cwd=self.folder, input=os.fsencode(given),
-                env=_ENVIRONMENT | {"HOME": os.path.expanduser("~")}, capture_output=True,
-                timeout=self._deadline - time.monotonic(),
-            ).stdout  # fmt: skip
-        except subprocess.TimeoutExpired:
-            raise TooLarge from None
-        except (OSError, ValueError):
-            return b""
-
-
-def _listing(git: _Git, history: History) -> bytes:
+def _listing(git: Git, history: History) -> bytes:
     options, operands, paths = history.options, history.operands, history.paths
     asked = "".join(f"{each}\n" for each in operands)
     answer = git("cat-file", "--batch-check=%(objecttype)", given=asked) if asked else b""

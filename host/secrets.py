@@ -37,6 +37,7 @@ MAX_COMPARED = 64
 MAX_BYTES = 2**18
 
 _IGNORE_FILES = (".rgignore", ".ignore", ".gitignore")
+_FOR_TESTS = re.compile(r"/(?:__)?(?:tests?|testdata|testing|spec|fixtures|e2e)(?:__)?/", re.I)
 _ASSIGNED_SECRET = re.compile(
     r"(?i)(?:token|secret|passw(?:or)?d|key|_auth|ident|credential)\w{0,40}[\"']?[ \t]{0,8}[:=,]"
     r"[ \t]{0,8}[\"']?[^\s\"'$<{\[]|PRIVATE KEY|://[^\s/:@]{0,200}:[^\s/@$]{1,200}@"
@@ -95,12 +96,15 @@ def holds_secrets(path: str) -> bool:
 
 
 def is_withheld(path: str, writes_git: bool) -> bool:
-    """Whether a sandbox hides a secret file. Git must see what it tracks, in order to commit."""
+    """Whether a sandbox hides a secret file. Git must see what it tracks, and tests their keys."""
     if (recorded := _as_recorded(path)) is None:
         return True
     status = os.stat(path)
     changed = recorded != (int(status.st_mtime), status.st_size)
-    return changed or (not writes_git and _has_credential(path))
+    if changed or writes_git:
+        return changed
+    inside = path.removeprefix(repository_of(os.path.dirname(path)) or "")
+    return not _FOR_TESTS.search(inside) and _has_credential(path)
 
 
 def _has_credential(path: str) -> bool:

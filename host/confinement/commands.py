@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # These run later too, but their tools ask first or must be set up, so making one is harmless.
-RUN_LATER = (".envrc", ".husky", ".githooks", ".vscode", ".pre-commit-config.yaml", "lefthook.yml")
+RUN_LATER = (".envrc", ".husky", ".githooks", ".vscode")
 GIT_SETTINGS = ("config", "config.worktree", "commondir", "gitdir", "hooks")
 # Git commands that remove untracked folders, and fail at a placeholder.
 CLEANERS = {"stash", "clean"}
@@ -57,6 +57,8 @@ SILENCERS = (
     *("DOTNET_CLI_TELEMETRY_OPTOUT", "DENO_NO_UPDATE_CHECK", "PIP_DISABLE_PIP_VERSION_CHECK"),
 )
 QUIET = dict.fromkeys(SILENCERS, "1") | {"npm_config_update_notifier": "false"}
+# Its cache is another mount, so a link would fail with a warning.
+QUIET["UV_LINK_MODE"] = "copy"
 
 
 def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) -> Plan:
@@ -125,6 +127,9 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     covered = [*(real[path] for path in (*hidden, *private)), *replaced]
     indexes = {} if terms["writes_git"] else _git_indexes({real[top] for top in tops}, covered)
     repositories = (f"{top}/.git" for top in terms["repositories"])
+    if not terms["writes_git"] and any(path.endswith("/.husky/_") for path in read_only):
+        # It is set up, and each install would fail to set it up again.
+        environment |= {"HUSKY": "0"}
     return Plan(
         scratch=tuple(layered),
         layers=kept,

@@ -26,6 +26,7 @@ TAIL_BYTES = 16_384
 MAX_NAMED = 5
 _REFUSED = ("permission denied", "eacces", "operation not permitted")
 _ABSENT = ("no such file", "enoent")
+_NOT_A_FILE = ("unsupported file type", "can only add regular files")
 _IS_FOLDER = ("is a directory", "eisdir")
 _BUSY = ("resource busy", "ebusy", "cross-device link")
 _OTHER_DEVICE = ("cross-device link", "exdev")
@@ -150,6 +151,9 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
     guarded = tuple(p for p in (*plan.reserved, *plan.read_only) if p != os.path.expanduser("~"))
     if complaints and (named := _named(guarded, complaints)):
         found.append(f"It may not change or move {named}.")
+    unread = "\n".join(x for x in text.splitlines() if _has(x.lower(), _NOT_A_FILE))
+    if unread and (named := _named(plan.hidden, unread)):
+        found.append(f"It may not read {named}. As a call of its own, `git add` can.")
     if failed and _has(lower, _OTHER_DEVICE):
         found.append("The temporary folders are other file systems, so copy files from there.")
     absent = "\n".join(x for x in text.splitlines() if failed and _has(x.lower(), _ABSENT))

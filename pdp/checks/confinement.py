@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from remit.catalog.analysis import Access, Analysis, Resource
-from remit.catalog.identities import ANY_FILE, file_identity, path_of
+from remit.catalog.identities import ANY_FILE, file_identity, path_of, redact
 from remit.catalog.tiers import ActionTier
 from remit.pdp.checks.legs import resource_refusals
 from remit.pdp.checks.targets import Judged
@@ -32,6 +32,10 @@ def confinement_holds(call: Call, facts: Facts) -> Iterator[Reason]:
         yield Reason("built-in", "unconfined", f"{free}, as the agent asks.")
     elif never_asks(facts):
         return
+    elif stop := next((e for e in call.analysis.evidence if e.code == "stops_git"), None):
+        cause = f"would fail at {redact(path_of(stop.resource))}"
+        cause = "could not sign" if stop.resource.endswith("/.git/config") else cause
+        yield Reason("built-in", "unconfined", f"{free}, since git {cause} inside.")
     elif call.analysis.needs_host or any(map(changes_outside, call.analysis.resources)):
         yield Reason("built-in", "unconfined", f"{free}, since a part of it cannot work inside.")
     elif facts.session.counts.history.wrote or brings_code(call.analysis):
@@ -46,8 +50,8 @@ def container_holds(call: Call, facts: Facts) -> Iterator[Reason]:
     """For code that runs in a container or on another machine, which may have the project."""
     if not never_asks(facts) and (facts.session.counts.history.wrote or brings_code(call.analysis)):
         message = (
-            "It runs code that this session wrote or may have changed, in a container or on "
-            "another machine, where the sandbox cannot confine it."
+            "It runs code that this session wrote or may have changed, in a container, on "
+            "another machine or in a pull's hook, where the sandbox cannot confine it."
         )
         yield Reason("built-in", "no_sandbox", message)
 

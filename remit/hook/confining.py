@@ -59,6 +59,9 @@ class Confiner:
             host, _, port = gateway.transport.origin.removeprefix("http://").partition(":")
             if host == "127.0.0.1" and port and not gateway.key:
                 plan.quick_mask = (host, int(port), gateway.credentials.token, decision.receipt)
+        advice = "" if decision.confine.get("searches") else self._advice(plan, event, conversation)
+        if self._client == "codex":
+            plan.remark = plan.remark or advice
         ticket = f"{self._folder}/{os.urandom(12).hex()}"
         command = self._command(event, decision.confine, plan, ticket)
         sessionfile.write_private(ticket, plan.dumps())
@@ -70,7 +73,23 @@ class Confiner:
             answer |= {"permissionDecision": "allow", "updatedInput": {"command": command}}
         else:
             answer["updatedInput"] = event.arguments | {"command": command}
+            answer |= {"additionalContext": advice} if advice else {}
         return {"hookSpecificOutput": answer}
+
+    def _advice(self, plan: Plan, event: Event, conversation: Json) -> str:
+        """Most programs pass over an env file that they cannot read, with no error."""
+        near = tuple(f"{folder}/.env" for folder in (*plan.watched[:1], event.cwd))
+        if not (paths := sorted({path for path in plan.hidden if path.startswith(near)})):
+            return ""
+        told = f"{self._folder}/told-{conversation['id'].encode(errors='replace')[:100].hex()}"
+        if os.path.exists(told):
+            return ""
+        sessionfile.write_private(told, b"")
+        return (
+            "From Remit: scripts, builds and tests run in a sandbox that hides "
+            f"{', '.join(paths[:5])}, so programs go without those settings. If one needs them, "
+            "begin the line with `set -a; . FILE; set +a;`, and the person will be asked."
+        )
 
     def _plan(self, terms: Json, conversation: Json) -> Plan:
         from remit.host.confinement.commands import command_plan

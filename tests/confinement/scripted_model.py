@@ -20,6 +20,7 @@ class Model(ThreadingHTTPServer):
         self.commands = commands
         # What the model was shown of each command.
         self.results = []
+        self.last_request = ""
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -31,6 +32,8 @@ class Model(ThreadingHTTPServer):
 class Turn(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if request.get("tools"):
+            self.server.last_request = json.dumps(request)
         speak = self.responses_api if "/responses" in self.path else self.messages_api
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")

@@ -17,6 +17,7 @@ from tests.support import ROOT, eventually, require_npm, require_sandbox
 from tests.support.running import tenant_env
 
 FILES = {"sub/y.sh": "echo ran > made; echo new > ~/Documents/note\n", "Makefile": "a b c:\n"}
+FILES[".env"] = "PORT=3000\n"
 AFTER_MAKE = (
     'forbid (principal, action, resource) when { context.session.programs_used.contains("make") };'
 )
@@ -76,6 +77,7 @@ def converse(client, home):
             options = ("--permission-mode", "default", "--settings", settings)
             run = scripted_model.claude_code
         run(model, home, project, *options)
+        assert model.last_request.count("a sandbox that hides") == 1
 
         remit.apply({"policies": [{"name": "after-make", "cedar": AFTER_MAKE}]})
         ids = [path.stem[-36:] for path in home.glob(".codex/sessions/**/*.jsonl")]

@@ -1,0 +1,128 @@
+"""Git lines that the sandbox would stop halfway wait, and hooks after a checkout are confined."""
+
+import subprocess
+
+import pytest
+
+from tests.confinement.machine import Conversation, connected
+from tests.support import require_sandbox
+from tests.support.running import tenant_env
+
+FILES = {"a": "1", "y.sh": "", ".vscode/settings.json": "{}", ".env.local": "API_KEY=abc\n"}
+HOOK = "printf '#!/bin/sh\\n{}\\n' > .git/hooks/{}; chmod +x .git/hooks/*"
+PRE_COMMIT = HOOK.format("true", "pre-commit") + "; touch .pre-commit-config.yaml"
+EDIT = "echo 2 > .vscode/settings.json"
+BRANCH = f"git switch -qc other; {EDIT}; git commit -qam b; git switch -q -"
+
+
+@pytest.fixture(scope="module")
+def begin(postgres, tmp_path_factory):
+    require_sandbox()
+    home = tmp_path_factory.mktemp("home")
+
+    def begin(setup):
+        talk = Conversation(remit, home, {}, FILES)
+        script = f"set -e; git add -A; git commit -qm a; {setup}"
+        subprocess.run(script, shell=True, cwd=talk.project, env=talk.env, check=True)
+        return talk
+
+    with connected(home, "claude-code", tenant_env(postgres)) as remit:
+        yield begin
+
+
+@pytest.mark.parametrize(
+    ("setup", "line", "cause"),
+    [
+        (EDIT, "git stash && bash y.sh; git stash pop", "settings.json"),
+        (f"{EDIT}; git stash -q", "git stash pop && bash y.sh", "settings.json"),
+        ("echo API_KEY=newer > .env.local", "git stash; bash y.sh", ".env.local"),
+        ("echo API_KEY=abc > .env", "git stash -u; bash y.sh", ".env"),
+        (f"{PRE_COMMIT}; {EDIT}", "git commit --allow-empty -m b", "settings.json"),
+        (BRANCH, "git checkout other && bash y.sh", "settings.json"),
+        (f"{BRANCH}; {PRE_COMMIT}", "git merge other", "settings.json"),
+        (f"{BRANCH}; {PRE_COMMIT}", "git fetch --all && git rebase other", "settings.json"),
+        (f"{BRANCH}; {PRE_COMMIT}", "git cherry-pick other", "settings.json"),
+    ],
+)
+def test_a_line_that_git_could_not_finish_waits_and_then_works(begin, setup, line, cause):
+    talk = begin(setup)
+    said = talk.held(line)
+    assert f"{cause} inside" in said
+    talk.approve(said)
+    talk.succeeds(line, confined=False)
+
+
+@pytest.mark.parametrize(
+    ("setup", "line"),
+    [
+        ("echo 2 > a; touch .vscode/settings.json", "git stash && bash y.sh; git stash pop"),
+        (f"{EDIT}; echo 2 > a", "git checkout -- a && bash y.sh"),
+        (f"{EDIT}; {HOOK.format('true', 'pre-commit')}", "git commit -am b"),
+        (f"{PRE_COMMIT}; echo 2 > a", "git commit -am b"),
+        (EDIT, "git fetch --all; git stash && bash y.sh"),
+        (BRANCH, "git checkout -b new && bash y.sh"),
+        (f"{BRANCH}; git branch old; git switch -q other", "git merge old && bash y.sh"),
+    ],
+)
+def test_other_lines_run_confined(begin, setup, line):
+    begin(setup).succeeds(line)
+
+
+def test_a_commit_that_could_not_be_signed_waits(begin):
+    talk = begin("git config commit.gpgsign true")
+    assert "could not sign" in talk.held("bash y.sh && git commit --allow-empty -m b")
+    talk.succeeds("bash y.sh && git commit --no-gpg-sign --allow-empty -m b")
+
+
+def test_a_hook_that_follows_a_checkout_is_confined(begin):
+    talk = begin(HOOK.format("touch ran ~/left; true", "post-checkout"))
+    talk.run("git switch -c new")
+    assert (talk.project / "ran").exists() and not (talk.project / "../../left").exists()
+
+
+def test_a_pull_with_a_hook_waits_once_the_session_has_written(begin):
+    talk = begin(HOOK.format("npm install", "post-merge"))
+    assert not talk.ask(command="git pull")
+    talk.succeeds("echo 2 > a", confined=False)
+    assert "a pull's hook" in talk.held("git pull")
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        HOOK.format('command -v git-lfs || exit 2\\ngit lfs post-merge "$@"', "post-merge"),
+        "mkdir -p .husky/_; touch .husky/_/post-merge; git config core.hooksPath .husky/_",
+    ],
+)
+def test_a_hook_that_runs_none_of_the_projects_code_does_not_count(begin, setup):
+    talk = begin(setup)
+    talk.succeeds("echo 2 > a", confined=False)
+    assert not talk.ask(command="git pull")
+
+
+def test_the_agent_hears_once_that_an_env_file_is_hidden_and_how_to_get_it(begin):
+    talk = begin("echo 'echo $API_KEY > seen' > y.sh")
+    assert ".env.local" in talk.ask(command="bash y.sh")["additionalContext"]
+    assert "additionalContext" not in talk.ask(command="bash y.sh")
+    talk.approve(talk.held(line := f"set -a; . {talk.project}/.env.local; set +a; bash y.sh"))
+    talk.succeeds(line)
+    assert (talk.project / "seen").read_text() == "abc\n"
+
+
+def test_tests_get_the_keys_that_are_committed_for_them_and_no_others(begin):
+    keys = "mkdir testdata ops; echo PRIVATE KEY | tee testdata/a.key ops/b.key"
+    talk = begin(f"{keys}; git add -A; git commit -qm b; cp ops/b.key testdata/c.key")
+    (talk.project / "y.sh").write_text("grep -sl KEY */*.key")
+    assert talk.run("bash y.sh")[1].split() == ["testdata/a.key"]
+
+
+def test_an_approved_hook_can_be_installed(begin):
+    talk = begin("")
+    talk.approve(talk.held(line := "bash y.sh; echo true > .git/hooks/pre-push"))
+    talk.succeeds(line, confined=False)
+
+
+def test_the_agent_hears_why_git_cannot_add_a_secret_file(begin):
+    talk = begin("echo API_KEY=newer > .env.local")
+    assert "As a call of its own" in talk.run("bash y.sh; git add -A")[1]
+    talk.succeeds("git add -A", confined=False)
