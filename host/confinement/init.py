@@ -30,8 +30,11 @@ LINGER_SECONDS = 0.05
 def main(words: list[str]) -> None:
     if os.getpid() == 1:
         os.setsid()
-        for _ in range(int(words[1])):
+        for _ in range(skipped := int(words[1])):
             _thread.start_new_thread(int, ())
+        # A thread's id answers a signal until it has ended.
+        while skipped and len(os.listdir("/proc/self/task")) > 1:
+            time.sleep(0.001)
     orders, reports, channel = map(int, words[2:])
     serve(orders, reports, channel, lambda: False, {})
     # The end of the first process takes all others with it.
