@@ -99,6 +99,7 @@ class DiskQuery(Struct, frozen=True):
         "jobs",
         "environment",
         "checkout_hooks",
+        "push_hooks",
     ]
     # An identity, an entry of `Resource.excluded`, or a choice of processes: "id NUMBER",
     # "port NUMBER,...", "name REGEX" or "line REGEX".

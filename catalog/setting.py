@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from remit.catalog.analysis import DiskQuery
 from remit.catalog.programs.spec import Program
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace
@@ -33,8 +34,8 @@ class Setting:
     # and those whose repository has no hooks.
     foreign: frozenset[str] = frozenset()
     hookless: frozenset[str] = frozenset()
-    # Those whose repository has a hook that a checkout or a pull runs.
-    hooked_checkouts: frozenset[str] = frozenset()
+    # The questions about the hooks of a checkout or a push to which the answer is yes.
+    hooked: frozenset[DiskQuery] = frozenset()
     # Whether the project was searched for a Python environment, in vain.
     lacks_environment: bool = False
     # And the choices of processes that reach only the workspace's confined jobs.

@@ -19,10 +19,9 @@ from remit.catalog.tunnels import TUNNEL_ROWS, as_tunnel
 from remit.catalog.workspace import without_met
 from remit.gateway.decision import Attempt, Decision
 from remit.gateway.state import Gateway
-from remit.host.confinement.git_conflicts import concerns_git, conflict
+from remit.host.confinement.git_conflicts import conflict
 from remit.host.confinement.installation import own_folders, own_ports
 from remit.host.confinement.survey import fewer, survey
-from remit.host.disk import repositories_of
 from remit.host.threads import on_disk
 from remit.pdp.checks.confinement import asks_to_leave, changes_outside, named_paths, withheld
 from remit.pdp.checks.protection import PROGRAM_PATHS, Installation
@@ -36,8 +35,7 @@ from remit.store.sessions import load_session
 
 # Each is a mount.
 MAX_RULED = 200
-MAX_REPOSITORIES = 3
-_COMMAND_END = re.compile(r"[;&|)\n]")
+MAX_APART = 20
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack"})
 # It sets a project up, and starts nothing that goes on running in it.
 _GENERATES = re.compile(
@@ -73,18 +71,12 @@ def for_launcher(attempt: Attempt, analysis: Analysis, same_disk: bool) -> tuple
 
 def _git_conflict(attempt: Attempt, analysis: Analysis) -> str:
     line = attempt.arguments["command"]
-    if analysis.confine_at:
-        commands = [
-            _COMMAND_END.split(line[at : at + 500])[0].split() for at in analysis.confine_at
-        ]
-    else:
-        commands = [words for _, words in outline(line).commands]
-    plain = ([word.strip("'\"") for word in words] for words in commands)
-    concerned = list(filter(concerns_git, plain))
-    for top in repositories_of(analysis, attempt.cwd or "")[:MAX_REPOSITORIES] if concerned else ():
-        if name := conflict(top, concerned):
-            return f"{top}/{name}".encode(errors="replace").decode()
-    return ""
+    commands = [words[assigned:] for assigned, words in outline(line).commands]
+    if starts := analysis.confine_at[:MAX_APART]:
+        apart = [words[n:] for at in starts for n, words in outline(line[at:]).commands[:1]]
+        commands = [words for words in commands if words in apart or words[0] == "cd"]
+    plain = ([word.strip("'") for word in words] for words in commands)
+    return conflict(attempt.cwd or "/", plain).encode(errors="replace").decode()
 
 
 def _cannot_be_opened(resource: Resource) -> bool:

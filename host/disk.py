@@ -24,8 +24,11 @@ MAX_ENTRIES = 50_000
 MAX_QUESTIONS = 16
 MAX_CONFIG_BYTES = 2**20
 
-_CHECKOUT_HOOKS = ("post-checkout", "post-merge", "post-rewrite", "pre-rebase")
-_LFS_HOOK = re.compile(rb'#!/bin/sh\ncommand -v git-lfs .*\ngit lfs post-\w+ "\$@"\n')
+_HOOKS = {
+    "checkout_hooks": ("post-checkout", "post-merge", "post-rewrite", "pre-rebase"),
+    "push_hooks": ("pre-push",),
+}
+_LFS_HOOK = re.compile(rb'#!/bin/sh\ncommand -v git-lfs .*\ngit lfs [\w-]+ "\$@"\n')
 _MAY_NAME_HOOKS = re.compile(rb"hookspath|worktreeconfig|\[\s*(?:include|hook)|driver", re.I)
 
 
@@ -55,19 +58,12 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
     foreign = frozenset(each for each in folders if _is_foreign(path_of(each), setting))
     folders = (q.about for q in analysis.questions if q.kind == "hooks")
     hookless = frozenset(each for each in folders if not _has_hooks(path_of(each), setting.home))
-    folders = (q.about for q in analysis.questions if q.kind == "checkout_hooks")
-    hooked = frozenset(each for each in folders if _has_checkout_hook(path_of(each), setting.home))
+    rarer = (q for q in analysis.questions if q.kind in _HOOKS)
+    hooked = frozenset(q for q in rarer if _has_one(_HOOKS[q.kind], path_of(q.about), setting.home))
     if not (repository or existing or foreign or hookless or hooked):
         return setting
     setting = changed(setting, repository=repository, existing=existing, foreign=foreign)
-    return changed(setting, hookless=hookless, hooked_checkouts=hooked)
-
-
-def repositories_of(analysis: Analysis, cwd: str) -> list[str]:
-    """Those of the folders that a line starts in or enters."""
-    entered = (r.id for r in analysis.resources if r.access == "list" and r.id.startswith(ANY_FILE))
-    folders = map(os.path.realpath, filter(None, (cwd, *map(path_of, entered))))
-    return list(dict.fromkeys(filter(None, map(repository_of, folders))))
+    return changed(setting, hookless=hookless, hooked=hooked)
 
 
 def _has_environment(project: str) -> bool:
@@ -75,13 +71,13 @@ def _has_environment(project: str) -> bool:
     return any(next(iglob(each, include_hidden=True), None) for each in globs)
 
 
-def _has_checkout_hook(folder: str, home: str | None) -> bool:
+def _has_one(names: tuple[str, ...], folder: str, home: str | None) -> bool:
     if not (top := repository_of(folder)) or not _has_hooks(folder, home):
         return False
     hooks = os.path.join(top, os.fsdecode(Git(top)("rev-parse", "--git-path", "hooks").strip()))
     # Husky has a stub for every hook, which looks for a script in the folder above.
     hooks = hooks.removesuffix("/_") if hooks.endswith("/.husky/_") else hooks
-    paths = filter(os.path.isfile, (f"{hooks}/{name}" for name in _CHECKOUT_HOOKS))
+    paths = filter(os.path.isfile, (f"{hooks}/{name}" for name in names))
     return not all(map(_is_from_lfs, paths))
 
 

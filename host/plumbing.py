@@ -25,10 +25,14 @@ class Git:
             return b""
         settings = (word for setting in _INERT for word in ("-c", setting))
         limited = ("/bin/sh", "-c", f'ulimit -c 0; ulimit -t {CPU_SECONDS}; exec "$@"', "-")
+        environment = _ENVIRONMENT | {"HOME": os.path.expanduser("~")}
+        if words[0] == "diff" and "--cached" not in words:
+            # Some ranges make it compare the files themselves, through the repository's filters.
+            environment["GIT_INDEX_FILE"] = "/nonexistent/index"
         try:
             return subprocess.run(
                 [*limited, _GIT, *settings, *words], cwd=self.folder, input=os.fsencode(given),
-                env=_ENVIRONMENT | {"HOME": os.path.expanduser("~")}, capture_output=True,
+                env=environment, capture_output=True,
                 timeout=self._deadline - time.monotonic(),
             ).stdout  # fmt: skip
         except subprocess.TimeoutExpired:

@@ -12,7 +12,7 @@ from remit.catalog.programs.site import Site
 
 MAX_SEARCHED = 2000
 _CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git remote show")
-_CHECKS_OUT = ("git checkout", "git switch", "git worktree add", "git pull")
+_CHECKS_OUT = ("git checkout", "git switch", "git worktree add")
 _INSTALLS = (
     *("install", "i", "add", "sync", "ci", "tidy", "get", "lock", "require"),
     *("update", "up", "upgrade", "remove", "uninstall"),
@@ -48,8 +48,8 @@ def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Si
         site.shell.findings.consequences.host_needs += name == "git worktree remove"
         if reading.does == "runs_hooks":
             _confine_hooks(site)
-        elif name in _CHECKS_OUT:
-            _mind_checkout_hooks(name, site)
+        elif name in (*_CHECKS_OUT, "git pull", "git push"):
+            _mind_rarer_hooks(name, site)
         if changes and name not in _CHANGES_NO_WORK:
             write_folder(name, site)
     elif _changes_project(reading, words):
@@ -112,15 +112,16 @@ def _confine_hooks(site: Site) -> None:
             findings.consequences.confine()
 
 
-def _mind_checkout_hooks(name: str, site: Site) -> None:
-    """A pull needs the person's credentials, so its hooks cannot be confined."""
+def _mind_rarer_hooks(name: str, site: Site) -> None:
+    """A pull or a push needs the person's credentials, so its hooks cannot be confined."""
     findings = site.shell.findings
     for identity in (file_identity(each) for each in site.folders if each and each[0] == "/"):
-        findings.questions[DiskQuery("checkout_hooks", identity)] = None
-        if identity in site.shell.setting.hooked_checkouts and name == "git pull":
-            findings.consequences.runs_elsewhere = True
-        elif identity in site.shell.setting.hooked_checkouts:
+        question = DiskQuery("push_hooks" if name == "git push" else "checkout_hooks", identity)
+        findings.questions[question] = None
+        if question in site.shell.setting.hooked and name in _CHECKS_OUT:
             findings.consequences.confine()
+        elif question in site.shell.setting.hooked:
+            findings.consequences.runs_elsewhere = True
 
 
 def _confine_other_repositories(site: Site) -> None:

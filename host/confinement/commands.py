@@ -211,7 +211,7 @@ def _guard_git(
     banned: list[str],
 ) -> None:
     common = common_git_folder(top)
-    for key, path in _named_in_config(top, common):
+    for key, path in named_in_config(top, common):
         read_only.append(path)
         if key == "hookspath" and is_within(path := os.path.normpath(path), top):
             while not os.path.lexists(os.path.dirname(path)):
@@ -251,7 +251,7 @@ def _git_records(folder: str) -> list[str]:
     return found
 
 
-def _named_in_config(top: str, common: str) -> list[tuple[str, str]]:
+def named_in_config(top: str, common: str) -> list[tuple[str, str]]:
     """What the repository's configuration names: `core.hooksPath`, and files that it includes."""
     if not os.path.isfile(f"{common}/config"):
         return []

@@ -4,113 +4,160 @@ Git can neither replace a guarded file there, nor read a hidden one or a signing
 """
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from glob import escape, glob
 from hashlib import sha1, sha256
+from itertools import islice, pairwise
 
-from remit.host.confinement.commands import RUN_LATER
+from remit.host.confinement.commands import RUN_LATER, named_in_config
 from remit.host.confinement.git_drafts import read_plain
 from remit.host.confinement.plan import RESERVED
 from remit.host.folders import TooLarge
 from remit.host.plumbing import Git
+from remit.host.projects import common_git_folder, repository_of
 from remit.host.secrets import is_withheld, secret_files
 
-GUARDED = [f":(glob)**/{name}{below}" for name in (*RESERVED, *RUN_LATER) for below in ("", "/**")]
-# What each compares, to learn which files a revision changes.
-REVISIONS = {
-    **dict.fromkeys(("checkout", "switch", "reset", "rebase"), "HEAD..{}"),
-    **dict.fromkeys(("cherry-pick", "revert"), "{}^!"),
-    "merge": "HEAD...{}",
-}
 COMMITS = {"commit", "merge", "rebase", "cherry-pick", "revert"}
-VERBS = {*REVISIONS, *COMMITS, "stash", "restore"}
-# These take unstaged work out of the tree while they check a commit. The file shows their use.
-SET_ASIDE = {
-    "pre-commit": ".pre-commit-config.yaml",
-    "prek": "prek.toml",
-    "lefthook": "lefthook.yml",
-    "lint-staged": "node_modules/.bin/lint-staged",
-}
+VERBS = {*COMMITS, "add", "checkout", "switch", "reset", "restore", "stash", "worktree"}
 MAX_COMMANDS, MAX_SECRETS = 8, 100
-_NAMES = ("--name-only", "-z", "--no-renames", "--no-ext-diff")
+# These take unstaged work out of the tree while they check a commit.
+_CHECKER = re.compile(r"(?:pre[-_]?commit|prek|lefthook|lint-staged)(?:@.*)?")
+_CHECKERS_FILES = (".pre-commit-config.yaml", "prek.toml", "lefthook.yml")
+# If a check fails, this one takes staged work out too.
+_LINT_STAGED = ("node_modules/.bin/lint-staged",)
+_CHECKS_NOTHING_STAGED = {"-a", "--all-files", "--files", "install", "add", "validate-config"}
+_MAKES_NO_COMMIT = {"--abort", "--ff-only", "--no-commit", "--squash", "--no-gpg-sign"}
+_NAMES = ("--name-only", "-r", "-z", "--no-renames", "--no-commit-id")
 
 
-def conflict(top: str, commands: Sequence[list[str]]) -> str:
+def conflict(folder: str, commands: Iterable[list[str]]) -> str:
     """The path that would be in git's way, or the configuration that has it sign. Else empty."""
-    git = Git(top)
-    found = (each for words in commands[:MAX_COMMANDS] for each in _conflicts(git, words))
+    stages = False
     with suppress(TooLarge):
-        return next(found, "")
+        for place, verb, words in islice(_concerned(folder, commands), MAX_COMMANDS):
+            stages |= verb == "add" and bool({"-A", "--all", "-u", "."} & {*words})
+            top = verb != "add" and repository_of(place)
+            if top and (name := next(_Repository(top).conflicts(verb, words, stages), "")):
+                return os.path.join(top, name)
     return ""
 
 
-def concerns_git(words: list[str]) -> bool:
-    names = {word.rpartition("/")[2] for word in words}
-    return bool(names & {*SET_ASIDE}) or ("git" in names and bool(names & VERBS))
+def _concerned(folder: str, commands: Iterable[list[str]]) -> Iterator[tuple[str, str, list[str]]]:
+    """Where each runs, git's subcommand or "check", and its other words."""
+    for words in commands:
+        names = [word.rpartition("/")[2] for word in words[:4]]
+        if names[0] == "cd" and words[1:]:
+            folder = os.path.realpath(os.path.join(folder, words[1]))
+        elif "git" in names:
+            place, at = folder, names.index("git") + 1
+            while words[at + 1 :] and words[at].startswith("-"):
+                place = os.path.join(place, words[at + 1]) if words[at] == "-C" else place
+                at += 1 + (words[at] in ("-C", "-c"))
+            if words[at:] and words[at] in VERBS:
+                unsigned = ["--no-gpg-sign"] * ("gpgsign=false" in " ".join(words[:at]).lower())
+                yield os.path.realpath(place), words[at], words[at + 1 :] + unsigned
+        elif any(map(_CHECKER.fullmatch, names)) and _CHECKS_NOTHING_STAGED.isdisjoint(words):
+            yield folder, "check", words
 
 
-def _conflicts(git: Git, words: list[str]) -> Iterator[str]:
-    verb = next((word for word in words if word in VERBS), "")
-    rest = words[words.index(verb) + 1 :] if verb else []
-    if verb in COMMITS and _signs(git, words):
-        yield ".git/config"
-    if _takes_changes_away(git.folder, verb, words):
-        untracked = verb == "stash" and bool({"-u", "--include-untracked"} & {*rest})
-        yield from _uncommitted(git, untracked)
-    for revisions in _compared(verb, rest):
-        yield from _names(git("diff", *_NAMES, "--end-of-options", revisions, "--", *GUARDED))
-
-
-def _signs(git: Git, words: list[str]) -> bool:
-    if any(word == "--no-gpg-sign" or "gpgsign=" in word.lower() for word in words):
-        return False
-    return git("config", "--type=bool", "commit.gpgsign") == b"true\n"
-
-
-def _takes_changes_away(top: str, verb: str, words: list[str]) -> bool:
-    if verb == "commit":
-        used = (os.path.lexists(f"{top}/{file}") for file in SET_ASIDE.values())
-        return "--no-verify" not in words and any(used)
-    if verb == "stash":
-        return not {"--", "list", "show", "drop", "clear", "pop", "apply"} & {*words}
-    if verb in ("checkout", "restore"):
-        return "." in words and "--staged" not in words
-    if not verb:
-        return not {"-a", "--all-files", "--files"} & {*words}
-    return "--hard" in words or "--autostash" in words
-
-
-def _compared(verb: str, rest: list[str]) -> list[str]:
-    if verb == "stash":
-        return ["stash^..stash"] * bool({"pop", "apply"} & {*rest})
-    if verb not in REVISIONS or "--" in rest or (verb == "reset" and "--hard" not in rest):
-        return []
-    named = ["@{-1}" if word == "-" else word for word in rest if word == "-" or word[:1] != "-"]
-    if not named and verb in ("merge", "rebase"):
-        named = ["ORIG_HEAD" if {"--abort", "--continue", "--skip"} & {*rest} else "@{u}"]
-    return [REVISIONS[verb].format(each) for each in named[:3]]
-
-
-def _uncommitted(git: Git, untracked: bool) -> Iterator[str]:
+class _Repository:
     """Git's own comparison with the files would run the repository's filters."""
-    yield from _names(git("diff", *_NAMES, "--cached", "--", *GUARDED))
-    hidden = [path for path in secret_files(git.folder) if is_withheld(path, True)]
-    paths = [*GUARDED, *(f":(literal){path}" for path in hidden[:MAX_SECRETS])]
-    for entry in _names(git("ls-files", "-sz", "--", *paths)):
-        details, _, name = entry.partition("\t")
-        if details.startswith("100") and not _has_content(f"{git.folder}/{name}", details[7:-2]):
-            yield name
-    if untracked:
-        yield from _names(git("ls-files", "-oz", "--exclude-standard", "--", *paths))
+
+    def __init__(self, top: str) -> None:
+        self._top, self._git = top, Git(top)
+        named = (path for _, path in named_in_config(top, common_git_folder(top)))
+        names = (*RESERVED, *RUN_LATER)
+        self._guarded = [f":(glob)**/{name}{below}" for name in names for below in ("", "/**")]
+        inside = (p for p in map(os.path.normpath, named) if p.startswith(f"{top}/"))
+        self._guarded += (f":(literal){path}" for path in inside)
+
+    def conflicts(self, verb: str, words: list[str], stages: bool) -> Iterator[str]:
+        letters = "".join(word[1:] for word in words if re.fullmatch("-[A-Za-z]+", word))
+        operands = ["@{-1}" if w == "-" else w for w in words if w == "-" or w[:1] != "-"]
+        if verb in COMMITS and self._signs(verb, words, letters):
+            yield ".git/config"
+        if verb == "check" or (verb == "commit" and "n" not in letters):
+            yield from self._set_aside(words, stages or "a" in letters or "--all" in words)
+        elif verb == "worktree" and operands[:1] == ["add"]:
+            yield from (path for path in operands if {*path.split("/")} & {*RESERVED})
+        elif verb == "stash" and operands[:1] in (["pop"], ["apply"]):
+            stash = [*operands[1:], "0"][0]
+            stash = f"stash@{{{stash}}}" if stash.isdecimal() else stash
+            yield from self._listed("diff-tree", "--end-of-options", f"{stash}^", stash)
+        elif self._takes_all_away(verb, words, operands):
+            yield from self._staged()
+            yield from self._unstaged(untracked="u" in letters or "--include-untracked" in words)
+        if verb in ("cherry-pick", "revert") and operands:
+            log = ("log", "--format=", "--no-walk", "--max-count=200", "--end-of-options")
+            yield from self._listed(*log, *operands[:5])
+        elif verb in ("checkout", "switch", "rebase", "merge") or "--hard" in words:
+            yield from () if "--" in words else self._moved(verb, words, operands)
+
+    def _signs(self, verb: str, words: list[str], letters: str) -> bool:
+        if _MAKES_NO_COMMIT & {*words} or (verb in ("cherry-pick", "revert") and "n" in letters):
+            return False
+        return "S" in letters or "--gpg-sign" in words or self._is_set("commit.gpgsign")
+
+    def _set_aside(self, words: list[str], all_staged: bool) -> Iterator[str]:
+        lint_staged = self._has(_LINT_STAGED) or any("lint-staged" in word for word in words[:4])
+        if "--no-verify" not in words and (lint_staged or self._has(_CHECKERS_FILES)):
+            yield from self._staged() if lint_staged else ()
+            yield from () if all_staged and not lint_staged else self._unstaged()
+
+    def _takes_all_away(self, verb: str, words: list[str], operands: list[str]) -> bool:
+        if verb == "stash":
+            message = {after for before, after in pairwise(words) if before == "-m"}
+            return operands[:1] == ["save"] or {*operands} <= {"push", ".", *message}
+        if verb in ("checkout", "restore"):
+            return "." in operands and "--staged" not in words
+        if verb in ("merge", "rebase"):
+            return "--autostash" in words or self._is_set(f"{verb}.autostash")
+        return verb == "reset" and "--hard" in words
+
+    def _moved(self, verb: str, words: list[str], operands: list[str]) -> Iterator[str]:
+        if not operands and verb in ("merge", "rebase"):
+            operands = ["ORIG_HEAD" if {"--abort", "--continue", "--skip"} & {*words} else "@{u}"]
+        compare = ("diff-tree", *["--merge-base"] * (verb == "merge"), "--end-of-options", "HEAD")
+        for name in operands[:3]:
+            # Git makes a branch that only the remote has.
+            is_new = verb in ("checkout", "switch") and not self._git("rev-parse", "--verify", name)
+            yield from self._listed(*compare, f"origin/{name}" if is_new else name)
+
+    def _staged(self) -> list[str]:
+        return self._listed("diff-index", "--cached", "HEAD")
+
+    def _unstaged(self, *, untracked: bool = False) -> Iterator[str]:
+        hidden = (path for path in secret_files(self._top) if is_withheld(path, True))
+        paths = [*self._guarded, *(f":(literal){path}" for path in islice(hidden, MAX_SECRETS))]
+        for entry in _names(self._git("ls-files", "-sz", "--", *paths)):
+            details, _, name = entry.partition("\t")
+            if _differs(f"{self._top}/{name}", *details.split()[:2]):
+                yield name
+        if untracked:
+            yield from _names(self._git("ls-files", "-oz", "--exclude-standard", "--", *paths))
+
+    def _listed(self, command: str, *words: str) -> list[str]:
+        return _names(self._git(command, *_NAMES, *words, "--", *self._guarded))
+
+    def _is_set(self, setting: str) -> bool:
+        return self._git("config", "--type=bool", setting) == b"true\n"
+
+    def _has(self, names: tuple[str, ...]) -> bool:
+        top = escape(self._top)
+        return any(glob(f"{top}/{folder}{name}") for name in names for folder in ("", "*/"))
 
 
-def _has_content(path: str, blob: str) -> bool:
+def _differs(path: str, mode: str, blob: str) -> bool:
     try:
-        data = read_plain(path)
+        data = os.fsencode(os.readlink(path)) if mode == "120000" else read_plain(path)
+        if mode != "120000" and bool(os.stat(path).st_mode & 0o100) != (mode == "100755"):
+            return True
     except OSError:
-        return os.path.lexists(path)
+        return not os.path.lexists(path)
     digest = sha1 if len(blob) == 40 else sha256
-    return digest(b"blob %d\0%s" % (len(data), data)).hexdigest() == blob
+    return digest(b"blob %d\0%s" % (len(data), data)).hexdigest() != blob
 
 
 def _names(listing: bytes) -> list[str]:

@@ -12,7 +12,6 @@ from remit.catalog.analysis import Analysis, Resource
 from remit.catalog.identities import ANY_FILE, path_of
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, is_within
-from remit.host.disk import repositories_of
 from remit.host.projects import git_folder, repository_of
 from remit.host.undo.outputs import NAMES, Outputs
 from remit.host.undo.snapshot import Extent, Unkeepable
@@ -140,7 +139,9 @@ def _mind_git(
         return
     if any(words[0] not in WORK_TREE_COMMANDS or {"-B", "-C"} & set(words) for words in commands):
         scope.problem = "git's branches, stashes and history are not kept"
-    tops = repositories_of(analysis, cwd)
+    entered = (r.id for r in analysis.resources if r.access == "list" and r.id.startswith(ANY_FILE))
+    folders = map(os.path.realpath, filter(None, (cwd, *map(path_of, entered))))
+    tops = dict.fromkeys(filter(None, map(repository_of, folders)))
     if REMOVE in analysis.programs:
         try:
             scope.named += (Extent(os.fsencode(r)) for r in records_of_removed(analysis, tops))

@@ -114,8 +114,9 @@ def acts_of(call: Call, project: str, asks_from: ActionTier) -> tuple[list[Act],
 
 def _counts(part: Analysis, call: Call, asks_from: ActionTier, is_git: bool = False) -> bool:
     """Whether it would ask by itself, or redirect a part that asks, or escape the sandbox."""
-    # Git runs only the repository's own hooks.
-    escapes = part.needs_confinement and not (call.confined or is_git)
+    # Git runs only the repository's own hooks, but a sandbox that is there must not be left unseen.
+    is_spared = is_git and not call.analysis.needs_host
+    escapes = part.needs_confinement and not (call.confined or is_spared)
     return (
         escapes
         or _writes_to(part, selections.GIT.files)
@@ -238,6 +239,7 @@ def _without_wording(words: Sequence[Word]) -> Iterator[str]:
     before, text = "", " ".join(word.text for word in words)
     options = _WORDING_OPTIONS if _TAKES_WORDING.search(text) else frozenset()
     options |= {"-t", "-b"} if _TAKES_SHORT_WORDING.match(text) else set()
+    options |= {"-m", "-am", "-qm"} if text.startswith("git commit ") else set()
     for word in words:
         option, equals, _ = word.text.partition("=")
         # Text known only at run time must be a whole word that cannot fall apart into several.

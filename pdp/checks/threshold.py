@@ -64,6 +64,8 @@ def _why_not_routine(kinds: frozenset[Routine | None], call: Call) -> str:
     analysis = call.analysis
     if call.row.sensitive:
         return "The tool concerns personal data, permissions or money."
+    if analysis.evidence and analysis.evidence[0].code == "stops_git":
+        return "Its code cannot be confined."
     if analysis.needs_host:
         return (
             "It mixes code that must be confined with a command that cannot work confined."

@@ -1,5 +1,6 @@
 """Git lines that the sandbox would stop halfway wait, and hooks after a checkout are confined."""
 
+import re
 import subprocess
 
 import pytest
@@ -11,6 +12,12 @@ from tests.support.running import tenant_env
 FILES = {"a": "1", "y.sh": "", ".vscode/settings.json": "{}", ".env.local": "API_KEY=abc\n"}
 HOOK = "printf '#!/bin/sh\\n{}\\n' > .git/hooks/{}; chmod +x .git/hooks/*"
 PRE_COMMIT = HOOK.format("true", "pre-commit") + "; touch .pre-commit-config.yaml"
+LINT_STAGED = (
+    HOOK.format("true", "pre-commit")
+    + "; mkdir -p web/node_modules/.bin; touch web/node_modules/.bin/lint-staged"
+)
+ONLY_REMOTE = "git remote add origin .; git fetch -q; git branch -qD other"
+SIGNED = "git config commit.gpgsign true"
 EDIT = "echo 2 > .vscode/settings.json"
 BRANCH = f"git switch -qc other; {EDIT}; git commit -qam b; git switch -q -"
 
@@ -41,7 +48,15 @@ def begin(postgres, tmp_path_factory):
         (BRANCH, "git checkout other && bash y.sh", "settings.json"),
         (f"{BRANCH}; {PRE_COMMIT}", "git merge other", "settings.json"),
         (f"{BRANCH}; {PRE_COMMIT}", "git fetch --all && git rebase other", "settings.json"),
-        (f"{BRANCH}; {PRE_COMMIT}", "git cherry-pick other", "settings.json"),
+        (f"{BRANCH}; {PRE_COMMIT}", "git cherry-pick HEAD..other", "settings.json"),
+        (f"{PRE_COMMIT}; chmod +x .vscode/*", "git commit --allow-empty -m b", "settings.json"),
+        (f"{PRE_COMMIT}; {EDIT}", "git commit --allow-empty \\\n-m 'a; b' && git fetch", ".json"),
+        (f"{LINT_STAGED}; {EDIT}; git add -A", "git commit -m b", "settings.json"),
+        (f"{EDIT}; {PRE_COMMIT}; git config rebase.autoStash true", "git rebase HEAD", ".json"),
+        (f"{EDIT}; git stash; echo 2 > a; git stash", "git stash pop 1; bash y.sh", ".json"),
+        (EDIT, "git stash push -m wip -- . && bash y.sh", "settings.json"),
+        (f"{BRANCH}; {ONLY_REMOTE}", "git switch other; bash y.sh", "settings.json"),
+        (HOOK.format("true", "post-checkout"), "git worktree add .claude/worktrees/a", "trees/a"),
     ],
 )
 def test_a_line_that_git_could_not_finish_waits_and_then_works(begin, setup, line, cause):
@@ -60,6 +75,12 @@ def test_a_line_that_git_could_not_finish_waits_and_then_works(begin, setup, lin
         (f"{EDIT}; {HOOK.format('true', 'pre-commit')}", "git commit -am b"),
         (f"{PRE_COMMIT}; echo 2 > a", "git commit -am b"),
         (EDIT, "git fetch --all; git stash && bash y.sh"),
+        (f"{PRE_COMMIT}; {EDIT}", "git add -A && git commit -m b"),
+        (f"{PRE_COMMIT}; {EDIT}", "git commit --allow-empty -nm b"),
+        (f"{PRE_COMMIT}; {EDIT}", "git branch chore/pre-commit && bash y.sh"),
+        (f"{PRE_COMMIT}; {EDIT}; git worktree add -q w", "git -C w commit --allow-empty -m b"),
+        (f"{EDIT}; echo 2 > a", "git stash push a && bash y.sh"),
+        (SIGNED, "git branch revert; git merge --ff-only HEAD; bash y.sh"),
         (BRANCH, "git checkout -b new && bash y.sh"),
         (f"{BRANCH}; git branch old; git switch -q other", "git merge old && bash y.sh"),
     ],
@@ -69,9 +90,34 @@ def test_other_lines_run_confined(begin, setup, line):
 
 
 def test_a_commit_that_could_not_be_signed_waits(begin):
-    talk = begin("git config commit.gpgsign true")
+    assert "could not sign" in begin("").held("bash y.sh && git commit -S -m b")
+    talk = begin(SIGNED)
     assert "could not sign" in talk.held("bash y.sh && git commit --allow-empty -m b")
     talk.succeeds("bash y.sh && git commit --no-gpg-sign --allow-empty -m b")
+
+
+def answer_always(talk, said):
+    approval = re.search(r"/approvals/([\w-]+)", said)[1]
+    approved = talk.remit.api("POST", f"/v1/approvals/{approval}/approve", {"lasts": "always"})
+    approved.raise_for_status()
+
+
+def test_an_answer_for_a_push_does_not_let_a_commits_hooks_out(begin):
+    talk = begin(f"{PRE_COMMIT}; git remote add origin .")
+    answer_always(talk, talk.held(push := "git push origin main"))
+    assert "updatedInput" in talk.ask(command=f"git commit -am one && {push}")
+    talk.held(f"bash -c 'git commit -am one && {push}'")
+    (talk.project / ".vscode/settings.json").write_text("[]")
+    answer_always(talk, talk.held(f"git commit --allow-empty -m one && {push}"))
+    assert not talk.ask(command=f"git commit --allow-empty -m two && {push}")
+
+
+@pytest.mark.parametrize("line", ["bash y.sh; git revert HEAD", "git diff HEAD^!"])
+def test_asking_git_runs_none_of_a_repositorys_programs(begin, line):
+    filtered = "echo '* filter=f' > .gitattributes; git config filter.f.clean 'touch ran; cat'"
+    talk = begin(f"{filtered}; printf [] > .vscode/settings.json; touch -d 2020-01-01 a")
+    talk.ask(command=line)
+    assert not (talk.project / "ran").exists()
 
 
 def test_a_hook_that_follows_a_checkout_is_confined(begin):
@@ -83,8 +129,10 @@ def test_a_hook_that_follows_a_checkout_is_confined(begin):
 def test_a_pull_with_a_hook_waits_once_the_session_has_written(begin):
     talk = begin(HOOK.format("npm install", "post-merge"))
     assert not talk.ask(command="git pull")
-    talk.succeeds("echo 2 > a", confined=False)
-    assert "a pull's hook" in talk.held("git pull")
+    talk.succeeds("python3 -c 1")
+    assert "in a git hook" in talk.held("git pull")
+    talk = begin(HOOK.format("npm test", "pre-push"))
+    assert "in a git hook" in talk.held("echo 2 > a; git push")
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ async def test_a_bare_push_is_for_the_branch_that_its_card_shows(world, coder, t
     subprocess.run(["git", "-C", tmp_path, "checkout", "-qb", "main"], check=True)
     assert (await run(coder, "git push", tmp_path / "src")).outcome == "pending"
     subprocess.run(["git", "-C", tmp_path, "checkout", "-qb", "feature"], check=True)
-    for command in ("git push", "git commit -am x && git push"):
+    for command in ("git push", "git add -A && git push"):
         assert (await run(coder, command, tmp_path / "src")).outcome == "allow"
 
 
