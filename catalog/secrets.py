@@ -63,7 +63,7 @@ DOUBTFUL_NAMES = (
 # Templates, and source code that is only named like a secret file.
 HARMLESS_NAMES = (
     *("*example*", "*sample*", "*template*", "*.dist", "*.tpl", "*.tmpl", "*.schema", "*.defaults"),
-    *("*.md", "*.ts", "*.js", "*.mjs", "*.cjs", "*.py", "*.go", "*.lock.info"),
+    *("*.md", "*.ts", "*.js", "*.mjs", "*.cjs", "*.py", "*.go", "*.lock.info", ".secrets.baseline"),
 )
 
 # Words of a variable's name, which underscores separate.

@@ -149,9 +149,9 @@ def admits_to_acting(words: Sequence[str]) -> bool:
             or (seen & _SHARED and seen & _CHANGES)
             or (seen & _DATABASE and seen & _DESTROYS_DATA)
             or (seen & {"install", "add", "link", "pub"} and _FOR_THE_ACCOUNT & {*words})
-            or (seen & {"update", "upgrade", "use", "set"} and {"-g", "--global"} & {*words})
+            or (seen & {"update", "upgrade", "use", "set"} and "-g" in words)
         )
-    return acts
+    return acts or "--global" in words
 
 
 def seems_to_publish(text: str) -> bool:

@@ -26,6 +26,10 @@ _ONE_NAME = re.compile(
     r"(?:\.?\[-?\d\])?(?:\.\w+(?:\[-?\d\])?)*"
     r"\.(?:number|id|databaseId|nameWithOwner|full_name|login|sha|head(?:Sha|RefOid|RefName))"
 )
+_EACH_NUMBER = re.compile(r"\.\w*\[\]\.(?:number|databaseId|sha)")
+_OWNER_AND_NAME = re.compile(
+    r'\.name|\.owner\.login ?\+ ?"/" ?\+ ?\.name|"\\\(\.owner\.login\)/\\\(\.name\)"'
+)
 _PLAIN_DATE = re.compile(r"date (?:-u )?\+(?:[\w.:-]*%[FYymdHMSsT])+[\w.-]*")
 
 
@@ -42,6 +46,10 @@ def output_of(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stre
     queries = [word.text for flag, _, word in reading.values if flag.name in ("-q", "--jq")]
     if reading.entry.name.startswith("gh ") and queries and _ONE_NAME.fullmatch(queries[-1]):
         return Stream(replace(UNKNOWN, unbroken=True))
+    if reading.entry.name == "gh repo view" and queries and _OWNER_AND_NAME.fullmatch(queries[-1]):
+        return Stream(replace(UNKNOWN, unbroken=True))
+    if reading.entry.name.startswith("gh ") and queries and _EACH_NUMBER.fullmatch(queries[-1]):
+        return Stream(lines=(NAME_OR_NOTHING,))
     if reading.entry.name.startswith("gh ") and not queries:
         names = {flag.name for flag in reading.flags}
         return Stream(records="--json" in names and "-t" not in names)

@@ -17,6 +17,7 @@ _INSTALLS = (
     *("install", "i", "add", "sync", "ci", "tidy", "get", "lock", "require"),
     *("update", "up", "upgrade", "remove", "uninstall"),
 )
+_GENERATES = ("create", "init", "new")
 _REWRITES = ("fmt", "format", "fix")
 _ONLY_CHECKS = re.compile(r" --?(?:check|diff|dry-run|verify)")
 _FILLS_FOLDER = re.compile(r"git init|(?:gh|glab) \w+ (?:download|checkout|co)")
@@ -65,6 +66,12 @@ def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Si
 def _changes_project(reading: Reading, words: Sequence[Word]) -> bool:
     verb = reading.entry.name.partition(" ")[2].rpartition(" ")[2]
     if reading.does == "installs" and verb in _INSTALLS:
+        return True
+    if (
+        verb in _GENERATES
+        and reading.does in ("installs", "runs_code")
+        and not any(word.text.startswith("/") for word in words[1:])
+    ):
         return True
     return verb in _REWRITES and not _ONLY_CHECKS.search(joined(words).text[:MAX_SEARCHED])
 
