@@ -36,15 +36,20 @@ def runs_git(analysis: Analysis) -> bool:
     return any(program.startswith("git ") for program in analysis.programs)
 
 
-def runs_git_or_pip(analysis: Analysis) -> bool:
-    return any(program.startswith(("git ", "pip ")) for program in analysis.programs)
+def asks_about_environment(analysis: Analysis) -> bool:
+    return any(question.kind == "environment" for question in analysis.questions)
+
+
+def with_environment(setting: Setting) -> Setting:
+    """The setting itself, if its project has a Python environment."""
+    project = escape(setting.workspace.project)
+    globs = (f"{project}/{'*/' * depth}bin/python" for depth in (1, 2, 3))
+    found = any(next(iglob(each, include_hidden=True), None) for each in globs)
+    return setting if found else changed(setting, lacks_environment=True)
 
 
 def informed(setting: Setting, analysis: Analysis) -> Setting:
-    """The setting with what the disk says of a call to git or pip; itself if that is nothing."""
-    projects = (path_of(q.about) for q in analysis.questions if q.kind == "environment")
-    if not all(map(_has_environment, projects)):
-        setting = changed(setting, lacks_environment=True)
+    """The setting with what the disk says of a call that runs git; itself if that is nothing."""
     if not runs_git(analysis):
         return setting
     top = repository_of(setting.cwd or "")
@@ -59,19 +64,21 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
     folders = (q.about for q in analysis.questions if q.kind == "hooks")
     hookless = frozenset(each for each in folders if not _has_hooks(path_of(each), setting.home))
     rarer = (q for q in analysis.questions if q.kind in _HOOKS)
-    hooked = frozenset(q for q in rarer if _has_one(_HOOKS[q.kind], path_of(q.about), setting.home))
+    hooked = frozenset(q for q in rarer if _is_hooked(q, setting.home))
     if not (repository or existing or foreign or hookless or hooked):
         return setting
-    setting = changed(setting, repository=repository, existing=existing, foreign=foreign)
-    return changed(setting, hookless=hookless, hooked=hooked)
+    return changed(
+        setting,
+        repository=repository,
+        existing=existing,
+        foreign=foreign,
+        hookless=hookless,
+        hooked=hooked,
+    )
 
 
-def _has_environment(project: str) -> bool:
-    globs = (f"{escape(project)}/{'*/' * depth}bin/python" for depth in (1, 2, 3))
-    return any(next(iglob(each, include_hidden=True), None) for each in globs)
-
-
-def _has_one(names: tuple[str, ...], folder: str, home: str | None) -> bool:
+def _is_hooked(question: DiskQuery, home: str | None) -> bool:
+    folder, names = path_of(question.about), _HOOKS[question.kind]
     if not (top := repository_of(folder)) or not _has_hooks(folder, home):
         return False
     hooks = os.path.join(top, os.fsdecode(Git(top)("rev-parse", "--git-path", "hooks").strip()))

@@ -43,16 +43,8 @@ def output_of(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stre
             return Stream(replace(UNKNOWN, unbroken=True))
     if "alters_lines" in traits or reading.unknown:
         return UNKNOWN_STREAM
-    queries = [word.text for flag, _, word in reading.values if flag.name in ("-q", "--jq")]
-    if reading.entry.name.startswith("gh ") and queries and _ONE_NAME.fullmatch(queries[-1]):
-        return Stream(replace(UNKNOWN, unbroken=True))
-    if reading.entry.name == "gh repo view" and queries and _OWNER_AND_NAME.fullmatch(queries[-1]):
-        return Stream(replace(UNKNOWN, unbroken=True))
-    if reading.entry.name.startswith("gh ") and queries and _EACH_NUMBER.fullmatch(queries[-1]):
-        return Stream(lines=(NAME_OR_NOTHING,))
-    if reading.entry.name.startswith("gh ") and not queries:
-        names = {flag.name for flag in reading.flags}
-        return Stream(records="--json" in names and "-t" not in names)
+    if reading.entry.name.startswith("gh ") and (answer := _from_git_host(reading)):
+        return answer
     if "prints_top" in traits:
         return _top(site) if len(arguments) == 2 else UNKNOWN_STREAM
     if "prints_changes" in traits:
@@ -78,6 +70,17 @@ def output_of(reading: Reading, roles: Roles, arguments: Sequence[Word]) -> Stre
         cannot_fail = not arguments or (len(line) < 64 and _PLAIN_DATE.fullmatch(line))
         return Stream(SOME_NAME if cannot_fail else NAME_OR_NOTHING)
     return UNKNOWN_STREAM
+
+
+def _from_git_host(reading: Reading) -> Stream | None:
+    queries = [word.text for flag, _, word in reading.values if flag.name in ("-q", "--jq")]
+    if not queries:
+        names = {flag.name for flag in reading.flags}
+        return Stream(records="--json" in names and "-t" not in names)
+    is_repository = reading.entry.name == "gh repo view" and _OWNER_AND_NAME.fullmatch(queries[-1])
+    if is_repository or _ONE_NAME.fullmatch(queries[-1]):
+        return Stream(replace(UNKNOWN, unbroken=True))
+    return Stream(lines=(NAME_OR_NOTHING,)) if _EACH_NUMBER.fullmatch(queries[-1]) else None
 
 
 def _top(site: Site) -> Stream:

@@ -15,9 +15,11 @@ from remit.gateway.pacing import allowances
 from remit.host.agent_files import STARTERS, with_agent_files
 from remit.host.analysing import INLINE_LIMIT, analyse_elsewhere, is_short
 from remit.host.disk import (
+    asks_about_environment,
     informed,
     presumptions,
-    runs_git_or_pip,
+    runs_git,
+    with_environment,
     with_true_exclusions,
     with_true_places,
     without_exclusions,
@@ -53,8 +55,10 @@ async def analyse_call(
     if not local_files:
         return without_exclusions(analysis, presumptions(analysis))
     better = setting
-    if analysis.programs and runs_git_or_pip(analysis):
+    if analysis.programs and runs_git(analysis):
         better = await on_disk(informed, setting, analysis)
+    if analysis.questions and asks_about_environment(analysis):
+        better = await on_disk(with_environment, better)
     if analysis.questions and same_disk and asks_about_jobs(analysis):
         better = await on_disk(with_own_jobs, better, analysis)
     if better is not setting:

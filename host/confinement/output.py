@@ -144,19 +144,19 @@ def obstacles(plan: Plan, output: bytes, withheld: list[str], *, failed: bool) -
             "It may write only in the workspace and temporary folders, and not to git's or a "
             "client's settings, or a file with a hard link elsewhere."
         )
-    complaints = "\n".join(x for x in text.splitlines() if _has(x.lower(), _REFUSED + _BUSY))
+    complaints = _lines_with(text, _REFUSED + _BUSY)
     if complaints and (named := _named(plan.hidden, complaints)):
         found.append(f"It may not read or move {named}.")
     # The home folder is named in nearly every complaint.
     guarded = tuple(p for p in (*plan.reserved, *plan.read_only) if p != os.path.expanduser("~"))
     if complaints and (named := _named(guarded, complaints)):
         found.append(f"It may not change or move {named}.")
-    unread = "\n".join(x for x in text.splitlines() if _has(x.lower(), _NOT_A_FILE))
+    unread = _lines_with(text, _NOT_A_FILE)
     if unread and (named := _named(plan.hidden, unread)):
         found.append(f"It may not read {named}. As a call of its own, `git add` can.")
     if failed and _has(lower, _OTHER_DEVICE):
         found.append("The temporary folders are other file systems, so copy files from there.")
-    absent = "\n".join(x for x in text.splitlines() if failed and _has(x.lower(), _ABSENT))
+    absent = _lines_with(text, _ABSENT) if failed else ""
     if absent and (inside := [p for p in plan.hidden if f"/{os.path.basename(p)}/" in absent]):
         found.append(f"To it, {', '.join(inside[:MAX_NAMED])} looks empty.")
     misread = ".mcp.json" in text and _has(lower, _IS_FOLDER)
@@ -189,6 +189,10 @@ def notice(found: list[str], refusals: dict[str, str]) -> str:
 
 def _has(text: str, signs: tuple[str, ...]) -> bool:
     return any(sign in text for sign in signs)
+
+
+def _lines_with(text: str, signs: tuple[str, ...]) -> str:
+    return "\n".join(line for line in text.splitlines() if _has(line.lower(), signs))
 
 
 def _names_port(text: str, port: int) -> bool:

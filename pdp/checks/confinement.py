@@ -30,9 +30,9 @@ def confinement_holds(call: Call, facts: Facts) -> Iterator[Reason]:
     free = "It would run outside the sandbox, with all the rights of your account"
     if asks_to_leave(call.arguments):
         yield Reason("built-in", "unconfined", f"{free}, as the agent asks.")
-    elif stop := next((e for e in call.analysis.evidence if e.code == "stops_git"), None):
-        cause = f"would fail at {redact(path_of(stop.resource))}"
-        cause = "could not sign" if stop.resource.endswith("/.git/config") else cause
+    elif stop := what_stops_git(call.analysis):
+        cause = f"would fail at {redact(path_of(stop))}"
+        cause = "could not sign" if stop.endswith("/.git/config") else cause
         yield Reason("built-in", "unconfined", f"{free}, since git {cause} inside.")
     elif never_asks(facts):
         return
@@ -49,12 +49,16 @@ def confinement_holds(call: Call, facts: Facts) -> Iterator[Reason]:
 def container_holds(call: Call, facts: Facts) -> Iterator[Reason]:
     """For code that runs in a container or on another machine, which may have the project."""
     history = facts.session.counts.history
-    if not never_asks(facts) and (history.wrote or history.edited or brings_code(call.analysis)):
+    if not never_asks(facts) and (history.edited or brings_code(call.analysis)):
         message = (
             "It runs code that this session wrote or may have changed, in a container, on "
             "another machine or in a git hook, where the sandbox cannot confine it."
         )
         yield Reason("built-in", "no_sandbox", message)
+
+
+def what_stops_git(analysis: Analysis) -> str:
+    return next((each.resource for each in analysis.evidence if each.code == "stops_git"), "")
 
 
 def never_asks(facts: Facts) -> bool:

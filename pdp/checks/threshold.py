@@ -5,7 +5,7 @@ from msgspec import Struct
 from remit.catalog.identities import ANY_FILE
 from remit.catalog.routine import ROUTINE, Routine
 from remit.catalog.tiers import ActionTier
-from remit.pdp.checks.confinement import changes_outside
+from remit.pdp.checks.confinement import changes_outside, what_stops_git
 from remit.pdp.config.model import Config
 from remit.pdp.delegation.grants import Chain, asks_at
 from remit.pdp.facts import Call, Facts
@@ -64,7 +64,7 @@ def _why_not_routine(kinds: frozenset[Routine | None], call: Call) -> str:
     analysis = call.analysis
     if call.row.sensitive:
         return "The tool concerns personal data, permissions or money."
-    if analysis.evidence and analysis.evidence[0].code == "stops_git":
+    if what_stops_git(analysis):
         return "Its code cannot be confined."
     if analysis.needs_host:
         return (

@@ -101,8 +101,9 @@ def sparing_guarded(
     call: Call, facts: Facts, judged: Sequence[Judged], answers: Sequence[Answer]
 ) -> Sequence[Answer]:
     """To run `~/.zshrc` or a git hook could change it, as could `tar x`, but not in the sandbox."""
+    if "confined" not in routine_of(facts.chain, facts.rulebook.config):
+        return answers
     sourced = {each.resource for each in call.analysis.evidence if each.source == "source"}
-
     scripts = () if call.analysis.confine_at else call.analysis.programs
 
     def spared(one: Judged, answer: Answer) -> Answer:
@@ -114,8 +115,6 @@ def sparing_guarded(
             return _without({"hold-runs-later"}, answer)
         return answer
 
-    if "confined" not in routine_of(facts.chain, facts.rulebook.config):
-        return answers
     return list(map(spared, judged, answers))
 
 
