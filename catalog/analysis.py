@@ -83,24 +83,33 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     resource: str = ""
 
 
-class DiskQuery(Struct, frozen=True):
-    """What only the file system can tell: whether a path exists, what kind an exclusion hits,
-    whose repository a folder is in, whether that has hooks or a token in its settings, whose
-    jobs some processes are, and whether a project has a Python environment.
-    """
+Question = Literal[
+    # Whether a path exists, and what kind an exclusion hits.
+    "exists",
+    "folder",
+    "file",
+    # Whose repository a folder is in, and whether that has a token in its settings.
+    "repository",
+    "settings",
+    # Whether a commit there runs no hook, and whether it runs nothing else.
+    "no_hooks",
+    "only_hooks",
+    # Whether another kind of git command runs one.
+    "read_hooks",
+    "write_hooks",
+    "checkout_hooks",
+    "pull_hooks",
+    "push_hooks",
+    # Whose jobs some processes are, and whether a project has a Python environment.
+    "jobs",
+    "environment",
+]
 
-    kind: Literal[
-        "exists",
-        "folder",
-        "file",
-        "repository",
-        "hooks",
-        "settings",
-        "jobs",
-        "environment",
-        "checkout_hooks",
-        "push_hooks",
-    ]
+
+class DiskQuery(Struct, frozen=True):
+    """What only the file system can tell."""
+
+    kind: Question
     # An identity, an entry of `Resource.excluded`, or a choice of processes: "id NUMBER",
     # "port NUMBER,...", "name REGEX" or "line REGEX".
     about: str
@@ -128,6 +137,12 @@ class Analysis(Struct, frozen=True):
     # starts in its text or, with `needs_host`, that the two kinds cannot be run apart.
     confine_at: tuple[int, ...] = ()
     needs_host: bool = False
+    # What `confine_at` would be, if git had to run outside. Empty if the line cannot be run so.
+    parts_at: tuple[int, ...] = ()
+    # Of those, the git commands that need the sandbox only for their hooks.
+    hooks_at: tuple[int, ...] = ()
+    # One of them needs the person's credentials, so its hooks run free unless it is run apart.
+    frees_hooks: bool = False
     # It runs such code in a container or on another machine, where no sandbox follows.
     runs_elsewhere: bool = False
     # Whether it may fetch packages, and runs no script that would share the way to the registry.

@@ -155,6 +155,8 @@ class Findings(Struct, eq=False):
         is_mixed = found.has_unread and found.host_needs > 0
         # Below this tier nobody is asked, so the whole line is confined, whatever then fails.
         is_asked = is_mixed and (self.tier.rank > 2 or _ROOT in self.resources)
+        is_one = bool(found.unread or found.hooked)
+        parts = () if is_one else tuple(sorted(found.confine_at | found.hooks_at))
         return Analysis(
             self.tier,
             frozenset(self.effects),
@@ -168,8 +170,11 @@ class Findings(Struct, eq=False):
             () if self.carries_data else tuple(self.queries),
             tuple(self.questions),
             needs_confinement=found.has_unread,
-            confine_at=tuple(sorted(found.confine_at)) if is_mixed and not found.unread else (),
-            needs_host=is_asked and found.unread > 0,
+            confine_at=parts if is_mixed else (),
+            needs_host=is_asked and is_one,
+            parts_at=parts,
+            hooks_at=tuple(at for at in parts if at not in found.confine_at),
+            frees_hooks=found.frees_hooks,
             runs_elsewhere=found.runs_elsewhere,
             installs=found.installs and not found.has_script,
             builds=found.builds,

@@ -31,11 +31,9 @@ class Setting:
     repository: str | None = None
     existing: frozenset[str] = frozenset()
     # Likewise, the folders asked about whose repository is not one of the workspace's own,
-    # and those whose repository has no hooks.
+    # and the questions about git's hooks to which the answer is yes.
     foreign: frozenset[str] = frozenset()
-    hookless: frozenset[str] = frozenset()
-    # The questions about the hooks of a checkout or a push to which the answer is yes.
-    hooked: frozenset[DiskQuery] = frozenset()
+    confirmed: frozenset[DiskQuery] = frozenset()
     # Whether the project was searched for a Python environment, in vain.
     lacks_environment: bool = False
     # And the choices of processes that reach only the workspace's confined jobs.

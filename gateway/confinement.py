@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from glob import escape, glob
 from typing import Any
@@ -13,13 +14,13 @@ from remit.catalog.analysis import Analysis, Evidence, Resource
 from remit.catalog.identities import ANY_FILE, file_identity, path_of
 from remit.catalog.routine import CONTROL_PORTS
 from remit.catalog.secrets import SECRET_PLACES, is_secret_name
-from remit.catalog.shell.outline import outline
+from remit.catalog.shell.outline import commands_by_start, outline
 from remit.catalog.tiers import ActionTier
 from remit.catalog.tunnels import TUNNEL_ROWS, as_tunnel
 from remit.catalog.workspace import without_met
 from remit.gateway.decision import Attempt, Decision
 from remit.gateway.state import Gateway
-from remit.host.confinement.git_conflicts import conflict
+from remit.host.confinement.git_conflicts import Confined, conflict
 from remit.host.confinement.installation import own_folders, own_ports
 from remit.host.confinement.survey import fewer, survey
 from remit.host.threads import on_disk
@@ -35,7 +36,6 @@ from remit.store.sessions import load_session
 
 # Each is a mount.
 MAX_RULED = 200
-MAX_APART = 20
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack"})
 # It sets a project up, and starts nothing that goes on running in it.
 _GENERATES = re.compile(
@@ -48,16 +48,13 @@ def for_launcher(attempt: Attempt, analysis: Analysis, same_disk: bool) -> tuple
     """The analysis of a call whose caller has the launcher, and whether it will run confined."""
     if attempt.tool in TUNNEL_ROWS:
         return as_tunnel(attempt.tool, analysis), False
-    if (
-        not isinstance(attempt.arguments.get("command"), str)
-        or analysis.needs_host
-        or asks_to_leave(attempt.arguments)
-    ):
+    line = attempt.arguments.get("command")
+    if not isinstance(line, str) or analysis.needs_host or asks_to_leave(attempt.arguments):
         return analysis, False
-    may_conflict = analysis.needs_confinement and analysis.writes_git and same_disk
-    if may_conflict and (path := _git_conflict(attempt, analysis)):
-        evidence = (Evidence("stops_git", "", file_identity(path)), *analysis.evidence)
-        return replace(analysis, needs_host=True, confine_at=(), evidence=evidence), False
+    if analysis.writes_git or analysis.hooks_at:
+        analysis = _with_git_placed(line, attempt.cwd or "/", analysis, same_disk)
+        if analysis.needs_host:
+            return analysis, False
     if analysis.confine_at:
         return analysis, True
     if any(map(_cannot_be_opened, analysis.resources)):
@@ -69,14 +66,34 @@ def for_launcher(attempt: Attempt, analysis: Analysis, same_disk: bool) -> tuple
     return analysis, False
 
 
-def _git_conflict(attempt: Attempt, analysis: Analysis) -> str:
-    line = attempt.arguments["command"]
-    commands = [words[assigned:] for assigned, words in outline(line).commands]
-    if starts := analysis.confine_at[:MAX_APART]:
-        apart = [words[n:] for at in starts for n, words in outline(line[at:]).commands[:1]]
-        commands = [words for words in commands if words in apart or words[0] == "cd"]
-    plain = ([word.strip("'") for word in words] for words in commands)
-    return conflict(attempt.cwd or "/", plain).encode(errors="replace").decode()
+def _with_git_placed(line: str, folder: str, analysis: Analysis, same_disk: bool) -> Analysis:
+    """Git stays outside if only its hooks need the sandbox, or if it would fail inside."""
+    apart = replace(analysis, needs_confinement=True, confine_at=analysis.parts_at)
+    outside = replace(apart, needs_host=True, confine_at=())
+    if not analysis.parts_at:
+        choices = [] if analysis.frees_hooks else [analysis]
+    elif analysis.frees_hooks or analysis.confine_at or analysis.hooks_at == analysis.parts_at:
+        choices = [apart]
+    else:
+        choices = [analysis, apart]
+    for choice in choices:
+        if not (choice.needs_confinement and choice.writes_git and same_disk):
+            return choice
+        if not (path := conflict(folder, _commands(line, choice))):
+            return choice
+        stop = Evidence("stops_git", "", file_identity(path.encode(errors="replace").decode()))
+        outside = replace(outside, evidence=(stop, *analysis.evidence))
+    return outside
+
+
+def _commands(line: str, analysis: Analysis) -> Iterator[tuple[list[str], Confined]]:
+    for at, words in commands_by_start(line):
+        if not analysis.confine_at:
+            yield words, "all"
+        elif at in analysis.confine_at:
+            yield words, "hooks" if at in analysis.hooks_at else "all"
+        else:
+            yield words, "nothing"
 
 
 def _cannot_be_opened(resource: Resource) -> bool:
@@ -111,6 +128,7 @@ async def terms_of(gateway: Gateway, decision: Decision) -> dict[str, Any]:
     opened = [path_of(r.id) for r in files if r.access == "write" and _is_closed(r)]
     terms = {
         "at": analysis.confine_at,
+        "hooks_at": analysis.confine_at and analysis.hooks_at,
         "folders": workspace.folders,
         "temporary": workspace.temporary,
         "hidden": [*SECRET_PLACES, *ruled["hidden"], *own_folders(installation)],

@@ -1,7 +1,6 @@
 """Check against the file system what a command line's text leaves open."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace as changed
 from glob import escape, iglob
@@ -16,24 +15,16 @@ from remit.catalog.identities.reach import excludes_name
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, can_be_workspace
-from remit.host.plumbing import Git
-from remit.host.projects import git_folder, repository_of
+from remit.host.git_hooks import QUESTIONS, confirms
+from remit.host.projects import repository_of
 from remit.pdp.checks.hook_settings import names_hook_settings
 
 MAX_ENTRIES = 50_000
 MAX_QUESTIONS = 16
-MAX_CONFIG_BYTES = 2**20
-
-_HOOKS = {
-    "checkout_hooks": ("post-checkout", "post-merge", "post-rewrite", "pre-rebase"),
-    "push_hooks": ("pre-push",),
-}
-_LFS_HOOK = re.compile(rb'#!/bin/sh\ncommand -v git-lfs .*\ngit lfs [\w-]+ "\$@"\n')
-_MAY_NAME_HOOKS = re.compile(rb"hookspath|worktreeconfig|\[\s*(?:include|hook)|driver", re.I)
 
 
 def runs_git(analysis: Analysis) -> bool:
-    return any(program.startswith("git ") for program in analysis.programs)
+    return any(program.startswith(("git ", "gh ", "glab ")) for program in analysis.programs)
 
 
 def asks_about_environment(analysis: Analysis) -> bool:
@@ -61,56 +52,13 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
         existing = frozenset(each for each in asked if os.path.lexists(path_of(each)))
     folders = (q.about for q in analysis.questions if q.kind == "repository")
     foreign = frozenset(each for each in folders if _is_foreign(path_of(each), setting))
-    folders = (q.about for q in analysis.questions if q.kind == "hooks")
-    hookless = frozenset(each for each in folders if not _has_hooks(path_of(each), setting.home))
-    rarer = (q for q in analysis.questions if q.kind in _HOOKS)
-    hooked = frozenset(q for q in rarer if _is_hooked(q, setting.home))
-    if not (repository or existing or foreign or hookless or hooked):
+    hooks = (q for q in analysis.questions if q.kind in QUESTIONS)
+    confirmed = frozenset(q for q in hooks if confirms(q.kind, path_of(q.about), setting.home))
+    if not (repository or existing or foreign or confirmed):
         return setting
     return changed(
-        setting,
-        repository=repository,
-        existing=existing,
-        foreign=foreign,
-        hookless=hookless,
-        hooked=hooked,
+        setting, repository=repository, existing=existing, foreign=foreign, confirmed=confirmed
     )
-
-
-def _is_hooked(question: DiskQuery, home: str | None) -> bool:
-    folder, names = path_of(question.about), _HOOKS[question.kind]
-    if not (top := repository_of(folder)) or not _has_hooks(folder, home):
-        return False
-    hooks = os.path.join(top, os.fsdecode(Git(top)("rev-parse", "--git-path", "hooks").strip()))
-    # Husky has a stub for every hook, which looks for a script in the folder above.
-    hooks = hooks.removesuffix("/_") if hooks.endswith("/.husky/_") else hooks
-    paths = filter(os.path.isfile, (f"{hooks}/{name}" for name in names))
-    return not all(map(_is_from_lfs, paths))
-
-
-def _is_from_lfs(hook: str) -> bool:
-    with open(hook, "rb") as file:
-        return bool(_LFS_HOOK.fullmatch(file.read(MAX_CONFIG_BYTES)))
-
-
-def _has_hooks(folder: str, home: str | None) -> bool:
-    """Whether a commit there may run code: a hook, or a setting that could name one."""
-    if not (top := repository_of(folder)) or not home:
-        return True
-    own = git_folder(top)
-    common = own.rpartition("/worktrees/")[0] if own != f"{top}/.git" else own
-    personal = (f"{home}/.gitconfig", f"{home}/.config/git/config", "/etc/gitconfig")
-    try:
-        for path in filter(os.path.exists, (f"{common}/config", *personal)):
-            # Opening a pipe would wait for ever.
-            if not os.path.isfile(path) or os.path.getsize(path) > MAX_CONFIG_BYTES:
-                return True
-            with open(path, "rb") as file:
-                if _MAY_NAME_HOOKS.search(file.read()):
-                    return True
-        return not common or any(not n.endswith(".sample") for n in os.listdir(f"{common}/hooks"))
-    except OSError:
-        return True
 
 
 def _is_foreign(folder: str, setting: Setting) -> bool:

@@ -17,15 +17,15 @@ _ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONA
 
 
 class Git:
-    def __init__(self, folder: str) -> None:
-        self.folder, self._deadline = folder, time.monotonic() + SECONDS
+    def __init__(self, folder: str, home: str = "~") -> None:
+        self.folder, self._home, self._deadline = folder, home, time.monotonic() + SECONDS
 
     def __call__(self, *words: str, given: str = "") -> bytes:
         if not _GIT:
             return b""
         settings = (word for setting in _INERT for word in ("-c", setting))
         limited = ("/bin/sh", "-c", f'ulimit -c 0; ulimit -t {CPU_SECONDS}; exec "$@"', "-")
-        environment = _ENVIRONMENT | {"HOME": os.path.expanduser("~")}
+        environment = _ENVIRONMENT | {"HOME": os.path.expanduser(self._home)}
         if words[0] == "diff" and "--cached" not in words:
             # Some ranges make it compare the files themselves, through the repository's filters.
             environment["GIT_INDEX_FILE"] = "/nonexistent/index"

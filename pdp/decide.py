@@ -94,7 +94,7 @@ def decide(
         holds += (*escalations(rulebook, judged, answers), *crossed.holds)
         if call.analysis.needs_confinement and not call.confined:
             holds += confinement_holds(call, facts)
-        elif call.analysis.runs_elsewhere:
+        elif call.analysis.runs_elsewhere or (call.analysis.frees_hooks and not call.confined):
             holds += container_holds(call, facts)
         if call.analysis.programs and may_write_mask(call, facts.session.counts.masked):
             holds.append(MAY_WRITE_MASK)

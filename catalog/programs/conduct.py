@@ -15,6 +15,7 @@ from remit.catalog.programs.names import (
     stays_local,
 )
 from remit.catalog.programs.options import Reading
+from remit.catalog.programs.registry import obeys_project
 from remit.catalog.programs.site import Site
 from remit.catalog.routine import Routine
 from remit.catalog.secrets import is_secret_variable
@@ -56,6 +57,8 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         places.note(reading, words, raised, site)
     if (reveals := reading.entry.reveals) and re.search(reveals, joined(words).text[:2000]):
         does = "shows_secrets"
+    if not (raised or site.elsewhere) and obeys_project(reading.entry):
+        consequences.confine()
     if reading.only_asks_for_help or not (does or raised):
         settle_plainly(start, site)
         return

@@ -5,6 +5,7 @@ import re
 from remit.catalog.programs.arguments import HOLE, UNKNOWN, Word
 from remit.catalog.programs.guesses import URL, guess, guess_in_code
 from remit.catalog.programs.names import script_acts
+from remit.catalog.programs.places import confine_made_records
 from remit.catalog.programs.scripts import MAX_SCRIPT_LENGTH, awk_files, sed_files
 from remit.catalog.programs.site import Site
 from remit.catalog.tiers import ActionTier
@@ -187,6 +188,9 @@ def set_variable(name: str, value: Word, site: Site) -> None:
         guess(Word(value.text.removeprefix("jdbc:")), "a variable", site)
     elif name in ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE"):
         site.path(value, "read", "a variable", subtree=True)
+        if name != "GIT_WORK_TREE" and not site.elsewhere:
+            # It is read from whichever folder git later runs in.
+            confine_made_records(value if value.text.startswith("/") else UNKNOWN, site)
     elif _PATH_VARIABLES.fullmatch(name) and value.known:
         guess(value, "a variable", site, subtree=True)
 

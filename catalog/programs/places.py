@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 from remit.catalog.analysis import DiskQuery, Resource
 from remit.catalog.consequences import Raised
-from remit.catalog.identities import file_identity
+from remit.catalog.identities import file_identity, path_of
+from remit.catalog.programs import git_hooks
 from remit.catalog.programs.arguments import Word, joined
 from remit.catalog.programs.options import Reading
 from remit.catalog.programs.site import Site
 
 MAX_SEARCHED = 2000
-_CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git clone", "git init", "git remote show")
-_CHECKS_OUT = ("git checkout", "git switch", "git worktree add")
+_MAKES_REPOSITORY = ("git clone", "git init")
+_CHANGES_NO_WORK = ("git fetch", "git ls-remote", "git remote show", *_MAKES_REPOSITORY)
 _INSTALLS = (
     *("install", "i", "add", "sync", "ci", "tidy", "get", "lock", "require"),
     *("update", "up", "upgrade", "remove", "uninstall"),
@@ -41,20 +42,22 @@ def note(reading: Reading, words: Sequence[Word], raised: list[Raised], site: Si
         site.shell.findings.consequences.writes_git = True
     if name.startswith("git ") and not site.elsewhere:
         site.shell.findings.consequences.writes_git |= changes
-        if name not in ("git clone", "git init"):
+        if name not in _MAKES_REPOSITORY:
             _confine_other_repositories(site)
+        named = [word for flag, _, word in reading.values if flag.name == "--git-dir"]
+        is_bare = name not in _MAKES_REPOSITORY and any(w.text == "--bare" for w in words)
+        for word in (*named, *[Word(".")] * is_bare):
+            confine_made_records(word, site)
         if name in _SHOWS_SETTINGS:
             _ask_about_settings(_SHOWS_SETTINGS[name], words, site)
         # The sandbox holds a worktree's link to its repository in place.
         site.shell.findings.consequences.host_needs += name == "git worktree remove"
-        if reading.does == "runs_hooks":
-            _confine_hooks(site)
-        elif name in (*_CHECKS_OUT, "git pull", "git push"):
-            _mind_rarer_hooks(name, site)
         if changes and name not in _CHANGES_NO_WORK:
             write_folder(name, site)
     elif _changes_project(reading, words):
         write_folder(name, site)
+    if not site.elsewhere and name.startswith(("git ", "gh ", "glab ")):
+        git_hooks.note(reading, words, site)
     if "links" in reading.traits:
         site.shell.findings.programs["ln"] = None
     if name.endswith(" clone") and reading.pattern == ("repository", "write"):
@@ -108,27 +111,13 @@ def _ask_about_settings(shows: str, words: Sequence[Word], site: Site) -> None:
             site.shell.findings.questions[DiskQuery("settings", identity)] = None
 
 
-def _confine_hooks(site: Site) -> None:
-    """Hooks run the project's code. Without any, git is left its signing keys."""
-    findings = site.shell.findings
-    for folder in site.folders:
-        identity = file_identity(folder) if folder and folder[0] == "/" else ""
-        if identity:
-            findings.questions[DiskQuery("hooks", identity)] = None
-        if identity not in site.shell.setting.hookless or findings.consequences.has_unread:
-            findings.consequences.confine()
-
-
-def _mind_rarer_hooks(name: str, site: Site) -> None:
-    """A pull or a push needs the person's credentials, so its hooks cannot be confined."""
-    findings = site.shell.findings
-    for identity in (file_identity(each) for each in site.folders if each and each[0] == "/"):
-        question = DiskQuery("push_hooks" if name == "git push" else "checkout_hooks", identity)
-        findings.questions[question] = None
-        if question in site.shell.setting.hooked and name in _CHECKS_OUT:
-            findings.consequences.confine()
-        elif question in site.shell.setting.hooked:
-            findings.consequences.runs_elsewhere = True
+def confine_made_records(folder: Word, site: Site) -> None:
+    """Any folder that an agent can write could be made into a repository's records."""
+    workspace = site.shell.setting.workspace
+    paths = [path_of(identity) for identity in site.identities(folder)]
+    own = {f"{each}/.git" for each in workspace.folders}
+    if not paths or any(workspace.contains(path) and path not in own for path in paths):
+        site.shell.findings.consequences.confine()
 
 
 def _confine_other_repositories(site: Site) -> None:

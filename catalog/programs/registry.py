@@ -21,6 +21,7 @@ _PASSED_DOWN |= dict.fromkeys(("reads_remote", "searches", "calls_api", "request
 # What the programs in each file do, unless they say.
 _USUALLY = {"builds": "runs_code", "packages": "runs_code"}
 _USUALLY |= dict.fromkeys(("cloud", "network", "forges"), "uses_host")
+_SHELL_FUNCTIONS = ("nvm", "rvm", "sdk")
 _HEADER = re.compile(r'^\[(?:"([^"\n]+)"|([\w-]+))\]$', re.M)
 
 
@@ -116,6 +117,13 @@ def _described(name: str) -> Command:
 @cache
 def _built_in(name: str) -> Entry:
     return _prepare(_described(name), name, None, _usually(name))
+
+
+def obeys_project(entry: Entry) -> bool:
+    """Whether even a query can run code that the project's files name, as `yarn --version` can."""
+    program = entry.name.partition(" ")[0]
+    is_tool = program in sources() and sources()[program][0] != "wrappers"
+    return is_tool and entry.does in ("runs_code", "installs") and program not in _SHELL_FUNCTIONS
 
 
 def _usually(program: str) -> str:

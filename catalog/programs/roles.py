@@ -180,6 +180,10 @@ class Roles:
             bounded = name and (is_folder or not recursive) and "[" not in name
             glob = (name + "/**" if recursive else name) if bounded else ""
             site.path(word, access, self.source, subtree=True, glob=glob)
+            if recursive and self.reading.entry.name == "cp":
+                # It writes through each link that has the name of a file that it copies.
+                below = f"{name}/**" if name and "[" not in name else ""
+                site.path(word, access, self.source, subtree=True, glob=below, follows_links=True)
             spelled = all(each.literal and not each.pattern for each in (copied, word))
             if name and spelled and (is_folder or hidden or name.startswith(".")):
                 inside = Word(f"{word.text}/{name}")

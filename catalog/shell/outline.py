@@ -3,6 +3,7 @@
 import posixpath
 import shlex
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 
@@ -60,6 +61,16 @@ def outline(line: str) -> Outline:
         return Outline(commands, bool(movers))
     or_fails = len(block.statements) == 1 and needed
     return Outline(commands, True, posixpath.normpath(posixpath.join(*steps)), or_fails)
+
+
+def commands_by_start(line: str) -> list[tuple[int, list[str]]]:
+    """Where each starts in the line, and its plain words."""
+    try:
+        block = parse(line, Budget())[0] if len(line) <= MAX_LENGTH else None
+    except TooLarge:
+        return []
+    found = islice((node for node in _simple_commands(block) if node.words), MAX_COMMANDS)
+    return [(node.at, [_literal(word) or "" for word in node.words]) for node in found]
 
 
 def _simple_commands(node: object, skipped: tuple[type, ...] = ()) -> Iterator[Simple]:

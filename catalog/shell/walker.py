@@ -315,13 +315,24 @@ class Walker:
         """Run the command, and note if it alone could be put in the sandbox."""
         found, name = self.findings.consequences, words[0].text
         start, unread, host_needs = len(found.raised), found.unread, found.host_needs
+        earlier = len(found.hooked)
         outcome = self._dispatch(words, scope, site)
         settle_plainly(start, site)
-        if found.unread > unread and found.host_needs == host_needs:
-            in_shell = name in BUILTINS or name in self.functions or name in _IN_THE_SHELL
-            if command.text == self.line and words[0].literal and not in_shell:
-                found.confine_at[command.at] = None
-                found.unread = unread
+        if not ((hooked := found.hooked[earlier:]) or found.unread > unread):
+            return outcome
+        in_shell = name in BUILTINS or name in self.functions or name in _IN_THE_SHELL
+        if command.text != self.line or not words[0].literal or in_shell:
+            return outcome
+        # Another wrapper could drop the variable that turns git to the hooks' stubs.
+        git = [word.text for word in words[2 * (name == "timeout") :]]
+        if (hooked, found.unread - unread) in (([(git, True)], 0), ([(git, False)], 1)):
+            found.hooks_at[command.at] = None
+        elif found.unread > unread and found.host_needs == host_needs:
+            found.confine_at[command.at] = None
+        else:
+            return outcome
+        found.unread = unread
+        del found.hooked[earlier:]
         return outcome
 
     def _assignment(self, assignment: syntax.Assignment, expander: Expander, site: Site) -> Scope:

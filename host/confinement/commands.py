@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # These run later too, but their tools ask first or must be set up, so making one is harmless.
 RUN_LATER = (".envrc", ".husky", ".githooks", ".vscode")
 GIT_SETTINGS = ("config", "config.worktree", "commondir", "gitdir", "hooks")
+# Remotes that are not in the configuration, and other repositories to read objects from.
+OTHER_SOURCES = ("remotes", "branches", "objects/info/alternates")
 # Git commands that remove untracked folders, and fail at a placeholder.
 CLEANERS = {"stash", "clean"}
 # Hiding all of such a file would take its registry away with its token. These values are left out.
@@ -87,8 +89,9 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
     for top in tops:
         _guard_git(top, terms["writes_git"], writable, read_only, reserved, banned)
     real = RealPaths()
-    # Beside each banned file lies the configuration of a repository that git may write.
-    configs = {f"{real[os.path.dirname(path)]}/config" for path in banned if cache}
+    # Those of the repositories that git may write.
+    records = [os.path.dirname(path) for path in banned if path.endswith("/commondir")]
+    configs = {f"{real[folder]}/config" for folder in records if cache}
     configs = {path for path in configs if os.path.isfile(path) and real[path] == path}
     shown = {real[path] for path in (*terms["shown"], *opened)}
     hidden = [os.path.expanduser(path) for path in (*terms["hidden"], *CLIENTS_SERVERS)]
@@ -144,6 +147,7 @@ def command_plan(terms: dict[str, Any], private: list[str], has_overlays: bool) 
         fresh=folders[0] if folders and terms.get("generates") and not terms["writes_git"] else "",
         reserved=tuple(path for path in reserved if path not in opened),
         banned=tuple(banned),
+        git_folders=(*records, *(f"{top}/.git" for top in watched)) if terms["writes_git"] else (),
         git_configs=tuple(sorted(configs, key=len)[:MAX_DRAFTS]),
         git_indexes=indexes,
         cache=own,
@@ -227,6 +231,8 @@ def _guard_git(
         for records in _git_records(common):
             read_only += (f"{records}/{name}" for name in GIT_SETTINGS)
             banned += (f"{records}/commondir", f"{records}/config.worktree")
+            for sources in (read_only, banned):
+                sources += (f"{records}/{name}" for name in OTHER_SOURCES)
         reserved.append(f"{common}/hooks")
 
 

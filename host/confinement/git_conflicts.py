@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from glob import escape, glob
 from hashlib import sha1, sha256
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
+from typing import Literal
 
 from remit.host.confinement.commands import RUN_LATER, named_in_config
 from remit.host.confinement.git_drafts import read_plain
@@ -19,8 +20,10 @@ from remit.host.plumbing import Git
 from remit.host.projects import common_git_folder, repository_of
 from remit.host.secrets import is_withheld, secret_files
 
+# What of a command will run in the sandbox.
+Confined = Literal["all", "hooks", "nothing"]
 COMMITS = {"commit", "merge", "rebase", "cherry-pick", "revert"}
-VERBS = {*COMMITS, "add", "checkout", "switch", "reset", "restore", "stash", "worktree"}
+VERBS = {*COMMITS, "add", "checkout", "switch", "reset", "restore", "stash", "worktree", "push"}
 MAX_COMMANDS, MAX_SECRETS = 8, 100
 # These take unstaged work out of the tree while they check a commit.
 _CHECKER = re.compile(r"(?:pre[-_]?commit|prek|lefthook|lint-staged)(?:@.*)?")
@@ -32,21 +35,28 @@ _MAKES_NO_COMMIT = {"--abort", "--ff-only", "--no-commit", "--squash", "--no-gpg
 _NAMES = ("--name-only", "-r", "-z", "--no-renames", "--no-commit-id")
 
 
-def conflict(folder: str, commands: Iterable[list[str]]) -> str:
+def conflict(folder: str, commands: Iterable[tuple[list[str], Confined]]) -> str:
     """The path that would be in git's way, or the configuration that has it sign. Else empty."""
     stages = False
     with suppress(TooLarge):
-        for place, verb, words in islice(_concerned(folder, commands), MAX_COMMANDS):
+        for place, verb, words, confined in islice(_concerned(folder, commands), MAX_COMMANDS):
             stages |= verb == "add" and bool({"-A", "--all", "-u", "."} & {*words})
-            top = verb != "add" and repository_of(place)
-            if top and (name := next(_Repository(top).conflicts(verb, words, stages), "")):
+            if verb == "add" or confined == "nothing" or not (top := repository_of(place)):
+                continue
+            repository = _Repository(top)
+            found = repository.set_aside(verb, words, stages)
+            if confined == "all":
+                found = chain(repository.conflicts(verb, words), found)
+            if name := next(found, ""):
                 return os.path.join(top, name)
     return ""
 
 
-def _concerned(folder: str, commands: Iterable[list[str]]) -> Iterator[tuple[str, str, list[str]]]:
+def _concerned(
+    folder: str, commands: Iterable[tuple[list[str], Confined]]
+) -> Iterator[tuple[str, str, list[str], Confined]]:
     """Where each runs, git's subcommand or "check", and its other words."""
-    for words in commands:
+    for words, confined in commands:
         names = [word.rpartition("/")[2] for word in words[:4]]
         if names[0] == "cd" and words[1:]:
             folder = os.path.realpath(os.path.join(folder, words[1]))
@@ -57,9 +67,9 @@ def _concerned(folder: str, commands: Iterable[list[str]]) -> Iterator[tuple[str
                 at += 1 + (words[at] in ("-C", "-c"))
             if words[at:] and words[at] in VERBS:
                 unsigned = ["--no-gpg-sign"] * ("gpgsign=false" in " ".join(words[:at]).lower())
-                yield os.path.realpath(place), words[at], words[at + 1 :] + unsigned
+                yield os.path.realpath(place), words[at], words[at + 1 :] + unsigned, confined
         elif any(map(_CHECKER.fullmatch, names)) and _CHECKS_NOTHING_STAGED.isdisjoint(words):
-            yield folder, "check", words
+            yield folder, "check", words, confined
 
 
 class _Repository:
@@ -73,14 +83,13 @@ class _Repository:
         inside = (p for p in map(os.path.normpath, named) if p.startswith(f"{top}/"))
         self._guarded += (f":(literal){path}" for path in inside)
 
-    def conflicts(self, verb: str, words: list[str], stages: bool) -> Iterator[str]:
-        letters = "".join(word[1:] for word in words if re.fullmatch("-[A-Za-z]+", word))
+    def conflicts(self, verb: str, words: list[str]) -> Iterator[str]:
+        """What git itself would fail at."""
+        letters = _letters(words)
         operands = ["@{-1}" if w == "-" else w for w in words if w == "-" or w[:1] != "-"]
         if verb in COMMITS and self._signs(verb, words, letters):
             yield ".git/config"
-        if verb == "check" or (verb == "commit" and "n" not in letters):
-            yield from self._set_aside(words, stages or "a" in letters or "--all" in words)
-        elif verb == "worktree" and operands[:1] == ["add"]:
+        if verb == "worktree" and operands[:1] == ["add"]:
             yield from (path for path in operands if {*path.split("/")} & {*RESERVED})
         elif verb == "stash" and operands[:1] in (["pop"], ["apply"]):
             stash = [*operands[1:], "0"][0]
@@ -100,9 +109,17 @@ class _Repository:
             return False
         return "S" in letters or "--gpg-sign" in words or self._is_set("commit.gpgsign")
 
-    def _set_aside(self, words: list[str], all_staged: bool) -> Iterator[str]:
+    def set_aside(self, verb: str, words: list[str], all_staged: bool) -> Iterator[str]:
+        """What a checker would fail at, as a hook or by itself."""
+        letters = _letters(words) if verb == "commit" else ""
+        if verb not in ("check", "commit", "push") or "n" in letters or "--no-verify" in words:
+            return
+        if verb == "push":
+            yield from self._unstaged() if self._has(_CHECKERS_FILES) and not all_staged else ()
+            return
+        all_staged |= verb == "commit" and ("a" in letters or "--all" in words)
         lint_staged = self._has(_LINT_STAGED) or any("lint-staged" in word for word in words[:4])
-        if "--no-verify" not in words and (lint_staged or self._has(_CHECKERS_FILES)):
+        if lint_staged or self._has(_CHECKERS_FILES):
             yield from self._staged() if lint_staged else ()
             yield from () if all_staged and not lint_staged else self._unstaged()
 
@@ -147,6 +164,10 @@ class _Repository:
     def _has(self, names: tuple[str, ...]) -> bool:
         top = escape(self._top)
         return any(glob(f"{top}/{folder}{name}") for name in names for folder in ("", "*/"))
+
+
+def _letters(words: list[str]) -> str:
+    return "".join(word[1:] for word in words if re.fullmatch("-[A-Za-z]+", word))
 
 
 def _differs(path: str, mode: str, blob: str) -> bool:

@@ -16,6 +16,8 @@ def main(words: list[str]) -> None:
     except (OSError, ValueError, EOFError, TypeError):
         os.write(2, b"Remit: this ticket is used up, or not for this command. Nothing ran.\n")
         os._exit(CANNOT_RUN)
+    if plan.git_setting:
+        _become_git(plan.git_setting, command)
     guards = Guards(plan)
     signals_in, signals_out = os.pipe()
     status_in, status_out = os.pipe()
@@ -53,6 +55,15 @@ def _redeem(ticket: str, *words: str) -> tuple[Plan, list[str]]:
     if os.access(os.path.dirname(ticket), os.W_OK):
         os.unlink(ticket)
     return plan, [plan.shell, "-c", plan.line]
+
+
+def _become_git(setting: str, command: list[str]) -> None:
+    inherited = os.environ.get("GIT_CONFIG_PARAMETERS", "")
+    # Python ignores these, and so would git and all that it starts.
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)
+    variables = os.environ | {"GIT_CONFIG_PARAMETERS": f"{inherited} {setting}".lstrip()}
+    os.execvpe(command[0], command, variables)
 
 
 def _end_with(status: int) -> None:

@@ -12,11 +12,15 @@ OUTSIDE_MARK = "# remit:unconfined"
 PLAN_VARIABLE = "REMIT_SANDBOX"
 # A client reads these when it starts in the folder, and runs what they name.
 RESERVED = (".claude", ".codex", ".cursor", ".gemini", ".mcp.json")
+# In `.git`, while a rebase or the like is under way. They say what git will run next.
+SEQUENCES = ("rebase-merge", "rebase-apply", "sequencer")
 
 
 class Plan:
     """Paths are absolute. One that does not exist is skipped, and the deepest one decides."""
 
+    # With this, there is no sandbox: the command is git, and this turns it to `git_hooks`' stubs.
+    git_setting = ""
     # The sandbox program.
     program = ""
     # For root: do without a user namespace, so that other users' files behave as before.
@@ -45,6 +49,8 @@ class Plan:
     # Those that were there already, and when.
     surveyed: tuple[str, ...] = ()
     surveyed_at = 0.0
+    # Git's folders that are writable. Links that appear in them are removed.
+    git_folders: tuple[str, ...] = ()
     # Git may write these as drafts. See `GitDrafts`.
     git_configs: tuple[str, ...] = ()
     # For each index of git's that is read-only: its work tree, and what is hidden in that.

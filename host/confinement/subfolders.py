@@ -13,6 +13,10 @@ from remit.host.confinement.memo import store
 from remit.host.confinement.placeholders import STAGING
 from remit.host.confinement.plan import RESERVED, Plan
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from remit.host.confinement.git_links import GitLinks
+
 UNSEARCHED = (".hg", ".svn", "node_modules", "site-packages", "__pycache__")
 # Listing fewer folders than this is quicker than storing what they hold.
 WORTH_STORING = 30
@@ -39,6 +43,8 @@ class Subfolders:
         self._listings: dict[str, Listing] | None = None
         self._listed = 0
         self._turn, self._over, self._aside = _thread.allocate_lock(), False, list[str]()
+        self.unlinked: list[str] = []
+        self._git_links = _git_links(plan.git_folders) if plan.git_folders else None
         found = set(plan.surveyed)
         # An earlier part of a partly wrapped line may have cloned a repository.
         if not plan.line or self._began - plan.surveyed_at > SURVEY_SECONDS:
@@ -63,6 +69,7 @@ class Subfolders:
                     return
                 began = time.thread_time()
                 found = self._find()
+                self._unlink()
                 pause = max(LOOK_SECONDS, (time.thread_time() - began) / LOOKING_SHARE)
                 # A generator's folder loses its settings when it is moved over.
                 staging = (p for p in self._plan.read_only if f"/{STAGING}" in p)
@@ -75,11 +82,15 @@ class Subfolders:
         """Set aside what is new, and would run later. Gives the new names since the last call."""
         with self._turn:
             if not self._over:
+                self._unlink()
                 found = self._find()
                 self._set_aside(found, found, running=False, with_notes=with_notes)
             self._over |= last
             aside, self._aside = self._aside, []
         return aside
+
+    def _unlink(self) -> None:
+        self.unlinked += self._git_links.remove_new() if self._git_links else ()
 
     def _set_aside(
         self, paths: set[str], found: set[str], *, running: bool, with_notes: bool
@@ -128,6 +139,12 @@ class Subfolders:
                 elif entry.is_dir(follow_symlinks=False) and name not in UNSEARCHED:
                     folders.append(entry.path)
         return version if is_settled else None, folders, names
+
+
+def _git_links(folders: tuple[str, ...]) -> "GitLinks":
+    from remit.host.confinement.git_links import GitLinks
+
+    return GitLinks(folders)
 
 
 def _stored(memo: str) -> dict[str, Listing]:

@@ -246,9 +246,11 @@ class Supervisor:
             _tell(f"{_signal.strsignal(-status)}\n")
         tail = b"\n".join(stream.tail for stream in self._outputs)
         found = output.obstacles(plan, tail, withheld, failed=status != 0)
+        kept = self._subfolders.disarm(last=not lingers) if self._subfolders else []
+        self._restored += self._subfolders.unlinked if self._subfolders else ()
         undone = list(dict.fromkeys(self._restored))[: output.MAX_NAMED]
         found += [f"Its change to {path} was undone." for path in undone]
-        if self._subfolders and (kept := self._subfolders.disarm(last=not lingers)):
+        if kept:
             names = ", ".join(kept[: output.MAX_NAMED])
             found.append(f"Settings and git hooks that appeared were set aside, as {names}.")
         _tell(output.notice(found, self._refusals) + f"{plan.remark}\n" * bool(plan.remark))

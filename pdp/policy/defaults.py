@@ -2,6 +2,7 @@
 
 from hashlib import sha256
 
+from remit.catalog import git_records
 from remit.catalog.secrets import CREDENTIAL_PLACES, PRIVATE_PLACES
 from remit.pdp.config.model import Policy
 
@@ -165,6 +166,10 @@ forbid (principal, action, resource)
 when { resource.kind == "machine" && resource.id like "machine:hooks" };
 """
 
+_GIT_RECORDS = (
+    *git_records.FILES,
+    *(f"{name}{below}" for name in git_records.FOLDERS for below in ("", "/*")),
+)
 _RUNS_LATER = """\
 @id("home")
 @escalate
@@ -220,7 +225,19 @@ when {
    resource.id like "*/.cursor/hooks/*" || resource.id like "*/.gemini/hooks/*" ||
    resource.id like "*/.githooks/*")
 };
-"""
+
+@id("git-records")
+@escalate
+@reason("It changes git's own records, which git obeys outside the sandbox.")
+forbid (principal, action, resource)
+when {
+  resource.named && resource.kind == "file" && resource.access == "write" &&
+  (RECORDS)
+}
+unless { resource.id like "*/.git/info/exclude" || resource.id like "*/.git/info/sparse-checkout" };
+""".replace(
+    "RECORDS", " ||\n   ".join(f'resource.id like "*/.git/{name}"' for name in _GIT_RECORDS)
+)
 
 _SENSITIVE_SEND = """\
 @id("send")

@@ -116,8 +116,14 @@ class Confiner:
         """Also tells the plan what it will run."""
         line, launcher = event.arguments["command"], shell_words(*LAUNCHER, ticket)
         if terms["at"]:
-            for offset in sorted(terms["at"], reverse=True):
-                line = f"{line[:offset]}{launcher} -- env {line[offset:]}"
+            launchers = dict.fromkeys(terms["at"], launcher)
+            if terms["hooks_at"]:
+                from remit.host.confinement.git_hooks import write_stubs
+
+                outside = shell_words(*LAUNCHER, write_stubs(f"{ticket}.hooks", plan))
+                launchers |= dict.fromkeys(terms["hooks_at"], outside)
+            for offset in sorted(launchers, reverse=True):
+                line = f"{line[:offset]}{launchers[offset]} -- env {line[offset:]}"
             if self._client == "codex":
                 return f"{line}\nexit; {_for_rules(terms['commands'], bare=True)}"
             return f"{_for_rules(terms['commands'], bare=False)}; {line}"
@@ -144,7 +150,9 @@ def drop_older(folder: str, seconds: float) -> None:
     for entry in os.scandir(folder):
         with suppress(OSError):
             if time.time() - entry.stat(follow_symlinks=False).st_mtime > seconds:
-                os.unlink(entry.path)
+                for each in os.scandir(entry.path) if entry.name.endswith(".hooks") else ():
+                    os.unlink(each.path)
+                os.rmdir(entry.path) if entry.name.endswith(".hooks") else os.unlink(entry.path)
 
 
 def _for_rules(commands: list[tuple[int, list[str]]], *, bare: bool) -> str:

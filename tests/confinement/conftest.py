@@ -8,7 +8,11 @@ from remit.host.confinement.commands import command_plan
 from remit.host.confinement.plan import LAUNCHER
 from remit.host.confinement.probe import probe
 from remit.host.confinement.survey import survey
+from tests.confinement.machine import Conversation, connected
 from tests.support import require, require_sandbox
+from tests.support.running import tenant_env
+
+FILES = {"a": "1", "y.sh": "", ".vscode/settings.json": "{}", ".env.local": "API_KEY=abc\n"}
 
 
 class Bench:
@@ -82,3 +86,19 @@ def as_ordinary_user():
 def bench(request, tmp_path):
     require_sandbox()
     return Bench(tmp_path, as_ordinary_user() if request.param == "user" else [])
+
+
+@pytest.fixture(scope="module")
+def begin(postgres, tmp_path_factory):
+    """Begins a conversation in a new repository with one commit, after a script has run there."""
+    require_sandbox()
+    home = tmp_path_factory.mktemp("home")
+
+    def begin(setup):
+        talk = Conversation(remit, home, {}, FILES)
+        script = f"set -e; git add -A; git commit -qm a; {setup}"
+        subprocess.run(script, shell=True, cwd=talk.project, env=talk.env, check=True)
+        return talk
+
+    with connected(home, "claude-code", tenant_env(postgres)) as remit:
+        yield begin

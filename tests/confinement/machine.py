@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from tests.support import require
 from tests.support.running import Remit
 
+HOOK = "printf '#!/bin/sh\\n{}\\n' > .git/hooks/{}; chmod +x .git/hooks/*"
+
 
 @contextmanager
 def connected(home, client, env):
@@ -35,7 +37,7 @@ class Conversation:
     """Of Claude Code, in a new project."""
 
     def __init__(self, remit, home, env, files=(), become=()):
-        self.remit, self.become = remit, become
+        self.remit, self.home, self.become = remit, home, become
         self.cwd = self.project = new_project(home, files)
         self.env = env | {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
         hooks = json.loads((home / ".claude/settings.json").read_text())["hooks"]
@@ -84,3 +86,9 @@ class Conversation:
             text=True,
             capture_output=True,
         )
+
+
+def answer_always(talk, said):
+    approval = re.search(r"/approvals/([\w-]+)", said)[1]
+    approved = talk.remit.api("POST", f"/v1/approvals/{approval}/approve", {"lasts": "always"})
+    approved.raise_for_status()

@@ -1,17 +1,11 @@
-"""Git lines that the sandbox would stop halfway wait, and hooks after a checkout are confined."""
-
-import re
-import subprocess
+"""Git lines that the sandbox would stop halfway run outside it, or else wait."""
 
 import pytest
 
-from tests.confinement.machine import Conversation, connected
-from tests.support import require_sandbox
-from tests.support.running import tenant_env
+from tests.confinement.machine import HOOK, answer_always
 
-FILES = {"a": "1", "y.sh": "", ".vscode/settings.json": "{}", ".env.local": "API_KEY=abc\n"}
-HOOK = "printf '#!/bin/sh\\n{}\\n' > .git/hooks/{}; chmod +x .git/hooks/*"
 PRE_COMMIT = HOOK.format("true", "pre-commit") + "; touch .pre-commit-config.yaml"
+PRE_PUSH = PRE_COMMIT.replace("hooks/pre-commit", "hooks/pre-push")
 LINT_STAGED = (
     HOOK.format("true", "pre-commit")
     + "; mkdir -p web/node_modules/.bin; touch web/node_modules/.bin/lint-staged"
@@ -22,21 +16,6 @@ EDIT = "echo 2 > .vscode/settings.json"
 BRANCH = f"git switch -qc other; {EDIT}; git commit -qam b; git switch -q -"
 
 
-@pytest.fixture(scope="module")
-def begin(postgres, tmp_path_factory):
-    require_sandbox()
-    home = tmp_path_factory.mktemp("home")
-
-    def begin(setup):
-        talk = Conversation(remit, home, {}, FILES)
-        script = f"set -e; git add -A; git commit -qm a; {setup}"
-        subprocess.run(script, shell=True, cwd=talk.project, env=talk.env, check=True)
-        return talk
-
-    with connected(home, "claude-code", tenant_env(postgres)) as remit:
-        yield begin
-
-
 @pytest.mark.parametrize(
     ("setup", "line", "cause"),
     [
@@ -44,22 +23,39 @@ def begin(postgres, tmp_path_factory):
         (f"{EDIT}; git stash -q", "git stash pop && bash y.sh", "settings.json"),
         ("echo API_KEY=newer > .env.local", "git stash; bash y.sh", ".env.local"),
         ("echo API_KEY=abc > .env", "git stash -u; bash y.sh", ".env"),
-        (f"{PRE_COMMIT}; {EDIT}", "git commit --allow-empty -m b", "settings.json"),
         (BRANCH, "git checkout other && bash y.sh", "settings.json"),
         (f"{BRANCH}; {PRE_COMMIT}", "git merge other", "settings.json"),
-        (f"{BRANCH}; {PRE_COMMIT}", "git fetch --all && git rebase other", "settings.json"),
+        (f"{BRANCH}; {PRE_COMMIT}", "git rebase other", "settings.json"),
         (f"{BRANCH}; {PRE_COMMIT}", "git cherry-pick HEAD..other", "settings.json"),
-        (f"{PRE_COMMIT}; chmod +x .vscode/*", "git commit --allow-empty -m b", "settings.json"),
-        (f"{PRE_COMMIT}; {EDIT}", "git commit --allow-empty \\\n-m 'a; b' && git fetch", ".json"),
-        (f"{LINT_STAGED}; {EDIT}; git add -A", "git commit -m b", "settings.json"),
         (f"{EDIT}; {PRE_COMMIT}; git config rebase.autoStash true", "git rebase HEAD", ".json"),
         (f"{EDIT}; git stash; echo 2 > a; git stash", "git stash pop 1; bash y.sh", ".json"),
         (EDIT, "git stash push -m wip -- . && bash y.sh", "settings.json"),
         (f"{BRANCH}; {ONLY_REMOTE}", "git switch other; bash y.sh", "settings.json"),
         (HOOK.format("true", "post-checkout"), "git worktree add .claude/worktrees/a", "trees/a"),
+        ("", "bash y.sh && git commit -S --dry-run -am b; true", "could not sign"),
     ],
 )
-def test_a_line_that_git_could_not_finish_waits_and_then_works(begin, setup, line, cause):
+def test_git_that_would_fail_inside_runs_apart_or_else_waits(begin, setup, line, cause):
+    begin(setup).succeeds(line)
+    talk = begin(setup)
+    # The shell itself opens this file, so the line's commands cannot be confined one by one.
+    said = talk.held(line := f"{line} && echo > log")
+    assert f"{cause} inside" in said
+    talk.approve(said)
+    talk.succeeds(line, confined=False)
+
+
+@pytest.mark.parametrize(
+    ("setup", "line", "cause"),
+    [
+        (f"{PRE_COMMIT}; {EDIT}", "git commit --allow-empty -m b", "settings.json"),
+        (f"{PRE_COMMIT}; chmod +x .vscode/*", "git commit --allow-empty -m b", "settings.json"),
+        (f"{PRE_COMMIT}; {EDIT}", "git commit --allow-empty \\\n-m 'a; b' && git fetch", ".json"),
+        (f"{LINT_STAGED}; {EDIT}; git add -A", "git commit -m b", "settings.json"),
+        (f"{PRE_PUSH}; {EDIT}; git remote add origin .", "git push origin @:refs/heads/b", ".json"),
+    ],
+)
+def test_a_line_whose_hook_could_not_finish_waits_and_then_works(begin, setup, line, cause):
     talk = begin(setup)
     said = talk.held(line)
     assert f"{cause} inside" in said
@@ -89,17 +85,10 @@ def test_other_lines_run_confined(begin, setup, line):
     begin(setup).succeeds(line)
 
 
-def test_a_commit_that_could_not_be_signed_waits(begin):
-    assert "could not sign" in begin("").held("bash y.sh && git commit -S -m b")
-    talk = begin(SIGNED)
-    assert "could not sign" in talk.held("bash y.sh && git commit --allow-empty -m b")
-    talk.succeeds("bash y.sh && git commit --no-gpg-sign --allow-empty -m b")
-
-
-def answer_always(talk, said):
-    approval = re.search(r"/approvals/([\w-]+)", said)[1]
-    approved = talk.remit.api("POST", f"/v1/approvals/{approval}/approve", {"lasts": "always"})
-    approved.raise_for_status()
+def test_a_signed_commit_waits_if_git_itself_must_be_confined(begin):
+    talk = begin(f"{SIGNED}; git config merge.own.driver ./y.sh")
+    assert "could not sign" in talk.held("git commit --allow-empty -m b")
+    talk.succeeds("git commit --no-gpg-sign --allow-empty -m b")
 
 
 def test_an_answer_for_a_push_does_not_let_a_commits_hooks_out(begin):
@@ -118,21 +107,6 @@ def test_asking_git_runs_none_of_a_repositorys_programs(begin, line):
     talk = begin(f"{filtered}; printf [] > .vscode/settings.json; touch -d 2020-01-01 a")
     talk.ask(command=line)
     assert not (talk.project / "ran").exists()
-
-
-def test_a_hook_that_follows_a_checkout_is_confined(begin):
-    talk = begin(HOOK.format("touch ran ~/left; true", "post-checkout"))
-    talk.run("git switch -c new")
-    assert (talk.project / "ran").exists() and not (talk.project / "../../left").exists()
-
-
-def test_a_pull_with_a_hook_waits_once_the_session_has_written(begin):
-    talk = begin(HOOK.format("npm install", "post-merge"))
-    assert not talk.ask(command="git pull")
-    talk.succeeds("python3 -c 1")
-    assert "in a git hook" in talk.held("git pull")
-    talk = begin(HOOK.format("npm test", "pre-push"))
-    assert "in a git hook" in talk.held("echo 2 > a; git push")
 
 
 @pytest.mark.parametrize(

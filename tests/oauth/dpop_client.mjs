@@ -56,7 +56,8 @@ await auth(authProvider, { serverUrl: url });
 answers.push(await echo("after"));
 
 // Two calls at once on a token that no longer works. Neither refresh is sent until both are ready.
-const both = Promise.withResolvers();
+const both = {};
+both.promise = new Promise((resolve) => (both.resolve = resolve));
 meet = () => (refreshes.length > 1 ? both.resolve() : both.promise);
 kept.tokens = { ...kept.tokens, access_token: "expired" };
 answers.push(...(await Promise.all([echo("one"), echo("two")])));

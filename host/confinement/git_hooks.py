@@ -1,0 +1,54 @@
+"""Let git run outside the sandbox, with the person's credentials, and its hooks inside.
+
+Git is told to look for hooks in a private folder. There each name is a stub, which starts the
+repository's real hook through the launcher.
+"""
+
+import os
+
+from remit.host.confinement.plan import LAUNCHER, SEQUENCES, Plan
+from remit.sdk.light import shell_words
+
+NAMES = (
+    *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit"),
+    *("prepare-commit-msg", "commit-msg", "post-commit", "pre-rebase", "post-checkout"),
+    *("post-merge", "pre-push", "post-rewrite", "pre-auto-gc", "reference-transaction"),
+    "post-index-change",
+)
+# Git LFS's own hook runs none of the project's code, and needs the credentials.
+_STUB = """\
+#!/bin/sh
+ours={setting} all=$GIT_CONFIG_PARAMETERS name=${{0##*/}}
+export GIT_CONFIG_PARAMETERS="${{all%%"$ours"*}}'remit.hooks=confined'${{all#*"$ours"}}"
+hook=$(git rev-parse --git-path hooks)/$name || exit
+[ -x "$hook" ] || exit 0
+case $(grep -v -e '^#!/bin/sh$' -e '^command -v git-lfs ' -- "$hook" 2>/dev/null) in
+"git lfs $name \\"\\$@\\"") GIT_CONFIG_PARAMETERS=$all exec git lfs "$name" "$@" ;;
+esac
+exec {launcher} -- /bin/sh -c 'exec "$0" "$@"' "$hook" "$@"
+"""
+
+
+def write_stubs(folder: str, plan: Plan) -> str:
+    """Gives the ticket with which the launcher starts git."""
+    os.mkdir(folder, 0o700)
+    setting = "'core.hookspath={}'".format(folder.replace("'", "'\\''"))
+    # Git has these open while a hook runs, and would obey what the hook wrote there.
+    records = [os.path.dirname(path) for path in plan.banned if path.endswith("/commondir")]
+    states = tuple(f"{each}/{name}" for each in records for name in SEQUENCES)
+    inside = vars(plan) | {"read_only": plan.read_only + states}
+    launcher = shell_words(*LAUNCHER, f"{folder}/hooks")
+    files = {
+        "git": Plan(git_setting=setting, expires=plan.expires).dumps(),
+        "hooks": Plan(**inside).dumps(),
+        "stub": os.fsencode(_STUB.format(setting=shell_words(setting), launcher=launcher)),
+    }
+    for name, content in files.items():
+        with open(os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT, 0o700), "wb") as file:
+            file.write(content)
+    # Git would pass over hooks that it cannot run.
+    if not os.access(f"{folder}/stub", os.X_OK):
+        raise OSError(f"no program can be run from {folder}")
+    for name in NAMES:
+        os.symlink("stub", f"{folder}/{name}")
+    return f"{folder}/git"
