@@ -29,7 +29,7 @@ from remit.pdp.facts import Call
 MAX_TEXT = 4096
 ANY = "…"
 # Standing approvals hold a digest of these words, so rewording them would end those.
-_UNNAMED_REMOTE, _HOOKS = "its remote", "git's hooks"
+_UNNAMED_REMOTE = "its remote"
 _WORDING = frozenset(
     {"body", "comment", "content", "description", "message", "notes", "subject", "text", "title"}
 )
@@ -69,7 +69,7 @@ class Act(Struct, frozen=True, array_like=True):
     @property
     def is_literal(self) -> bool:
         """Whether `what` is a name or a command, and not Remit's own words."""
-        return (self.verb, self.what) not in (("reach", _UNNAMED_REMOTE), ("run", _HOOKS))
+        return (self.verb, self.what) != ("reach", _UNNAMED_REMOTE)
 
     def __str__(self) -> str:
         what = f"`{self.what}`" if self.is_literal else self.what
@@ -154,8 +154,6 @@ def _line_acts(
         _known(line.rest.resources)
         yield Act("run", line.text, _inside(folder))
     yield from acts
-    if call.analysis.frees_hooks and not call.confined:
-        yield Act("run", _HOOKS, "outside the sandbox")
     if any(each.remote for step in held for each in step.analysis.resources):
         # Where `origin` leads today, which the line does not say.
         parts = (line.rest, *(step.analysis for step in line.steps))
