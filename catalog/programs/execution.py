@@ -29,6 +29,7 @@ _OPTION_VARIABLES = re.compile(
 )
 _SEARCH_VARIABLES = re.compile(
     r"PATH|(?:DY)?LD_LIBRARY_PATH|HOME|XDG_CONFIG_HOME|RIPGREP_CONFIG_PATH"
+    r"|DOCKER_CONFIG|HELM_(?:PLUGINS|DATA_HOME)|XDG_DATA_HOME|GNUPGHOME|LESSKEY\w*|ACKRC"
     r"|GIT_(?:CONFIG(?:_GLOBAL|_SYSTEM)?|TRACE\w*|TEMPLATE_DIR)"
 )
 # These turn a client to another machine, unless they name a socket.
@@ -50,7 +51,7 @@ _STEERING_VARIABLES = re.compile(
 )
 # Whatever is planted there runs confined, like the rest of an install.
 _CACHE_VARIABLES = re.compile(r"(?:PIP|UV|YARN|BUN|CARGO)_\w*(?:CACHE_|TARGET_|TMP)DIR")
-_PATH_VARIABLES = re.compile(r"GIT_INDEX_FILE|KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME")
+_PATH_VARIABLES = re.compile(r"KUBECONFIG|\w+_(?:FILE|CREDENTIALS)|REMIT_HOME")
 # Bash evaluates a subscript, substitutions included, wherever a text is used as a number.
 _SUBSCRIPT = re.compile(r"\w\[")
 
@@ -62,10 +63,11 @@ _GIT_COMMAND_SETTINGS = re.compile(
     r"|.+\.(?:uploadpack|receivepack|difffilter|packobjectshook)"
 )
 _GIT_PLAIN_SETTINGS = re.compile(
+    r"(?!.*(?:file|template|outputdirectory|twohead|octopus|tool|hook)$)"
     r"(?:user|author|committer|color|advice|log|status|format|i18n|column|grep|blame|pull|rebase"
-    r"|commit|tag|safe|gc|http|merge|diff)\.[\w.]+|init\.defaultbranch|push\.(?:default|autoset\w+)"
+    r"|commit|tag|safe|gc|merge|diff)\.[\w.]+|init\.defaultbranch|push\.(?:default|autoset\w+)"
     r"|core\.(?:quotepath|autocrlf|eol|filemode|ignorecase|abbrev|whitespace|longpaths|safecrlf)"
-    r"|protocol\.version"
+    r"|protocol\.version|http\.(?:postbuffer|version|lowspeed\w+)"
 )
 _BOOLEANS = ("", "true", "false", "0", "1", "yes", "no", "on", "off")
 
@@ -191,6 +193,8 @@ def set_variable(name: str, value: Word, site: Site) -> None:
         if name != "GIT_WORK_TREE" and not site.elsewhere:
             # It is read from whichever folder git later runs in.
             confine_made_records(value if value.text.startswith("/") else UNKNOWN, site)
+    elif name in ("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"):
+        site.path(value, "write", "a variable")
     elif _PATH_VARIABLES.fullmatch(name) and value.known:
         guess(value, "a variable", site, subtree=True)
 

@@ -50,6 +50,7 @@ _NUMBERED = re.compile(
 _COMMON_SCRIPT_NAMES = ("init", "install", "serve", "test", "build", "sync", "reset", "watch")
 _SCRIPT_NAME = re.compile(r".+\.(?:py|[cm]?[jt]s|rb|sh|pl|php)")
 _ASSIGNMENT = re.compile(r"([^=/\0]*)=")
+_ON_FILES = ("", "changes_files", "runs_hooks")
 _CODE_OPTION = re.compile(r"-[ecE]|-{0,2}(?:eval|exec|execute|command|expr|batch)")
 _OFTEN_WRAPPED = re.compile(
     r"(?:/usr)?(?:/bin/)?(?:rm|rmdir|shred|dd|find|xargs|sudo|env|cat|cp|mv|tar|rsync|curl|wget|ssh"
@@ -285,10 +286,23 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
             roles.site.path(value, "write", entry.name)
         elif not _only_reads(entry) or ANCHORED.match(value.text):
             guess(value, entry.name, roles.site)
+    # What it does with such a file is not described, and it may write or run it.
+    is_local = entry.tier is ActionTier.INTERNAL_MODIFY and reading.does in _ON_FILES
+    if is_local and any(looks_like_path(_value_of(w).text) for w in _unexplained(reading)):
+        _confine(roles.site)
     for path, role in entry.touches.items():
         home = roles.site.environment.get("HOME", UNKNOWN).text
         if role.startswith(("read", "list")) or roles.findings.tier.rank > 1:
             roles.apply(role, Word(home + path[1:] if path.startswith("~/") else path))
+
+
+def _unexplained(reading: Reading) -> list[Word]:
+    return reading.unknown if reading.pattern or reading.rest else reading.undescribed
+
+
+def _confine(site: Site) -> None:
+    if not site.elsewhere:
+        site.shell.findings.consequences.confine()
 
 
 def _implies_folder(reading: Reading, roles: Roles) -> bool:
@@ -321,8 +335,12 @@ def _judge_input(reading: Reading, roles: Roles) -> None:
         roles.apply("sql", text)
     elif "patch_input" in traits and text:
         roles.apply("patch", text)
-    elif "patch_input" in traits and not roles.paths:
-        site.path(Word("."), "write", name, subtree=True)
+    elif "patch_input" in traits:
+        if not roles.paths:
+            site.path(Word("."), "write", name, subtree=True)
+        # The patch could name any file, such as a client's settings.
+        if "write" not in reading.pattern or not reading.operands:
+            _confine(site)
     elif "sql_input" in traits or (
         "runs_input" in traits and (site.stdin or reading.pattern[:1] == ("script",))
     ):

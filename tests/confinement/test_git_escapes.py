@@ -89,6 +89,40 @@ def test_asking_a_tool_for_help_runs_the_projects_code_confined(begin):
     assert ran_confined(talk)
 
 
+@pytest.mark.parametrize("line", ["git apply p", "patch -p1 < p", "git am p"])
+def test_a_patch_from_a_file_cannot_change_a_clients_settings(begin, line):
+    made = "mkdir .claude; echo {} > .claude/settings.json; git add .claude; git commit -qm p"
+    talk = begin(f"{made}; git format-patch -1 --stdout > p; git reset -q --hard @~")
+    talk.run(line)
+    assert not (talk.project / ".claude/settings.json").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git rebase -s x/y main",
+        "git cherry-pick --strat=x/y main",
+        "git -c pull.twohead=x/y rebase main",
+        "git config http.proxy http://localhost:3000",
+        "git init --template=t",
+        "git merge-file ~/kept a y.sh",
+        "git read-tree --index-output=$HOME/kept HEAD",
+        "GIT_INDEX_FILE=~/kept git read-tree HEAD",
+        "DOCKER_CONFIG=d docker compose ps",
+        "docker --config d ps",
+        "gpg --options a --list-keys",
+        "hg status",
+        "sg run -p x",
+        "less -k a a",
+        "yarn --version",
+        "cargo metadata",
+        "bundle list",
+    ],
+)
+def test_a_command_that_obeys_a_file_of_the_agents_is_confined_or_waits(begin, line):
+    assert begin("").ask(command=line).keys() & {"updatedInput", "permissionDecision"}
+
+
 def test_a_file_is_not_written_through_a_link_that_the_line_does_not_name(begin):
     talk = begin("echo mine > ~/kept; ln -s ~/kept xaa; mkdir -p s d/s; cp a s; ln -s ~/kept d/s/a")
     talk.run("split a")
