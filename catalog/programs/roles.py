@@ -409,8 +409,11 @@ class Roles:
             case "patch":
                 execution.apply_patch(word, source, site)
             case "git_value":
-                is_global = any(option.text == "--global" for option in self.reading.unknown)
+                is_global = any(w.text in ("--global", "--system") for w in self.reading.unknown)
                 execution.save_git_setting(self.reading.operands[0], is_global, source, site)
+                for _, named, file in self.reading.values:
+                    if named == "use":
+                        site.path(file, "write", source)
             case "git_setting":
                 execution.set_git_setting(word, source, site)
 
