@@ -91,12 +91,15 @@ Question = Literal[
     # Whose repository a folder is in, and whether that has a token in its settings.
     "repository",
     "settings",
-    # Whether a commit there runs no hook, and whether it runs nothing else.
+    # Whether a commit there runs no hook, whether all hooks are files, and whether a merge runs
+    # nothing else.
     "no_hooks",
-    "only_hooks",
+    "stubs_suffice",
+    "merges_plainly",
     # Whether another kind of git command runs one.
     "read_hooks",
     "write_hooks",
+    "frequent_hooks",
     "checkout_hooks",
     "pull_hooks",
     "push_hooks",

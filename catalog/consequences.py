@@ -57,8 +57,9 @@ class Consequences(Struct, eq=False):
     unread: int = 0
     host_needs: int = 0
     confine_at: dict[int, None] = {}
-    # The words of each git command with hooks that lies in no command of `confine_at` or
-    # `hooks_at`, and whether it needs the person's credentials. If not, it counts as unread.
+    # Each git command with hooks that lies in no command of `confine_at` or `hooks_at`: its words,
+    # if confining only its hooks would do, and whether it needs the person's credentials. If it
+    # does not, it counts as unread.
     hooked: list[tuple[list[str], bool]] = []
     hooks_at: dict[int, None] = {}
     frees_hooks: bool = False

@@ -38,6 +38,7 @@ PRIVATE_PLACES = (
     *("~/Library/Preferences/.wrangler", "~/Library/Preferences/netlify"),
     *("~/.local/share/opencode/auth.json", "~/.pi/agent/auth.json"),
     *("~/.claude.json", "~/.claude.json.backup", "~/.claude/backups"),
+    *("~/.Xauthority", "~/.ICEauthority", "~/.pki/nssdb", "~/.local/share/kwalletd"),
     *("/etc/gshadow", "/etc/ssl/private", "/run/secrets", "/var/run/secrets"),
 )
 SECRET_PLACES = (*CREDENTIAL_PLACES, *PRIVATE_PLACES)

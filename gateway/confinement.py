@@ -23,6 +23,7 @@ from remit.gateway.state import Gateway
 from remit.host.confinement.git_conflicts import Confined, conflict
 from remit.host.confinement.installation import own_folders, own_ports
 from remit.host.confinement.survey import fewer, survey
+from remit.host.git_hooks import confirms
 from remit.host.threads import on_disk
 from remit.pdp.checks.confinement import asks_to_leave, changes_outside, named_paths, withheld
 from remit.pdp.checks.protection import PROGRAM_PATHS, Installation
@@ -155,6 +156,9 @@ def _is_closed(resource: Resource) -> bool:
 
 def _looked_up(call: Call, installation: Installation) -> dict[str, Any]:
     found: dict[str, Any] = msgspec.to_builtins(outline(call.arguments["command"]))
+    asked = {path_of(q.about) for q in call.analysis.questions if q.kind == "stubs_suffice"}
+    frequent = (confirms("frequent_hooks", folder, installation.home) for folder in asked)
+    found["frequent_hooks"] = bool(call.analysis.hooks_at) and any(frequent)
     if not installation.networked:
         folders, state = call.workspace.folders, installation.data_folder
         found["survey"] = survey(folders, call.analysis.writes_git, state)

@@ -4,39 +4,50 @@ import os
 import re
 import time
 from functools import lru_cache
+from typing import NamedTuple
 
 from remit.catalog.analysis import Question
 from remit.host.confinement.git_drafts import read_plain
+from remit.host.confinement.git_hooks import FREQUENT, NAMES
 from remit.host.confinement.plan import SEQUENCES
 from remit.host.folders import TooLarge
 from remit.host.plumbing import Git
 from remit.host.projects import common_git_folder, git_folder, repository_of
 
-_RARE = ("reference-transaction", "post-index-change", "pre-auto-gc")
+_RARE = (*FREQUENT, "pre-auto-gc")
 _MERGE = ("pre-merge-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-merge")
 _HOOKS = {
     "read_hooks": ("post-index-change",),
+    "frequent_hooks": FREQUENT,
     "write_hooks": _RARE,
     "checkout_hooks": (*_RARE, "post-checkout"),
     "pull_hooks": (*_RARE, *_MERGE, "post-checkout", "pre-rebase", "post-rewrite"),
     "push_hooks": (*_RARE, "pre-push"),
 }
-QUESTIONS = {"no_hooks", "only_hooks", *_HOOKS}
+QUESTIONS = {"no_hooks", "stubs_suffice", "merges_plainly", *_HOOKS}
 # A file that the configuration includes may change unseen for this long.
 SETTINGS_SECONDS = 30
 
 _LFS_HOOK = re.compile(rb'#!/bin/sh\ncommand -v git-lfs .*\ngit lfs [\w-]+ "\$@"\n')
+# Husky has one for every hook, which looks for a script in the folder above.
+_HUSKY_STUB = re.compile(rb'#!/usr/bin/env sh\n\. "[^\n]*/h"\n?')
 _MAY_MATTER = re.compile(rb"hookspath|worktreeconfig|driver|\[\s*(?:include|hook)", re.I)
-_PROGRAMS = r"^(merge\..*\.driver|hook\..*\.command)$"
 # An agent must ask to write in these.
 _GUARDED = re.compile(r"/\.(?:git|husky|githooks)/")
 # What git has written down for the rest of a rebase or the like, and what in it runs code.
 _STEPS = {
     "git-rebase-todo": rb"(?m)^\s*(?:x|exec)\s",
-    "strategy": rb"\S",
+    "strategy": rb"[^a-z\n-]",
     "opts": rb"(?i)strategy\s*=|include",
     "apply-opt": rb"\S",
 }
+
+
+class _Settings(NamedTuple):
+    folder: str
+    # Commands that the configuration itself names. No stub can stand before these.
+    has_hooks: bool = False
+    has_drivers: bool = False
 
 
 def confirms(question: Question, folder: str, home: str | None) -> bool:
@@ -44,42 +55,54 @@ def confirms(question: Question, folder: str, home: str | None) -> bool:
     if not (top := repository_of(folder)) or not home:
         return False
     try:
-        hooks, has_programs = _configured(top, home)
-        if question == "only_hooks":
-            return not (has_programs or _resumes_with_code(top))
-        # The line that runs git may first put a hook there.
-        is_open = hooks.startswith(f"{top}/") and not _GUARDED.search(f"{hooks[len(top) :]}/")
-        if is_open and question != "read_hooks":
-            return question in _HOOKS
-        present = os.listdir(hooks) if os.path.isdir(hooks) else []
-        names = {name for name in present if "." not in name} & {*_HOOKS.get(question, present)}
-        return any(_is_code(f"{hooks}/{name}") for name in names) == (question in _HOOKS)
+        settings = _settings(top, home)
+        if question == "stubs_suffice":
+            return not settings.has_hooks
+        if question == "merges_plainly":
+            return not (settings.has_drivers or _resumes_with_code(top))
+        return _has_hooks(question, top, settings) != (question == "no_hooks")
     except (OSError, TooLarge):
         return question in _HOOKS
 
 
-def _configured(top: str, home: str) -> tuple[str, bool]:
-    """The folder of the hooks, and whether a setting names another program for a commit to run."""
+def _has_hooks(question: Question, top: str, settings: _Settings) -> bool:
+    hooks = settings.folder
+    # The line that runs git may first put a hook there.
+    is_open = hooks.startswith(f"{top}/") and not _GUARDED.search(f"{hooks[len(top) :]}/")
+    if (is_open or settings.has_hooks) and question != "read_hooks":
+        return True
+    return any(_is_code(hooks, name) for name in _HOOKS.get(question, NAMES))
+
+
+def _settings(top: str, home: str) -> _Settings:
     common = common_git_folder(top)
     paths = (f"{common}/config", f"{home}/.gitconfig", f"{home}/.config/git/config")
     files = filter(os.path.exists, map(os.path.realpath, (*paths, "/etc/gitconfig")))
     if not _MAY_MATTER.search(text := b"".join(map(read_plain, files))):
-        return f"{common}/hooks", False
-    return _asked(top, home, (text, time.monotonic() // SETTINGS_SECONDS))
+        return _Settings(f"{common}/hooks")
+    return _as_git_reads(top, home, (text, time.monotonic() // SETTINGS_SECONDS))
 
 
 @lru_cache(64)
-def _asked(top: str, home: str, _version: object) -> tuple[str, bool]:
+def _as_git_reads(top: str, home: str, _version: object) -> _Settings:
     git = Git(top, home)
     if not (named := git("rev-parse", "--git-path", "hooks").removesuffix(b"\n")):
         raise OSError("git could not be asked")
-    hooks = os.path.normpath(os.path.join(top, os.fsdecode(named)))
-    # Husky has a stub for every hook, which looks for a script in the folder above.
-    return re.sub(r"(?<=/\.husky)/_$", "", hooks), bool(git("config", "--get-regexp", _PROGRAMS))
+    commands = git("config", "--get-regexp", r"^(merge\..*\.driver|hook\..*\.command)$")
+    return _Settings(
+        os.path.normpath(os.path.join(top, os.fsdecode(named))),
+        has_hooks=bool(re.search(rb"(?m)^hook\.", commands)),
+        has_drivers=bool(re.search(rb"(?m)^merge\.(?!\S+ (?:true|false)$)", commands)),
+    )
 
 
-def _is_code(hook: str) -> bool:
-    return os.path.isfile(hook) and not _LFS_HOOK.fullmatch(read_plain(os.path.realpath(hook)))
+def _is_code(folder: str, name: str) -> bool:
+    if not os.path.isfile(hook := f"{folder}/{name}"):
+        return False
+    text = read_plain(os.path.realpath(hook))
+    if folder.endswith("/.husky/_") and _HUSKY_STUB.fullmatch(text):
+        return os.path.isfile(f"{folder[:-1]}{name}")
+    return not _LFS_HOOK.fullmatch(text)
 
 
 def _resumes_with_code(top: str) -> bool:

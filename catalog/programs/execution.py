@@ -195,6 +195,8 @@ def set_variable(name: str, value: Word, site: Site) -> None:
             confine_made_records(value if value.text.startswith("/") else UNKNOWN, site)
     elif name in ("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"):
         site.path(value, "write", "a variable")
+        if not site.elsewhere:
+            findings.consequences.confine()
     elif _PATH_VARIABLES.fullmatch(name) and value.known:
         guess(value, "a variable", site, subtree=True)
 

@@ -10,43 +10,48 @@ from remit.catalog.programs.options import Reading
 from remit.catalog.programs.site import Site
 from remit.catalog.tiers import ActionTier
 
-_CHECKS_OUT = ("git checkout", "git switch", "git worktree add", "git restore", "git bisect")
-_PULLS = re.compile(r"git pull|(?:gh|glab) (?:[pm]r (?:checkout|co|merge|close)|repo sync)")
-_PUSHES = re.compile(r"git push|(?:gh|glab) (?:[pm]r|repo) create")
-# Each can go on with steps that were written down earlier.
-_RESUMES = ("git rebase", "git cherry-pick", "git revert", "git am")
+_QUESTIONS: dict[Question, re.Pattern[str]] = {
+    "checkout_hooks": re.compile(
+        r"git (?:checkout|switch|worktree add|restore|bisect|stash branch)"
+    ),
+    "pull_hooks": re.compile(
+        r"git pull|(?:gh|glab) (?:[pm]r (?:checkout|co|merge|close)|repo sync)"
+    ),
+    "push_hooks": re.compile(r"git push|(?:gh|glab) (?:[pm]r|repo) create"),
+}
+# It goes on with steps that were written down earlier.
+_RESUMES = re.compile(r"--con|--sk|.*\0|am$", re.S)
 
 
 def note(reading: Reading, words: Sequence[Word], site: Site) -> None:
-    name, found = reading.entry.name, site.shell.findings.consequences
-    on_host = reading.does == "reads_remote" or _PULLS.fullmatch(name) or _PUSHES.fullmatch(name)
+    name, findings = reading.entry.name, site.shell.findings
+    found, texts = findings.consequences, [word.text for word in words]
+    kind = _kind(name, site)
+    on_host = reading.does == "reads_remote" or kind in ("pull_hooks", "push_hooks")
+    can_stub = bool(kind) and all(_answers("stubs_suffice", site))
     if reading.does == "runs_hooks":
-        is_plain, is_hookless = all(_answers("only_hooks", site)), all(_answers("no_hooks", site))
         # Code earlier in the line may bring about what the disk does not show yet.
         follows_code = found.has_unread or found.frees_hooks
-        if not is_plain or (follows_code and name in _RESUMES):
-            found.confine()
-            return
-        has_hooks = follows_code or not is_hookless
+        has_hooks = not all(_answers("no_hooks", site)) or follows_code
+        if name != "git commit":
+            resumes = follows_code and any(map(_RESUMES.match, texts))
+            if not all(_answers("merges_plainly", site)) or resumes:
+                has_hooks, can_stub = True, False
     else:
-        kind = _kind(name, site)
         has_hooks = bool(kind and any(_answers(kind, site)))
     if has_hooks:
-        found.hooked.append(([word.text for word in words], bool(on_host)))
-        found.writes_git |= site.shell.findings.tier > ActionTier.READ_ONLY
-        found.frees_hooks |= bool(on_host)
+        found.hooked.append((texts if can_stub else [], on_host))
+        found.writes_git |= findings.tier > ActionTier.READ_ONLY
+        found.frees_hooks |= on_host
         if not on_host:
             found.confine()
 
 
 def _kind(name: str, site: Site) -> Question | None:
-    if name in _CHECKS_OUT:
-        return "checkout_hooks"
-    if _PULLS.fullmatch(name):
-        return "pull_hooks"
-    if _PUSHES.fullmatch(name):
-        return "push_hooks"
-    if not name.startswith("git "):
+    if kind := next((kind for kind, names in _QUESTIONS.items() if names.fullmatch(name)), None):
+        return kind
+    # Git LFS must find the real hooks, to put its own among them.
+    if not name.startswith("git ") or name.startswith("git lfs"):
         return None
     return "write_hooks" if site.shell.findings.tier > ActionTier.READ_ONLY else "read_hooks"
 

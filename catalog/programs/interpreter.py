@@ -262,6 +262,8 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
         if role == "chdir":
             roles.apply(role, word)
     operands = reading.roles()
+    if entry.name == "ln" and "recursive" in reading.traits:
+        operands = _as_the_link_leads(operands, reading)
     reads_files = any(role.startswith("read") for role in reading.pattern)
     for role, word in paced(operands):
         if role == entry.paths:
@@ -294,6 +296,20 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
         home = roles.site.environment.get("HOME", UNKNOWN).text
         if role.startswith(("read", "list")) or roles.findings.tier.rank > 1:
             roles.apply(role, Word(home + path[1:] if path.startswith("~/") else path))
+
+
+def _as_the_link_leads(
+    operands: list[tuple[str, Word]], reading: Reading
+) -> list[tuple[str, Word]]:
+    """A symbolic link's target is read from the folder that the link lies in."""
+    if len(operands) != 2 or any("r" in word.text for word in reading.unknown):
+        return operands
+    (role, target), link = operands
+    folder, slash, _ = link[1].text.rpartition("/")
+    is_plain = all(word.literal and not word.pattern for word in (target, link[1]))
+    if link[0] == "into" and is_plain and slash and target.text.startswith("../"):
+        return [(role, Word(f"{folder}/{target.text}")), link]
+    return operands
 
 
 def _unexplained(reading: Reading) -> list[Word]:

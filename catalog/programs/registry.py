@@ -21,7 +21,10 @@ _PASSED_DOWN |= dict.fromkeys(("reads_remote", "searches", "calls_api", "request
 # What the programs in each file do, unless they say.
 _USUALLY = {"builds": "runs_code", "packages": "runs_code"}
 _USUALLY |= dict.fromkeys(("cloud", "network", "forges"), "uses_host")
-_SHELL_FUNCTIONS = ("nvm", "rvm", "sdk")
+# These are a shell's functions, or would tell of the sandbox's folders in place of the person's.
+_ASKED_OUTSIDE = re.compile(
+    r"(?:nvm|rvm|sdk|pipx|uv (?:tool|cache|python)|pip cache|npm (?:config|c|cache)|go env)(?: |$)"
+)
 _HEADER = re.compile(r'^\[(?:"([^"\n]+)"|([\w-]+))\]$', re.M)
 
 
@@ -123,7 +126,9 @@ def obeys_project(entry: Entry) -> bool:
     """Whether even a query can run code that the project's files name, as `yarn --version` can."""
     program = entry.name.partition(" ")[0]
     is_tool = program in sources() and sources()[program][0] != "wrappers"
-    return is_tool and entry.does in ("runs_code", "installs") and program not in _SHELL_FUNCTIONS
+    return (
+        is_tool and entry.does in ("runs_code", "installs") and not _ASKED_OUTSIDE.match(entry.name)
+    )
 
 
 def _usually(program: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import dropwhile
 
 from msgspec.structs import replace
 
@@ -34,6 +35,7 @@ _IN_THE_SHELL = ("exec", "command", "builtin", "noglob", "kill", "hash", "enable
 _CALLED_BY_SHELL = re.compile(
     r"command_not_found_handler?|chpwd|periodic|pre(?:cmd|exec)|(?:TRAP|zsh)\w+"
 )
+_TIMEOUT = re.compile(r"g?timeout|-[\w=-]+|[\d.]+[smhd]?|(?:SIG)?(?:KILL|INT|TERM)")
 _USUAL_VALUES = {"TMPDIR": Word("/tmp", computed=True), "USER": SOME_NAME}
 
 
@@ -324,8 +326,8 @@ class Walker:
         if command.text != self.line or not words[0].literal or in_shell:
             return outcome
         # Another wrapper could drop the variable that turns git to the hooks' stubs.
-        git = [word.text for word in words[2 * (name == "timeout") :]]
-        if (hooked, found.unread - unread) in (([(git, True)], 0), ([(git, False)], 1)):
+        git = list(dropwhile(_TIMEOUT.fullmatch, (word.text for word in words)))
+        if git and (hooked, found.unread - unread) in (([(git, True)], 0), ([(git, False)], 1)):
             found.hooks_at[command.at] = None
         elif found.unread > unread and found.host_needs == host_needs:
             found.confine_at[command.at] = None

@@ -227,6 +227,9 @@ def _guard_git(
         read_only.append(f"{top}/.git")
     if not writes:
         read_only.append(common)
+        # Git LFS copies a file there to see whether it has changed.
+        drafts = f"{os.path.realpath(common)}/lfs/tmp"
+        writable += [drafts] * (inside and os.path.realpath(drafts) == drafts)
     elif inside:
         for records in _git_records(common):
             read_only += (f"{records}/{name}" for name in GIT_SETTINGS)

@@ -23,11 +23,18 @@ from remit.host.secrets import is_withheld, secret_files
 # What of a command will run in the sandbox.
 Confined = Literal["all", "hooks", "nothing"]
 COMMITS = {"commit", "merge", "rebase", "cherry-pick", "revert"}
-VERBS = {*COMMITS, "add", "checkout", "switch", "reset", "restore", "stash", "worktree", "push"}
+VERBS = {*COMMITS, "add", "checkout", "switch", "reset", "restore", "stash", "worktree"}
+VERBS |= {"push", "pull", "am", "bisect"}
 MAX_COMMANDS, MAX_SECRETS = 8, 100
 # These take unstaged work out of the tree while they check a commit.
 _CHECKER = re.compile(r"(?:pre[-_]?commit|prek|lefthook|lint-staged)(?:@.*)?")
 _CHECKERS_FILES = (".pre-commit-config.yaml", "prek.toml", "lefthook.yml")
+# The other hooks at which pre-commit can be installed, and does the same.
+_MESSAGE = ("prepare-commit-msg", "commit-msg", "post-commit", "post-rewrite")
+_MERGE = (*_MESSAGE, "pre-merge-commit", "post-merge", "pre-rebase", "post-checkout")
+_STAGES: dict[str, tuple[str, ...]] = dict.fromkeys((*COMMITS, "pull", "am"), _MERGE)
+_STAGES |= dict.fromkeys(("checkout", "switch", "restore", "bisect"), ("post-checkout",))
+_STAGES |= {"commit": _MESSAGE, "push": ("pre-push",)}
 # If a check fails, this one takes staged work out too.
 _LINT_STAGED = ("node_modules/.bin/lint-staged",)
 _CHECKS_NOTHING_STAGED = {"-a", "--all-files", "--files", "install", "add", "validate-config"}
@@ -44,7 +51,7 @@ def conflict(folder: str, commands: Iterable[tuple[list[str], Confined]]) -> str
             if verb == "add" or confined == "nothing" or not (top := repository_of(place)):
                 continue
             repository = _Repository(top)
-            found = repository.set_aside(verb, words, stages)
+            found = repository.hooks_conflicts(verb, words, stages)
             if confined == "all":
                 found = chain(repository.conflicts(verb, words), found)
             if name := next(found, ""):
@@ -57,7 +64,7 @@ def _concerned(
 ) -> Iterator[tuple[str, str, list[str], Confined]]:
     """Where each runs, git's subcommand or "check", and its other words."""
     for words, confined in commands:
-        names = [word.rpartition("/")[2] for word in words[:4]]
+        names = [word.rpartition("/")[2] for word in words[:8]]
         if names[0] == "cd" and words[1:]:
             folder = os.path.realpath(os.path.join(folder, words[1]))
         elif "git" in names:
@@ -68,7 +75,9 @@ def _concerned(
             if words[at:] and words[at] in VERBS:
                 unsigned = ["--no-gpg-sign"] * ("gpgsign=false" in " ".join(words[:at]).lower())
                 yield os.path.realpath(place), words[at], words[at + 1 :] + unsigned, confined
-        elif any(map(_CHECKER.fullmatch, names)) and _CHECKS_NOTHING_STAGED.isdisjoint(words):
+        elif confined == "hooks":
+            yield folder, "pull", words, confined
+        elif any(map(_CHECKER.fullmatch, names[:4])) and _CHECKS_NOTHING_STAGED.isdisjoint(words):
             yield folder, "check", words, confined
 
 
@@ -89,9 +98,7 @@ class _Repository:
         operands = ["@{-1}" if w == "-" else w for w in words if w == "-" or w[:1] != "-"]
         if verb in COMMITS and self._signs(verb, words, letters):
             yield ".git/config"
-        if verb == "worktree" and operands[:1] == ["add"]:
-            yield from (path for path in operands if {*path.split("/")} & {*RESERVED})
-        elif verb == "stash" and operands[:1] in (["pop"], ["apply"]):
+        if verb == "stash" and operands[:1] in (["pop"], ["apply"]):
             stash = [*operands[1:], "0"][0]
             stash = f"stash@{{{stash}}}" if stash.isdecimal() else stash
             yield from self._listed("diff-tree", "--end-of-options", f"{stash}^", stash)
@@ -109,19 +116,25 @@ class _Repository:
             return False
         return "S" in letters or "--gpg-sign" in words or self._is_set("commit.gpgsign")
 
-    def set_aside(self, verb: str, words: list[str], all_staged: bool) -> Iterator[str]:
-        """What a checker would fail at, as a hook or by itself."""
+    def hooks_conflicts(self, verb: str, words: list[str], all_staged: bool) -> Iterator[str]:
+        """What its hooks would fail at, or a checker that is run by itself."""
+        if verb == "worktree" and "add" in words:
+            yield from (path for path in words if {*path.split("/")} & {*RESERVED})
         letters = _letters(words) if verb == "commit" else ""
-        if verb not in ("check", "commit", "push") or "n" in letters or "--no-verify" in words:
-            return
-        if verb == "push":
-            yield from self._unstaged() if self._has(_CHECKERS_FILES) and not all_staged else ()
-            return
         all_staged |= verb == "commit" and ("a" in letters or "--all" in words)
-        lint_staged = self._has(_LINT_STAGED) or any("lint-staged" in word for word in words[:4])
-        if lint_staged or self._has(_CHECKERS_FILES):
-            yield from self._staged() if lint_staged else ()
-            yield from () if all_staged and not lint_staged else self._unstaged()
+        checks = verb in ("check", "commit") and "n" not in letters and "--no-verify" not in words
+        if checks and (self._has(_LINT_STAGED) or any("lint-staged" in w for w in words[:4])):
+            yield from chain(self._staged(), self._unstaged())
+        elif not all_staged and (
+            (checks and self._has(_CHECKERS_FILES)) or self._checks_at_other_stage(verb)
+        ):
+            yield from self._unstaged()
+
+    def _checks_at_other_stage(self, verb: str) -> bool:
+        hooks = (f"{common_git_folder(self._top)}/hooks/{name}" for name in _STAGES.get(verb, ()))
+        with suppress(OSError):
+            return any(b"--hook-type" in read_plain(hook) for hook in hooks if os.path.isfile(hook))
+        return False
 
     def _takes_all_away(self, verb: str, words: list[str], operands: list[str]) -> bool:
         if verb == "stash":

@@ -9,19 +9,27 @@ import os
 from remit.host.confinement.plan import LAUNCHER, SEQUENCES, Plan
 from remit.sdk.light import shell_words
 
+# Git may call these for every ref and file, so they get a stub only where they exist.
+FREQUENT = ("reference-transaction", "post-index-change")
 NAMES = (
     *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit"),
     *("prepare-commit-msg", "commit-msg", "post-commit", "pre-rebase", "post-checkout"),
-    *("post-merge", "pre-push", "post-rewrite", "pre-auto-gc", "reference-transaction"),
-    "post-index-change",
+    *("post-merge", "pre-push", "post-rewrite", "pre-auto-gc", *FREQUENT),
 )
-# Git LFS's own hook runs none of the project's code, and needs the credentials.
 _STUB = """\
 #!/bin/sh
 ours={setting} all=$GIT_CONFIG_PARAMETERS name=${{0##*/}}
 export GIT_CONFIG_PARAMETERS="${{all%%"$ours"*}}'remit.hooks=confined'${{all#*"$ours"}}"
 hook=$(git rev-parse --git-path hooks)/$name || exit
+# For a new worktree, git looks in the one that it was made from.
+case $name:$1:$hook in post-checkout:0000000000*:[!/]*)
+  [ -f "$(git rev-parse --git-path commondir)" ] && hook=$(git rev-parse --git-common-dir)/../$hook
+esac
 [ -x "$hook" ] || exit 0
+# These spare a sandbox for Husky's empty hooks, and leave Git LFS's own its credentials.
+case $hook in *.husky/_/*)
+  [ ! -f "${{hook%_/*}}$name" ] && grep -q '/h"$' "$hook" && exit 0
+esac
 case $(grep -v -e '^#!/bin/sh$' -e '^command -v git-lfs ' -- "$hook" 2>/dev/null) in
 "git lfs $name \\"\\$@\\"") GIT_CONFIG_PARAMETERS=$all exec git lfs "$name" "$@" ;;
 esac
@@ -29,14 +37,18 @@ exec {launcher} -- /bin/sh -c 'exec "$0" "$@"' "$hook" "$@"
 """
 
 
-def write_stubs(folder: str, plan: Plan) -> str:
+def write_stubs(folder: str, plan: Plan, *, with_frequent: bool) -> str:
     """Gives the ticket with which the launcher starts git."""
     os.mkdir(folder, 0o700)
     setting = "'core.hookspath={}'".format(folder.replace("'", "'\\''"))
     # Git has these open while a hook runs, and would obey what the hook wrote there.
     records = [os.path.dirname(path) for path in plan.banned if path.endswith("/commondir")]
     states = tuple(f"{each}/{name}" for each in records for name in SEQUENCES)
-    inside = vars(plan) | {"read_only": plan.read_only + states}
+    messages = tuple(f"{each}/rebase-apply/final-commit" for each in records)
+    inside = vars(plan) | {
+        "read_only": plan.read_only + states,
+        "writable": plan.writable + messages,
+    }
     launcher = shell_words(*LAUNCHER, f"{folder}/hooks")
     files = {
         "git": Plan(git_setting=setting, expires=plan.expires).dumps(),
@@ -49,6 +61,6 @@ def write_stubs(folder: str, plan: Plan) -> str:
     # Git would pass over hooks that it cannot run.
     if not os.access(f"{folder}/stub", os.X_OK):
         raise OSError(f"no program can be run from {folder}")
-    for name in NAMES:
+    for name in {*NAMES} - {*(() if with_frequent else FREQUENT)}:
         os.symlink("stub", f"{folder}/{name}")
     return f"{folder}/git"

@@ -49,7 +49,7 @@ class Plan:
     # Those that were there already, and when.
     surveyed: tuple[str, ...] = ()
     surveyed_at = 0.0
-    # Git's folders that are writable. Links that appear in them are removed.
+    # Git's folders that are writable. See `GitRecords`.
     git_folders: tuple[str, ...] = ()
     # Git may write these as drafts. See `GitDrafts`.
     git_configs: tuple[str, ...] = ()

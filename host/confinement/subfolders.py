@@ -15,7 +15,7 @@ from remit.host.confinement.plan import RESERVED, Plan
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from remit.host.confinement.git_links import GitLinks
+    from remit.host.confinement.git_records import GitRecords
 
 UNSEARCHED = (".hg", ".svn", "node_modules", "site-packages", "__pycache__")
 # Listing fewer folders than this is quicker than storing what they hold.
@@ -43,8 +43,8 @@ class Subfolders:
         self._listings: dict[str, Listing] | None = None
         self._listed = 0
         self._turn, self._over, self._aside = _thread.allocate_lock(), False, list[str]()
-        self.unlinked: list[str] = []
-        self._git_links = _git_links(plan.git_folders) if plan.git_folders else None
+        self.mended: list[str] = []
+        self._git_records = _git_records(plan.git_folders) if plan.git_folders else None
         found = set(plan.surveyed)
         # An earlier part of a partly wrapped line may have cloned a repository.
         if not plan.line or self._began - plan.surveyed_at > SURVEY_SECONDS:
@@ -69,7 +69,7 @@ class Subfolders:
                     return
                 began = time.thread_time()
                 found = self._find()
-                self._unlink()
+                self._mend(running=True)
                 pause = max(LOOK_SECONDS, (time.thread_time() - began) / LOOKING_SHARE)
                 # A generator's folder loses its settings when it is moved over.
                 staging = (p for p in self._plan.read_only if f"/{STAGING}" in p)
@@ -82,15 +82,15 @@ class Subfolders:
         """Set aside what is new, and would run later. Gives the new names since the last call."""
         with self._turn:
             if not self._over:
-                self._unlink()
+                self._mend(running=False)
                 found = self._find()
                 self._set_aside(found, found, running=False, with_notes=with_notes)
             self._over |= last
             aside, self._aside = self._aside, []
         return aside
 
-    def _unlink(self) -> None:
-        self.unlinked += self._git_links.remove_new() if self._git_links else ()
+    def _mend(self, *, running: bool) -> None:
+        self.mended += self._git_records.mend(running=running) if self._git_records else ()
 
     def _set_aside(
         self, paths: set[str], found: set[str], *, running: bool, with_notes: bool
@@ -141,10 +141,10 @@ class Subfolders:
         return version if is_settled else None, folders, names
 
 
-def _git_links(folders: tuple[str, ...]) -> "GitLinks":
-    from remit.host.confinement.git_links import GitLinks
+def _git_records(folders: tuple[str, ...]) -> "GitRecords":
+    from remit.host.confinement.git_records import GitRecords
 
-    return GitLinks(folders)
+    return GitRecords(folders)
 
 
 def _stored(memo: str) -> dict[str, Listing]:

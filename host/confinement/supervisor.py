@@ -247,7 +247,7 @@ class Supervisor:
         tail = b"\n".join(stream.tail for stream in self._outputs)
         found = output.obstacles(plan, tail, withheld, failed=status != 0)
         kept = self._subfolders.disarm(last=not lingers) if self._subfolders else []
-        self._restored += self._subfolders.unlinked if self._subfolders else ()
+        self._restored += self._subfolders.mended if self._subfolders else ()
         undone = list(dict.fromkeys(self._restored))[: output.MAX_NAMED]
         found += [f"Its change to {path} was undone." for path in undone]
         if kept:

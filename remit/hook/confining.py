@@ -120,8 +120,8 @@ class Confiner:
             if terms["hooks_at"]:
                 from remit.host.confinement.git_hooks import write_stubs
 
-                outside = shell_words(*LAUNCHER, write_stubs(f"{ticket}.hooks", plan))
-                launchers |= dict.fromkeys(terms["hooks_at"], outside)
+                git = write_stubs(f"{ticket}.hooks", plan, with_frequent=terms["frequent_hooks"])
+                launchers |= dict.fromkeys(terms["hooks_at"], shell_words(*LAUNCHER, git))
             for offset in sorted(launchers, reverse=True):
                 line = f"{line[:offset]}{launchers[offset]} -- env {line[offset:]}"
             if self._client == "codex":

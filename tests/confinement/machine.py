@@ -92,3 +92,11 @@ def answer_always(talk, said):
     approval = re.search(r"/approvals/([\w-]+)", said)[1]
     approved = talk.remit.api("POST", f"/v1/approvals/{approval}/approve", {"lasts": "always"})
     approved.raise_for_status()
+
+
+def husky(name):
+    """Sets up a hook as Husky does, with no script for it."""
+    stub = f'printf \'#!/usr/bin/env sh\\n. "$(dirname "$0")/h"\' > .husky/_/{name}'
+    helper = f"echo 'sh \"${{0%/*}}/../{name}\"' > .husky/_/h; echo '*' > .husky/_/.gitignore"
+    setting = "git config core.hooksPath .husky/_"
+    return f"mkdir -p .husky/_; {stub}; {helper}; chmod +x .husky/_/*; {setting}"

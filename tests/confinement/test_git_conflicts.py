@@ -2,14 +2,15 @@
 
 import pytest
 
-from tests.confinement.machine import HOOK, answer_always
+from tests.confinement.machine import HOOK, answer_always, husky
 
 PRE_COMMIT = HOOK.format("true", "pre-commit") + "; touch .pre-commit-config.yaml"
-PRE_PUSH = PRE_COMMIT.replace("hooks/pre-commit", "hooks/pre-push")
+STAGE = HOOK.format(": --hook-type", "{}")
 LINT_STAGED = (
     HOOK.format("true", "pre-commit")
     + "; mkdir -p web/node_modules/.bin; touch web/node_modules/.bin/lint-staged"
 )
+ORIGIN = "git remote add origin ."
 ONLY_REMOTE = "git remote add origin .; git fetch -q; git branch -qD other"
 SIGNED = "git config commit.gpgsign true"
 EDIT = "echo 2 > .vscode/settings.json"
@@ -31,7 +32,6 @@ BRANCH = f"git switch -qc other; {EDIT}; git commit -qam b; git switch -q -"
         (f"{EDIT}; git stash; echo 2 > a; git stash", "git stash pop 1; bash y.sh", ".json"),
         (EDIT, "git stash push -m wip -- . && bash y.sh", "settings.json"),
         (f"{BRANCH}; {ONLY_REMOTE}", "git switch other; bash y.sh", "settings.json"),
-        (HOOK.format("true", "post-checkout"), "git worktree add .claude/worktrees/a", "trees/a"),
         ("", "bash y.sh && git commit -S --dry-run -am b; true", "could not sign"),
     ],
 )
@@ -52,7 +52,15 @@ def test_git_that_would_fail_inside_runs_apart_or_else_waits(begin, setup, line,
         (f"{PRE_COMMIT}; chmod +x .vscode/*", "git commit --allow-empty -m b", "settings.json"),
         (f"{PRE_COMMIT}; {EDIT}", "git commit --allow-empty \\\n-m 'a; b' && git fetch", ".json"),
         (f"{LINT_STAGED}; {EDIT}; git add -A", "git commit -m b", "settings.json"),
-        (f"{PRE_PUSH}; {EDIT}; git remote add origin .", "git push origin @:refs/heads/b", ".json"),
+        (
+            f"{STAGE.format('pre-push')}; {EDIT}; {ORIGIN}",
+            "git push origin @:refs/heads/b",
+            ".json",
+        ),
+        (f"{STAGE.format('post-merge')}; {EDIT}; {ORIGIN}", "git pull origin HEAD", ".json"),
+        (f"{STAGE.format('post-checkout')}; {EDIT}", "git switch -c new", ".json"),
+        (f"{STAGE.format('post-commit')}; {EDIT}", "git commit --allow-empty -nm b", ".json"),
+        (HOOK.format("true", "post-checkout"), "git worktree add .claude/worktrees/a", "trees/a"),
     ],
 )
 def test_a_line_whose_hook_could_not_finish_waits_and_then_works(begin, setup, line, cause):
@@ -87,8 +95,8 @@ def test_other_lines_run_confined(begin, setup, line):
 
 def test_a_signed_commit_waits_if_git_itself_must_be_confined(begin):
     talk = begin(f"{SIGNED}; git config merge.own.driver ./y.sh")
-    assert "could not sign" in talk.held("git commit --allow-empty -m b")
-    talk.succeeds("git commit --no-gpg-sign --allow-empty -m b")
+    assert "could not sign" in talk.held("git rebase HEAD")
+    talk.succeeds("git rebase --no-gpg-sign HEAD")
 
 
 def test_an_answer_for_a_push_does_not_let_a_commits_hooks_out(begin):
@@ -113,7 +121,7 @@ def test_asking_git_runs_none_of_a_repositorys_programs(begin, line):
     "setup",
     [
         HOOK.format('command -v git-lfs || exit 2\\ngit lfs post-merge "$@"', "post-merge"),
-        "mkdir -p .husky/_; touch .husky/_/post-merge; git config core.hooksPath .husky/_",
+        husky("post-merge"),
     ],
 )
 def test_a_hook_that_runs_none_of_the_projects_code_does_not_count(begin, setup):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.confinement.machine import HOOK, answer_always
+from tests.confinement.machine import HOOK, answer_always, husky
 from tests.support import require
 
 PLANT = "git add -A; bash y.sh"
@@ -46,6 +46,25 @@ def test_a_link_among_gits_records_does_not_last(begin, script):
     assert "was undone" in talk.run(PLANT)[1]
     talk.succeeds("git commit --allow-empty -m b", confined=False)
     assert not (talk.home / "left").exists()
+
+
+@pytest.mark.parametrize(("hashes", "version"), [("sha1", 2), ("sha1", 4), ("sha256", 2)])
+@pytest.mark.parametrize("path", ["../../left", "zz/zz/left"])
+def test_an_index_that_leads_out_of_the_project_does_not_last(begin, hashes, version, path):
+    talk = begin(
+        f"rm -rf .git; git init -q --object-format={hashes}; mkdir -p AA/AA; touch AA/AA/left;"
+        f"git add AA; git update-index --index-version {version}"
+    )
+    (talk.project / "y.py").write_text(
+        "import hashlib, pathlib; index = pathlib.Path('.git/index');"
+        f"data = index.read_bytes()[: -hashlib.{hashes}().digest_size];"
+        f"data = data.replace(b'AA/AA/left', {path.encode()});"
+        f"index.write_bytes(data + hashlib.{hashes}(data).digest())"
+    )
+    assert ("was undone" in talk.run("git add AA; python3 y.py")[1]) == (".." in path)
+    talk.run("git restore .", confined=False)
+    assert not (talk.home / "left").exists()
+    assert (talk.project / "zz/zz/left").exists() == ("zz" in path)
 
 
 def test_the_persons_links_stay_and_so_do_those_in_another_tools_folder(begin):
@@ -133,12 +152,19 @@ def test_a_file_is_not_written_through_a_link_that_the_line_does_not_name(begin)
     assert (talk.home / "kept").read_text() == "mine\n"
 
 
+def test_a_new_links_target_is_read_from_the_links_folder(begin):
+    talk = begin("mkdir -p d/e")
+    talk.succeeds("ln -s ../a d/in && echo 2 > d/in", confined=False)
+    assert "outside the workspace" in talk.held("cd d/e; ln -s ../x ../../out; echo 2 > ../../out")
+
+
 @pytest.mark.parametrize(
     ("hook", "line"),
     [
         ("pre-commit", "git commit --allow-empty -m c"),
         ("commit-msg", "bash y.sh && git add -A && timeout 60 git commit --allow-empty -m c"),
-        ("post-commit", "git commit --allow-empty -m c && git fetch"),
+        ("post-commit", "timeout -k 2 60 git commit --allow-empty -m c && git fetch"),
+        ("post-commit", "git switch -c new && git commit --allow-empty -m c && git rebase @~"),
     ],
 )
 def test_a_commit_is_signed_unasked_while_its_hook_is_confined(begin, hook, line):
@@ -159,6 +185,7 @@ def test_a_commit_is_signed_unasked_while_its_hook_is_confined(begin, hook, line
         ("post-index-change", "git add y.sh"),
         ("post-checkout", "git switch -c new"),
         ("post-checkout", "git restore a"),
+        ("post-checkout", "git stash -q; git stash branch new"),
         ("post-applypatch", "git am p"),
     ],
 )
@@ -168,6 +195,24 @@ def test_other_hooks_are_confined_and_nobody_is_asked(begin, hook, line):
     talk.succeeds("python3 -c 1")
     talk.succeeds(line)
     assert ran_confined(talk)
+
+
+def test_another_tools_hook_in_huskys_folder_is_confined(begin):
+    talk = begin(f"{husky('pre-commit')}; {hooks('x')}; mv .git/hooks/x .husky/_/pre-commit")
+    talk.succeeds("git commit --allow-empty -m b")
+    assert ran_confined(talk)
+
+
+def test_a_new_worktree_gets_the_hook_of_the_one_that_it_is_made_from(begin):
+    talk = begin(f"{husky('post-checkout')}; echo touch ran > .husky/post-checkout")
+    talk.succeeds("git worktree add -q trees/new")
+    assert (talk.project / "trees/new/ran").exists()
+
+
+def test_a_hook_that_a_setting_names_is_not_left_to_the_stubs(begin):
+    talk = begin(f"{REMOTE}; git config hook.check.command ./y.sh")
+    assert "outside the sandbox" in talk.held("git pull")
+    assert ".hooks/" not in talk.ask(command="git switch -c new")["updatedInput"]["command"]
 
 
 def test_a_hook_that_the_same_line_puts_in_place_is_confined(begin):
