@@ -131,9 +131,11 @@ class Supervisor:
 
     def _streams(self) -> dict[int, int]:
         """For each descriptor that the command gets, the one that takes it into the sandbox."""
-        plan, streams = self._plan, {0: _input()}
+        # Listed first: the thread that feeds the input closes a descriptor at any moment.
+        plan, others = self._plan, inherited()
+        streams = {0: _input()}
         # Only a part of a line has redirections that a shell outside has made.
-        for descriptor in inherited():
+        for descriptor in others:
             if plan.line or plan.is_server or not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
                 os.close(descriptor)
             else:
