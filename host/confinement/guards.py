@@ -82,9 +82,15 @@ class Holder:
 def inherited() -> list[int]:
     """Python marks all that it opens itself as not inheritable."""
     numbers = (int(name) for name in os.listdir("/dev/fd"))
-    return [
-        n for n in numbers if n > 2 and os.path.exists(f"/dev/fd/{n}") and os.get_inheritable(n)
-    ]
+    return [number for number in numbers if number > 2 and _is_inheritable(number)]
+
+
+def _is_inheritable(descriptor: int) -> bool:
+    """One was the listing's own, and a thread may have closed another."""
+    try:
+        return os.get_inheritable(descriptor)
+    except OSError:
+        return False
 
 
 def close_all_but(*kept: int) -> None:

@@ -9,7 +9,7 @@ import time
 
 from remit.host.confinement import output
 from remit.host.confinement.environment import confined_environment
-from remit.host.confinement.guards import Guards, inherited
+from remit.host.confinement.guards import Guards, Holder, inherited
 from remit.host.confinement.network import V4, WATCH_SECONDS, Bridge, Side, Socket
 from remit.host.confinement.plan import CANNOT_RUN, Plan
 from remit.host.confinement.running import Running, inheritable, silence
@@ -131,11 +131,9 @@ class Supervisor:
 
     def _streams(self) -> dict[int, int]:
         """For each descriptor that the command gets, the one that takes it into the sandbox."""
-        # Listed first: the thread that feeds the input closes a descriptor at any moment.
-        plan, others = self._plan, inherited()
-        streams = {0: _input()}
+        plan, streams = self._plan, {0: _input()}
         # Only a part of a line has redirections that a shell outside has made.
-        for descriptor in others:
+        for descriptor in inherited():
             if plan.line or plan.is_server or not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
                 os.close(descriptor)
             else:
@@ -163,9 +161,7 @@ class Supervisor:
             self._sandbox = _started(lambda: seatbelt.arguments(plan, proxy_port), plan)
             return self._sandbox, proxy_port
         services = outside.services() if guards.own_network else set()
-        if not (guards.holder and (sandbox := Running()).join(guards.holder, streams)):
-            sandbox = _started(guards.arguments, plan)
-        self._sandbox = sandbox
+        self._sandbox = sandbox = _joined(guards, plan, streams) or _started(guards.arguments, plan)
         if guards.own_network:
             bridge = Bridge(plan, sandbox.channel, outside)
             try:
@@ -269,6 +265,16 @@ class Supervisor:
                 os.write(self._status, b"%d" % status)
             except BrokenPipeError:
                 return
+
+
+def _joined(guards: Guards, plan: Plan, streams: set[int]) -> Running | None:
+    """Worth a second try, as only a command that joins can signal other jobs or draft settings."""
+    if not guards.holder:
+        return None
+    if (sandbox := Running()).join(guards.holder, streams):
+        return sandbox
+    guards.holder = Holder(guards, plan)
+    return sandbox if (sandbox := Running()).join(guards.holder, streams) else None
 
 
 def _started(arguments: "Callable[[], list[str]]", plan: Plan) -> Running:

@@ -29,6 +29,13 @@ def test_both_ways_in_give_the_same(bench, tmp_path):
     assert joined.stdout == started.stdout and "NoNewPrivs:\t1" in joined.stdout
 
 
+def test_a_command_joins_although_the_first_sandbox_fails(bench, tmp_path):
+    wrapper = tmp_path / "bwrap"
+    wrapper.write_text(f'#!/bin/bash\nmkdir $0.tried && exit 1\nexec {probe().program} "$@"\n')
+    wrapper.chmod(0o755)
+    assert bench.run(IS_JOINED, plan={"program": str(wrapper)}).returncode == 0
+
+
 def test_a_sandbox_starts_although_paths_vanish_meanwhile(bench, tmp_path):
     first, second = vanishing = [str(bench.home / name) for name in "ab"]
     bench.outside(f"mkdir {first} {second}")
