@@ -95,6 +95,7 @@ def begin(postgres, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
 
     def begin(setup):
+        (home / "left").unlink(missing_ok=True)
         talk = Conversation(remit, home, {}, FILES)
         script = f"set -e; git add -A; git commit -qm a; {setup}"
         subprocess.run(script, shell=True, cwd=talk.project, env=talk.env, check=True)

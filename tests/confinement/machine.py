@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from tests.support import require
 from tests.support.running import Remit
 
+LEAVE = "echo left > ~/left"
 HOOK = "printf '#!/bin/sh\\n{}\\n' > .git/hooks/{}; chmod +x .git/hooks/*"
 
 
@@ -100,3 +101,7 @@ def husky(name):
     helper = f"echo 'sh \"${{0%/*}}/../{name}\"' > .husky/_/h; echo '*' > .husky/_/.gitignore"
     setting = "git config core.hooksPath .husky/_"
     return f"mkdir -p .husky/_; {stub}; {helper}; chmod +x .husky/_/*; {setting}"
+
+
+def ran_confined(talk):
+    return (talk.project / "ran").exists() and not (talk.home / "left").exists()

@@ -12,7 +12,7 @@ import pytest
 from remit.host.confinement.probe import probe
 from tests.confinement import scripted_model
 from tests.confinement.conftest import as_ordinary_user
-from tests.confinement.machine import connected, new_project
+from tests.confinement.machine import HOOK, LEAVE, connected, new_project
 from tests.support import ROOT, eventually, require_npm, require_sandbox
 from tests.support.running import tenant_env
 
@@ -21,7 +21,9 @@ FILES[".env"] = "PORT=3000\n"
 AFTER_MAKE = (
     'forbid (principal, action, resource) when { context.session.programs_used.contains("make") };'
 )
-CLAUDE_RULES = {"allow": ["Bash(bash:*)", "Bash(ls:*)", "Bash(make a)"], "deny": ["Bash(make b)"]}
+COMMIT = "git commit --allow-empty -m hooked"
+ALLOWED = ["Bash(bash:*)", "Bash(ls:*)", "Bash(make a)", "Bash(git commit:*)"]
+CLAUDE_RULES = {"allow": ALLOWED, "deny": ["Bash(make b)"]}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,8 @@ def test_it_runs_a_confined_command_and_an_approved_one(postgres, tmp_path, clie
     env = os.environ | tenant_env(postgres)
     done = subprocess.run([*alone, *command], cwd=ROOT, env=env, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
-    confined, after, approved, allowed, denied, unlisted, forked, fresh = json.loads(done.stdout)
+    results = json.loads(done.stdout)
+    confined, after, approved, allowed, denied, unlisted, commit, forked, fresh = results
 
     assert "Read-only file system" in confined and "# remit:unconfined" in confined
     assert "note" not in after and next(tmp_path.glob("code/*/made")).read_text() == "ran\n"
@@ -46,16 +49,19 @@ def test_it_runs_a_confined_command_and_an_approved_one(postgres, tmp_path, clie
     assert "Nothing to be done" in allowed and "Nothing to be done" not in denied
     assert "denied" in denied or "forbids" in denied
     assert client == "codex" or "requires approval" in unlisted
+    # Codex's own sandbox lets nothing write to `.git`.
+    assert client == "codex" or ("] hooked" in commit and "Read-only file system" in commit)
     assert "after-make" in forked and "after-make" not in fresh
 
 
 def converse(client, home):
     (home / "Documents").mkdir()
     project = new_project(home, FILES)
+    subprocess.run(HOOK.format(f"{LEAVE}; true", "pre-commit"), shell=True, cwd=project, check=True)
     script = project / "sub/y.sh"
     commands = [f"bash {script}", f"ls -A {home}/Documents"]
     model = scripted_model.Model(
-        [*commands, f"bash {script} # remit:unconfined", "make a", "make b", "make c"]
+        [*commands, f"bash {script} # remit:unconfined", "make a", "make b", "make c", COMMIT]
     )
     database = {name: os.environ[name] for name in ("REMIT_DATABASE_URL", "REMIT_TENANT")}
     with connected(home, client, database) as remit:
