@@ -201,12 +201,16 @@ def set_variable(name: str, value: Word, site: Site) -> None:
         guess(value, "a variable", site, subtree=True)
 
 
-def save_git_setting(name: Word, is_global: bool, source: str, site: Site) -> None:
+def save_git_setting(name: Word, value: Word, is_global: bool, source: str, site: Site) -> None:
     """Judge `git config name value`. Most settings can make git run something later."""
     site.shell.findings.note(ActionTier.INTERNAL_MODIFY, "modifies", source)
     site.shell.findings.consequences.writes_git |= not (is_global or site.elsewhere)
     key = name.text.lower()
-    if is_global or _GIT_COMMAND_SETTINGS.fullmatch(key) or not _GIT_PLAIN_SETTINGS.fullmatch(key):
+    if key in ("blame.ignorerevsfile", "commit.template") and not is_global:
+        site.path(value, "read", source)
+    elif (
+        is_global or _GIT_COMMAND_SETTINGS.fullmatch(key) or not _GIT_PLAIN_SETTINGS.fullmatch(key)
+    ):
         home = site.environment.get("HOME", UNKNOWN).text
         site.path(Word(f"{home}/.gitconfig" if is_global else ".git/config"), "write", source)
 

@@ -290,7 +290,7 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
             guess(value, entry.name, roles.site)
     # What it does with such a file is not described, and it may write or run it.
     is_local = entry.tier is ActionTier.INTERNAL_MODIFY and reading.does in _ON_FILES
-    if is_local and any(looks_like_path(_value_of(w).text) for w in _unexplained(reading)):
+    if is_local and any(ANCHORED.match(_value_of(w).text) for w in _unexplained(reading)):
         _confine(roles.site)
     for path, role in entry.touches.items():
         home = roles.site.environment.get("HOME", UNKNOWN).text
@@ -302,7 +302,7 @@ def _as_the_link_leads(
     operands: list[tuple[str, Word]], reading: Reading
 ) -> list[tuple[str, Word]]:
     """A symbolic link's target is read from the folder that the link lies in."""
-    if len(operands) != 2 or any("r" in word.text for word in reading.unknown):
+    if len(operands) != 2 or any(re.match(r"--r|-\w*r", word.text) for word in reading.unknown):
         return operands
     (role, target), link = operands
     folder, slash, _ = link[1].text.rpartition("/")
@@ -351,11 +351,10 @@ def _judge_input(reading: Reading, roles: Roles) -> None:
         roles.apply("sql", text)
     elif "patch_input" in traits and text:
         roles.apply("patch", text)
-    elif "patch_input" in traits:
-        if not roles.paths:
-            site.path(Word("."), "write", name, subtree=True)
-        # The patch could name any file, such as a client's settings.
-        if "write" not in reading.pattern or not reading.operands:
+    elif "patch_input" in traits and ("write" not in reading.pattern or not reading.operands):
+        site.path(Word("."), "write", name, subtree=True)
+        # The patch could name git's own files. Git refuses those, and confined it could lose work.
+        if not name.startswith("git "):
             _confine(site)
     elif "sql_input" in traits or (
         "runs_input" in traits and (site.stdin or reading.pattern[:1] == ("script",))

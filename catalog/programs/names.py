@@ -83,7 +83,7 @@ _FOLDER_OF_PROGRAMS = re.compile(rf"{HOLE}/bin(?:/[^/]*)?")
 _SCRIPT_THAT_ACTS = re.compile(
     r"(?!.*(?:test|check|spec|verify|valid))"
     r"(?:(?:deploy|publish|(?:upload|push)[-_]to)(?:[-_].*)?|(?:(?:do|make|cut|create)[-_])?release"
-    r"|.*[-_]to[-_]prod(?:uction)?|push[-_](?!notif|swap|pull|down|back|button|serv|work).*"
+    r"|.*[-_]to[-_]prod(?:uction)?|push[-_](?:all|branch|changes|commits?|data|docker|images?|release|rows)"
     r"|(?:.*[-_]and|prod|production|staging)[-_](?:deploy|publish|push|release|upload))(?:\..*)?"
     rf"|(?:push|ship|(?:un)?install|{_INSTALLS_PROGRAM}|release[-_](?:mac|macos|ios|android|app|prod)"
     r"|(?:db|database)[-_](?:reset|drop)|(?:reset|drop)[-_](?:db|database))\.(?:ba)?sh",

@@ -23,7 +23,7 @@ _USUALLY = {"builds": "runs_code", "packages": "runs_code"}
 _USUALLY |= dict.fromkeys(("cloud", "network", "forges"), "uses_host")
 # These are a shell's functions, or would tell of the sandbox's folders in place of the person's.
 _ASKED_OUTSIDE = re.compile(
-    r"(?:nvm|rvm|sdk|pipx|uv (?:tool|cache|python)|pip cache|npm (?:config|c|cache)|go env)(?: |$)"
+    r"(?:nvm|rvm|sdk|pipx|uv (?:tool|cache)|pip cache|npm (?:config|c|cache)|go env)(?: |$)"
 )
 _HEADER = re.compile(r'^\[(?:"([^"\n]+)"|([\w-]+))\]$', re.M)
 

@@ -410,7 +410,7 @@ class Roles:
                 execution.apply_patch(word, source, site)
             case "git_value":
                 is_global = any(w.text in ("--global", "--system") for w in self.reading.unknown)
-                execution.save_git_setting(self.reading.operands[0], is_global, source, site)
+                execution.save_git_setting(self.reading.operands[0], word, is_global, source, site)
                 for _, named, file in self.reading.values:
                     if named == "use":
                         site.path(file, "write", source)

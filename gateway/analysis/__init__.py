@@ -27,6 +27,7 @@ from remit.host.disk import (
 from remit.host.fairness import SERVED
 from remit.host.jobs import asks_about_jobs, with_own_jobs
 from remit.host.links import has_no_links, with_links
+from remit.host.patches import with_patched_files
 from remit.host.remotes import with_remotes
 from remit.host.secrets import is_in_question, with_secrets
 from remit.host.threads import on_disk
@@ -84,6 +85,7 @@ def _as_on_disk(
 ) -> Analysis:
     if analysis.programs and same_disk:
         analysis = with_remotes(analysis, f"tool:{setting.upstream}/{tool}")
+        analysis = with_patched_files(analysis, setting)
     if presumptions(analysis):
         analysis = with_true_exclusions(analysis)
     if (linked := with_links(analysis)) is not analysis:

@@ -89,8 +89,27 @@ def test_asking_a_tool_for_help_runs_the_projects_code_confined(begin):
 def test_a_patch_from_a_file_cannot_change_a_clients_settings(begin, line):
     made = "mkdir .claude; echo {} > .claude/settings.json; git add .claude; git commit -qm p"
     talk = begin(f"{made}; git format-patch -1 --stdout > p; git reset -q --hard @~")
-    talk.run(line)
-    assert not (talk.project / ".claude/settings.json").exists()
+    if line.startswith("git"):
+        assert "hook settings" in talk.ask(command=line)["permissionDecisionReason"]
+    else:
+        talk.run(line)
+        assert not (talk.project / ".claude/settings.json").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git apply p && git add -A && git commit -qm x",
+        "git am p",
+        "git sparse-checkout set d/e",
+        "git worktree add -q trees/w && git worktree move trees/w trees/v",
+        "git config blame.ignoreRevsFile .git-blame-ignore-revs",
+        "mkdir d; ln -s --force ../a d/in && echo 2 > d/in",
+    ],
+)
+def test_commands_that_remit_can_read_still_run_as_they_are(begin, line):
+    made = "echo 2 | tee a > .vscode/settings.json; git commit -qam p"
+    begin(f"{made}; git format-patch -1 --stdout > p; git reset -q --hard @~").succeeds(line, False)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +134,7 @@ def test_a_patch_from_a_file_cannot_change_a_clients_settings(begin, line):
         "less -k a a",
         "yarn --version",
         "cargo metadata",
+        "uv python find",
         "bundle list",
     ],
 )
