@@ -71,9 +71,13 @@ def _with_git_placed(line: str, folder: str, analysis: Analysis, same_disk: bool
     """Git stays outside if only its hooks need the sandbox, or if it would fail inside."""
     apart = replace(analysis, needs_confinement=True, confine_at=analysis.parts_at)
     outside = replace(apart, needs_host=True, confine_at=())
+    # A search that meets a secret file is spared its question only in a whole line's sandbox.
+    only_hooks = analysis.hooks_at == analysis.parts_at and not any(
+        r.met for r in analysis.resources
+    )
     if not analysis.parts_at:
         choices = [] if analysis.frees_hooks else [analysis]
-    elif analysis.frees_hooks or analysis.confine_at or analysis.hooks_at == analysis.parts_at:
+    elif analysis.frees_hooks or analysis.confine_at or only_hooks:
         choices = [apart]
     else:
         choices = [analysis, apart]

@@ -149,10 +149,14 @@ class Confiner:
 def drop_older(folder: str, seconds: float) -> None:
     for entry in os.scandir(folder):
         with suppress(OSError):
-            if time.time() - entry.stat(follow_symlinks=False).st_mtime > seconds:
-                for each in os.scandir(entry.path) if entry.name.endswith(".hooks") else ():
-                    os.unlink(each.path)
-                os.rmdir(entry.path) if entry.name.endswith(".hooks") else os.unlink(entry.path)
+            if time.time() - entry.stat(follow_symlinks=False).st_mtime <= seconds:
+                continue
+            if entry.name.endswith(".hooks"):
+                import shutil
+
+                shutil.rmtree(entry.path)
+            else:
+                os.unlink(entry.path)
 
 
 def _for_rules(commands: list[tuple[int, list[str]]], *, bare: bool) -> str:

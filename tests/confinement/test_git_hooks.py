@@ -2,6 +2,7 @@
 
 import pytest
 
+from remit.hook.confining import drop_older
 from tests.confinement.machine import HOOK, LEAVE, answer_always, husky, ran_confined
 from tests.support import require
 
@@ -120,3 +121,17 @@ def test_the_hook_of_git_lfs_keeps_the_credentials(begin):
     talk.approve(talk.held(line := "git push origin HEAD:refs/heads/new"))
     talk.succeeds(line)
     assert ran_confined(talk) and (talk.project / "uploaded").read_text() == "key\n"
+
+
+def test_a_search_before_a_commit_still_passes_over_secret_files(begin):
+    talk = begin(f"echo API_KEY=xyz > .env; {hooks('pre-commit')}")
+    assert "xyz" not in talk.run("grep -r API_KEY .; git commit --allow-empty -m b")[1]
+    assert ran_confined(talk)
+
+
+def test_old_stubs_are_cleared_away(begin):
+    talk = begin(hooks("pre-commit"))
+    talk.succeeds("git commit --allow-empty -m b")
+    folder = next(talk.home.glob(".remit/**/*.hooks")).parent
+    drop_older(str(folder), 0)
+    assert not list(folder.glob("*.hooks"))
