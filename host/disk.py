@@ -15,7 +15,7 @@ from remit.catalog.identities.reach import excludes_name
 from remit.catalog.setting import Setting
 from remit.catalog.tiers import ActionTier
 from remit.catalog.workspace import Workspace, can_be_workspace
-from remit.host.git_hooks import QUESTIONS, confirms
+from remit.host.git_hooks import confirmed_among
 from remit.host.projects import repository_of
 from remit.pdp.checks.hook_settings import names_hook_settings
 
@@ -52,8 +52,7 @@ def informed(setting: Setting, analysis: Analysis) -> Setting:
         existing = frozenset(each for each in asked if os.path.lexists(path_of(each)))
     folders = (q.about for q in analysis.questions if q.kind == "repository")
     foreign = frozenset(each for each in folders if _is_foreign(path_of(each), setting))
-    hooks = (q for q in analysis.questions if q.kind in QUESTIONS)
-    confirmed = frozenset(q for q in hooks if confirms(q.kind, path_of(q.about), setting.home))
+    confirmed = confirmed_among(analysis.questions, setting.home)
     if not (repository or existing or foreign or confirmed):
         return setting
     return changed(

@@ -3,28 +3,29 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from remit.catalog.analysis import Question
+from remit.catalog.analysis import DiskQuery, Question
+from remit.catalog.identities import path_of
 from remit.host.confinement.git_drafts import read_plain
-from remit.host.confinement.git_hooks import FREQUENT, NAMES
+from remit.host.confinement.git_hooks import FREQUENT, NAMES, OF_MERGE
 from remit.host.confinement.plan import SEQUENCES
 from remit.host.folders import TooLarge
 from remit.host.plumbing import Git
 from remit.host.projects import common_git_folder, git_folder, repository_of
 
 _RARE = (*FREQUENT, "pre-auto-gc")
-_MERGE = ("pre-merge-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-merge")
 _HOOKS = {
     "read_hooks": ("post-index-change",),
     "frequent_hooks": FREQUENT,
     "write_hooks": _RARE,
     "checkout_hooks": (*_RARE, "post-checkout"),
-    "pull_hooks": (*_RARE, *_MERGE, "post-checkout", "pre-rebase", "post-rewrite"),
+    "pull_hooks": (*_RARE, *OF_MERGE),
     "push_hooks": (*_RARE, "pre-push"),
 }
-QUESTIONS = {"no_hooks", "stubs_suffice", "merges_plainly", *_HOOKS}
+_QUESTIONS = {"no_hooks", "merges_plainly", *_HOOKS}
 # A file that the configuration includes may change unseen for this long.
 SETTINGS_SECONDS = 30
 
@@ -48,6 +49,17 @@ class _Settings(NamedTuple):
     # Commands that the configuration itself names. No stub can stand before these.
     has_hooks: bool = False
     has_drivers: bool = False
+
+
+def confirmed_among(questions: Sequence[DiskQuery], home: str | None) -> frozenset[DiskQuery]:
+    """Empty for most calls, which then need no second analysis."""
+    asked = [each for each in questions if each.kind in _QUESTIONS]
+    stubs = [each for each in questions if each.kind == "stubs_suffice"]
+    found = [each for each in asked if confirms(each.kind, path_of(each.about), home)]
+    # Stubs matter only where a hook may run.
+    if found or any(each.kind == "no_hooks" for each in asked):
+        found += (each for each in stubs if confirms(each.kind, path_of(each.about), home))
+    return frozenset(found)
 
 
 def confirms(question: Question, folder: str, home: str | None) -> bool:

@@ -57,8 +57,8 @@ def settle(start: int, reading: Reading, words: Sequence[Word], site: Site) -> N
         places.note(reading, words, raised, site)
     if (reveals := reading.entry.reveals) and re.search(reveals, joined(words).text[:2000]):
         does = "shows_secrets"
-    if not (raised or site.elsewhere) and obeys_project(reading.entry):
-        consequences.confine()
+    if not raised and obeys_project(reading.entry):
+        site.confine()
     if reading.only_asks_for_help or not (does or raised):
         settle_plainly(start, site)
         return

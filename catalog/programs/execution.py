@@ -190,13 +190,12 @@ def set_variable(name: str, value: Word, site: Site) -> None:
         guess(Word(value.text.removeprefix("jdbc:")), "a variable", site)
     elif name in ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE"):
         site.path(value, "read", "a variable", subtree=True)
-        if name != "GIT_WORK_TREE" and not site.elsewhere:
+        if name != "GIT_WORK_TREE":
             # It is read from whichever folder git later runs in.
             confine_made_records(value if value.text.startswith("/") else UNKNOWN, site)
     elif name in ("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"):
         site.path(value, "write", "a variable")
-        if not site.elsewhere:
-            findings.consequences.confine()
+        site.confine()
     elif _PATH_VARIABLES.fullmatch(name) and value.known:
         guess(value, "a variable", site, subtree=True)
 

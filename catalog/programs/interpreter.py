@@ -291,7 +291,7 @@ def _apply_roles(reading: Reading, roles: Roles) -> None:
     # What it does with such a file is not described, and it may write or run it.
     is_local = entry.tier is ActionTier.INTERNAL_MODIFY and reading.does in _ON_FILES
     if is_local and any(ANCHORED.match(_value_of(w).text) for w in _unexplained(reading)):
-        _confine(roles.site)
+        roles.site.confine()
     for path, role in entry.touches.items():
         home = roles.site.environment.get("HOME", UNKNOWN).text
         if role.startswith(("read", "list")) or roles.findings.tier.rank > 1:
@@ -314,11 +314,6 @@ def _as_the_link_leads(
 
 def _unexplained(reading: Reading) -> list[Word]:
     return reading.unknown if reading.pattern or reading.rest else reading.undescribed
-
-
-def _confine(site: Site) -> None:
-    if not site.elsewhere:
-        site.shell.findings.consequences.confine()
 
 
 def _implies_folder(reading: Reading, roles: Roles) -> bool:
@@ -355,7 +350,7 @@ def _judge_input(reading: Reading, roles: Roles) -> None:
         site.path(Word("."), "write", name, subtree=True)
         # The patch could name git's own files. Git refuses those, and confined it could lose work.
         if not name.startswith("git "):
-            _confine(site)
+            site.confine()
     elif "sql_input" in traits or (
         "runs_input" in traits and (site.stdin or reading.pattern[:1] == ("script",))
     ):

@@ -117,7 +117,7 @@ def confine_made_records(folder: Word, site: Site) -> None:
     paths = [path_of(identity) for identity in site.identities(folder)]
     own = {f"{each}/.git" for each in workspace.folders}
     if not paths or any(workspace.contains(path) and path not in own for path in paths):
-        site.shell.findings.consequences.confine()
+        site.confine()
 
 
 def _confine_other_repositories(site: Site) -> None:

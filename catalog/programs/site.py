@@ -168,6 +168,11 @@ class Site(Struct, frozen=True):
         if is_unsure or (found.has_unread and resource.access != "list"):
             found.confine()
 
+    def confine(self) -> None:
+        """The program needs the sandbox, if it runs on this machine."""
+        if not self.elsewhere:
+            self.shell.findings.consequences.confine()
+
     def fill(self, word: Word, source: str, *, mirrors: bool = False) -> None:
         """The folder gets files whose names the text does not tell.
 

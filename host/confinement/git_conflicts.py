@@ -14,6 +14,7 @@ from typing import Literal
 
 from remit.host.confinement.commands import RUN_LATER, named_in_config
 from remit.host.confinement.git_drafts import read_plain
+from remit.host.confinement.git_hooks import OF_COMMIT, OF_MERGE
 from remit.host.confinement.plan import RESERVED
 from remit.host.folders import TooLarge
 from remit.host.plumbing import Git
@@ -30,11 +31,9 @@ MAX_COMMANDS, MAX_SECRETS = 8, 100
 _CHECKER = re.compile(r"(?:pre[-_]?commit|prek|lefthook|lint-staged)(?:@.*)?")
 _CHECKERS_FILES = (".pre-commit-config.yaml", "prek.toml", "lefthook.yml")
 # The other hooks at which pre-commit can be installed, and does the same.
-_MESSAGE = ("prepare-commit-msg", "commit-msg", "post-commit", "post-rewrite")
-_MERGE = (*_MESSAGE, "pre-merge-commit", "post-merge", "pre-rebase", "post-checkout")
-_STAGES: dict[str, tuple[str, ...]] = dict.fromkeys((*COMMITS, "pull", "am"), _MERGE)
+_STAGES: dict[str, tuple[str, ...]] = dict.fromkeys((*COMMITS, "pull", "am"), OF_MERGE)
 _STAGES |= dict.fromkeys(("checkout", "switch", "restore", "bisect"), ("post-checkout",))
-_STAGES |= {"commit": _MESSAGE, "push": ("pre-push",)}
+_STAGES |= {"commit": OF_COMMIT, "push": ("pre-push",)}
 # If a check fails, this one takes staged work out too.
 _LINT_STAGED = ("node_modules/.bin/lint-staged",)
 _CHECKS_NOTHING_STAGED = {"-a", "--all-files", "--files", "install", "add", "validate-config"}

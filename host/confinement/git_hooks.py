@@ -11,10 +11,12 @@ from remit.sdk.light import shell_words
 
 # Git may call these for every ref and file, so they get a stub only where they exist.
 FREQUENT = ("reference-transaction", "post-index-change")
+# What a commit runs beside `pre-commit`, and what a merge, a rebase or a pull may run.
+OF_COMMIT = ("prepare-commit-msg", "commit-msg", "post-commit", "post-rewrite")
+OF_MERGE = (*OF_COMMIT, "pre-merge-commit", "post-merge", "pre-rebase", "post-checkout")
 NAMES = (
-    *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit"),
-    *("prepare-commit-msg", "commit-msg", "post-commit", "pre-rebase", "post-checkout"),
-    *("post-merge", "pre-push", "post-rewrite", "pre-auto-gc", *FREQUENT),
+    *(*OF_MERGE, *FREQUENT, "pre-commit", "pre-push", "pre-auto-gc"),
+    *("applypatch-msg", "pre-applypatch", "post-applypatch"),
 )
 _STUB = """\
 #!/bin/sh
@@ -42,9 +44,8 @@ def write_stubs(folder: str, plan: Plan, *, with_frequent: bool) -> str:
     os.mkdir(folder, 0o700)
     setting = "'core.hookspath={}'".format(folder.replace("'", "'\\''"))
     # Git has these open while a hook runs, and would obey what the hook wrote there.
-    records = [os.path.dirname(path) for path in plan.banned if path.endswith("/commondir")]
-    states = tuple(f"{each}/{name}" for each in records for name in SEQUENCES)
-    messages = tuple(f"{each}/rebase-apply/final-commit" for each in records)
+    states = tuple(f"{each}/{name}" for each in plan.git_folders for name in SEQUENCES)
+    messages = tuple(f"{each}/rebase-apply/final-commit" for each in plan.git_folders)
     inside = vars(plan) | {
         "read_only": plan.read_only + states,
         "writable": plan.writable + messages,
